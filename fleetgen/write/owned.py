@@ -1,0 +1,96 @@
+"""Which files in an output folder are fleetgen's, and which are someone else's."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetgen.problems import Check, RefusedError
+
+LIST_NAME = ".fleetgen.json"
+LIST_FORMAT = 1
+
+NOT_OURS = Check("output/not-ours", "A mistyped `-o` must not mix generated files into a folder of other work.")
+DAMAGED_LIST = Check("output/damaged-list", "Without its list, fleetgen cannot tell its own files from yours.")
+NEWER_LIST = Check("output/newer-format", "A list from a later fleetgen may mean something that this one would miss.")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a folder holds, as relative paths. The list itself is in none of the sets."""
+
+    owned: frozenset[str]
+    owned_folders: frozenset[str]
+    foreign: frozenset[str]  # a foreign directory stands for everything in it
+
+
+def is_ownable(name: str) -> bool:
+    parts = name.split("/")
+    return parts[0] != LIST_NAME and "\0" not in name and {"", ".", "..", ".git"}.isdisjoint(parts)
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for name in names:
+        while (name := posixpath.dirname(name)) and name not in found:
+            found.add(name)
+    return found
+
+
+def encode_list(names: Iterable[str]) -> bytes:
+    about = "The files that fleetgen generated here. Each build replaces them and keeps all others."
+    return json.dumps({"about": about, "format": LIST_FORMAT, "files": sorted(names)}, indent=2).encode() + b"\n"
+
+
+def has_list(folder: Path) -> bool:
+    return os.path.lexists(folder / LIST_NAME)
+
+
+def require_ours(folder: Path) -> None:
+    if not has_list(folder) and any(folder.iterdir()):
+        cause = f"{folder} is not empty, and has no {LIST_NAME} to show that fleetgen wrote it."
+        raise RefusedError(NOT_OURS(None, cause, "Build into a new or empty folder."))
+
+
+def survey(folder: Path) -> Contents:
+    """Sorts what is really there by the list. No link is followed, so no entry can lead out of the folder."""
+    listed = _read_list(folder / LIST_NAME) if has_list(folder) else set()
+    listed_folders = folders_of(listed)
+    owned, owned_folders, foreign = set(), set(), set()
+    for name, entry in _entries(folder, "", listed_folders):
+        if name in listed and entry.is_file(follow_symlinks=False):
+            owned.add(name)
+        elif name in listed_folders and entry.is_dir(follow_symlinks=False):
+            owned_folders.add(name)
+        elif name != LIST_NAME:
+            foreign.add(name)
+    return Contents(frozenset(owned), frozenset(owned_folders), frozenset(foreign))
+
+
+def _entries(folder: Path, prefix: str, descend: set[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with os.scandir(folder / prefix) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            yield name, entry
+            if name in descend and entry.is_dir(follow_symlinks=False):
+                yield from _entries(folder, f"{name}/", descend)
+
+
+def _read_list(path: Path) -> set[str]:
+    try:
+        data = json.loads(path.read_bytes()) if path.is_file() and not path.is_symlink() else None
+    except (ValueError, RecursionError):
+        data = None
+    match data:
+        case {"format": int(number)} if number > LIST_FORMAT:
+            cause = f"{path} has format {number}, and this fleetgen reads format {LIST_FORMAT}."
+            raise RefusedError(NEWER_LIST(None, cause, "Upgrade fleetgen, or build into a new folder."))
+        case {"format": number, "files": list(names)} if number == LIST_FORMAT:
+            if all(isinstance(name, str) for name in names):
+                return set(filter(is_ownable, names))
+    fix = "Restore it from version control, or build into a new folder and move your own files over."
+    raise RefusedError(DAMAGED_LIST(None, f"{path} is not a list of files as fleetgen writes it.", fix))

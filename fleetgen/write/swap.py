@@ -1,0 +1,219 @@
+"""Replaces a folder whole, in steps that the next build can finish or undo wherever they stop.
+
+The work is done in `.NAME.fleetgen-swap`, beside the folder:
+
+1. `new` is filled with the output and with hard links to the foreign files. It can always be thrown away.
+2. The folder becomes `old`.
+3. `new` becomes the folder.
+4. `old` is emptied. A foreign file is dropped from it only if the folder has the same file, and moves there if not.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import filecmp
+import itertools
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fleetgen.problems import Check, Problem, RefusedError
+from fleetgen.write.owned import LIST_NAME, Contents, folders_of, has_list, survey
+
+LOCK_WAIT_SECONDS = 30.0
+_NO_HARD_LINK = {errno.EPERM, errno.EACCES, errno.EMLINK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+
+BUSY = Check("output/busy", "Two builds that swap one folder at once would undo each other.")
+IN_THE_WAY = Check("output/in-the-way", "fleetgen never overwrites a file that it did not write.")
+
+
+def in_the_way(path: Path) -> Problem:
+    cause = f"fleetgen needs the path {path}, and did not write what is there."
+    return IN_THE_WAY(None, cause, "Move or delete it, then build again.")
+
+
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Locks the parent, which outlives the swap. The lock ends with its process and leaves no file."""
+    descriptor = os.open(folder.parent, os.O_RDONLY)
+    try:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while not _try_lock(descriptor):
+            if time.monotonic() > deadline:
+                cause = f"Another process has held the lock on {folder.parent} for {LOCK_WAIT_SECONDS:g} seconds."
+                raise RefusedError(BUSY(None, cause, "Let the other build finish, then build again."))
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def replace(folder: Path, files: Mapping[str, bytes], contents: Contents) -> None:
+    work = _work_folder(folder)
+    if folder.exists():
+        for name in ["", *sorted(contents.owned_folders)]:
+            _require_movable(folder / name)
+    try:
+        work.mkdir(mode=0o700)
+        _stage(work / "new", files, folder, contents)
+        if folder.exists():
+            folder.rename(work / "old")
+        (work / "new").rename(folder)
+        settle(folder)
+    except BaseException:
+        with suppress(OSError, RefusedError):  # the first failure is the one to report
+            settle(folder)
+        raise
+
+
+def settle(folder: Path) -> None:
+    """Takes a swap from any of its steps to one whole folder with nothing beside it."""
+    work = _work_folder(folder)
+    if not os.path.lexists(work):
+        return
+    old, new = work / "old", work / "new"
+    if not is_real_folder(work):
+        raise RefusedError(in_the_way(work))
+    if strangers := [path for path in sorted(work.iterdir()) if path not in (old, new) or not is_real_folder(path)]:
+        raise RefusedError(*map(in_the_way, strangers))
+    if old.exists():
+        if not folder.exists():
+            old.rename(folder)
+        elif has_list(folder):
+            _retire(old, folder)
+        else:
+            _restore(old, folder)
+    if new.exists():
+        _discard(new)
+    work.rmdir()
+
+
+def _work_folder(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.fleetgen-swap")
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _stage(new: Path, files: Mapping[str, bytes], folder: Path, contents: Contents) -> None:
+    folders = ["", *sorted(folders_of([*files, *contents.foreign]))]
+    for name in folders:
+        (new / name).mkdir()
+    for name, data in files.items():
+        with (new / name).open("xb") as file:
+            file.write(data)
+    for name in sorted(contents.foreign):
+        _carry(folder / name, new / name)
+    for name in reversed(folders):
+        if is_real_folder(folder / name):
+            _copy_attributes(folder / name, new / name)
+
+
+def _carry(source: Path, target: Path) -> None:
+    if source.is_symlink():
+        target.symlink_to(os.readlink(source))  # noqa: PTH115 (a Path would normalise the link's text)
+    elif source.is_dir():
+        _require_movable(source)
+        if not target.is_dir():
+            target.mkdir()
+        for child in sorted(source.iterdir()):
+            _carry(child, target / child.name)
+        _copy_attributes(source, target)
+    else:
+        try:
+            os.link(source, target)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINK:
+                raise
+            shutil.copy2(source, target)
+
+
+def _require_movable(folder: Path) -> None:
+    """Refuses, while nothing has changed yet, a directory that step 4 could not empty."""
+    if os.path.ismount(folder):
+        raise OSError(errno.EXDEV, "It is a mount point", str(folder))
+    if not os.access(folder, os.W_OK) and folder.stat().st_uid != os.geteuid():
+        raise OSError(errno.EACCES, "It belongs to another user", str(folder))
+
+
+def _copy_attributes(source: Path, target: Path) -> None:
+    status = source.stat()
+    for user, group in (-1, status.st_gid), (status.st_uid, -1):
+        with suppress(OSError):  # only root may give a directory away
+            os.chown(target, user, group)
+    shutil.copystat(source, target)
+
+
+def _retire(old: Path, folder: Path) -> None:
+    contents = survey(old)
+    for name in ["", *sorted(contents.owned_folders)]:
+        _make_writable(old / name)
+    for name in sorted(contents.owned):
+        (old / name).unlink()
+    for name in sorted(contents.owned_folders - folders_of(contents.foreign), reverse=True):
+        (old / name).rmdir()
+    (old / LIST_NAME).unlink(missing_ok=True)
+    _merge(old, folder)
+
+
+def _restore(old: Path, folder: Path) -> None:
+    """Someone made the folder afresh between steps 2 and 3. The old output joins what they put there."""
+    contents = survey(old)
+    taken = [name for name in contents.owned if os.path.lexists(folder / name)]
+    taken += [n for n in contents.owned_folders if os.path.lexists(folder / n) and not is_real_folder(folder / n)]
+    if taken:
+        raise RefusedError(*(in_the_way(folder / name) for name in sorted(taken)))
+    _merge(old, folder)
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Removes `source` by moving to `target` all that it lacks. Of two versions of a file, both are kept."""
+    if not os.path.lexists(target):
+        source.rename(target)
+    elif is_real_folder(source) and is_real_folder(target):
+        _make_writable(source)
+        # The list goes last: its arrival says that the folder has all of the output.
+        for child in sorted(source.iterdir(), key=lambda path: (path.name == LIST_NAME, path.name)):
+            _merge(child, target / child.name)
+        source.rmdir()
+    elif _same(source, target):
+        source.unlink()
+    else:
+        names = (target.with_name(f"{target.name}.fleetgen-kept-{number}") for number in itertools.count(1))
+        source.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def _same(one: Path, other: Path) -> bool:
+    if one.is_symlink() or other.is_symlink():
+        return one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink()
+    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+
+
+def _discard(staged: Path) -> None:
+    """Like `shutil.rmtree`, which stops at a read-only directory."""
+    _make_writable(staged)
+    for child in sorted(staged.iterdir()):
+        if is_real_folder(child):
+            _discard(child)
+        else:
+            child.unlink()
+    staged.rmdir()
+
+
+def _make_writable(folder: Path) -> None:
+    if not os.access(folder, os.W_OK):
+        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
