@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: example test lint tools generated
+
+example: $(INSTALLED)
+	$(BIN)/fleetgen build specs/minimal.yaml -o out/minimal
+
+test: tools lint
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+tools:
+	@scripts/get-tools
+
+generated: $(INSTALLED)
+	$(BIN)/python -m scripts.generate
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo 'fleetgen needs Python 3.11 or later, and `$(PYTHON)` is older or missing.' \
+	    'Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12' >&2; exit 1; }
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""The only sockets and child processes. The compiler imports nothing from here."""
