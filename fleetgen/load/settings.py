@@ -1,0 +1,17 @@
+"""Resolves the keys that sections own."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from fleetgen.spec.core import Sections
+from fleetgen.spec.section import Scope, Settings
+from fleetgen.spec.value import Value
+
+
+def settings(value: Value, sections: Sections, scope: Scope) -> Settings:
+    return {
+        section.key: section.resolve(reduce(Value.__getitem__, section.key.split("."), value))
+        for section in sections
+        if scope in section.scopes
+    }

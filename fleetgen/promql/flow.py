@@ -1,0 +1,113 @@
+"""Follows labels through a query: which ones its result can have, and which it uses without having them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from fleetgen.promql.tree import Aggregate, Binary, Call, Literal, Node, Query, Select
+
+Labels = frozenset[str]
+_NONE: Labels = frozenset()
+
+
+@dataclass(frozen=True)
+class Flow:
+    labels: Labels
+    missing: tuple[tuple[str, str], ...]  # a label, and the part of the query that wants it
+    used: Labels  # every label that the query names
+
+
+def follow(query: Query, labels_of: Callable[[str], Labels | None]) -> Flow:
+    """`labels_of` gives None for a metric that does not exist, and nothing is then said about its labels."""
+    follower = _Follower(labels_of)
+    labels = follower.labels(query.root)
+    return Flow(labels or _NONE, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
+
+
+def is_scalar(node: Node) -> bool:
+    if isinstance(node, Binary):
+        return is_scalar(node.left) and is_scalar(node.right)
+    return isinstance(node, Literal) or (isinstance(node, Call) and node.scalar)
+
+
+def _text(node: Node | None) -> str:
+    return str(node.value) if isinstance(node, Literal) else ""
+
+
+@dataclass
+class _Follower:
+    labels_of: Callable[[str], Labels | None]
+    missing: list[tuple[str, str]] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)
+
+    def labels(self, node: Node) -> Labels | None:
+        match node:
+            case Select():
+                labels = self.labels_of(node.metric)
+                self._need(labels, tuple(matcher.label for matcher in node.matchers), node.metric)
+                return labels
+            case Call():
+                return self._call(node)
+            case Aggregate():
+                return self._aggregate(node)
+            case Binary():
+                return self._binary(node)
+        return _NONE
+
+    def _need(self, labels: Labels | None, wanted: tuple[str, ...], where: str) -> None:
+        self.used.update(wanted)
+        if labels is not None:
+            self.missing += [(label, where) for label in wanted if label and label not in {*labels, "__name__"}]
+
+    def _call(self, node: Call) -> Labels | None:
+        results = [(argument, self.labels(argument)) for argument in node.arguments]
+        labels = next((labels for argument, labels in results if not is_scalar(argument)), _NONE)
+        if node.scalar or labels is None:
+            return _NONE if node.scalar else None
+        words = tuple(map(_text, node.arguments[1:]))
+        match node.function, node.arguments:
+            case "label_replace" | "label_join", _:
+                self._need(labels, words[2:3] if node.function == "label_replace" else words[2:], node.function)
+                return labels | {words[0]}
+            case "absent" | "absent_over_time", (argument,):
+                matchers = argument.matchers if isinstance(argument, Select) else ()
+                return frozenset(matcher.label for matcher in matchers if matcher.operator == "=")
+            case "histogram_quantile", _:
+                self._need(labels, ("le",), node.function)
+                return labels - {"le"}
+        return labels
+
+    def _aggregate(self, node: Aggregate) -> Labels | None:
+        labels = self.labels(node.argument)
+        if node.parameter:
+            self.labels(node.parameter)
+        if not node.without:
+            self._need(labels, node.labels, f"{node.operator} by")
+        if labels is None or node.operator in ("topk", "bottomk"):
+            return labels
+        kept = labels - set(node.labels) if node.without else labels & set(node.labels)
+        return kept | {_text(node.parameter)} if node.operator == "count_values" else kept
+
+    def _binary(self, node: Binary) -> Labels | None:
+        left, right = self.labels(node.left), self.labels(node.right)
+        if is_scalar(node.left) or is_scalar(node.right):
+            return right if is_scalar(node.left) else left
+        for side in (left, right):
+            self._need(side, node.on or (), f"{node.operator} on")
+        if node.operator == "or":
+            return right if left is None else left | (right or _NONE)
+        if node.operator == "unless":
+            return left
+        if left is None or right is None:
+            return None
+        if node.on is None and not node.many:
+            # Without `on`, a label that only one side has keeps the two from ever matching.
+            self._need(left & right, tuple(sorted((left ^ right) - set(node.ignoring))), f"one side of {node.operator}")
+        if node.operator == "and":
+            return left
+        if node.many:
+            many, one = (left, right) if node.many == "left" else (right, left)
+            self._need(one, node.include, f"group_{node.many}")
+            return many | set(node.include)
+        return left - set(node.ignoring) if node.on is None else left & set(node.on)

@@ -1,0 +1,90 @@
+"""Writes PromQL. Queries stay text from pack to output, and users' words enter only through `quote`."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import indent
+
+_STRING_OR_HOLE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*|\$(\w+)""")
+
+
+def quote(text: str) -> str:
+    """A string literal."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda match: f"\\x{ord(match[0]):02x}", escaped) + '"'
+
+
+def escape_regex(text: str) -> str:
+    """A pattern that matches just this text. `re.escape` also escapes spaces, which RE2 refuses."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+def one_of(label: str, values: Iterable[str]) -> str:
+    """A matcher for any of these literal values."""
+    first, *others = dict.fromkeys(values)
+    if not others:
+        return f"{label}={quote(first)}"
+    return f"{label}=~{quote('|'.join(map(escape_regex, (first, *others))))}"
+
+
+def number(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def fill(template: str, /, **holes: str | float) -> str:
+    """Replaces `$holes` outside string literals, keeping the indentation. Holes that are not given stay."""
+    text = inspect.cleandoc(template) if template.startswith("\n") else template
+
+    def replace(match: re.Match[str]) -> str:
+        value = holes.get(match[1] or "", match[0])
+        if not isinstance(value, str):
+            return number(value)
+        if "\n" not in value or not match[1]:
+            return value
+        line = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
+        return value.replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
+
+    return _STRING_OR_HOLE.sub(replace, text).strip() if "$" in text else text.strip()
+
+
+def bracket(expr: str) -> str:
+    return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr else f"({expr})"
+
+
+def labelled(expr: str, label: str, value: str) -> str:
+    """The expression with one label set to a literal value."""
+    arguments = f'"{label}", {quote(value.replace("$", "$$"))}, "", ""'
+    if "\n" in expr:
+        return f"label_replace(\n{indent(expr, '  ')},\n  {arguments}\n)"
+    return f"label_replace({expr}, {arguments})"
+
+
+def first_of(branches: Sequence[str], on: str = "") -> str:
+    """For each value of the labels `on`, the first branch that has it.
+
+    Prometheus re-reads the left side at each `or`, so a long chain is bracketed as a balanced tree: for 500 branches
+    that is about 30 times faster.
+    """
+    operator = f"\nor on ({on})\n" if on else "\nor\n"
+    if len(branches) <= 16:
+        return operator.join(branches)
+    middle = len(branches) // 2
+    return operator.join(bracket(first_of(half, on)) for half in (branches[:middle], branches[middle:]))
+
+
+def constants(label: str, values: Mapping[str, float]) -> str | None:
+    """A series for each value of the label, or None if there are no values."""
+    return first_of([labelled(f"vector({number(value)})", label, key) for key, value in values.items()]) or None
+
+
+def combined(operator: str, by: str, terms: Sequence[str]) -> str:
+    """Aggregates over several expressions that have the same labels, any of which may be empty."""
+    marked = [labelled(term, "term", str(index)) for index, term in enumerate(terms)]
+    return f"{operator} by ({by}) {bracket(first_of(marked))}"
+
+
+def template_text(text: str) -> str:
+    """Text that a Go template, such as an alert's label or annotation, expands to itself."""
+    return re.sub(r"\{(?=\{|$)", '{{ "{" }}', text)

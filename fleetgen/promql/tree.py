@@ -1,0 +1,208 @@
+"""Parses PromQL into a small tree of our own. The only user of promql-parser.
+
+Only the syntax of Prometheus 2.42 passes: the parser accepts more, and the oldest server that we support would not.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import promql_parser as parser
+
+_AGGREGATIONS = "sum min max avg group stddev stdvar count count_values bottomk topk quantile"
+_OVER_TIME = "absent avg count last max min present quantile stddev stdvar sum"
+_OTHER_FUNCTIONS = """
+    abs absent acos acosh asin asinh atan atanh ceil changes clamp clamp_max clamp_min cos cosh day_of_month day_of_week
+    day_of_year days_in_month deg delta deriv exp floor histogram_quantile hour idelta increase irate
+    label_join label_replace ln log10 log2 minute month pi predict_linear rad rate resets round scalar sgn sin sinh sort
+    sort_desc sqrt tan tanh time timestamp vector year
+"""
+_FUNCTIONS = {*_OTHER_FUNCTIONS.split(), *(f"{name}_over_time" for name in _OVER_TIME.split())}
+_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
+_NEWER_SYNTAX = re.compile(r"\[\s*[\d.]+\s*[\]:]|:\s*[\d.]+\s*\]|\boffset\s+-?[\d.]+(?![\w.])|[{,]\s*\"\"\s*[=!}]")
+_MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
+RATES = frozenset({"rate", "irate", "increase"})
+COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
+
+
+class QueryError(ValueError):
+    """The text is not PromQL that fleetgen supports."""
+
+
+@dataclass(frozen=True)
+class Matcher:
+    label: str
+    operator: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: str | float
+
+
+@dataclass(frozen=True)
+class Select:
+    metric: str
+    matchers: tuple[Matcher, ...]
+    window: int = 0  # seconds; 0 for an instant selector
+    reach: int = 0  # how far back it reads: window, offset and enclosing subqueries
+    function: str = ""  # the function that it is the direct argument of
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple[Node, ...]
+    scalar: bool = False
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    operator: str
+    argument: Node
+    labels: tuple[str, ...] = ()
+    without: bool = False
+    parameter: Node | None = None
+
+
+@dataclass(frozen=True)
+class Binary:
+    operator: str
+    left: Node
+    right: Node
+    on: tuple[str, ...] | None = None
+    ignoring: tuple[str, ...] = ()
+    many: str = ""  # "left" for group_left, "right" for group_right
+    include: tuple[str, ...] = ()
+
+
+Node = Literal | Select | Call | Aggregate | Binary
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    root: Node
+
+    @cached_property
+    def selectors(self) -> tuple[Select, ...]:
+        return tuple(node for node in walk(self.root) if isinstance(node, Select))
+
+    @cached_property
+    def metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(selector.metric for selector in self.selectors))
+
+    def can_answer(self, exists: Callable[[str], bool]) -> bool:
+        """Whether it can return anything when only some of the metrics that it reads exist."""
+        return all(map(exists, self.metrics)) or _can_answer(self.root, exists)
+
+
+@cache
+def parse(text: str) -> Query:
+    bare = _STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
+    if hole := re.search(r"\$\w+", bare):
+        raise QueryError(f"nothing is known as {hole[0]}")
+    if _NEWER_SYNTAX.search(bare):
+        raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
+    try:
+        return Query(_convert(parser.parse(text), 0))
+    except RecursionError:
+        raise QueryError("it is nested too deeply") from None
+    except (ValueError, OverflowError) as error:
+        raise QueryError(str(error)) from None
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Call():
+            return node.arguments
+        case Aggregate():
+            return (node.argument, node.parameter) if node.parameter else (node.argument,)
+        case Binary():
+            return node.left, node.right
+    return ()
+
+
+def walk(root: Node) -> Iterator[Node]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting.extend(reversed(children(node)))
+
+
+def _can_answer(node: Node, exists: Callable[[str], bool]) -> bool:
+    match node:
+        case Select():
+            return exists(node.metric)
+        case Binary(operator="or"):
+            return _can_answer(node.left, exists) or _can_answer(node.right, exists)
+        case Binary(operator="unless"):
+            return _can_answer(node.left, exists)
+    return all(_can_answer(child, exists) for child in children(node))
+
+
+def _seconds(duration: Any) -> int:
+    return int(duration.total_seconds()) if duration else 0
+
+
+def _convert(node: Any, back: int, function: str = "") -> Node:
+    match node:
+        case parser.NumberLiteral() | parser.StringLiteral():
+            return Literal(node.val)
+        case parser.ParenExpr() | parser.UnaryExpr():
+            return _convert(node.expr, back, function)
+        case parser.VectorSelector():
+            return _select(node, 0, back, function)
+        case parser.MatrixSelector():
+            return _select(node.vector_selector, _seconds(node.range), back, function)
+        case parser.SubqueryExpr():
+            return _convert(node.expr, back + _seconds(node.range) + _seconds(node.offset), function)
+        case parser.Call():
+            called = node.func
+            if called.name not in _FUNCTIONS:
+                raise QueryError(f"{called.name}() is not in both Prometheus 2.42 and 3")
+            arguments = tuple(_convert(argument, back, called.name) for argument in node.args)
+            return Call(called.name, arguments, called.return_type == parser.ValueType.Scalar)
+        case parser.AggregateExpr():
+            return _aggregate(node, back)
+    return _binary(node, back)
+
+
+def _select(node: Any, window: int, back: int, function: str) -> Select:
+    if not node.name or node.matchers.or_matchers:
+        raise QueryError("each selector must start with a metric's name and cannot hold `or`")
+    matchers = tuple(Matcher(m.name, _MATCH_OPERATORS[repr(m.op)], m.value) for m in node.matchers.matchers)
+    return Select(node.name, matchers, window, back + window + _seconds(node.offset), function)
+
+
+def _aggregate(node: Any, back: int) -> Aggregate:
+    operator, modifier, parameter = str(node.op), node.modifier, node.param
+    if operator not in _AGGREGATIONS.split():
+        raise QueryError(f"{operator} is not in Prometheus 2.42")
+    return Aggregate(
+        operator,
+        _convert(node.expr, back, operator),
+        labels=tuple(modifier.labels) if modifier else (),
+        without=bool(modifier) and modifier.type == parser.AggModifierType.Without,
+        parameter=None if parameter is None else _convert(parameter, back),
+    )
+
+
+def _binary(node: Any, back: int) -> Binary:
+    modifier = node.modifier
+    sides = str(node.op), _convert(node.lhs, back), _convert(node.rhs, back)
+    if modifier is None:
+        return Binary(*sides)
+    if modifier.fill_values.lhs is not None or modifier.fill_values.rhs is not None:
+        raise QueryError("fill() is not in Prometheus 2.42")
+    matching, cardinality = modifier.matching, parser.VectorMatchCardinality
+    labels = tuple(matching.labels) if matching else ()
+    on = bool(matching) and matching.type == parser.LabelModifierType.Include
+    many = (
+        "left" if modifier.card == cardinality.ManyToOne else "right" if modifier.card == cardinality.OneToMany else ""
+    )
+    return Binary(*sides, labels if on else None, () if on else labels, many, tuple(modifier.group_labels or ()))

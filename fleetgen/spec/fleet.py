@@ -1,0 +1,201 @@
+"""The spec, typed and frozen, with its defaults resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetgen import names
+from fleetgen.hardware.exporters import FieldFacts, release
+from fleetgen.hardware.models import USUAL_MIG_SLICES, Model
+from fleetgen.problems import Position
+from fleetgen.spec.section import Settings
+
+Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has one of its values
+
+
+@dataclass(frozen=True)
+class Span:
+    least: int
+    most: int
+
+    @property
+    def fixed(self) -> int | None:
+        return self.most if self.least == self.most else None
+
+
+@dataclass(frozen=True)
+class Price:
+    selector: Selector
+    per_gpu_hour: float
+
+
+@dataclass(frozen=True)
+class Mig:
+    single: bool
+    profiles: Mapping[str, int]  # instances on each card
+
+    @property
+    def instances(self) -> int:
+        return sum(self.profiles.values())
+
+
+def profile_slices(profile: str) -> int:
+    """How many of its card's compute slices a MIG profile such as `3g.40gb` has."""
+    return int(profile[0])
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    models: tuple[Model, ...]
+    nodes: Span
+    gpus_per_node: Span
+    own_selector: Selector  # empty where the pool is selected by model
+    prices: tuple[Price, ...]
+    mig: Mig | None
+    replicas: int  # 1 without sharing
+    shared_resource: str
+    settings: Settings
+    at: Position
+
+    @property
+    def selector(self) -> Selector:
+        return self.own_selector or {names.PRODUCT_LABEL: self.products}
+
+    @property
+    def products(self) -> tuple[str, ...]:
+        """The values that feature discovery gives its nodes' product label."""
+        suffix = f"-MIG-{next(iter(self.mig.profiles))}".replace("+", ".") if self.mig and self.mig.single else ""
+        if self.replicas > 1 and self.shared_resource == names.GPU_RESOURCE:
+            suffix += "-SHARED"
+        return tuple(model.product + suffix for model in self.models)
+
+    @property
+    def card_slices(self) -> int:
+        return self.models[0].mig_slices or USUAL_MIG_SLICES
+
+    def resource(self, profile: str = "") -> str:
+        """What pods request to get a whole card, or an instance of this profile."""
+        if not profile or not self.mig or self.mig.single:
+            return self.shared_resource
+        return f"nvidia.com/mig-{profile.replace('+', '.')}" + ".shared" * self.shared_resource.endswith(".shared")
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The share of a card that one unit of each of its resources is."""
+        if not self.mig:
+            return {self.resource(): 1 / self.replicas}
+        return {self.resource(p): profile_slices(p) / self.card_slices / self.replicas for p in self.mig.profiles}
+
+    # Counts are for the pool at its largest.
+    @property
+    def cards(self) -> int:
+        return self.nodes.most * self.gpus_per_node.most
+
+    @property
+    def slices(self) -> int:
+        return self.cards * self.mig.instances if self.mig else 0
+
+    @property
+    def units(self) -> int:
+        """How many pods it can serve at once."""
+        return (self.slices or self.cards) * self.replicas
+
+
+@dataclass(frozen=True)
+class Exporter:
+    """How dcgm-exporter runs in one cluster."""
+
+    operator_version: str | None
+    versions: tuple[str, ...]  # every version that it may be; the output must suit them all
+    namespace: str
+    virtual_gpus: bool  # it credits a shared card to each of its holders
+    sliced_cards: bool  # it reports a MIG card as well as the card's instances
+    at: Position
+    job: str = "nvidia-dcgm-exporter"
+
+    def surely(self, version: str) -> bool:
+        """Whether it is known to be this version or a later one."""
+        return all(release(candidate) >= release(version) for candidate in self.versions)
+
+    def reports(self, field: FieldFacts) -> bool:
+        return field.rejected_by.isdisjoint(self.versions)
+
+    @property
+    def hides_free_cards(self) -> bool:
+        """Whether a free card may vanish from its page while another card of the node is held."""
+        return self.virtual_gpus and not self.surely("4.8.2")
+
+    @property
+    def reports_per_process(self) -> bool:
+        return self.virtual_gpus and release(self.versions[-1]) >= release("4.8.2")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A cluster's kube-prometheus-stack."""
+
+    release: str
+    namespace: str
+    labels: Mapping[str, str]  # what its Prometheus selects monitors and rules by
+    managed: bool = True  # False: someone else's, which we only add to
+
+    @property
+    def service_prefix(self) -> str:
+        """What the chart starts its objects' names with."""
+        full = self.release if names.STACK_CHART in self.release else f"{self.release}-{names.STACK_CHART}"
+        return full[:26].removesuffix("-")
+
+    @property
+    def prometheus_url(self) -> str:
+        return f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    name: str
+    exporter: Exporter
+    stack: Stack
+    pools: tuple[Pool, ...]
+    settings: Settings
+    at: Position
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A namespace, or a glob of them, that a team owns in one cluster or in all."""
+
+    pattern: str
+    cluster: str | None
+    at: Position
+
+
+@dataclass(frozen=True)
+class Team:
+    name: str
+    claims: tuple[Claim, ...]
+    quota_gpus: float | None
+    settings: Settings
+    at: Position
+
+    def patterns(self, cluster: str) -> list[str]:
+        return list(dict.fromkeys(claim.pattern for claim in self.claims if claim.cluster in (None, cluster)))
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str
+    clusters: tuple[Cluster, ...]
+    teams: tuple[Team, ...]
+    team_label: str | None
+    models: tuple[Model, ...]  # the catalogue, and the spec's own
+    interval: int  # seconds between samples, scrapes and rule evaluations
+    settings: Settings
+    at: Position
+
+    @cached_property
+    def window(self) -> int:
+        """The shortest range that is sure to hold four samples, and no less than five minutes."""
+        return max(4 * self.interval, 300)

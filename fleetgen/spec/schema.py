@@ -1,0 +1,119 @@
+"""Builders for the spec's JSON Schema.
+
+Scalars are read as text and converted as their schema's `x-read` says, so that `no` and `1.10` stay what the user
+typed. A key that takes two shapes lists both types in one schema, which gives plainer errors than `oneOf`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+
+def _schema(kind: str | list[str], description: str, default: Any = None, **keywords: Any) -> Schema:
+    schema = {"type": kind, "description": description, "default": default}
+    schema |= {key.replace("x_", "x-"): value for key, value in keywords.items()}
+    return {key: value for key, value in schema.items() if value is not None and value != ""}
+
+
+def text(description: str = "", default: str | None = None, *, pattern: str = "", shape: str = "") -> Schema:
+    """`shape` says in words what `pattern` accepts."""
+    return _schema("string", description, default, minLength=1, pattern=pattern, x_shape=shape, x_read="text")
+
+
+def choice(description: str, options: tuple[str, ...], default: str | None = None) -> Schema:
+    return _schema("string", description, default, enum=list(options), x_read="text")
+
+
+def boolean(description: str, default: bool | None = None) -> Schema:
+    return _schema("boolean", description, default, x_read="boolean")
+
+
+def integer(description: str, default: int | None = None, *, least: int = 0, most: int = 10**12) -> Schema:
+    """Also takes `3M`, `200k` and `3_000_000`."""
+    return _schema(["integer", "string"], description, default, minimum=least, maximum=most, x_read="integer")
+
+
+def real(description: str, default: float | None = None, *, least: float = 0, most: float = 10**15) -> Schema:
+    return _schema(["number", "string"], description, default, minimum=least, maximum=most, x_read="number")
+
+
+def duration(description: str, default: str | None = None, *, least: str = "", most: str = "") -> Schema:
+    """Resolves to seconds."""
+    return _schema(["string", "integer"], description, default, x_least=least, x_most=most, x_read="duration")
+
+
+def anything(description: str) -> Schema:
+    """A mapping that is passed on as it is, with its scalars typed as YAML 1.2 types them."""
+    return _schema("object", description, x_read="any")
+
+
+def record(description: str, keys: dict[str, Schema], required: tuple[str, ...] = ()) -> Schema:
+    """A mapping with fixed keys."""
+    return _schema("object", description, properties=keys, required=list(required) or None, additionalProperties=False)
+
+
+def mapping(description: str, key: Schema, value: Schema, *, least: int | None = None) -> Schema:
+    """A mapping whose keys the user chooses."""
+    return _schema("object", description, propertyNames=key, additionalProperties=value, minProperties=least)
+
+
+def sequence(description: str, item: Schema, *, least: int | None = None) -> Schema:
+    return _schema("array", description, items=item, minItems=least)
+
+
+def types(schema: Schema) -> list[str]:
+    kind = schema.get("type", [])
+    return [kind] if isinstance(kind, str) else list(kind)
+
+
+def either(description: str, scalar: Schema, collection: Schema) -> Schema:
+    return scalar | collection | {"type": types(scalar) + types(collection), "description": description}
+
+
+def one_or_more(description: str, item: Schema) -> Schema:
+    return either(description, item, sequence("", item, least=1))
+
+
+def name(description: str = "", default: str | None = None) -> Schema:
+    shape = "up to 63 letters, digits, `.`, `_` and `-`, starting and ending with a letter or digit"
+    return text(description, default, pattern=r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$", shape=shape)
+
+
+def dns_label(description: str = "", default: str | None = None) -> Schema:
+    shape = "a Kubernetes name: up to 63 lower-case letters, digits and inner hyphens"
+    return text(description, default, pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$", shape=shape)
+
+
+def label_key(description: str = "", default: str | None = None) -> Schema:
+    pattern = r"^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$"
+    return text(description, default, pattern=pattern, shape="a Kubernetes label key, such as `example.com/pool`")
+
+
+def label_value(description: str = "") -> Schema:
+    return name(description) | {"type": ["string", "number", "boolean"]}
+
+
+def prometheus_label(description: str = "") -> Schema:
+    shape = "a Prometheus label name: a letter, then letters, digits and `_`"
+    return text(description, pattern=r"^[A-Za-z][A-Za-z0-9_]*$", shape=shape)
+
+
+def line(description: str = "") -> Schema:
+    pattern = r"^[^\x00-\x1f\x7f-\x9f\u2028\u2029]+$"
+    return text(description, pattern=pattern, shape="one line of text")
+
+
+def url(description: str) -> Schema:
+    shape = "an http or https URL with no credentials, query, spaces or braces"
+    pattern = r"^https?://[A-Za-z0-9._~:\[\]-]+(/[A-Za-z0-9._~%/:@+=,-]*)?$"
+    return text(description, pattern=pattern, shape=shape)
+
+
+def secret(description: str) -> Schema:
+    keys = {
+        "secret": dns_label("The name of a Secret in the stack's namespace."),
+        "key": name("The key within it."),
+    }
+    return record(description, keys, required=("secret", "key"))

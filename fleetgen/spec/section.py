@@ -1,0 +1,31 @@
+"""A key of the spec that one subject owns. Declaring a Section in `spec/sections/` or in a pack adds the key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast
+
+from fleetgen.spec.schema import Schema
+from fleetgen.spec.value import Value
+
+T = TypeVar("T")
+Scope = Literal["fleet", "cluster", "pool", "team"]
+Settings = Mapping[str, Any]
+
+
+class HasSettings(Protocol):
+    @property
+    def settings(self) -> Settings: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Section(Generic[T]):
+    key: str  # dots nest it, as in `sources.host`
+    schema: Schema
+    resolve: Callable[[Value], T]  # also called where the key is left out
+    scopes: tuple[Scope, ...] = ("fleet",)
+
+    def of(self, owner: HasSettings) -> T:
+        """Its value on a fleet, cluster, pool or team."""
+        return cast(T, owner.settings[self.key])
