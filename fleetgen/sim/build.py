@@ -1,0 +1,54 @@
+"""Puts the spec's hardware, and pods, into a scene."""
+
+from __future__ import annotations
+
+from fleetgen import names
+from fleetgen.hardware.models import Model
+from fleetgen.kit import Card, Node, Pod, Scene, Unit
+from fleetgen.spec.fleet import Pool
+
+
+def add_node(scene: Scene, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> Node:
+    """A node of the pool, labelled as the GPU Operator and the pool's selector would have it."""
+    count, model = cards or pool.gpus_per_node.most, model or pool.models[0]
+    single = pool.mig.instances if pool.mig and pool.mig.single else 0
+    products = dict(zip((known.product for known in pool.models), pool.products, strict=True))
+    labels = {
+        names.PRESENT_LABEL: "true",
+        names.DEPLOY_EXPORTER_LABEL: "true",
+        names.PRODUCT_LABEL: products.get(model.product, model.product),
+        names.COUNT_LABEL: str(count * (single or 1)),
+        names.REPLICAS_LABEL: "0" if pool.mig and not single else str(pool.replicas),
+    }
+    labels |= {key: values[0] for key, values in pool.selector.items() if labels.get(key) not in values}
+    node = Node(name, labels, [Card(i, f"GPU-{name}-{i}", model, _units(pool)) for i in range(count)], pool.name)
+    scene.nodes.append(node)
+    return node
+
+
+def _units(pool: Pool) -> list[Unit]:
+    profiles = [profile for profile, count in pool.mig.profiles.items() for _ in range(count)] if pool.mig else [""]
+    replicas = range(pool.replicas) if pool.replicas > 1 else [None]
+    return [
+        Unit(pool.resource(profile), profile, index + 1 if profile else 0, replica)
+        for index, profile in enumerate(profiles)
+        for replica in replicas
+    ]
+
+
+def free_units(node: Node, resource: str | None = None) -> list[Unit]:
+    return [u for card in node.cards for u in card.units if not u.holder and resource in (None, u.resource)]
+
+
+def start_pod(scene: Scene, namespace: str, name: str, node: Node, units: list[Unit], activity: float) -> Pod:
+    pod = Pod(namespace, name, node.name, state={"activity": activity})
+    for unit in units:
+        unit.pod = pod
+        pod.requests[unit.resource] = pod.requests.get(unit.resource, 0) + 1
+    scene.pods.append(pod)
+    return pod
+
+
+def remove_pod(scene: Scene, pod: Pod) -> None:
+    pod.state["phase"] = "Succeeded"
+    scene.pods.remove(pod)
