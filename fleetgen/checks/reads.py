@@ -1,0 +1,64 @@
+"""Refuses a query that reads what nobody collects, or reads it in a way that cannot be right."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fleetgen.durations import spell
+from fleetgen.hardware.exporters import fields
+from fleetgen.kit import Alert, Record
+from fleetgen.plan.model import Evaluator, Plan
+from fleetgen.problems import Check, Position, Problem, suggest
+from fleetgen.promql.flow import follow
+from fleetgen.promql.tree import RATES, Query
+from fleetgen.spec.sections.retention import RETENTION
+
+UNKNOWN_METRIC = Check("query/unknown-metric", "A query on a metric that nobody collects is empty, and looks healthy.")
+UNKNOWN_LABEL = Check("query/unknown-label", "A match or join on a label that the series lack is empty or wrong.")
+RATE_OF_GAUGE = Check("query/rate-of-gauge", "Some DCGM fields are rates already, and `rate()` of a steady one is 0.")
+SHORT_WINDOW = Check("query/short-window", "A rate needs four samples in its window to survive a missed scrape.")
+LONG_WINDOW = Check("query/long-window", "A query cannot look further back than its Prometheus keeps.")
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    for evaluator in (*plan.clusters, plan.hub):
+        for rule in evaluator.rules:
+            at, wanted = rule.declared.at, []
+            if isinstance(rule.declared, Alert):
+                wanted = [*rule.declared.carries, *re.findall(r"\$labels\.(\w+)", " ".join(rule.annotations.values()))]
+            yield from query_problems(rule.query, rule.name, at, evaluator, wanted)
+            for name in rule.query.metrics if evaluator is plan.hub else ():
+                if name in evaluator.metrics and not isinstance(evaluator.metrics[name].declared, Record):
+                    yield UNKNOWN_METRIC(at, f"{rule.name} reads {name}, which stays in its cluster", "Read a record.")
+
+
+def query_problems(
+    query: Query, owner: str, at: Position | None, where: Evaluator, wanted: list[str]
+) -> Iterator[Problem]:
+    """`wanted` are the labels that its result must have."""
+    metrics, fleet = where.metrics, where.site.fleet
+    unknown = [name for name in query.metrics if name not in metrics and name not in where.absent]
+    for name in unknown:
+        fix = suggest(name, [*metrics, *fields()], "Declare it under `custom.metrics`.")
+        yield UNKNOWN_METRIC(at, f"{owner} reads {name}, which nothing collects or records", fix)
+    flow = follow(query, lambda name: metrics[name].labels if name in metrics else None)
+    lost = [(label, "its result") for label in wanted if label not in flow.labels and not unknown]
+    for label, place in (*flow.missing, *lost):
+        known = {label for name in query.metrics if name in metrics for label in metrics[name].labels} - {label}
+        fix = suggest(label, known, "Use a label that the series have, and keep it through each `by` and `on`.")
+        yield UNKNOWN_LABEL(at, f"{owner} needs the label `{label}`, which is not there in {place}", fix)
+    kept = RETENTION.of(fleet).raw
+    for selector in query.selectors:
+        if selector.function in RATES and selector.window:
+            if selector.metric in metrics and metrics[selector.metric].kind != "counter":
+                cause = f"{owner} takes {selector.function}() of {selector.metric}, which is a gauge"
+                yield RATE_OF_GAUGE(at, cause, "Read it as it is, or use delta(). If it does count up, declare it so.")
+            if selector.window < 4 * fleet.interval:
+                cause = (
+                    f"{owner} takes a rate over {spell(selector.window)}, with samples {spell(fleet.interval)} apart"
+                )
+                yield SHORT_WINDOW(at, cause, "Use `[$window]`, which follows the interval.")
+        if selector.reach > kept:
+            cause = f"{owner} looks back {spell(selector.reach)}, and raw samples are kept for {spell(kept)}"
+            yield LONG_WINDOW(at or RETENTION.of(fleet).at, cause, "Raise `retention.raw`, or shorten the range.")

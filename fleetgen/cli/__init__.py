@@ -1,0 +1,43 @@
+"""The command line: the only code that prints or exits.
+
+Each module here is a command. Its docstring is its help, `configure` adds its arguments and `run` returns the exit
+status. It imports the compiler inside `run`, so that a command loads only what it uses.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from fleetgen.cli._report import report
+from fleetgen.discovery import modules
+from fleetgen.problems import RefusedError
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="fleetgen", description="Compiles a GPU fleet's spec into its monitoring.")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in modules(__name__):
+        name, text = module.__name__.rpartition(".")[2], module.__doc__ or ""
+        command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except RefusedError as error:
+        report(error.problems)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status

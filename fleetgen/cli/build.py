@@ -1,0 +1,31 @@
+"""Compile a spec into a folder."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from fleetgen.cli._report import report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", type=Path, help="the fleet's YAML file")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to write")
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if DIR is not up to date")
+
+
+def run(options: argparse.Namespace) -> int:
+    from fleetgen.compiler import compile_spec
+    from fleetgen.write import stale, write
+
+    compiled = compile_spec(options.spec)
+    report(compiled.warnings)
+    if not options.check:
+        write(compiled.files, options.output)
+        print(f"Wrote {len(compiled.files)} files. {options.output / 'README.md'} says how to install them.")
+        return 0
+    if problems := stale(compiled.files, options.output):
+        report(problems)
+        return 1
+    print(f"{options.output} is up to date.")
+    return 0

@@ -1,0 +1,98 @@
+"""What is installed: Helm values, Kubernetes objects, and the steps that tell a user how."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetgen import names
+from fleetgen.problems import Problem
+
+Data = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Values:
+    """Part of a chart's values. Parts are merged, and no list loses an entry."""
+
+    cluster: str
+    chart: str
+    data: Data
+
+
+@dataclass(frozen=True)
+class Manifest:
+    cluster: str | None  # None: the fleet's
+    file: str  # under manifests/
+    objects: tuple[Data, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step of the output's README. Lower orders come first."""
+
+    cluster: str | None
+    order: int
+    title: str
+    text: str = ""
+    commands: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph of the output's README."""
+
+    heading: str
+    text: str
+
+
+Part = Values | Manifest | Step | Note | Problem
+
+
+@dataclass
+class Deployment:
+    values: dict[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
+    manifests: list[Manifest] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def assemble(parts: Iterable[Part]) -> Deployment:
+    deployment = Deployment()
+    for part in parts:
+        match part:
+            case Values():
+                key = (part.cluster, part.chart)
+                deployment.values[key] = merged(deployment.values.get(key, {}), part.data)
+            case Manifest():
+                deployment.manifests.append(part)
+            case Step():
+                deployment.steps.append(part)
+            case Note():
+                deployment.notes.append(part)
+            case Problem():
+                deployment.problems.append(part)
+    deployment.steps.sort(key=lambda step: step.order)
+    return deployment
+
+
+def merged(first: Any, second: Any) -> Any:
+    """Helm would replace a list; this keeps the entries of both."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | {key: merged(first[key], value) if key in first else value for key, value in second.items()}
+    if isinstance(first, list) and isinstance(second, list):
+        return first + [entry for entry in second if entry not in first]
+    return second
+
+
+def kube_object(
+    api_version: str, kind: str, name: str, namespace: str | None, labels: Mapping[str, str], **body: Any
+) -> Data:
+    metadata = {"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "fleetgen", **labels}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, **body}
+
+
+def values_path(cluster: str, chart: str) -> str:
+    return f"{names.folder(cluster)}/values/{chart}.yaml"

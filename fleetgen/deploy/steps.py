@@ -1,0 +1,39 @@
+"""The steps that apply the manifests and check the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.deploy._fleet import fleet_clusters
+from fleetgen.deploy._parts import Note, Part, Step
+from fleetgen.plan.model import Plan
+from fleetgen.spec.sections.hub import HUB
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    for cluster in plan.fleet.clusters:
+        namespace = cluster.stack.namespace
+        apply = f"kubectl apply --server-side --namespace {namespace} -k"
+        yield Step(
+            cluster.name,
+            40,
+            "Apply the monitor and the rules",
+            "",
+            (f"{apply} {names.folder(cluster.name)}/manifests",),
+        )
+        if cluster in fleet_clusters(plan):
+            yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", "", (f"{apply} fleet/manifests",))
+        yield Step(
+            cluster.name,
+            90,
+            "Check it",
+            "After two minutes, `cluster:gpus_installed:sum` and `cluster:gpus_reporting:sum` at "
+            "<http://localhost:9090> should both be your number of physical cards.",
+            (f"kubectl port-forward --namespace {namespace} service/prometheus-operated 9090",),
+        )
+    if not HUB.of(plan.fleet):
+        yield Note(
+            "Good to know", 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
+        )
+    yield Note("Good to know", "GPUs handed out by Dynamic Resource Allocation are not counted.")

@@ -1,0 +1,145 @@
+"""Makes rules of an alert: one for each pool and team that overrides it, and one for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from urllib.parse import quote as url_quote
+
+from fleetgen import names
+from fleetgen.durations import MINUTE, spell
+from fleetgen.kit import Alert, Site
+from fleetgen.plan.model import Rule, Variant
+from fleetgen.plan.queries import parsed
+from fleetgen.problems import Check, Problem, suggest
+from fleetgen.promql.text import bracket, constants, fill, one_of, template_text
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, Override
+
+UNKNOWN_ALERT = Check("alerts/unknown-alert", "An override of a misspelt alert would change nothing.")
+BAD_THRESHOLD = Check("alerts/threshold", "The alert has no threshold of this name, or the value is out of its range.")
+WRONG_SCOPE = Check(
+    "alerts/scope", "Only an alert about a node or pool can differ by pool, and one about a team by team."
+)
+
+KEEP_FIRING = 5 * MINUTE  # so that a missed scrape does not resolve an alert and fire it again
+EVENT_MEMORY = 15 * MINUTE
+DASHBOARD_VARIABLES = {
+    "pool": "pool",
+    "node": "node",
+    "UUID": "uuid",
+    "team": "team",
+    "namespace": "namespace",
+    "pod": "pod",
+}
+
+
+def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Problem]:
+    scopes = [(OVERRIDES.of(fleet), ""), *((OVERRIDES.of(team), "team") for team in fleet.teams)]
+    for cluster in fleet.clusters:
+        scopes += [(OVERRIDES.of(cluster), ""), *((OVERRIDES.of(pool), "pool") for pool in cluster.pools)]
+    for overrides, scope in scopes:
+        for name, override in overrides.items():
+            if name not in alerts:
+                fix = suggest(name, alerts, "The alert reference in the docs lists them.")
+                yield UNKNOWN_ALERT(override.at, f"there is no alert called `{name}`", fix)
+                continue
+            yield from _threshold_problems(alerts[name], override)
+            if scope and not _divisible(alerts[name], scope):
+                yield WRONG_SCOPE(
+                    override.at, f"{name} is not about one {scope}", "Move it to the cluster or the fleet."
+                )
+
+
+def _threshold_problems(alert: Alert, override: Override) -> Iterator[Problem]:
+    for name, value in override.thresholds.items():
+        at = override.thresholds_at[name]
+        if (known := alert.thresholds.get(name)) is None:
+            fix = suggest(name, alert.thresholds) if alert.thresholds else "Remove it: this alert has none."
+            yield BAD_THRESHOLD(at, f"{alert.name} has no threshold called `{name}`", fix)
+        elif not known.least <= value <= known.most:
+            yield BAD_THRESHOLD(
+                at, f"`{name}` cannot be {value:g}", f"Give {known.least:g} to {known.most:g}. {known.doc}"
+            )
+
+
+def _divisible(alert: Alert, scope: str) -> bool:
+    return scope in alert.carries or (scope == "pool" and "node" in alert.carries)
+
+
+def variants(alert: Alert, site: Site) -> tuple[Variant, ...]:
+    def own(owners: Iterable[tuple[str, Mapping[str, Override]]]) -> dict[str | None, Override | None]:
+        return {None: None} | {name: overrides[alert.name] for name, overrides in owners if alert.name in overrides}
+
+    defaults = {name: threshold.default for name, threshold in alert.thresholds.items()}
+    base = Variant(None, None, True, alert.hold, alert.severity, defaults, {})
+    base = _changed(base, OVERRIDES.of(site.fleet).get(alert.name), OVERRIDES.of(site.cluster).get(alert.name))
+    pools = own((pool.name, OVERRIDES.of(pool)) for pool in site.pools)
+    teams = own((team.name, OVERRIDES.of(team)) for team in site.fleet.teams if "team" in alert.carries)
+    return tuple(
+        _changed(replace(base, pool=pool, team=team), for_pool, for_team)
+        for pool, for_pool in pools.items()
+        for team, for_team in teams.items()
+    )
+
+
+def _changed(variant: Variant, *overrides: Override | None) -> Variant:
+    for override in filter(None, overrides):
+        variant = replace(
+            variant,
+            enabled=variant.enabled if override.enabled is None else override.enabled,
+            hold=variant.hold if override.hold is None else override.hold,
+            severity=override.severity or variant.severity,
+            thresholds={**variant.thresholds, **override.thresholds},
+            labels={**variant.labels, **override.labels},
+        )
+    return variant
+
+
+def alert_rules(
+    alert: Alert,
+    site: Site,
+    every: tuple[Variant, ...],
+    holes: Mapping[str, str | float],
+    boards: Collection[str],
+    problems: list[Problem],
+) -> Iterator[Rule]:
+    for variant in every:
+        if not variant.enabled:
+            continue
+        expr = fill(alert.expr, **{**holes, **variant.thresholds, "lasting": spell(EVENT_MEMORY + variant.hold)})
+        expr = _narrowed(expr, alert, "pool", variant.pool, [other.pool for other in every if other.pool])
+        expr = _narrowed(expr, alert, "team", variant.team, [other.team for other in every if other.team])
+        if query := parsed(expr, alert.name, alert.at, problems):
+            own = {"cluster": site.name, "pool": variant.pool, "team": variant.team, "severity": variant.severity}
+            labels = {
+                name: template_text(v) for name, v in (own | {"owner": alert.owner, **variant.labels}).items() if v
+            }
+            yield Rule(alert, expr, query, labels, variant.hold, KEEP_FIRING, _annotations(alert, site, boards))
+
+
+def _narrowed(expr: str, alert: Alert, scope: str, only: str | None, overridden: list[str]) -> str:
+    if not overridden:
+        return expr
+    values = [only] if only else overridden
+    if scope in alert.carries:
+        key, members = scope, bracket(constants(scope, dict.fromkeys(values, 1)) or "")
+    else:
+        key, members = "node", f"node:gpu_pool:info{{{one_of('pool', values)}}}"
+    return f"{bracket(expr)}\n{'and' if only else 'unless'} on ({key}) {members}"
+
+
+def _annotations(alert: Alert, site: Site, boards: Collection[str]) -> dict[str, str]:
+    links = LINKS.of(site.fleet)
+    uid = names.dashboard_uid(site.fleet.name, alert.board if alert.board in boards else "overview")
+    filters = [f"var-cluster={url_quote(site.name)}"] * (alert.scope == "cluster") + [
+        f"var-{variable}={{{{ $labels.{label} | urlquery }}}}"
+        for label, variable in DASHBOARD_VARIABLES.items()
+        if label in alert.carries
+    ]
+    return {
+        "summary": alert.summary,
+        "description": alert.description,
+        "runbook_url": f"{links.runbooks}/{alert.name}.md",
+        "dashboard_url": f"{links.grafana}/d/{uid}?{'&'.join(filters)}",
+    }

@@ -1,0 +1,147 @@
+"""The plan: everything that was decided about one fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from fleetgen.kit import Alert, Field, Item, Metric, Record, Site
+from fleetgen.kit.signals import Basis, Kind
+from fleetgen.plan.dashboard_model import Dashboard
+from fleetgen.problems import Problem
+from fleetgen.promql.tree import Query
+from fleetgen.spec.fleet import Fleet
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An alert's settings for one pool and team. None stands for all that have no override of their own."""
+
+    pool: str | None
+    team: str | None
+    enabled: bool
+    hold: int
+    severity: str
+    thresholds: Mapping[str, float]
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    declared: Record | Alert
+    expr: str
+    query: Query
+    labels: Mapping[str, str]
+    hold: int = 0
+    keep_firing: int = 0
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    file: str  # under rules/
+    interval: int
+    rules: tuple[Rule, ...]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A metric that a Prometheus holds."""
+
+    declared: Metric | Field | Record
+    source: str  # a source's name, or "recorded"
+    labels: frozenset[str]
+    series: int
+    basis: Basis
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @property
+    def kind(self) -> Kind:
+        return self.declared.kind
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A rule or panel that could never have a result, for want of exporter fields."""
+
+    name: str
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Rules that one Prometheus evaluates: a cluster's own, or the fleet's."""
+
+    site: Site  # for the fleet: the hub or, without one, the first cluster
+    groups: tuple[Group, ...]
+    metrics: Mapping[str, Stored]  # all that its rules can read
+    variants: Mapping[str, tuple[Variant, ...]]  # by alert, with those that are switched off
+    absent: frozenset[str]  # metrics that a pack declares and that do not exist here
+
+    @property
+    def rules(self) -> Iterator[Rule]:
+        return (rule for group in self.groups for rule in group.rules)
+
+    @cached_property
+    def records(self) -> dict[str, Rule]:
+        return {rule.name: rule for rule in self.rules if isinstance(rule.declared, Record)}
+
+    def behind(self, metrics: Iterable[str], stop_at: Iterable[str] = ()) -> set[str]:
+        """These metrics and all that they are recorded from."""
+        found, waiting = set(stop_at), list(metrics)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self.records[name].query.metrics if name in self.records else ()
+        return found
+
+
+@dataclass(frozen=True)
+class ClusterPlan(Evaluator):
+    allowlist: Mapping[str, tuple[str, ...]]  # Kubernetes label keys, by resource
+    sample_limit: int  # for one scrape of the exporter
+    left_out: tuple[LeftOut, ...]
+    items: tuple[Item, ...]  # all that the packs which are on here declare
+
+    def declared(self, kind: type[T]) -> list[T]:
+        return [item for item in self.items if isinstance(item, kind)]
+
+    @property
+    def name(self) -> str:
+        return self.site.name
+
+    @property
+    def fields(self) -> list[Field]:
+        """The counters file."""
+        return [stored.declared for stored in self.metrics.values() if isinstance(stored.declared, Field)]
+
+    @property
+    def scraped(self) -> list[Metric | Field]:
+        return [stored.declared for stored in self.metrics.values() if not isinstance(stored.declared, Record)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    fleet: Fleet
+    clusters: tuple[ClusterPlan, ...]
+    hub: Evaluator  # the fleet's rules; without a hub, each cluster evaluates them for itself
+    dashboards: tuple[Dashboard, ...]
+    problems: tuple[Problem, ...]
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Those that are evaluated anywhere."""
+        rules = (rule for evaluator in (*self.clusters, self.hub) for rule in evaluator.rules)
+        return list(dict.fromkeys(rule.declared for rule in rules if isinstance(rule.declared, Alert)))

@@ -1,0 +1,25 @@
+"""A rule group in Prometheus' format, as both rule files and PrometheusRules hold it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fleetgen.durations import spell
+from fleetgen.kit import Record
+from fleetgen.plan.model import Group, Rule
+
+
+def group_data(group: Group) -> dict[str, Any]:
+    return {"name": group.name, "interval": spell(group.interval), "rules": [_rule_data(rule) for rule in group.rules]}
+
+
+def _rule_data(rule: Rule) -> dict[str, Any]:
+    data = {
+        "record" if isinstance(rule.declared, Record) else "alert": rule.name,
+        "expr": rule.expr,
+        "for": rule.hold and spell(rule.hold),
+        "keep_firing_for": rule.keep_firing and spell(rule.keep_firing),
+        "labels": dict(rule.labels),
+        "annotations": dict(rule.annotations),
+    }
+    return {key: value for key, value in data.items() if value}

@@ -1,0 +1,54 @@
+"""Makes rule groups of the packs, and leaves out the rules that could never have a result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fleetgen import names
+from fleetgen.kit import Alert, Item, Pack, Record, Site
+from fleetgen.plan.alerts import alert_rules, variants
+from fleetgen.plan.model import Group, Rule, Variant
+from fleetgen.plan.queries import parsed
+from fleetgen.problems import Problem
+from fleetgen.promql.text import fill
+
+Contents = Sequence[tuple[Pack, Sequence[Item]]]  # each pack, with its items for one fleet
+
+
+@dataclass
+class Drafter:
+    site: Site
+    holes: Mapping[str, str | float]
+    labels: Mapping[str, str]  # for each record
+    boards: Collection[str]
+    problems: list[Problem]
+
+    def groups(self, contents: Contents, here: Callable[[Record | Alert], bool]) -> Iterator[Group]:
+        for pack, items in contents:
+            rules = [rule for item in items if isinstance(item, Record) and here(item) for rule in self.record(item)]
+            for alert in (item for item in items if isinstance(item, Alert) and here(item)):
+                every = variants(alert, self.site)
+                rules += alert_rules(alert, self.site, every, self.holes, self.boards, self.problems)
+            file = f"{pack.order}-{pack.name}.yaml"
+            yield Group(names.group_name(pack.name), file, self.site.fleet.interval, tuple(rules))
+
+    def record(self, record: Record) -> Iterator[Rule]:
+        if template := record.expr if isinstance(record.expr, str) else record.expr(self.site):
+            expr = fill(template, **self.holes)
+            if query := parsed(expr, record.name, record.at, self.problems):
+                yield Rule(record, expr, query, self.labels)
+
+
+def answerable(groups: Iterable[Group], absent: Collection[str]) -> tuple[tuple[Group, ...], frozenset[str]]:
+    """The rules that can have a result without the absent metrics, and all the metrics that are then absent."""
+    kept, gone = tuple(groups), frozenset(absent)
+    while dead := {r for group in kept for r in group.rules if not r.query.can_answer(lambda m: m not in gone)}:  # noqa: B023
+        gone |= {rule.name for rule in dead if isinstance(rule.declared, Record)}
+        kept = tuple(replace(group, rules=tuple(rule for rule in group.rules if rule not in dead)) for group in kept)
+    return tuple(group for group in kept if group.rules), gone
+
+
+def variants_of(groups: Iterable[Group], site: Site) -> dict[str, tuple[Variant, ...]]:
+    alerts = dict.fromkeys(r.declared for group in groups for r in group.rules if isinstance(r.declared, Alert))
+    return {alert.name: variants(alert, site) for alert in alerts}

@@ -1,0 +1,53 @@
+"""Plan -> {path: bytes}. Renderers decide nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.deploy._parts import Deployment, Manifest, values_path
+from fleetgen.plan.cases import test_files
+from fleetgen.plan.model import Plan
+from fleetgen.plan.rule_data import group_data
+from fleetgen.render.budget import budget_json
+from fleetgen.render.dashboards import dashboard_files
+from fleetgen.render.prose import readme, runbook
+from fleetgen.render.unit_tests import test_data
+from fleetgen.render.yaml_text import to_yaml
+
+
+def render(plan: Plan, deployment: Deployment) -> dict[str, bytes]:
+    dashboards, config_maps = dashboard_files(plan)
+    files = {
+        "README.md": readme(plan, deployment),
+        "budget.json": budget_json(plan),
+        **{values_path(*key): to_yaml(data) for key, data in deployment.values.items()},
+        **dict(_manifests([*deployment.manifests, *config_maps])),
+        **dict(_rules(plan)),
+        **dashboards,
+        **{names.runbook_path(alert.name): runbook(alert) for alert in plan.alerts},
+    }
+    return {path: files[path].encode() for path in sorted(files)}
+
+
+def _manifests(manifests: list[Manifest]) -> Iterator[tuple[str, str]]:
+    listed: dict[str, list[str]] = {}
+    for manifest in manifests:
+        folder = f"{names.folder(manifest.cluster)}/manifests"
+        listed.setdefault(folder, []).append(manifest.file)
+        yield f"{folder}/{manifest.file}", to_yaml(*manifest.objects)
+    for folder, files in listed.items():
+        kustomization = {
+            "apiVersion": "kustomize.config.k8s.io/v1beta1",
+            "kind": "Kustomization",
+            "resources": sorted(files),
+        }
+        yield f"{folder}/kustomization.yaml", to_yaml(kustomization)
+
+
+def _rules(plan: Plan) -> Iterator[tuple[str, str]]:
+    for name, evaluator in (*((cluster.name, cluster) for cluster in plan.clusters), (None, plan.hub)):
+        for group in evaluator.groups:
+            yield f"{names.folder(name)}/rules/{group.file}", to_yaml({"groups": [group_data(group)]})
+        for file in test_files(evaluator):
+            yield f"{names.folder(name)}/tests/{file.alert}.yaml", to_yaml(test_data(file))

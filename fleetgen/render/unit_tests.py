@@ -1,0 +1,32 @@
+"""Test files in promtool's format."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fleetgen.durations import spell
+from fleetgen.plan.cases import Expectation, TestFile
+from fleetgen.sim.history import selector
+
+
+def test_data(file: TestFile) -> dict[str, Any]:
+    return {
+        "rule_files": [f"../rules/{group.file}" for group in file.groups],
+        "group_eval_order": [group.name for group in file.groups],
+        "evaluation_interval": spell(file.step),
+        "tests": [
+            {
+                "name": test.name,
+                "interval": spell(file.step),
+                "input_series": [{"series": series, "values": values} for series, values in test.series.items()],
+                "promql_expr_test": [_expectation(expectation) for expectation in test.expectations],
+            }
+            for test in file.tests
+        ],
+    }
+
+
+def _expectation(expectation: Expectation) -> dict[str, Any]:
+    labels = expectation.labels
+    samples = [] if labels is None else [{"labels": selector(("", tuple(labels.items()))), "value": 1}]
+    return {"expr": expectation.expr, "eval_time": spell(expectation.second), "exp_samples": samples}

@@ -1,0 +1,4 @@
+teams:
+  vision:
+    namespaces: [vision, vision-*]
+    quota_gpus: 256

@@ -1,0 +1,6 @@
+version: 1
+name: minimal
+clusters:
+  main:
+    pools:
+      train: {model: h100, nodes: 2, gpus_per_node: 8}
