@@ -253,7 +253,9 @@ PACK = Pack(
             "The share of a card's or MIG instance's memory that is in use.",
             """
             max by ($device) (DCGM_FI_DEV_FB_USED{$exporter})
-            / (max by ($device) (DCGM_FI_DEV_FB_USED{$exporter}) + max by ($device) (DCGM_FI_DEV_FB_FREE{$exporter}) > 0)
+            / (
+              max by ($device) (DCGM_FI_DEV_FB_USED{$exporter}) + max by ($device) (DCGM_FI_DEV_FB_FREE{$exporter}) > 0
+            )
             unless on ($card) gpu:frozen:info
             """,
             lambda site: site.devices,
