@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 from fleetgen.problems import Check, RefusedError
 
@@ -61,6 +64,28 @@ def run(
         fix = "Try again when the machine is less busy, or run it by hand to see where it stops."
         raise RefusedError(TIMED_OUT(None, cause, fix)) from error
     except OSError as error:
-        cause = f"`{name}` did not start: {error.strerror} ({error.filename or program})."
-        fix = f"Check that this path exists, and that {program} is built for this machine."
-        raise RefusedError(CANNOT_START(None, cause, fix)) from error
+        raise _cannot_start(name, program, error) from error
+
+
+def start(
+    name: str, *args: str, cwd: Path, log: IO[bytes], env: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    """Starts a program that keeps running. Stopping it is left to the caller."""
+    program = require(name)
+    try:
+        return subprocess.Popen(
+            [program, *args],
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+    except OSError as error:
+        raise _cannot_start(name, program, error) from error
+
+
+def _cannot_start(name: str, program: Path, error: OSError) -> RefusedError:
+    cause = f"`{name}` did not start: {error.strerror} ({error.filename or program})."
+    fix = f"Check that this path exists, and that {program} is built for this machine."
+    return RefusedError(CANNOT_START(None, cause, fix))

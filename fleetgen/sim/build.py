@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import cycle
+
 from fleetgen import names
 from fleetgen.hardware.models import Model
-from fleetgen.kit import Card, Node, Pod, Scene, Unit
+from fleetgen.kit import Card, Node, Pod, Scene, Site, Unit
+from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
 
 
@@ -52,3 +56,37 @@ def start_pod(scene: Scene, namespace: str, name: str, node: Node, units: list[U
 def remove_pod(scene: Scene, pod: Pod) -> None:
     pod.state["phase"] = "Succeeded"
     scene.pods.remove(pod)
+
+
+def whole_fleet(site: Site, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.most) -> Scene:
+    """A cluster's nodes, without pods. They take turns at their pool's models and prices."""
+    scene = Scene()
+    for pool in site.pools:
+        for index in range(nodes(pool)):
+            name = f"sim-{names.slug(pool.name)}-{index}"
+            node = add_node(scene, name, pool, model=pool.models[index % len(pool.models)])
+            priced = pool.prices[index % len(pool.prices)].selector if pool.prices else {}
+            node.labels |= {key: values[0] for key, values in priced.items() if key not in node.labels}
+    return scene
+
+
+def add_namespaces(scene: Scene, site: Site) -> list[str]:
+    """A namespace for each claim of each team in this cluster, or one of no team if there is none."""
+    found = []
+    for team in site.fleet.teams:
+        patterns = team.patterns(site.name)
+        found += [p.replace("*", "sim").replace("?", "x") if globs.is_glob(p) else p for p in patterns]
+        if not patterns and site.fleet.team_label:
+            found.append(names.slug(f"sim-{team.name}"))
+            scene.namespace_labels[found[-1]] = {site.fleet.team_label: team.name}
+    return list(dict.fromkeys(found)) or ["sim"]
+
+
+def full_fleet(site: Site, activity: float = 0.7) -> Scene:
+    """What budgets count: pools at their maximum, and a pod of its own on every card, slice and replica."""
+    scene = whole_fleet(site)
+    namespaces = cycle(add_namespaces(scene, site))
+    for node in scene.nodes:
+        for unit in free_units(node):
+            start_pod(scene, next(namespaces), f"sim-job-{len(scene.pods)}", node, [unit], activity)
+    return scene
