@@ -6,33 +6,47 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from fleetgen import names
-from fleetgen.durations import HOUR, MINUTE, spell
-from fleetgen.kit import Record
+from fleetgen.durations import HOUR, spell
+from fleetgen.kit import Record, Site
+from fleetgen.kit.tiers import ROLLUP_STEP, Window, rollup_name, rollups_in
 from fleetgen.plan.model import Group
 from fleetgen.plan.rules import Drafter
 from fleetgen.spec.sections.retention import RETENTION
 
-STEP = 5 * MINUTE  # hourly groups would lose a whole hour to one restart, so the 1h window slides too
+_WINDOWS: dict[Window, tuple[int, int]] = {"5m": (80, ROLLUP_STEP), "1h": (90, HOUR)}  # file order, seconds
+
+
+def kept_records(groups: Iterable[Group]) -> list[Record]:
+    return [r.declared for group in groups for r in group.rules if isinstance(r.declared, Record) and r.declared.rollup]
 
 
 def rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:
-    fleet = drafter.site.fleet
-    if not RETENTION.of(fleet).backend:
-        return
-    kept = [r.declared for group in groups for r in group.rules if isinstance(r.declared, Record) and r.declared.rollup]
-    trends = [record for record in kept if not record.name.startswith("namespace:")]
-    for order, window, records in ((80, STEP, kept), (90, HOUR, trends)):
-        rules = (
-            rule for r in records for rollup in _rollups(r, window, fleet.interval) for rule in drafter.record(rollup)
-        )
-        name = f"rollups-{spell(window)}"
-        yield Group(names.group_name(name), f"{order}-{name}.yaml", STEP, tuple(rules))
+    fleet, kept = drafter.site.fleet, kept_records(groups)
+    for window, (order, _) in _WINDOWS.items() if RETENTION.of(fleet).backend else ():
+        rollups = (rollup for r in kept if rollups_in(window, r.name) for rollup in _rollups(r, window, fleet.interval))
+        if rules := tuple(rule for rollup in rollups for rule in drafter.record(rollup)):
+            yield Group(names.group_name(f"rollups-{window}"), f"{order}-rollups-{window}.yaml", ROLLUP_STEP, rules)
 
 
-def _rollups(record: Record, window: int, interval: int) -> Iterator[Record]:
-    """`avg_over_time` would read 8 GPUs held for six minutes as 8 for the hour; this reads 0.8."""
-    stem, span = record.name.rpartition(":")[0], spell(window)
-    mean = f"sum_over_time({record.name}[{span}]) * {interval} / {window}"
-    peak = f"max_over_time({record.name}[{span}])"
-    yield replace(record, name=f"{stem}:avg{span}", doc=f"Its mean over {span}.", expr=mean, rollup=False)
-    yield replace(record, name=f"{stem}:max{span}", doc=f"Its peak over {span}.", expr=peak, rollup=False)
+def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
+    """A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset
+    keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there."""
+    seconds = _WINDOWS[window][1]
+    step = max(n for n in range(1, interval + 1) if ROLLUP_STEP % n == 0)
+    points = f"[{window}:{spell(step)}] offset 1s"
+    mean = f"avg_over_time({record.name}{points})"
+    peak = replace(record, expr=f"max_over_time({record.name}{points})")
+    if record.name.endswith(":sum"):
+        # An absent sum is 0: `avg_over_time` would read 8 GPUs held for six minutes as 8 for the hour, not 0.8.
+        mean = f"sum_over_time({record.name}{points}) / {seconds // step}"
+        if (level := record.name.partition(":")[0]) in ("namespace", "team"):
+            # Peaks in two pools need not coincide, so they cannot be added up later.
+            def owners(site: Site) -> int:
+                return min(record.series(site), site.teams if level == "team" else site.namespaces)
+
+            peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
+    about = f"of `{record.name}` over the last {window}."
+    yield replace(
+        record, name=rollup_name(record.name, "avg", window), doc=f"The mean {about}", expr=mean, rollup=False
+    )
+    yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=False)

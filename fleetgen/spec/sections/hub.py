@@ -2,32 +2,73 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fleetgen.problems import Position
 from fleetgen.spec import schema as s
+from fleetgen.spec.auth import AUTH, Auth, auth_of
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 
 @dataclass(frozen=True)
+class Ingress:
+    class_name: str
+    tls_secret: str | None
+    annotations: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Hub:
     cluster: str
-    url: str | None
+    url: str | None  # with no slash at its end
+    auth: Auth
+    ingress: Ingress | None
+    rule_labels: Mapping[str, str]
     at: Position
 
 
+def _texts(value: Value) -> dict[str, str]:
+    return {key: entry.scalar for key, entry in value.items()}
+
+
 def _resolve(value: Value) -> Hub | None:
-    return Hub(value["cluster"].scalar, value["url"].scalar, value["cluster"].at) if value else None
+    if not value:
+        return None
+    url, ingress = value["url"].scalar, value["ingress"]
+    return Hub(
+        value["cluster"].scalar,
+        url and url.rstrip("/"),
+        auth_of(value["auth"]),
+        Ingress(ingress["class"].scalar, ingress["tls_secret"].scalar, _texts(ingress["annotations"]))
+        if ingress
+        else None,
+        _texts(value["rule_labels"]) or {"fleetgen/evaluator": "hub"},
+        value["cluster"].at,
+    )
 
 
+_INGRESS = {
+    "class": s.name("Its ingress class."),
+    "tls_secret": s.dns_label("The Secret with the certificate of the URL's host."),
+    "annotations": s.mapping("For the controller, which must check the senders' credentials.", s.label_key(), s.line()),
+}
 HUB = Section(
     "hub",
     s.record(
         "Where the clusters' data meet. Without it, each cluster is a fleet of its own.",
         {
             "cluster": s.name("The cluster that `fleet/` is installed in.") | {"x-names": "clusters"},
-            "url": s.url("Where the other clusters reach it."),
+            "url": s.url("Where the other clusters reach its receivers."),
+            "auth": AUTH,
+            "ingress": s.record("An Ingress for `url`, which exposes the write paths only.", _INGRESS, ("class",)),
+            "rule_labels": s.mapping(
+                "The labels of the fleet's PrometheusRules, for a ruler of your own to select. By default "
+                "`fleetgen/evaluator: hub`.",
+                s.label_key(),
+                s.label_value(),
+            ),
         },
         required=("cluster",),
     ),
