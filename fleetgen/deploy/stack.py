@@ -17,6 +17,8 @@ def parts(plan: Plan) -> Iterator[Part]:
         stack = cluster.site.cluster.stack
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
         yield Values(cluster.name, names.STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
+        if not stack.managed:
+            continue
         yield Values(cluster.name, names.STACK_CHART, {"prometheus": {"prometheusSpec": _prometheus(cluster)}})
         yield Step(
             cluster.name,

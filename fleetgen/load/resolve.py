@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from fleetgen.hardware.exporters import EXPORTER_OF_OPERATOR, KNOWN, SUPPORTED, TESTED_OPERATORS, release
+from fleetgen import names
+from fleetgen.load.exporter import resolve_exporter
 from fleetgen.load.pools import Catalogue, resolve_pools
 from fleetgen.load.settings import settings
 from fleetgen.load.teams import resolve_teams
+from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
 from fleetgen.spec.core import Sections
-from fleetgen.spec.fleet import Cluster, Exporter, Fleet, Pool, Stack
+from fleetgen.spec.fleet import Cluster, Fleet, Stack
 from fleetgen.spec.value import Value
 
-UNKNOWN_VERSION = Check(
-    "exporter/unknown-version",
-    "A field or setting that the exporter does not know makes it crash-loop, so fleetgen does not guess.",
-    warning=True,
-)
+NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the labels and the address follow from its release.")
 SAME_FOLDER = Check("spec/same-folder", "Each cluster has a folder, and some file systems ignore case.")
 
 
@@ -40,27 +38,23 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
 
 def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Cluster:
     pools = resolve_pools(value["pools"], catalogue, sections)
-    helm_release = value["stack"]["release"].scalar
-    stack = Stack(helm_release, value["stack"]["namespace"].scalar, {"release": helm_release})
-    exporter = _exporter(value["gpu_operator"], pools)
+    stack = _stack(value["stack"])
+    exporter = resolve_exporter(value, pools, stack)
     return Cluster(name, exporter, stack, pools, settings(value, sections, "cluster"), value.key_at)
 
 
-def _exporter(operator: Value, pools: tuple[Pool, ...]) -> Exporter:
-    given = operator["version"]
-    version = "v" + given.scalar.removeprefix("v") if given.scalar else None
-    versions: tuple[str, ...] = SUPPORTED
-    if version in EXPORTER_OF_OPERATOR:
-        versions = (EXPORTER_OF_OPERATOR[version],)
-    elif version:
-        versions = KNOWN if release(version) < (25,) else SUPPORTED
-        cause = f"gpu-operator {version} is not known, so only what every supported exporter accepts is used"
-        given.report(UNKNOWN_VERSION, cause, f"Nothing, if it is right. Tested: {', '.join(TESTED_OPERATORS)}.")
-    return Exporter(
-        operator_version=version,
-        versions=versions,
-        namespace=operator["namespace"].scalar,
-        virtual_gpus=any(pool.replicas > 1 for pool in pools),
-        sliced_cards=any(pool.mig for pool in pools) and release(versions[0]) >= release("4.8.3"),
-        at=given.at,
+def _stack(value: Value) -> Stack:
+    release, raw = value["release"].scalar, raw_values(value, names.STACK_CHART)
+    managed = value["mode"].scalar == "managed"
+    for key in ("labels", "prometheus_url"):
+        if value[key] and managed and not value["mode"].flawed:
+            fix = "Remove it, or set `stack.mode: existing`."
+            value[key].report(NOT_EXISTING, f"`{key}` describes a stack that is there already", fix, key=True)
+    return Stack(
+        release=release,
+        namespace=value["namespace"].scalar,
+        labels=value["labels"].data or {"release": release},
+        raw=raw,
+        managed=managed,
+        own_url=value["prometheus_url"].scalar,
     )

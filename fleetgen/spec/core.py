@@ -8,6 +8,7 @@ from typing import Any
 from fleetgen import names
 from fleetgen.hardware.exporters import TESTED_OPERATORS
 from fleetgen.spec import schema as s
+from fleetgen.spec.fleet import EXPORTER_CHART_VERSION
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Scope, Section
 
@@ -60,6 +61,63 @@ _POOL = {
         required=("replicas",),
     ),
 }
+
+
+def _raw_values(chart: str) -> dict[str, Schema]:
+    return {
+        "values": s.anything(
+            f"Helm values for {chart}, merged with the generated ones so that no list loses an entry."
+        ),
+        "values_files": s.one_or_more("The same from your own files, relative to the spec.", s.line()),
+    }
+
+
+def _labels(description: str) -> Schema:
+    return s.mapping(description, s.label_key(), s.label_value(), least=1)
+
+
+_EXPORTER = {
+    "install": s.choice(
+        "What installs it: the GPU Operator, NVIDIA's own chart, or somebody else, whose exporter is only scraped.",
+        ("operator", "chart", "existing"),
+        "operator",
+    ),
+    "version": s.text(
+        f"With `chart` (default {EXPORTER_CHART_VERSION}) or `existing`: its version, or its image's tag.",
+        pattern=r"^([0-9]{1,4}(\.[0-9]{1,4}){2}-)?[0-9]{1,4}(\.[0-9]{1,4}){2}(-[a-z][a-z0-9.-]*)?$",
+        shape="a version such as `4.8.2`, or a tag such as `4.5.3-4.8.2-distroless`",
+    ),
+    "namespace": s.dns_label("With `chart` (default `dcgm-exporter`) or `existing` (the operator's): where it runs."),
+    "selector": _labels("With `existing`: its Service's labels. The default is `app: nvidia-dcgm-exporter`."),
+    "port": s.text(
+        "With `existing`: the name of that Service's port (default `gpu-metrics`), or the container's port number.",
+        pattern=r"^([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|(?=.*[a-z])[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)$",
+        shape="a port's name or number",
+    )
+    | {"type": ["string", "integer"]},
+    "counters": s.line("The counters file that it runs with now, relative to the spec. The default is NVIDIA's."),
+    "keep_fields": s.boolean(
+        "Whether the fields that it publishes now stay, though no rule reads them. By default they do on an existing "
+        "stack, and where you give counters of your own for the operator or the chart."
+    ),
+    "keep_exported_labels": s.boolean(
+        "Whether a card's holder is also in `exported_namespace`, `exported_pod` and `exported_container`. By default "
+        "it is on an existing stack, unless another monitor gives those."
+    ),
+    "scraped_elsewhere": s.boolean(
+        "Whether a monitor of yours goes on scraping it into the same Prometheus. By default, only if both the "
+        "exporter and the stack are `existing`."
+    ),
+    "virtual_gpus": s.boolean(
+        "Whether it names every pod on a shared card (`KUBERNETES_VIRTUAL_GPUS`). By default it does where a pool "
+        "has `sharing`, unless it is `existing`."
+    ),
+    "device_plugin": s.choice(
+        "Whose device plugin hands out the cards. The default is `gke` if a pool selects a `cloud.google.com/` label.",
+        ("nvidia", "gke"),
+    ),
+    **_raw_values("NVIDIA's dcgm-exporter chart"),
+}
 _CLUSTER = {
     "gpu_operator": s.record(
         "NVIDIA's GPU Operator in this cluster.",
@@ -70,17 +128,25 @@ _CLUSTER = {
                 shape="a version, such as `v26.7.0`",
             ),
             "namespace": s.dns_label("Where it runs.", "gpu-operator"),
+            **_raw_values(names.OPERATOR_CHART),
         },
     ),
-    "exporter": s.record(
-        "dcgm-exporter in this cluster.", {"install": s.choice("What installs it.", ("operator",), "operator")}
-    ),
+    "exporter": s.record("dcgm-exporter in this cluster.", _EXPORTER),
     "stack": s.record(
         "kube-prometheus-stack in this cluster.",
         {
-            "mode": s.choice("Who installs it.", ("managed",), "managed"),
+            "mode": s.choice(
+                "Whether the output installs it, or only adds to yours.", ("managed", "existing"), "managed"
+            ),
             "release": s.dns_label("Its Helm release.", "kps"),
             "namespace": s.dns_label("Where it runs.", "monitoring"),
+            "labels": _labels(
+                "With `existing`: what its Prometheus selects monitors and rules by. The default is `release`."
+            ),
+            "prometheus_url": s.url(
+                "With `existing`: its Prometheus, from within the cluster, if not the chart's Service."
+            ),
+            **_raw_values(names.STACK_CHART),
         },
     ),
 }

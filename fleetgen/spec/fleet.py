@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from fleetgen import names
-from fleetgen.hardware.exporters import FieldFacts, release
+from fleetgen.hardware.counters import Counter
+from fleetgen.hardware.exporters import FieldFacts, fields, release
 from fleetgen.hardware.models import USUAL_MIG_SLICES, Model
 from fleetgen.problems import Position
+from fleetgen.spec.raw import RawValues
 from fleetgen.spec.section import Settings
+
+EXPORTER_CHART = "dcgm-exporter"
+EXPORTER_CHART_VERSION = "4.8.2"
 
 Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has one of its values
 
@@ -114,14 +120,41 @@ class Exporter:
     virtual_gpus: bool  # it credits a shared card to each of its holders
     sliced_cards: bool  # it reports a MIG card as well as the card's instances
     at: Position
-    job: str = "nvidia-dcgm-exporter"
+    raw: RawValues  # for the chart that installs it
+    job: str  # of our scrape
+    install: Literal["operator", "chart", "existing"]
+    chart_version: str | None
+    selector: Mapping[str, str]  # its Service's labels
+    port: str | int  # that Service's port by name, or the container's by number
+    counters: tuple[Counter, ...]  # what it publishes without us
+    keeps_fields: bool  # those go on being published and stored, for whoever reads them now
+    exported_labels: bool  # our scrape also gives the holder as `exported_pod` and so on
+    scraped_elsewhere: bool  # a monitor that is not ours goes on scraping it
+    gke_plugin: bool  # GKE's device plugin hands out the cards
 
     def surely(self, version: str) -> bool:
         """Whether it is known to be this version or a later one."""
         return all(release(candidate) >= release(version) for candidate in self.versions)
 
-    def reports(self, field: FieldFacts) -> bool:
+    def accepts(self, field: FieldFacts) -> bool:
+        """Whether it is sure to start with this field in its counters file."""
         return field.rejected_by.isdisjoint(self.versions)
+
+    def row(self, field: FieldFacts) -> Counter | None:
+        """The row of its present file that stays and stands for the field, under any of the field's names."""
+        staying = self.counters if self.keeps_fields or self.install == "existing" else ()
+        return next((row for row in staying if row.stands_for(field)), None)
+
+    def reports(self, field: FieldFacts) -> bool:
+        if row := self.row(field):
+            return row.kind != "label"
+        return self.install != "existing" and self.accepts(field)
+
+    @cached_property
+    def old_fields(self) -> tuple[Counter, ...]:
+        """The GPU fields that are stored for others to read: by their monitor if they have one, or else by ours."""
+        stored = self.keeps_fields or (self.scraped_elsewhere and self.install == "existing")
+        return tuple(row for row in self.counters if stored and row.kind != "label" and row.name in fields())
 
     @property
     def hides_free_cards(self) -> bool:
@@ -140,17 +173,23 @@ class Stack:
     release: str
     namespace: str
     labels: Mapping[str, str]  # what its Prometheus selects monitors and rules by
-    managed: bool = True  # False: someone else's, which we only add to
+    raw: RawValues
+    managed: bool  # False: someone else's, which we only add to
+    own_url: str | None
 
     @property
     def service_prefix(self) -> str:
         """What the chart starts its objects' names with."""
-        full = self.release if names.STACK_CHART in self.release else f"{self.release}-{names.STACK_CHART}"
+        given = {key: value.scalar for key in ("nameOverride", "fullnameOverride") if (value := self.raw.last(key))}
+        name = str(given.get("nameOverride") or names.STACK_CHART)
+        full = str(
+            given.get("fullnameOverride") or (self.release if name in self.release else f"{self.release}-{name}")
+        )
         return full[:26].removesuffix("-")
 
     @property
     def prometheus_url(self) -> str:
-        return f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090"
+        return self.own_url or f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,75 @@
+"""Reads a user's own Helm values."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from fleetgen.load.includes import inside
+from fleetgen.load.read import Node, parse_yaml, read_text
+from fleetgen.load.scalars import read_untyped
+from fleetgen.problems import Check, Position, RefusedError
+from fleetgen.spec.raw import RawValues
+from fleetgen.spec.value import Value
+
+NOT_VALUES = Check("values/not-values", "Lists in a file that fleetgen cannot read as the chart does would be lost.")
+
+_YAML_1_1 = {word: True for stem in ("y", "yes", "on") for word in (stem, stem.title(), stem.upper())}
+_YAML_1_1 |= {word: False for stem in ("n", "no", "off") for word in (stem, stem.title(), stem.upper())}
+
+
+def named_file(path: Value) -> tuple[str, str] | None:
+    """The name and text of a file that the spec names. None, with a problem, if it cannot be had."""
+    spec = Path(path.at.file)
+    if path.flawed or not inside(spec, file := spec.parent / path.scalar, path):
+        return None
+    try:
+        return str(file), read_text(file, path.at)
+    except RefusedError as error:
+        path.problems += error.problems
+        return None
+
+
+def raw_values(owner: Value, chart: str) -> RawValues:
+    """From `values_files` and `values` under the key of the spec that stands for the chart."""
+    filed = Value(owner.at, owner.key_at, owner.problems, entries={}, given=False)
+    for path in owner["values_files"]:
+        if (root := _parsed(path)) is None or root.null:
+            continue
+        if root.entries is None or "apiVersion" in root.entries:
+            path.report(NOT_VALUES, f"{path.scalar} is not a file of Helm values", "Name what you give `helm -f`.")
+        elif chart in root.entries:
+            cause = f"{path.scalar} has its values under `{chart}:`, as for a chart that wraps it"
+            path.report(NOT_VALUES, cause, "Put what is under that key in a file of its own, and name that.")
+        else:
+            filed = _overlaid(filed, _as_helm_reads(root, root.at, path))
+    return RawValues(tuple(path.scalar for path in owner["values_files"]), filed, owner["values"])
+
+
+def _parsed(path: Value) -> Node | None:
+    if not (file := named_file(path)):
+        return None
+    try:
+        return parse_yaml(file[1], file[0], path.problems)
+    except RefusedError as error:
+        path.problems += error.problems
+        return None
+
+
+def _as_helm_reads(node: Node, key_at: Position, owner: Value) -> Value:
+    value = Value(node.at, key_at, owner.problems)
+    if node.entries is not None:
+        value.entries = {key: _as_helm_reads(child, at, owner) for key, (at, child) in node.entries.items()}
+    elif node.elements is not None:
+        value.elements = [_as_helm_reads(item, item.at, owner) for item in node.elements]
+    elif node.plain and node.text in _YAML_1_1:
+        value.scalar = _YAML_1_1[node.text]
+    elif not node.null:
+        value.scalar = read_untyped(node.text or "", node.plain)
+    return value
+
+
+def _overlaid(under: Value, over: Value) -> Value:
+    if under.entries is None or over.entries is None:
+        return over
+    return replace(over, entries=under.entries | {key: _overlaid(under[key], value) for key, value in over.items()})
