@@ -6,11 +6,13 @@ fault by using a new name, so the simulator knows none of them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fleetgen.hardware.models import USUAL_MIG_SLICES, Model
+from fleetgen.kit.site import Site
 from fleetgen.spec.fleet import profile_slices
 
 Reading = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
@@ -23,7 +25,8 @@ class Thing:
 
 @dataclass(eq=False)
 class Pod(Thing):
-    """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`."""
+    """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`, `workload` (`training` or
+    `inference`) and `job` (a name that the ranks of one job share)."""
 
     namespace: str
     name: str
@@ -125,14 +128,45 @@ class Scene:
     pods: list[Pod] = field(default_factory=list)
     namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     control: Node = field(default_factory=lambda: Node("system-0", {}, []))  # has no GPU; runs what is cluster-wide
+    effects: list[Effect] = field(default_factory=list)
+
+    @contextmanager
+    def affected(self) -> Iterator[None]:
+        """The scene with what follows from its state, such as a whole job waiting for one rank."""
+        before: list[tuple[Thing, dict[str, Any]]] = []
+        try:
+            for effect in self.effects:
+                for thing, sets in list(effect(self)):
+                    before.append((thing, thing.state))
+                    thing.state = {**thing.state, **sets}
+            yield
+        finally:
+            for thing, state in reversed(before):
+                thing.state = state
+
+
+Effect = Callable[[Scene], Iterable[tuple[Thing, Mapping[str, Any]]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Dressing:
+    """Adds a pack's part to a scene that has its nodes and pods: labels, and effects."""
+
+    dress: Callable[[Site, Scene], None]
 
 
 @dataclass(frozen=True)
 class Target:
     """One thing that Prometheus scrapes."""
 
+    site: Site
     scene: Scene
-    node: Node
+    node: Node  # where it runs; that node's state says whether it answers
+    name: str  # its `instance`, which no other target of its source has
+    labels: Mapping[str, str] = field(default_factory=dict)  # its source's target labels
+    discovered: Mapping[str, str] = field(default_factory=dict)  # what service discovery knows of it in particular
+    pod: Pod | None = None
+    out_of_band: bool = False  # it answers while its node's OS is down
 
 
 @dataclass(frozen=True)
@@ -142,6 +176,7 @@ class Fault:
     sets: Mapping[str, Any]
     summary: str
     lasts: int | None = None  # seconds after which it ends by itself
+    suits: Callable[[Thing], object] = lambda thing: True  # where it shows best, if the user names no subject
 
     def at(self, value: Any) -> Fault:
         """The same fault at another strength."""

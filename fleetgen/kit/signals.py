@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fleetgen.kit.cases import Case, Trial
-from fleetgen.kit.scenes import Device, Reading, Target
+from fleetgen.kit.scenes import Device, Reading, Scene, Target
+from fleetgen.kit.scrapes import Scrape
 from fleetgen.kit.site import Site
 from fleetgen.problems import Position
 
@@ -28,11 +29,25 @@ class Source:
     job: Callable[[Site], str]
     per_node: bool = False  # one on each GPU node, and its series carry `node`; otherwise one in the cluster
     in_stack: bool = False  # the stack scrapes it anyway, so its series are part of the stack's own estimate
+    labels: tuple[str, ...] = ()  # other labels that each of its targets has, such as `rack`
+    scrape: Callable[[Site], Scrape] | None = None  # None: something else configures its scrape
+    count: Count | None = None  # its targets, where `per_node` does not say how many
+    simulate: Callable[[Site, Scene], Iterable[Target]] | None = None  # nor where they are
 
     @property
     def target_labels(self) -> tuple[str, ...]:
         """What relabeling puts on its series, besides `cluster`, `job` and `instance`."""
-        return ("node",) if self.per_node else ()
+        return ("node",) * self.per_node + self.labels
+
+    def target_count(self, site: Site) -> int:
+        return self.count(site) if self.count else site.nodes if self.per_node else 1
+
+    def targets(self, site: Site, scene: Scene) -> Iterable[Target]:
+        if self.simulate:
+            return self.simulate(site, scene)
+        if self.per_node:
+            return (Target(site, scene, node, node.name, {"node": node.name}) for node in scene.nodes)
+        return [Target(site, scene, scene.control, scene.control.name)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,8 +26,12 @@ class Page:
     """What one target answers; `samples` is None if it does not. A target that is absent has no page."""
 
     source: Source
-    node: Node
+    target: Target
     samples: list[Sample] | None
+
+    @property
+    def node(self) -> Node:
+        return self.target.node
 
 
 class Simulation:
@@ -50,23 +54,26 @@ class Simulation:
         self._frozen: dict[tuple[Source, str], list[Sample]] = {}
 
     def scrape(self, scene: Scene, now: float) -> Iterator[Page]:
-        for source in self._metrics:
-            for node in scene.nodes if source.per_node else [scene.control]:
-                if (status := node.state.get(source.name, "up")) != "absent":
-                    answers = status != "down" and node.ready
-                    yield Page(source, node, self._page(source, Target(scene, node), now, status) if answers else None)
+        with scene.affected():
+            return iter([page for source in self._metrics for page in self._pages(source, scene, now)])
+
+    def _pages(self, source: Source, scene: Scene, now: float) -> Iterator[Page]:
+        for target in source.targets(self.site, scene):
+            if (status := target.node.state.get(source.name, "up")) != "absent":
+                answers = status != "down" and (target.node.ready or target.out_of_band)
+                yield Page(source, target, self._page(source, target, now, status) if answers else None)
 
     def stored(self, page: Page) -> Iterator[Sample]:
         """The page as Prometheus stores it under our relabeling, with the series that it adds itself."""
-        target: Labels = (("job", page.source.job(self.site)), ("instance", page.node.name))
-        target += (("node", page.node.name),) if page.source.per_node else ()
+        target: Labels = (("job", page.source.job(self.site)), ("instance", page.target.name))
+        target += tuple(page.target.labels.items())
         yield Sample("up", target, page.samples is not None)
         yield Sample("scrape_samples_post_metric_relabeling", target, len(page.samples or ()))
         for sample in page.samples or ():
             yield sample._replace(labels=sample.labels + target)
 
     def _page(self, source: Source, target: Target, now: float, status: str) -> list[Sample]:
-        key = (source, target.node.name)
+        key = (source, target.name)
         if status != "frozen":
             self._frozen.pop(key, None)
             return list(self._read(source, target, now))
@@ -75,7 +82,7 @@ class Simulation:
         return self._frozen[key]
 
     def _read(self, source: Source, target: Target, now: float) -> Iterator[Sample]:
-        node = target.node.name
+        node = target.name
         for field, labels, holder, value in (
             copies(target.node, self._fields, self.site.exporter) if source is EXPORTER else ()
         ):
