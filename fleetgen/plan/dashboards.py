@@ -1,37 +1,154 @@
-"""Gathers the packs' panels into dashboards."""
+"""Gathers the packs' panels into dashboards, and fills in their queries and limits."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from fleetgen import names
-from fleetgen.kit import Board, Item, Panel
-from fleetgen.plan.dashboard_model import Dashboard, PlannedPanel
+from fleetgen.durations import spell
+from fleetgen.kit import Alert, Item, Site
+from fleetgen.kit.panels import GOOD, SEVERITY_COLOURS, SUBJECTS, TEAM, AlertLimit, Board, Limit, Panel, Series, Text, Variable
+from fleetgen.plan.alerts import variants
+from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_UID, Asked, Dashboard, PlannedPanel, PlannedSeries
+from fleetgen.plan.model import Variant
 from fleetgen.plan.queries import parsed
-from fleetgen.problems import Problem
-from fleetgen.promql.text import fill
+from fleetgen.problems import Check, Position, Problem, suggest
+from fleetgen.promql.text import bracket, fill, one_of
 from fleetgen.spec.fleet import Fleet
 
-_STAND_INS = {"__rate_interval": "5m", "__interval": "5m", "__range": "5m"}
+UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
+ANY_TEAM = "any team"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
 def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> Iterator[Dashboard]:
     declared = list(items)
-    for board in (item for item in declared if isinstance(item, Board)):
-        panels = (_panel(item, problems) for item in declared if isinstance(item, Panel) and item.board == board.name)
-        yield Dashboard(board, names.dashboard_uid(fleet.name, board.name), tuple(panels))
-
-
-def _panel(panel: Panel, problems: list[Problem]) -> PlannedPanel:
-    queries = {legend: fill(expr) for legend, expr in panel.queries.items()}
-    trees = (
-        parsed(fill(expr, **_STAND_INS), f"the panel `{panel.title}`", panel.at, problems) for expr in queries.values()
-    )
-    return PlannedPanel(panel, queries, tuple(filter(None, trees)))
+    alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
+    boards = {item.name: item for item in declared if isinstance(item, Board)}
+    contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
+    for item in (item for item in declared if isinstance(item, Panel | Text)):
+        for name in (item.board,) if isinstance(item.board, str) else item.board:
+            if name in boards:
+                contents[name].append(item)
+            elif isinstance(item, Panel) and item.at:  # a pack's panel may be for the board of a pack that is off
+                fix = suggest(name, boards, f"Use one of {', '.join(boards)}.")
+                problems.append(UNKNOWN_BOARD(item.at, f"there is no dashboard called `{name}`", fix))
+    for name, board in boards.items():
+        if fleet.teams or not board.per_team:
+            yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
 
 
 def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
-    """Without the panels that no cluster could fill."""
-    panels = (p for p in dashboard.panels if any(q.can_answer(lambda name: name not in absent) for q in p.parsed))
-    return replace(dashboard, panels=tuple(panels))
+    """Without the queries that no cluster could answer, and the panels that are then empty."""
+    contents: list[PlannedPanel | Text] = []
+    for item in dashboard.contents:
+        if isinstance(item, Text):
+            contents.append(item)
+        elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in absent)):
+            contents.append(replace(item, series=series))
+    return replace(dashboard, contents=tuple(contents))
+
+
+@dataclass
+class _Alerts:
+    fleet: Fleet
+    by_name: Mapping[str, Alert]
+    _variants: dict[str, list[Variant]] = field(default_factory=dict)
+
+    def firing(self, of_teams: bool) -> str:
+        own = [name for name, alert in self.by_name.items() if "team" in alert.carries or not of_teams]
+        return f'alertstate="firing", {one_of("alertname", sorted(own) or [""])}'
+
+    def _settings(self, limit: AlertLimit) -> list[tuple[float, str]]:
+        """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
+        if limit.alert not in self._variants:
+            alert = self.by_name.get(limit.alert)
+            every = (v for cluster in self.fleet.clusters if alert for v in variants(alert, Site(self.fleet, cluster)))
+            self._variants[limit.alert] = [variant for variant in every if variant.enabled]
+        return list(dict.fromkeys((v.thresholds[limit.threshold], v.severity) for v in self._variants[limit.alert]))
+
+    def limits(self, given: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
+        if not isinstance(given, AlertLimit):
+            return given
+        for threshold, severity in self._settings(given):
+            bad = SEVERITY_COLOURS[severity]
+            lower, upper = (bad, GOOD) if given.below else (GOOD, bad)
+            return Limit(0, lower), Limit(threshold * given.scale, upper)
+        return ()
+
+    def remark(self, given: tuple[Limit, ...] | AlertLimit) -> str:
+        if not isinstance(given, AlertLimit) or not (settings := self._settings(given)):
+            return ""
+        elsewhere = ", which the spec sets differently for some clusters, pools or teams" * (len(settings) > 1)
+        return f"The colours follow {given.alert}{elsewhere}."
+
+
+@dataclass
+class _Drafter:
+    fleet: Fleet
+    board: Board
+    alerts: _Alerts
+    problems: list[Problem]
+
+    def dashboard(self, contents: Iterable[Panel | Text]) -> Dashboard:
+        board = self.board
+        variables = ((v, self._ask(v.among, f"the variable `{v.name}`")) for v in board.variables)
+        return Dashboard(
+            board,
+            TEAM_UID if board.per_team else names.dashboard_uid(self.fleet.name, board.name),
+            tuple(self._panel(item) if isinstance(item, Panel) else item for item in contents),
+            tuple((variable, asked) for variable, asked in variables if asked),
+            self._ask(board.marks, f"the marks of `{board.name}`") if board.marks else None,
+        )
+
+    def _panel(self, panel: Panel) -> PlannedPanel:
+        declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
+        exprs = [fill(series.expr) for series in declared.values()]
+        planned = [
+            PlannedSeries(name, series, asked, self.alerts.limits(series.limits))
+            for (name, series), expr in zip(
+                declared.items(), _columns(panel, exprs) if panel.kind == "table" else exprs, strict=True
+            )
+            if (asked := self._ask(expr, f"the panel `{panel.title}`", panel.at))
+        ]
+        remarks = (self.alerts.remark(owner.limits) for owner in (panel, *declared.values()))
+        shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
+        description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
+        return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
+
+    @cached_property
+    def _holes(self) -> dict[str, str]:
+        holes = {variable.name: _matcher(variable) for variable in self.board.variables}
+        if self.board.per_team:
+            holes[TEAM.name] = f'team="{TEAM_LITERAL}"'
+        durations = {"interval": spell(self.fleet.interval), "window": spell(self.fleet.window)}
+        return durations | {"firing": self.alerts.firing(self.board.per_team)} | holes
+
+    @cached_property
+    def _lacking(self) -> re.Pattern[str]:
+        """The holes of the usual variables that this board has not, with their commas."""
+        hole = rf"\$(?:{'|'.join(v.name for v in SUBJECTS if v.name not in self._holes) or '(?!)'})\b"
+        return re.compile(rf",\s*{hole}(?=\s*[,}}])|(?<=\{{)(?:\s*{hole}\s*(?:,\s*|(?=\}})))+")
+
+    def _ask(self, template: str, owner: str, at: Position | None = None) -> Asked | None:
+        expr = fill(self._lacking.sub("", template), **self._holes)
+        window = self._holes["window"]
+        stand_in = fill(expr, __rate_interval=window, __interval=window, __range=window, __range_s=self.fleet.window)
+        query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
+        return Asked(expr, query) if query else None
+
+
+def _matcher(variable: Variable) -> str:
+    if variable.free_text:  # Grafana leaves a double quote as it is, which would end an ordinary string
+        return f"{variable.label}=~`${{{variable.name}:regex}}`"
+    return f'{variable.label}{"=~" if variable.many else "="}"${variable.name}"'
+
+
+def _columns(panel: Panel, exprs: list[str]) -> list[str]:
+    """Each column asks only for the table's rows, so that a large fleet sends no more than a small one."""
+    first, *others = exprs
+    key = ", ".join(panel.key or panel.columns)
+    rows = f"{'bottomk' if panel.lowest_first else 'topk'}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
+    return [rows, *(f"max by ({key}) {bracket(expr)}\nand on ({key}) {rows}" for expr in others)]

@@ -3,21 +3,39 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 
 from fleetgen import names
 from fleetgen.deploy._fleet import fleet_namespace
 from fleetgen.deploy._parts import Manifest, kube_object
 from fleetgen.plan.model import Plan
+from fleetgen.plan.pages import pages
 from fleetgen.render.grafana import dashboard_data
 
 
 def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
-    files, manifests = {}, []
-    for dashboard in plan.dashboards:
-        text = json.dumps(dashboard_data(dashboard), indent=2, ensure_ascii=False) + "\n"
-        files[f"dashboards/{dashboard.declared.name}.json"] = text
-        name = names.object_name("dashboard", dashboard.uid)
-        data = {f"{dashboard.uid}.json": text}
-        config_map = kube_object("v1", "ConfigMap", name, fleet_namespace(plan), {"grafana_dashboard": "1"}, data=data)
-        manifests.append(Manifest(None, f"dashboard-{dashboard.uid}.yaml", (config_map,)))
+    files, manifests, namespace = {}, [], fleet_namespace(plan)
+    for page in pages(plan):
+        data = dashboard_data(plan.fleet, page)
+        readable = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+        compact = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+        for blanks in page.copies:
+            in_json = {_escaped(blank): _escaped(text) for blank, text in blanks.items()}
+            files[_filled(page.path, blanks)] = _filled(readable, in_json)
+            uid = _filled(page.dashboard.uid, blanks)
+            content = {f"{uid}.json": _filled(compact, in_json)}
+            name = names.object_name("dashboard", uid)
+            config_map = kube_object("v1", "ConfigMap", name, namespace, {"grafana_dashboard": "1"}, data=content)
+            config_map["metadata"]["annotations"] = {"grafana_folder": _filled(page.folder, blanks)}
+            manifests.append(Manifest(None, f"dashboard-{uid}.yaml", (config_map,)))
     return files, manifests
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _filled(template: str, blanks: Mapping[str, str]) -> str:
+    for blank, text in blanks.items():
+        template = template.replace(blank, text)
+    return template

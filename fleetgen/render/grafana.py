@@ -1,47 +1,259 @@
-"""Dashboards as Grafana's JSON. The only user of grafanalib, whose own output is far behind Grafana's schema."""
+"""Dashboards as Grafana's JSON. The only user of grafanalib, whose own output is far behind Grafana's schema.
+
+grafanalib builds each object, and `_upgraded` then drops the keys that Grafana has since removed. Those that it has
+since added go in as `extraJson`.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from grafanalib import core
 
-from fleetgen.plan.dashboard_model import Dashboard, PlannedPanel
+from fleetgen.durations import spell
+from fleetgen.kit.panels import NEUTRAL, Limit, Text, Variable
+from fleetgen.plan.dashboard_model import Asked, PlannedPanel, PlannedSeries
+from fleetgen.plan.pages import Link, Page, Placed
+from fleetgen.spec.fleet import Fleet
 
+Json = dict[str, Any]
+
+_SCHEMA_VERSION = 42
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+_OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
+_OBSOLETE: dict[type, set[str]] = {
+    core.Dashboard: {"__inputs", "hideControls", "rows", "sharedCrosshair", "style", "timepicker", "version"},
+    core.RowPanel: {*_OF_ANY_PANEL, "fieldConfig", "links", "targets", "transformations"},
+    core.Text: {*_OF_ANY_PANEL, "fieldConfig", "links", "targets", "transformations"},
+    core.TimeSeries: _OF_ANY_PANEL,
+    core.Stat: _OF_ANY_PANEL,
+    core.StateTimeline: _OF_ANY_PANEL,
+    core.Table: {*_OF_ANY_PANEL, "color", "columns", "fontSize", "mappings", "span"},
+    core.Target: {"query", "target", "metric", "step", "intervalFactor", "hide"},
+    core.Template: {"useTags", "auto", "auto_min", "auto_count", "current"},
+}
 
 
-def dashboard_data(dashboard: Dashboard) -> dict[str, Any]:
-    board = core.Dashboard(
-        title=dashboard.declared.title, description=dashboard.declared.question, uid=dashboard.uid, editable=False
+def dashboard_data(fleet: Fleet, page: Page) -> Json:
+    dashboard, board = page.dashboard, page.dashboard.declared
+    built = core.Dashboard(
+        title=page.title,
+        description=board.question,
+        uid=dashboard.uid,
+        tags=["fleetgen", "gpu"],
+        editable=False,
+        graphTooltip=core.GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
+        timezone="browser",
+        time=core.Time(f"now-{board.span}", "now"),
+        refresh="1m" if board.span.endswith("h") else "",
+        links=[core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=_url(link)) for link in page.menu],
+        annotations=core.Annotations([_marks(dashboard.marks, fleet)] if dashboard.marks else []),
+        templating=core.Templating([_source_variable(), *(_variable(*pair) for pair in dashboard.variables)]),
+        panels=[_panel(placed, page, fleet) for placed in page.layout],
+        schemaVersion=_SCHEMA_VERSION,
     )
-    data = {
-        key: value for key, value in board.to_json_data().items() if key in ("title", "description", "uid", "editable")
-    }
-    variable = {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"}
-    panels = [_panel(panel, index) for index, panel in enumerate(dashboard.panels)]
-    return data | {
-        "schemaVersion": 42,
-        "annotations": {"list": []},
-        "templating": {"list": [variable]},
-        "panels": panels,
-    }
+    data: Json = _upgraded(built.auto_panel_ids())
+    return data
 
 
-def _panel(panel: PlannedPanel, index: int) -> dict[str, Any]:
-    declared = panel.declared
-    legend = {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []}
+def _upgraded(value: Any) -> Any:
+    """As plain data, without nulls and obsolete keys. A threshold's value is the one null that means something."""
+    if isinstance(value, str | int | float) or value is None:
+        return value
+    if isinstance(value, list):
+        return [_upgraded(element) for element in value]
+    data, obsolete = value if isinstance(value, dict) else value.to_json_data(), _OBSOLETE.get(type(value), ())
+    return {k: _upgraded(v) for k, v in data.items() if k not in obsolete and (v is not None or k == "value")}
+
+
+def _source_variable() -> Json:
+    variable: Json = _upgraded(core.Template("datasource", "prometheus", label="Data source", type="datasource"))
+    return variable
+
+
+def _variable(variable: Variable, among: Asked) -> Json:
+    template = core.Template(
+        variable.name,
+        f"label_values({among.expr}, {variable.label})",
+        label=variable.title,
+        dataSource=_SOURCE,
+        refresh=core.REFRESH_ON_TIME_RANGE_CHANGE,
+        multi=variable.many,
+        includeAll=variable.many,
+        allValue=".*" if variable.many else None,  # or Grafana would spell out every value
+    )
+    data: Json = _upgraded(template)
+    return data | ({"current": {"text": ["All"], "value": ["$__all"]}} if variable.many else {})
+
+
+def _marks(marks: Asked, fleet: Fleet) -> Json:
     return {
-        "id": index + 1,
-        "type": declared.kind,
-        "title": declared.title,
-        "description": f"{declared.shows}\n\n**Good:** {declared.good}\n\n**If not:** {declared.when_bad}",
+        "name": "Alerts",
         "datasource": _SOURCE,
-        "gridPos": core.GridPos(h=8, w=12, x=index % 2 * 12, y=index // 2 * 8).to_json_data(),
-        "fieldConfig": {"defaults": {"unit": declared.unit}, "overrides": []},
-        "options": {"legend": legend, "tooltip": {"mode": "multi", "sort": "none"}},
-        "targets": [
-            {"refId": chr(ord("A") + number), "expr": expr, "legendFormat": name, "datasource": _SOURCE}
-            for number, (name, expr) in enumerate(panel.queries.items())
-        ],
+        "enable": True,
+        "iconColor": "red",
+        "expr": marks.expr,
+        "step": spell(fleet.interval),
+        "titleFormat": "{{alertname}}",
+        "tagKeys": "severity,node,gpu,namespace,pod",
     }
+
+
+def _url(link: Link, label_path: str = "") -> str:
+    """`label_path` is where Grafana has the labels of what was clicked. A link in the menu gets its time otherwise."""
+    terms = [
+        *["${__url_time_range}"] * bool(label_path),
+        *(f"var-{name}=${{{label_path}.{label}:percentencode}}" for name, label in link.from_labels.items()),
+        *(f"${{{name}:queryparam}}" for name in link.kept),
+    ]
+    return f"/d/{link.uid}?{'&'.join(terms)}".removesuffix("?")
+
+
+def _links(link: Link | None, label_path: str) -> list[Any]:
+    return [core.DataLink(link.title, _url(link, label_path))] if link else []
+
+
+def _panel(placed: Placed, page: Page, fleet: Fleet) -> Any:
+    item, position = placed.item, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
+    if isinstance(item, str):
+        return core.RowPanel(title=item, gridPos=position)
+    if isinstance(item, Text):
+        return core.Text(title=item.title, content=item.markdown, gridPos=position)
+    declared = item.declared
+    kind, own, options, custom = _VIEWS[declared.kind](item)
+    defaults = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
+    defaults |= {"thresholds": _thresholds(item.limits), "mappings": _mappings(declared.states)}
+    if declared.kind == "table":
+        overrides = list(_column_overrides(item, page))
+    else:
+        overrides = [_override("byFrameRefID", _ref(n), _look(series)) for n, series in enumerate(item.series)]
+        defaults["links"] = _legend_links(item, page)
+    return kind(
+        title=declared.title,
+        description=item.description,
+        gridPos=position,
+        dataSource=_SOURCE,
+        targets=[_target(item, number, fleet) for number in range(len(item.series))],
+        overrides=[override for override in overrides if override["properties"]],
+        extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
+        **own,
+    )
+
+
+def _ref(number: int) -> str:
+    return chr(ord("A") + number % 26) + str(number // 26 or "")
+
+
+def _target(panel: PlannedPanel, number: int, fleet: Fleet) -> Any:
+    series, kind = panel.series[number], panel.declared.kind
+    return core.Target(
+        refId=_ref(number),
+        expr=series.query.expr,
+        datasource=_SOURCE,
+        legendFormat=series.name,
+        format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
+        instant=kind in ("stat", "table"),
+        interval=spell(fleet.interval),  # what `$__rate_interval` takes for the time between samples
+    )
+
+
+def _thresholds(limits: tuple[Limit, ...]) -> Json:
+    """Grafana paints "No data" in the first step's colour, so that one is always neutral."""
+    steps = [{"value": limit.value, "color": limit.colour} for limit in limits]
+    return {"mode": "absolute", "steps": [{"value": None, "color": NEUTRAL}, *steps]}
+
+
+def _mappings(states: Mapping[int, tuple[str, str]]) -> list[Json]:
+    words = {str(value): {"text": text, "color": colour, "index": n} for n, (value, (text, colour)) in enumerate(states.items())}
+    return [{"type": "value", "options": words}] if states else []
+
+
+def _look(series: PlannedSeries) -> Json:
+    declared = series.declared
+    return {
+        "unit": declared.unit,
+        "color": declared.colour and {"mode": "fixed", "fixedColor": declared.colour},
+        "thresholds": series.limits and _thresholds(series.limits),
+        "mappings": _mappings(declared.states),
+    }
+
+
+def _override(matcher: str, which: str, properties: Json) -> Json:
+    given = [{"id": name, "value": value} for name, value in properties.items() if value]
+    return {"matcher": {"id": matcher, "options": which}, "properties": given}
+
+
+def _legend_links(panel: PlannedPanel, page: Page) -> list[Any]:
+    """Only a label that every legend names is sure to be on the series that was clicked."""
+    first, *others = (re.findall(r"\{\{\s*(\w+)\s*\}\}", series.name) for series in panel.series)
+    labels = [label for label in first if all(label in other for other in others)]
+    links = {link.uid: link for label in labels if (link := page.link(label, labels))}
+    return [built for link in links.values() for built in _links(link, "__field.labels")]
+
+
+def _column_overrides(panel: PlannedPanel, page: Page) -> Iterator[Json]:
+    columns = panel.declared.columns
+    for label, title in columns.items():
+        links = _links(page.link(label, columns), "__data.fields")
+        # As a string, or Grafana would format a card's index or an XID in the panel's unit.
+        yield _override("byName", title, {"unit": "string", "links": links})
+    for series in panel.series:
+        coloured = series.limits or series.declared.states or series.declared.colour or panel.limits
+        yield _override("byName", series.name, _look(series) | {"custom.cellOptions": coloured and {"type": "color-text"}})
+
+
+# Each gives grafanalib's class and arguments, then the options and the custom field settings that it does not know.
+_View = tuple[type, Json, Json, Json]
+
+
+def _timeseries(panel: PlannedPanel) -> _View:
+    stacked = panel.declared.stacked
+    own = {
+        "fillOpacity": 60 if stacked else 0,
+        "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
+        "tooltipMode": "multi",
+        "tooltipSort": "desc",
+        "axisSoftMin": 0,
+        "axisSoftMax": 1 if panel.declared.unit == "percentunit" else None,
+        "thresholdsStyleMode": "dashed" if panel.limits else "off",
+    }
+    return core.TimeSeries, own, {"legend": {"showLegend": True}}, {}
+
+
+def _stat(panel: PlannedPanel) -> _View:
+    own = {
+        "color": {"mode": "thresholds"},
+        "colorMode": "background" if panel.declared.states else "value",
+        "graphMode": "none",
+        "reduceCalc": "lastNotNull",
+        "textMode": "value_and_name" if any(series.name for series in panel.series) else "value",
+    }
+    return core.Stat, own, {"wideLayout": True, "showPercentChange": False, "percentChangeColorMode": "standard"}, {}
+
+
+def _timeline(panel: PlannedPanel) -> _View:
+    # In the mode "thresholds", Grafana would put the thresholds' ranges in place of the states' words.
+    own = {"colorMode": "thresholds" if panel.limits else "palette-classic", "showValue": "auto"}
+    return core.StateTimeline, own, {"legend": {"showLegend": False, "calcs": []}, "tooltip": {"sort": "none"}}, {}
+
+
+def _table(panel: PlannedPanel) -> _View:
+    declared = panel.declared
+    values = {f"Value #{_ref(number)}": series.name for number, series in enumerate(panel.series)}
+    titles = {**declared.columns, "Value": panel.series[0].name, **values}  # a lone query's column is just "Value"
+    organize = {
+        "excludeByName": {"Time": True},
+        "indexByName": {name: index for index, name in enumerate(titles)},
+        "renameByName": titles,
+    }
+    own = {
+        "filterable": True,
+        "sortBy": [core.TableSortByField(displayName=panel.series[0].name, desc=not declared.lowest_first)],
+        "transformations": [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}],
+    }
+    return core.Table, own, {"frameIndex": 0}, {"displayMode": None, "inspect": False}
+
+
+_VIEWS = {"timeseries": _timeseries, "stat": _stat, "timeline": _timeline, "table": _table}

@@ -1,0 +1,121 @@
+"""Lays the dashboards out: where each panel stands, where each link leads, and which copies there are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from fleetgen import names
+from fleetgen.kit.panels import Panel, Text
+from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, Dashboard, PlannedPanel
+from fleetgen.plan.model import Plan
+from fleetgen.promql.text import quote
+from fleetgen.spec.fleet import Fleet
+
+WIDTH = 24
+
+
+@dataclass(frozen=True)
+class Placed:
+    item: PlannedPanel | Text | str  # a string is the title of a row
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Link:
+    """A variable of the dashboard that it leads to is set from the series that was clicked, or kept as it is."""
+
+    title: str
+    uid: str
+    from_labels: Mapping[str, str]  # variable: label
+    kept: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A dashboard as it is shown. For the teams', its texts have blanks that each of `copies` fills."""
+
+    dashboard: Dashboard
+    peers: tuple[Dashboard, ...]  # those that its readers can open, with itself
+    path: str
+    title: str
+    folder: str
+    copies: tuple[Mapping[str, str], ...]
+
+    @property
+    def layout(self) -> Iterator[Placed]:
+        sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
+        for item in self.dashboard.contents:
+            sections.setdefault(_declared(item).section, []).append(item)
+        y = 0
+        for title, items in sections.items():
+            if title and items:
+                yield Placed(title, 0, y, WIDTH, 1)
+                y += 1
+            for line in _lines(items):
+                yield from (placed := list(_spread(line, y)))
+                y += placed[0].height
+
+    @property
+    def menu(self) -> list[Link]:
+        return [self._link(peer, ()) for peer in self.peers if peer is not self.dashboard]
+
+    def link(self, label: str, labels: Collection[str]) -> Link | None:
+        """Where a value of this label leads, from a series that has all of those."""
+        return next((self._link(peer, labels) for peer in self.peers if label in peer.declared.explains), None)
+
+    def _link(self, target: Dashboard, labels: Collection[str]) -> Link:
+        wanted, here = target.declared.variables, {variable.name for variable in self.dashboard.declared.variables}
+        from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
+        kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
+        return Link(target.declared.title, target.uid, from_labels, kept)
+
+
+def pages(plan: Plan) -> Iterator[Page]:
+    fleet = plan.fleet
+    shown = [dashboard for dashboard in plan.dashboards if dashboard.panels]
+    common = tuple(dashboard for dashboard in shown if not dashboard.declared.per_team)
+    for dashboard in shown:
+        board = dashboard.declared
+        if board.per_team:
+            copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
+            title, folder = f"{board.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
+            yield Page(dashboard, (dashboard,), f"dashboards/teams/{TEAM_SLUG}.json", title, folder, copies)
+        else:
+            folder = f"GPUs of {fleet.name} - {board.audience}"
+            yield Page(dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+
+
+def _blanks(fleet: Fleet, team: str) -> dict[str, str]:
+    slug = names.slug(team)
+    # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
+    literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team)[1:-1])
+    uid = names.dashboard_uid(fleet.name, f"teams/{slug}")
+    return {TEAM_NAME: team, TEAM_LITERAL: literal, TEAM_SLUG: slug, TEAM_UID: uid}
+
+
+def _declared(item: PlannedPanel | Text) -> Panel | Text:
+    return item if isinstance(item, Text) else item.declared
+
+
+def _lines(items: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Text]]:
+    lines: list[list[PlannedPanel | Text]] = []
+    for item in items:
+        declared, last = _declared(item), [_declared(other) for other in lines[-1]] if lines else []
+        if last and last[0].height == declared.height and sum(other.width for other in last) + declared.width <= WIDTH:
+            lines[-1].append(item)
+        else:
+            lines.append([item])
+    return lines
+
+
+def _spread(line: list[PlannedPanel | Text], y: int) -> Iterator[Placed]:
+    """Fills the width, so that a panel that was left out leaves no hole."""
+    total, before = sum(_declared(item).width for item in line), 0
+    for item in line:
+        left, before = before * WIDTH // total, before + _declared(item).width
+        yield Placed(item, left, y, before * WIDTH // total - left, _declared(item).height)
