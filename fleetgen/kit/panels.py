@@ -14,10 +14,10 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
+from fleetgen.kit.tiers import Tier
 from fleetgen.problems import Position
 
 View = Literal["timeseries", "stat", "table", "timeline"]
-Resolution = Literal["raw", "5m", "1h"]
 
 GOOD, WARNING, CRITICAL, INFO, NEUTRAL = "green", "orange", "red", "blue", "text"
 SEVERITY_COLOURS = {"critical": CRITICAL, "warning": WARNING, "info": INFO}
@@ -33,6 +33,7 @@ class Variable:
     among: str  # a selector whose series have its values; it may use the variables before it
     many: bool = True  # any number of values, and all at first; otherwise exactly one
     free_text: bool = False  # its values may hold quotes
+    tier: Tier = "live"
 
 
 CLUSTER = Variable("cluster", "cluster", "Cluster", "cluster:gpus_installed:sum")
@@ -117,7 +118,7 @@ class Panel:
     key: tuple[str, ...] = ()  # the labels by which the later queries match a row, if not all of those
     rows: int = 100
     lowest_first: bool = False
-    resolution: Resolution = "raw"  # the tier that it asks
+    tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
     at: Position | None = None
 
 

@@ -46,6 +46,7 @@ class Dashboard:
     contents: tuple[PlannedPanel | Text, ...]
     variables: tuple[tuple[Variable, Asked], ...]
     marks: Asked | None
+    dropped: tuple[PlannedPanel, ...] = ()  # those that no cluster could fill
 
     @property
     def panels(self) -> list[PlannedPanel]:

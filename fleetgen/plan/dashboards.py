@@ -10,7 +10,19 @@ from functools import cached_property
 from fleetgen import names
 from fleetgen.durations import spell
 from fleetgen.kit import Alert, Item, Site
-from fleetgen.kit.panels import GOOD, SEVERITY_COLOURS, SUBJECTS, TEAM, AlertLimit, Board, Limit, Panel, Series, Text, Variable
+from fleetgen.kit.panels import (
+    GOOD,
+    SEVERITY_COLOURS,
+    SUBJECTS,
+    TEAM,
+    AlertLimit,
+    Board,
+    Limit,
+    Panel,
+    Series,
+    Text,
+    Variable,
+)
 from fleetgen.plan.alerts import variants
 from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_UID, Asked, Dashboard, PlannedPanel, PlannedSeries
 from fleetgen.plan.model import Variant
@@ -43,12 +55,15 @@ def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> 
 def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
     """Without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
+    dropped = []
     for item in dashboard.contents:
         if isinstance(item, Text):
             contents.append(item)
         elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in absent)):
             contents.append(replace(item, series=series))
-    return replace(dashboard, contents=tuple(contents))
+        else:
+            dropped.append(item)
+    return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped))
 
 
 @dataclass
@@ -113,7 +128,7 @@ class _Drafter:
             )
             if (asked := self._ask(expr, f"the panel `{panel.title}`", panel.at))
         ]
-        remarks = (self.alerts.remark(owner.limits) for owner in (panel, *declared.values()))
+        remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
         shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
         description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
         return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
@@ -150,5 +165,6 @@ def _columns(panel: Panel, exprs: list[str]) -> list[str]:
     """Each column asks only for the table's rows, so that a large fleet sends no more than a small one."""
     first, *others = exprs
     key = ", ".join(panel.key or panel.columns)
-    rows = f"{'bottomk' if panel.lowest_first else 'topk'}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
+    pick = "bottomk" if panel.lowest_first else "topk"
+    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
     return [rows, *(f"max by ({key}) {bracket(expr)}\nand on ({key}) {rows}" for expr in others)]

@@ -48,7 +48,9 @@ def dashboard_data(fleet: Fleet, page: Page) -> Json:
         timezone="browser",
         time=core.Time(f"now-{board.span}", "now"),
         refresh="1m" if board.span.endswith("h") else "",
-        links=[core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=_url(link)) for link in page.menu],
+        links=[
+            core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=_url(link)) for link in page.menu
+        ],
         annotations=core.Annotations([_marks(dashboard.marks, fleet)] if dashboard.marks else []),
         templating=core.Templating([_source_variable(), *(_variable(*pair) for pair in dashboard.variables)]),
         panels=[_panel(placed, page, fleet) for placed in page.layout],
@@ -123,7 +125,7 @@ def _panel(placed: Placed, page: Page, fleet: Fleet) -> Any:
         return core.Text(title=item.title, content=item.markdown, gridPos=position)
     declared = item.declared
     kind, own, options, custom = _VIEWS[declared.kind](item)
-    defaults = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
+    defaults: Json = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
     defaults |= {"thresholds": _thresholds(item.limits), "mappings": _mappings(declared.states)}
     if declared.kind == "table":
         overrides = list(_column_overrides(item, page))
@@ -166,7 +168,10 @@ def _thresholds(limits: tuple[Limit, ...]) -> Json:
 
 
 def _mappings(states: Mapping[int, tuple[str, str]]) -> list[Json]:
-    words = {str(value): {"text": text, "color": colour, "index": n} for n, (value, (text, colour)) in enumerate(states.items())}
+    words = {
+        str(value): {"text": text, "color": colour, "index": n}
+        for n, (value, (text, colour)) in enumerate(states.items())
+    }
     return [{"type": "value", "options": words}] if states else []
 
 
@@ -200,8 +205,10 @@ def _column_overrides(panel: PlannedPanel, page: Page) -> Iterator[Json]:
         # As a string, or Grafana would format a card's index or an XID in the panel's unit.
         yield _override("byName", title, {"unit": "string", "links": links})
     for series in panel.series:
-        coloured = series.limits or series.declared.states or series.declared.colour or panel.limits
-        yield _override("byName", series.name, _look(series) | {"custom.cellOptions": coloured and {"type": "color-text"}})
+        coloured = any((series.limits, series.declared.states, series.declared.colour, panel.limits))
+        yield _override(
+            "byName", series.name, _look(series) | {"custom.cellOptions": coloured and {"type": "color-text"}}
+        )
 
 
 # Each gives grafanalib's class and arguments, then the options and the custom field settings that it does not know.
@@ -223,7 +230,7 @@ def _timeseries(panel: PlannedPanel) -> _View:
 
 
 def _stat(panel: PlannedPanel) -> _View:
-    own = {
+    own: Json = {
         "color": {"mode": "thresholds"},
         "colorMode": "background" if panel.declared.states else "value",
         "graphMode": "none",
