@@ -8,8 +8,7 @@ from itertools import cycle
 from fleetgen import names
 from fleetgen.hardware.models import Model
 from fleetgen.kit import Card, Node, Pod, Scene, Site, Unit
-from fleetgen.spec import globs
-from fleetgen.spec.fleet import Pool
+from fleetgen.spec.fleet import Pool, Team
 
 
 def add_node(scene: Scene, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> Node:
@@ -70,16 +69,19 @@ def whole_fleet(site: Site, nodes: Callable[[Pool], int] = lambda pool: pool.nod
     return scene
 
 
-def add_namespaces(scene: Scene, site: Site) -> list[str]:
-    """A namespace for each claim of each team in this cluster, or one of no team if there is none."""
-    found = []
+def add_namespaces(scene: Scene, site: Site) -> dict[str, Team | None]:
+    """A namespace for each claim of each team in this cluster, or else one that no listed team has."""
+    found: dict[str, Team | None] = {}
+    label = site.fleet.team_label
     for team in site.fleet.teams:
         patterns = team.patterns(site.name)
-        found += [p.replace("*", "sim").replace("?", "x") if globs.is_glob(p) else p for p in patterns]
-        if not patterns and site.fleet.team_label:
-            found.append(names.slug(f"sim-{team.name}"))
-            scene.namespace_labels[found[-1]] = {site.fleet.team_label: team.name}
-    return list(dict.fromkeys(found)) or ["sim"]
+        found |= {pattern.replace("*", "sim").replace("?", "x"): team for pattern in patterns}
+        if label and not patterns:
+            found[namespace := names.slug(f"sim-{team.name}")] = team
+            scene.namespace_labels[namespace] = {label: team.name}
+    if label and not found:
+        scene.namespace_labels["sim"] = {label: "sim"}
+    return found or {"sim": None}
 
 
 def full_fleet(site: Site, activity: float = 0.7) -> Scene:

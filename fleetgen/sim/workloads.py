@@ -1,0 +1,101 @@
+"""What simulated pods do with their GPUs. A shape is a pure function of a seed and a second; second 0 is midday."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import cycle
+
+from fleetgen.durations import DAY, HOUR, MINUTE
+from fleetgen.kit import Node, Pod, Scene, Site, Unit
+from fleetgen.sim import build
+
+State = dict[str, float]  # of a pod: `activity`, `memory`, and perhaps `utilization` and `occupancy`, each 0-1
+Shape = Callable[[str, float], State]
+
+
+def _chance(*keys: object) -> float:
+    """From 0 to 1, and the same in every process. The square hides the checksum's linearity."""
+    return (zlib.crc32(repr(keys).encode()) ** 2 >> 16) % 2**16 / 2**16
+
+
+def _jitter(seed: str, second: float, size: float) -> float:
+    return size * (2 * _chance(seed, int(second // MINUTE)) - 1)
+
+
+def training(seed: str, second: float) -> State:
+    """Steady and high, but for two minutes early in each hour in which it writes a checkpoint."""
+    saving = (second - (3 + 9 * _chance(seed, "checkpoint")) * MINUTE) % HOUR < 2 * MINUTE
+    level = 0.05 if saving else 0.68 + 0.17 * _chance(seed, "level") + _jitter(seed, second, 0.03)
+    return {"activity": round(level, 3), "memory": 0.9}
+
+
+def inference(seed: str, second: float) -> State:
+    """Follows its users: busiest in the afternoon, and a third of that at night."""
+    daylight = math.cos(2 * math.pi * (second - (1 + 2 * _chance(seed, "peak")) * HOUR) / DAY)
+    return {"activity": round(0.4 + 0.2 * daylight + _jitter(seed, second, 0.04), 3), "memory": 0.85}
+
+
+def notebook(seed: str, second: float) -> State:
+    """Holds memory and does nothing, except for five minutes in fifty: too often for the idle alert."""
+    running = (second - (20 + 10 * _chance(seed, "cell")) * MINUTE) % (50 * MINUTE) < 5 * MINUTE
+    return {"activity": round(0.2 + _jitter(seed, second, 0.1), 3) if running else 0.0, "memory": 0.3}
+
+
+def tiny_kernel(seed: str, second: float) -> State:
+    """One small kernel always runs, so `nvidia-smi` reads 100% while nearly all of the card waits."""
+    activity = round(0.08 + _jitter(seed, second, 0.01), 3)
+    return {"activity": activity, "utilization": 1.0, "occupancy": 0.04, "memory": 0.1}
+
+
+@dataclass(frozen=True)
+class Workloads:
+    shapes: Mapping[Pod, Shape]
+    seed: int
+
+    def advance(self, second: float) -> None:
+        for pod, shape in self.shapes.items():
+            pod.state.update(shape(f"{self.seed}/{pod.name}", second))
+
+
+def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
+    """Fills the nodes with pods of each shape and leaves a few GPUs free. Teams take turns, within their quotas.
+
+    In a pool of whole cards, three nodes in four are each one training job's; the others have a mixture.
+    """
+    owners = deque(build.add_namespaces(scene, site).items())
+    held: Counter[object] = Counter()
+    shapes: dict[Pod, Shape] = {}
+
+    def start(shape: Shape, node: Node, units: list[Unit], gpus: float) -> None:
+        for _ in range(len(owners)):
+            namespace, team = owners[0]
+            owners.rotate(-1)
+            quota = team.quota_gpus if team and team.quota_gpus is not None else math.inf
+            if held[team and team.name] + math.ceil(gpus) <= quota:
+                held[team and team.name] += math.ceil(gpus)
+                name = f"sim-{shape.__name__.replace('_', '-')}-{len(shapes)}"
+                shapes[build.start_pod(scene, namespace, name, node, units, 0)] = shape
+                return
+
+    for pool in site.pools:
+        whole = not pool.mig and pool.replicas == 1
+        turns = cycle([*([training] if whole else []), inference, tiny_kernel, notebook, None])
+        nodes = [node for node in scene.nodes if node.pool == pool.name]
+        for index, node in enumerate(nodes):
+            free, alone = build.free_units(node), whole and len(nodes) >= 4 and index % 4 < 3
+            while free:
+                shape = training if alone else next(turns)
+                count = len(free) if alone else max(1, len(node.cards) // 2) if shape is training else 1
+                units, free = free[:count], free[count:]
+                if shape:
+                    start(shape, node, units, sum(pool.shares[unit.resource] for unit in units))
+    if scene.pods:  # a job that waits its turn, which is no fault
+        first, waiting = scene.pods[0], {"unschedulable": True, "gated": True}
+        scene.pods.append(Pod(first.namespace, "sim-queued", requests=dict(first.requests), state=waiting))
+    workloads = Workloads(shapes, seed)
+    workloads.advance(0)
+    return workloads
