@@ -49,5 +49,14 @@ team_label: team
 
 retention: {raw: 7d, 5m: 90d, 1h: 3y}
 budgets: {series: 3M}
+
 alerts:
   GPUThermalThrottle: {for: 15m}
+links:
+  runbooks: https://git.example.com/platform/monitoring/blob/main/out/acme/runbooks
+  grafana: https://grafana.example.com
+receivers:
+  on-call: {pagerduty: {routing_key: {secret: pagerduty, key: gpu}}}
+  gpu-ops: {slack: {url: {secret: slack, key: gpu-ops}}}
+  vision: {slack: {url: {secret: slack, key: vision}}}
+notify: {critical: on-call, warning: gpu-ops}

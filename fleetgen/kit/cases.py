@@ -18,6 +18,7 @@ class Trial:
     pool: Pool | None
     team: Team | None
     limits: Mapping[str, float]
+    narrowed: bool = False  # whether these settings are that pool's or team's own
 
     def __getitem__(self, threshold: str) -> float:
         return self.limits[threshold]

@@ -8,6 +8,7 @@ from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.kit import Alert, Case, Fault, KubeLabels, Pack, Record, Runbook, Site, Trial
 from fleetgen.kit.advice import DIAGNOSE, DRAIN, EXPORTER_POD, smi
+from fleetgen.kit.routing import Inhibit
 from fleetgen.kit.shared import EXPORTER, KUBE_STATE, declared
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import bracket, constants, fill, first_of, quote
@@ -161,7 +162,7 @@ STALE = Alert(
     "The exporter answers with frozen values.",
     "warning",
     10 * MINUTE,
-    "count by (node) (gpu:frozen:info)",
+    "count by (node) (gpu:frozen:info) > 0",
     carries=("node",),
     summary="GPU telemetry on {{ $labels.node }} is frozen.",
     description="The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.",
@@ -295,6 +296,7 @@ PACK = Pack(
             lambda site: sum(bool(pool.nodes.least) for pool in site.pools),
         ),
         *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
+        Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),
     ),
     order=40,
     problems=_problems,

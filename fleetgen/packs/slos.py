@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from fleetgen.durations import HOUR, MINUTE, spell
 from fleetgen.kit import Alert, Case, Pack, Record, Runbook, Threshold, Trial
 from fleetgen.kit.advice import EXPORTER_POD
+from fleetgen.kit.routing import Inhibit
 from fleetgen.promql.text import constants, fill, first_of, labelled
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
+
+_FAST, _SLOW = "GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"
 
 # Each is over the nodes that should have telemetry, so a node that is new, paused or NotReady burns nothing.
 _INDICATORS = {
@@ -107,7 +110,9 @@ BURN = Pack(
             lambda site: constants("slo", TARGETS.of(site.fleet)),
             lambda site: len(_INDICATORS),
         ),
-        _burn("GPUTelemetryBudgetFastBurn", "fast", HOUR, 5 * MINUTE, 14.4, 10 * MINUTE),
-        _burn("GPUTelemetryBudgetSlowBurn", "steadily", 6 * HOUR, 30 * MINUTE, 6, HOUR),
+        Inhibit(("GPUExporterAbsent", "GPUExporterDown", "GPUMissing", "GPUTelemetryStale"), (_FAST, _SLOW)),
+        Inhibit((_FAST,), (_SLOW,), equal=("slo",)),
+        _burn(_FAST, "fast", HOUR, 5 * MINUTE, 14.4, 10 * MINUTE),
+        _burn(_SLOW, "steadily", 6 * HOUR, 30 * MINUTE, 6, HOUR),
     ),
 )

@@ -12,7 +12,7 @@ from fleetgen import names
 from fleetgen.durations import MINUTE, spell
 from fleetgen.hardware.exporters import KNOWN
 from fleetgen.hardware.models import Model
-from fleetgen.kit import Alert, Case, Record, Scene, Site, Trial
+from fleetgen.kit import Alert, Case, Field, Record, Scene, Site, Trial
 from fleetgen.plan.model import ClusterPlan, Evaluator, Group, Variant
 from fleetgen.promql.tree import parse
 from fleetgen.sim import build, history
@@ -93,7 +93,7 @@ class _Director:
                 pool_name, team_name = pool and pool.name, team and team.name
                 covered = (pool_name if pool_name in own_pools else None, team_name if team_name in own_teams else None)
                 if covered == (variant.pool, variant.team) and (
-                    cases := list(alert.cases(Trial(self.site, pool, team, limits)))
+                    cases := list(alert.cases(Trial(self.site, pool, team, limits, any(covered))))
                 ):
                     if not variant.enabled:
                         cases = [replace(case, name=f"{case.name}, switched off", fires=False) for case in cases[:1]]
@@ -193,8 +193,10 @@ class _Director:
         self, series: str, values: tuple[float | None, float | None], onset: int, ends: int | None, last: int
     ) -> tuple[str, str]:
         (selector,) = parse(series).selectors
-        labels = {"cluster": self.site.name} | {matcher.label: matcher.value for matcher in selector.matchers}
         stored = self.evaluator.metrics.get(selector.metric)
+        labels = {"cluster": self.site.name}
+        labels |= {"job": self.site.exporter.job} if stored and isinstance(stored.declared, Field) else {}
+        labels |= {matcher.label: matcher.value for matcher in selector.matchers}
         counter = stored is not None and stored.kind == "counter"
         edges = [0, onset // self.step, (ends or last + self.step) // self.step, last // self.step + 1]
         runs, total = [], 0.0

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import indent
 
-_STRING_OR_HOLE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*|\$(\w+)""")
+STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
+_STRING_OR_HOLE = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
 
 
 def quote(text: str) -> str:

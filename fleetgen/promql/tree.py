@@ -9,9 +9,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any
 
 import promql_parser as parser
+
+from fleetgen.promql.text import STRING_OR_COMMENT, quote
 
 _AGGREGATIONS = "sum min max avg group stddev stdvar count count_values bottomk topk quantile"
 _OVER_TIME = "absent avg count last max min present quantile stddev stdvar sum"
@@ -22,9 +25,9 @@ _OTHER_FUNCTIONS = """
     sort_desc sqrt tan tanh time timestamp vector year
 """
 _FUNCTIONS = {*_OTHER_FUNCTIONS.split(), *(f"{name}_over_time" for name in _OVER_TIME.split())}
-_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
 _NEWER_SYNTAX = re.compile(r"\[\s*[\d.]+\s*[\]:]|:\s*[\d.]+\s*\]|\boffset\s+-?[\d.]+(?![\w.])|[{,]\s*\"\"\s*[=!}]")
 _MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
+MOST_DEPTH = 100
 RATES = frozenset({"rate", "irate", "increase"})
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 
@@ -53,6 +56,11 @@ class Select:
     reach: int = 0  # how far back it reads: window, offset and enclosing subqueries
     function: str = ""  # the function that it is the direct argument of
 
+    @property
+    def text(self) -> str:
+        """Its name and matchers."""
+        return f"{self.metric}{{{', '.join(m.label + m.operator + quote(m.value) for m in self.matchers)}}}"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -79,6 +87,7 @@ class Binary:
     ignoring: tuple[str, ...] = ()
     many: str = ""  # "left" for group_left, "right" for group_right
     include: tuple[str, ...] = ()
+    boolean: bool = False  # a comparison that gives 0 or 1 and drops nothing
 
 
 Node = Literal | Select | Call | Aggregate | Binary
@@ -103,13 +112,20 @@ class Query:
 
 @cache
 def parse(text: str) -> Query:
-    bare = _STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
+    bare = STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
     if hole := re.search(r"\$\w+", bare):
         raise QueryError(f"nothing is known as {hole[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
+    if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MOST_DEPTH:
+        raise QueryError(f"it is nested more than {MOST_DEPTH} deep")
     try:
-        return Query(_convert(parser.parse(text), 0))
+        root = parser.parse(text)
+        while isinstance(root, parser.ParenExpr):
+            root = root.expr
+        if isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
+            raise QueryError("it must give one value for each series, not a range or text")
+        return Query(_convert(root, 0))
     except RecursionError:
         raise QueryError("it is nested too deeply") from None
     except (ValueError, OverflowError) as error:
@@ -205,4 +221,11 @@ def _binary(node: Any, back: int) -> Binary:
     many = (
         "left" if modifier.card == cardinality.ManyToOne else "right" if modifier.card == cardinality.OneToMany else ""
     )
-    return Binary(*sides, labels if on else None, () if on else labels, many, tuple(modifier.group_labels or ()))
+    return Binary(
+        *sides,
+        labels if on else None,
+        () if on else labels,
+        many,
+        tuple(modifier.group_labels or ()),
+        modifier.return_bool,
+    )

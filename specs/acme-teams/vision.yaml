@@ -2,3 +2,4 @@ teams:
   vision:
     namespaces: [vision, vision-*]
     quota_gpus: 256
+    notify: vision

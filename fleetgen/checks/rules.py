@@ -1,0 +1,64 @@
+"""Refuses rules that clash, come before their inputs, or could not tell firing from quiet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.kit import Alert, Field, Metric, Record
+from fleetgen.plan.model import Evaluator, Plan, Rule
+from fleetgen.problems import Check, Problem
+from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, walk
+
+DUPLICATE = Check("rule/duplicate", "Two rules or metrics of one name would overwrite, or be added to, each other.")
+ORDER = Check("rule/order", "Rules run in order, so one that reads a later record, or itself, sees an old value.")
+NO_CONDITION = Check(
+    "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", True
+)
+FRAGILE = Check("rule/fragile", "`topk` picks other series as values change, which restarts an alert's `for`.", True)
+
+_FILTERS = COMPARISONS | {"and", "unless"}
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    for cluster in plan.clusters:
+        declared = [*cluster.items, *(rule.declared for evaluator in (cluster, plan.hub) for rule in evaluator.rules)]
+        named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Field | Record | Alert))
+        first: dict[str, Metric | Field | Record | Alert] = {}
+        for item in named:
+            if (other := first.setdefault(item.name, item)) is not item:
+                fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
+                yield DUPLICATE(item.at or other.at, f"fleetgen has a metric or rule called {item.name} already", fix)
+    for evaluator in (*plan.clusters, plan.hub):
+        yield from _order(evaluator)
+        for rule in evaluator.rules:
+            if isinstance(rule.declared, Alert):
+                yield from _condition(rule)
+
+
+def _order(evaluator: Evaluator) -> Iterator[Problem]:
+    waiting = set(evaluator.records)
+    for rule in evaluator.rules:
+        for name in sorted(waiting.intersection(rule.query.metrics)):
+            fix = "A record cannot read itself." if name == rule.name else f"Declare {name} first."
+            yield ORDER(rule.declared.at, f"{rule.name} reads {name}, which is not recorded before it", fix)
+        waiting.discard(rule.name)
+
+
+def _condition(rule: Rule) -> Iterator[Problem]:
+    nodes = list(walk(rule.query.root))
+    filters = (
+        (isinstance(node, Binary) and node.operator in _FILTERS and not node.boolean)
+        or (isinstance(node, Call) and node.function.startswith("absent"))
+        for node in nodes
+    )
+    if not any(filters):
+        yield NO_CONDITION(
+            rule.declared.at, f"{rule.name} has no condition", "Compare it with a value, without `bool`."
+        )
+    for node in nodes:
+        # The newest of a map's series for one key is a stable choice.
+        picks = isinstance(node, Aggregate) and node.operator in ("topk", "bottomk")
+        if picks and not any(isinstance(inner, Call) and inner.function == "timestamp" for inner in walk(node)):
+            yield FRAGILE(
+                rule.declared.at, f"{rule.name} picks its series by rank", "Compare with a threshold instead."
+            )

@@ -1,0 +1,59 @@
+"""Who gets which alert, and which alerts are held back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from fleetgen.kit.routing import Inhibit
+from fleetgen.plan.model import ClusterPlan
+from fleetgen.promql.tree import Matcher
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.receivers import NOTIFY, Reference
+
+OWNERS = "platform|team"  # the values of `owner`, which tells our alerts from everyone else's
+
+
+@dataclass(frozen=True)
+class Route:
+    matchers: tuple[Matcher, ...]
+    receiver: str | None  # None: its parent's
+    group_by: tuple[str, ...]
+    routes: tuple[Route, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inhibition:
+    source: tuple[Matcher, ...]
+    target: tuple[Matcher, ...]
+    equal: tuple[str, ...]
+
+
+def routes(fleet: Fleet) -> Iterator[Route]:
+    """Teams' routes first. What a team has no receiver for falls through to the platform."""
+    for team in fleet.teams:
+        for severity, receiver in _by_receiver(NOTIFY.of(team)):
+            matchers = (Matcher("owner", "=", "team"), Matcher("team", "=", team.name), severity)
+            yield Route(matchers, receiver, ("cluster", "alertname", "namespace"))
+    # A node's card alerts come as one notification. The rest group by name, so 200 dead exporters are one too.
+    cards = Route((Matcher("UUID", "!=", ""), Matcher("owner", "=", "platform")), None, ("cluster", "node"))
+    for severity, receiver in _by_receiver(NOTIFY.of(fleet)):
+        yield Route((severity,), receiver, ("cluster", "alertname", "namespace"), (cards,))
+
+
+def _by_receiver(notify: Mapping[str, Reference]) -> Iterator[tuple[Matcher, str]]:
+    for receiver in dict.fromkeys(reference.receiver for reference in notify.values()):
+        severities = [severity for severity, reference in notify.items() if reference.receiver == receiver]
+        yield _any("severity", tuple(severities)), receiver
+
+
+def inhibitions(cluster: ClusterPlan) -> Iterator[Inhibition]:
+    for rule in cluster.declared(Inhibit):
+        # To Alertmanager, two alerts that both lack a label agree on it.
+        present = tuple(Matcher(label, "!=", "") for label in rule.equal)
+        target = _any("alertname", rule.targets) if rule.targets else Matcher("alertname", "!~", "|".join(rule.sources))
+        yield Inhibition((_any("alertname", rule.sources),), (target, *present), ("cluster", *rule.equal))
+
+
+def _any(label: str, words: tuple[str, ...]) -> Matcher:
+    return Matcher(label, "=~" if len(words) > 1 else "=", "|".join(words))
