@@ -65,6 +65,11 @@ class FieldFacts:
         return self.id in (_GPU_UTIL, _FB_USED)
 
     @property
+    def is_rate(self) -> bool:
+        """Whether it is a rate or a share already, whatever its name and the exporter's type for it suggest."""
+        return 1000 <= self.id < 1100 or any(word in self.name for word in ("BANDWIDTH", "THROUGHPUT"))
+
+    @property
     def fanout(self) -> int:
         """The most series that one healthy device has."""
         return {"DCGM_EXP_GPU_HEALTH_STATUS": 11, "DCGM_EXP_P2P_STATUS": 7}.get(self.name, 1)

@@ -1,0 +1,115 @@
+"""pint's checks that the compiler does not make itself, over the rules of every example.
+
+The others are in `fleetgen.checks`, so an example that builds without warnings has passed them.
+"""
+
+import re
+
+import pytest
+
+from fleetgen.compiler import compile_spec
+from fleetgen.kit import Alert
+from fleetgen.promql.flow import is_scalar
+from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, Select, walk
+from tests.support import EXAMPLES
+
+COUNTER_READERS = {"rate", "increase", "resets", "changes", "absent", "count", "group"}
+
+
+@pytest.fixture(scope="module")
+def results():
+    return [compile_spec(path) for path in EXAMPLES]
+
+
+@pytest.fixture(scope="module")
+def evaluators(results):
+    return [evaluator for result in results for evaluator in (*result.plan.clusters, result.plan.hub)]
+
+
+@pytest.fixture(scope="module")
+def rules(evaluators):
+    return [rule for evaluator in evaluators for rule in evaluator.rules]
+
+
+def test_no_example_has_a_doubtful_rule(results):
+    assert [p for result in results for p in result.warnings if p.id.startswith(("rule/", "query/"))] == []
+
+
+def test_names_labels_and_annotations(rules):
+    for rule in rules:
+        if isinstance(rule.declared, Alert):
+            assert re.fullmatch(r"[A-Z][A-Za-z0-9]+", rule.name)
+            assert {"cluster", "severity", "owner"} <= set(rule.labels), rule.name
+            assert all(rule.annotations[key] for key in ("summary", "description", "runbook_url")), rule.name
+            assert not any("$value" in value for value in rule.labels.values()), rule.name
+        else:
+            assert re.fullmatch(r"[a-z]+:[a-z0-9_]+:[a-z0-9_]+", rule.name)
+
+
+def test_a_runbook_has_a_real_command_and_a_drain_says_what_is_lost(results):
+    runbooks = {
+        path: data.decode() for result in results for path, data in result.files.items() if path.startswith("runbooks/")
+    }
+    for path, text in runbooks.items():
+        assert re.search(r"kubectl |nvidia-smi|dcgmi |ipmitool |snmpwalk ", text), path
+        assert "kubectl drain" not in text or "--dry-run=server" in text, path
+
+
+def test_groups_run_often_and_record_nothing_twice(evaluators):
+    for evaluator in evaluators:
+        assert all(group.interval <= 300 for group in evaluator.groups)
+        identities = [(rule.name, *sorted(rule.labels.items())) for rule in evaluator.rules]
+        assert len(identities) == len(set(identities))
+
+
+def test_an_absence_outlasts_two_scrapes(evaluators):
+    for evaluator in evaluators:
+        for rule in evaluator.rules:
+            if isinstance(rule.declared, Alert) and "absent(" in rule.expr:
+                assert rule.hold >= 2 * evaluator.site.fleet.interval, rule.name
+
+
+def test_a_regex_is_needed_and_has_no_anchor(rules):
+    matchers = {m for rule in rules for s in rule.query.selectors for m in s.matchers if "~" in m.operator}
+    assert matchers
+    assert [m for m in matchers if not re.search(r"[.*+?|\[(]", m.value) or re.search(r"^\^|(?<!\\)\$$", m.value)] == []
+
+
+def test_an_alert_never_reads_a_counter_raw(evaluators):
+    for evaluator in evaluators:
+        for rule in (rule for rule in evaluator.rules if isinstance(rule.declared, Alert)):
+            for selector in rule.query.selectors:
+                if (stored := evaluator.metrics.get(selector.metric)) and stored.kind == "counter":
+                    assert selector.function in COUNTER_READERS, rule.name
+
+
+def guarded(divisor, records):
+    """Whether it cannot be 0: a constant, a count, filtered, or a record or a sum of such."""
+    match divisor:
+        case Binary() if divisor.operator in COMPARISONS or is_scalar(divisor):
+            return True
+        case Binary():
+            sides = [divisor.left] if divisor.operator in ("and", "unless") else [divisor.left, divisor.right]
+            return divisor.operator != "-" and all(guarded(side, records) for side in sides)
+        case Aggregate():
+            return divisor.operator in ("count", "group") or guarded(divisor.argument, records)
+        case Call(function="clamp_min"):
+            return True
+        case Call(function="label_replace" | "vector"):
+            return guarded(divisor.arguments[0], records)
+        case Select():
+            return divisor.metric in records and guarded(records[divisor.metric].query.root, records)
+    return is_scalar(divisor)
+
+
+def test_no_sum_or_average_holds_a_division_that_could_give_nan(evaluators):
+    risky = {
+        rule.name
+        for evaluator in evaluators
+        for rule in evaluator.rules
+        for outer in walk(rule.query.root)
+        if isinstance(outer, Aggregate) and outer.operator in ("sum", "avg", "stddev", "stdvar")
+        for node in walk(outer.argument)
+        if isinstance(node, Binary) and node.operator == "/" and not guarded(node.right, evaluator.records)
+    }
+    assert risky == set()
