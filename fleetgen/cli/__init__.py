@@ -2,11 +2,13 @@
 
 Each module here is a command. Its docstring is its help, `configure` adds its arguments and `run` returns the exit
 status. It imports the compiler inside `run`, so that a command loads only what it uses.
+`options.wrong_call(message)` ends a call whose arguments make no sense together, with status 2.
 """
 
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,18 +18,29 @@ from fleetgen.discovery import modules
 from fleetgen.problems import RefusedError
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to import, so argparse's own action will not do
+
+        print(f"fleetgen {version('fleetgen')}")
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="fleetgen", description="Compiles a GPU fleet's spec into its monitoring.")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in modules(__name__):
         name, text = module.__name__.rpartition(".")[2], module.__doc__ or ""
         command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)
         module.configure(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, wrong_call=command.error)
     return top
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = parser().parse_args(arguments)
     try:
         status: int = options.run(options)

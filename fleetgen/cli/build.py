@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from fleetgen.cli._report import report
+from fleetgen.cli._report import progress, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +18,17 @@ def run(options: argparse.Namespace) -> int:
     from fleetgen.compiler import compile_spec
     from fleetgen.write import stale, write
 
-    compiled = compile_spec(options.spec)
+    with progress(f"Checking {options.spec}"):
+        compiled = compile_spec(options.spec)
     report(compiled.warnings)
+    with progress("Rendering"):
+        files = compiled.files
     if not options.check:
-        write(compiled.files, options.output)
-        print(f"Wrote {len(compiled.files)} files. {options.output / 'README.md'} says how to install them.")
+        with progress(f"Writing {len(files):,} files"):
+            write(files, options.output)
+        print(f"Wrote {len(files)} files. {options.output / 'README.md'} says how to install them.")
         return 0
-    if problems := stale(compiled.files, options.output):
+    if problems := stale(files, options.output):
         report(problems)
         return 1
     print(f"{options.output} is up to date.")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -32,22 +32,29 @@ def inside(spec: Path, path: Path, value: Value) -> bool:
     return allowed
 
 
-def included_files(spec: Path, patterns: Value) -> Iterator[tuple[Path, Position]]:
+def included_files(spec: Path, patterns: Value) -> dict[Path, Position]:
     """Each file once, in a stable order, with the place that asks for it."""
-    seen = {os.path.realpath(spec)}
+    found: dict[str, tuple[Path, Position]] = {}
+    itself = os.path.realpath(spec)
     for pattern in patterns:
         if pattern.flawed or not inside(spec, spec.parent / pattern.scalar, pattern):
             continue
-        found = glob.iglob(pattern.scalar, root_dir=spec.parent, recursive=True)  # noqa: PTH207 - Path.glob refuses `..`
-        matches = sorted(islice(found, MOST_FILES + 1))
-        if len(seen) - 1 + len(matches) > MOST_FILES:
-            pattern.report(TOO_MANY, f"this includes more than {MOST_FILES:,} files", "Narrow the pattern.")
-            return
-        files = [spec.parent / match for match in matches if (spec.parent / match).is_file()]
+        files = sorted(islice(_matches(spec.parent, os.path.normpath(pattern.scalar)), MOST_FILES + 1))
         if not files:
             fix = "Paths are relative to the spec's folder. Correct it, or remove it."
             pattern.report(NO_MATCH, f"no file matches `{pattern.scalar}`", fix)
+        if len(found) + len(files) > MOST_FILES:
+            pattern.report(TOO_MANY, f"this includes more than {MOST_FILES:,} files", "Narrow the pattern.")
+            return {}
         for file in files:
-            if (real := os.path.realpath(file)) not in seen and inside(spec, file, pattern):
-                seen.add(real)
-                yield file, pattern.at
+            if (real := os.path.realpath(file)) != itself and inside(spec, file, pattern):
+                found.setdefault(real, (file, pattern.at))
+    return dict(found.values())
+
+
+def _matches(folder: Path, pattern: str) -> Iterator[Path]:
+    """As in a shell, a wildcard passes over hidden files, such as an editor's. `**` follows no links."""
+    with suppress(OSError, ValueError, IndexError, NotImplementedError):  # how pathlib refuses a pattern
+        for path in folder.glob(pattern):
+            if path.is_file() and (path.name[0] != "." or Path(pattern).name[0] == "."):
+                yield path

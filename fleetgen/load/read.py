@@ -5,32 +5,33 @@ from __future__ import annotations
 import codecs
 import re
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.reader import ReaderError
+import yaml
 
 from fleetgen.problems import Check, Position, Problem, RefusedError
 
 MOST_BYTES = 2 * 1024 * 1024
 MOST_DEPTH = 40
-MOST_VALUES = 200_000
+MOST_VALUES = 100_000
 
 UNREADABLE = Check("file/unreadable", "The spec, or a file that it includes, cannot be opened.")
 ENCODING = Check("file/encoding", "Specs are UTF-8, or UTF-16 with a byte-order mark.")
 TOO_LARGE = Check(
     "file/limit",
-    f"A file may have {MOST_BYTES >> 20} MiB, {MOST_DEPTH} levels of nesting, and {MOST_VALUES:,} values once its "
-    "aliases are expanded.",
+    f"A file may have {MOST_BYTES >> 20} MiB and {MOST_DEPTH} levels of nesting. A spec and its includes may have "
+    f"{MOST_VALUES:,} keys and values, with aliases expanded.",
 )
 SYNTAX = Check("yaml/syntax", "The file is not one YAML 1.2 document.")
 DUPLICATE_KEY = Check("yaml/duplicate-key", "Most YAML readers would silently keep only the last of the two.")
 
+_QUOTE_GLOB = 'If this is a glob, put it in quotes: "*-dev".'
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Node:
     at: Position
     text: str | None = None
@@ -43,6 +44,10 @@ class Node:
     @property
     def null(self) -> bool:
         return self.plain and self.text in ("", "~", "null", "Null", "NULL")
+
+
+def follows_comma(at: Position) -> bool:
+    return at.source_line[max(0, at.column - 3) : at.column - 1].rstrip().endswith(",")
 
 
 def read_yaml(path: Path, problems: list[Problem], asked_at: Position | None = None) -> Node:
@@ -61,97 +66,138 @@ def read_text(path: Path, asked_at: Position | None = None) -> str:
     if len(data) > MOST_BYTES:
         fix = "Move teams into files of their own, under `include`."
         raise RefusedError(TOO_LARGE(start, f"the file is larger than {MOST_BYTES >> 20} MiB", fix))
+    return decode(data, str(path))
+
+
+def decode(data: bytes, file: str) -> str:
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         return re.sub(r"\r\n?", "\n", data.decode(encoding))
     except UnicodeDecodeError as error:
         *before, line = error.object[: error.start].decode(encoding, "replace").split("\n")
-        at = Position(str(path), len(before) + 1, len(line) + 1)
+        at = Position(file, len(before) + 1, len(line) + 1)
         raise RefusedError(ENCODING(at, "the file is not valid UTF-8 or UTF-16 here", "Save it as UTF-8.")) from None
 
 
 def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
-    composer = _Composer(file, text.split("\n"), problems)
+    """libyaml is some twenty times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses."""
+    composer = _Composer(file, text.split("\n"))
+    if odd := re.search(r"(?m)^ *[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
+        at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)
+        raise RefusedError(SYNTAX(at, "a no-break or typographic space is no indentation", "Indent with spaces."))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            for event in YAML(typ="safe", pure=True).parse(text):
-                composer.take(event)
-    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-        raise RefusedError(composer.syntax_problem(error, text)) from None
+        composer.compose(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+    except (yaml.YAMLError, ValueError, OverflowError):
+        composer = _Composer(file, composer.lines)
+        _compose_strictly(text, composer)
+    problems += composer.problems
     return composer.root or Node(composer.position(0, 0), "", plain=True)
+
+
+def _compose_strictly(text: str, composer: _Composer) -> None:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return composer.compose(YAML(typ="safe", pure=True).parse(text))
+    except ReaderError as error:
+        *before, line = text[: error.position].split("\n")
+        at = composer.position(len(before), len(line))
+        problem = ENCODING(at, "the file has a control character here", "Remove it, and save the file as UTF-8.")
+    except MarkedYAMLError as error:
+        at = composer.position(error.problem_mark.line, error.problem_mark.column)
+        began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        problem = _syntax_problem(at, f"{error.problem}{began}")
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        problem = SYNTAX(composer.position(0, 0), f"this is not YAML 1.2: {error}", "Check its directives and escapes.")
+    raise RefusedError(problem)
+
+
+def _syntax_problem(at: Position, cause: str) -> Problem:
+    if "\t" in at.source_line[: at.column]:
+        return SYNTAX(at, "YAML does not allow a tab here", "Indent with spaces.")
+    if "alias" in cause:
+        return SYNTAX(at, cause, _QUOTE_GLOB)
+    return SYNTAX(at, cause, "Check the indentation, brackets and quotes at and before this line.")
 
 
 @dataclass
 class _Composer:
-    """Builds nodes from the parser's events without recursion, so that the limits hold before the work is done."""
+    """Builds nodes from either parser's events without recursion, so that the limits hold before the work is done."""
 
     file: str
     lines: list[str]
-    problems: list[Problem]
+    problems: list[Problem] = field(default_factory=list)
     root: Node | None = None
     open: list[tuple[Node, str | None, list[Node]]] = field(default_factory=list)
     anchors: dict[str, Node] = field(default_factory=dict)
+    values: int = 0  # so far, with aliases expanded
 
     def position(self, line: int, column: int) -> Position:
         line = min(line, len(self.lines) - 1)
         return Position(self.file, line + 1, column + 1, self.lines[line])
 
-    def take(self, event: Any) -> None:
-        at = self.position(event.start_mark.line, event.start_mark.column)
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self.anchors:
-                fix = 'Define the anchor earlier. If this is a glob, put it in quotes: "*-dev".'
-                raise RefusedError(SYNTAX(at, f"`*{event.anchor}` is an alias of nothing", fix))
-            self._add(self.anchors[event.anchor], None, at)
-        elif isinstance(event, events.NodeEvent):
-            self._start(event, at)
-        elif isinstance(event, events.CollectionEndEvent):
-            node, anchor, members = self.open.pop()
-            node.depth += max((member.depth for member in members), default=0)
-            if node.entries is None:
-                node.elements = members
-            else:
-                self._pair(node.entries, members)
-            self._add(node, anchor, node.at)
+    def compose(self, events: Iterable[Any]) -> None:
+        for event in events:
+            match type(event).__name__:
+                case "ScalarEvent":
+                    at = self._begin(event)
+                    self._add(Node(at, _text(event.value, at), not event.style and not event.tag), event.anchor)
+                case "MappingStartEvent":
+                    self.open.append((Node(self._begin(event), entries={}), event.anchor, []))
+                case "SequenceStartEvent":
+                    self.open.append((Node(self._begin(event)), event.anchor, []))
+                case "MappingEndEvent" | "SequenceEndEvent":
+                    self._end(*self.open.pop())
+                case "AliasEvent":
+                    self._alias(event.anchor, self.position(event.start_mark.line, event.start_mark.column))
 
-    def _start(self, event: Any, at: Position) -> None:
+    def _begin(self, event: Any) -> Position:
+        at = self.position(event.start_mark.line, event.start_mark.column)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             raise RefusedError(SYNTAX(at, f"the tag `{event.tag}` means nothing here", "Remove it, or quote the text."))
-        if isinstance(event, events.ScalarEvent):
-            try:
-                text = event.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes in pairs
-            except UnicodeDecodeError:
-                raise RefusedError(ENCODING(at, "an escape here is not a character", "Type the character.")) from None
-            self._add(Node(at, text, plain=not event.style and not event.tag), event.anchor, at)
-        else:
-            self.open.append(
-                (Node(at, entries={} if isinstance(event, events.MappingStartEvent) else None), event.anchor, [])
-            )
-            self._limit(at, 0, 0)
+        self._count(at, 1, 1)
+        return at
 
-    def _add(self, node: Node, anchor: str | None, at: Position) -> None:
+    def _end(self, node: Node, anchor: str | None, members: list[Node]) -> None:
+        node.size += sum(member.size for member in members)
+        node.depth += max((member.depth for member in members), default=0)
+        if node.entries is None:
+            node.elements = members
+        else:
+            self._pair(node.entries, members)
+        self._add(node, anchor)
+
+    def _alias(self, anchor: str, at: Position) -> None:
+        if not (node := self.anchors.get(anchor)):
+            fix = f"Define the anchor earlier. {_QUOTE_GLOB}"
+            raise RefusedError(SYNTAX(at, f"`*{anchor}` is an alias of nothing", fix))
+        self._count(at, node.size, node.depth)
+        self._add(node, None)
+
+    def _add(self, node: Node, anchor: str | None) -> None:
         if anchor:
             self.anchors[anchor] = node
         if self.open:
-            parent, _, members = self.open[-1]
-            members.append(node)
-            parent.size += node.size
-            self._limit(at, parent.size, node.depth)
+            self.open[-1][2].append(node)
         elif self.root is None or self.root.null:
             self.root = node
         elif not node.null:
-            raise RefusedError(SYNTAX(at, "a second YAML document starts here", "Keep one document in each file."))
+            fix = "Keep one document in each file."
+            raise RefusedError(SYNTAX(node.at, "a second YAML document starts here", fix))
 
-    def _limit(self, at: Position, size: int, depth: int) -> None:
+    def _count(self, at: Position, size: int, depth: int) -> None:
+        self.values += size
         if len(self.open) + depth > MOST_DEPTH:
             raise RefusedError(TOO_LARGE(at, f"the nesting is deeper than {MOST_DEPTH} levels", "Flatten it."))
-        if size > MOST_VALUES:
-            raise RefusedError(TOO_LARGE(at, f"this expands to over {MOST_VALUES:,} values", "Use fewer aliases."))
+        if self.values > MOST_VALUES:
+            raise too_many_values(at)
 
     def _pair(self, entries: dict[str, tuple[Position, Node]], members: list[Node]) -> None:
         merged: list[Node] = []
-        for key, value in zip(members[::2], members[1::2], strict=True):
+        for key, value in _pairs(members):
             if key.text is None:
                 fix = "Use plain text as a key. A template such as `{{ name }}` must be filled in first."
                 self.problems.append(SYNTAX(key.at, "a key cannot be a list or a mapping", fix))
@@ -168,17 +214,26 @@ class _Composer:
             for name, entry in (source.entries or {}).items():
                 entries.setdefault(name, entry)
 
-    def syntax_problem(self, error: Exception, text: str) -> Problem:
-        if isinstance(error, ReaderError):
-            *before, line = text[: error.position].split("\n")
-            fix = "Remove it, and save the file as UTF-8."
-            return ENCODING(self.position(len(before), len(line)), "the file has a control character here", fix)
-        if not isinstance(error, MarkedYAMLError) or not error.problem_mark:
-            return SYNTAX(self.position(0, 0), f"this is not YAML 1.2: {error}", "Check its directives and escapes.")
-        at = self.position(error.problem_mark.line, error.problem_mark.column)
-        if "\t" in at.source_line[: at.column]:
-            return SYNTAX(at, "YAML does not allow a tab here", "Indent with spaces.")
-        began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        return SYNTAX(
-            at, f"{error.problem}{began}", "Check the indentation, brackets and quotes at and before this line."
-        )
+
+def too_many_values(at: Position) -> RefusedError:
+    cause = f"with its aliases expanded, the spec passes {MOST_VALUES:,} keys and values here"
+    return RefusedError(TOO_LARGE(at, cause, "Use fewer aliases, and globs in place of long lists."))
+
+
+def _text(value: str, at: Position) -> str:
+    try:
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON's pairs
+    except UnicodeDecodeError:
+        raise RefusedError(ENCODING(at, "an escape here is not a character", "Type the character.")) from None
+
+
+def _pairs(members: list[Node]) -> list[tuple[Node, Node]]:
+    """Keys with their values. YAML reads `{cost: 2,50}` as two keys; this joins the number, to be refused as one."""
+    pairs: list[tuple[Node, Node]] = []
+    for key, value in zip(members[::2], members[1::2], strict=True):
+        before = pairs[-1][1] if pairs and value.null and follows_comma(key.at) else None
+        if before and re.fullmatch(r"[0-9][0-9.,]*,[0-9][0-9.]*", joined := f"{before.text},{key.text}"):
+            pairs[-1] = (pairs[-1][0], replace(before, text=joined))
+        else:
+            pairs.append((key, value))
+    return pairs

@@ -12,6 +12,7 @@ from fleetgen.spec.schema import Schema
 _NUMBER = re.compile(r"([-+]?(?:[0-9][0-9_]{0,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?) ?([kKM]?)")
 _SCALES = {"": 1, "k": 1000, "K": 1000, "M": 10**6}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_HELM_BOOLEANS = _BOOLEANS | {"y": True, "n": False}
 
 
 class MisreadError(Exception):
@@ -22,30 +23,36 @@ class MisreadError(Exception):
 def read_scalar(text: str, schema: Schema) -> Any:
     match schema["x-read"]:
         case "boolean":
-            if text.lower() not in _BOOLEANS:
+            if (word := text.strip().lower()) not in _BOOLEANS:
                 raise MisreadError(f"`{text}` is neither true nor false", "Write `true` or `false`.")
-            return _BOOLEANS[text.lower()]
+            return _BOOLEANS[word]
         case "integer":
+            if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", text.strip()):
+                fix = "Write nothing, or `_`, between thousands: `3_000_000`."
+                raise MisreadError(f"the point in `{text}` may mark decimals or thousands", fix)
             if (number := _number(text)) != int(number):
                 raise MisreadError(f"`{text}` is not a whole number", "Write a whole number.")
             return int(number)
         case "number":
-            return float(_number(text))
+            return float(_number(text)) + 0.0  # never -0.0
         case "duration":
             return _duration(text, schema)
     return text.strip()
 
 
 def read_untyped(text: str, plain: bool) -> Any:
-    """As YAML 1.2's core schema types it."""
-    if plain and text in ("true", "True", "TRUE", "false", "False", "FALSE"):
-        return text.lower() == "true"
-    if plain and re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30})", text):
-        return int(text)
-    if plain and re.fullmatch(r"0o?[0-7]{1,20}", text):
-        return int(text.removeprefix("0o"), 8)  # as Helm reads a file mode
-    if plain and re.fullmatch(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", text):
-        return float(text)
+    """As Helm would type it, since these scalars are passed on to Helm: `no` is false, and `0644` is octal."""
+    if not plain:
+        return text
+    if text in (text.lower(), text.title(), text.upper()) and text.lower() in _HELM_BOOLEANS:
+        return _HELM_BOOLEANS[text.lower()]
+    digits = text.replace("_", "") if text[:1] != "_" else text
+    if re.fullmatch(r"[-+]?0[0-7]{1,20}", digits):
+        return int(digits, 8)
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30}|0o[0-7]{1,20}|0x[0-9a-fA-F]{1,16})", digits):
+        return int(digits, 0)
+    if re.fullmatch(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?", digits):
+        return float(digits)
     return text
 
 
@@ -53,6 +60,8 @@ def _number(text: str) -> Decimal:
     if re.fullmatch(r"[0-9.]+(,[0-9.]+)+", text):
         fix = "Write a point before decimals and nothing, or `_`, between thousands: `2.50`, `3_000_000`."
         raise MisreadError(f"the comma in `{text}` may mark decimals or thousands", fix)
+    if re.fullmatch(r"0+[1-7][0-7]+", text.strip()):
+        raise MisreadError(f"`{text}` is octal to some YAML readers and decimal to others", "Drop the leading zero.")
     if not (match := _NUMBER.fullmatch(text.strip())):
         raise MisreadError(
             f"`{text}` is not a number", "Write a number with no unit or symbol, such as `8`, `2.5` or `3M`."

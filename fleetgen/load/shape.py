@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from fleetgen.load.read import Node
+from fleetgen.load.read import Node, follows_comma
 from fleetgen.load.scalars import MisreadError, read_scalar, read_untyped
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
 from fleetgen.spec.core import VERSION
@@ -54,6 +54,15 @@ def _expected(schema: Schema) -> str:
     return " or ".join(kinds + [_WORDS[kind] for kind in types(schema) if kind in _WORDS])
 
 
+def _unknown_key(key: str, at: Position, child: Node, schema: Schema) -> Problem:
+    if child.null and re.match(r"\w+:\S", key):
+        return UNKNOWN_KEY(at, f"`{key}` reads as one word", "Put a space after the colon.")
+    if child.null and follows_comma(at):
+        cause = f"a comma ends a value inside braces, so `{key}` reads as a key"
+        return UNKNOWN_KEY(at, cause, "Put text with commas in quotes, and a list in brackets: `[a, b]`.")
+    return UNKNOWN_KEY(at, f"`{key}` is not a key here", suggest(key, schema["properties"]))
+
+
 def _child_schema(schema: Schema, key: str) -> Any:
     return schema.get("properties", {}).get(key) or schema.get("additionalProperties")
 
@@ -94,16 +103,15 @@ class _Shaper:
 
     def _entries(self, node: Node, schema: Schema) -> Iterator[tuple[str, Value]]:
         for key, (key_at, child) in (node.entries or {}).items():
-            if not (inner := _child_schema(schema, key)):
-                self.problems.append(self._unknown_key(key, key_at, child, schema))
+            if key.endswith("\n"):  # which a pattern's `$` would let through
+                self.problems.append(BAD_VALUE(key_at, "this key ends in a line break", "Remove the line break."))
+            elif not (inner := _child_schema(schema, key)):
+                self.problems.append(_unknown_key(key, key_at, child, schema))
+                meant = next((k for k in schema["properties"] if self.problems[-1].fix == suggest(k, [k])), None)
+                if meant and meant not in (node.entries or {}):  # so that it is not also reported as missing
+                    yield meant, Value(key_at, key_at, self.problems, flawed=True)
             elif not (child.null or child.elements == []) or key not in schema.get("properties", {}):
                 yield key, self.read(child, key_at, inner, f"`{key}`")
-
-    def _unknown_key(self, key: str, at: Position, child: Node, schema: Schema) -> Problem:
-        if child.null and key[:1].isdigit():
-            fix = "Write a point before decimals, and nothing between thousands: `2.50`, `3000000`."
-            return UNKNOWN_KEY(at, f"a comma ends a value inside braces, so `{key}` reads as a key", fix)
-        return UNKNOWN_KEY(at, f"`{key}` is not a key here", suggest(key, schema["properties"]))
 
     def _check_name(self, value: Value, section: str) -> None:
         entry = (self.root.entries or {}).get(section)
@@ -126,9 +134,11 @@ class _Shaper:
         for step in error.absolute_path:
             value, name = (list(value)[step], name) if isinstance(step, int) else (value[step], f"`{step}`")
         schema: Any = error.schema
+        given: Any
         limit, given = error.validator_value, error.instance
         if "propertyNames" in error.schema_path:
-            fix = f"Use {schema['x-shape']}." if error.validator != "maxLength" else f"Use at most {limit} characters."
+            fix = suggest(given, schema["enum"]) if "enum" in schema else f"Use {schema.get('x-shape', 'some text')}."
+            fix = f"Use at most {limit} characters." if error.validator == "maxLength" else fix
             self.problems.append(BAD_VALUE(value[str(given)].key_at, f"`{given}` cannot be a name under {name}", fix))
             return
         match error.validator:
@@ -143,6 +153,9 @@ class _Shaper:
                 cause, fix = f"{name} cannot be {given}", f"Give {bound} {limit:,}."
             case "minLength" | "minItems" | "minProperties":
                 cause, fix = f"{name} is empty", "Fill it in, or remove it."
+            case "maxLength" | "maxItems" | "maxProperties":
+                unit = "characters" if error.validator == "maxLength" else "entries"
+                cause, fix = f"{name} has {len(given):,} {unit}", f"Give at most {limit:,}."
             case _:
                 cause, fix = error.message, f"Correct {name}."
         self._flag(value, BAD_VALUE(value.at, cause, fix))
@@ -165,8 +178,7 @@ class _Shaper:
         value = Value(parent.key_at, parent.key_at, self.problems, given=False)
         if required and parent.given:
             value.flawed = True
-            misspelt = any(p.id == UNKNOWN_KEY.id and p.fix == suggest(key, [key]) for p in self.problems)
-            if not parent.flawed and not misspelt:
+            if not parent.flawed:
                 fix = f"Add `{key}:` here. {schema.get('description', '')}".strip()
                 self.problems.append(MISSING_KEY(parent.key_at, f"`{key}` is missing", fix))
         return value
