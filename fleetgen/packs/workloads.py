@@ -267,6 +267,7 @@ PACK = Pack(
                 "team", {t.name: t.quota_gpus for t in site.fleet.teams if t.quota_gpus is not None}
             ),
             lambda site: sum(team.quota_gpus is not None for team in site.fleet.teams),
+            rollup=True,
         ),
         *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL, OVER_QUOTA),
     ),
