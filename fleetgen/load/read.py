@@ -28,6 +28,7 @@ TOO_LARGE = Check(
 SYNTAX = Check("yaml/syntax", "The file is not one YAML 1.2 document.")
 DUPLICATE_KEY = Check("yaml/duplicate-key", "Most YAML readers would silently keep only the last of the two.")
 
+FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
 _QUOTE_GLOB = 'If this is a glob, put it in quotes: "*-dev".'
 
 
@@ -86,7 +87,7 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
         at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)
         raise RefusedError(SYNTAX(at, "a no-break or typographic space is no indentation", "Indent with spaces."))
     try:
-        composer.compose(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+        composer.compose(yaml.parse(text, FAST_LOADER))
     except (yaml.YAMLError, ValueError, OverflowError):
         composer = _Composer(file, composer.lines)
         _compose_strictly(text, composer)

@@ -29,3 +29,8 @@ _Dumper.add_representer(str, _text)
 
 def to_yaml(*documents: object) -> str:
     return f"# {NOTICE}\n" + yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def inline(data: object) -> str:
+    """On one line, to stand after a key."""
+    return yaml.dump([data], Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=2**30)[1:-2]

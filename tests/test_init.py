@@ -1,0 +1,210 @@
+"""`fleetgen init` and `fleetgen schema`. The nodes here are invented, with the labels that upstream documents."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
+
+from fleetgen.authoring.first_spec import from_nodes, starter
+from fleetgen.authoring.nodes import read_nodes
+from fleetgen.cli import main
+from fleetgen.compiler import all_sections
+from fleetgen.load import load
+from fleetgen.problems import RefusedError
+from tests.support import EXAMPLES, ROOT, compiled, fleetgen, spec, write_spec
+
+H100, A100 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-A100-SXM4-40GB"
+TYPE, GKE = "node.kubernetes.io/instance-type", "cloud.google.com/gke-"
+
+
+def nvidia(entries):
+    return {f"nvidia.com/{key}": str(value) for key, value in entries.items()}
+
+
+def node(labels, capacity=None, name="n"):
+    metadata = {"name": name, "labels": {"kubernetes.io/hostname": name, **labels}}
+    return {"kind": "Node", "metadata": metadata, "status": {"capacity": {"cpu": "8", **nvidia(capacity or {})}}}
+
+
+def discovered(product, count, more=None):
+    return nvidia({"gpu.product": product, "gpu.count": count, **(more or {})})
+
+
+def init(*nodes):
+    return from_nodes(read_nodes(json.dumps({"kind": "List", "items": nodes}), "nodes"))
+
+
+def pools(folder, text):
+    fleet, problems = load(write_spec(folder, text), all_sections())
+    assert [problem for problem in problems if not problem.warning] == []
+    return fleet.clusters[0].pools
+
+
+def reading(pool):
+    mig = pool.mig and ("single" if pool.mig.single else "mixed", pool.mig.profiles)
+    shared = pool.replicas > 1 and (pool.replicas, pool.shared_resource.removeprefix("nvidia.com/"))
+    return (pool.models[0].product, pool.gpus_per_node.fixed, *filter(None, [mig, shared]))
+
+
+@pytest.mark.parametrize(
+    ("file", "right"),
+    [
+        ("nodes-rke2-vgpu-a16.json", ("NVIDIA-A16-4Q", 1)),
+        ("labels-h100-mig-mixed.json", (H100, 1, ("mixed", {"1g.10gb": 2, "2g.20gb": 1, "3g.40gb": 1}))),
+        ("aws-g4dn-t4-timesliced-shared.txt", ("Tesla-T4", 1, (8, "gpu"))),
+    ],
+)
+def test_real_nodes_get_their_right_reading_and_build(shared, tmp_path, file, right):
+    text, _ = from_nodes(read_nodes((shared / "real/nodes" / file).read_text(), file))
+    result = compiled(tmp_path, text)
+    (pool,) = result.plan.fleet.clusters[0].pools
+    assert (reading(pool), pool.nodes.fixed, pool.models[0].profiling) == (right, 1, "vgpu" not in file)
+    assert "clusters/main/values/gpu-operator.yaml" in result.files
+
+
+MIXED = {"mig-1g.5gb.count": 8, "mig-3g.20gb.count": 2, "gpu.replicas": 0}
+CASES = [
+    (node(discovered(H100, 8), {"gpu": 8, "mig-1g.10gb": 0}), (H100, 8)),
+    (node(discovered(H100, 8), {"gpu": 7}), (H100, 8)),
+    (node(discovered("A100-SXM4-40GB", 4)), (A100, 4)),
+    (node(discovered(f"{H100}-MIG-1g.10gb", 56), {"gpu": 56}), (H100, 8, ("single", {"1g.10gb": 7}))),
+    (node(discovered(f"{A100}-MIG-1g.10gb", 28)), (A100, 7, ("single", {"1g.10gb": 4}))),
+    (node(discovered(f"{A100}-MIG-1g.5gb.me", 2)), (A100, 2, ("single", {"1g.5gb+me": 1}))),
+    (node(discovered("NVIDIA-H200-MIG-3g.71gb", 16)), ("NVIDIA-H200", 8, ("single", {"3g.71gb": 2}))),
+    (node(discovered("NVIDIA-A30-MIG-1g.6gb", 8)), ("NVIDIA-A30", 2, ("single", {"1g.6gb": 4}))),
+    (
+        node(discovered(f"{A100}-MIG-2g.10gb-SHARED", 6, {"gpu.replicas": 2}), {"gpu": 12}),
+        (A100, 2, ("single", {"2g.10gb": 3}), (2, "gpu")),
+    ),
+    (node(discovered(A100, 2, MIXED)), (A100, 2, ("mixed", {"1g.5gb": 4, "3g.20gb": 1}))),
+    (node(discovered("NVIDIA-L4", 2, {"gpu.replicas": 4})), ("NVIDIA-L4", 2, (4, "gpu.shared"))),
+    (node(discovered("NVIDIA-L4", 2, {"gpu.replicas": 1}), {"gpu": 8}), ("NVIDIA-L4", 2, (4, "gpu"))),
+    (node({f"{GKE}accelerator": "nvidia-h100-mega-80gb"}, {"gpu": 8}), (H100, 8)),
+    (
+        node({f"{GKE}accelerator": "nvidia-l4", f"{GKE}max-shared-clients-per-gpu": "4"}, {"gpu": 8}),
+        ("NVIDIA-L4", 2, (4, "gpu")),
+    ),
+    (
+        node({f"{GKE}accelerator": "nvidia-tesla-a100", f"{GKE}gpu-partition-size": "1g.5gb"}, {"gpu": 14}),
+        (A100, 2, ("single", {"1g.5gb": 7})),
+    ),
+    (node({TYPE: "g5.12xlarge"}, {"gpu": 4}), ("NVIDIA-A10G", 4)),
+    (node({TYPE: "g4dn.xlarge"}, {"gpu": 8}), ("Tesla-T4", 1, (8, "gpu"))),
+    (node({TYPE: "p4de.24xlarge", "karpenter.k8s.aws/instance-gpu-name": "a100"}), ("NVIDIA-A100-SXM4-80GB", 8)),
+    (node({TYPE: "Standard_NC80adis_H100_v5", "karpenter.azure.com/sku-gpu-name": "H100"}), ("NVIDIA-H100-NVL", 2)),
+    (node({TYPE: "Standard_ND96asr_v4"}, {"mig-3g.20gb": 16}), (A100, 8, ("mixed", {"3g.20gb": 2}))),
+]
+
+
+@pytest.mark.parametrize(("given_node", "right"), CASES)
+def test_physical_cards_are_worked_out(tmp_path, given_node, right):
+    text, warnings = init(given_node)
+    assert ([reading(pool) for pool in pools(tmp_path, text)], warnings) == ([right], [])
+    assert ("install: chart" in text) == ("nvidia.com/gpu.product" not in given_node["metadata"]["labels"])
+
+
+def test_whole_cards_beside_sliced_ones_are_added_and_the_guess_is_named(tmp_path):
+    text, warnings = init(node(discovered(A100, 6, MIXED | {"gpu.replicas": 1}), {"gpu": 6, "mig-1g.5gb": 8}))
+    assert reading(pools(tmp_path, text)[0])[:2] == (A100, 8)
+    assert {warning.id for warning in warnings} == {"init/guess"}
+
+
+@given(st.lists(st.sampled_from(CASES), min_size=2, max_size=12))
+def test_each_node_is_first_selected_by_the_pool_of_its_hardware(tmp_path_factory, cases):
+    nodes = [
+        node(one["metadata"]["labels"] | {"kubernetes.io/hostname": f"n{n}"}) | {"status": one["status"]}
+        for n, (one, _) in enumerate(cases)
+    ]
+    found = pools(tmp_path_factory.mktemp("init"), init(*nodes, node({TYPE: "m5.large"}))[0])
+    for one, (_, right) in zip(nodes, cases, strict=True):
+        labels = one["metadata"]["labels"]
+        pool = next(p for p in found if all(labels.get(key) in values for key, values in p.selector.items()))
+        assert reading(pool) == right
+    assert sum(pool.nodes.most for pool in found) == len(nodes)
+
+
+def test_selectors_use_labels_that_new_nodes_will_have(tmp_path):
+    nodes = [discovered(H100, 8), discovered(H100, 8), discovered(H100, 4) | {"karpenter.sh/nodepool": "gpu"}]
+    found = pools(tmp_path, init(*(node(labels, name=f"n{n}") for n, labels in enumerate(nodes)))[0])
+    assert [
+        (p.name, p.nodes.least, p.nodes.most, p.selector["nvidia.com/gpu.count"], len(p.selector)) for p in found
+    ] == [
+        ("h100-x8", 2, 2, ("8",), 2),
+        ("h100-x4", 0, 1, ("4",), 2),
+    ]
+
+
+def test_what_cannot_be_read_is_named():
+    amd = node({}, name="amd") | {"status": {"capacity": {"amd.com/gpu": "8"}}}
+    odd = [node({}, {"gpu": 2}, "bare"), node(discovered(f"{A100}-MIG-INVALID", 0), name="invalid"), amd]
+    _, warnings = init(node(discovered(H100, 8)), node({}, name="cpu"), *odd)
+    assert [warning.cause.partition(":")[0] for warning in warnings] == ["bare", "invalid", "amd"]
+    with pytest.raises(RefusedError, match=r"(?s)bare: no label names.*init/no-gpus"):
+        init(*odd)
+
+
+def test_every_form_of_one_node_gives_the_same_spec():
+    one = node(discovered(H100, 8), {"gpu": 8})
+    forms = [{"items": [one]}, [one], one, one["metadata"]["labels"]]
+    texts = [dump(form) for form in forms for dump in (json.dumps, yaml.safe_dump)]
+    assert {from_nodes(read_nodes(text, "nodes"))[0] for text in texts} == {init(one)[0]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "NAME STATUS\nn Ready",
+        '{"kind": "Pod"}',
+        '{"items": 3}',
+        "[" * 99_999,
+        "\0",
+        json.dumps(CASES[0][0], indent=1)[:-9],
+    ],
+    ids=range(7),
+)
+def test_other_input_is_refused(text):
+    with pytest.raises(RefusedError, match="init/not-nodes"):
+        read_nodes(text, "nodes")
+
+
+def test_from_standard_input_to_a_build_without_overwriting(tmp_path, capsys):
+    path = tmp_path / "new/fleet.yaml"
+    assert (
+        fleetgen("init", "--from-nodes", "-", "-o", path, input=json.dumps(node({TYPE: "p5.48xlarge"}))).returncode == 0
+    )
+    written = path.read_text()
+    assert [main(["init", "-o", str(path)]), main(["init", "--from-nodes", str(tmp_path)])] == [1, 1]
+    assert path.read_text() == written
+    assert main(["build", str(path), "-o", str(tmp_path / "out")]) == 0
+    assert (tmp_path / "out/clusters/main/values/dcgm-exporter.yaml").exists()
+
+
+def test_the_starter_builds_as_it_is_and_with_its_suggestions_switched_on(tmp_path, capsys):
+    assert main(["init"]) == 0
+    assert compiled(tmp_path, capsys.readouterr().out).plan.clusters[0].site.cards == 16
+    switched_on = re.sub(r"(?m)^( *)# (?= *[a-z_]+:)", r"\1", starter())
+    assert [team.name for team in compiled(tmp_path, switched_on).plan.fleet.teams] == ["vision"]
+
+
+def editor(capsys, *flags):
+    assert main(["schema", *flags]) == 0
+    schema = json.loads(capsys.readouterr().out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
+def test_an_editor_accepts_what_fleetgen_accepts_and_marks_a_misspelt_key(capsys):
+    specs, teams = editor(capsys), editor(capsys, "--included")
+    for path in EXAMPLES:
+        specs.validate(YAML(typ="safe").load(path))
+    specs.validate(spec(name=2024, teams={"a": None}, alerts=None))
+    teams.validate(YAML(typ="safe").load(ROOT / "specs/acme-teams/speech.yaml"))
+    assert not specs.is_valid(spec(taems={}))
+    assert not teams.is_valid(spec())
+    assert all(key["description"] for key in specs.schema["properties"].values())
