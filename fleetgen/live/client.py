@@ -69,12 +69,12 @@ class Client:
             )
         return answer["data"]
 
-    def request(self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None) -> bytes:
+    def request(self, path: str, body: bytes | None = None, method: str | None = None) -> bytes:
         local = urllib.parse.urlsplit(self.url).hostname in _LOOPBACK
         opener = urllib.request.build_opener(
             _NoRedirects, urllib.request.ProxyHandler({} if local else None), _Https(self.tls)
         )
-        request = urllib.request.Request(f"{self.url.rstrip('/')}/{path}", body, {**self.headers, **(headers or {})})
+        request = urllib.request.Request(f"{self.url.rstrip('/')}/{path}", body, dict(self.headers), method=method)
         try:
             try:
                 with opener.open(request, timeout=self.timeout) as response:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import urllib.parse
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class Pages(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__((HOST, 0), _Handler)
         self.texts: dict[str, _Text] = {}
+        self.on_command: Callable[[str], str] | None = None  # answers what is PUT
 
     @property
     def address(self) -> str:
@@ -47,10 +48,21 @@ class _Handler(BaseHTTPRequestHandler):
     server: Pages
 
     def do_GET(self) -> None:
-        text = self.server.texts.get(self.path)
-        body = text.at(time.time()) if text else b"This simulated target is down.\n"
+        if text := self.server.texts.get(self.path.partition("?")[0]):
+            self._answer(200, text.at(time.time()))
+        else:
+            self._answer(503, b"This simulated target is down.\n")
+
+    def do_PUT(self) -> None:
+        """Not POST, which any web page could make a browser send."""
+        if obey := self.server.on_command:
+            self._answer(200, obey(urllib.parse.unquote(self.path[1:], errors="replace")).encode())
+        else:
+            self._answer(503, b"The simulator is still starting.\n")
+
+    def _answer(self, status: int, body: bytes) -> None:
         with suppress(ConnectionError):
-            self.send_response(200 if text else 503)
+            self.send_response(status)
             self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -71,7 +83,7 @@ def served() -> Iterator[Pages]:
 
 
 def path(page: Page) -> str:
-    return urllib.parse.quote(f"/{page.source.name}/{page.node.name}")
+    return urllib.parse.quote(f"/{page.source.name}/{page.target.name}")
 
 
 def _text(samples: list[Sample], now: float) -> _Text:

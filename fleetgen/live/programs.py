@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
@@ -67,20 +65,11 @@ def run(
         raise _cannot_start(name, program, error) from error
 
 
-def start(
-    name: str, *args: str, cwd: Path, log: IO[bytes], env: Mapping[str, str] | None = None
-) -> subprocess.Popen[bytes]:
+def start(name: str, *args: str, cwd: Path, log: IO[bytes]) -> subprocess.Popen[bytes]:
     """Starts a program that keeps running. Stopping it is left to the caller."""
     program = require(name)
     try:
-        return subprocess.Popen(
-            [program, *args],
-            cwd=cwd,
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-        )
+        return subprocess.Popen([program, *args], cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     except OSError as error:
         raise _cannot_start(name, program, error) from error
 

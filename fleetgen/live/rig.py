@@ -16,13 +16,13 @@ from fleetgen.deploy._parts import merged
 from fleetgen.durations import spell
 from fleetgen.kit import Scene, Source
 from fleetgen.kit.shared import EXPORTER, PROMETHEUS
+from fleetgen.kit.tiers import homes
 from fleetgen.live import pages, scrapes, servers
 from fleetgen.live.scrapes import Data
 from fleetgen.live.servers import Server, as_json
 from fleetgen.plan.model import ClusterPlan, Group
 from fleetgen.plan.rule_data import group_data
-from fleetgen.sim.core import Simulation
-from fleetgen.spec.sections.hub import HUB
+from fleetgen.sim.core import Page, Simulation
 
 
 @dataclass
@@ -48,13 +48,19 @@ class Rig:
     @cached_property
     def groups(self) -> dict[str, Group]:
         """By file: the cluster's rules, and the fleet's where they are evaluated here."""
-        plan, hub = self.compiled.plan, HUB.of(self.compiled.plan.fleet)
-        of_fleet = plan.hub.groups if hub is None or hub.cluster == self.cluster.name else ()
+        plan = self.compiled.plan
+        of_fleet = plan.hub.groups if self.cluster.site.cluster in homes(plan.fleet) else ()
         return {
             f"{names.folder(owner)}/rules/{index}-{group.file}": group
             for owner, groups in ((self.cluster.name, self.cluster.groups), (None, of_fleet))
             for index, group in enumerate(groups)
         }
+
+    def discovered(self, page: Page) -> dict[str, str]:
+        if page.source is PROMETHEUS:  # the one target that is real
+            control = {scrapes.CONTROL: str(self.pages.server_port)}
+            return scrapes.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
+        return scrapes.discovered(page, self.pages.address, pages.path(page))
 
     def refresh(self) -> None:
         """Shows what has changed in the scene."""
@@ -62,36 +68,39 @@ class Rig:
         current = list(self.simulation.scrape(self.scene, now))
         self.pages.publish(current, now)
         for source in self.sources:
-            own = source is PROMETHEUS
-            targets = [
-                {
-                    "targets": [f"{servers.HOST}:{self.port}" if own else self.pages.address],
-                    "labels": scrapes.discovered(page) | ({} if own else {"__metrics_path__": pages.path(page)}),
-                }
-                for page in current
-                if page.source is source
-            ]
+            found = (self.discovered(page) for page in current if page.source is source)
+            targets = [{"targets": [labels.pop("__address__")], "labels": labels} for labels in found]
             (staged := self.folder / "targets.new").write_bytes(as_json(targets))
             staged.replace(self.folder / f"{source.name}.json")
 
-    def write_rules(self, every: int | None = None) -> None:
+    def write_rules(self, every: int | None = None, *, only_alerts: bool = False) -> None:
         """`every` replaces the interval of each group."""
         for path, group in self.groups.items():
             data = group_data(group) | ({"interval": spell(every)} if every else {})
+            data["rules"] = [rule for rule in data["rules"] if "alert" in rule or not only_alerts]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
+
+    def scrape_configs(self) -> dict[Source, Data]:
+        """The cluster's state may say that Prometheus ignores a source's monitor, or that the monitor is another."""
+        configs = {}
+        with self.scene.affected():
+            for source in self.sources:
+                status = self.scene.control.state.get(source.name)
+                config = scrapes.scrape_config(self.compiled, self.cluster, source)
+                if not (source.per_node and status == "absent"):
+                    configs[source] = scrapes.with_default_labels(config) if status == "exported" else config
+        return configs
 
     def config(self, every: int | None = None) -> Data:
         """`every` replaces the interval of each scrape."""
         pace = {"scrape_interval": spell(every), "scrape_timeout": spell(every)} if every else {}
+        external = scrapes.prometheus_spec(self.compiled, self.cluster).get("externalLabels", {})
         return {
-            "global": {
-                "external_labels": scrapes.prometheus_spec(self.compiled, self.cluster).get("externalLabels", {})
-            },
+            "global": {"external_labels": external},
             "rule_files": list(self.groups),
             "scrape_configs": [
-                scrapes.scrape_config(self.compiled, self.cluster, source)
-                | {"file_sd_configs": [{"files": [f"{source.name}.json"]}], **pace}
-                for source in self.sources
+                config | pace | {"file_sd_configs": [{"files": [f"{source.name}.json"]}]}
+                for source, config in self.scrape_configs().items()
             ],
         }
 

@@ -85,12 +85,10 @@ class Server:
 
 
 @contextmanager
-def running(
-    name: str, *args: str, folder: Path, client: Client, ready: str, env: Mapping[str, str] | None = None
-) -> Iterator[Server]:
+def running(name: str, *args: str, folder: Path, client: Client, ready: str) -> Iterator[Server]:
     """Starts a program in a folder, and waits until its path `ready` answers."""
     with (folder / f"{name}.log").open("wb") as log:
-        process = programs.start(name, *args, cwd=folder, log=log, env=env)
+        process = programs.start(name, *args, cwd=folder, log=log)
     try:
         server = Server(name, client, folder, process)
         server.until(lambda: client.request(ready) is not None, "starting")
@@ -109,6 +107,6 @@ def prometheus(
     with scratch() as own:
         folder = folder or own
         unpack({"prometheus.yml": as_json(config)}, folder)
-        flags = ("--config.file=prometheus.yml", f"--web.listen-address={address}", *flags)
+        flags = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}", *flags)
         with running(program, *flags, folder=folder, client=Client(f"http://{address}"), ready="-/ready") as server:
             yield server

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from fleetgen.kit import Fault, Scene
 from fleetgen.kit.scenes import Thing
 from fleetgen.promql.text import number, quote
-from fleetgen.sim.core import Labels, Simulation
+from fleetgen.sim.core import Labels, Page, Sample, Simulation
 
 Series = tuple[str, Labels]
 Events = Mapping[int, Iterable[Callable[[], object]]]  # by second; each changes the scene
@@ -48,8 +48,19 @@ def strike(subject: Thing, fault: Fault) -> Callable[[], None]:
     return heal
 
 
-def play(simulation: Simulation, scene: Scene, events: Events, end: int, step: int) -> dict[Series, list[Run]]:
-    """Scrapes from second 0 to `end`. An event shows at the first scrape that is not before it."""
+def play(
+    simulation: Simulation,
+    scene: Scene,
+    events: Events,
+    end: int,
+    step: int,
+    origin: int = 0,
+    stored: Callable[[Page], Iterable[Sample]] | None = None,
+) -> dict[Series, list[Run]]:
+    """Scrapes from second 0, which is the Unix time `origin`, to `end`.
+
+    An event shows at the first scrape that is not before it.
+    """
     due: dict[int, list[Callable[[], object]]] = {0: []}
     for second in sorted(events):
         if second <= end:
@@ -58,8 +69,8 @@ def play(simulation: Simulation, scene: Scene, events: Events, end: int, step: i
     for first, after in pairwise([*due, math.ceil(end / step) + 1]):
         for event in due[first]:
             event()
-        for page in simulation.scrape(scene, first * step):
-            for name, labels, value, rate in simulation.stored(page):
+        for page in simulation.scrape(scene, origin + first * step):
+            for name, labels, value, rate in (stored or simulation.stored)(page):
                 _append(history.setdefault((name, labels), []), Run(first, after - first, value, rate * step))
     return history
 

@@ -12,6 +12,7 @@ from itertools import cycle
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.kit import Node, Pod, Scene, Site, Unit
 from fleetgen.sim import build
+from fleetgen.spec.fleet import Pool
 
 State = dict[str, float]  # of a pod: `activity`, `memory`, and perhaps `utilization` and `occupancy`, each 0-1
 Shape = Callable[[str, float], State]
@@ -58,41 +59,48 @@ class Workloads:
 
     def advance(self, second: float) -> None:
         for pod, shape in self.shapes.items():
-            pod.state.update(shape(f"{self.seed}/{pod.name}", second))
+            pod.state.update(shape(f"{self.seed}/{pod.state['job']}", second))
 
 
 def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
     """Fills the nodes with pods of each shape and leaves a few GPUs free. Teams take turns, within their quotas.
 
-    In a pool of whole cards, three nodes in four are each one training job's; the others have a mixture.
+    In a pool of whole cards, three nodes in four are one training job's; the others have a mixture. Smaller pools
+    have only the mixture, with one training job across their nodes.
     """
     owners = deque(build.add_namespaces(scene, site).items())
     held: Counter[object] = Counter()
     shapes: dict[Pod, Shape] = {}
 
-    def start(shape: Shape, node: Node, units: list[Unit], gpus: float) -> None:
+    def start(shape: Shape, pool: Pool, ranks: list[tuple[Node, list[Unit]]]) -> None:
+        gpus = sum(pool.shares[unit.resource] for _, units in ranks for unit in units)
         for _ in range(len(owners)):
             namespace, team = owners[0]
             owners.rotate(-1)
             quota = team.quota_gpus if team and team.quota_gpus is not None else math.inf
             if held[team and team.name] + math.ceil(gpus) <= quota:
                 held[team and team.name] += math.ceil(gpus)
-                name = f"sim-{shape.__name__.replace('_', '-')}-{len(shapes)}"
-                shapes[build.start_pod(scene, namespace, name, node, units, 0)] = shape
+                job = f"sim-{shape.__name__.replace('_', '-')}-{len(shapes)}"
+                for rank, (node, units) in enumerate(ranks):
+                    pod = build.start_pod(scene, namespace, f"{job}-{rank}" if len(ranks) > 1 else job, node, units, 0)
+                    pod.state |= {"workload": shape.__name__, "job": job}
+                    shapes[pod] = shape
                 return
 
     for pool in site.pools:
         whole = not pool.mig and pool.replicas == 1
-        turns = cycle([*([training] if whole else []), inference, tiny_kernel, notebook, None])
+        turns = cycle([inference, tiny_kernel, notebook, None])
         nodes = [node for node in scene.nodes if node.pool == pool.name]
-        for index, node in enumerate(nodes):
-            free, alone = build.free_units(node), whole and len(nodes) >= 4 and index % 4 < 3
-            while free:
-                shape = training if alone else next(turns)
-                count = len(free) if alone else max(1, len(node.cards) // 2) if shape is training else 1
-                units, free = free[:count], free[count:]
-                if shape:
-                    start(shape, node, units, sum(pool.shares[unit.resource] for unit in units))
+        for group in (nodes[first : first + 4] for first in range(0, len(nodes), 4)):
+            if whole and len(group) == 4:
+                start(training, pool, [(node, build.free_units(node)) for node in group[:3]])
+                group = group[3:]
+            elif whole and (half := len(group[0].cards) // 2):
+                start(training, pool, [(node, build.free_units(node)[:half]) for node in group])
+            for node in group:
+                for unit in build.free_units(node):
+                    if shape := next(turns):
+                        start(shape, pool, [(node, [unit])])
     if scene.pods:  # a job that waits its turn, which is no fault
         first, waiting = scene.pods[0], {"unschedulable": True, "gated": True}
         scene.pods.append(Pod(first.namespace, "sim-queued", requests=dict(first.requests), state=waiting))

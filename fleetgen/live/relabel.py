@@ -1,0 +1,59 @@
+"""What Prometheus stores of a page under a scrape configuration. History needs the very labels that scrapes give."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from fleetgen.sim.core import Labels, Sample
+
+
+def relabeled(labels: Mapping[str, str], rules: Iterable[Mapping[str, Any]]) -> dict[str, str] | None:
+    """None if a rule drops it. Only the actions that fleetgen emits are known."""
+    result = dict(labels)
+    for rule in rules:
+        regex, action = re.compile(rule.get("regex", "(.*)"), re.DOTALL), rule.get("action", "replace").lower()
+        value = rule.get("separator", ";").join(result.get(name, "") for name in rule.get("source_labels", ()))
+        match = regex.fullmatch(value)
+        if action in ("keep", "drop") and bool(match) != (action == "keep"):
+            return None
+        if action in ("labelkeep", "labeldrop"):
+            result = {k: v for k, v in result.items() if bool(regex.fullmatch(k)) == (action == "labelkeep")}
+        elif action == "replace" and match:
+            result[rule["target_label"]] = _expanded(rule.get("replacement", "$1"), match)
+    return {name: value for name, value in result.items() if value}
+
+
+def _expanded(template: str, match: re.Match[str]) -> str:
+    groups = {"$": "$", **{str(n): text for n, text in enumerate((match[0], *match.groups("")))}, **match.groupdict("")}
+    return re.sub(r"\$(?:\{(\w+)\}|(\w+|\$))", lambda hole: groups.get(hole[1] or hole[2], ""), template)
+
+
+class Scraper:
+    """One target under one configuration."""
+
+    def __init__(self, config: Mapping[str, Any], discovered: Mapping[str, str]) -> None:
+        self._config = config
+        labels = relabeled(discovered, config["relabel_configs"])
+        self._target = labels and {name: value for name, value in labels.items() if not name.startswith("__")}
+        self._known: dict[tuple[str, Labels], tuple[str, Labels] | None] = {}
+
+    def stored(self, samples: list[Sample] | None) -> Iterator[Sample]:
+        if self._target is None:
+            return
+        count = 0
+        for name, labels, value, rate in samples or ():
+            if (key := (name, labels)) not in self._known:
+                self._known[key] = self._series(name, dict(labels), self._target)
+            if series := self._known[key]:
+                count += 1
+                yield Sample(*series, value, rate)
+        yield Sample("up", tuple(self._target.items()), samples is not None)
+        yield Sample("scrape_samples_post_metric_relabeling", tuple(self._target.items()), count)
+
+    def _series(self, name: str, own: dict[str, str], target: dict[str, str]) -> tuple[str, Labels] | None:
+        if not self._config["honor_labels"]:
+            own = {f"exported_{key}" if key in target else key: value for key, value in own.items()}
+        labels = relabeled({**target, **own, "__name__": name}, self._config["metric_relabel_configs"])
+        return None if labels is None else (labels.pop("__name__"), tuple(labels.items()))
