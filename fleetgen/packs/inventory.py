@@ -189,7 +189,7 @@ PACK = Pack(
             """
             max by (node, resource) (kube_node_status_capacity{$gpu_resource})
             or
-            0 * group by (node, resource) (kube_pod_container_resource_requests{$gpu_resource, node!=""})
+            0 * group by (node, resource) (kube_pod_container_resource_requests{$gpu_resource, node!=""} > 0)
             and on (node) kube_node_status_capacity
             """,
             _node_resources,

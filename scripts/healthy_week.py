@@ -1,0 +1,169 @@
+"""Plays a seeded, simulated week of a small healthy fleet through promtool, and counts its pages and tickets.
+
+python -m scripts.healthy_week [--days N] [--seed N]
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fleetgen.compiler import compile_spec
+from fleetgen.durations import DAY, HOUR, MINUTE, spell
+from fleetgen.kit import Node, Pod, Scene, Site, Unit
+from fleetgen.live import programs, servers
+from fleetgen.sim import build, history, workloads
+from fleetgen.sim.core import Simulation
+
+SPEC = """
+name: week
+collection: {interval: 1m}
+clusters:
+  main:
+    gpu_operator: {version: v26.7.0}
+    pools:
+      train: {model: h100, nodes: 2, gpus_per_node: 4}
+      sliced: {model: a100-80gb, nodes: 1, gpus_per_node: 1, mig: {strategy: mixed, profiles: {3g.40gb: 2}}}
+      shared: {model: l4, nodes: 1, gpus_per_node: 1, sharing: {replicas: 2}}
+      burst: {model: l40s, nodes: {min: 0, max: 1}, gpus_per_node: 1}
+teams:
+  vision: {namespaces: [vision]}
+  speech: {namespaces: [speech]}
+"""
+SHAPES = {"train": workloads.training, "shared": workloads.notebook}
+
+
+class Schedule:
+    """The scene, and what happens in it."""
+
+    def __init__(self, site: Site, seed: int, days: int) -> None:
+        self.site, self.random, self.end = site, random.Random(seed), days * DAY
+        self.scene: Scene = build.whole_fleet(site, lambda pool: pool.nodes.least)
+        self.events: dict[int, list[Callable[[], object]]] = defaultdict(list)
+        self.counts: Counter[str] = Counter()
+        self.shapes: dict[Pod, workloads.Shape] = {}
+        for node in self.scene.nodes:
+            self._jobs(node)
+        for midday in range(0, self.end, DAY):
+            self._maintenance(midday)
+            self._burst(midday + self._minutes(30, 120))
+        for second in range(0, self.end, 2 * MINUTE):
+            self.events[second].append(partial(workloads.Workloads(self.shapes, seed).advance, second))
+
+    def _minutes(self, least: int, most: int) -> int:
+        return MINUTE * self.random.randint(least, most)
+
+    def _jobs(self, node: Node) -> None:
+        """A training job takes its whole node; on the others, each slice or replica has jobs of its own."""
+        units = build.free_units(node)
+        for held in [units] if node.pool == "train" else [[unit] for unit in units]:
+            start = 0
+            while start < self.end:
+                stop = start + self._minutes(40, 14 * 60)
+                self._job(node, held, start, stop)
+                start = stop + self._minutes(1, 45)
+
+    def _job(self, node: Node, units: list[Unit], start: int, stop: int) -> None:
+        """It loads its data for a few minutes before it works, and its pod lingers after it has finished."""
+        self.counts["jobs"] += 1
+        namespace, name = self.random.choice(["vision", "speech", "sandbox"]), f"job-{self.counts['jobs']}"
+        pods: list[Pod] = []
+        shape = SHAPES.get(node.pool, workloads.inference)
+        self.events[start].append(lambda: pods.append(build.start_pod(self.scene, namespace, name, node, units, 0)))
+        self.events[start + self._minutes(1, 9)].append(lambda: self.shapes.update({pods[0]: shape}))
+        self.events[stop].append(lambda: (self.shapes.pop(pods[0]), pods[0].state.update(phase="Succeeded")))
+        self.events[stop + 20 * MINUTE].append(lambda: build.remove_pod(self.scene, pods[0]))
+
+    def _maintenance(self, midday: int) -> None:
+        start = midday + self._minutes(4 * 60, 8 * 60)
+        for index, node in enumerate(self.scene.nodes):
+            self._phases(node, start + 3 * index * MINUTE, ("exporter", "absent", MINUTE), ("exporter", "down", MINUTE))
+        self._phases(
+            self.random.choice(self.scene.nodes), midday + 10 * HOUR, ("cordoned", True, self._minutes(60, 180))
+        )
+        self._phases(self.scene.control, midday + 20 * HOUR, ("kube-state-metrics", "down", MINUTE))
+        self.counts.update({"rolling exporter restarts": 1, "cordons": 1, "kube-state-metrics restarts": 1})
+
+    def _phases(self, node: Node, start: int, *phases: tuple[str, object, int]) -> None:
+        """Each phase gives one of the node's settings a value for so many seconds."""
+        for name, value, length in phases:
+            self.events[start].append(partial(node.state.update, {name: value}))
+            start += length
+            self.events[start].append(partial(node.state.pop, name))
+
+    def _burst(self, asked: int) -> None:
+        """A pod waits for the autoscaler, whose node is NotReady and then without an exporter while it starts."""
+        self.counts["autoscaled nodes"] += 1
+        waiting = Pod("speech", f"waiting-{asked}", requests={"nvidia.com/gpu": 1})
+        node = build.add_node(Scene(), f"burst-{asked}", self.site.pools[-1])
+        joins, works = asked + 3 * MINUTE, asked + 12 * MINUTE
+        leaves = works + self._minutes(2 * 60, 7 * 60)
+        node.state["created"] = joins
+        self.events[asked].append(partial(self.scene.pods.append, waiting))
+        self.events[joins].append(partial(self.scene.nodes.append, node))
+        self._phases(node, joins, ("ready", False, 2 * MINUTE), ("exporter", "absent", 8 * MINUTE))
+        self.events[works].append(partial(self.scene.pods.remove, waiting))
+        self._job(node, build.free_units(node), works, leaves - 20 * MINUTE)
+        self.events[leaves].append(partial(self.scene.nodes.remove, node))
+
+
+def play(days: int, seed: int) -> tuple[bool, str]:
+    """Whether it was quiet, and what happened."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "week.yaml").write_text(SPEC)
+        compiled = compile_spec(folder / "week.yaml")
+        servers.unpack(compiled.files, folder)
+        (cluster,) = compiled.plan.clusters
+        schedule = Schedule(cluster.site, seed, days)
+        simulation = Simulation(cluster.site, cluster.scraped, cluster.allowlist)
+        played = history.play(simulation, schedule.scene, schedule.events, schedule.end, MINUTE)
+        span = spell(schedule.end + MINUTE)
+        loud = 'severity=~"critical|warning"'
+        expected = {
+            f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{span}]))': None,
+            # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
+            f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{span}]))': 1,
+            f"sum(count_over_time(cluster:gpus_reporting:sum[{span}]))": schedule.end // MINUTE + 1,
+        }
+        test = {
+            "interval": "1m",
+            "input_series": [{"series": history.selector(s), "values": history.notation(r)} for s, r in played.items()],
+            "promql_expr_test": [
+                {
+                    "expr": expr,
+                    "eval_time": spell(schedule.end),
+                    "exp_samples": [{"labels": "{}", "value": value}] if value else [],
+                }
+                for expr, value in expected.items()
+            ],
+        }
+        files = [f"clusters/{cluster.name}/rules/{group.file}" for group in cluster.groups]
+        order = [group.name for group in cluster.groups]
+        (folder / "test.yaml").write_text(json.dumps({"rule_files": files, "group_eval_order": order, "tests": [test]}))
+        run = programs.run("promtool", "test", "rules", "test.yaml", cwd=folder, timeout=3600)
+    if run.returncode:
+        return False, run.stdout + run.stderr
+    events = ", ".join(f"{count} {what}" for what, count in schedule.counts.items())
+    return True, f"0 critical or warning alerts in {days} simulated days, with {events}."
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    quiet, report = play(options.days, options.seed)
+    print(report)
+    return int(not quiet)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,9 @@
+"""The first day of `scripts.healthy_week`, which has each kind of event. The whole week takes too long for CI."""
+
+from scripts.healthy_week import play
+
+
+def test_a_simulated_healthy_day_raises_no_page_or_ticket(program):
+    program("promtool")
+    quiet, report = play(days=1, seed=1)
+    assert quiet, report
