@@ -1,31 +1,68 @@
-"""Says what the exporter's version costs, and refuses a counters file that it could not load."""
+"""Says what is lost for want of an exporter field, and refuses a counters file that the exporter could not load."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from fleetgen.hardware.exporters import MOST_FIELDS, fields
-from fleetgen.plan.model import Plan
+from fleetgen.plan.counters import counters_file, losses, renamed_fields
+from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 
-LEFT_OUT = Check("exporter/missing-field", "A rule that could never have a result is left out, not left empty.", True)
+LEFT_OUT = Check("exporter/missing-field", "What could never have a result is left out, not left empty.", True)
 TOO_MANY = Check("exporter/too-many-fields", f"DCGM watches at most {MOST_FIELDS} fields in a group.")
 TWO_NAMES = Check("exporter/two-names", "Where two names stand for one field, the exporter publishes only the first.")
+RENAMED = Check("exporter/renamed", "One scrape can store a field under only one of its names.", warning=True)
+REJECTED = Check("exporter/rejected-field", "An exporter crash-loops on a field name that it does not know.")
+PER_POD = Check(
+    "exporter/per-pod-series",
+    "Naming every pod on a shared card changes the sums, and from exporter 4.8.2 the values, that others read.",
+    warning=True,
+)
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters:
-        at = cluster.site.exporter.at
-        lost: dict[str, list[str]] = {}
-        for entry in cluster.left_out:
-            lost.setdefault(", ".join(field.name for field in entry.fields), []).append(entry.name)
-        for wanted, rules in lost.items():
-            cause = f"the exporter in {cluster.name} may not know {wanted}, so these are left out: {', '.join(rules)}"
-            yield LEFT_OUT(at, cause, "Set `gpu_operator.version` to a release whose exporter has it.")
-        if len(cluster.fields) > MOST_FIELDS:
-            yield TOO_MANY(at, f"{cluster.name} would collect {len(cluster.fields)} DCGM fields", "Read fewer.")
-        by_id = {fields()[field.name].id: field for field in cluster.fields if not field.at}
-        for field in cluster.fields:
-            first = by_id.setdefault(fields()[field.name].id, field)
-            if first is not field and fields()[field.name].id:
-                yield TWO_NAMES(field.at, f"{field.name} is another name of {first.name}", f"Read {first.name}.")
+        yield from _left_out(plan, cluster)
+        yield from _file(cluster)
+        yield from _old_readers(cluster)
+
+
+def _left_out(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
+    exporter = cluster.site.exporter
+    for loss in losses(plan, cluster):
+        lacks = "does not publish" if exporter.install == "existing" else "may not know"
+        cause = f"the exporter in {cluster.name} {lacks} {', '.join(row.name for row in loss.rows)}, so these are left out: {', '.join(loss.names)}"
+        fix = f"Name, in `{'gpu_operator' if exporter.install == 'operator' else 'exporter'}.version`, a release that has it."
+        if exporter.install == "existing" and loss.accepted:
+            fix = f"Have its owner add to its counters file: {' and '.join(f'`{row.line}`' for row in loss.rows)}"
+        yield LEFT_OUT(exporter.at, cause, fix)
+
+
+def _file(cluster: ClusterPlan) -> Iterator[Problem]:
+    exporter = cluster.site.exporter
+    if exporter.install != "existing" and len(rows := counters_file(cluster)) > MOST_FIELDS:
+        yield TOO_MANY(exporter.at, f"{cluster.name} would collect {len(rows)} DCGM fields", "Read or keep fewer.")
+    for row in exporter.staying:
+        if row.name in fields() and fields()[row.name].rejected_by.issuperset(exporter.versions):
+            cause = f"the counters have {row.name}, which exporter {', '.join(exporter.versions)} does not know"
+            yield REJECTED(exporter.at, cause, "Correct the version, or remove the row.")
+    by_id = {fields()[field.name].id: field for field in cluster.fields if not field.at}
+    for field in cluster.fields:
+        first = by_id.setdefault(fields()[field.name].id, field)
+        if first is not field and fields()[field.name].id:
+            yield TWO_NAMES(field.at, f"{field.name} is another name of {first.name}", f"Read {first.name}.")
+
+
+def _old_readers(cluster: ClusterPlan) -> Iterator[Problem]:
+    exporter = cluster.site.exporter
+    if exporter.keeps_fields and not exporter.scraped_elsewhere:
+        for theirs, ours in renamed_fields(cluster).items():
+            yield RENAMED(
+                exporter.at, f"{theirs} is stored as {ours}, which the rules read", "Change your queries to it."
+            )
+    if exporter.needs_host_pids:
+        cause = (
+            f"in {cluster.name}, GPU_UTIL and FB_USED become each pod's own use, for which the exporter gets hostPID"
+        )
+        yield PER_POD(exporter.at, cause, "Check your autoscalers' thresholds, or set `exporter.virtual_gpus: false`.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetgen import names
+from fleetgen.deploy._merge import merged as merged
 from fleetgen.problems import Problem
 
 Data = dict[str, Any]
@@ -45,6 +46,7 @@ class Note:
 
     heading: str
     text: str
+    read_first: bool = False  # it goes before the steps
 
 
 Part = Values | Manifest | Step | Note | Problem
@@ -54,6 +56,7 @@ Part = Values | Manifest | Step | Note | Problem
 class Deployment:
     values: dict[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
     manifests: list[Manifest] = field(default_factory=list)
+    images: set[tuple[str, str]] = field(default_factory=set)  # each cluster's, by their public names
     steps: list[Step] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -76,15 +79,6 @@ def assemble(parts: Iterable[Part]) -> Deployment:
                 deployment.problems.append(part)
     deployment.steps.sort(key=lambda step: step.order)
     return deployment
-
-
-def merged(first: Any, second: Any) -> Any:
-    """Helm would replace a list; this keeps the entries of both."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first | {key: merged(first[key], value) if key in first else value for key, value in second.items()}
-    if isinstance(first, list) and isinstance(second, list):
-        return first + [entry for entry in second if entry not in first]
-    return second
 
 
 def kube_object(

@@ -1,34 +1,41 @@
-"""dcgm-exporter: its counters file and settings, and the ServiceMonitor that scrapes it."""
+"""The values that make the GPU Operator, or NVIDIA's own chart, run dcgm-exporter as the rules need it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.deploy._parts import Data, Manifest, Part, Step, Values, kube_object, values_path
-from fleetgen.durations import spell
+from fleetgen.deploy._helm import Release, exporter_release
+from fleetgen.deploy._parts import Data, Part, Step, Values
+from fleetgen.deploy._place import mirrored, pull_secrets
+from fleetgen.plan.counters import counters_file
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.spec.fleet import Selector
+from fleetgen.spec.sections.deploy import deploy_settings
 
-_APP = "nvidia-dcgm-exporter"
+_IMAGES = "nvcr.io/nvidia/k8s"
+# Labels that mark a node with NVIDIA cards, so that one in no pool gets an exporter too.
+_GPU_NODES: tuple[Selector, ...] = (
+    {names.PRESENT_LABEL: ("true",)},
+    {"cloud.google.com/gke-accelerator": ()},
+    {"kubernetes.azure.com/accelerator": ("nvidia",)},
+    {"karpenter.k8s.aws/instance-gpu-manufacturer": ("nvidia",)},
+)
 
 
 def parts(plan: Plan) -> Iterator[Part]:
     for cluster in plan.clusters:
-        yield Values(cluster.name, names.OPERATOR_CHART, {"dcgmExporter": _operator_values(cluster)})
-        yield Manifest(cluster.name, "dcgm-exporter-monitor.yaml", (_monitor(cluster),))
-        yield _install(cluster)
+        if release := exporter_release(cluster.site):
+            counters = "".join(f"{row.line}\n" for row in counters_file(cluster))
+            values = _chart_values if cluster.site.exporter.install == "chart" else _operator_values
+            yield Values(cluster.name, release.chart, values(cluster, counters))
+            yield _install(release)
 
 
-def counters(cluster: ClusterPlan) -> str:
-    """A comma or a quote in a help text would make the exporter crash-loop."""
-    plain = str.maketrans({",": ";", '"': "'"})
-    return "".join(f"{field.name}, {field.kind}, {field.help.translate(plain)}\n" for field in cluster.fields)
-
-
-def _environment(cluster: ClusterPlan) -> dict[str, str]:
+def _environment(cluster: ClusterPlan) -> list[Data]:
     site, exporter = cluster.site, cluster.site.exporter
     environment = {"DCGM_EXPORTER_INTERVAL": str(site.fleet.interval * 1000)}
-    if not exporter.surely("4.0.0"):  # these charts keep their defaults in the list that ours replaces
+    if exporter.install == "operator" and not exporter.surely("4.0.0"):  # its defaults are in the list that we replace
         environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
     if exporter.virtual_gpus:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"
@@ -36,63 +43,95 @@ def _environment(cluster: ClusterPlan) -> dict[str, str]:
         environment["NVIDIA_RESOURCE_NAMES"] = ",".join(renamed)
     if exporter.sliced_cards:
         environment["DCGM_EXPORTER_DEVICES_STR"] = "g+i"
-    return environment
+    if exporter.gke_plugin:
+        environment["DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE"] = "device-name"
+    return [{"name": name, "value": value} for name, value in environment.items()]
 
 
-def _operator_values(cluster: ClusterPlan) -> Data:
-    data = counters(cluster)
-    return {
+def _own_monitor(cluster: ClusterPlan) -> Data:
+    return {} if cluster.site.exporter.scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
+
+
+def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
+    settings = deploy_settings(cluster.site.fleet, cluster.site.cluster)
+    values: Data = {
         "enabled": True,
         # The file is a subPath mount, so only a new name makes the pods restart and read it.
-        "config": {"name": names.object_name("dcgm-counters", names.digest(data)), "create": True, "data": data},
-        "env": [{"name": name, "value": value} for name, value in _environment(cluster).items()],
-        "serviceMonitor": {"enabled": False},
+        "config": {
+            "name": names.object_name("dcgm-counters", names.digest(counters)),
+            "create": True,
+            "data": counters,
+        },
+        "env": _environment(cluster),
+        **_own_monitor(cluster),
+    }
+    if cluster.site.exporter.needs_host_pids:
+        values |= {"hostPID": True, "enablePodUID": True}
+    if settings.registry:
+        values["repository"] = mirrored(_IMAGES, settings.registry)
+    if settings.pull_secrets:
+        values["imagePullSecrets"] = list(settings.pull_secrets)
+    return {"dcgmExporter": values}
+
+
+def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
+    site, settings = cluster.site, deploy_settings(cluster.site.fleet, cluster.site.cluster)
+    terms = [_node_term(selector) for selector in (*(pool.selector for pool in site.pools), *_GPU_NODES)]
+    volume, file = "exporter-metrics-volume", "default-counters.csv"
+    config_map = {"name": "exporter-metrics-config-map", "items": [{"key": "metrics", "path": file}]}
+    values: Data = {
+        "customMetrics": counters,
+        "podAnnotations": {"checksum/counters": names.digest(counters)},  # nothing else restarts the pods on an edit
+        "extraEnv": _environment(cluster),
+        **_own_monitor(cluster),
+        # By default it goes to every node, crashes on those without a card, and stays off the tainted ones.
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "tolerations": [{"operator": "Exists"}],
+        # The chart mounts the counters by these two defaults, which any other entry would replace.
+        "extraConfigMapVolumes": [{"name": volume, "configMap": config_map}],
+        "extraVolumeMounts": [{"name": volume, "mountPath": f"/etc/dcgm-exporter/{file}", "subPath": file}],
+        **pull_secrets(settings),
+    }
+    if site.exporter.gke_plugin:
+        # GKE has no NVIDIA container runtime to hand in the driver and the devices.
+        driver = "nvidia-install-dir-host"
+        values["extraHostVolumes"] = [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}]
+        values["extraVolumeMounts"].append({"name": driver, "mountPath": "/usr/local/nvidia", "readOnly": True})
+        values["securityContext"] = {"privileged": True, "allowPrivilegeEscalation": True}
+        values["priorityClassName"] = ""  # outside kube-system, GKE admits the chart's class only under a quota
+    if site.exporter.needs_host_pids:
+        values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
+    if settings.registry:
+        values["image"] = {"repository": mirrored(f"{_IMAGES}/dcgm-exporter", settings.registry)}
+    return values
+
+
+def _node_term(selector: Selector) -> Data:
+    return {
+        "matchExpressions": [
+            {"key": key, "operator": "In", "values": list(values)} if values else {"key": key, "operator": "Exists"}
+            for key, values in selector.items()
+        ]
     }
 
 
-def _monitor(cluster: ClusterPlan) -> Data:
-    site = cluster.site
-    node = ["__meta_kubernetes_pod_node_name"]
-    endpoint = {
-        "port": "gpu-metrics",
-        "interval": spell(site.fleet.interval),
-        "scrapeTimeout": spell(min(site.fleet.interval, 30)),
-        "honorLabels": True,
-        "relabelings": [
-            {"action": "replace", "sourceLabels": node, "targetLabel": "node"},
-            {"action": "replace", "sourceLabels": node, "targetLabel": "instance"},
-            {"action": "replace", "targetLabel": "job", "replacement": site.exporter.job},
-            {"action": "replace", "targetLabel": "cluster", "replacement": cluster.name},
-            # Otherwise a free card would seem to be held by the exporter's own pod.
-            {"action": "labeldrop", "regex": "namespace|pod|container|service|endpoint"},
-        ],
-        "metricRelabelings": [
-            {"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(field.name for field in cluster.fields)}
-        ],
-    }
-    spec = {
-        "namespaceSelector": {"matchNames": [site.exporter.namespace]},
-        "selector": {"matchLabels": {"app": _APP}},
-        "sampleLimit": cluster.sample_limit,
-        "endpoints": [endpoint],
-    }
-    stack = site.cluster.stack
-    name = names.object_name("dcgm-exporter")
-    return kube_object("monitoring.coreos.com/v1", "ServiceMonitor", name, stack.namespace, stack.labels, spec=spec)
-
-
-def _install(cluster: ClusterPlan) -> Step:
-    exporter = cluster.site.exporter
-    text = (
-        "These values touch only the exporter. If the operator is installed already, use its release's name and put "
-        "`-f` with your own values first, or Helm resets your driver, MIG and sharing settings."
-    )
-    if not exporter.operator_version:
-        text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."
-    version = f" --version {exporter.operator_version}" if exporter.operator_version else ""
-    commands = (
-        "helm repo add nvidia https://helm.ngc.nvidia.com/nvidia",
-        f"helm upgrade --install gpu-operator nvidia/{names.OPERATOR_CHART}{version} \\\n"
-        f"  --namespace {exporter.namespace} --create-namespace -f {values_path(cluster.name, names.OPERATOR_CHART)}",
-    )
-    return Step(cluster.name, 30, "Install the GPU Operator", text, commands)
+def _install(release: Release) -> Step:
+    operator = release.chart == names.OPERATOR_CHART
+    subject = "the GPU Operator" if operator else "dcgm-exporter"
+    if release.theirs:
+        title = f"Patch {subject}"
+        text = (
+            "Use your release's name, if it is another. This restarts the exporter and nothing else. Go straight on "
+            f"to the manifests, which bring its monitor. {release.advice}"
+        )
+    else:
+        title, text = f"Install {subject}", "It runs on the nodes of the spec's pools, whatever their taints."
+        if operator:
+            text = (
+                "fleetgen sets only the exporter's values. If the operator is installed already, use its release's "
+                "name, and first name your own values in `gpu_operator.values_files`, or Helm resets your driver, MIG "
+                "and sharing settings."
+            )
+        if not release.version:
+            text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."
+    return Step(release.site.name, 30, title, text, release.install())

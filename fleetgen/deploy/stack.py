@@ -3,36 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 
 from fleetgen import names
-from fleetgen.deploy._parts import Part, Step, Values, values_path
+from fleetgen.deploy._helm import stack_release
+from fleetgen.deploy._parts import Data, Part, Step, Values
+from fleetgen.deploy._place import pull_secrets, scheduling
 from fleetgen.durations import spell
 from fleetgen.plan.capacity import capacity
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.spec.sections.retention import RETENTION
+
+# The parts of the chart that run on any node. node-exporter runs on all of them, whatever their taints.
+_COMPONENTS = (
+    *("prometheus.prometheusSpec", "alertmanager.alertmanagerSpec", "grafana", "kube-state-metrics"),
+    *("prometheusOperator", "prometheusOperator.admissionWebhooks.patch"),
+)
 
 
 def parts(plan: Plan) -> Iterator[Part]:
     for cluster in plan.clusters:
-        stack = cluster.site.cluster.stack
+        release, settings = stack_release(cluster.site), deploy_settings(plan.fleet, cluster.site.cluster)
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
         yield Values(cluster.name, names.STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
-        if not stack.managed:
-            continue
-        yield Values(cluster.name, names.STACK_CHART, {"prometheus": {"prometheusSpec": _prometheus(cluster)}})
-        yield Step(
-            cluster.name,
-            20,
-            "Install the monitoring stack",
-            "It goes first because it brings the CRDs. Prometheus claims a volume of "
-            f"{capacity(cluster).volume_gib} GiB from the default storage class.",
-            (
-                "helm repo add prometheus-community https://prometheus-community.github.io/helm-charts",
-                f"helm upgrade --install {stack.release} prometheus-community/{names.STACK_CHART} "
-                f"--version {names.STACK_CHART_VERSION} \\\n  --namespace {stack.namespace} --create-namespace "
-                f"-f {values_path(cluster.name, names.STACK_CHART)}",
-            ),
-        )
+        if release.theirs:
+            title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
+        else:
+            for values in ({"prometheus": {"prometheusSpec": _prometheus(cluster)}}, *_placement(settings)):
+                yield Values(cluster.name, names.STACK_CHART, values)
+            storage = (
+                f"the storage class `{settings.storage_class}`"
+                if settings.storage_class
+                else "the default storage class"
+            )
+            title, text = (
+                "Install the monitoring stack",
+                (
+                    "It goes first because it brings the CRDs. Prometheus claims a volume of "
+                    f"{capacity(cluster).volume_gib} GiB from {storage}."
+                ),
+            )
+        yield Step(cluster.name, 20, title, text, release.install())
+
+
+def _placement(settings: Deploy) -> Iterator[Data]:
+    if pulling := pull_secrets(settings) | ({"imageRegistry": settings.registry} if settings.registry else {}):
+        yield {"global": pulling}
+    for component in _COMPONENTS if scheduling(settings) else ():
+        yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), scheduling(settings))
 
 
 def _prometheus(cluster: ClusterPlan) -> dict[str, object]:

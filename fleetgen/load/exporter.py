@@ -94,6 +94,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack) -> E
         selector=_chart_selector(raw) if chart else value["selector"].data or {"app": _OPERATOR_APP},
         port=_port(value["port"].scalar or ("metrics" if chart else "gpu-metrics")),
         counters=own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4")),
+        own_counters=bool(own_counters),
         keeps_fields=_or(value["keep_fields"], not stack.managed or (bool(own_counters) and not theirs)),
         exported_labels=_or(value["keep_exported_labels"], not stack.managed and not elsewhere),
         scraped_elsewhere=elsewhere,

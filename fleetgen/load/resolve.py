@@ -10,10 +10,10 @@ from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
 from fleetgen.spec.core import Sections
-from fleetgen.spec.fleet import Cluster, Fleet, Stack
+from fleetgen.spec.fleet import SELECTORS, Cluster, Fleet, Stack
 from fleetgen.spec.value import Value
 
-NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the labels and the address follow from its release.")
+NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the address follows from its release.")
 SAME_FOLDER = Check("spec/same-folder", "Each cluster has a folder, and some file systems ignore case.")
 
 
@@ -46,14 +46,20 @@ def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) 
 def _stack(value: Value) -> Stack:
     release, raw = value["release"].scalar, raw_values(value, names.STACK_CHART)
     managed = value["mode"].scalar == "managed"
-    for key in ("labels", "prometheus_url"):
-        if value[key] and managed and not value["mode"].flawed:
-            fix = "Remove it, or set `stack.mode: existing`."
-            value[key].report(NOT_EXISTING, f"`{key}` describes a stack that is there already", fix, key=True)
+    if value["prometheus_url"] and managed and not value["mode"].flawed:
+        cause = "`prometheus_url` describes a stack that is there already"
+        value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)
+    selected = {
+        key: str(label.scalar)
+        for path in SELECTORS.values()
+        for labels in raw.find(f"{path}Selector.matchLabels")
+        for key, label in labels.items()
+        if label.scalar is not None and "{{" not in str(label.scalar)
+    }
     return Stack(
         release=release,
         namespace=value["namespace"].scalar,
-        labels=value["labels"].data or {"release": release},
+        labels=value["labels"].data or {"release": release} | selected,
         raw=raw,
         managed=managed,
         own_url=value["prometheus_url"].scalar,

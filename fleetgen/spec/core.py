@@ -141,7 +141,8 @@ _CLUSTER = {
             "release": s.dns_label("Its Helm release.", "kps"),
             "namespace": s.dns_label("Where it runs.", "monitoring"),
             "labels": _labels(
-                "With `existing`: what its Prometheus selects monitors and rules by. The default is `release`."
+                "What its Prometheus selects monitors and rules by. The default is `release`, and any `matchLabels` "
+                "in your values."
             ),
             "prometheus_url": s.url(
                 "With `existing`: its Prometheus, from within the cluster, if not the chart's Service."

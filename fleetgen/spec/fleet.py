@@ -17,6 +17,14 @@ from fleetgen.spec.section import Settings
 
 EXPORTER_CHART = "dcgm-exporter"
 EXPORTER_CHART_VERSION = "4.8.2"
+# Where kube-prometheus-stack's values say which objects of a kind it takes, before `Selector` or `NamespaceSelector`.
+SELECTORS = {
+    "ServiceMonitor": "prometheus.prometheusSpec.serviceMonitor",
+    "PodMonitor": "prometheus.prometheusSpec.podMonitor",
+    "ScrapeConfig": "prometheus.prometheusSpec.scrapeConfig",
+    "PrometheusRule": "prometheus.prometheusSpec.rule",
+    "AlertmanagerConfig": "alertmanager.alertmanagerSpec.alertmanagerConfig",
+}
 
 Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has one of its values
 
@@ -127,6 +135,7 @@ class Exporter:
     selector: Mapping[str, str]  # its Service's labels
     port: str | int  # that Service's port by name, or the container's by number
     counters: tuple[Counter, ...]  # what it publishes without us
+    own_counters: bool  # those are the user's, and not NVIDIA's default
     keeps_fields: bool  # those go on being published and stored, for whoever reads them now
     exported_labels: bool  # our scrape also gives the holder as `exported_pod` and so on
     scraped_elsewhere: bool  # a monitor that is not ours goes on scraping it
@@ -140,10 +149,14 @@ class Exporter:
         """Whether it is sure to start with this field in its counters file."""
         return field.rejected_by.isdisjoint(self.versions)
 
+    @property
+    def staying(self) -> tuple[Counter, ...]:
+        """The rows of its present counters file that it goes on publishing."""
+        return self.counters if self.keeps_fields or self.install == "existing" else ()
+
     def row(self, field: FieldFacts) -> Counter | None:
-        """The row of its present file that stays and stands for the field, under any of the field's names."""
-        staying = self.counters if self.keeps_fields or self.install == "existing" else ()
-        return next((row for row in staying if row.stands_for(field)), None)
+        """The one of those that stands for the field, under any of the field's names."""
+        return next((row for row in self.staying if row.stands_for(field)), None)
 
     def reports(self, field: FieldFacts) -> bool:
         if row := self.row(field):
@@ -164,6 +177,13 @@ class Exporter:
     @property
     def reports_per_process(self) -> bool:
         return self.virtual_gpus and release(self.versions[-1]) >= release("4.8.2")
+
+    @property
+    def needs_host_pids(self) -> bool:
+        """Without them each pod's own utilization reads 0. No rule reads it, but an autoscaler may."""
+        return (
+            self.reports_per_process and self.install != "existing" and (self.exported_labels or self.scraped_elsewhere)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,165 @@
+"""Refuses settings, in the user's own Helm values, that would take away what the rules read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from fleetgen.hardware.exporters import fields
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.problems import Check, Problem
+from fleetgen.spec.raw import RawValues
+from fleetgen.spec.value import Value
+
+BREAKS = Check("values/breaks-rules", "With this setting the rules would be empty or wrong, and nothing would say so.")
+ELSEWHERE = Check(
+    "values/own-kube-state-metrics",
+    "The patch reaches only the chart's kube-state-metrics, and the rules need its labels from whichever one runs.",
+    warning=True,
+)
+UNSEEN = Check("values/unseen-counters", "The output replaces the counters file, so it must be told what yours holds.")
+
+_SPEC, _STATE = "prometheus.prometheusSpec", "kube-state-metrics"
+_EVERY_POD = "the ledger needs the pods of every namespace"
+_OWN_NAMESPACE = "the rules need `namespace` to be that of the pod that a series is about"
+_OUR_COUNTERS = "the rules need the generated counters file; name yours in `exporter.counters` to have its rows kept"
+
+
+def _off(value: Any) -> bool:
+    return str(value).lower() in ("false", "f", "0")
+
+
+def _on(value: Any) -> bool:
+    return bool(value) and not _off(value)
+
+
+# A path, when its value is harmful, and why.
+Guards = dict[str, tuple[Callable[[Any], bool], str]]
+_STACK: Guards = {
+    "prometheus.enabled": (_off, "the rules need its Prometheus"),
+    "prometheus.agentMode": (_on, "the rules need a Prometheus that evaluates them"),
+    f"{_SPEC}.enforcedNamespaceLabel": (_on, "the rules need the series of every namespace"),
+    f"{_SPEC}.overrideHonorLabels": (_on, _OWN_NAMESPACE),
+    f"{_SPEC}.ignoreNamespaceSelectors": (_on, "the exporter's monitor needs to look into another namespace"),
+    f"{_STATE}.namespaces": (_on, _EVERY_POD),
+    f"{_STATE}.releaseNamespace": (_on, _EVERY_POD),
+    f"{_STATE}.prometheus.monitor.http.honorLabels": (_off, _OWN_NAMESPACE),
+}
+_CHART: Guards = {
+    "service.enable": (_off, "the monitor finds the exporter by its Service"),
+    "tlsServerConfig.enabled": (_on, "the monitor scrapes plain HTTP"),
+    "basicAuth.users": (_on, "the monitor has no credentials"),
+    "namespaceOverride": (_on, "the monitor looks in `exporter.namespace`"),
+}
+_MOUNTED = ("/etc/dcgm-exporter/dcgm-metrics.csv", "/etc/dcgm-exporter/default-counters.csv")  # by operator, by chart
+_ENVIRONMENT: Guards = {
+    "DCGM_EXPORTER_KUBERNETES": (_off, "the ledger needs the exporter to name each card's pod"),
+    "DCGM_EXPORTER_USE_OLD_NAMESPACE": (_on, "the rules need the labels `UUID`, `namespace` and `pod`"),
+    "DCGM_EXPORTER_CONFIGMAP_DATA": (lambda value: value not in (None, "", "none"), _OUR_COUNTERS),
+}
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    for cluster in plan.clusters:
+        yield from _stack(cluster)
+        yield from _state_metrics(cluster)
+        yield from _exporter(cluster)
+
+
+def _breaks(value: Value, setting: str, why: str, fix: str = "Remove it.") -> Problem:
+    return BREAKS(value.at, f"your values set `{setting}`, and {why}", fix)
+
+
+def _guarded(raw: RawValues, guards: Guards) -> Iterator[Problem]:
+    for path, (harms, why) in guards.items():
+        if (value := raw.last(path)) and harms(value.data):
+            yield _breaks(value, path, why)
+
+
+def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
+    stack = cluster.site.cluster.stack
+    yield from _guarded(stack.raw, _STACK)
+    limit = stack.raw.last(f"{_SPEC}.enforcedSampleLimit")
+    site = cluster.site
+    page = max(
+        pool.gpus_per_node.most * sum(site.copies(pool, fields()[f.name]) for f in cluster.fields)
+        for pool in site.pools
+    )
+    if limit and isinstance(limit.scalar, int) and 0 < limit.scalar < page:
+        why = f"one scrape of the exporter has up to {page:,} samples, all of which would be discarded"
+        yield _breaks(limit, f"{_SPEC}.enforcedSampleLimit", why, "Raise it.")
+    for entry in stack.raw.entries(f"{_SPEC}.scrapeClasses") if stack.managed else ():
+        if entry["default"].scalar and entry["name"].scalar != "fleetgen":
+            why = "the generated class `fleetgen`, which sets `cluster`, is the default; Prometheus takes only one"
+            fix = "Name yours `fleetgen` to have the two merged."
+            yield _breaks(entry["default"], f"{_SPEC}.scrapeClasses[{entry['name'].scalar}].default", why, fix)
+
+
+def _matches(pattern: object, name: str) -> bool:
+    try:
+        return bool(re.fullmatch(str(pattern), name))
+    except (re.error, RecursionError, OverflowError):
+        return False
+
+
+def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
+    stack = cluster.site.cluster.stack
+    raw, read = stack.raw, sorted(metric.name for metric in cluster.metrics.values() if metric.source == _STATE)
+    if (enabled := raw.last("kubeStateMetrics.enabled")) and _off(enabled.scalar):
+        if stack.managed:
+            yield _breaks(enabled, "kubeStateMetrics.enabled", "the ledger reads kube-state-metrics")
+        else:
+            fix = "Give the one that you run the `metricLabelsAllowlist` of the generated values."
+            yield ELSEWHERE(enabled.at, "your values switch the chart's kube-state-metrics off", fix)
+    for entry in raw.entries(f"{_STATE}.metricDenylist"):
+        if hit := [name for name in read if _matches(entry.scalar, name)]:
+            yield _breaks(entry, f"{_STATE}.metricDenylist", f"the rules read {', '.join(hit)}", "Narrow this entry.")
+    for path in (
+        f"{_STATE}.prometheus.monitor.metricRelabelings",
+        f"{_STATE}.prometheus.monitor.http.metricRelabelings",
+    ):
+        for step in (step for step in raw.entries(path) if step["sourceLabels"].data == ["__name__"]):
+            drops = {"drop": True, "keep": False}.get(str(step["action"].scalar).lower())
+            if hit := [name for name in read if _matches(step["regex"].scalar or ".*", name) is drops]:
+                yield _breaks(step, path, f"the rules read {', '.join(hit)}, which this drops", "Let them through.")
+    for flag in raw.entries(f"{_STATE}.extraArgs"):
+        if str(flag.scalar).startswith("--metric-labels-allowlist"):
+            fix = f"Move its entries to `{_STATE}.metricLabelsAllowlist`, where they are merged."
+            yield _breaks(flag, f"{_STATE}.extraArgs", "the generated values set the same flag", fix)
+    yield from _collectors(raw, {name.split("_")[1] + "s" for name in read} & {"nodes", "pods", "namespaces"})
+
+
+def _collectors(raw: RawValues, needed: set[str]) -> Iterator[Problem]:
+    def named(key: str) -> set[str]:
+        return {str(entry.scalar) for found in raw.find(f"{_STATE}.{key}") for entry in found}
+
+    missing = {"collectors": needed - named("collectors") - named("collectorsExtra")}
+    missing["collectorsExclude"] = needed & named("collectorsExclude")
+    for key, lacking in missing.items():
+        if (value := raw.last(f"{_STATE}.{key}")) and value.data and lacking:
+            yield _breaks(
+                value, f"{_STATE}.{key}", f"the rules read {', '.join(sorted(lacking))}", "Collect those too."
+            )
+
+
+def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
+    exporter = cluster.site.exporter
+    raw, chart = exporter.raw, exporter.install == "chart"
+    guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != _MOUNTED[chart], _OUR_COUNTERS)}
+    if not exporter.virtual_gpus:
+        guards["KUBERNETES_VIRTUAL_GPUS"] = (_on, "the spec has `exporter.virtual_gpus: false`")
+    for entry in raw.entries("extraEnv" if chart else "dcgmExporter.env"):
+        if (guard := guards.get(entry["name"].scalar)) and guard[0](entry["value"].scalar):
+            yield _breaks(entry, entry["name"].scalar, guard[1])
+    arguments = [str(entry.scalar) for entry in raw.entries("arguments" if chart else "dcgmExporter.args")]
+    flags = " ".join(arguments).replace("=", " ").split()
+    if any(flag in ("-f", "--collectors") and file != _MOUNTED[chart] for flag, file in pairwise(flags)):
+        path = "arguments" if chart else "dcgmExporter.args"
+        yield _breaks(raw.last(path) or raw.inline, path, _OUR_COUNTERS)
+    if chart:
+        yield from _guarded(raw, _CHART)
+    elif (name := raw.last("dcgmExporter.config.name")) and name.scalar and not exporter.own_counters:
+        cause = f"your values mount the ConfigMap `{name.scalar}`, and the generated ones mount another in its place"
+        yield UNSEEN(name.at, cause, "Save its counters to a file, and name that in `exporter.counters`.")

@@ -1,0 +1,62 @@
+"""Refuses selectors, in the user's values, that would make the stack ignore our objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from fleetgen.deploy._fleet import fleet_clusters
+from fleetgen.deploy._parts import Data, Deployment
+from fleetgen.plan.model import Plan
+from fleetgen.problems import Check, Problem
+from fleetgen.spec.fleet import SELECTORS, Cluster, Stack
+from fleetgen.spec.value import Value
+
+UNSELECTED = Check("values/unselected", "The stack ignores a monitor or rule that it does not select, without a word.")
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+def objects_in(cluster: Cluster, plan: Plan, deployment: Deployment) -> list[Data]:
+    owners = (cluster.name, None) if cluster in fleet_clusters(plan) else (cluster.name,)
+    return [item for manifest in deployment.manifests if manifest.cluster in owners for item in manifest.objects]
+
+
+def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
+    for cluster in plan.fleet.clusters:
+        kinds = {item["kind"] for item in objects_in(cluster, plan, deployment)}
+        for kind in (kind for kind in SELECTORS if kind in kinds):
+            yield from _of_kind(cluster, kind)
+
+
+def _of_kind(cluster: Cluster, kind: str) -> Iterator[Problem]:
+    stack, key = cluster.stack, SELECTORS[kind]
+    ours = ", ".join(f"{label}: {value}" for label, value in stack.labels.items())
+    for where, label in _unmet(stack, f"{key}Selector", {"app.kubernetes.io/managed-by": "fleetgen", **stack.labels}):
+        cause = f"your `{key}Selector` turns away each {kind} of the output by `{label}`; they have `{ours}`"
+        yield UNSELECTED(where.at, cause, "Give labels that it selects in `stack.labels`.")
+    for where, label in _unmet(stack, f"{key}NamespaceSelector", {_NAME_LABEL: stack.namespace}):
+        if label == _NAME_LABEL:  # we do not know a namespace's other labels
+            cause = f"your `{key}NamespaceSelector` leaves out `{stack.namespace}`, where the output puts each {kind}"
+            yield UNSELECTED(where.at, cause, "Add that namespace to it.")
+    by_release = stack.raw.last(f"{key}SelectorNilUsesHelmValues")
+    default = not any(found.data for found in stack.raw.find(f"{key}Selector")) and (
+        not by_release or by_release.scalar
+    )
+    known = kind != "AlertmanagerConfig" and (stack.managed or stack.raw.paths)
+    if default and known and stack.labels.get("release") != stack.release:
+        cause = f"with your values the stack takes a {kind} only with `release: {stack.release}`, and ours has `{ours}`"
+        yield UNSELECTED(cluster.at, cause, f"Add `release: {stack.release}` to `stack.labels`.")
+
+
+def _unmet(stack: Stack, selector: str, labels: Mapping[str, str]) -> Iterator[tuple[Value, str]]:
+    """Each requirement that the labels fail, with its key. One that holds a Helm template is not judged."""
+    wanted = {key: value for found in stack.raw.find(f"{selector}.matchLabels") for key, value in found.items()}
+    for key, value in wanted.items():
+        if value.scalar is not None and "{{" not in str(value.scalar) and labels.get(key) != str(value.scalar):
+            yield value, key
+    for term in stack.raw.entries(f"{selector}.matchExpressions"):
+        key, values = str(term["key"].scalar), [str(value.scalar) for value in term["values"]]
+        holds = {"In": labels.get(key) in values, "NotIn": labels.get(key) not in values}
+        holds |= {"Exists": key in labels, "DoesNotExist": key not in labels}
+        if not holds.get(term["operator"].scalar, True) and "{{" not in "".join(values):
+            yield term, key

@@ -1,0 +1,81 @@
+"""Where images and charts come from, and where the pods and volumes that the output adds go."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fleetgen.problems import Check
+from fleetgen.spec import schema as s
+from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.section import Section
+from fleetgen.spec.value import Value
+
+BAD_TOLERATION = Check("deploy/toleration", "Kubernetes would reject every pod that has this toleration.")
+
+_HOST_AND_PATH = r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?(/[A-Za-z0-9][A-Za-z0-9._-]*)*"
+_TOLERATION = {
+    "key": s.label_key("The taint's key. Leave it out to tolerate every taint."),
+    "operator": s.choice("The default is `Equal` where a value is given, and else `Exists`.", ("Equal", "Exists")),
+    "value": s.label_value("The taint's value."),
+    "effect": s.choice("Leave it out for any effect.", ("NoSchedule", "PreferNoSchedule", "NoExecute")),
+}
+_KEYS = {
+    "registry": s.text(
+        "A mirror that stands in for the registry host of every image.",
+        pattern=f"^{_HOST_AND_PATH}$",
+        shape="a host with any port and path, such as `registry.example.com/mirror`",
+    ),
+    "charts": s.text(
+        "A Helm repository that has copies of the charts.",
+        pattern=f"^(oci|https?)://{_HOST_AND_PATH}$",
+        shape="an `oci://` or `https://` address, with no slash at its end",
+    ),
+    "pull_secrets": s.one_or_more("Secrets that hold the registry's credentials.", s.name()),
+    "storage_class": s.name("The class of every volume. The default is the cluster's."),
+    "tolerations": s.sequence("For the pods that the output adds.", s.record("", _TOLERATION)),
+    "node_selector": s.mapping(
+        "For those pods, except the ones that run on each node.", s.label_key(), s.label_value()
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Deploy:
+    registry: str | None = None
+    charts: str | None = None
+    pull_secrets: tuple[str, ...] = ()
+    storage_class: str | None = None
+    tolerations: tuple[Mapping[str, str], ...] = ()
+    node_selector: Mapping[str, str] | None = None
+
+
+def _toleration(value: Value) -> dict[str, str]:
+    given = {key: entry.scalar for key, entry in value.items() if entry}
+    given.setdefault("operator", "Equal" if value["value"] else "Exists")
+    if given["operator"] == "Exists" and value["value"]:
+        value.report(BAD_TOLERATION, "`Exists` takes no value", "Remove the operator, or the value.")
+    elif given["operator"] == "Equal" and not value["key"]:
+        value.report(BAD_TOLERATION, "there is no key to compare the value of", "Add the taint's `key`.")
+    return given
+
+
+def _given(value: Value) -> Mapping[str, Any]:
+    lists = {
+        "pull_secrets": tuple(secret.scalar for secret in value["pull_secrets"]),
+        "tolerations": tuple(map(_toleration, value["tolerations"])),
+    }
+    return {key: lists.get(key, entry.data) for key, entry in value.items() if entry}
+
+
+DEPLOY = Section(
+    "deploy",
+    s.record("Mirrors, volumes and nodes for what the output installs. A cluster's keys replace the fleet's.", _KEYS),
+    _given,
+    scopes=("fleet", "cluster"),
+)
+
+
+def deploy_settings(fleet: Fleet, cluster: Cluster) -> Deploy:
+    return replace(Deploy(**DEPLOY.of(fleet)), **DEPLOY.of(cluster))
