@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.hardware.exporters import MOST_FIELDS, fields
+from fleetgen.kit import Alert, Record
 from fleetgen.plan.counters import counters_file, losses, renamed_fields
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
@@ -30,13 +31,18 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 def _left_out(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = cluster.site.exporter
+    own = {item.name: item.at for item in cluster.items if isinstance(item, Record | Alert)}
     for loss in losses(plan, cluster):
         lacks = "does not publish" if exporter.install == "existing" else "may not know"
-        cause = f"the exporter in {cluster.name} {lacks} {', '.join(row.name for row in loss.rows)}, so these are left out: {', '.join(loss.names)}"
-        fix = f"Name, in `{'gpu_operator' if exporter.install == 'operator' else 'exporter'}.version`, a release that has it."
+        wanted, key = (
+            ", ".join(row.name for row in loss.rows),
+            "gpu_operator" if exporter.install == "operator" else "exporter",
+        )
+        cause = f"the exporter in {cluster.name} {lacks} {wanted}, so these are left out: {', '.join(loss.names)}"
+        fix = f"Set `{key}.version` to a release whose exporter has it."
         if exporter.install == "existing" and loss.accepted:
             fix = f"Have its owner add to its counters file: {' and '.join(f'`{row.line}`' for row in loss.rows)}"
-        yield LEFT_OUT(exporter.at, cause, fix)
+        yield LEFT_OUT(next(filter(None, map(own.get, loss.names)), exporter.at), cause, fix)
 
 
 def _file(cluster: ClusterPlan) -> Iterator[Problem]:
@@ -47,11 +53,12 @@ def _file(cluster: ClusterPlan) -> Iterator[Problem]:
         if row.name in fields() and fields()[row.name].rejected_by.issuperset(exporter.versions):
             cause = f"the counters have {row.name}, which exporter {', '.join(exporter.versions)} does not know"
             yield REJECTED(exporter.at, cause, "Correct the version, or remove the row.")
-    by_id = {fields()[field.name].id: field for field in cluster.fields if not field.at}
-    for field in cluster.fields:
-        first = by_id.setdefault(fields()[field.name].id, field)
-        if first is not field and fields()[field.name].id:
-            yield TWO_NAMES(field.at, f"{field.name} is another name of {first.name}", f"Read {first.name}.")
+    by_id = {fields()[f.name].id: f for f in cluster.fields if f in cluster.items and not f.at}
+    for field in (field for field in cluster.fields if fields()[field.name].id):
+        if (first := by_id.setdefault(fields()[field.name].id, field)) is not field:
+            readers = (rule.declared.at for rule in cluster.rules if field.name in rule.query.metrics)
+            at = field.at or next(filter(None, readers), exporter.at)
+            yield TWO_NAMES(at, f"{field.name} is another name of {first.name}", f"Read {first.name}.")
 
 
 def _old_readers(cluster: ClusterPlan) -> Iterator[Problem]:

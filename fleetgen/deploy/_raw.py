@@ -47,10 +47,11 @@ def merge_raw_values(plan: Plan, deployment: Deployment) -> None:
 
 def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     """Our values for the stack, made to suit theirs. Takes their routes out of `theirs` and puts them among ours."""
-    ours = _as_text(ours, (*_TEMPLATED, *["alertmanager.config"] * bool(at(theirs, "alertmanager.tplConfig"))))
+    templated = (*_TEMPLATED, "alertmanager.config") if at(theirs, "alertmanager.tplConfig") else _TEMPLATED
+    ours = {key: _as_text(value, templated, key) for key, value in ours.items()}
     if at(theirs, "kube-state-metrics.metricAllowlist"):
         read = sorted(metric.name for metric in cluster.metrics.values() if metric.source == "kube-state-metrics")
-        ours = merged(ours, {"kube-state-metrics": {"metricAllowlist": read}})
+        ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = read
     our_root, their_root = at(ours, "alertmanager.config.route"), at(theirs, "alertmanager.config.route")
     if our_root and isinstance(at(their_root, "routes"), list) and their_root["routes"]:
         # The first route that matches ends the search, so in one list either side would hide some of the other's.
@@ -61,10 +62,10 @@ def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     return ours
 
 
-def _as_text(value: Any, templated: tuple[str, ...], path: str = "") -> Any:
+def _as_text(value: Any, templated: tuple[str, ...], path: str) -> Any:
     """Where the chart runs a value as a template, our `{{` must come out as it went in."""
     if isinstance(value, dict):
-        return {key: _as_text(child, templated, f"{path}.{key}".lstrip(".")) for key, child in value.items()}
+        return {key: _as_text(child, templated, f"{path}.{key}") for key, child in value.items()}
     if isinstance(value, list):
         return [_as_text(child, templated, path) for child in value]
     return value.replace("{{", "{{`{{`}}") if isinstance(value, str) and path.startswith(templated) else value
@@ -110,4 +111,6 @@ class _Arbiter:
 
 
 def _shown(value: object) -> str:
-    return {dict: "a mapping", list: "a list"}.get(type(value)) or f"`{json.dumps(value, ensure_ascii=False)}`"
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return f"`{json.dumps(value, ensure_ascii=False)}`"

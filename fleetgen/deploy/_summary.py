@@ -75,7 +75,7 @@ def _patched(release: Release, leaves: list[tuple[str, Any]]) -> str:
 def _series_changes(cluster: ClusterPlan) -> Iterator[str]:
     exporter = cluster.site.exporter
     allowed = "; ".join(f"{resource}: {_listed(list(keys))}" for resource, keys in cluster.allowlist.items())
-    yield f"kube-state-metrics publishes more Kubernetes labels, so those `kube_*_labels` series start anew ({allowed})."
+    yield f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."
     if exporter.scraped_elsewhere:
         yield (
             f'Your own scrape of the exporter stays as it is. Ours is a second one, with `job="{exporter.job}"` and no '
@@ -107,7 +107,8 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
         yield f"**`{theirs}` is stored as `{ours}`**, another name of the same field."
     read = {field.name for field in cluster.fields} | renamed_fields(cluster).keys()
     if exporter.install == "existing" and not exporter.keeps_fields:
-        yield f"**These are no longer stored:** {_listed([r.name for r in exporter.counters if r.name not in read and r.kind != 'label'])}."
+        gone = [row.name for row in exporter.counters if row.name not in read and row.kind != "label"]
+        yield f"**These are no longer stored:** {_listed(gone)}."
 
 
 def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Catalogue:
 
 def resolve_pools(value: Value, models: Catalogue, sections: Sections) -> tuple[Pool, ...]:
     pools = tuple(_pool(name, entry, models, sections) for name, entry in value.items())
-    sound = [pool for pool in pools if not value[pool.name].flawed and not _lost_a_key(value[pool.name])]
+    sound = [pool for pool in pools if not value[pool.name].flawed]
     for index, pool in enumerate(sound):
         surely_has = {names.PRODUCT_LABEL: pool.products, **pool.selector}
         if earlier := next((other for other in sound[:index] if _covers(other.selector, surely_has)), None):
@@ -58,11 +58,6 @@ def resolve_pools(value: Value, models: Catalogue, sections: Sections) -> tuple[
             cause = f"every node of `{pool.name}` is taken by the {how} of `{earlier.name}` (line {earlier.at.line})"
             value[pool.name].report(OVERLAP, cause, "Give each a `selector` with node labels that tell them apart.")
     return pools
-
-
-def _lost_a_key(pool: Value) -> bool:
-    """Whether a misspelt key, reported already, may have been meant as the pool's selector."""
-    return not pool["selector"] and any(p.fix == suggest("selector", ["selector"]) for p in pool.problems)
 
 
 def _covers(broad: Selector, narrow: Selector) -> bool:

@@ -14,9 +14,6 @@ from fleetgen.spec.value import Value
 
 NOT_VALUES = Check("values/not-values", "Lists in a file that fleetgen cannot read as the chart does would be lost.")
 
-_YAML_1_1 = {word: True for stem in ("y", "yes", "on") for word in (stem, stem.title(), stem.upper())}
-_YAML_1_1 |= {word: False for stem in ("n", "no", "off") for word in (stem, stem.title(), stem.upper())}
-
 
 def named_file(path: Value) -> tuple[str, str] | None:
     """The name and text of a file that the spec names. None, with a problem, if it cannot be had."""
@@ -62,8 +59,6 @@ def _as_helm_reads(node: Node, key_at: Position, owner: Value) -> Value:
         value.entries = {key: _as_helm_reads(child, at, owner) for key, (at, child) in node.entries.items()}
     elif node.elements is not None:
         value.elements = [_as_helm_reads(item, item.at, owner) for item in node.elements]
-    elif node.plain and node.text in _YAML_1_1:
-        value.scalar = _YAML_1_1[node.text]
     elif not node.null:
         value.scalar = read_untyped(node.text or "", node.plain)
     return value

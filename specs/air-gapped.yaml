@@ -1,0 +1,30 @@
+# Two clusters with no way out, which Flux installs from a mirror. The hub's stack and Thanos run already.
+version: 1
+name: vault
+deploy:
+  registry: registry.example.com/mirror
+  charts: oci://registry.example.com/charts
+  pull_secrets: mirror-login
+  storage_class: ceph-block
+  tolerations: [{key: dedicated, value: monitoring, effect: NoSchedule}]
+  node_selector: {example.com/role: monitoring}
+hub: {cluster: site-a}
+retention: {backend: existing, datasource: thanos, query_url: "http://thanos-query.thanos.svc:9090"}
+clusters:
+  site-a:
+    gpu_operator: {version: v26.3.3}
+    stack: {mode: existing}
+    pools:
+      train: {model: h100, nodes: 32, gpus_per_node: 8}
+  site-b:
+    gpu_operator: {version: v26.3.3}
+    stack:
+      values:  # a new stack, which joins the same Thanos
+        prometheus:
+          thanosService: {enabled: true}
+          prometheusSpec:
+            thanos:
+              objectStorageConfig:
+                existingSecret: {name: thanos-bucket, key: bucket.yaml}
+    pools:
+      serve: {model: NVIDIA-L40S, nodes: 12, gpus_per_node: 4}
