@@ -17,7 +17,7 @@ clusters:
     pools:
       train: {model: h100, nodes: 32, gpus_per_node: 8}
   site-b:
-    gpu_operator: {version: v26.3.3}
+    exporter: {install: chart}  # the node image has the driver and the device plugin
     stack:
       values:  # a new stack, which joins the same Thanos
         prometheus:
@@ -27,4 +27,4 @@ clusters:
               objectStorageConfig:
                 existingSecret: {name: thanos-bucket, key: bucket.yaml}
     pools:
-      serve: {model: NVIDIA-L40S, nodes: 12, gpus_per_node: 4}
+      serve: {model: NVIDIA-L40S, nodes: 12, gpus_per_node: 4, selector: {example.com/gpu: l40s}}

@@ -54,10 +54,6 @@ class Release:
             f"--create-namespace {values}"
         )
 
-    @property
-    def template(self) -> str:
-        return f"helm template {self.name} {self._source} --skip-tests -f {values_path(self.site.name, self.chart)}"
-
     def undo(self) -> str:
         return self._upgrade() if self.theirs else f"helm uninstall {self.name} --namespace {self.namespace}"
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from fleetgen import names
 from fleetgen.deploy._helm import Release, releases
+from fleetgen.deploy._images import chart_images
 from fleetgen.deploy._parts import Deployment, Note
 from fleetgen.deploy._place import mirrored
 from fleetgen.deploy._selected import objects_in
 from fleetgen.plan.counters import counters_file, renamed_fields
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.sections.deploy import deploy_settings
-
-_IMAGES = "grep -oE '(image: \"?|-reloader=|-base-image=)[^\" ]+' | sed -E 's/^(image: \"?|[^=]+=)//' | sort -u"
 
 
 def summary(plan: Plan, deployment: Deployment) -> Iterator[Note]:
@@ -144,7 +143,7 @@ def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
 
 def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
     rows: set[str] = set()
-    commands: list[str] = []
+    operators = []
     for cluster in plan.clusters:
         settings = deploy_settings(plan.fleet, cluster.site.cluster)
         ours = [release for release in releases(cluster.site) if not release.theirs]
@@ -153,14 +152,14 @@ def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
             rows.add(f"| Chart | `{release.chart}` {version} from <{release.upstream}> | `{settings.charts}` |")
         if settings.registry:
             named = {image for name, image in deployment.images if name == cluster.name}
+            named.update(*map(chart_images, ours))
             rows |= {f"| Image | `{image}` | `{mirrored(image, settings.registry)}` |" for image in named}
-            commands += [release.template for release in ours if release.chart != names.OPERATOR_CHART]
+            operators += [cluster.name for release in ours if release.chart == names.OPERATOR_CHART]
     if rows:
         yield "\n".join(["| Kind | From | To |", "|---|---|---|", *sorted(rows)])
-    if commands:
+        yield "Your own values may add images, or change their tags."
+    if operators:
         yield (
-            "A chart's own images depend on its version. These print them as they will be pulled; each comes from the "
-            "same path at its public registry.\n\n```sh\n"
-            + "\n".join(f"{command} \\\n  | {_IMAGES}" for command in commands)
-            + "\n```"
+            "The GPU Operator's other images depend on the driver and the nodes' system, which are yours to choose. In "
+            f"{_listed(operators)}, mirror those too, and set each part's `repository` in `gpu_operator.values`."
         )

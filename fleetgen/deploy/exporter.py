@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.deploy._helm import Release, exporter_release
+from fleetgen.deploy._images import NVIDIA_IMAGES
 from fleetgen.deploy._parts import Data, Part, Step, Values
 from fleetgen.deploy._place import mirrored, pull_secrets
+from fleetgen.kit import Site
 from fleetgen.plan.counters import counters_file
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.fleet import Selector
-from fleetgen.spec.sections.deploy import deploy_settings
+from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 
-_IMAGES = "nvcr.io/nvidia/k8s"
 # Labels that mark a node with NVIDIA cards, so that one in no pool gets an exporter too.
 _GPU_NODES: tuple[Selector, ...] = (
     {names.PRESENT_LABEL: ("true",)},
@@ -27,8 +28,12 @@ def parts(plan: Plan) -> Iterator[Part]:
     for cluster in plan.clusters:
         if release := exporter_release(cluster.site):
             counters = "".join(f"{row.line}\n" for row in counters_file(cluster))
-            values = _chart_values if cluster.site.exporter.install == "chart" else _operator_values
-            yield Values(cluster.name, release.chart, values(cluster, counters))
+            chart = cluster.site.exporter.install == "chart"
+            yield Values(cluster.name, release.chart, (_chart_values if chart else _operator_values)(cluster, counters))
+            if not release.theirs:  # one that runs already has found its image and its nodes
+                settings = deploy_settings(plan.fleet, cluster.site.cluster)
+                placement = _chart_placement(cluster.site, settings) if chart else _operator_placement(settings)
+                yield Values(cluster.name, release.chart, placement)
             yield _install(release)
 
 
@@ -53,56 +58,55 @@ def _own_monitor(cluster: ClusterPlan) -> Data:
 
 
 def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
-    settings = deploy_settings(cluster.site.fleet, cluster.site.cluster)
-    values: Data = {
-        "enabled": True,
-        # The file is a subPath mount, so only a new name makes the pods restart and read it.
-        "config": {
-            "name": names.object_name("dcgm-counters", names.digest(counters)),
-            "create": True,
-            "data": counters,
-        },
-        "env": _environment(cluster),
-        **_own_monitor(cluster),
-    }
+    # The file is a subPath mount, so only a new name makes the pods restart and read it.
+    name = names.object_name("dcgm-counters", names.digest(counters))
+    values = {"enabled": True, "config": {"name": name, "create": True, "data": counters}, "env": _environment(cluster)}
     if cluster.site.exporter.needs_host_pids:
         values |= {"hostPID": True, "enablePodUID": True}
+    return {"dcgmExporter": values | _own_monitor(cluster)}
+
+
+def _operator_placement(settings: Deploy) -> Data:
+    values: Data = {"imagePullSecrets": list(settings.pull_secrets)} if settings.pull_secrets else {}
     if settings.registry:
-        values["repository"] = mirrored(_IMAGES, settings.registry)
-    if settings.pull_secrets:
-        values["imagePullSecrets"] = list(settings.pull_secrets)
+        values["repository"] = mirrored(NVIDIA_IMAGES, settings.registry)
     return {"dcgmExporter": values}
 
 
 def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
-    site, settings = cluster.site, deploy_settings(cluster.site.fleet, cluster.site.cluster)
-    terms = [_node_term(selector) for selector in (*(pool.selector for pool in site.pools), *_GPU_NODES)]
     volume, file = "exporter-metrics-volume", "default-counters.csv"
     config_map = {"name": "exporter-metrics-config-map", "items": [{"key": "metrics", "path": file}]}
     values: Data = {
         "customMetrics": counters,
         "podAnnotations": {"checksum/counters": names.digest(counters)},  # nothing else restarts the pods on an edit
         "extraEnv": _environment(cluster),
-        **_own_monitor(cluster),
-        # By default it goes to every node, crashes on those without a card, and stays off the tainted ones.
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
-        "tolerations": [{"operator": "Exists"}],
         # The chart mounts the counters by these two defaults, which any other entry would replace.
         "extraConfigMapVolumes": [{"name": volume, "configMap": config_map}],
         "extraVolumeMounts": [{"name": volume, "mountPath": f"/etc/dcgm-exporter/{file}", "subPath": file}],
+    }
+    if cluster.site.exporter.needs_host_pids:
+        values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
+    return values | _own_monitor(cluster)
+
+
+def _chart_placement(site: Site, settings: Deploy) -> Data:
+    """By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one."""
+    terms = [_node_term(selector) for selector in (*(pool.selector for pool in site.pools), *_GPU_NODES)]
+    values: Data = {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "tolerations": [{"operator": "Exists"}],
         **pull_secrets(settings),
     }
-    if site.exporter.gke_plugin:
-        # GKE has no NVIDIA container runtime to hand in the driver and the devices.
-        driver = "nvidia-install-dir-host"
-        values["extraHostVolumes"] = [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}]
-        values["extraVolumeMounts"].append({"name": driver, "mountPath": "/usr/local/nvidia", "readOnly": True})
-        values["securityContext"] = {"privileged": True, "allowPrivilegeEscalation": True}
-        values["priorityClassName"] = ""  # outside kube-system, GKE admits the chart's class only under a quota
-    if site.exporter.needs_host_pids:
-        values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
     if settings.registry:
-        values["image"] = {"repository": mirrored(f"{_IMAGES}/dcgm-exporter", settings.registry)}
+        values["image"] = {"repository": mirrored(f"{NVIDIA_IMAGES}/dcgm-exporter", settings.registry)}
+    if site.exporter.gke_plugin:  # GKE has no NVIDIA container runtime to hand in the driver and the devices
+        driver = "nvidia-install-dir-host"
+        values |= {
+            "extraHostVolumes": [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}],
+            "extraVolumeMounts": [{"name": driver, "mountPath": "/usr/local/nvidia", "readOnly": True}],
+            "securityContext": {"privileged": True, "allowPrivilegeEscalation": True},
+            "priorityClassName": "",  # outside kube-system, GKE admits the chart's class only under a quota
+        }
     return values
 
 

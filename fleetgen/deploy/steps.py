@@ -13,6 +13,12 @@ from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.hub import HUB
 
+# Every kind that an output may have had. Not pods or volume claims, which can inherit our label.
+_KINDS = (
+    "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
+    "configmaps,services,deployments,statefulsets,ingresses,networkpolicies"
+)
+
 
 def parts(plan: Plan) -> Iterator[Part]:
     for cluster in plan.fleet.clusters:
@@ -37,7 +43,10 @@ def parts(plan: Plan) -> Iterator[Part]:
         )
     for site in (cluster.site for cluster in plan.clusters):
         yield from _pull_secrets(site)
-        yield Note("Uninstall", _uninstall(site, site.cluster in fleet_clusters(plan)))
+        owners = [None, site.name] if site.cluster in fleet_clusters(plan) else [site.name]
+        folders = [f"{names.folder(owner)}/manifests" for owner in owners]
+        yield Note("Remove what an update drops", _prune(site, folders))
+        yield Note("Uninstall", _uninstall(site, folders))
     if not HUB.of(plan.fleet):
         yield Note(
             "Good to know", 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
@@ -48,7 +57,8 @@ def parts(plan: Plan) -> Iterator[Part]:
 def _pull_secrets(site: Site) -> Iterator[Step]:
     secrets = deploy_settings(site.fleet, site.cluster).pull_secrets
     commands = []
-    for namespace in dict.fromkeys(release.namespace for release in releases(site)) if secrets else ():
+    namespaces = [site.cluster.stack.namespace, *(ours.namespace for ours in releases(site) if not ours.theirs)]
+    for namespace in dict.fromkeys(namespaces) if secrets else ():
         commands.append(f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -")
         commands += [
             f"kubectl create secret docker-registry {secret} --namespace {namespace} --from-file=.dockerconfigjson=FILE"
@@ -59,10 +69,21 @@ def _pull_secrets(site: Site) -> Iterator[Step]:
         yield Step(site.name, 5, "Create the pull secrets", text, tuple(commands))
 
 
-def _uninstall(site: Site, has_fleet: bool) -> str:
-    folders = ["fleet"] * has_fleet + [names.folder(site.name)]
+def _prune(site: Site, folders: list[str]) -> str:
+    """`kubectl apply --prune` passes over what was applied server-side."""
+    namespace = f"--namespace {site.cluster.stack.namespace}"
+    current = " && ".join(f"kubectl get {namespace} -o name -k {folder}" for folder in folders)
+    return (
+        f"`kubectl apply` deletes nothing. In `{site.name}`, after an update, this deletes the objects that have left "
+        f"the output. Argo CD and Flux do that themselves.\n\n```sh\ncurrent=$({current}) &&\n"
+        f"kubectl get {namespace} -o name --selector app.kubernetes.io/managed-by=fleetgen \\\n  {_KINDS} |\n"
+        f'  grep -vxF "$current" | xargs -r kubectl delete {namespace}\n```'
+    )
+
+
+def _uninstall(site: Site, folders: list[str]) -> str:
     delete = f"kubectl delete --ignore-not-found --namespace {site.cluster.stack.namespace} -k"
-    commands = [f"{delete} {folder}/manifests" for folder in folders]
+    commands = [f"{delete} {folder}" for folder in folders]
     text = f"In `{site.name}`. Volumes, Secrets and CRDs stay until you delete them."
     for release in reversed(releases(site)):
         if release.chart == names.OPERATOR_CHART and not release.theirs:
