@@ -4,8 +4,9 @@ A panel's queries are PromQL with these holes, besides Grafana's `$__rate_interv
 
 - each variable of its board, as a matcher: `x{$cluster, $node}`. One of the seven below that the board lacks matches
   everything, so a panel can stand on several boards. On a team's dashboard `$team` is that team.
-- `$firing`, the matchers for fleetgen's own firing alerts: `ALERTS{$firing, $cluster}`.
-- `$interval` and `$window`, as in rules.
+- `$firing`, the matchers for fleetgen's own firing alerts: `ALERTS{$firing, $cluster}`. `$faults` is for those that
+  the platform team owns, and `$own` for those that link to this board.
+- `$interval` and `$window`, as in rules, and `$interval_s`, the first as a number of seconds.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ NODE = Variable("node", "node", "Node", "node:gpus_installed:sum{$cluster, $pool
 UUID = Variable("uuid", "UUID", "Card", "gpu:reporting:info{$cluster, $node}", many=False)
 TEAM = Variable("team", "team", "Team", "namespace:gpu_team:info{$cluster}", free_text=True)
 NAMESPACE = Variable("namespace", "namespace", "Namespace", "namespace:gpu_team:info{$cluster, $team}")
-POD = Variable("pod", "pod", "Pod", "pod:gpu_demand:info{$cluster, $team, $namespace}")
+POD = Variable("pod", "pod", "Pod", "workload:gpus_requested:sum{$cluster, $team, $namespace}")
 SUBJECTS = (CLUSTER, POOL, NODE, UUID, TEAM, NAMESPACE, POD)
 
 
@@ -119,6 +120,8 @@ class Panel:
     rows: int = 100
     lowest_first: bool = False
     tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
+    step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
+    whole_reach: bool = False  # it shows all that its tier keeps, whatever the chosen range
     at: Position | None = None
 
 

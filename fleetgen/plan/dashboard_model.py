@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 from fleetgen.kit.panels import Board, Limit, Panel, Series, Text, Variable
+from fleetgen.kit.tiers import Tier
 from fleetgen.promql.tree import Query
 
 # The teams' dashboard is planned and rendered once, with these where each team's own words go.
@@ -51,6 +53,12 @@ class Dashboard:
     @property
     def panels(self) -> list[PlannedPanel]:
         return [item for item in self.contents if isinstance(item, PlannedPanel)]
+
+    @property
+    def tiers(self) -> list[Tier]:
+        """Those that it asks, the live one first."""
+        asked = {panel.declared.tier for panel in self.panels} | {variable.tier for variable, _ in self.variables}
+        return [tier for tier in get_args(Tier) if tier in asked or (tier == "live" and self.marks)]
 
     @property
     def controls(self) -> Iterator[tuple[str, Query]]:

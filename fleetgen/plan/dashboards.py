@@ -23,6 +23,7 @@ from fleetgen.kit.panels import (
     Text,
     Variable,
 )
+from fleetgen.kit.tiers import rollups_in, stores
 from fleetgen.plan.alerts import variants
 from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_UID, Asked, Dashboard, PlannedPanel, PlannedSeries
 from fleetgen.plan.model import Variant
@@ -32,6 +33,7 @@ from fleetgen.promql.text import bracket, fill, one_of
 from fleetgen.spec.fleet import Fleet
 
 UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
+_DURATIONS, _NUMBERS = ("__rate_interval", "__interval", "__range"), ("__interval_ms", "__range_s", "__range_ms")
 ANY_TEAM = "any team"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
@@ -40,7 +42,8 @@ def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> 
     alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
     boards = {item.name: item for item in declared if isinstance(item, Board)}
     contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
-    for item in (item for item in declared if isinstance(item, Panel | Text)):
+    tiers = {store.tier for store in stores(fleet)}
+    for item in (i for i in declared if isinstance(i, Text) or (isinstance(i, Panel) and i.tier in tiers)):
         for name in (item.board,) if isinstance(item.board, str) else item.board:
             if name in boards:
                 contents[name].append(item)
@@ -48,7 +51,7 @@ def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> 
                 fix = suggest(name, boards, f"Use one of {', '.join(boards)}.")
                 problems.append(UNKNOWN_BOARD(item.at, f"there is no dashboard called `{name}`", fix))
     for name, board in boards.items():
-        if fleet.teams or not board.per_team:
+        if contents[name] and (fleet.teams or not board.per_team):
             yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
 
 
@@ -56,10 +59,11 @@ def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
     """Without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
     dropped = []
+    gone = {*absent, *(rollup for name in absent for tier in ("5m", "1h") for rollup in rollups_in(tier, name))}
     for item in dashboard.contents:
         if isinstance(item, Text):
             contents.append(item)
-        elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in absent)):
+        elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in gone)):
             contents.append(replace(item, series=series))
         else:
             dropped.append(item)
@@ -72,9 +76,18 @@ class _Alerts:
     by_name: Mapping[str, Alert]
     _variants: dict[str, list[Variant]] = field(default_factory=dict)
 
-    def firing(self, of_teams: bool) -> str:
-        own = [name for name, alert in self.by_name.items() if "team" in alert.carries or not of_teams]
-        return f'alertstate="firing", {one_of("alertname", sorted(own) or [""])}'
+    def holes(self, board: Board) -> dict[str, str]:
+        """Alerts are selected by name: any label could be changed by the spec, or be on someone else's alerts too."""
+        alerts = [alert for alert in self.by_name.values() if "team" in alert.carries or not board.per_team]
+        chosen = {
+            "firing": alerts,
+            "faults": [alert for alert in alerts if alert.owner == "platform"],
+            "own": [alert for alert in alerts if alert.board == board.name],
+        }
+        return {
+            hole: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in its) or [""])}'
+            for hole, its in chosen.items()
+        }
 
     def _settings(self, limit: AlertLimit) -> list[tuple[float, str]]:
         """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
@@ -139,7 +152,7 @@ class _Drafter:
         if self.board.per_team:
             holes[TEAM.name] = f'team="{TEAM_LITERAL}"'
         durations = {"interval": spell(self.fleet.interval), "window": spell(self.fleet.window)}
-        return durations | {"firing": self.alerts.firing(self.board.per_team)} | holes
+        return durations | {"interval_s": str(self.fleet.interval)} | self.alerts.holes(self.board) | holes
 
     @cached_property
     def _lacking(self) -> re.Pattern[str]:
@@ -149,8 +162,7 @@ class _Drafter:
 
     def _ask(self, template: str, owner: str, at: Position | None = None) -> Asked | None:
         expr = fill(self._lacking.sub("", template), **self._holes)
-        window = self._holes["window"]
-        stand_in = fill(expr, __rate_interval=window, __interval=window, __range=window, __range_s=self.fleet.window)
+        stand_in = fill(expr, **dict.fromkeys(_DURATIONS, self._holes["window"]), **dict.fromkeys(_NUMBERS, 1))
         query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
         return Asked(expr, query) if query else None
 

@@ -5,15 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from fleetgen import names
+from fleetgen.durations import DAY, HOUR, YEAR, spell
 from fleetgen.kit.panels import Panel, Text
+from fleetgen.kit.tiers import Store, Tier, stores
 from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, Dashboard, PlannedPanel
 from fleetgen.plan.model import Plan
 from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
 
 WIDTH = 24
+_ONLY_SOURCE = "datasource"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,15 @@ class Placed:
     y: int
     width: int
     height: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data source variable, and the store that it starts on."""
+
+    variable: str
+    title: str
+    store: Store
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,7 @@ class Link:
 class Page:
     """A dashboard as it is shown. For the teams', its texts have blanks that each of `copies` fills."""
 
+    fleet: Fleet
     dashboard: Dashboard
     peers: tuple[Dashboard, ...]  # those that its readers can open, with itself
     path: str
@@ -46,10 +60,27 @@ class Page:
     folder: str
     copies: tuple[Mapping[str, str], ...]
 
+    @cached_property
+    def sources(self) -> dict[Tier, Source]:
+        return _sources(self.fleet, self.dashboard)
+
+    @property
+    def _heading(self) -> Text:
+        """The dashboard's question, and how far back its answers go."""
+        board, reaches = self.dashboard.declared, {tier: source.store.reach for tier, source in self.sources.items()}
+        first, *others = (_in_words(reach) for reach in reaches.values())
+        said = f"**{board.question}** These figures reach back {first}" + "".join(
+            f", and those from the {tier} tier {reach}" for tier, reach in zip(list(reaches)[1:], others, strict=True)
+        )
+        further = (peer for peer in self.peers if "live" not in peer.tiers and "live" in reaches)
+        if older := " and ".join(peer.declared.title for peer in further):
+            said += f". For earlier times, open {older}"
+        return Text("", board.name, f"{said}.", height=2)
+
     @property
     def layout(self) -> Iterator[Placed]:
         sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
-        for item in self.dashboard.contents:
+        for item in (self._heading, *self.dashboard.contents):
             sections.setdefault(_declared(item).section, []).append(item)
         y = 0
         for title, items in sections.items():
@@ -72,6 +103,8 @@ class Page:
         wanted, here = target.declared.variables, {variable.name for variable in self.dashboard.declared.variables}
         from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
+        if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):
+            kept += (_ONLY_SOURCE,)
         return Link(target.declared.title, target.uid, from_labels, kept)
 
 
@@ -84,10 +117,33 @@ def pages(plan: Plan) -> Iterator[Page]:
         if board.per_team:
             copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
             title, folder = f"{board.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
-            yield Page(dashboard, (dashboard,), f"dashboards/teams/{TEAM_SLUG}.json", title, folder, copies)
+            yield Page(fleet, dashboard, (dashboard,), f"dashboards/teams/{TEAM_SLUG}.json", title, folder, copies)
         else:
             folder = f"GPUs of {fleet.name} - {board.audience}"
-            yield Page(dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+            yield Page(fleet, dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+
+
+def _sources(fleet: Fleet, dashboard: Dashboard) -> dict[Tier, Source]:
+    asked = [store for store in stores(fleet) if store.tier in dashboard.tiers]
+    if len({store.uid for store in asked}) == 1:
+        return {store.tier: Source(_ONLY_SOURCE, "Data source", store) for store in asked}
+    return {
+        store.tier: Source("prometheus_datasource", "Prometheus data source", store)
+        if store.tier == "live"
+        else Source(f"prometheus_{store.tier}_datasource", f"{store.tier} tier data source", store)
+        for store in asked
+    }
+
+
+def _only_store(sources: Mapping[Tier, Source]) -> str | None:
+    return next((source.store.uid for source in sources.values() if source.variable == _ONLY_SOURCE), None)
+
+
+def _in_words(duration: int) -> str:
+    for word, size in (("year", YEAR), ("day", DAY), ("hour", HOUR)):
+        if duration % size == 0:
+            return f"{duration // size} {word}{'s' * (duration != size)}"
+    return spell(duration)
 
 
 def _blanks(fleet: Fleet, team: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from fleetgen.render.grafana import dashboard_data
 def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
     files, manifests, namespace = {}, [], fleet_namespace(plan)
     for page in pages(plan):
-        data = dashboard_data(plan.fleet, page)
+        data = dashboard_data(page)
         readable = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
         compact = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
         for blanks in page.copies:

@@ -14,14 +14,13 @@ from grafanalib import core
 
 from fleetgen.durations import spell
 from fleetgen.kit.panels import NEUTRAL, Limit, Text, Variable
+from fleetgen.kit.tiers import Tier
 from fleetgen.plan.dashboard_model import Asked, PlannedPanel, PlannedSeries
-from fleetgen.plan.pages import Link, Page, Placed
-from fleetgen.spec.fleet import Fleet
+from fleetgen.plan.pages import Link, Page, Placed, Source
 
 Json = dict[str, Any]
 
 _SCHEMA_VERSION = 42
-_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
 _OBSOLETE: dict[type, set[str]] = {
     core.Dashboard: {"__inputs", "hideControls", "rows", "sharedCrosshair", "style", "timepicker", "version"},
@@ -36,8 +35,9 @@ _OBSOLETE: dict[type, set[str]] = {
 }
 
 
-def dashboard_data(fleet: Fleet, page: Page) -> Json:
+def dashboard_data(page: Page) -> Json:
     dashboard, board = page.dashboard, page.dashboard.declared
+    sources = {source.variable: source for source in page.sources.values()}.values()
     built = core.Dashboard(
         title=page.title,
         description=board.question,
@@ -51,9 +51,11 @@ def dashboard_data(fleet: Fleet, page: Page) -> Json:
         links=[
             core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=_url(link)) for link in page.menu
         ],
-        annotations=core.Annotations([_marks(dashboard.marks, fleet)] if dashboard.marks else []),
-        templating=core.Templating([_source_variable(), *(_variable(*pair) for pair in dashboard.variables)]),
-        panels=[_panel(placed, page, fleet) for placed in page.layout],
+        annotations=core.Annotations([_marks(dashboard.marks, page)] if dashboard.marks else []),
+        templating=core.Templating(
+            [*map(_source_variable, sources), *(_variable(*pair, page) for pair in dashboard.variables)]
+        ),
+        panels=[_panel(placed, page) for placed in page.layout],
         schemaVersion=_SCHEMA_VERSION,
     )
     data: Json = _upgraded(built.auto_panel_ids())
@@ -70,17 +72,21 @@ def _upgraded(value: Any) -> Any:
     return {k: _upgraded(v) for k, v in data.items() if k not in obsolete and (v is not None or k == "value")}
 
 
-def _source_variable() -> Json:
-    variable: Json = _upgraded(core.Template("datasource", "prometheus", label="Data source", type="datasource"))
-    return variable
+def _source_variable(source: Source) -> Json:
+    data: Json = _upgraded(core.Template(source.variable, "prometheus", label=source.title, type="datasource"))
+    return data | {"current": {"text": source.store.uid, "value": source.store.uid}}
 
 
-def _variable(variable: Variable, among: Asked) -> Json:
+def _source(page: Page, tier: Tier) -> Json:
+    return {"type": "prometheus", "uid": f"${{{page.sources[tier].variable}}}"}
+
+
+def _variable(variable: Variable, among: Asked, page: Page) -> Json:
     template = core.Template(
         variable.name,
         f"label_values({among.expr}, {variable.label})",
         label=variable.title,
-        dataSource=_SOURCE,
+        dataSource=_source(page, variable.tier),
         refresh=core.REFRESH_ON_TIME_RANGE_CHANGE,
         multi=variable.many,
         includeAll=variable.many,
@@ -90,14 +96,14 @@ def _variable(variable: Variable, among: Asked) -> Json:
     return data | ({"current": {"text": ["All"], "value": ["$__all"]}} if variable.many else {})
 
 
-def _marks(marks: Asked, fleet: Fleet) -> Json:
+def _marks(marks: Asked, page: Page) -> Json:
     return {
         "name": "Alerts",
-        "datasource": _SOURCE,
+        "datasource": _source(page, "live"),
         "enable": True,
         "iconColor": "red",
         "expr": marks.expr,
-        "step": spell(fleet.interval),
+        "step": spell(page.fleet.interval),
         "titleFormat": "{{alertname}}",
         "tagKeys": "severity,node,gpu,namespace,pod",
     }
@@ -117,7 +123,7 @@ def _links(link: Link | None, label_path: str) -> list[Any]:
     return [core.DataLink(link.title, _url(link, label_path))] if link else []
 
 
-def _panel(placed: Placed, page: Page, fleet: Fleet) -> Any:
+def _panel(placed: Placed, page: Page) -> Any:
     item, position = placed.item, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
     if isinstance(item, str):
         return core.RowPanel(title=item, gridPos=position)
@@ -136,8 +142,9 @@ def _panel(placed: Placed, page: Page, fleet: Fleet) -> Any:
         title=declared.title,
         description=item.description,
         gridPos=position,
-        dataSource=_SOURCE,
-        targets=[_target(item, number, fleet) for number in range(len(item.series))],
+        dataSource=_source(page, declared.tier),
+        timeFrom=spell(page.sources[declared.tier].store.reach) if declared.whole_reach else None,
+        targets=[_target(item, number, page) for number in range(len(item.series))],
         overrides=[override for override in overrides if override["properties"]],
         extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
         **own,
@@ -148,16 +155,17 @@ def _ref(number: int) -> str:
     return chr(ord("A") + number % 26) + str(number // 26 or "")
 
 
-def _target(panel: PlannedPanel, number: int, fleet: Fleet) -> Any:
-    series, kind = panel.series[number], panel.declared.kind
+def _target(panel: PlannedPanel, number: int, page: Page) -> Any:
+    series, kind, tier = panel.series[number], panel.declared.kind, panel.declared.tier
+    between_samples = page.sources[tier].store.step or page.fleet.interval
     return core.Target(
         refId=_ref(number),
         expr=series.query.expr,
-        datasource=_SOURCE,
+        datasource=_source(page, tier),
         legendFormat=series.name,
         format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
         instant=kind in ("stat", "table"),
-        interval=spell(fleet.interval),  # what `$__rate_interval` takes for the time between samples
+        interval=spell(max(panel.declared.step, between_samples)),  # `$__rate_interval` is at least four of these
     )
 
 
