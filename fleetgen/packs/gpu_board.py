@@ -162,7 +162,8 @@ _ERRORS = (
         unit="short",
         queries={
             "XID {{xid}}": "max by (xid) (max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))",
-            "All": "sum(max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval])) or 0 * group(gpu:reporting:info{$uuid})",
+            "All": "sum(max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))\n"
+            "or 0 * group(gpu:reporting:info{$uuid})",
         },
         shows="The errors that the driver logged in the five minutes before each point, by code.",
         good="Zero.",
@@ -221,7 +222,8 @@ _HISTORY = (
         "timeline",
         "none",
         {
-            "{{namespace}}/{{pod}}": "group by (namespace, pod) (max_over_time(holder:gpu_share:ratio{$uuid}[$__interval]))"
+            "{{namespace}}/{{pod}}": "group by (namespace, pod) "
+            "(max_over_time(holder:gpu_share:ratio{$uuid}[$__interval]))"
         },
         shows="The pods that held the card, or a part of it.",
         good="Pods end when their work does.",

@@ -21,6 +21,11 @@ def _by_namespace(quantity: str) -> str:
     return _ACCOUNTS.hours(f"namespace:{quantity}:sum", "$cluster, $pool, $team", "cluster, team, namespace")
 
 
+def _peak(quantity: str) -> str:
+    peaks = rollup_name(f"cluster:gpus_{quantity}:sum", "max", "5m")
+    return f"max by (cluster) (max_over_time({peaks}{{$cluster}}[$__interval]))"
+
+
 def _items(fleet: Fleet) -> Iterator[Item]:
     def faults(by: str, span: str, matchers: str = "$cluster") -> str:
         """A fault is in one sample of its record, and a mean over five minutes spreads that out."""
@@ -43,7 +48,7 @@ def _items(fleet: Fleet) -> Iterator[Item]:
         kind="timeseries",
         unit="short",
         queries={
-            f"{{{{cluster}}}}: {word}": f"max by (cluster) (max_over_time({rollup_name(f'cluster:gpus_{quantity}:sum', 'max', '5m')}{{$cluster}}[$__interval]))"
+            f"{{{{cluster}}}}: {word}": _peak(quantity)
             for quantity, word in (("installed", "installed"), ("allocated", "held"), ("pending", "waited for"))
         },
         shows="The most GPUs that each cluster had, held and was waited on for, within each step.",
@@ -74,7 +79,8 @@ def _items(fleet: Fleet) -> Iterator[Item]:
         kind="timeseries",
         unit="short",
         queries={
-            "Faults": f"{faults('', '$__interval')}\nor 0 * ({_ACCOUNTS.mean('cluster:gpus_reporting:sum', '$cluster')} > 0)"
+            "Faults": f"{faults('', '$__interval')}\n"
+            f"or 0 * ({_ACCOUNTS.mean('cluster:gpus_reporting:sum', '$cluster')} > 0)"
         },
         shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
         good="Rare, and not rising.",

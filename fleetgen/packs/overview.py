@@ -33,7 +33,8 @@ _CARDS = """
       0 * gpu:reporting:info{$cluster, $node} unless on (UUID) gpu:frozen:info{$cluster, $node}
       or on (UUID) gpu:reporting:info{$cluster, $node}
       or on (UUID) (
-        last_over_time(gpu:reporting:info{$cluster, $node}[30m]) and on (cluster, node) node:gpus_installed:sum{$cluster}
+        last_over_time(gpu:reporting:info{$cluster, $node}[30m])
+        and on (cluster, node) node:gpus_installed:sum{$cluster}
       )
     )
     """

@@ -18,6 +18,10 @@ _NONE_OF = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # none, rather t
 _panel = partial(Panel, board="platform")
 
 
+def _faults(kind: str) -> str:
+    return f'sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{{$cluster, $node, fault="{kind}"}}[$__range]))'
+
+
 def _ledger(title: str, columns: dict[str, str]) -> Panel:
     def total(quantity: str) -> str:
         return f"sum by ({', '.join(columns)}) (node:gpus_{quantity}:sum{{{_NODES}}})"
@@ -124,8 +128,8 @@ _HARDWARE = (
                 ),
                 states=SEVERITIES,
             ),
-            "Hardware XIDs": 'sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{$cluster, $node, fault="xid"}[$__range]))',
-            "Uncorrectable errors": 'sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{$cluster, $node, fault="memory"}[$__range]))',
+            "Hardware XIDs": _faults("xid"),
+            "Uncorrectable errors": _faults("memory"),
             "Remap failed": Series("gpu:row_remap_failed:bool{$cluster, $node}", "bool_yes_no"),
             "Remap pending": Series("gpu:row_remap_pending:bool{$cluster, $node}", "bool_yes_no"),
         },
