@@ -1,33 +1,159 @@
-"""Holds the plan against the spec's budgets."""
+"""Holds the plan against the spec's budgets, and against the limits of a remote store."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
-from fleetgen.plan.capacity import capacity
-from fleetgen.plan.model import Plan
+from fleetgen.durations import spell
+from fleetgen.kit import Field
+from fleetgen.plan.bill import REMOTE, Bill, ClusterBill, bill, team_series
+from fleetgen.plan.capacity import GIB, USABLE, Capacity, rounded_up, volume_for
+from fleetgen.plan.model import ClusterPlan, Plan, Stored
+from fleetgen.plan.shipping import shipments
 from fleetgen.problems import Check, Problem
-from fleetgen.spec.sections.budgets import BUDGETS
+from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
+from fleetgen.spec.sections.pod_labels import POD_LABELS
+from fleetgen.spec.sections.retention import RETENTION
 
 SERIES = Check("budget/series", "A Prometheus with more series than it was sized for runs out of memory.")
+TEAM_SERIES = Check("budget/team-series", "Nothing caps one team's series on a shared exporter at run time.")
+LABEL_VALUES = Check("budget/label-values", "Each value of a label is a series, and an entry in every block's index.")
+LABELS = Check("budget/labels-per-series", "A store rejects each sample of a series that has too many labels.")
+MEMORY = Check("budget/memory", "A Prometheus that is killed for memory needs as much again to replay its log.")
+VOLUME = Check("budget/volume", "On a volume that is too small, history is silently cut short or the disk fills.")
+STORE_SERIES = Check("budget/store-series", "Past its limit, a remote store rejects every new series.")
+COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' cost than the spec allows.")
+COSTLY = Check("budget/costly", "Monitoring that costs over 1% of the GPUs is usually kept too finely.", warning=True)
+
+_UNLISTED_FIELD_LABELS = 3  # the host's name, the driver's version and the pod's uid, which no query may read
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
+    return gates(plan, bill(plan))
+
+
+def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
     budgets = BUDGETS.of(plan.fleet)
-    for cluster in plan.clusters if budgets.series else ():
-        needs = capacity(cluster)
-        if budgets.series and needs.series > budgets.series:
-            sources = ", ".join(f"{line.source} {line.series:,} ({line.basis})" for line in needs.lines)
-            metric = max(cluster.metrics.values(), key=lambda stored: stored.series)
-            pool = max(cluster.site.pools, key=lambda pool: pool.cards)
+    for cluster in whole.clusters:
+        yield from _series(cluster, budgets)
+        yield from _teams(cluster.plan, budgets)
+        yield from _label_values(cluster.plan, budgets)
+        yield from _labels(plan, cluster.plan, budgets)
+        for needs in cluster.servers:
+            yield from _server(cluster, needs, budgets)
+        yield from _remote_series(cluster)
+    yield from _cost(plan, whole, budgets)
+
+
+def _sources(needs: Capacity) -> str:
+    return ", ".join(f"{line.source} {line.series:,} ({line.basis})" for line in needs.lines if line.series)
+
+
+def _series(cluster: ClusterBill, budgets: Budgets) -> Iterator[Problem]:
+    series, plan = cluster.raw.series, cluster.plan
+    if budgets.series and series > budgets.series:
+        metric = max(plan.metrics.values(), key=lambda stored: stored.series)
+        pool = max(plan.site.pools, key=lambda pool: pool.cards)
+        cause = (
+            f"{plan.name} needs {series:,} series, {series - budgets.series:,} over its budget of "
+            f"{budgets.series:,}: {_sources(cluster.raw)}. The largest pool is `{pool.name}`, with {pool.nodes.most:,} "
+            f"nodes, and the largest metric that is read is {metric.name}, with {metric.series:,} series"
+        )
+        fix = (
+            f"Raise `budgets.series` to {rounded_up(series, 1000)}, lower `nodes` in `{pool.name}`, or move pools to "
+            "another cluster."
+        )
+        yield SERIES(budgets.at["series"], cause, fix)
+
+
+def _teams(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
+    if not (limit := budgets.series_per_team):
+        return
+    counts = team_series(cluster)
+    for team in cluster.site.fleet.teams:
+        if (series := counts.get(team.name, 0)) > limit:
+            holding = "every GPU, having no quota" if team.quota_gpus is None else f"{team.quota_gpus:g} GPUs"
             cause = (
-                f"{cluster.name} needs {needs.series:,} series, {needs.series - budgets.series:,} over its budget of "
-                f"{budgets.series:,}: {sources}. The largest pool is `{pool.name}`, with {pool.nodes.most:,} nodes, "
-                f"and the largest metric that is read is {metric.name}, with {metric.series:,} series"
+                f"`{team.name}` would cause about {series:,} series in {cluster.name} by holding {holding}, and "
+                f"`budgets.series_per_team` is {limit:,}"
             )
-            enough = math.ceil(needs.series / 1000) * 1000
-            fix = (
-                f"Raise `budgets.series` to {enough}, lower `nodes` in `{pool.name}`, or move pools to another cluster."
-            )
-            yield SERIES(budgets.series_at, cause, fix)
+            yield TEAM_SERIES(team.at, cause, f"Give it a lower `quota_gpus`, or raise that budget to {series}.")
+
+
+def _label_values(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
+    site, limit = cluster.site, budgets.label_values
+    for label in POD_LABELS.of(site.fleet):
+        if label.values > (limit or POD_LABEL_VALUES):
+            cause = f"`{label.key}` has {label.values:,} values, and a label may have {limit or POD_LABEL_VALUES:,}"
+            yield LABEL_VALUES(label.at, cause, "Leave it to your logs, or raise `budgets.label_values`.")
+    own = {"pod": site.pods, "UUID": site.cards, "node": site.nodes, "namespace": site.namespaces, "team": site.teams}
+    name, values = max(own.items(), key=lambda entry: entry[1])
+    if limit and values > limit:
+        cause = f"`{name}` has up to {values:,} values in {cluster.name}, and a label may have {limit:,}"
+        yield LABEL_VALUES(budgets.at["label_values"], cause, f"Raise it to {values}, or split the cluster.")
+
+
+def _label_count(stored: Stored) -> int:
+    count = 1 + len(stored.labels)
+    return count + _UNLISTED_FIELD_LABELS if isinstance(stored.declared, Field) else count
+
+
+def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
+    limits = []
+    if budgets.labels_per_series:
+        limits.append(("the budget", budgets.labels_per_series, budgets.at["labels_per_series"], [*cluster.metrics]))
+    if remote := RETENTION.of(plan.fleet).remote:
+        sent = [name for shipment in shipments(plan, cluster) if not shipment.to for name in shipment.metrics]
+        limits.append(("the remote store", remote.labels_per_series, remote.at, sent))
+    for whose, limit, at, metrics in limits:
+        widest = max((cluster.metrics[name] for name in metrics if name in cluster.metrics), key=_label_count)
+        if (count := _label_count(widest)) > limit:
+            cause = f"a series of {widest.name} has up to {count} labels, and {whose} allows {limit}"
+            fewer = "List fewer `pod_labels`" if POD_LABELS.of(plan.fleet) else "Do without that metric"
+            yield LABELS(at, cause, f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many.")
+
+
+def _server(cluster: ClusterBill, needs: Capacity, budgets: Budgets) -> Iterator[Problem]:
+    name = cluster.plan.name
+    whose = f"the Prometheus of {name}" if needs.tier == "raw" else f"the {needs.tier} receiver in {name}"
+    if budgets.memory_gib and needs.memory_bytes and needs.memory_mib > 1024 * budgets.memory_gib:
+        cause = (
+            f"{whose} needs {needs.memory_mib / 1024:g} GiB of memory for {needs.series:,} series and "
+            f"{needs.total.churn:,.0f} new ones a day, and the budget is {budgets.memory_gib:g} GiB: {_sources(needs)}"
+        )
+        fix = f"Raise `budgets.memory_gib` to {rounded_up(needs.memory_mib / 1024, 1)}, or split the cluster."
+        yield MEMORY(budgets.at["memory_gib"], cause, fix)
+    if needs.tier in budgets.volumes_gib and needs.disk_bytes > USABLE * needs.volume_gib * GIB:
+        cause = (
+            f"{whose} needs {needs.disk_bytes / GIB:,.1f} GiB for {spell(needs.reach)} of samples, and may fill "
+            f"{USABLE:.0%} of its volume of {needs.volume_gib:,} GiB"
+        )
+        tier = "raw" if needs.tier == "live" else needs.tier
+        key = "local" if RETENTION.of(cluster.plan.site.fleet).local else tier
+        fix = f"Make the volume {volume_for(needs.disk_bytes)} GiB, or shorten `retention.{key}`."
+        yield VOLUME(budgets.at[needs.tier], cause, fix)
+
+
+def _remote_series(cluster: ClusterBill) -> Iterator[Problem]:
+    remote, needs = RETENTION.of(cluster.plan.site.fleet).remote, cluster.tiers.get(REMOTE)
+    if remote and remote.series and needs and needs.series > remote.series:
+        cause = f"the remote store would get {needs.series:,} series, and takes {remote.series:,}: {_sources(needs)}"
+        fix = (
+            f"Have its limit raised and set `series: {rounded_up(needs.series, 1000)}`, or send less: shorten `also`, "
+            "and give `hub.url` so that live records go to a receiver."
+        )
+        yield STORE_SERIES(remote.at, cause, fix)
+
+
+def _cost(plan: Plan, whole: Bill, budgets: Budgets) -> Iterator[Problem]:
+    limit = COST_SHARE if budgets.cost_share is None else budgets.cost_share
+    if whole.share is None or whole.share <= limit:
+        return
+    name, dearest = max(((c.plan.name, n) for c in whole.clusters for n in c.servers), key=lambda e: e[1].dollars)
+    cause = (
+        f"monitoring costs about ${whole.dollars:,.0f} a month, {whole.share:.2%} of the GPUs' "
+        f"${whole.gpu_dollars:,.0f}, which is over {100 * limit:g}%. The dearest part is `{dearest.tier}` in {name}, "
+        f"at ${dearest.dollars:,.0f}" + f", and {whole.unpriced:,} GPUs have no price" * bool(whole.unpriced)
+    )
+    fix = "See `fleetgen budget`. Keep less, check `budgets.prices`, or accept it with `budgets.cost_share`."
+    yield (COSTLY if budgets.cost_share is None else COST)(budgets.at.get("cost_share", plan.fleet.at), cause, fix)

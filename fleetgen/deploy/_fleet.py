@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+from fleetgen.kit.tiers import home_namespace, homes
 from fleetgen.plan.model import Plan
-from fleetgen.spec.fleet import Cluster, Stack
-from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.fleet import Cluster
 
 
 def fleet_clusters(plan: Plan) -> tuple[Cluster, ...]:
-    return (plan.hub.site.cluster,) if HUB.of(plan.fleet) else plan.fleet.clusters
-
-
-def fleet_stacks(plan: Plan) -> list[Stack]:
-    return [cluster.stack for cluster in fleet_clusters(plan)]
+    return homes(plan.fleet)
 
 
 def fleet_namespace(plan: Plan) -> str | None:
-    """None where the clusters differ, and `kubectl` must be told."""
-    first, *others = {stack.namespace for stack in fleet_stacks(plan)}
-    return None if others else first
+    return home_namespace(plan.fleet)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from fleetgen import names
-from fleetgen.deploy._fleet import fleet_namespace, fleet_stacks
+from fleetgen.kit.tiers import home_namespace
+from fleetgen.spec.sections.hub import HUB
 from fleetgen.deploy._parts import Data, Manifest, Part, kube_object
 from fleetgen.plan.model import Group, Plan
 from fleetgen.plan.rule_data import group_data
@@ -17,9 +18,10 @@ def parts(plan: Plan) -> Iterator[Part]:
         for group in cluster.groups:
             yield Manifest(cluster.name, f"rules-{group.file}", (_rule(group, stack.namespace, stack.labels),))
     # Without a hub, the same folder goes to stacks that may select by different labels: one copy for each.
-    selectors = list({str(stack.labels): stack.labels for stack in fleet_stacks(plan)}.values())
+    of_stacks = {str(cluster.stack.labels): cluster.stack.labels for cluster in plan.fleet.clusters}
+    selectors = [hub.rule_labels] if (hub := HUB.of(plan.fleet)) else list(of_stacks.values())
     for group in plan.hub.groups:
-        copies = (_rule(group, fleet_namespace(plan), labels, index) for index, labels in enumerate(selectors))
+        copies = (_rule(group, home_namespace(plan.fleet), labels, index) for index, labels in enumerate(selectors))
         yield Manifest(None, f"rules-{group.file}", tuple(copies))
 
 

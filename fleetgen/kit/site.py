@@ -7,10 +7,9 @@ from functools import cached_property
 
 from fleetgen.hardware.exporters import FieldFacts, fields
 from fleetgen.spec import globs
-from fleetgen.spec.fleet import Cluster, Exporter, Fleet, Pool
+from fleetgen.spec.fleet import Cluster, Exporter, Fleet, Pool, Team
+from fleetgen.spec.sections.budgets import BUDGETS
 
-NAMESPACES_PER_GLOB = 3
-NAMESPACES_OF_NO_TEAM = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +55,11 @@ class Site:
     @cached_property
     def namespaces(self) -> int:
         """An estimate: no spec says how many namespaces exist."""
-        patterns = [pattern for team in self.fleet.teams for pattern in team.patterns(self.name) or ["*"]]
-        return NAMESPACES_OF_NO_TEAM + sum(NAMESPACES_PER_GLOB if globs.is_glob(p) else 1 for p in patterns)
+        return BUDGETS.of(self.fleet).assume.other_namespaces + sum(map(self.namespaces_of, self.fleet.teams))
+
+    def namespaces_of(self, team: Team) -> int:
+        patterns = team.patterns(self.name) or ["*"] * bool(self.fleet.team_label)
+        return sum(BUDGETS.of(self.fleet).assume.namespaces_per_glob if globs.is_glob(p) else 1 for p in patterns)
 
     @cached_property
     def teams(self) -> int:
@@ -74,6 +76,9 @@ class Site:
         if not pool.mig:
             return per_device
         return pool.mig.instances * per_device * field.on_slices + (self.exporter.sliced_cards and field.on_sliced_card)
+
+    def field_series(self, name: str) -> int:
+        return sum(pool.cards * self.copies(pool, fields()[name]) for pool in self.pools)
 
     def cards_with(self, *field_names: str) -> int:
         """How many cards report any of these fields."""

@@ -104,16 +104,17 @@ def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
     """Without a hub each cluster has stores of its own, and `home` says whose URLs are wanted."""
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
     namespace = home.stack.namespace if home and not hub else home_namespace(fleet)
-    reaches: dict[Tier, int] = {"live": retention.raw, "5m": retention.five_minutes, "1h": retention.one_hour}
+    reaches: dict[Tier, int] = {"live": retention.raw, "5m": retention.kept["5m"], "1h": retention.kept["1h"]}
 
     def received(tier: Tier) -> Store:
         name = names.object_name(tier)
         return Store(tier, name, receiver_url(fleet, tier, namespace), reaches[tier], name)
 
     def thanos(tier: Tier) -> Store:
+        """Other clusters reach Query through a receiver, as the bucket gets their samples only hours later."""
         name, url = names.object_name(tier), service_url(THANOS_QUERY, namespace, 10902)
         if tier == "live":
-            return Store(tier, name, url, retention.bucket_raw, name)
+            return Store(tier, name, url, retention.kept["raw"], name if len(fleet.clusters) > 1 else None)
         return Store(tier, name, url, reaches[tier], parameters=f"max_source_resolution={tier}")
 
     def theirs(tier: Tier) -> Store:
@@ -126,3 +127,8 @@ def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
     else:
         live = received("live") if retention.backend == "remote_write" and hub.url else tier_in("live")
     return Stores(live, tier_in("5m"), tier_in("1h")) if retention.backend else Stores(live)
+
+
+def runs_stores(fleet: Fleet) -> bool:
+    """Whether `fleet/` has servers of its own."""
+    return bool(stores(fleet).receivers) or RETENTION.of(fleet).backend == "thanos"

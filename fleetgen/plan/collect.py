@@ -6,15 +6,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fleetgen import names
 from fleetgen.hardware.exporters import fields
-from fleetgen.kit import Field, KubeLabels, Metric, Record, Site
+from fleetgen.kit import Field, KubeLabels, Metric, Record, Site, Source
+from dataclasses import replace
 from fleetgen.kit.shared import EXPORTER, FIELD_LABELS
-from fleetgen.plan.model import Rule, Stored
+from fleetgen.plan.model import Group, Rule, Stored
 from fleetgen.promql.flow import follow
 from fleetgen.promql.tree import RATES, Query
 
 RECORDED = "recorded"
 _TARGET_LABELS = frozenset({"cluster", "job", "instance"})
 _MOST_INSTANCES, _MOST_CARDS = 8, 16
+_MOST_PODS = 150_000  # that Kubernetes supports in a cluster
+OF_EVERY_TARGET = (
+    "up",
+    "scrape_duration_seconds",
+    "scrape_samples_scraped",
+    "scrape_samples_post_metric_relabeling",
+    "scrape_series_added",
+)
 
 
 def with_undeclared(declared: Iterable[Field], queries: Iterable[Query]) -> list[Field]:
@@ -29,21 +38,36 @@ def with_undeclared(declared: Iterable[Field], queries: Iterable[Query]) -> list
     return list(known.values())
 
 
+def with_old_fields(site: Site, read: Sequence[Metric | Field]) -> list[Metric | Field]:
+    """Also the fields that our scrape stores only for those who read them already."""
+    ours = [fields()[metric.name] for metric in read if isinstance(metric, Field)]
+    rows = () if site.exporter.scraped_elsewhere else site.exporter.old_fields
+    old = (row for row in rows if not any(map(row.stands_for, ours)))
+    return [*read, *(Field(row.name, row.help, kind="counter" if row.kind == "counter" else "gauge") for row in old)]
+
+
 def scraped(site: Site, metrics: Sequence[Metric | Field], labels: Iterable[KubeLabels]) -> Iterator[Stored]:
+    other_targets = sum(source.target_count(site) for source in own_sources(metrics))
     offered: dict[str, set[str]] = {}
     for entry in labels:
         offered.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(site)))
     for metric in metrics:
         if isinstance(metric, Field):
-            series = sum(pool.cards * site.copies(pool, fields()[metric.name]) for pool in site.pools)
-            yield Stored(metric, EXPORTER.name, _TARGET_LABELS | {*FIELD_LABELS, *metric.labels}, series, "upper bound")
+            own = {*FIELD_LABELS, *metric.labels}
+            yield Stored(metric, EXPORTER.name, _TARGET_LABELS | own, site.field_series(metric.name), "upper bound")
         else:
             own = {*metric.labels, *offered.get(metric.name, ()), *metric.source.target_labels}
             if metric.name == "up":  # every target has it
                 own.update(
                     label for other in metrics if isinstance(other, Metric) for label in other.source.target_labels
                 )
-            yield Stored(metric, metric.source.name, _TARGET_LABELS | own, metric.series(site), metric.basis)
+            series = metric.series(site) + (other_targets if metric.name in OF_EVERY_TARGET else 0)
+            yield Stored(metric, metric.source.name, _TARGET_LABELS | own, series, metric.basis)
+
+
+def own_sources(metrics: Iterable[Metric | Field]) -> list[Source]:
+    """Those that are scraped for our sake alone, the exporter aside."""
+    return list(dict.fromkeys(m.source for m in metrics if isinstance(m, Metric) and m.source.scrape))
 
 
 def with_records(site: Site, inputs: Mapping[str, Stored], rules: Iterable[Rule]) -> dict[str, Stored]:
@@ -74,3 +98,14 @@ def sample_limit(site: Site, field_count: int) -> int:
     that no pool declares, or whose cards are all partitioned at run time."""
     devices = max(pool.gpus_per_node.most * pool.replicas for pool in site.pools) * _MOST_INSTANCES
     return 2 * field_count * max(devices, _MOST_CARDS * _MOST_INSTANCES)
+
+
+def with_limits(groups: Iterable[Group], metrics: Mapping[str, Stored]) -> tuple[Group, ...]:
+    """A rule over its group's limit loses its whole result, and nodes that no pool declares count too. So the limit
+    stops only a runaway join: it is ten times the largest record, and at least two series for each pod there can be."""
+
+    def limit(group: Group) -> int:
+        largest = max((metrics[rule.name].series for rule in group.rules if rule.name in metrics), default=0)
+        return max(10 * largest, 2 * _MOST_PODS)
+
+    return tuple(replace(group, limit=limit(group)) for group in groups)

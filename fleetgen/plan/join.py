@@ -9,7 +9,11 @@ from typing import TypeVar
 from fleetgen.hardware.exporters import fields
 from fleetgen.kit import Alert, Board, Field, KubeLabels, Metric, Pack, Record, Site
 from fleetgen.kit.shared import holes
+from fleetgen.kit.tiers import rollups_in
 from fleetgen.plan import collect
+from fleetgen.plan.queries import parsed
+from fleetgen.promql.tree import Query
+from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.plan.dashboard_model import Dashboard
 from fleetgen.plan.dashboards import dashboards, with_data
 from fleetgen.plan.model import ClusterPlan, Evaluator, Group, LeftOut, Plan, Stored
@@ -66,15 +70,20 @@ class _Planner:
         known = {item.name for item in declared if isinstance(item, Metric | Field | Record)}
         return known - set(inputs) - {rule.name for group in groups for rule in group.rules}
 
+    def _sent_on(self, fleet: Fleet) -> list[Query]:
+        """To send a metric to a remote store is to read it."""
+        also = remote.also if (remote := RETENTION.of(fleet).remote) else {}
+        return list(filter(None, (parsed(name, "`also`", at, self.problems) for name, at in also.items())))
+
     def cluster(self, site: Site) -> ClusterPlan:
         contents = [(pack, items) for pack, items in self.contents if pack.enabled(site)]
         self.problems += [problem for pack, _ in contents for problem in pack.problems(site)]
         labels = items_of(contents, KubeLabels)
-        limit = collect.sample_limit(site, len(items_of(contents, Field)))
+        limit = collect.sample_limit(site, len(items_of(contents, Field)) + len(site.exporter.old_fields))
         drafter = self._drafter(site, {"cluster": site.name}, sample_limit=limit)
         drafts = list(drafter.groups(contents, lambda rule: not self._in_hub(rule)))
-        of_panels = [query for board in self.boards for panel in board.panels for query in panel.parsed]
-        asked = [*(rule.query for group in drafts for rule in group.rules), *of_panels]
+        outside = [*(query for board in self.boards for query in board.parsed), *self._sent_on(site.fleet)]
+        asked = [*(rule.query for group in drafts for rule in group.rules), *outside]
         all_fields = collect.with_undeclared(items_of(contents, Field), asked)
         offered: dict[str, Metric | Field] = {m.name: m for m in items_of(contents, Metric)}
         offered |= {field.name: field for field in all_fields}
@@ -85,13 +94,14 @@ class _Planner:
         groups += tuple(rollup_groups(drafter, groups))
 
         rules = [rule for group in groups for rule in group.rules]
-        queries = [*(r.query for r in rules), *of_panels]
+        queries = [*(r.query for r in rules), *outside]
         read = {name for query in queries for name in query.metrics} - absent
-        inputs = {m.name: m for m in collect.scraped(site, [offered[n] for n in sorted(read) if n in offered], labels)}
+        stored = collect.with_old_fields(site, [offered[name] for name in sorted(read) if name in offered])
+        metrics = collect.with_records(site, {m.name: m for m in collect.scraped(site, stored, labels)}, rules)
         return ClusterPlan(
             site=site,
-            groups=groups,
-            metrics=collect.with_records(site, inputs, rules),
+            groups=collect.with_limits(groups, metrics),
+            metrics=metrics,
             variants=variants_of(groups, site),
             absent=absent,
             allowlist=collect.allowlist(site, labels, queries),
@@ -109,11 +119,14 @@ class _Planner:
                 if known
                 else stored
             )
-        drafts = list(self._drafter(site, {}).groups(self.anywhere, self._in_hub))
+        drafter = self._drafter(site, {})
+        drafts = list(drafter.groups(self.anywhere, self._in_hub))
         groups, absent = answerable(drafts, self._undefined(drafts, inputs))
+        groups += tuple(rollup_groups(drafter, groups))
+        absent |= {name for record in absent for tier in ("5m", "1h") for name in rollups_in(tier, record)}
         groups = tuple(replace(group, name=f"{group.name}.fleet") for group in groups)
         metrics = collect.with_records(site, inputs, (rule for group in groups for rule in group.rules))
-        return Evaluator(site, groups, metrics, variants_of(groups, site), absent)
+        return Evaluator(site, collect.with_limits(groups, metrics), metrics, variants_of(groups, site), absent)
 
 
 def _left_out(wanted: Evaluator, kept: Iterable[Group], lacking: dict[str, Field]) -> Iterator[LeftOut]:

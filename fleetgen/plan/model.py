@@ -51,6 +51,7 @@ class Group:
     file: str  # under rules/
     interval: int
     rules: tuple[Rule, ...]
+    limit: int = 0  # the most series that one of its rules may give; 0 for any number
 
 
 @dataclass(frozen=True)

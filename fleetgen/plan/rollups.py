@@ -17,7 +17,8 @@ _WINDOWS: dict[Window, tuple[int, int]] = {"5m": (80, ROLLUP_STEP), "1h": (90, H
 
 
 def kept_records(groups: Iterable[Group]) -> list[Record]:
-    return [r.declared for group in groups for r in group.rules if isinstance(r.declared, Record) and r.declared.rollup]
+    declared = (rule.declared for group in groups for rule in group.rules)
+    return [record for record in declared if isinstance(record, Record) and record.rollup]
 
 
 def rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:

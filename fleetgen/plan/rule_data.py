@@ -10,7 +10,8 @@ from fleetgen.plan.model import Group, Rule
 
 
 def group_data(group: Group) -> dict[str, Any]:
-    return {"name": group.name, "interval": spell(group.interval), "rules": [_rule_data(rule) for rule in group.rules]}
+    limit = {"limit": group.limit} if group.limit else {}
+    return {"name": group.name, "interval": spell(group.interval), **limit, "rules": list(map(_rule_data, group.rules))}
 
 
 def _rule_data(rule: Rule) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Drafter:
             rules = [rule for item in items if isinstance(item, Record) and here(item) for rule in self.record(item)]
             for alert in (item for item in items if isinstance(item, Alert) and here(item)):
                 every = variants(alert, self.site)
-                rules += alert_rules(alert, self.site, every, self.holes, self.boards, self.problems)
+                rules += map(_about_any, alert_rules(alert, self.site, every, self.holes, self.boards, self.problems))
             file = f"{pack.order}-{pack.name}.yaml"
             yield Group(names.group_name(pack.name), file, self.site.fleet.interval, tuple(rules))
 
@@ -38,6 +38,13 @@ class Drafter:
             expr = fill(template, **self.holes)
             if query := parsed(expr, record.name, record.at, self.problems):
                 yield Rule(record, expr, query, self.labels)
+
+
+def _about_any(rule: Rule) -> Rule:
+    """An alert of the fleet that names a cluster keeps the one that its query gives, not the hub."""
+    if isinstance(rule.declared, Alert) and rule.declared.scope == "fleet" and "cluster" in rule.declared.carries:
+        return replace(rule, labels={name: value for name, value in rule.labels.items() if name != "cluster"})
+    return rule
 
 
 def answerable(groups: Iterable[Group], absent: Collection[str]) -> tuple[tuple[Group, ...], frozenset[str]]:

@@ -3,19 +3,69 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
-from fleetgen.plan.capacity import capacity
-from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.durations import spell
+from fleetgen.plan.bill import Bill, ClusterBill, bill, team_series
+from fleetgen.plan.capacity import Capacity, Line
+from fleetgen.plan.model import Plan
+from fleetgen.spec.sections.budgets import BUDGETS
+
+Data = dict[str, Any]
+ESTIMATES = ("churn_per_day", "memory_bytes", "disk_bytes", "dollars_per_month", "cost_share", "teams")
 
 
 def budget_json(plan: Plan) -> str:
-    return json.dumps({"clusters": {cluster.name: _cluster(cluster) for cluster in plan.clusters}}, indent=2) + "\n"
+    return json.dumps(budget_data(plan, bill(plan)), indent=2) + "\n"
 
 
-def _cluster(cluster: ClusterPlan) -> dict[str, object]:
-    needs = capacity(cluster)
+def budget_data(plan: Plan, whole: Bill) -> Data:
+    budgets = BUDGETS.of(plan.fleet)
     return {
-        "series": needs.series,
-        "sources": {line.source: {"series": line.series, "basis": line.basis} for line in needs.lines},
-        "metrics": {name: cluster.metrics[name].series for name in sorted(cluster.metrics)},
+        "clusters": {cluster.plan.name: _cluster(cluster) for cluster in whole.clusters},
+        "fleet": {
+            "dollars_per_month": round(whole.dollars, 2),
+            "gpu_dollars_per_month": round(whole.gpu_dollars, 2),
+            "unpriced_gpus": whole.unpriced,
+            "cost_share": whole.share and float(f"{whole.share:.3g}"),
+        },
+        "always_estimates": ESTIMATES,
+        "assume": vars(budgets.assume) | {"pod_lifetime": spell(budgets.assume.pod_lifetime)},
+        "prices": vars(budgets.prices),
+    }
+
+
+def _line(line: Line) -> Data:
+    return {
+        "series": line.series,
+        "basis": line.basis,
+        "churn_per_day": round(line.churn),
+        "samples_per_second": round(line.samples, 1),
+    }
+
+
+def _capacity(needs: Capacity) -> Data:
+    sizes = {
+        "retention": needs.reach and spell(needs.reach),
+        "memory_bytes": round(needs.memory_bytes),
+        "disk_bytes": round(needs.disk_bytes),
+        "requests": needs.memory_mib and needs.requests,
+        "volume_gib": needs.volume_gib,
+    }
+    return {
+        **_line(needs.total),
+        **{key: value for key, value in sizes.items() if value},
+        "dollars_per_month": round(needs.dollars, 2),
+        "sources": {line.source: _line(line) for line in needs.lines},
+    }
+
+
+def _cluster(cluster: ClusterBill) -> Data:
+    metrics = cluster.plan.metrics
+    return {
+        **_capacity(cluster.raw),
+        "gpu_dollars_per_month": round(cluster.gpu_dollars, 2),
+        "tiers": {tier: _capacity(needs) for tier, needs in cluster.tiers.items()},
+        "teams": team_series(cluster.plan),
+        "metrics": {name: metrics[name].series for name in sorted(metrics)},
     }

@@ -1,7 +1,8 @@
-"""`budgets`: the limits that a spec is held to before anything is written."""
+"""`budgets`: the limits that a spec is held to before anything is written, and what its figures assume."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fleetgen.problems import Position
@@ -9,19 +10,111 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
+POD_LABEL_VALUES = 10_000
+COST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    pod_lifetime: int
+    namespaces_per_glob: int
+    other_namespaces: int
+    base_series: Mapping[str, int]  # by cluster
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Dollars a month."""
+
+    cpu_core: float
+    memory_gib: float
+    disk_gib: float
+    bucket_gib: float
+    thousand_series: float
+
 
 @dataclass(frozen=True)
 class Budgets:
     series: int | None
-    series_at: Position
+    series_per_team: int | None
+    label_values: int | None
+    labels_per_series: int | None
+    memory_gib: float | None
+    volumes_gib: Mapping[str, int]  # by tier
+    cost_share: float | None
+    assume: Assumptions
+    prices: Prices
+    at: Mapping[str, Position]  # of each limit, and of each volume by its tier
+
+
+_LIMITS = {
+    "series": s.integer("Active series in each cluster's Prometheus.", least=1),
+    "series_per_team": s.integer("Series that one team's GPU pods and namespaces may cause in a cluster.", least=1),
+    "label_values": s.integer(
+        f"Values of one label at a time. By default {POD_LABEL_VALUES:,} for `pod_labels`, and any number for others.",
+        least=1,
+    ),
+    "labels_per_series": s.integer("Labels on one series, its name included.", least=1),
+    "memory_gib": s.real("The memory that one Prometheus may request.", least=0.1, most=10**6),
+    "cost_share": s.real(
+        f"The most that monitoring may cost, as a share of the GPUs' cost. Without it, over {COST_SHARE} is a warning.",
+        most=1,
+    ),
+}
+_VOLUMES = {
+    "raw": "each cluster's Prometheus",
+    "live": "the hub's live receiver",
+    "5m": "the 5m receiver",
+    "1h": "the 1h receiver",
+}
+_ASSUME = {
+    "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the churn.", "4h", least="10s"),
+    "namespaces_per_glob": s.integer("Namespaces behind a glob, or behind a team's label.", 3, least=1, most=10**5),
+    "other_namespaces": s.integer("Namespaces that hold GPUs and are in no listed team.", 5, most=10**6),
+    "base_series": s.mapping(
+        "The stack's own series by cluster, if you have measured them. By default they follow from its size.",
+        s.name() | {"x-names": "clusters"},
+        s.integer(""),
+    ),
+}
+_PRICES = {
+    "cpu_core": s.real("A CPU core.", 25),
+    "memory_gib": s.real("A GiB of memory.", 3.5),
+    "disk_gib": s.real("A GiB of a volume.", 0.08),
+    "bucket_gib": s.real("A GiB of object storage.", 0.025),
+    "thousand_series": s.real("1,000 series in a remote store, at up to one sample a minute.", 8),
+}
 
 
 def _resolve(value: Value) -> Budgets:
-    return Budgets(value["series"].scalar, value["series"].at)
+    assume, volumes = value["assume"], {tier: size for tier, size in value["volumes_gib"].items() if size}
+    return Budgets(
+        **{key: value[key].scalar for key in _LIMITS},
+        volumes_gib={tier: size.scalar for tier, size in volumes.items()},
+        assume=Assumptions(
+            assume["pod_lifetime"].scalar,
+            assume["namespaces_per_glob"].scalar,
+            assume["other_namespaces"].scalar,
+            {cluster: series.scalar for cluster, series in assume["base_series"].items()},
+        ),
+        prices=Prices(**{key: value["prices"][key].scalar for key in _PRICES}),
+        at={key: value[key].at for key in _LIMITS if value[key]} | {tier: size.at for tier, size in volumes.items()},
+    )
 
 
 BUDGETS = Section(
     "budgets",
-    s.record("Limits.", {"series": s.integer("Active series in each cluster's Prometheus.", least=1)}),
+    s.record(
+        "Limits, and what the figures that are held against them assume.",
+        {
+            **_LIMITS,
+            "volumes_gib": s.record(
+                "Volumes of a fixed size, which the data must fit. Any other is sized to its data.",
+                {tier: s.integer(f"The volume of {whose}.", least=1, most=10**7) for tier, whose in _VOLUMES.items()},
+            ),
+            "assume": s.record("What no spec can know.", _ASSUME),
+            "prices": s.record("Dollars a month. The defaults are round figures, not a provider's quote.", _PRICES),
+        },
+    ),
     _resolve,
 )

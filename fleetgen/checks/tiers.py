@@ -1,0 +1,79 @@
+"""Refuses tiers and hubs that would install without complaint and then lose data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import DAY, spell
+from fleetgen.kit.tiers import stores
+from fleetgen.plan.model import Plan
+from fleetgen.plan.rollups import kept_records
+from fleetgen.problems import Check, Problem, suggest
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import BACKEND_KEYS, RETENTION, Retention
+
+OUT_OF_ORDER = Check("retention/order", "A coarser tier that ends before a finer one holds nothing of use.")
+NEVER_DOWNSAMPLED = Check(
+    "retention/downsampling", "Thanos makes each tier from large blocks of the one before, which must live long enough."
+)
+TWO_COMPACTORS = Check("retention/compactors", "Two Thanos compactors on one bucket damage its blocks.")
+POD_ROLLUP = Check("retention/pod-rollup", "A long tier that kept `pod` would index every pod that ever ran.")
+NOT_COLLECTED = Check("retention/unknown-metric", "A metric that is not in the plan can be neither sent nor budgeted.")
+NO_URL = Check("hub/url", "A cluster cannot reach a Service in another cluster.")
+TWICE = Check(
+    "hub/selects-all", "A cluster's Prometheus that evaluates the fleet's rules sees one cluster only.", warning=True
+)
+
+# The least retention, the tier that is made from it, and the span of the blocks that it is made from.
+_THANOS_LEAST = {"raw": (3 * DAY, "5m", "40 hours"), "5m": (21 * DAY, "1h", "10 days")}
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    retention = RETENTION.of(plan.fleet)
+    yield from _hub(plan.fleet, retention)
+    if not retention.backend:
+        return
+    yield from _lengths(retention)
+    for evaluator in (*plan.clusters, plan.hub):
+        for record in kept_records(evaluator.groups):
+            if "pod" in evaluator.metrics[record.name].labels:
+                cause = f"{record.name} is to be kept in the long tiers, and has a `pod` label"
+                yield POD_ROLLUP(record.at, cause, "Sum it by namespace or team, and keep that.")
+    if not retention.datasource and not all(store.url for store in stores(plan.fleet)):
+        fix = "Add `datasource`, the uid that Grafana knows the store by, or `query_url`."
+        yield BACKEND_KEYS(retention.at, "nothing says where dashboards can read the store", fix)
+    for name, at in retention.remote.also.items() if retention.remote else ():
+        if not any(name in cluster.metrics for cluster in plan.clusters):
+            fix = suggest(name, plan.hub.metrics, "Declare it under `custom.metrics`.")
+            yield NOT_COLLECTED(at, f"{name} is to be sent, and nothing collects or records it", fix)
+
+
+def _lengths(retention: Retention) -> Iterator[Problem]:
+    kept, at = retention.kept, retention.kept_at
+    for finer, coarser in (("raw", "5m"), ("5m", "1h")):
+        if kept[coarser] < kept[finer]:
+            cause = f"`{coarser}` is kept for {spell(kept[coarser])}, and the finer `{finer}` for {spell(kept[finer])}"
+            yield OUT_OF_ORDER(at.get(coarser) or at.get(finer), cause, f"Keep `{coarser}` at least as long.")
+    for tier, (least, made, span) in _THANOS_LEAST.items() if retention.backend == "thanos" else ():
+        if kept[tier] < least:
+            cause = (
+                f"Thanos downsamples to {made} only `{tier}` blocks that span {span} or more. With `{tier}` kept for "
+                f"{spell(kept[tier])}, some or all are deleted before they grow that large, and are lost to {made}"
+            )
+            yield NEVER_DOWNSAMPLED(at.get(tier), cause, f"Keep `{tier}` for {spell(least)} or more.")
+
+
+def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
+    hub, several = HUB.of(fleet), len(fleet.clusters) > 1
+    if not hub:
+        if several and retention.backend == "thanos":
+            cause = "without a hub, each cluster would run a compactor of its own on the bucket"
+            yield TWO_COMPACTORS(retention.at, cause, "Add `hub: {cluster: ..., url: ...}`.")
+        return
+    if not hub.url and (hub.ingress or (several and stores(fleet).receivers)):
+        cause = "nothing says where the other clusters reach the hub's receivers"
+        yield NO_URL(hub.at, cause, "Add `url`, such as `https://metrics.example.com`.")
+    if several and any(cluster.name == hub.cluster and not cluster.stack.labels for cluster in fleet.clusters):
+        cause = f"the stack in {hub.cluster} selects rules by no label, so it would take the fleet's rules too"
+        yield TWICE(hub.at, cause, f"Have its `ruleSelector` leave out the label `{next(iter(hub.rule_labels))}`.")

@@ -1,0 +1,45 @@
+"""`pod_labels`: the only way by which a pod's own labels reach the metrics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fleetgen import names
+from fleetgen.problems import Check, Position
+from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
+from fleetgen.spec.value import Value
+
+SAME_NAME = Check("budget/pod-label-clash", "Two keys that give one label would be published under other names.")
+POD_LABELS_RECORD = "pod:gpu_labels:info"
+
+
+@dataclass(frozen=True)
+class PodLabel:
+    key: str
+    values: int
+    at: Position
+
+    @property
+    def label(self) -> str:
+        return names.state_label(self.key)
+
+
+def _resolve(value: Value) -> tuple[PodLabel, ...]:
+    found: dict[str, PodLabel] = {}
+    for key, entry in value.items():
+        label = PodLabel(key, entry["values"].scalar or 1, entry.key_at)
+        if (first := found.setdefault(label.label, label)) is not label:
+            entry.report(SAME_NAME, f"`{first.key}` and `{key}` both become `{label.label}`", "Keep one.", key=True)
+    return tuple(found.values())
+
+
+POD_LABELS = Section(
+    "pod_labels",
+    s.mapping(
+        f"Labels of GPU pods to publish on `{POD_LABELS_RECORD}`, by key.",
+        s.label_key(),
+        s.record("", {"values": s.integer("How many different values it has at a time.", least=1)}, ("values",)),
+    ),
+    _resolve,
+)
