@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from fleetgen import names
 from fleetgen.deploy._parts import Data, kube_object
-from fleetgen.kit.tiers import home_namespace, receiver_url, route_prefix
+from fleetgen.kit.tiers import home_namespace, receiver_url
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.shipping import ALERTS, Shipment
 from fleetgen.spec.auth import Auth, SecretKey
@@ -46,7 +45,13 @@ def secret_ref(secret: SecretKey) -> Data:
 
 
 def service(
-    fleet: Fleet, name: str, pods: Mapping[str, str], ports: Mapping[str, int], *, headless: bool = False, path: str = ""
+    fleet: Fleet,
+    name: str,
+    pods: Mapping[str, str],
+    ports: Mapping[str, int],
+    *,
+    headless: bool = False,
+    path: str = "",
 ) -> Data:
     """Its port `web`, if it has one, is scraped under `path`."""
     spec: Data = {"clusterIP": "None"} if headless else {}

@@ -29,7 +29,9 @@ def parts(plan: Plan) -> Iterator[Part]:
     for store in receivers:
         name, needs = names.object_name(store.tier), whole.largest(store.tier)
         spec = _spec(fleet, store, needs)
-        objects = [_stores.service(fleet, name, {"prometheus": name}, {"web": 9090}, path=route_prefix(fleet, store.tier))]
+        objects = [
+            _stores.service(fleet, name, {"prometheus": name}, {"web": 9090}, path=route_prefix(fleet, store.tier))
+        ]
         if store.tier != "live":
             spec["query"] = {"lookbackDelta": spell(2 * ROLLUP_STEP + 60)}
         elif RETENTION.of(fleet).backend == "thanos":  # Query reads it as one more replica, and the ruler has the rules

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from fleetgen import names
-from fleetgen.kit.tiers import home_namespace
-from fleetgen.spec.sections.hub import HUB
 from fleetgen.deploy._parts import Data, Manifest, Part, kube_object
+from fleetgen.kit.tiers import home_namespace
 from fleetgen.plan.model import Group, Plan
 from fleetgen.plan.rule_data import group_data
+from fleetgen.spec.sections.hub import HUB
 
 
 def parts(plan: Plan) -> Iterator[Part]:

@@ -65,7 +65,8 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Part]:
         "in every cluster. No other compactor may run on that bucket.",
         (
             f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -",
-            f"kubectl create secret generic {bucket.secret} --namespace {namespace} --from-file={bucket.key}=BUCKET_FILE",
+            f"kubectl create secret generic {bucket.secret} --namespace {namespace} "
+            f"--from-file={bucket.key}=BUCKET_FILE",
         ),
     )
 
@@ -85,7 +86,11 @@ def _component(fleet: Fleet, whole: Bill, role: str, args: list[str], bucket: Se
     }
     pod: Data = {"automountServiceAccountToken": False, "securityContext": _stores.POD_SECURITY}
     pod["containers"] = [container]
-    spec: Data = {"replicas": 1, "selector": {"matchLabels": pods}, "template": {"metadata": {"labels": pods}, "spec": pod}}
+    spec: Data = {
+        "replicas": 1,
+        "selector": {"matchLabels": pods},
+        "template": {"metadata": {"labels": pods}, "spec": pod},
+    }
     if bucket:
         container["args"] += ["--data-dir=/data", f"--objstore.config-file=/etc/bucket/{bucket.key}"]
         container["volumeMounts"] = [

@@ -11,7 +11,6 @@ from fleetgen.spec.fleet import Cluster, Exporter, Fleet, Pool, Team
 from fleetgen.spec.sections.budgets import BUDGETS
 
 
-
 @dataclass(frozen=True, eq=False)
 class Site:
     """Counts are for a healthy cluster, its pools at their maximum and a pod on every card, slice and replica."""

@@ -1,4 +1,4 @@
-"""Pod labels, as one series for each GPU pod to join on: on the exporter's series they would be stored for each field."""
+"""Pod labels, on one series for each GPU pod. On the exporter's series they would be stored for each field."""
 
 from __future__ import annotations
 

@@ -68,6 +68,12 @@ class Bill:
     def share(self) -> float | None:
         return self.dollars / self.gpu_dollars if self.gpu_dollars else None
 
+    def share_of(self, cluster: ClusterBill, needs: Capacity) -> float | None:
+        """Of the cost of the GPUs that it serves."""
+        of_fleet = needs is not cluster.raw and HUB.of(cluster.plan.site.fleet)
+        gpu_dollars = self.gpu_dollars if of_fleet else cluster.gpu_dollars
+        return needs.dollars / gpu_dollars if gpu_dollars else None
+
     def largest(self, tier: str) -> Capacity:
         """Without a hub, every cluster installs the same objects."""
         found = (cluster.tiers[tier] for cluster in self.clusters if tier in cluster.tiers)

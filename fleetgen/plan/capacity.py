@@ -47,9 +47,6 @@ class Line:
     samples: float = 0  # a second
     written: float = 0  # bytes a second, in chunks
 
-    def times(self, factor: float) -> Line:
-        scaled = {name: getattr(self, name) * factor for name in ("churn", "samples", "written")}
-        return replace(self, series=round(self.series * factor), **scaled)
 
 
 def total(source: str, lines: Iterable[Line]) -> Line:
@@ -132,7 +129,9 @@ def server(fleet: Fleet, tier: str, lines: Iterable[Line], reach: int, rules: Ev
 
 def _series_read(evaluator: Evaluator) -> float:
     """By its rules, a second."""
-    reads = ((name, group.interval) for group in evaluator.groups for rule in group.rules for name in rule.query.metrics)
+    reads = (
+        (name, group.interval) for group in evaluator.groups for rule in group.rules for name in rule.query.metrics
+    )
     return sum(evaluator.metrics[name].series / interval for name, interval in reads if name in evaluator.metrics)
 
 
@@ -177,13 +176,7 @@ def _unread(cluster: ClusterPlan) -> Iterator[Line]:
     if exporter.scraped_elsewhere:
         ours = (field.name for field in cluster.fields if exporter.install != "existing")
         series = sum(map(site.field_series, {*ours, *(row.name for row in exporter.old_fields)}))
-        source = "exporter (your monitor)"
-        yield _line(site, source, series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True)
-
-
-def exporter_fields(cluster: ClusterPlan) -> Line:
-    lines = metric_lines(cluster)
-    return total(EXPORTER.name, (lines[m.name] for m in cluster.scraped if isinstance(m, Field)))
+        yield _line(site, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True)
 
 
 def capacity(cluster: ClusterPlan, more: Sequence[Line] = ()) -> Capacity:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from fleetgen import names
 from fleetgen.hardware.exporters import fields
 from fleetgen.kit import Field, KubeLabels, Metric, Record, Site, Source
-from dataclasses import replace
 from fleetgen.kit.shared import EXPORTER, FIELD_LABELS
 from fleetgen.plan.model import Group, Rule, Stored
 from fleetgen.promql.flow import follow
@@ -31,6 +31,7 @@ def with_undeclared(declared: Iterable[Field], queries: Iterable[Query]) -> list
     known = {field.name: field for field in declared}
     selectors = [s for query in queries if not known.keys() >= fields().keys() & query.metrics for s in query.selectors]
     counters = {selector.metric for selector in selectors if selector.function in RATES}
+    counters -= {name for name in counters & fields().keys() if fields()[name].is_rate}
     for name in sorted({selector.metric for selector in selectors} & fields().keys() - known.keys()):
         known[name] = Field(
             name, "Read by the spec's own rules or panels.", kind="counter" if name in counters else "gauge"

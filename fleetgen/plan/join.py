@@ -11,17 +11,17 @@ from fleetgen.kit import Alert, Board, Field, KubeLabels, Metric, Pack, Record, 
 from fleetgen.kit.shared import holes
 from fleetgen.kit.tiers import rollups_in
 from fleetgen.plan import collect
-from fleetgen.plan.queries import parsed
-from fleetgen.promql.tree import Query
-from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.plan.dashboard_model import Dashboard
 from fleetgen.plan.dashboards import dashboards, with_data
 from fleetgen.plan.model import ClusterPlan, Evaluator, Group, LeftOut, Plan, Stored
-from fleetgen.plan.rollups import rollup_groups
+from fleetgen.plan.queries import parsed
+from fleetgen.plan.rollups import with_rollups
 from fleetgen.plan.rules import Contents, Drafter, answerable, variants_of
 from fleetgen.problems import Problem
+from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class _Planner:
 
         wanted, absent = answerable(drafts, self._undefined(drafts, offered))
         groups, absent = answerable(wanted, absent | set(lacking))
-        groups += tuple(rollup_groups(drafter, groups))
+        groups = with_rollups(drafter, groups)
 
         rules = [rule for group in groups for rule in group.rules]
         queries = [*(r.query for r in rules), *outside]
@@ -122,7 +122,7 @@ class _Planner:
         drafter = self._drafter(site, {})
         drafts = list(drafter.groups(self.anywhere, self._in_hub))
         groups, absent = answerable(drafts, self._undefined(drafts, inputs))
-        groups += tuple(rollup_groups(drafter, groups))
+        groups = with_rollups(drafter, groups)
         absent |= {name for record in absent for tier in ("5m", "1h") for name in rollups_in(tier, record)}
         groups = tuple(replace(group, name=f"{group.name}.fleet") for group in groups)
         metrics = collect.with_records(site, inputs, (rule for group in groups for rule in group.rules))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fleetgen import names
@@ -21,7 +21,11 @@ def kept_records(groups: Iterable[Group]) -> list[Record]:
     return [record for record in declared if isinstance(record, Record) and record.rollup]
 
 
-def rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:
+def with_rollups(drafter: Drafter, groups: Sequence[Group]) -> tuple[Group, ...]:
+    return tuple(sorted([*groups, *_rollup_groups(drafter, groups)], key=lambda group: int(group.file.partition("-")[0])))
+
+
+def _rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:
     fleet, kept = drafter.site.fleet, kept_records(groups)
     for window, (order, _) in _WINDOWS.items() if RETENTION.of(fleet).backend else ():
         rollups = (rollup for r in kept if rollups_in(window, r.name) for rollup in _rollups(r, window, fleet.interval))

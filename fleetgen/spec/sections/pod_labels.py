@@ -18,7 +18,7 @@ POD_LABELS_RECORD = "pod:gpu_labels:info"
 class PodLabel:
     key: str
     values: int
-    at: Position
+    at: Position | None
 
     @property
     def label(self) -> str:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from fleetgen.durations import DAY, YEAR
-from collections.abc import Mapping
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.auth import AUTH, Auth, SecretKey, auth_of

@@ -1,0 +1,113 @@
+"""Show a spec's series, memory, disk and cost, or what they would be after a change.
+
+It prints the figures even for a spec that is over its budgets, and then exits with 1.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from fleetgen.cli._report import report
+from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, seconds, spell
+from fleetgen.problems import refuse_errors
+
+_LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
+
+
+def _duration(text: str, least: int = 1, most: int = 100 * YEAR) -> int:
+    if not least <= (duration := seconds(text) or 0) <= most:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a duration from {spell(least)} to {spell(most)}")
+    return duration
+
+
+def _parts(text: str, pattern: str, example: str) -> tuple[str, ...]:
+    if not (match := re.fullmatch(pattern, text)):
+        raise argparse.ArgumentTypeError(f"`{text}` is not like {example}")
+    return match.groups("")
+
+
+def _label(text: str) -> tuple[str, int | None, int | None]:
+    """Its name, and either its values at a time or how long each lasts."""
+    example = "`job_id`, `job_id=30m` or `model_name=20`"
+    name, values, lasts = _parts(text, f"({_LABEL})(?:=([1-9][0-9]{{0,8}})|=([0-9.]+[a-z].*))?", example)
+    return name, int(values) if values else None, _duration(lasts) if lasts else None
+
+
+def _counted(least: int, example: str) -> Callable[[str], tuple[str, int]]:
+    def convert(text: str) -> tuple[str, int]:
+        name, count = _parts(text, f"({_KEY})=([{least}-9][0-9]{{0,6}})", example)
+        return name, int(count)
+
+    return convert
+
+
+def _kept(text: str) -> tuple[str, int]:
+    tier, length = _parts(text, "(raw|5m|1h)=(.+)", "`raw=3d`, `5m=30d` or `1h=5y`")
+    return tier, _duration(length, 2 * HOUR if tier == "raw" else DAY)
+
+
+def _factor(text: str) -> float:
+    return float(_parts(text, r"(?=.*[1-9])([0-9]{1,4}(?:\.[0-9]{1,4})?)x?", "`2` or `0.5`")[0])
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", type=Path, help="a fleet's YAML file")
+    parser.add_argument("--format", choices=("table", "json", "markdown"), default="table")
+    add = parser.add_argument_group("what-ifs", "They can be combined, and each that names something repeated.").add_argument
+    add(
+        "--add-label",
+        metavar="NAME[=DURATION|=COUNT]",
+        type=_label,
+        action="append",
+        default=[],
+        help="a label on the exporter's series. `job_id=30m` has one value at a time that lasts so long (by default "
+        "as long as a pod), and only churns; `model_name=20` has so many at once, and multiplies",
+    )
+    for flag, metavar, convert, text in (
+        ("--pod-label", "KEY=VALUES", _counted(1, "`app=50`"), "one more entry of `pod_labels`"),
+        ("--keep", "TIER=DURATION", _kept, "another retention for raw, 5m or 1h"),
+        ("--nodes", "[CLUSTER/]POOL=COUNT", _counted(0, "`train=400`"), "another size for a pool"),
+    ):
+        add(flag, metavar=metavar, type=convert, action="append", default=[], help=text)
+    add("--grow", metavar="FACTOR", type=_factor, help="multiply the nodes of every pool")
+    add("--interval", metavar="DURATION", type=lambda text: _duration(text, 1, 2 * MINUTE), help="another interval")
+
+
+def run(options: argparse.Namespace) -> int:
+    from fleetgen.checks import budgets, check
+    from fleetgen.compiler import all_packs, all_sections
+    from fleetgen.load import load
+    from fleetgen.plan.bill import bill
+    from fleetgen.plan.join import contents_of, make_plan
+    from fleetgen.plan.what_if import WhatIf
+    from fleetgen.render.budget import budget_data
+    from fleetgen.render.budget_table import budget_text
+
+    fleet, problems = load(options.spec, all_sections())
+    warnings = refuse_errors(problems)
+    what_if = WhatIf(
+        churning={name: lasts for name, values, lasts in options.add_label if not values},
+        multiplying={name: values for name, values, _ in options.add_label if values},
+        pod_labels=dict(options.pod_label),
+        interval=options.interval,
+        kept=dict(options.keep),
+        nodes=dict(options.nodes),
+        growth=options.grow,
+    )
+    changes, changed = what_if.described(fleet), what_if.fleet(fleet)
+    plan, whole = what_if.priced(make_plan(changed, contents_of(changed, all_packs())))
+    before = bill(make_plan(fleet, contents_of(fleet, all_packs()))) if changes else None
+    if options.format == "json":
+        data = budget_data(changed, whole) | ({"what_if": changes, "before": budget_data(fleet, before)} if before else {})
+        print(json.dumps(data, indent=2))
+    else:
+        print(budget_text(changed, whole, options.format == "markdown", changes, before), end="")
+    sys.stdout.flush()
+    others = (problem for problem in check(plan) if not problem.id.startswith("budget/"))
+    report(refuse_errors([*warnings, *others, *budgets.gates(plan, whole)]))
+    return 0
