@@ -58,7 +58,9 @@ def _factor(text: str) -> float:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="a fleet's YAML file")
     parser.add_argument("--format", choices=("table", "json", "markdown"), default="table")
-    add = parser.add_argument_group("what-ifs", "They can be combined, and each that names something repeated.").add_argument
+    add = parser.add_argument_group(
+        "what-ifs", "They can be combined, and each that names something repeated."
+    ).add_argument
     add(
         "--add-label",
         metavar="NAME[=DURATION|=COUNT]",
@@ -103,7 +105,9 @@ def run(options: argparse.Namespace) -> int:
     plan, whole = what_if.priced(make_plan(changed, contents_of(changed, all_packs())))
     before = bill(make_plan(fleet, contents_of(fleet, all_packs()))) if changes else None
     if options.format == "json":
-        data = budget_data(changed, whole) | ({"what_if": changes, "before": budget_data(fleet, before)} if before else {})
+        data = budget_data(changed, whole) | (
+            {"what_if": changes, "before": budget_data(fleet, before)} if before else {}
+        )
         print(json.dumps(data, indent=2))
     else:
         print(budget_text(changed, whole, options.format == "markdown", changes, before), end="")

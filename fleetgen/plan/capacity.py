@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.kit import Field, Metric, Site
+from fleetgen.kit import Metric, Site
 from fleetgen.kit.shared import EXPORTER
 from fleetgen.kit.signals import Basis
 from fleetgen.plan import collect
@@ -46,7 +46,6 @@ class Line:
     churn: float = 0  # series a day that end and are replaced
     samples: float = 0  # a second
     written: float = 0  # bytes a second, in chunks
-
 
 
 def total(source: str, lines: Iterable[Line]) -> Line:
@@ -176,7 +175,9 @@ def _unread(cluster: ClusterPlan) -> Iterator[Line]:
     if exporter.scraped_elsewhere:
         ours = (field.name for field in cluster.fields if exporter.install != "existing")
         series = sum(map(site.field_series, {*ours, *(row.name for row in exporter.old_fields)}))
-        yield _line(site, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True)
+        yield _line(
+            site, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
+        )
 
 
 def capacity(cluster: ClusterPlan, more: Sequence[Line] = ()) -> Capacity:

@@ -22,7 +22,9 @@ def kept_records(groups: Iterable[Group]) -> list[Record]:
 
 
 def with_rollups(drafter: Drafter, groups: Sequence[Group]) -> tuple[Group, ...]:
-    return tuple(sorted([*groups, *_rollup_groups(drafter, groups)], key=lambda group: int(group.file.partition("-")[0])))
+    return tuple(
+        sorted([*groups, *_rollup_groups(drafter, groups)], key=lambda group: int(group.file.partition("-")[0]))
+    )
 
 
 def _rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:

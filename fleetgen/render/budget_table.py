@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from fleetgen.durations import spell
@@ -25,7 +26,7 @@ def _size(amount: float) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.3%}" if share < 0.001 else f"{share:.2%}"
+    return f"{share:.{max(1, 1 - math.floor(math.log10(100 * share or 1)))}%}"  # two digits that count
 
 
 def _about(amount: float | None, form: Callable[[float], str] = _count) -> str:
@@ -34,7 +35,11 @@ def _about(amount: float | None, form: Callable[[float], str] = _count) -> str:
 
 def _flow(line: Line) -> Row:
     mark = _MARKS[line.basis]
-    return [mark + _count(line.series) if line.series else "", _about(line.churn), (mark + _count(line.samples)) * bool(line.samples)]
+    return [
+        mark + _count(line.series) if line.series else "",
+        _about(line.churn),
+        (mark + _count(line.samples)) * bool(line.samples),
+    ]
 
 
 def _rows(whole: Bill, cluster: ClusterBill) -> Iterator[Row]:
@@ -64,7 +69,9 @@ def _changes(before: Bill, after: Bill) -> Iterator[Row]:
             steps = [now - was for was, now in zip(figures(earlier.get(needs.tier)), figures(needs), strict=True)]
             if any(steps):
                 forms = (_count, _count, _count, _size, _size, _count)
-                cells = ("+-"[step < 0] + form(abs(step)) if step else "0" for step, form in zip(steps, forms, strict=True))
+                cells = (
+                    "+-"[step < 0] + form(abs(step)) if step else "0" for step, form in zip(steps, forms, strict=True)
+                )
                 yield [f"{new.plan.name} {needs.tier}", *cells]
 
 
@@ -89,7 +96,9 @@ def _markdown(rows: list[Row]) -> str:
     return "\n".join(lines)
 
 
-def budget_text(fleet: Fleet, whole: Bill, markdown: bool, changes: Sequence[str] = (), before: Bill | None = None) -> str:
+def budget_text(
+    fleet: Fleet, whole: Bill, markdown: bool, changes: Sequence[str] = (), before: Bill | None = None
+) -> str:
     """`changes` say how `whole` differs from the spec's own bill, `before`."""
     table, heading = (_markdown, "### ") if markdown else (_plain, "")
     blocks = [f"What if {', and '.join(changes)}?"] if changes else []
