@@ -54,6 +54,7 @@ def _spec(fleet: Fleet, store: Store, needs: Capacity) -> Data:
     return {
         **_stores.image(_stores.PROMETHEUS_IMAGE),
         "replicas": 1,
+        "serviceName": store.receiver,  # or the operator would rewrite the stack's `prometheus-operated` for it
         "enableRemoteWriteReceiver": True,
         "routePrefix": route_prefix(fleet, store.tier) or "/",
         "retention": spell(needs.reach),
@@ -70,7 +71,7 @@ def _spec(fleet: Fleet, store: Store, needs: Capacity) -> Data:
 def _evaluator(plan: Plan, name: str) -> Data:
     hub = HUB.of(plan.fleet)
     assert hub
-    alertmanager = {"namespace": home_namespace(plan.fleet), "name": "alertmanager-operated", "port": "web"}
+    alertmanager = {"namespace": home_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
     writes = [_stores.remote_write(plan, shipment, None) for shipment in hub_shipments(plan)]
     return {
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},

@@ -9,7 +9,7 @@ from fleetgen.deploy import _stores
 from fleetgen.deploy._parts import Data, Manifest, Part, Step, Values
 from fleetgen.deploy._stores import THANOS_IMAGE, fleet_object, secret_ref
 from fleetgen.durations import spell
-from fleetgen.kit.tiers import THANOS_QUERY, home_namespace, service_url
+from fleetgen.kit.tiers import THANOS_QUERY, home_namespace
 from fleetgen.plan.bill import Bill, bill
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.auth import SecretKey
@@ -106,19 +106,21 @@ def _component(fleet: Fleet, whole: Bill, role: str, args: list[str], bucket: Se
 
 def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
     name, needs, namespace = names.object_name("thanos-ruler"), whole.largest("thanos ruler"), home_namespace(fleet)
+    pods = {"fleetgen/component": name}
     spec = {
         **_stores.image(THANOS_IMAGE),
         "replicas": 1,
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
-        "queryEndpoints": [service_url(THANOS_QUERY, namespace, _WEB)],
-        "alertmanagersUrl": [f"dnssrv+http://_web._tcp.alertmanager-operated.{namespace}.svc"],
+        "queryEndpoints": [f"{THANOS_QUERY}.{namespace}.svc:{_WEB}"],
+        "alertmanagersUrl": [f"dns+http://alertmanager-operated.{namespace}.svc:9093"],
         "objectStorageConfig": secret_ref(bucket),
         "portName": "web",
+        "podMetadata": {"labels": pods},
         "resources": {"requests": needs.requests},
         "storage": {"volumeClaimTemplate": _stores.claim(needs.volume_gib)},
         "securityContext": _stores.POD_SECURITY,
     }
     return (
         fleet_object(fleet, "monitoring.coreos.com/v1", "ThanosRuler", name, spec=spec),
-        _stores.service(fleet, name, {"thanos-ruler": name}, {"web": _WEB, "grpc": _GRPC}, headless=True),
+        _stores.service(fleet, name, pods, {"web": _WEB, "grpc": _GRPC}, headless=True),
     )

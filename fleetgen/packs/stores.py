@@ -104,7 +104,7 @@ SENDING = Pack(
 
 def _rollup_cases(trial: Trial) -> Iterator[Case]:
     live, rollup = "cluster:gpus_installed:sum", "cluster:gpus_installed:avg5m"
-    yield Case("they stop", True, given={live: (8, 8), rollup: (None, None)})
+    yield Case("they stop", True, given={live: (8, 8), rollup: (8, None)}, grace=10 * MINUTE, settle=5 * MINUTE)
     yield Case("they are made", False, given={live: (8, 8), rollup: (8, 8)})
 
 

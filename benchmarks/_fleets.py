@@ -1,0 +1,41 @@
+"""What the benchmarks on real servers have in common."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+from fleetgen.compiler import Compiled, compile_spec
+from fleetgen.live import servers
+
+
+def compiled(spec: dict[str, Any]) -> Compiled:
+    with servers.scratch() as folder:
+        (folder / "fleet.yaml").write_text(json.dumps(spec), encoding="utf-8")
+        return compile_spec(folder / "fleet.yaml")
+
+
+def h100_cluster(nodes: int, teams: int, **more: object) -> dict[str, Any]:
+    """One pool of nodes with 8 cards, with tiers. Each team has a quota, a namespace and a glob."""
+    pool = {"model": "h100", "nodes": nodes, "gpus_per_node": 8, "cost_per_gpu_hour": 2.5}
+    return {
+        "name": "benchmark",
+        "clusters": {"east": {"gpu_operator": {"version": "v26.7.0"}, "pools": {"train": pool}}},
+        "teams": {f"t{n}": {"namespaces": [f"t{n}", f"t{n}-*"], "quota_gpus": 8 * nodes} for n in range(teams)},
+        "retention": {"backend": "prometheus"},
+        **more,
+    }
+
+
+def setting(prometheus: servers.Server) -> str:
+    version = prometheus.client.api("status/buildinfo")["version"]
+    return f"Prometheus {version} on {os.cpu_count()} {platform.machine()} cores, at a load of {os.getloadavg()[0]:.1f}"
+
+
+def peak_memory(server: servers.Server) -> int:
+    """The most bytes that it has had resident. Linux only."""
+    status = Path(f"/proc/{server.process.pid}/status").read_text(encoding="utf-8")
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])

@@ -1,0 +1,66 @@
+"""Holds budget.json against a real Prometheus that scrapes a simulated fleet through the emitted relabeling."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks._fleets import compiled, h100_cluster, peak_memory, setting
+from fleetgen.live.rig import Rig, serving
+from fleetgen.sim import build
+
+KINDS: dict[str, Callable[[str], bool]] = {
+    "exporter": lambda name: name.startswith("DCGM_"),
+    "recorded": lambda name: ":" in name and not name.startswith("fleet:"),
+}
+
+
+def budget_of(spec: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(compiled(spec).files["budget.json"])["clusters"]["east"])
+
+
+def stored(rig: Rig) -> dict[str, int]:
+    rows = rig.prometheus.client.query('count by (__name__) ({__name__=~".+"})')
+    return {row.labels["__name__"]: int(row.value) for row in rows}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=200)
+    parser.add_argument("--every", type=int, default=10, help="seconds between scrapes, and between evaluations")
+    options = parser.parse_args()
+    spec = h100_cluster(options.nodes, teams=12)
+    result = compiled(spec)
+    scene = build.full_fleet(result.plan.clusters[0].site)
+    with serving(result, scene, every=options.every) as rig:
+        rig.wait_for_rules(5)
+        seen = stored(rig)
+        for pod in scene.pods:
+            pod.name += "-again"
+        rig.refresh()
+        rig.wait_for_rules(5)
+        memory = peak_memory(rig.prometheus)
+        print(f"{options.nodes} x 8 simulated GPUs. {setting(rig.prometheus)}.")
+
+    # No base stack runs here, so its estimate must not pad the figure. The head holds 3 hours: one change of pods.
+    others = sum(count for name, count in seen.items() if not any(kind(name) for kind in KINDS.values()))
+    budget = budget_of(spec | {"budgets": {"assume": {"base_series": {"east": others}, "pod_lifetime": "3h"}}})
+    good = budget["memory_bytes"] >= memory
+    for label, kind in KINDS.items():
+        said, real = (sum(n for name, n in counts.items() if kind(name)) for counts in (budget["metrics"], seen))
+        print(f"{label} series: {said:,} in the budget, {real:,} stored, {said / real - 1:+.1%}")
+        good &= 0.95 * real <= said <= 1.10 * real
+    print(f"memory: {budget['memory_bytes'] / 1e6:,.0f} MB in the budget, {memory / 1e6:,.0f} MB resident at the peak")
+    for name in sorted(budget["metrics"], key=lambda name: -abs(budget["metrics"][name] - seen.get(name, 0))):
+        if (
+            any(kind(name) for kind in KINDS.values())
+            and abs(budget["metrics"][name] - seen.get(name, 0)) > options.nodes / 2
+        ):
+            print(f"  {name}: {budget['metrics'][name]:,} in the budget, {seen.get(name, 0):,} stored")
+    return 0 if good else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
