@@ -1,18 +1,105 @@
-"""Holds each dashboard's queries against what the store that it asks has."""
+"""Holds each dashboard's queries against what the store that it asks has, and a team's against its team."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fleetgen.checks.reads import query_problems
-from fleetgen.plan.model import Plan
-from fleetgen.problems import Problem
+from fleetgen.kit import Record
+from fleetgen.kit.tiers import Tier, rollups_in
+from fleetgen.plan.dashboard_model import Dashboard
+from fleetgen.plan.dashboards import ANY_TEAM, rate_interval
+from fleetgen.plan.model import Evaluator, Plan
+from fleetgen.problems import Check, Position, Problem
+from fleetgen.promql.tree import RATES, Matcher, Query, Select
+from fleetgen.spec.sections.hub import HUB
+
+NOT_IN_STORE = Check("panels/not-in-store", "A hub and the long-term tiers hold only some records, and no raw series.")
+OTHER_TEAMS = Check("panels/other-teams", "A team's dashboard must show only that team, with or without its proxy.")
+FIXED_RATE = Check("panels/fixed-rate", "A rate over a fixed window skips samples once the chart's step is longer.")
+RAW_COUNTER = Check("panels/raw-counter", "A counter's value depends on when it was last reset, and so says nothing.")
+UNKNOWN_VARIABLE = Check(
+    "panels/unknown-variable", "Grafana leaves an unknown variable as text, which matches nothing."
+)
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    store = replace(plan.hub, absent=plan.hub.absent | {"ALERTS"})  # nothing is known of its labels
-    for dashboard in plan.dashboards:
+    checker = _Checker(plan)
+    found = (problem for dashboard in plan.dashboards for problem in checker.problems(dashboard))
+    yield from dict.fromkeys(found)  # a panel may be on several dashboards, and a table repeats its first query
+
+
+@dataclass(frozen=True)
+class _Asker:
+    dashboard: Dashboard
+    name: str
+    tier: Tier
+    at: Position | None = None
+
+
+@dataclass(frozen=True)
+class _Checker:
+    plan: Plan
+
+    @cached_property
+    def _store(self) -> Evaluator:
+        return replace(self.plan.hub, absent=self.plan.hub.absent | {"ALERTS"})  # nothing is known of its labels
+
+    @cached_property
+    def _kept(self) -> set[tuple[Tier, str]]:
+        lasting = [m.name for m in self._store.metrics.values() if isinstance(m.declared, Record) and m.declared.rollup]
+        tiers: tuple[Tier, ...] = ("5m", "1h")
+        return {(tier, rollup) for tier in tiers for name in lasting for rollup in rollups_in(tier, name)}
+
+    def problems(self, dashboard: Dashboard) -> Iterator[Problem]:
         for panel in dashboard.panels:
-            for query in panel.parsed:
-                yield from query_problems(query, f"the panel `{panel.declared.title}`", panel.declared.at, store, [])
+            declared = panel.declared
+            asker = _Asker(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
+            for series in panel.series:
+                yield from self._query(asker, series.query.parsed, series.labels)
+        for variable, among in dashboard.variables:
+            asker = _Asker(dashboard, f"the variable `{variable.name}`", variable.tier)
+            yield from self._query(asker, among.parsed, [variable.label])
+        if dashboard.marks:
+            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.marks.parsed, [])
+
+    def _query(self, asker: _Asker, query: Query, wanted: list[str]) -> Iterator[Problem]:
+        if query.can_answer(lambda name: name not in asker.dashboard.absent):
+            store = replace(self._store, absent=self._store.absent | asker.dashboard.absent)
+            yield from query_problems(query, asker.name, asker.at, store, [] if "ALERTS" in query.metrics else wanted)
+        for selector in dict.fromkeys(query.selectors):
+            yield from _filter_problems(asker, selector)
+            if selector.metric in self._store.metrics:
+                yield from self._reading_problems(asker, selector)
+
+    def _reading_problems(self, asker: _Asker, selector: Select) -> Iterator[Problem]:
+        name, stored = selector.metric, self._store.metrics[selector.metric]
+        if asker.tier != "live" and (asker.tier, name) not in self._kept:
+            cause = f"{asker.name} reads {name}, which the {asker.tier} tier does not keep"
+            yield NOT_IN_STORE(asker.at, cause, "Read one of that tier's rollups.")
+        if HUB.of(self.plan.fleet) and not isinstance(stored.declared, Record):
+            cause = f"{asker.name} reads {name}, which stays in its cluster"
+            yield NOT_IN_STORE(asker.at, cause, "Record what it needs under `custom.records`, and read that.")
+        if selector.function in ("rate", "irate") and selector.window != rate_interval(self.plan.fleet):
+            yield FIXED_RATE(
+                asker.at, f"{asker.name} takes a rate of {name} over a window of its own", "Use `[$__rate_interval]`."
+            )
+        if stored.kind == "counter" and selector.function not in RATES:
+            yield RAW_COUNTER(
+                asker.at, f"{asker.name} shows the counter {name} as it is", "Take its rate() or increase()."
+            )
+
+
+def _filter_problems(asker: _Asker, selector: Select) -> Iterator[Problem]:
+    board = asker.dashboard.declared
+    if board.per_team and Matcher("team", "=", ANY_TEAM) not in selector.matchers:
+        cause = f"{asker.name} is on every team's dashboard, and reads {selector.metric} without `$team`"
+        yield OTHER_TEAMS(asker.at, cause, f"Write `{selector.metric}{{$team}}`, on a record that has a `team` label.")
+    known = [variable.name for variable in board.variables]
+    for name in (name for m in selector.matchers for name in re.findall(r"\$\{?([A-Za-z]\w*)", m.value)):
+        if name not in known:
+            cause = f"{asker.name} uses `${name}`, and the dashboard `{board.name}` has no such variable"
+            yield UNKNOWN_VARIABLE(asker.at, cause, f"It has {', '.join(known)}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass
 from typing import get_args
 
@@ -28,6 +28,11 @@ class PlannedSeries:
     query: Asked
     limits: tuple[Limit, ...]
 
+    @property
+    def labels(self) -> list[str]:
+        """Those that its legend names."""
+        return re.findall(r"\{\{\s*(\w+)\s*\}\}", self.name)
+
 
 @dataclass(frozen=True)
 class PlannedPanel:
@@ -49,6 +54,7 @@ class Dashboard:
     variables: tuple[tuple[Variable, Asked], ...]
     marks: Asked | None
     dropped: tuple[PlannedPanel, ...] = ()  # those that no cluster could fill
+    absent: frozenset[str] = frozenset()  # the metrics for want of which
 
     @property
     def panels(self) -> list[PlannedPanel]:
@@ -61,13 +67,7 @@ class Dashboard:
         return [tier for tier in get_args(Tier) if tier in asked or (tier == "live" and self.marks)]
 
     @property
-    def controls(self) -> Iterator[tuple[str, Query]]:
-        """What it asks besides its panels' queries, each with a name for messages."""
-        yield from ((f"the variable `{variable.name}`", asked.parsed) for variable, asked in self.variables)
-        if self.marks:
-            yield "the marks", self.marks.parsed
-
-    @property
     def parsed(self) -> list[Query]:
         """All that it asks."""
-        return [*(query for panel in self.panels for query in panel.parsed), *(query for _, query in self.controls)]
+        controls = [*(among for _, among in self.variables), *filter(None, [self.marks])]
+        return [*(query for panel in self.panels for query in panel.parsed), *(asked.parsed for asked in controls)]

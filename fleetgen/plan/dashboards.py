@@ -33,7 +33,7 @@ from fleetgen.promql.text import bracket, fill, one_of
 from fleetgen.spec.fleet import Fleet
 
 UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
-_DURATIONS, _NUMBERS = ("__rate_interval", "__interval", "__range"), ("__interval_ms", "__range_s", "__range_ms")
+UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a threshold that an alert has.")
 ANY_TEAM = "any team"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
@@ -55,6 +55,11 @@ def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> 
             yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
 
 
+def rate_interval(fleet: Fleet) -> int:
+    """What `$__rate_interval` is in the parsed queries: a window that nobody would write."""
+    return fleet.window + 7
+
+
 def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
     """Without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
@@ -67,7 +72,7 @@ def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
             contents.append(replace(item, series=series))
         else:
             dropped.append(item)
-    return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped))
+    return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
 
 
 @dataclass
@@ -89,13 +94,25 @@ class _Alerts:
             for hole, its in chosen.items()
         }
 
+    def problems(self, limit: AlertLimit, at: Position) -> Iterator[Problem]:
+        if not (alert := self.by_name.get(limit.alert)):
+            yield UNKNOWN_LIMIT(
+                at,
+                f"there is no alert called `{limit.alert}`",
+                suggest(limit.alert, self.by_name, "Name one of this fleet's."),
+            )
+        elif limit.threshold not in alert.thresholds:
+            fix = f"It has {', '.join(alert.thresholds) or 'none'}."
+            yield UNKNOWN_LIMIT(at, f"{alert.name} has no threshold called `{limit.threshold}`", fix)
+
     def _settings(self, limit: AlertLimit) -> list[tuple[float, str]]:
         """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
         if limit.alert not in self._variants:
             alert = self.by_name.get(limit.alert)
             every = (v for cluster in self.fleet.clusters if alert for v in variants(alert, Site(self.fleet, cluster)))
             self._variants[limit.alert] = [variant for variant in every if variant.enabled]
-        return list(dict.fromkeys((v.thresholds[limit.threshold], v.severity) for v in self._variants[limit.alert]))
+        known = (v for v in self._variants[limit.alert] if limit.threshold in v.thresholds)
+        return list(dict.fromkeys((variant.thresholds[limit.threshold], variant.severity) for variant in known))
 
     def limits(self, given: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
         if not isinstance(given, AlertLimit):
@@ -132,6 +149,8 @@ class _Drafter:
         )
 
     def _panel(self, panel: Panel) -> PlannedPanel:
+        if panel.at and isinstance(panel.limits, AlertLimit):
+            self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
         exprs = [fill(series.expr) for series in declared.values()]
         planned = [
@@ -162,7 +181,9 @@ class _Drafter:
 
     def _ask(self, template: str, owner: str, at: Position | None = None) -> Asked | None:
         expr = fill(self._lacking.sub("", template), **self._holes)
-        stand_in = fill(expr, **dict.fromkeys(_DURATIONS, self._holes["window"]), **dict.fromkeys(_NUMBERS, 1))
+        durations = dict.fromkeys(("__interval", "__range"), self._holes["window"])
+        numbers = dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1)
+        stand_in = fill(expr, __rate_interval=spell(rate_interval(self.fleet)), **durations, **numbers)
         query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
         return Asked(expr, query) if query else None
 

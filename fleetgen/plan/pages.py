@@ -17,6 +17,7 @@ from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
 
 WIDTH = 24
+FOLDER_ANNOTATION = "grafana_folder"
 _ONLY_SOURCE = "datasource"
 
 
@@ -117,10 +118,22 @@ def pages(plan: Plan) -> Iterator[Page]:
         if board.per_team:
             copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
             title, folder = f"{board.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
-            yield Page(fleet, dashboard, (dashboard,), f"dashboards/teams/{TEAM_SLUG}.json", title, folder, copies)
+            yield Page(fleet, dashboard, (dashboard,), team_path(TEAM_SLUG), title, folder, copies)
         else:
             folder = f"GPUs of {fleet.name} - {board.audience}"
             yield Page(fleet, dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+
+
+def team_path(slug: str) -> str:
+    return f"dashboards/teams/{slug}.json"
+
+
+def team_uid(fleet: Fleet, slug: str) -> str:
+    return names.dashboard_uid(fleet.name, f"teams/{slug}")
+
+
+def config_map_name(uid: str) -> str:
+    return names.object_name("dashboard", uid)
 
 
 def _sources(fleet: Fleet, dashboard: Dashboard) -> dict[Tier, Source]:
@@ -150,8 +163,7 @@ def _blanks(fleet: Fleet, team: str) -> dict[str, str]:
     slug = names.slug(team)
     # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
     literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team)[1:-1])
-    uid = names.dashboard_uid(fleet.name, f"teams/{slug}")
-    return {TEAM_NAME: team, TEAM_LITERAL: literal, TEAM_SLUG: slug, TEAM_UID: uid}
+    return {TEAM_NAME: team, TEAM_LITERAL: literal, TEAM_SLUG: slug, TEAM_UID: team_uid(fleet, slug)}
 
 
 def _declared(item: PlannedPanel | Text) -> Panel | Text:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from fleetgen import names
 from fleetgen.deploy._fleet import fleet_namespace
 from fleetgen.deploy._parts import Manifest, kube_object
 from fleetgen.plan.model import Plan
-from fleetgen.plan.pages import pages
+from fleetgen.plan.pages import FOLDER_ANNOTATION, config_map_name, pages
 from fleetgen.render.grafana import dashboard_data
 
 
@@ -24,9 +23,9 @@ def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
             files[_filled(page.path, blanks)] = _filled(readable, in_json)
             uid = _filled(page.dashboard.uid, blanks)
             content = {f"{uid}.json": _filled(compact, in_json)}
-            name = names.object_name("dashboard", uid)
+            name = config_map_name(uid)
             config_map = kube_object("v1", "ConfigMap", name, namespace, {"grafana_dashboard": "1"}, data=content)
-            config_map["metadata"]["annotations"] = {"grafana_folder": _filled(page.folder, blanks)}
+            config_map["metadata"]["annotations"] = {FOLDER_ANNOTATION: _filled(page.folder, blanks)}
             manifests.append(Manifest(None, f"dashboard-{uid}.yaml", (config_map,)))
     return files, manifests
 

@@ -6,7 +6,6 @@ since added go in as `extraJson`.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -200,7 +199,7 @@ def _override(matcher: str, which: str, properties: Json) -> Json:
 
 def _legend_links(panel: PlannedPanel, page: Page) -> list[Any]:
     """Only a label that every legend names is sure to be on the series that was clicked."""
-    first, *others = (re.findall(r"\{\{\s*(\w+)\s*\}\}", series.name) for series in panel.series)
+    first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
     links = {link.uid: link for label in labels if (link := page.link(label, labels))}
     return [built for link in links.values() for built in _links(link, "__field.labels")]

@@ -1,0 +1,51 @@
+"""Refuses an `isolation` that would not isolate, or would cut the fleet's own traffic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.kit.tiers import homes, stores
+from fleetgen.plan.model import Plan
+from fleetgen.problems import Check, Problem, suggest
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.isolation import ISOLATION, Isolation
+
+UNKNOWN_TEAM = Check("isolation/unknown-team", "Only a team that the spec lists gets a proxy.")
+SHARED = Check("isolation/shared", "Whoever shares a namespace or an organization can use its data sources.")
+NO_UPSTREAM = Check("isolation/no-url", "A proxy needs the address of the store that it stands before.")
+CUT_OFF = Check("isolation/cuts-off-clusters", "The hub's NetworkPolicies would drop what the other clusters send.")
+OPEN_STORE = Check("isolation/open-store", "A team that can reach a store directly sees every team.", warning=True)
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    fleet = plan.fleet
+    if not (isolation := ISOLATION.of(fleet)):
+        return
+    yield from _viewer_problems(fleet, isolation)
+    if not all(store.url for store in stores(fleet)):
+        yield NO_UPSTREAM(isolation.at, "the store is known only as a data source", "Give `retention.query_url`.")
+    hub = HUB.of(fleet)
+    if hub and len(fleet.clusters) > 1 and stores(fleet).receivers and not (isolation.namespaces or isolation.ranges):
+        cause = f"nothing outside the stack's namespace may reach the stores in {hub.cluster}"
+        yield CUT_OFF(isolation.at, cause, "Name the ingress' namespace or the clusters' addresses under `allow`.")
+    for cluster in (cluster for cluster in fleet.clusters if not cluster.stack.managed):
+        cause = f"the Prometheus of {cluster.name} is someone else's, so fleetgen puts no NetworkPolicy on it"
+        yield OPEN_STORE(isolation.at, cause, "Have its owner keep the teams' pods away from it.")
+
+
+def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
+    teams = [team.name for team in fleet.teams]
+    if not teams:
+        yield UNKNOWN_TEAM(isolation.at, "there are no teams to isolate", "List them under `teams`.")
+    for name in (name for name in isolation.given if teams and name not in teams):
+        fix = suggest(name, teams, "List it under `teams`.")
+        yield UNKNOWN_TEAM(isolation.given[name].at, f"there is no team called `{name}`", fix)
+    taken: dict[str | int | None, str] = dict.fromkeys(isolation.namespaces, "`allow`, which sees every team")
+    taken |= {cluster.stack.namespace: "the stack, which sees every team" for cluster in homes(fleet)}
+    for name in teams:
+        viewer = isolation.viewer(name)
+        if other := taken.get(place := viewer.namespace or viewer.org):
+            what = "namespace" if viewer.namespace else "organization"
+            yield SHARED(viewer.at, f"`{name}` shares the {what} {place} with {other}", "Give it one of its own.")
+        taken.setdefault(place, f"`{name}`")
