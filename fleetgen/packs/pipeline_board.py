@@ -6,17 +6,23 @@ from collections.abc import Iterator
 from functools import partial
 
 from fleetgen import names
-from fleetgen.kit import Pack, Record
+from fleetgen.kit import Pack, Record, Site
 from fleetgen.kit.panels import CLUSTER, CRITICAL, GOOD, NODE, WARNING, AlertLimit, Board, Limit, Panel, Series
+from fleetgen.kit.tiers import STORE_JOB, homes, runs_stores, stores
 from fleetgen.packs._boards import ANY_IS_BAD, alert_table
 from fleetgen.promql.text import escape_regex, fill, quote
 
 _OURS = "rule_group=~" + quote(f".*;{escape_regex(names.group_name(''))}.+")
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
+_STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'
 _NODES = "$cluster, $node"
 
 _panel = partial(Panel, board="pipeline")
 _chart = partial(_panel, kind="timeseries", width=8)
+
+
+def _has_stores(site: Site) -> bool:
+    return runs_stores(site.fleet) and site.cluster in homes(site.fleet)
 
 
 def _records() -> Iterator[Record]:
@@ -45,6 +51,21 @@ def _records() -> Iterator[Record]:
         ("head_series:max", "The series in Prometheus' head.", "max(prometheus_tsdb_head_series)"),
     ):
         yield Record(f"cluster:{name}", doc, fill(expr, ours=_OURS), lambda site: 1)
+    sent = f"prometheus_remote_storage_queue_highest_sent_timestamp_seconds{{remote_name=~{quote(names.object_name() + '-.+')}}}"
+    yield Record(
+        "cluster:remote_write_lag_seconds:max",
+        "The age of the newest sample that was sent to the hub, a tier or the remote store, by `remote_name`.",
+        f"time() - (max by (remote_name) ({sent}) > 0)",
+        lambda site: len(list(stores(site.fleet))),
+        basis="upper bound",
+    )
+    yield Record(
+        "cluster:store_up:bool",
+        "1 for each store that fleetgen runs here and that answers, by `store`; 0 if it does not.",
+        lambda site: _STORES_UP if _has_stores(site) else None,
+        lambda site: len(list(stores(site.fleet))) + 1,
+        basis="upper bound",
+    )
 
 
 _OBJECTIVES = (
@@ -206,6 +227,32 @@ _PROMETHEUS = (
         width=6,
     ),
 )
+_TIERS = (
+    _chart(
+        "Age of the newest sample sent",
+        unit="s",
+        queries={"{{cluster}} to {{remote_name}}": "cluster:remote_write_lag_seconds:max{$cluster}"},
+        shows="How far each cluster is behind in writing to the hub and the long-term tiers. A cluster that cannot "
+        "reach the hub has no line.",
+        good="Under a minute for the hub, and a saw-tooth up to five for a tier.",
+        when_bad="Follow GPURemoteWriteBehind, or GPUClusterSilent if a line ends.",
+        limits=AlertLimit("GPURemoteWriteBehind", "seconds"),
+        section="Tiers",
+        width=12,
+    ),
+    _panel(
+        "Stores",
+        kind="timeline",
+        unit="none",
+        queries={"{{store}}": "min by (store) (cluster:store_up:bool{$cluster})"},
+        shows="Whether each store that fleetgen runs answers.",
+        good="Each is up.",
+        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. Mend it within two hours, and nothing "
+        "is lost.",
+        states={0: ("Down", CRITICAL), 1: ("Up", GOOD)},
+        section="Tiers",
+    ),
+)
 
 PACK = Pack(
     "telemetry",
@@ -220,7 +267,7 @@ PACK = Pack(
             span="24h",
         ),
         alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
-        *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS),
+        *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),
     ),
     order=48,
 )

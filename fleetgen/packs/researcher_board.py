@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from fleetgen.kit import Pack
@@ -210,7 +211,7 @@ PACK = Pack(
             "team",
             "Team",
             "Is this team using what it holds, and what does that cost?",
-            variables=(CLUSTER, NAMESPACE, POD),
+            variables=(replace(CLUSTER, among="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
             sections=(
                 "Quota",
                 "Totals",
