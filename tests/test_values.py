@@ -1,0 +1,255 @@
+"""A user's own Helm values: nothing of theirs or ours is lost, and what would break the rules is refused."""
+
+import subprocess
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetgen.deploy._merge import at, beyond, merged
+from fleetgen.deploy._parts import Deployment
+from fleetgen.deploy._raw import merge_raw_values
+from tests.charts import counters, environment, layered
+from tests.support import POOL, compiled, documents, refusal, spec
+
+STACK = "clusters/east/values/kube-prometheus-stack.yaml"
+OPERATOR = "clusters/east/values/gpu-operator.yaml"
+SPEC = "prometheus.prometheusSpec"
+ALLOWLIST = "kube-state-metrics.metricLabelsAllowlist"
+
+
+def nested(flat):
+    values = {}
+    for path, value in flat.items():
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        values = layered(values, value)
+    return values
+
+
+def env(**variables):
+    return {"dcgmExporter.env": [{"name": name, "value": value} for name, value in variables.items()]}
+
+
+@pytest.mark.parametrize("mode", ["managed", "existing"])
+@pytest.mark.parametrize("inline", [True, False])
+def test_no_entry_is_lost(tmp_path, mode, inline):
+    stack = nested(
+        {
+            ALLOWLIST: ["nodes=[zone],pods=[app]"],
+            f"{SPEC}.remoteWrite": [{"url": "https://theirs.example.com"}],
+            "grafana.additionalDataSources": [{"name": "Loki", "url": "{{ .Release.Name }}"}],
+        }
+    )
+    operator = nested(env(THEIRS="1", NVIDIA_RESOURCE_NAMES="example.com/gpu", DCGM_EXPORTER_INTERVAL="10000"))
+    cluster = {"stack": {"mode": mode}, "gpu_operator": {}}
+    for key, values in (("stack", stack), ("gpu_operator", operator)):
+        (tmp_path / f"{key}.yaml").write_text(yaml.safe_dump(values))
+        cluster[key] |= {"values": values} if inline else {"values_files": f"{key}.yaml"}
+    pools = {"a": POOL | {"selector": {"pool": "a"}, "sharing": {"replicas": 2, "resource": "nvidia.com/gpu.shared"}}}
+    result = compiled(tmp_path, spec(pools, cluster, retention={"backend": "prometheus"}))
+    plain = compiled(
+        tmp_path, spec(pools, {"stack": {"mode": mode}, "gpu_operator": {}}, retention={"backend": "prometheus"})
+    )
+    patch = mode == "existing" and not inline
+    installed = layered(stack if patch else {}, documents(result, STACK)[0])
+
+    nodes, pods = at(installed, ALLOWLIST)
+    assert {"zone", "pool", "nvidia.com/gpu.product"} <= set(nodes.removeprefix("nodes=[").removesuffix("]").split(","))
+    assert pods == "pods=[app]"
+    for path in (f"{SPEC}.remoteWrite", "grafana.additionalDataSources"):
+        assert at(installed, path) == at(stack, path) + (at(documents(plain, STACK)[0], path) or [])
+    assert environment(documents(result, OPERATOR)[0]) == {
+        "THEIRS": "1",
+        "NVIDIA_RESOURCE_NAMES": "example.com/gpu,nvidia.com/gpu.shared",
+        "DCGM_EXPORTER_INTERVAL": "10000",
+        "KUBERNETES_VIRTUAL_GPUS": "true",
+    }
+
+
+def test_the_patch_for_an_existing_stack_is_only_the_allow_list(tmp_path):
+    (tmp_path / "v.yaml").write_text("grafana: {adminPassword: hunter2}\nprometheus: {prometheusSpec: {retention: 9d}}")
+    result = compiled(tmp_path, spec(cluster={"stack": {"mode": "existing", "values_files": "v.yaml"}}))
+    assert {key: list(value) for key, value in documents(result, STACK)[0].items()} == {
+        "kube-state-metrics": ["metricLabelsAllowlist"]
+    }
+    assert not any(b"hunter2" in data for data in result.files.values())
+
+
+def test_files_are_layered_and_typed_as_helm_does_it(tmp_path):
+    (tmp_path / "a.yaml").write_text("grafana: {enabled: no, plugins: [a], replicas: 2}\nkube-state-metrics:\n")
+    (tmp_path / "b.yaml").write_text("grafana: {plugins: [b]}")
+    (tmp_path / "empty.yaml").write_text("# nothing yet\n")
+    stack = {
+        "values_files": ["a.yaml", "b.yaml", "empty.yaml"],
+        "values": {"grafana": {"plugins": ["c"], "replicas": 3}},
+    }
+    values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
+    assert values["grafana"].items() >= {"enabled": False, "replicas": 3}.items()
+    assert values["grafana"]["plugins"] == ["b", "c"]
+    assert at(values, ALLOWLIST)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "both"),
+    [
+        (["nodes=[*]"], ["nodes=[*]"]),
+        (["nodes=[b", "c]", "pods=[]"], ["nodes=[b,c,a]", "pods=[]"]),
+        (["*=[b]"], ["*=[b,a]"]),
+        (["nodes=[a]"], ["nodes=[a]"]),
+    ],
+)
+def test_allow_lists_merge_as_kube_state_metrics_reads_them(theirs, both):
+    assert at(merged(nested({ALLOWLIST: theirs}), nested({ALLOWLIST: ["nodes=[a]"]})), ALLOWLIST) == both
+
+
+TREES = st.recursive(
+    st.integers(0, 2) | st.lists(st.integers(0, 3), max_size=3),
+    lambda inner: st.dictionaries(st.sampled_from("abc"), inner, max_size=3),
+    max_leaves=8,
+)
+VALUES = st.dictionaries(st.sampled_from("abc"), TREES)
+
+
+@given(VALUES, VALUES)
+def test_helm_makes_the_whole_of_their_values_and_the_patch(theirs, ours):
+    whole = merged(theirs, ours)
+    assert layered(theirs, beyond(whole, theirs)) == whole
+    assert beyond(whole, whole) == {}
+
+
+def test_their_list_of_allowed_metrics_gains_what_the_rules_read(tmp_path):
+    stack = {"values": nested({"kube-state-metrics.metricAllowlist": ["kube_job_info"]})}
+    values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
+    assert {"kube_job_info", "kube_node_labels", "kube_pod_status_phase"} <= {
+        *at(values, "kube-state-metrics.metricAllowlist")
+    }
+
+
+def test_their_counters_stay_and_ours_are_added(tmp_path):
+    config = {
+        "name": "theirs",
+        "create": True,
+        "data": "DCGM_FI_DEV_FAN_SPEED, gauge, Fans.\nDCGM_FI_DEV_SERIAL, label,",
+    }
+    result = compiled(tmp_path, spec(cluster={"gpu_operator": {"values": {"dcgmExporter": {"config": config}}}}))
+    values = documents(result, OPERATOR)[0]
+    assert [row[0] for row in counters(values)[:2]] == ["DCGM_FI_DEV_FAN_SPEED", "DCGM_FI_DEV_SERIAL"]
+    assert "DCGM_FI_PROF_SM_ACTIVE" in [row[0] for row in counters(values)]
+    assert values["dcgmExporter"]["config"]["name"].startswith("fleetgen-")
+
+
+def test_an_alert_reaches_their_routes_and_ours(tmp_path, program):
+    route = {"receiver": "default", "routes": [{"receiver": "theirs", "matchers": ['node="n1"']}]}
+    config = {"route": route, "receivers": [{"name": "default"}, {"name": "theirs"}]}
+    pager = {"webhook": {"url": {"secret": "hook", "key": "url"}}}
+    data = spec(cluster={"stack": {"values": {"alertmanager": {"config": config}}}}, receivers={"ours": pager})
+    data["notify"] = {"critical": "ours"}
+    file = tmp_path / "alertmanager.yaml"
+    file.write_text(yaml.safe_dump(documents(compiled(tmp_path, data), STACK)[0]["alertmanager"]["config"]))
+
+    def receivers(*labels):
+        command = [program("amtool"), "config", "routes", "test", f"--config.file={file}", *labels]
+        return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip().split(",")) - {
+            "null"
+        }
+
+    ours = ("owner=platform", "severity=critical")
+    assert receivers(*ours, "node=n1") == {"ours", "theirs"}
+    assert receivers(*ours, "node=n2") == {"ours"}
+    assert receivers("alertname=Other", "node=n1") == {"theirs"}
+    assert receivers("alertname=Other") == {"default"}
+    assert receivers("alertname=Watchdog") == set()
+
+
+def test_our_text_stays_text_where_the_chart_runs_a_template(tmp_path, program):
+    text = "{{ .Release.Name }} `}}` {{{"
+    ours = nested({"grafana.additionalDataSources": [{"name": text}], "grafana.other": text})
+    deployment = Deployment({("east", "kube-prometheus-stack"): ours})
+    merge_raw_values(compiled(tmp_path, spec()).plan, deployment)
+    (tmp_path / "chart/templates").mkdir(parents=True)
+    (tmp_path / "chart/Chart.yaml").write_text("{apiVersion: v2, name: stand-in, version: 1.0.0}")
+    (tmp_path / "chart/values.yaml").write_text(yaml.safe_dump(deployment.values["east", "kube-prometheus-stack"]))
+    template = "other: {{ toJson .Values.grafana.other }}\n"
+    template += "sources:\n{{ tpl (toYaml .Values.grafana.additionalDataSources) . }}"
+    (tmp_path / "chart/templates/a.yaml").write_text(template)
+    run = subprocess.run([program("helm"), "template", tmp_path / "chart"], capture_output=True, text=True, check=True)
+    assert yaml.safe_load(run.stdout) == {"other": text, "sources": [{"name": text}]}
+
+
+CLASH, BREAKS, UNSELECTED = "values/clash", "values/breaks-rules", "values/unselected"
+DROP = [{"action": "drop", "sourceLabels": ["__name__"], "regex": "kube_node_.*"}]
+ELSEWHERE = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["apps"]}]}
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "check", "words"),
+    [
+        ("stack", {f"{SPEC}.externalLabels.cluster": "prod"}, CLASH, ('"prod"', '"east"')),
+        ("stack", {f"{SPEC}.retention": "1d"}, CLASH, ('"1d"', '"15d"')),
+        ("stack", {ALLOWLIST: "nodes=[a]"}, CLASH, ("nodes=[a]", "a list")),
+        ("stack", {f"{SPEC}.scrapeClasses": [{"name": "tls", "default": True}]}, BREAKS, ("tls", "fleetgen")),
+        ("stack", {f"{SPEC}.enforcedNamespaceLabel": "namespace"}, BREAKS, ("enforcedNamespaceLabel", "every")),
+        ("stack", {f"{SPEC}.enforcedSampleLimit": 10}, BREAKS, ("enforcedSampleLimit", "samples")),
+        ("stack", {"kubeStateMetrics.enabled": False}, BREAKS, ("kubeStateMetrics.enabled", "ledger")),
+        ("stack", {"kube-state-metrics.collectors": ["nodes"]}, BREAKS, ("collectors", "pods")),
+        ("stack", {"kube-state-metrics.collectorsExclude": ["nodes"]}, BREAKS, ("collectorsExclude", "nodes")),
+        ("stack", {"kube-state-metrics.metricDenylist": ["kube_.+_labels", "("]}, BREAKS, ("kube_node_labels",)),
+        ("stack", {"kube-state-metrics.prometheus.monitor.metricRelabelings": DROP}, BREAKS, ("kube_node_labels",)),
+        ("stack", {"kube-state-metrics.extraArgs": ["--metric-labels-allowlist=a=[b]"]}, BREAKS, ("same flag",)),
+        (
+            "stack",
+            {f"{SPEC}.ruleSelector.matchExpressions": [{"key": "a", "operator": "Exists"}]},
+            UNSELECTED,
+            ("`a`", "kps"),
+        ),
+        ("stack", {f"{SPEC}.serviceMonitorNamespaceSelector": ELSEWHERE}, UNSELECTED, ("monitoring",)),
+        ("gpu_operator", {"dcgmExporter.enabled": False}, CLASH, ("false", "true")),
+        ("gpu_operator", {"dcgmExporter.serviceMonitor.enabled": True}, CLASH, ("true", "false")),
+        ("gpu_operator", env(DCGM_EXPORTER_INTERVAL="60000"), CLASH, ("60000", "30000")),
+        ("gpu_operator", env(DCGM_EXPORTER_KUBERNETES="false"), BREAKS, ("DCGM_EXPORTER_KUBERNETES", "pod")),
+        ("gpu_operator", env(DCGM_EXPORTER_COLLECTORS="/my.csv"), BREAKS, ("COLLECTORS", "counters")),
+        ("gpu_operator", {"dcgmExporter.config.name": "mine"}, "values/unseen-counters", ("mine",)),
+        ("exporter", {"arguments": ["-f", "/my.csv"]}, BREAKS, ("arguments", "counters")),
+        ("exporter", {"service.enable": False}, BREAKS, ("service.enable", "Service")),
+    ],
+)
+def test_a_value_that_would_break_the_rules_is_refused_at_its_line(tmp_path, key, values, check, words):
+    (tmp_path / "v.yaml").write_text("# theirs\n" + yaml.safe_dump(nested(values)))
+    cluster = {
+        "gpu_operator": None,
+        key: {"values_files": "v.yaml"} | ({"install": "chart"} if key == "exporter" else {}),
+    }
+    (problem,) = refusal(tmp_path, spec(cluster=cluster))
+    assert (problem.id, problem.at.file, problem.at.line > 2) == (check, str(tmp_path / "v.yaml"), True)
+    assert all(word in problem.cause for word in words), problem.cause
+
+
+def test_labels_that_their_stack_does_not_select_are_refused(tmp_path):
+    (tmp_path / "v.yaml").write_text("{}")
+    stack = {"mode": "existing", "labels": {"team": "gpu"}, "values_files": "v.yaml"}
+    assert {problem.id for problem in refusal(tmp_path, spec(cluster={"stack": stack}))} == {UNSELECTED}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "check"),
+    [
+        ("v.yaml", "[a]", "values/not-values"),
+        ("v.yaml", "kube-prometheus-stack: {grafana: {}}", "values/not-values"),
+        ("v.yaml", "apiVersion: argoproj.io/v1alpha1", "values/not-values"),
+        ("v.yaml", "a: [", "yaml/syntax"),
+        ("missing.yaml", "", "file/unreadable"),
+        ("../v.yaml", "", "include/outside"),
+    ],
+)
+def test_a_file_that_is_not_values_is_refused(tmp_path, name, text, check):
+    (tmp_path / "v.yaml").write_text(text)
+    assert [problem.id for problem in refusal(tmp_path, spec(cluster={"stack": {"values_files": name}}))] == [check]
+
+
+def test_a_renamed_stack_is_found_under_its_new_name(tmp_path):
+    (cluster,) = compiled(
+        tmp_path, spec(cluster={"stack": {"values": {"fullnameOverride": "obs"}}})
+    ).plan.fleet.clusters
+    assert cluster.stack.prometheus_url == "http://obs-prometheus.monitoring.svc:9090"
