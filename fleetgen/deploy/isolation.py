@@ -160,6 +160,7 @@ def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Part]:
     for tenant in (tenant for tenant in tenants if tenant.viewer.namespace):
         chart = f"grafana-{tenant.slug}"
         values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
+        values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
         yield Values(home.name, chart, values | ({"global": {"imageRegistry": registry}} if registry else {}))
         commands.append(
             f"helm upgrade --install grafana {_GRAFANA_CHART} \\\n  --namespace {tenant.viewer.namespace} "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from fleetgen.durations import HOUR
+from fleetgen.hardware.xids import xids
 from fleetgen.kit.panels import (
     CLUSTER,
     CRITICAL,
@@ -21,7 +22,7 @@ from fleetgen.kit.panels import (
     Variable,
 )
 from fleetgen.kit.tiers import ROLLUP_STEP, Tier, rollup_name, stores
-from fleetgen.promql.text import first_of
+from fleetgen.promql.text import first_of, one_of
 from fleetgen.spec.fleet import Fleet
 
 HELD = ("busy", "stranded", "unmeasured")
@@ -30,6 +31,7 @@ USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free"
 BUSY_MEANS = "Busy is SM activity, or GPU_UTIL on cards without profiling, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 SEVERITIES = {level: (name, SEVERITY_COLOURS[name]) for level, name in enumerate(("info", "warning", "critical"), 1)}
+HARDWARE_XIDS = one_of("xid", (str(xid.code) for xid in xids("hardware", "reset")))
 CARD_COLUMNS = {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID"}
 POD_COLUMNS = {"cluster": "Cluster", "namespace": "Namespace", "pod": "Pod"}
 

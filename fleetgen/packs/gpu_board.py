@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from fleetgen.hardware.xids import xids
-from fleetgen.kit import Pack, Record
+from fleetgen.kit import Pack
 from fleetgen.kit.panels import (
     CLUSTER,
     CRITICAL,
@@ -20,11 +19,8 @@ from fleetgen.kit.panels import (
     Panel,
     Series,
 )
-from fleetgen.packs._boards import ANY_IS_BAD, SEVERITIES, alert_table, severity_of
-from fleetgen.promql.text import first_of, labelled, one_of
+from fleetgen.packs._boards import ANY_IS_BAD, HARDWARE_XIDS, SEVERITIES, alert_table, severity_of
 
-_REPORTED = "0 * group(present_over_time(gpu:reporting:info{$uuid}[$__range]))"  # none logged, rather than unknown
-_SERIOUS = one_of("xid", (str(xid.code) for xid in xids("hardware", "reset")))
 _ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
 # Bits of NVML's clock event reasons, each with its colour while it is set.
 _REASONS = {
@@ -51,7 +47,8 @@ def _in_range(counter: str) -> str:
 
 
 def _xids_in_range(matcher: str) -> str:
-    return f"sum(sum_over_time(device:gpu_new_xids:count{{$uuid, {matcher}}}[$__range])) or {_REPORTED}"
+    logged = f"sum(sum_over_time(device:gpu_new_xids:count{{$uuid, {matcher}}}[$__range]))"
+    return f"{logged}\nor 0 * group(present_over_time(gpu:all_xids:count{{$uuid}}[$__range]))"
 
 
 _TOP = (
@@ -162,8 +159,7 @@ _ERRORS = (
         unit="short",
         queries={
             "XID {{xid}}": "max by (xid) (max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))",
-            "All": "sum(max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))\n"
-            "or 0 * group(gpu:reporting:info{$uuid})",
+            "All": "max(max_over_time(gpu:all_xids:count{$uuid}[$__rate_interval]))",
         },
         shows="The errors that the driver logged in the five minutes before each point, by code.",
         good="Zero.",
@@ -251,8 +247,8 @@ _HISTORY = (
         "stat",
         "short",
         {
-            "Hardware XIDs": Series(_xids_in_range(_SERIOUS), limits=_ANY_IS_CRITICAL),
-            "Other XIDs": _xids_in_range(_SERIOUS.replace("=~", "!~")),
+            "Hardware XIDs": Series(_xids_in_range(HARDWARE_XIDS), limits=_ANY_IS_CRITICAL),
+            "Other XIDs": _xids_in_range(HARDWARE_XIDS.replace("=~", "!~")),
             "Uncorrectable errors": Series(_in_range("gpu:double_bit_errors:total"), limits=_ANY_IS_CRITICAL),
             "Corrected errors": _in_range("gpu:single_bit_errors:total"),
             "Remap pending": Series("max(gpu:row_remap_pending:bool{$uuid})", "bool_yes_no", limits=ANY_IS_BAD),
@@ -269,7 +265,7 @@ _HISTORY = (
 )
 
 PACK = Pack(
-    "faults",
+    "gpu-board",
     (
         Board(
             "gpu",
@@ -281,23 +277,6 @@ PACK = Pack(
             explains=("UUID",),
         ),
         *(*_TOP, *_LOAD, *_CLOCKS, *_ERRORS, *_HISTORY),
-        Record(
-            "gpu:hardware_faults:sum",
-            "The card's new hardware XIDs and uncorrectable errors, by `fault`. No series while there are none.",
-            first_of(
-                [
-                    labelled(f"sum by ($card) (device:gpu_new_xids:count{{{_SERIOUS}}})", "fault", "xid"),
-                    labelled(
-                        "sum by ($card) (gpu:double_bit_errors:total - gpu:double_bit_errors:total offset $interval "
-                        "> 0)",
-                        "fault",
-                        "memory",
-                    ),
-                ]
-            ),
-            lambda site: 0,
-            rollup=True,
-        ),
     ),
-    order=55,
+    order=40,
 )

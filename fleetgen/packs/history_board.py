@@ -27,9 +27,9 @@ def _peak(quantity: str) -> str:
 
 
 def _items(fleet: Fleet) -> Iterator[Item]:
-    def faults(by: str, span: str, matchers: str = "$cluster") -> str:
+    def faults(record: str, by: str, span: str, matchers: str = "$cluster") -> str:
         """A fault is in one sample of its record, and a mean over five minutes spreads that out."""
-        summed = f"sum by ({by}) (sum_over_time({_ACCOUNTS.name(_FAULTS)}{{{matchers}}}[{span}]))"
+        summed = f"sum by ({by}) (sum_over_time({_ACCOUNTS.name(record)}{{{matchers}}}[{span}]))"
         return f"round({summed} * {ROLLUP_STEP} / {fleet.interval})"
 
     cards = ", ".join(CARD_COLUMNS)
@@ -78,10 +78,7 @@ def _items(fleet: Fleet) -> Iterator[Item]:
         "Hardware faults",
         kind="timeseries",
         unit="short",
-        queries={
-            "Faults": f"{faults('', '$__interval')}\n"
-            f"or 0 * ({_ACCOUNTS.mean('cluster:gpus_reporting:sum', '$cluster')} > 0)"
-        },
+        queries={"{{cluster}}": faults("cluster:gpu_hardware_faults:sum", "cluster", "$__interval")},
         shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
         good="Rare, and not rising.",
         when_bad="See whether they come from a few cards, to be replaced, or from many, which points to a driver.",
@@ -91,9 +88,9 @@ def _items(fleet: Fleet) -> Iterator[Item]:
         kind="table",
         unit="short",
         queries={
-            "Faults": faults(cards, "$__range"),
-            "Hardware XIDs": faults(cards, "$__range", '$cluster, fault="xid"'),
-            "Uncorrectable errors": faults(cards, "$__range", '$cluster, fault="memory"'),
+            "Faults": faults(_FAULTS, cards, "$__range"),
+            "Hardware XIDs": faults(_FAULTS, cards, "$__range", '$cluster, fault="xid"'),
+            "Uncorrectable errors": faults(_FAULTS, cards, "$__range", '$cluster, fault="memory"'),
         },
         shows="Each card's hardware faults in the chosen range. One uncorrectable error often logs an XID as well.",
         good="Empty, or no card twice.",

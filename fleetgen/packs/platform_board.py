@@ -162,7 +162,7 @@ _HARDWARE = (
         kind="timeseries",
         unit="short",
         queries={
-            "All": f"sum(max_over_time(gpu:recent_xids:count{{$cluster, $node}}[$__rate_interval])) {_NONE_OF}",
+            "All": "sum(max_over_time(gpu:all_xids:count{$cluster, $node}[$__rate_interval]))",
             "XID {{xid}}": "sum by (xid) (max_over_time(gpu:recent_xids:count{$cluster, $node}[$__rate_interval]))",
         },
         shows="The errors that drivers logged in the five minutes before each point, by code.",
