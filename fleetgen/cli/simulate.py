@@ -28,7 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     running = parser.add_argument_group("for the simulator that runs at --port")
     running.add_argument("--break", dest="strike", action="append", default=[], metavar="FAULT", help="start it now")
     running.add_argument("--heal", action="append", default=[], metavar="FAULT", help="end it; `all` ends each one")
-    parser.set_defaults(wrong_call=parser.error)
 
 
 def _port(text: str) -> int:

@@ -5,12 +5,13 @@ Doctor checks the targets and metrics of every source by itself. A probe is for 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from fleetgen.kit.signals import Field, Metric
 from fleetgen.kit.site import Site
+from fleetgen.promql.tree import Query
 
 
 class Row(NamedTuple):
@@ -26,28 +27,31 @@ class UnansweredError(Exception):
         self.cause, self.fix, self.status = cause, fix, status
 
 
-class Patient(Protocol):
+class PlannedRule(NamedTuple):
+    name: str
+    query: Query
+    hold: int
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Patient:
     """The Prometheus under examination, and what the plan expects of it."""
 
-    @property
-    def site(self) -> Site: ...
+    site: Site
+    scraped: Sequence[Metric | Field]  # what the rules and panels read
+    allowlist: Mapping[str, Sequence[str]]  # the Kubernetes label keys that they read, by resource
+    series: Mapping[str, int]  # that the budget allows each metric
+    groups: Mapping[str, Sequence[PlannedRule]]  # by name
+    writes: Sequence[str]  # the names of its remote writes
+    silenced: Callable[[Collection[str]], list[str]]  # the rules that can have no result without these metrics
+    # An instant query, with the holes of a rule. Our rules may not be installed, so prefer scraped series.
+    ask: Callable[[str], list[Row]]
+    api: Callable[[str], Any]  # the `data` of an answer under /api/v1/, or None where the server does not offer it
 
-    @property
-    def scraped(self) -> Sequence[Metric | Field]:
-        """What the rules and panels read."""
-
-    @property
-    def allowlist(self) -> Mapping[str, Sequence[str]]:
-        """The Kubernetes label keys that they read, by resource."""
-
-    def ask(self, query: str) -> list[Row]:
-        """An instant query, with the holes of a rule. Our rules may not be installed, so prefer scraped series."""
-
-    def derive(self, record: str) -> list[Row]:
-        """What a record should hold now, worked out from scraped series, whether or not its rule is installed."""
-
-    def api(self, path: str) -> Any:
-        """The `data` of another answer under /api/v1/, or None where the server does not offer it."""
+    def by(self, label: str, query: str) -> dict[str, float]:
+        """The result's value for each value of one label."""
+        return {row.labels.get(label, ""): row.value for row in self.ask(query)}
 
 
 @dataclass(frozen=True)
@@ -68,4 +72,4 @@ class Probe:
     layer: str
     order: int
     examine: Callable[[Patient], Iterable[Finding | str]]
-    needs: tuple[str, ...] = ()  # it is skipped while one of these layers is broken
+    needs: tuple[str, ...] = ()  # it is skipped while one of these layers is broken, or the first

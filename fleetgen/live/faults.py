@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -104,12 +104,18 @@ class Drill:
         self._second = second
         self._workloads.advance(second)
 
-    def strike(self, order: str, at: float | None = None) -> Strike:
-        """`order` is NAME or NAME@WHERE. Without `at`, it began long enough ago for its alerts to be firing."""
+    def strike(self, order: str, at: float) -> Strike:
+        """`order` is NAME or NAME@WHERE."""
         known, where = self._read(order)
-        strike = Strike(known, self._subject(known.fault, where), -known.age if at is None else at)
-        self.strikes.append(strike)
-        return strike
+        self.strikes.append(Strike(known, self._subject(known.fault, where), at))
+        return self.strikes[-1]
+
+    def strike_before(self, orders: Iterable[str]) -> list[Strike]:
+        """Long enough ago for their alerts to be firing. Those that name a place, or take a whole node, pick first."""
+        read = sorted(
+            ((*self._read(order), order) for order in orders), key=lambda r: (not r[1], r[0].fault.on != "node")
+        )
+        return [self.strike(order, -known.age) for known, _, order in read]
 
     def heal(self, order: str) -> list[Strike]:
         """`order` may also be `all`."""
@@ -146,7 +152,9 @@ class Drill:
             raise RefusedError(NO_SUBJECT(None, f"`{fault.name}` strikes a {fault.on}, and none is `{where}`.", fix))
         nodes = Counter(strike.subject.node for strike in self.strikes)
         things = Counter(strike.subject.thing for strike in self.strikes)
-        named.sort(key=lambda s: (not fault.suits(s.thing), nodes[s.node], things[s.thing], _awkwardness(s)))
+        named.sort(
+            key=lambda s: (not fault.suits(s.thing), things[s.node], things[s.thing], nodes[s.node], _awkwardness(s))
+        )
         kinds = {_kind(subject): subject for subject in reversed(named)}.values()
         for subject in (subject for subject in named if subject in kinds):
             if fault.on == "cluster" or self._pages(subject, {}) != self._pages(subject, fault.sets):
@@ -165,7 +173,7 @@ class Drill:
 def _kind(subject: Subject) -> object:
     """Subjects of one kind show a fault alike."""
     cards = subject.node.cards
-    return subject.node.pool, cards and cards[0].model.product, subject.thing.state.get("workload")
+    return subject.node.pool, cards[0].model.product if cards else None, subject.thing.state.get("workload")
 
 
 def _awkwardness(subject: Subject) -> tuple[int, int]:

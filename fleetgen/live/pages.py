@@ -53,6 +53,11 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._answer(503, b"This simulated target is down.\n")
 
+    def do_POST(self) -> None:
+        """Takes remote writes, and keeps nothing."""
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self._answer(200, b"")
+
     def do_PUT(self) -> None:
         """Not POST, which any web page could make a browser send."""
         if obey := self.server.on_command:

@@ -60,6 +60,8 @@ class Rehearsal:
     def config(self) -> Data:
         config = self.rig.config(self.pace) | self.extra
         config["global"] = {"external_labels": config["global"]["external_labels"] | {"simulated": "true"}}
+        sink = {"url": f"http://{self.rig.pages.address}/", "metadata_config": {"send": False}}
+        config["remote_write"] = [entry | sink for entry in scrapes.remote_writes(self.rig.compiled, self.rig.cluster)]
         return config
 
     def refresh(self) -> None:
@@ -149,7 +151,7 @@ def rehearsing(
     declared = cluster.site.cards
     compiled, cluster = scaled(compiled, cluster)
     site, drill = cluster.site, Drill(cluster, seed)
-    strikes = [drill.strike(order) for order in faults]
+    strikes = drill.strike_before(faults)
     programs.require(program)
     with ExitStack() as stack:
         rig = stack.enter_context(targets(compiled, cluster, drill.scene, port))

@@ -91,6 +91,15 @@ def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> D
     }
 
 
+def remote_writes(compiled: Compiled, cluster: ClusterPlan) -> list[Data]:
+    """Those that fleetgen adds, each without its destination."""
+    return [
+        {"name": entry["name"], "write_relabel_configs": list(map(_snake_case, entry.get("writeRelabelConfigs", ())))}
+        for entry in prometheus_spec(compiled, cluster).get("remoteWrite", ())
+        if str(entry.get("name")).startswith(f"{names.object_name()}-")
+    ]
+
+
 def with_default_labels(config: Data) -> Data:
     """As a monitor that leaves the operator's labels alone: the holder becomes `exported_namespace` and so on."""
     kept = [rule for rule in config["relabel_configs"] if rule.get("action") != "labeldrop"]
