@@ -10,13 +10,17 @@ identity is what the others leave, and all are in one rule group, so both hold a
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from fleetgen import names
+from fleetgen.durations import DAY, spell
 from fleetgen.hardware.models import USUAL_MIG_SLICES
 from fleetgen.kit import KubeLabels, Pack, Record, Site
 from fleetgen.promql.text import bracket, combined, constants, fill, first_of, labelled, one_of, quote
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
 
 _MEANINGS = {
     "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, NotReady ones too.",
@@ -237,7 +241,26 @@ def _totals(quantity: str) -> Iterator[Record]:
     if quantity not in (_COST, _POWER):
         total += " or 0 * group(cluster:gpu_inventory:info)"
     yield Record(f"cluster:{quantity}:sum", doc, total, lambda site: 1, rollup=True)
-    yield Record(f"fleet:{quantity}:sum", doc, f"sum(cluster:{quantity}:sum)", lambda site: 1, scope="fleet")
+    yield Record(f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda site: 1, scope="fleet", rollup=True)
+
+
+def _of_fleet(quantity: str, site: Site) -> str:
+    """Each cluster once, whatever copies a store has. For a day, a silent cluster's cards are unavailable, not gone."""
+    each = f"max by (cluster) (cluster:{quantity}:sum)"
+    if not HUB.of(site.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
+        return f"sum({each})"
+    return fill(
+        """
+        sum(
+          $each
+          or
+          max by (cluster) (last_over_time(cluster:gpus_installed:sum{$listed}[$remembered]))
+        )
+        """,
+        each=each,
+        listed=one_of("cluster", (cluster.name for cluster in site.fleet.clusters)),
+        remembered=spell(min(DAY, RETENTION.of(site.fleet).raw)),
+    )
 
 
 PACK = Pack(

@@ -14,7 +14,11 @@ from fleetgen.spec.sections.budgets import BUDGETS
 _GROUP = names.group_name("ledger")
 _OURS = "rule_group=~" + quote(".*;" + escape_regex(names.group_name("")) + ".+")
 _SAMPLE_GROUP = f'{{rule_group="rules.yaml;{_GROUP}"}}'
-_PORT_FORWARD = "```sh\nkubectl port-forward -n STACK_NAMESPACE service/prometheus-operated 9090\n```"
+_PORT_FORWARD = """\
+```sh
+kubectl get service -n STACK_NAMESPACE -l app=kube-prometheus-stack-prometheus
+kubectl port-forward -n STACK_NAMESPACE service/SERVICE 9090
+```"""
 
 
 def _own(name: str, *labels: str, counter: bool = False) -> Metric:

@@ -214,7 +214,10 @@ OVER_QUOTA = Alert(
     "A team holds more GPUs than its `quota_gpus`.",
     "info",
     30 * MINUTE,
-    "sum by (team) (team:gpus_allocated:sum) > max by (team) (team:gpus_quota:max) * $of_quota + 0.001",
+    """
+    sum by (team) (max by (cluster, team, pool) (team:gpus_allocated:sum))
+    > max by (team) (team:gpus_quota:max) * $of_quota + 0.001
+    """,
     thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", most=100)},
     carries=("team",),
     summary="{{ $labels.team }} holds more GPUs than its quota.",
