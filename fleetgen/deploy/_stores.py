@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from fleetgen.deploy._parts import Data, kube_object
-from fleetgen.kit.tiers import home_namespace, receiver_url
+from fleetgen.durations import HOUR, spell
+from fleetgen.kit.tiers import Store, home_namespace, receiver_url
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.shipping import ALERTS, Shipment
 from fleetgen.spec.auth import Auth, SecretKey
@@ -61,6 +62,19 @@ def service(
         made["metadata"]["labels"] |= SCRAPED
         made["metadata"]["annotations"] = {METRICS_PATH: f"{path}/metrics"}
     return made
+
+
+def data_source(fleet: Fleet, store: Store) -> Data:
+    remote, theirs = RETENTION.of(fleet).remote, not (store.receiver or RETENTION.of(fleet).backend == "thanos")
+    step = HOUR if store.parameters and store.tier == "1h" else None if theirs else store.step
+    options: Data = {"timeInterval": spell(step or fleet.interval), "httpMethod": "POST"}
+    if store.parameters:
+        options["customQueryParameters"] = store.parameters
+    source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
+    if theirs and remote and remote.tenant:
+        options["httpHeaderName1"] = "X-Scope-OrgID"
+        return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
+    return source | {"jsonData": options}
 
 
 def remote_write(plan: Plan, shipment: Shipment, cluster: ClusterPlan | None) -> Data:

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.deploy._parts import Data, Manifest, Part, kube_object
-from fleetgen.deploy._stores import METRICS_PATH, SCRAPED
-from fleetgen.durations import HOUR, spell
-from fleetgen.kit.tiers import STORE_JOB, Store, home_namespace, homes, runs_stores, stores
+from fleetgen.deploy._stores import METRICS_PATH, SCRAPED, data_source
+from fleetgen.kit.tiers import STORE_JOB, home_namespace, homes, runs_stores, stores
 from fleetgen.plan.model import Plan
-from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.retention import RETENTION
 
 
@@ -19,26 +18,13 @@ def parts(plan: Plan) -> Iterator[Part]:
     fleet = plan.fleet
     known = ("prometheus", RETENTION.of(fleet).datasource)
     if new := {store.uid: store for store in stores(fleet) if store.uid not in known}:
-        sources = {"apiVersion": 1, "datasources": [_data_source(fleet, store) for store in new.values()]}
+        sources = {"apiVersion": 1, "datasources": [data_source(fleet, store) for store in new.values()]}
         name = names.object_name("datasources")
         data = {f"{name}.yaml": json.dumps(sources, indent=2) + "\n"}
         config_map = kube_object("v1", "ConfigMap", name, home_namespace(fleet), {"grafana_datasource": "1"}, data=data)
         yield Manifest(None, "datasources.yaml", (config_map,))
     for cluster in homes(fleet) if runs_stores(fleet) else ():
         yield Manifest(cluster.name, "stores-monitor.yaml", (_monitor(cluster),))
-
-
-def _data_source(fleet: Fleet, store: Store) -> Data:
-    remote, theirs = RETENTION.of(fleet).remote, not (store.receiver or RETENTION.of(fleet).backend == "thanos")
-    step = HOUR if store.parameters and store.tier == "1h" else None if theirs else store.step
-    options: Data = {"timeInterval": spell(step or fleet.interval), "httpMethod": "POST"}
-    if store.parameters:
-        options["customQueryParameters"] = store.parameters
-    source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
-    if theirs and remote and remote.tenant:
-        options["httpHeaderName1"] = "X-Scope-OrgID"
-        return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
-    return source | {"jsonData": options}
 
 
 def _monitor(cluster: Cluster) -> Data:
