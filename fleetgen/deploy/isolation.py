@@ -13,7 +13,7 @@ from functools import cached_property
 from fleetgen import names
 from fleetgen.deploy import _stores
 from fleetgen.deploy._parts import Data, Manifest, Note, Part, Step, Values, kube_object, values_path
-from fleetgen.deploy.stores import _data_source
+from fleetgen.deploy._stores import data_source
 from fleetgen.kit.tiers import Store, homes, service_url, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.pages import config_map_name, team_path, team_uid
@@ -87,7 +87,7 @@ class _Tenant:
     @property
     def data_sources(self) -> Data:
         urls = {url: service_url(self.name, self.home.stack.namespace, port) for url, port in self.ports.items()}
-        sources = {s.uid: _data_source(self.fleet, replace(s, url=urls[s.url])) for s in self.stores}
+        sources = {s.uid: data_source(self.fleet, replace(s, url=urls[s.url])) for s in self.stores}
         for source in sources.values():
             # The proxy serves no build information, from which Grafana would learn to filter label values.
             source["jsonData"] |= {"prometheusType": "Prometheus", "prometheusVersion": "2.42.0", "manageAlerts": False}
