@@ -113,9 +113,12 @@ class _Shaper:
             elif not (child.null or child.elements == []) or key not in schema.get("properties", {}):
                 yield key, self.read(child, key_at, inner, f"`{key}`")
 
-    def _check_name(self, value: Value, section: str) -> None:
+    def _names(self, section: str) -> list[str]:
         entry = (self.root.entries or {}).get(section)
-        if entry and (known := entry[1].entries) and value.scalar not in known:
+        return list(entry[1].entries or ()) if entry else []
+
+    def _check_name(self, value: Value, section: str) -> None:
+        if (known := self._names(section)) and value.scalar not in known:
             cause = f"`{value.scalar}` is not among the spec's {section}"
             self._flag(value, UNKNOWN_NAME(value.at, cause, suggest(value.scalar, known)))
 
@@ -166,9 +169,14 @@ class _Shaper:
             return value
         if value.entries is None and value.elements is None and value.scalar is None:
             self._stand_in(value, schema)
-        for key, inner in schema.get("properties", {}).items() if value.entries is not None else ():
-            if value.entries is not None and key not in value.entries:
-                value.entries[key] = self._left_out(value, key, inner, key in schema.get("required", ()))
+        if (
+            value.flawed and "minProperties" in schema and not value.entries
+        ):  # so a fleet has a cluster, and that a pool
+            value.entries, value.elements = {"": Value(value.at, value.key_at, self.problems, flawed=True)}, None
+        if value.entries is not None:
+            for key, inner in schema.get("properties", {}).items():
+                if key not in value.entries:
+                    value.entries[key] = self._left_out(value, key, inner, key in schema.get("required", ()))
         inside = [(child, _child_schema(schema, key)) for key, child in value.items()]
         inside += [(element, schema["items"]) for element in value.elements or ()]
         value.flawed |= any([self.complete(child, inner).flawed for child, inner in inside])  # noqa: C419
@@ -189,8 +197,7 @@ class _Shaper:
         elif "properties" in schema and "x-read" not in schema:
             value.entries = {}
         elif value.flawed and "x-read" in schema:
-            value.scalar = (
-                schema.get("enum", [""])[0] if schema["x-read"] == "text" else max(1, schema.get("minimum", 1))
-            )
+            words = schema.get("enum") or self._names(schema.get("x-names", "")) or [""]
+            value.scalar = words[0] if schema["x-read"] == "text" else max(1, schema.get("minimum", 1))
         elif value.flawed:
             value.elements = []

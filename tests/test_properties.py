@@ -1,0 +1,281 @@
+"""Seeded properties over specs that are made from the schema, so that a new key is covered once it is declared.
+
+FLEETGEN_SEEDS=200 runs a longer search.
+"""
+
+import copy
+import json
+import os
+import random
+import re
+
+import promql_parser
+import pytest
+import yaml
+
+from fleetgen.compiler import all_sections, compile_spec
+from fleetgen.hardware.exporters import TESTED_OPERATORS
+from fleetgen.hardware.models import catalogue
+from fleetgen.kit import Scene
+from fleetgen.load import load
+from fleetgen.problems import RefusedError
+from fleetgen.promql.tree import parse
+from fleetgen.sim.build import add_node, free_units, start_pod
+from fleetgen.spec.core import spec_schema
+from tests.support import EXAMPLES, ask, compiled, simulate, spec
+
+SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "8")))
+SCHEMA = spec_schema(all_sections())
+ODD = [
+    "a\"b'c",
+    "{{ .X }} {% y %}",
+    "back\\slash\\",
+    "a.*|(b[",
+    "$x ${y} $1",
+    "Équipe 视觉",
+    "../../up",
+    "no",
+    "#: `x`",
+]
+WORDS = [
+    *ODD,
+    *(
+        "east",
+        "ml",
+        "ml-*",
+        "1e3",
+        "A_b.c",
+        "x" * 63,
+        "example.com/key",
+        "https://example.com/a",
+        "mail.example.com:25",
+    ),
+    *("l4", "1g.10gb", "v25.3.4", "4.8.2", "9400", "GPUMissing", "GPUAllocatedButIdle", "GPUThermalThrottle"),
+    *("my_metric", "gpu:mine:ratio", "gpu:sm_active:ratio > 0.5", "node"),
+]
+
+
+def valid_pool(rng, name):
+    model = rng.choice(catalogue())
+    pool = {
+        "model": rng.choice([model.product, *model.aliases]),
+        "nodes": rng.choice([0, 1, 40, {"min": 0, "max": 9}, {"min": 2, "max": 30}]),
+        "gpus_per_node": rng.choice([1, 2, 8, {"max": 8}]),
+        "selector": {rng.choice(["pool", "example.com/nodePool"]): [name, f"{name}.spot"]},
+    }
+    optional = {
+        "sharing": {"replicas": rng.randint(2, 8), "resource": rng.choice(["nvidia.com/gpu", "nvidia.com/gpu.shared"])},
+        "cost_per_gpu_hour": rng.choice([0, 2.5, [{"selector": {"spot": "true"}, "cost": 1e-5}, {"cost": 3}]]),
+        "mig": model.mig_slices
+        and rng.choice(
+            [
+                {"strategy": "single", "profiles": {"1g.10gb": 4}},
+                {"strategy": "mixed", "profiles": {"1g.10gb+me": 1, "2g.20gb": 1}},
+            ]
+        ),
+    }
+    return pool | {key: value for key, value in optional.items() if value and rng.random() < 0.4}
+
+
+def valid_spec(rng):
+    """One that the documentation says is valid, whatever the checks make of it."""
+    clusters = {
+        name: {
+            "gpu_operator": {"version": rng.choice([*TESTED_OPERATORS, None])},
+            "pools": {pool: valid_pool(rng, pool) for pool in rng.sample(["a", "no", "B.2"], rng.randint(1, 3))},
+        }
+        for name in ["east", "1.5"][: rng.randint(1, 2)]
+    }
+    teams = {
+        name: {"namespaces": [f"n{n}", f"east/n{n}-*"], "quota_gpus": n} for n, name in enumerate(rng.sample(ODD, 3))
+    }
+    optional = {
+        "teams": teams,
+        "team_label": "example.com/team",
+        "retention": {"raw": "3d"},
+        "collection": {"interval": rng.choice(["5s", "15s", "45s", "1m", "2m"])},
+        "hub": {"cluster": "east", "url": "https://hub.example.com"},
+    }
+    return {"name": "lab", "clusters": clusters} | {key: v for key, v in optional.items() if rng.random() < 0.6}
+
+
+def inner(schema, key):
+    return schema.get("properties", {}).get(key) or schema["additionalProperties"]
+
+
+def made_up(rng, schema):
+    """A value that the schema accepts, or all but."""
+    kind = schema.get("x-read")
+    if "items" in schema and (not kind or rng.random() < 0.5):
+        return [made_up(rng, schema["items"])]
+    if "properties" in schema and (not kind or rng.random() < 0.5):
+        keys = [key for key in schema["properties"] if key in schema.get("required", ()) or rng.random() < 0.25]
+        return {key: made_up(rng, schema["properties"][key]) for key in keys}
+    if "propertyNames" in schema:
+        return {made_up(rng, schema["propertyNames"]): made_up(rng, schema["additionalProperties"])}
+    if kind in ("integer", "number"):
+        return min(schema["maximum"], schema["minimum"] + rng.choice([0, 1, 3, 100, 10**7]))
+    words = schema.get("enum") or [word for word in WORDS if re.search(schema.get("pattern", ""), word)] or ["x"]
+    others = {"boolean": [True, False], "duration": ["0", "7s", "10m", "1d", "30d", "9y"], "any": [{"a": ODD}]}
+    return rng.choice(others.get(kind, words))
+
+
+def places(data, schema):
+    """Each key that the spec has or could have, as its mapping, its name and its schema."""
+    if isinstance(data, dict) and "additionalProperties" in schema:
+        for key in schema.get("properties", data):
+            yield data, key, inner(schema, key)
+            yield from places(data.get(key), inner(schema, key))
+
+
+def queries(data):
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ():
+        yield from [value] if key == "expr" and isinstance(value, str) else queries(value)
+
+
+def without_variables(query):
+    """Grafana's variables, outside string literals."""
+    return re.sub(
+        r'"(?:\\.|[^"\\])*"|\$\{?(\w+)\}?', lambda m: m[0] if not m[1] else "1" if m[1][-2:] == "_s" else "5m", query
+    )
+
+
+def parsed_output(result):
+    """Reads every file as its consumer would, and parses every query."""
+    documents = {}
+    for path, data in result.files.items():
+        assert re.fullmatch(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", path, re.ASCII)
+        assert b"\0" not in data, path
+        if path.endswith((".json", ".yaml")):
+            documents[path] = json.loads(data) if path.endswith(".json") else [*yaml.load_all(data, yaml.CSafeLoader)]
+    found = set(queries(documents))
+    assert len(found) > 100
+    for query in found:
+        promql_parser.parse(without_variables(query))
+    return documents
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_valid_spec_builds_and_its_promql_parses(tmp_path, seed):
+    parsed_output(compiled(tmp_path, valid_spec(random.Random(seed))))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_whatever_the_schema_allows_builds_or_is_refused_at_a_line(tmp_path, seed):
+    rng, path = random.Random(seed), tmp_path / "fleet.json"
+    grown = [spec(teams={"ml": {"namespaces": "ml"}})]
+    for _ in range(30):
+        data = copy.deepcopy(grown[-1])
+        parent, key, schema = rng.choice([place for place in places(data, SCHEMA) if place[1] != "version"])
+        parent[key] = made_up(rng, schema)
+        path.write_text(json.dumps(data, indent=1))
+        grown += [data] * all(problem.warning for problem in load(path, all_sections())[1])
+    for data in [*grown[::-3], grown[0]]:
+        path.write_text(json.dumps(data, indent=1))
+        try:
+            parsed_output(compile_spec(path))
+        except RefusedError as error:
+            assert [p for p in error.problems if not p.warning and not (p.at and p.fix)] == []  # noqa: PT017
+        else:
+            return
+    pytest.fail("not even the first spec builds")
+
+
+JUNK = [*ODD, None, [], {}, [[]], [None], {"a": None}, {"a": {"b": 1}}, "", " ", "a\nb", -1, 0, 1.5, 10**40, True]
+
+
+def mangled_data(rng, text):
+    data = yaml.safe_load(text)
+    for _ in range(rng.randint(1, 4)):
+        parent, key, schema = rng.choice(list(places(data, SCHEMA)))
+        parent[key] = made_up(rng, schema)
+        if isinstance(parent[key], dict) and parent[key]:
+            parent, key = parent[key], rng.choice(list(parent[key]))
+        if rng.random() < 0.7:
+            parent[key] = copy.deepcopy(rng.choice(JUNK))
+        else:
+            parent[rng.choice(["", "a b", "../x", "9", "nodse"])] = parent.pop(key)
+            break
+    return json.dumps(data).encode()
+
+
+def mangled_bytes(rng, text):
+    data = text.encode()
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(data) + 1)
+        insert = rng.choice(
+            [
+                b"",
+                b"\xff",
+                b"\0",
+                b"\n---\n",
+                b"<<: ",
+                b"&a ",
+                b"\xe2\x80\xa8",
+                *b"\t \n : , { ] * ! \" ' ? % |".split(b" "),
+            ]
+        )
+        data = data[:at] + insert + data[at + rng.choice([0, 0, 1, 5, 80]) :]
+    return data
+
+
+@pytest.mark.parametrize("mangle", [mangled_data, mangled_bytes])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_mangled_spec_gives_problems_and_no_traceback(tmp_path, mangle, seed):
+    rng, path, refused = random.Random(seed), tmp_path / "fleet.yaml", 0
+    for _ in range(12):
+        text = rng.choice(EXAMPLES).read_text(encoding="utf-8")
+        path.write_bytes(mangle(rng, text))
+        try:
+            compile_spec(path)
+        except RefusedError as error:
+            refused += 1
+            assert [p for p in error.problems if not p.warning and not (p.at and p.cause and p.fix)] == []  # noqa: PT017
+    assert refused
+
+
+def test_users_text_reaches_every_consumer_as_text(tmp_path, program):
+    """Prometheus must give each team's name back as it was typed, through rules, templates and dashboards' queries."""
+    teams = {
+        name: {"namespaces": f"n{n}", "quota_gpus": 1, "alerts": {"GPUAllocatedButIdle": {"for": f"{n + 1}m"}}}
+        for n, name in enumerate(ODD)
+    }
+    labels = {f"note{n}": text for n, text in enumerate(ODD)}
+    result = compiled(tmp_path, spec(teams=teams, alerts={"GPUExporterDown": {"labels": labels}}))
+    documents = parsed_output(result)
+
+    boards = [documents[path] for path in documents if path.startswith("dashboards/teams/")]
+    asked = [
+        {
+            m.value
+            for q in queries(board)
+            for s in parse(without_variables(q)).selectors
+            for m in s.matchers
+            if m.label == "team"
+        }
+        for board in boards
+    ]
+    assert sorted(map(sorted, asked)) == sorted([name] for name in ODD)
+
+    scene, pool = Scene(), result.plan.fleet.clusters[0].pools[0]
+    nodes = [add_node(scene, f"node-{n}", pool) for n in range(len(ODD))]
+    for n, node in enumerate(nodes):
+        start_pod(scene, f"n{n}", "job", node, free_units(node)[:1], 0.5)
+    nodes[0].state["exporter"] = "down"
+    held, firing = ask(
+        program("promtool"),
+        tmp_path,
+        result,
+        simulate(result, scene, minutes=16),
+        [(2, "team:gpus_allocated:sum"), (16, 'ALERTS{alertname="GPUExporterDown"}')],
+    ).values()
+    assert {found["team"] for found, value in held if value == 1} == set(ODD)
+    assert [{key: found[key] for key in labels} for found, _ in firing] == [labels]
+
+
+def test_a_team_name_cannot_break_out_of_markdown_or_a_shell_line(tmp_path):
+    name = "zq <img src=x> [a](b) | $(touch y) `z`"
+    result = compiled(tmp_path, spec(teams={name: {"namespaces": "a"}}))
+    for path in (path for path in result.files if path.endswith(".md")):
+        outside_spans = re.sub(r"(?<!`)(`{1,2})(?!`).*?(?<!`)\1(?!`)", "", result.files[path].decode())
+        assert "zq <img" not in outside_spans, path
