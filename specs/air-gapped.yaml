@@ -8,8 +8,10 @@ deploy:
   storage_class: ceph-block
   tolerations: [{key: dedicated, value: monitoring, effect: NoSchedule}]
   node_selector: {example.com/role: monitoring}
-hub: {cluster: site-a}
-retention: {backend: existing, datasource: thanos, query_url: "http://thanos-query.thanos.svc:9090"}
+hub:
+  cluster: site-a
+  rule_labels: {role: thanos-rules}  # what the running ThanosRuler selects
+retention: {backend: existing, datasource: thanos}
 clusters:
   site-a:
     gpu_operator: {version: v26.3.3}

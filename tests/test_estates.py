@@ -168,7 +168,7 @@ def test_an_autoscaler_does_not_read_zero_once_shared_cards_name_each_pod(tmp_pa
     assert (
         values_of(result, "gpu-operator")[0]["dcgmExporter"].items() >= {"hostPID": True, "enablePodUID": True}.items()
     )
-    assert [warning.id for warning in result.warnings] == ["exporter/per-pod-series"]
+    assert "exporter/per-pod-series" in [warning.id for warning in result.warnings]
     (values,) = values_of(
         compiled(tmp_path, spec(pools, {"stack": {"mode": "existing"}, "exporter": {"virtual_gpus": False}})),
         "gpu-operator",

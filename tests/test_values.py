@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetgen.deploy._merge import at, beyond, merged
-from fleetgen.deploy._parts import Deployment
 from fleetgen.deploy._raw import merge_raw_values
 from tests.charts import counters, environment, layered
 from tests.support import POOL, compiled, documents, refusal, spec
@@ -145,7 +144,7 @@ def test_an_alert_reaches_their_routes_and_ours(tmp_path, program):
     config = {"route": route, "receivers": [{"name": "default"}, {"name": "theirs"}]}
     pager = {"webhook": {"url": {"secret": "hook", "key": "url"}}}
     data = spec(cluster={"stack": {"values": {"alertmanager": {"config": config}}}}, receivers={"ours": pager})
-    data["notify"] = {"critical": "ours"}
+    data["notify"] = {"critical": "ours", "warning": "ours"}
     file = tmp_path / "alertmanager.yaml"
     file.write_text(yaml.safe_dump(documents(compiled(tmp_path, data), STACK)[0]["alertmanager"]["config"]))
 
@@ -166,8 +165,10 @@ def test_an_alert_reaches_their_routes_and_ours(tmp_path, program):
 def test_our_text_stays_text_where_the_chart_runs_a_template(tmp_path, program):
     text = "{{ .Release.Name }} `}}` {{{"
     ours = nested({"grafana.additionalDataSources": [{"name": text}], "grafana.other": text})
-    deployment = Deployment({("east", "kube-prometheus-stack"): ours})
-    merge_raw_values(compiled(tmp_path, spec()).plan, deployment)
+    result = compiled(tmp_path, spec())
+    deployment = result.deployment
+    deployment.values["east", "kube-prometheus-stack"] = ours
+    merge_raw_values(result.plan, deployment)
     (tmp_path / "chart/templates").mkdir(parents=True)
     (tmp_path / "chart/Chart.yaml").write_text("{apiVersion: v2, name: stand-in, version: 1.0.0}")
     (tmp_path / "chart/values.yaml").write_text(yaml.safe_dump(deployment.values["east", "kube-prometheus-stack"]))
@@ -253,3 +254,16 @@ def test_a_renamed_stack_is_found_under_its_new_name(tmp_path):
         tmp_path, spec(cluster={"stack": {"values": {"fullnameOverride": "obs"}}})
     ).plan.fleet.clusters
     assert cluster.stack.prometheus_url == "http://obs-prometheus.monitoring.svc:9090"
+
+
+def test_a_patch_whose_lists_may_replace_unseen_ones_is_warned_of(tmp_path):
+    result = compiled(tmp_path, spec(cluster={"stack": {"mode": "existing"}}, retention={"backend": "prometheus"}))
+    said = " ".join(warning.cause for warning in result.warnings if warning.id == "values/unseen-lists")
+    assert all(path in said for path in (ALLOWLIST, f"{SPEC}.remoteWrite", "dcgmExporter.env"))
+
+
+def test_the_exporters_pod_labels_pass_unless_a_store_limits_labels(tmp_path):
+    cluster = {"gpu_operator": {"values": {"dcgmExporter": {"enablePodLabels": True}}}}
+    assert at(documents(compiled(tmp_path, spec(cluster=cluster)), OPERATOR)[0], "dcgmExporter.enablePodLabels")
+    remote = {"backend": "remote_write", "remote_write": {"url": "https://m.example.com/push"}, "datasource": "m"}
+    assert [problem.id for problem in refusal(tmp_path, spec(cluster=cluster, retention=remote))] == [BREAKS]

@@ -11,6 +11,7 @@ from fleetgen.hardware.exporters import fields
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.raw import RawValues
+from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.value import Value
 
 BREAKS = Check("values/breaks-rules", "With this setting the rules would be empty or wrong, and nothing would say so.")
@@ -148,6 +149,12 @@ def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = cluster.site.exporter
     raw, chart = exporter.raw, exporter.install == "chart"
     guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != _MOUNTED[chart], _OUR_COUNTERS)}
+    if RETENTION.of(cluster.site.fleet).remote:
+        why = "the remote store rejects a series with too many labels; list those that you need in `pod_labels`"
+        guards["DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS"] = (_on, why)
+        yield from _guarded(
+            raw, {"kubernetes.enablePodLabels" if chart else "dcgmExporter.enablePodLabels": (_on, why)}
+        )
     if not exporter.virtual_gpus:
         guards["KUBERNETES_VIRTUAL_GPUS"] = (_on, "the spec has `exporter.virtual_gpus: false`")
     for entry in raw.entries("extraEnv" if chart else "dcgmExporter.env"):

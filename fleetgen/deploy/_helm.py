@@ -12,7 +12,9 @@ from fleetgen.spec.fleet import EXPORTER_CHART
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.sections.deploy import deploy_settings
 
+GRAFANA_CHART = "grafana"
 _REPOSITORIES = {
+    GRAFANA_CHART: ("grafana-community", "https://grafana-community.github.io/helm-charts"),
     names.STACK_CHART: ("prometheus-community", "https://prometheus-community.github.io/helm-charts"),
     names.OPERATOR_CHART: ("nvidia", "https://helm.ngc.nvidia.com/nvidia"),
     EXPORTER_CHART: ("gpu-helm-charts", "https://nvidia.github.io/dcgm-exporter/helm-charts"),
@@ -26,8 +28,20 @@ class Release:
     chart: str
     version: str | None
     namespace: str
-    raw: RawValues
-    theirs: bool  # it is installed already, with values that must not be lost
+    raw: RawValues | None = None
+    theirs: bool = False  # it is installed already, with values that must not be lost
+    values: str = ""  # what its Values give as their chart, where a cluster has several releases of one
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Of the user's own values files."""
+        return self.raw.paths if self.raw else ()
+
+    @property
+    def files_key(self) -> str:
+        """Where the spec names those."""
+        owner = {names.STACK_CHART: "stack", names.OPERATOR_CHART: "gpu_operator"}.get(self.chart, "exporter")
+        return f"{owner}.values_files"
 
     @property
     def upstream(self) -> str:
@@ -39,14 +53,14 @@ class Release:
         if not self.theirs:
             return ""
         advice = "YOUR_VALUES.yaml stands for the values that you install it with."
-        if self.raw.paths:
+        if self.paths:
             advice = "SPEC_DIR stands for the spec's folder."
         return advice + " YOUR_VERSION is the chart version that `helm list` shows." * (not self.version)
 
     def install(self) -> tuple[str, ...]:
         alias, url = _REPOSITORIES[self.chart]
         repository = () if self._mirror else (f"helm repo add {alias} {url}",)
-        values = f"-f {values_path(self.site.name, self.chart)}"
+        values = f"-f {values_path(self.site.name, self.values or self.chart)}"
         if self.theirs:
             return *repository, f"{self._upgrade()} {values}"
         return *repository, (
@@ -58,7 +72,7 @@ class Release:
         return self._upgrade() if self.theirs else f"helm uninstall {self.name} --namespace {self.namespace}"
 
     def _upgrade(self) -> str:
-        files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.raw.paths]
+        files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.paths]
         values = " ".join(f"-f {file}" for file in files or ["YOUR_VALUES.yaml"])
         return f"helm upgrade {self.name} {self._source} \\\n  --namespace {self.namespace} {values}"
 
@@ -92,5 +106,6 @@ def exporter_release(site: Site) -> Release | None:
     return Release(site, chart, chart, version, exporter.namespace, exporter.raw, existing)
 
 
-def releases(site: Site) -> list[Release]:
-    return list(filter(None, [stack_release(site), exporter_release(site)]))
+def grafana_release(site: Site, namespace: str, values: str) -> Release:
+    """A Grafana apart from the stack, of the version that is within it."""
+    return Release(site, "grafana", GRAFANA_CHART, "12.11.1", namespace, values=values)

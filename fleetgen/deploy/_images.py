@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.deploy._helm import Release
+from fleetgen.deploy._helm import GRAFANA_CHART, Release
 
 NVIDIA_IMAGES = "nvcr.io/nvidia/k8s"
 
+_GRAFANA = "docker.io/grafana/grafana:13.2.0"
 _OF_STACK = (  # at names.STACK_CHART_VERSION
-    "docker.io/grafana/grafana:13.2.0",
+    _GRAFANA,
     "ghcr.io/jkroepke/kube-webhook-certgen:1.8.7",
     "quay.io/kiwigrid/k8s-sidecar:2.10.1",
     "quay.io/prometheus-operator/prometheus-config-reloader:v0.93.1",
@@ -34,5 +35,7 @@ def chart_images(release: Release) -> Iterator[str]:
     """Of the GPU Operator's, only the exporter's: the others depend on its driver and the nodes' system."""
     if release.chart == names.STACK_CHART:
         yield from _OF_STACK
+    elif release.chart == GRAFANA_CHART:
+        yield _GRAFANA
     else:
         yield f"{NVIDIA_IMAGES}/dcgm-exporter:{_EXPORTER_TAGS.get(release.version or '', 'TAG_IN_THE_CHART')}"

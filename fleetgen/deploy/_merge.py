@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 Path = tuple[str, ...]  # keys and, within a list, an entry's identity
@@ -66,3 +66,12 @@ def at(values: Any, path: str) -> Any:
     for key in path.split("."):
         values = values.get(key) if isinstance(values, dict) else None
     return values
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar and list, with its dotted path as one line that is safe between backticks."""
+    if isinstance(value, dict) and value:
+        for key, child in value.items():
+            yield from leaves(child, f"{path}.{key}" if path else key)
+    elif path:
+        yield " ".join(path.replace("`", "'").split()), value

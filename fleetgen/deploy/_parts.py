@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fleetgen import names
 from fleetgen.deploy._merge import merged as merged
 from fleetgen.problems import Problem
+
+if TYPE_CHECKING:
+    from fleetgen.deploy._helm import Release
 
 Data = dict[str, Any]
 
@@ -38,6 +41,7 @@ class Step:
     title: str
     text: str = ""
     commands: tuple[str, ...] = ()
+    releases: tuple[Release, ...] = ()  # those that it installs, which are then mirrored and uninstalled too
 
 
 @dataclass(frozen=True)
@@ -61,24 +65,24 @@ class Deployment:
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
+    def add(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            match part:
+                case Values():
+                    key = (part.cluster, part.chart)
+                    self.values[key] = merged(self.values.get(key, {}), part.data)
+                case Manifest():
+                    self.manifests.append(part)
+                case Step():
+                    self.steps.append(part)
+                case Note():
+                    self.notes.append(part)
+                case Problem():
+                    self.problems.append(part)
+        self.steps.sort(key=lambda step: step.order)
 
-def assemble(parts: Iterable[Part]) -> Deployment:
-    deployment = Deployment()
-    for part in parts:
-        match part:
-            case Values():
-                key = (part.cluster, part.chart)
-                deployment.values[key] = merged(deployment.values.get(key, {}), part.data)
-            case Manifest():
-                deployment.manifests.append(part)
-            case Step():
-                deployment.steps.append(part)
-            case Note():
-                deployment.notes.append(part)
-            case Problem():
-                deployment.problems.append(part)
-    deployment.steps.sort(key=lambda step: step.order)
-    return deployment
+    def releases(self, cluster: str) -> list[Release]:
+        return [release for step in self.steps if step.cluster == cluster for release in step.releases]
 
 
 def kube_object(

@@ -58,6 +58,12 @@ def pull_secrets(settings: Deploy) -> Data:
     return {"imagePullSecrets": [{"name": name} for name in settings.pull_secrets]} if settings.pull_secrets else {}
 
 
+def chart_globals(settings: Deploy) -> Data:
+    """For the stack's chart, and for Grafana's."""
+    pulling = pull_secrets(settings) | ({"imageRegistry": settings.registry} if settings.registry else {})
+    return {"global": pulling} if pulling else {}
+
+
 def _placed(item: Data, settings: Deploy) -> Data:
     pod = pull_secrets(settings) | scheduling(settings)
     if item["kind"] == "DaemonSet":

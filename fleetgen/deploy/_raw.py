@@ -7,17 +7,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetgen import names
-from fleetgen.deploy._merge import Path, at, beyond, identity, merged
+from fleetgen.deploy._merge import Path, at, beyond, identity, leaves, merged
 from fleetgen.deploy._parts import Data, Deployment
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.spec.raw import RawValues
 
 CLASH = Check("values/clash", "Your values and the generated ones differ where the rules depend on the generated one.")
+UNSEEN = Check("values/unseen-lists", "Helm replaces lists, and fleetgen can keep only the entries that it sees.", True)
 
 _SPEC = "prometheus.prometheusSpec"
 _SCRAPED_TWICE = "Remove it, since the output's monitor replaces that one; or set `exporter.scraped_elsewhere: true`."
-_OURS_OR_REFUSED = {
+_PER_POD = "Remove it, or each pod's utilization reads 0; or set `exporter.virtual_gpus: false`."
+_OURS_OR_REFUSED = {  # at these paths and below
+    f"{_SPEC}.thanos.objectStorageConfig": "Remove it, and name the bucket in `retention.bucket`.",
+    "prometheus.thanosService.enabled": "Remove it. Thanos reads the newest data through that Service.",
+    **dict.fromkeys(
+        ("dcgmExporter.hostPID", "dcgmExporter.enablePodUID", "hostPID", "kubernetes.enablePodUID"), _PER_POD
+    ),
     f"{_SPEC}.externalLabels.cluster": "Remove it, or give the cluster that name in the spec.",
     f"{_SPEC}.retention": "Set `retention.raw` in the spec instead, which the volume and the dashboards follow.",
     "dcgmExporter.enabled": "Remove it. For an exporter that runs apart from the operator, set `exporter.install`.",
@@ -33,16 +40,20 @@ _TEMPLATED = (
 
 
 def merge_raw_values(plan: Plan, deployment: Deployment) -> None:
-    clusters = {cluster.name: cluster for cluster in plan.clusters}
-    for (name, chart), ours in deployment.values.items():
-        stack = clusters[name].site.cluster.stack
-        raw = stack.raw if chart == names.STACK_CHART else clusters[name].site.exporter.raw
-        filed = raw.filed.data
-        theirs = merged(filed, raw.inline.data or {})
-        if chart == names.STACK_CHART:
-            ours = _beside(clusters[name], theirs, ours)
-        whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
-        deployment.values[name, chart] = whole if stack.managed else beyond(whole, filed)
+    for cluster in plan.clusters:
+        for release in deployment.releases(cluster.name):
+            if raw := release.raw:
+                ours, filed = deployment.values[cluster.name, release.chart], raw.filed.data
+                theirs = merged(filed, raw.inline.data or {})
+                if release.chart == names.STACK_CHART:
+                    ours = _beside(cluster, theirs, ours)
+                whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
+                deployment.values[cluster.name, release.chart] = beyond(whole, filed) if release.theirs else whole
+                if release.theirs and not raw.paths:
+                    lists = ", ".join(f"`{path}`" for path, value in leaves(whole) if isinstance(value, list))
+                    cause = f"the patch for {release.chart} replaces these lists, if you have set them: {lists}"
+                    fix = f"Name the values that you install it with in `{release.files_key}`, to have them merged."
+                    deployment.problems.append(UNSEEN(cluster.site.cluster.at, cause, fix))
 
 
 def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
@@ -87,8 +98,8 @@ class _Arbiter:
             if str(theirs).isdecimal() and 0 < float(theirs) <= int(ours):
                 return str(theirs)
             fix = "Remove it, or raise `collection.interval` to match."
-        elif dotted in _OURS_OR_REFUSED:
-            fix = _OURS_OR_REFUSED[dotted]
+        elif needed := next((key for key in _OURS_OR_REFUSED if f"{dotted}.".startswith(f"{key}.")), None):
+            fix = _OURS_OR_REFUSED[needed]
         elif "[" in dotted:
             if isinstance(ours, str) and str(theirs).lower() == ours:
                 return ours

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from fleetgen import names
-from fleetgen.deploy._helm import Release, releases
+from fleetgen.deploy._helm import Release
 from fleetgen.deploy._images import chart_images
+from fleetgen.deploy._merge import at, leaves
 from fleetgen.deploy._parts import Deployment, Note
 from fleetgen.deploy._place import mirrored
 from fleetgen.deploy._selected import objects_in
@@ -31,20 +32,17 @@ def _listed(words: list[str]) -> str:
     return ", ".join(f"`{word}`" for word in words)
 
 
-def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and value:
-        for key, child in value.items():
-            yield from _leaves(child, f"{path}.{key}" if path else key)
-    elif path:
-        yield " ".join(path.replace("`", "'").split()), value
-
-
 def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterator[str]:
-    yield "\n".join(f"- {change}" for change in _series_changes(cluster))
-    for release in releases(cluster.site):
-        if release.theirs:
-            yield _patched(release, list(_leaves(deployment.values[cluster.name, release.chart])))
     kinds = Counter(item["kind"] for item in objects_in(cluster.site.cluster, plan, deployment))
+    changes = list(_series_changes(cluster))
+    if at(deployment.values[cluster.name, names.STACK_CHART], "prometheus.prometheusSpec.externalLabels"):
+        changes.append("**All that leaves Prometheus, alerts and remote writes too, gains the label `cluster`.**")
+    if kinds["NetworkPolicy"]:
+        changes.append("**NetworkPolicies limit who can reach Prometheus.** See that they admit your autoscalers.")
+    yield "\n".join(f"- {change}" for change in changes)
+    for release in deployment.releases(cluster.name):
+        if release.theirs:
+            yield _patched(release, list(leaves(deployment.values[cluster.name, release.chart])))
     added = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
     yield (
         f"The manifests add these, and any dashboards' ConfigMaps, and change no object of yours: {added}. The new "
@@ -52,16 +50,13 @@ def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterat
     )
 
 
-def _patched(release: Release, leaves: list[tuple[str, Any]]) -> str:
-    if not leaves:
+def _patched(release: Release, patch: list[tuple[str, Any]]) -> str:
+    if not patch:
         return f"Your values for {release.chart} need no change."
     lists = "A list keeps the entries that your values have."
-    if not release.raw.paths:
-        key = {names.STACK_CHART: "stack", names.OPERATOR_CHART: "gpu_operator"}.get(release.chart, "exporter")
-        lists = (
-            f"**Helm replaces lists.** If you set one of these, name your file in `{key}.values_files` and build again."
-        )
-    rows = (f"- `{path}`" + " (a list)" * isinstance(value, list) for path, value in leaves)
+    if not release.paths:
+        lists = f"**Helm replaces lists.** If you set one of these, name your file in `{release.files_key}` first."
+    rows = (f"- `{path}`" + " (a list)" * isinstance(value, list) for path, value in patch)
     return "\n".join(
         [
             f"The patch for {release.chart} sets only these values, and the pods that use them restart. {lists}",
@@ -146,7 +141,7 @@ def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
     operators = []
     for cluster in plan.clusters:
         settings = deploy_settings(plan.fleet, cluster.site.cluster)
-        ours = [release for release in releases(cluster.site) if not release.theirs]
+        ours = [release for release in deployment.releases(cluster.name) if not release.theirs]
         for release in ours if settings.charts else ():
             version = release.version or "(any from v25.3)"
             rows.add(f"| Chart | `{release.chart}` {version} from <{release.upstream}> | `{settings.charts}` |")

@@ -138,4 +138,4 @@ def _install(release: Release) -> Step:
             )
         if not release.version:
             text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."
-    return Step(release.site.name, 30, title, text, release.install())
+    return Step(release.site.name, 30, title, text, release.install(), (release,))

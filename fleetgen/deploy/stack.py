@@ -8,7 +8,7 @@ from functools import reduce
 from fleetgen import names
 from fleetgen.deploy._helm import stack_release
 from fleetgen.deploy._parts import Data, Part, Step, Values
-from fleetgen.deploy._place import pull_secrets, scheduling
+from fleetgen.deploy._place import chart_globals, scheduling
 from fleetgen.durations import spell
 from fleetgen.plan.capacity import capacity
 from fleetgen.plan.model import ClusterPlan, Plan
@@ -44,12 +44,11 @@ def parts(plan: Plan) -> Iterator[Part]:
                     f"{capacity(cluster).volume_gib} GiB from {storage}."
                 ),
             )
-        yield Step(cluster.name, 20, title, text, release.install())
+        yield Step(cluster.name, 20, title, text, release.install(), (release,))
 
 
 def _placement(settings: Deploy) -> Iterator[Data]:
-    if pulling := pull_secrets(settings) | ({"imageRegistry": settings.registry} if settings.registry else {}):
-        yield {"global": pulling}
+    yield chart_globals(settings)
     for component in _COMPONENTS if scheduling(settings) else ():
         yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), scheduling(settings))
 
