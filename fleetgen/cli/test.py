@@ -1,27 +1,40 @@
-"""Run the programs that consume the output over a spec's output."""
+"""Run promtool, amtool and Helm over a spec's output.
+
+Helm takes the charts from --charts, or else from a repository that it has already. Without either they are skipped.
+"""
 
 from __future__ import annotations
 
 import argparse
+import sys
+from collections import Counter
+from itertools import chain
 from pathlib import Path
 
-from fleetgen.cli._report import report
+from fleetgen.cli._report import coloured, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="the fleet's YAML file")
+    parser.add_argument("--charts", metavar="DIR", type=Path, help="a folder with the charts, as `helm pull` left them")
 
 
 def run(options: argparse.Namespace) -> int:
     from fleetgen.compiler import compile_spec
+    from fleetgen.live.helm import render_charts
     from fleetgen.live.verify import verify
 
+    if options.charts and not options.charts.is_dir():
+        options.wrong_call(f"--charts: {options.charts} is not a folder")
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
-    passed = failed = 0
-    for outcome in verify(compiled.files):
-        print("FAIL" if outcome.problem else "ok  ", outcome.name, flush=True)
+    counts: Counter[str] = Counter()
+    for outcome in chain(verify(compiled.files), render_charts(compiled, options.charts)):
+        verdict = "failed" if outcome.problem else "skipped" if outcome.skipped else "passed"
+        counts[verdict] += 1
+        mark = coloured("FAIL", "red", sys.stdout) if outcome.problem else "skip" if outcome.skipped else "ok  "
+        print(mark, outcome.name + f": {outcome.skipped}" * bool(outcome.skipped), flush=True)
         report(filter(None, [outcome.problem]))
-        passed, failed = passed + (not outcome.problem), failed + bool(outcome.problem)
-    print(f"{passed} passed, {failed} failed")
-    return int(failed > 0)
+    skipped = f", {counts['skipped']} skipped" * bool(counts["skipped"])
+    print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
+    return int(counts["failed"] > 0)

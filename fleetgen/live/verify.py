@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,18 +12,20 @@ from textwrap import indent
 import yaml
 
 from fleetgen import names
-from fleetgen.live import programs
+from fleetgen.live import programs, servers
 from fleetgen.problems import Check, Problem
 
 REJECTED = Check(
     "test/rejected", "A program that consumes the output rejects it, or an alert does not do as its test says."
 )
+_FIX = "Check that the spec's overrides and examples leave the alert able to fire, and to stay quiet."
 
 
 @dataclass(frozen=True)
 class Outcome:
     name: str
     problem: Problem | None = None
+    skipped: str = ""  # why it was not run
 
 
 def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
@@ -34,11 +34,8 @@ def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
     files = {**files, **routing}
     for program in ("promtool", *(["amtool"] if routing else [])):
         programs.require(program)
-    with tempfile.TemporaryDirectory(prefix="fleetgen-") as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
-        folder = Path(scratch)
-        for path, data in files.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(data)
+    with servers.scratch() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        servers.unpack(files, folder)
         jobs = [
             (
                 f"promtool check rules {rules}/*.yaml",
@@ -52,7 +49,7 @@ def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
             if Path(path).parent.name == "tests"
         ]
         jobs += [(f"amtool check-config {path}", ("amtool", "check-config", path)) for path in routing]
-        yield from pool.map(lambda job: _outcome(folder, *job), jobs)
+        yield from pool.map(lambda job: outcome(folder, job[0], job[1], _FIX), jobs)
 
 
 def _alertmanager_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -60,7 +57,7 @@ def _alertmanager_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
     found = {}
     for path in (path for path in files if path.endswith(f"/values/{names.STACK_CHART}.yaml")):
         if config := (yaml.safe_load(files[path]) or {}).get("alertmanager", {}).get("config"):
-            found[path.replace(names.STACK_CHART, "alertmanager")] = json.dumps(config).encode()
+            found[path.replace(names.STACK_CHART, "alertmanager")] = servers.as_json(config)
     return found
 
 
@@ -68,10 +65,9 @@ def _under(files: Mapping[str, bytes], folder: str) -> list[str]:
     return [path for path in files if path.startswith(f"{folder}/")]
 
 
-def _outcome(folder: Path, name: str, command: tuple[str, ...]) -> Outcome:
+def outcome(folder: Path, name: str, command: tuple[str, ...], fix: str) -> Outcome:
     result = programs.run(*command, cwd=folder)
     if not result.returncode:
         return Outcome(name)
     said = indent((result.stdout + result.stderr).strip()[:4000], "    ")
-    fix = "Check that the spec's overrides and examples leave the alert able to fire, and to stay quiet."
     return Outcome(name, REJECTED(None, f"{name} failed:\n{said}", fix))
