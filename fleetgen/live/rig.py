@@ -12,7 +12,7 @@ from typing import Any
 
 from fleetgen import names
 from fleetgen.compiler import Compiled
-from fleetgen.deploy._parts import merged
+from fleetgen.deploy._merge import merged
 from fleetgen.durations import spell
 from fleetgen.kit import Scene, Source
 from fleetgen.kit.shared import EXPORTER, PROMETHEUS
