@@ -7,6 +7,7 @@ wall time, or with --cpu against CPU time, which a busy machine disturbs less.
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import platform
 import shutil
@@ -18,6 +19,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+
+import fleetgen
 
 ACME = Path(__file__).resolve().parents[1] / "specs/acme.yaml"
 
@@ -80,6 +83,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="of each spec")
     parser.add_argument("--cpu", action="store_true", help="hold CPU time against the targets")
     options = parser.parse_args()
+    compileall.compile_dir(Path(fleetgen.__file__).parent, quiet=1)  # as pip does when it installs
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
     print("| Spec | Wall (s) | CPU (s) | Peak (MB) |\n|---|---|---|---|")
     acme = measure("`specs/acme.yaml`", ACME, options.runs)
