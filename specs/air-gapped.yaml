@@ -14,8 +14,8 @@ hub:
 retention: {backend: existing, datasource: thanos}
 clusters:
   site-a:
-    gpu_operator: {version: v26.3.3}
-    stack: {mode: existing}
+    gpu_operator: {version: v26.3.3, values_files: air-gapped/operator-values.yaml}
+    stack: {mode: existing, values_files: air-gapped/stack-values.yaml}
     pools:
       train: {model: h100, nodes: 32, gpus_per_node: 8}
   site-b:

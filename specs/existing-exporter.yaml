@@ -3,7 +3,11 @@ version: 1
 name: campus
 clusters:
   hpc:
-    stack: {mode: existing, release: monitoring}
+    stack:
+      mode: existing
+      release: monitoring
+      values:  # the one list that the patch would replace, as it is today
+        kube-state-metrics: {metricLabelsAllowlist: ["pods=[app]"]}
     exporter:
       install: existing
       version: 4.3.1-4.4.0-ubuntu22.04

@@ -33,7 +33,12 @@ POOLS = {
     "shared": {"model": "l4", "nodes": 1, "gpus_per_node": 1, "sharing": {"replicas": 4}, "cost_per_gpu_hour": 0.8},
     "gaming": {"model": "rtx-4090", "nodes": 2, "gpus_per_node": 1},
 }
-FAN = {"queries": {"{{node}}": "max by (node) (DCGM_FI_DEV_FAN_SPEED{$node})"}, "shows": "a", "good": "b", "when_bad": "c"}
+FAN = {
+    "queries": {"{{node}}": "max by (node) (DCGM_FI_DEV_FAN_SPEED{$node})"},
+    "shows": "a",
+    "good": "b",
+    "when_bad": "c",
+}
 SPEC = spec(
     POOLS,
     # Unescaped, the odd team's name would be a pattern that also matches the second.
@@ -107,7 +112,9 @@ class Day:
         expr = interpolated(board, target["expr"], span=span, step=step, **chosen)
         if target.get("instant"):
             return [(row.labels, row.value) for row in client.query(expr, self.end)]
-        return [(s["metric"], float(s["values"][-1][1])) for s in client.query_range(expr, self.end - span, self.end, step)]
+        return [
+            (s["metric"], float(s["values"][-1][1])) for s in client.query_range(expr, self.end - span, self.end, step)
+        ]
 
     def figures(self, board, title, *key, **chosen):
         """By legend or column and, with `key`, first by those labels."""

@@ -38,7 +38,12 @@ def _on(value: Any) -> bool:
 
 # A path, when its value is harmful, and why.
 Guards = dict[str, tuple[Callable[[Any], bool], str]]
+_NOT_A_NAME = (
+    lambda value: value and not re.fullmatch(r"[a-z0-9][a-z0-9-]*", str(value)),
+    "a Service cannot be named so",
+)
 _STACK: Guards = {
+    **dict.fromkeys(("nameOverride", "fullnameOverride"), _NOT_A_NAME),
     "prometheus.enabled": (_off, "the rules need its Prometheus"),
     "prometheus.agentMode": (_on, "the rules need a Prometheus that evaluates them"),
     f"{_SPEC}.enforcedNamespaceLabel": (_on, "the rules need the series of every namespace"),
@@ -81,7 +86,8 @@ def _guarded(raw: RawValues, guards: Guards) -> Iterator[Problem]:
 
 def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.site.cluster.stack
-    yield from _guarded(stack.raw, _STACK)
+    moved = (lambda value: value and value != stack.namespace, f"the manifests go to `{stack.namespace}`")
+    yield from _guarded(stack.raw, _STACK | {"namespaceOverride": moved})
     limit = stack.raw.last(f"{_SPEC}.enforcedSampleLimit")
     site = cluster.site
     page = max(

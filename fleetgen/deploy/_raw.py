@@ -42,18 +42,19 @@ _TEMPLATED = (
 def merge_raw_values(plan: Plan, deployment: Deployment) -> None:
     for cluster in plan.clusters:
         for release in deployment.releases(cluster.name):
-            if raw := release.raw:
-                ours, filed = deployment.values[cluster.name, release.chart], raw.filed.data
-                theirs = merged(filed, raw.inline.data or {})
-                if release.chart == names.STACK_CHART:
-                    ours = _beside(cluster, theirs, ours)
-                whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
-                deployment.values[cluster.name, release.chart] = beyond(whole, filed) if release.theirs else whole
-                if release.theirs and not raw.paths:
-                    lists = ", ".join(f"`{path}`" for path, value in leaves(whole) if isinstance(value, list))
-                    cause = f"the patch for {release.chart} replaces these lists, if you have set them: {lists}"
-                    fix = f"Name the values that you install it with in `{release.files_key}`, to have them merged."
-                    deployment.problems.append(UNSEEN(cluster.site.cluster.at, cause, fix))
+            if not (raw := release.raw):
+                continue
+            ours, filed = deployment.values[cluster.name, release.chart], raw.filed.data
+            theirs = merged(filed, raw.inline.data or {})
+            if release.chart == names.STACK_CHART:
+                ours = _beside(cluster, theirs, ours)
+            whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
+            deployment.values[cluster.name, release.chart] = beyond(whole, filed) if release.theirs else whole
+            lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
+            if lists and release.theirs and not raw.paths:
+                cause = f"the patch for {release.chart} replaces these lists, if you have set them: {', '.join(lists)}"
+                fix = f"Name the values that you install it with in `{release.files_key}`, to have them merged."
+                deployment.problems.append(UNSEEN(cluster.site.cluster.at, cause, fix))
 
 
 def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
