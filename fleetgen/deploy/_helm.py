@@ -9,7 +9,7 @@ from fleetgen import names
 from fleetgen.deploy._parts import values_path
 from fleetgen.kit import Site
 from fleetgen.spec.fleet import EXPORTER_CHART
-from fleetgen.spec.raw import RawValues
+from fleetgen.spec.raw import NO_VALUES, RawValues
 from fleetgen.spec.sections.deploy import deploy_settings
 
 GRAFANA_CHART = "grafana"
@@ -28,18 +28,13 @@ class Release:
     chart: str
     version: str | None
     namespace: str
-    raw: RawValues | None = None
+    raw: RawValues = NO_VALUES
     theirs: bool = False  # it is installed already, with values that must not be lost
     values: str = ""  # what its Values give as their chart, where a cluster has several releases of one
 
     @property
-    def paths(self) -> tuple[str, ...]:
-        """Of the user's own values files."""
-        return self.raw.paths if self.raw else ()
-
-    @property
     def files_key(self) -> str:
-        """Where the spec names those."""
+        """Where the spec names the user's own values files."""
         owner = {names.STACK_CHART: "stack", names.OPERATOR_CHART: "gpu_operator"}.get(self.chart, "exporter")
         return f"{owner}.values_files"
 
@@ -53,7 +48,7 @@ class Release:
         if not self.theirs:
             return ""
         advice = "YOUR_VALUES.yaml stands for the values that you install it with."
-        if self.paths:
+        if self.raw.paths:
             advice = "SPEC_DIR stands for the spec's folder."
         return advice + " YOUR_VERSION is the chart version that `helm list` shows." * (not self.version)
 
@@ -72,7 +67,7 @@ class Release:
         return self._upgrade() if self.theirs else f"helm uninstall {self.name} --namespace {self.namespace}"
 
     def _upgrade(self) -> str:
-        files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.paths]
+        files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.raw.paths]
         values = " ".join(f"-f {file}" for file in files or ["YOUR_VALUES.yaml"])
         return f"helm upgrade {self.name} {self._source} \\\n  --namespace {self.namespace} {values}"
 

@@ -42,14 +42,13 @@ _TEMPLATED = (
 def merge_raw_values(plan: Plan, deployment: Deployment) -> None:
     for cluster in plan.clusters:
         for release in deployment.releases(cluster.name):
-            if not (raw := release.raw):
-                continue
-            ours, filed = deployment.values[cluster.name, release.chart], raw.filed.data
+            key, raw = (cluster.name, release.values or release.chart), release.raw
+            ours, filed = deployment.values[key], raw.filed.data
             theirs = merged(filed, raw.inline.data or {})
             if release.chart == names.STACK_CHART:
                 ours = _beside(cluster, theirs, ours)
             whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
-            deployment.values[cluster.name, release.chart] = beyond(whole, filed) if release.theirs else whole
+            deployment.values[key] = beyond(whole, filed) if release.theirs else whole
             lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
             if lists and release.theirs and not raw.paths:
                 cause = f"the patch for {release.chart} replaces these lists, if you have set them: {', '.join(lists)}"

@@ -54,7 +54,7 @@ def _patched(release: Release, patch: list[tuple[str, Any]]) -> str:
     if not patch:
         return f"Your values for {release.chart} need no change."
     lists = "A list keeps the entries that your values have."
-    if not release.paths:
+    if not release.raw.paths:
         lists = f"**Helm replaces lists.** If you set one of these, name your file in `{release.files_key}` first."
     rows = (f"- `{path}`" + " (a list)" * isinstance(value, list) for path, value in patch)
     return "\n".join(

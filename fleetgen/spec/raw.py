@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
+from fleetgen.problems import Position
 from fleetgen.spec.value import Value
 
 
@@ -26,3 +27,7 @@ class RawValues:
     def entries(self, path: str) -> list[Value]:
         """The entries of a list, from both."""
         return [entry for found in self.find(path) for entry in found.elements or ()]
+
+
+_NOTHING = Value(Position(""), Position(""), [], entries={}, given=False)
+NO_VALUES = RawValues((), _NOTHING, _NOTHING)
