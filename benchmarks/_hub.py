@@ -1,0 +1,148 @@
+"""A fleet on loopback: each cluster's Prometheus and the hub's receivers, configured from the emitted objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fleetgen.compiler import Compiled
+from fleetgen.kit import Pod, Scene
+from fleetgen.live import rig, scrapes, servers
+from fleetgen.live.client import Client
+from fleetgen.sim import build
+
+Data = dict[str, Any]
+
+
+@dataclass
+class Estate:
+    receivers: dict[str, servers.Server]  # by name
+    rigs: dict[str, rig.Rig]  # by cluster; each one's `prometheus` is its first replica
+
+
+@dataclass
+class _Operator:
+    """Does with the objects what the Prometheus operator, the cluster's DNS and the Ingress would."""
+
+    result: Compiled
+    every: int | None
+    ports: dict[str, int]  # by Service
+
+    def objects(self, kind: str, *folders: str | None) -> list[Data]:
+        manifests = (manifest for manifest in self.result.deployment.manifests if manifest.cluster in folders)
+        return [found for manifest in manifests for found in manifest.objects if found["kind"] == kind]
+
+    def remote_write(self, entry: Data) -> Data:
+        url = urlsplit(entry["url"])
+        service = str(url.hostname).partition(".")[0]
+        if not str(url.hostname).endswith(".svc"):
+            (ingress,) = self.objects("Ingress", None)
+            (rule,) = (rule for rule in ingress["spec"]["rules"] if rule["host"] == url.hostname)
+            (service,) = (
+                path["backend"]["service"]["name"] for path in rule["http"]["paths"] if path["path"] == url.path
+            )
+        config: Data = _snake_case(entry | {"url": f"http://{servers.HOST}:{self.ports[service]}{url.path}"})
+        return config | ({"queue_config": {"batch_send_deadline": "1s"}} if self.every else {})
+
+    def config(self, folder: Path, spec: Data, pod: str, selector: Mapping[str, str] | None, *seen: str | None) -> Data:
+        """`seen` are the folders of manifests that are applied in its cluster."""
+        rules = self.objects("PrometheusRule", *seen) if selector else []
+        groups = [
+            group | ({"interval": f"{self.every}s"} if self.every else {})
+            for rule in rules
+            if dict(selector or {}).items() <= rule["metadata"]["labels"].items()
+            for group in rule["spec"]["groups"]
+        ]
+        servers.unpack({"rules.json": servers.as_json({"groups": groups})}, folder)
+        external = {"prometheus": f"monitoring/{pod[:-2]}", "prometheus_replica": f"prometheus-{pod}"}
+        return {
+            "global": {"external_labels": spec.get("externalLabels", {}) | external},
+            "rule_files": [str(folder / "rules.json")],
+            "remote_write": [self.remote_write(entry) for entry in spec.get("remoteWrite", ())],
+        }
+
+    @contextmanager
+    def receiver(self, name: str, spec: Data) -> Iterator[servers.Server]:
+        address = f"{servers.HOST}:{self.ports[name]}"
+        with servers.scratch() as folder:
+            config = self.config(folder, spec, f"{name}-0", spec.get("ruleSelector", {}).get("matchLabels"), None)
+            config["storage"] = {"tsdb": _snake_case(spec["tsdb"])}
+            servers.unpack({"prometheus.yml": servers.as_json(config)}, folder)
+            flags = [
+                "--config.file=prometheus.yml",
+                "--storage.tsdb.path=data",
+                f"--web.listen-address={address}",
+                f"--web.route-prefix={spec['routePrefix']}",
+                f"--storage.tsdb.retention.time={spec['retention']}",
+                f"--storage.tsdb.retention.size={spec['retentionSize']}",
+                *(f"--query.lookback-delta={delta}" for delta in spec.get("query", {}).values()),
+                *["--web.enable-remote-write-receiver"] * spec["enableRemoteWriteReceiver"],
+            ]
+            client = Client(f"http://{address}{spec['routePrefix'].rstrip('/')}")
+            with servers.running("prometheus", *flags, folder=folder, client=client, ready="-/ready") as server:
+                yield server
+
+    @contextmanager
+    def replica(self, targets: rig.Rig, index: int) -> Iterator[servers.Server]:
+        cluster = targets.cluster
+        spec, selector = scrapes.prometheus_spec(self.result, cluster), cluster.site.cluster.stack.labels
+        seen = [cluster.name, *[None] * (self.result.plan.hub.site.name == cluster.name)]
+        with servers.scratch() as folder:
+            config = targets.config(self.every) | self.config(folder, spec, f"kps-{index}", selector, *seen)
+            for scrape in config["scrape_configs"]:
+                (found,) = scrape["file_sd_configs"]
+                found["files"] = [str(targets.folder / name) for name in found["files"]]
+            with servers.prometheus(config, port=0 if index else targets.port, folder=folder) as server:
+                yield server
+
+
+def _snake_case(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {re.sub("(?=[A-Z])", "_", key).lower(): _snake_case(value) for key, value in data.items()}
+    return [_snake_case(entry) for entry in data] if isinstance(data, list) else data
+
+
+@contextmanager
+def estate(
+    result: Compiled, scenes: Mapping[str, Scene], replicas: Mapping[str, int], every: int | None = None
+) -> Iterator[Estate]:
+    """`every` replaces each interval of scraping and evaluation, in seconds."""
+    operator, running = _Operator(result, every, {}), Estate({}, {})
+    specs = {found["metadata"]["name"]: found["spec"] for found in operator.objects("Prometheus", None)}
+    with ExitStack() as stack:
+        for name in sorted(specs, key=lambda name: "remoteWrite" in specs[name]):  # a sender after its receivers
+            operator.ports[name] = servers.free_port()
+            running.receivers[name] = stack.enter_context(operator.receiver(name, specs[name]))
+        for cluster in result.plan.clusters:
+            targets = running.rigs[cluster.name] = stack.enter_context(
+                rig.targets(result, cluster, scenes[cluster.name])
+            )
+            targets.refresh()
+            started = [stack.enter_context(operator.replica(targets, n)) for n in range(replicas.get(cluster.name, 1))]
+            targets.prometheus = started[0]
+        yield running
+
+
+def two_clusters(**more: object) -> Data:
+    clusters = {
+        name: {"pools": {"train": {"model": "h100", "nodes": nodes, "gpus_per_node": 8, "cost_per_gpu_hour": 2}}}
+        for name, nodes in (("east", 2), ("west", 1))
+    }
+    return {
+        "name": "two",
+        "clusters": clusters,
+        "teams": {team: {"namespaces": [team]} for team in ("vision", "speech")},
+        "hub": {"cluster": "east", "url": "https://metrics.example.com/gpu", "ingress": {"class": "nginx"}},
+        "retention": {"backend": "prometheus"},
+        **more,
+    }
+
+
+def hold(scene: Scene, node: int, team: str, gpus: int) -> Pod:
+    on = scene.nodes[node]
+    return build.start_pod(scene, team, f"{team}-{len(scene.pods)}", on, build.free_units(on)[:gpus], 0.5)

@@ -1,0 +1,46 @@
+"""Runs two simulated clusters and their hub in real time, for about 20 minutes, and reads the GPU-hours of two short
+jobs from the long tiers. Intervals are the emitted ones, and one cluster has two replicas."""
+
+from __future__ import annotations
+
+import time
+
+from benchmarks._fleets import compiled, setting
+from benchmarks._hub import estate, hold, two_clusters
+from fleetgen.sim import build
+
+JOB, INTERVAL, ROLLUP = 360, 30, 300  # seconds
+GPUS = {"vision": {"east": 8, "west": 2}, "speech": {"west": 4}}
+
+
+def main() -> int:
+    result = compiled(two_clusters())
+    scenes = {cluster.name: build.whole_fleet(cluster.site) for cluster in result.plan.clusters}
+    with estate(result, scenes, {"east": 2}) as running:
+
+        def show_for(seconds: int) -> None:
+            for rig in running.rigs.values():
+                rig.refresh()
+            time.sleep(seconds)
+
+        show_for(4 * INTERVAL)
+        jobs = [(scenes[at], hold(scenes[at], 0, team, gpus)) for team in GPUS for at, gpus in GPUS[team].items()]
+        show_for(JOB)
+        for scene, pod in jobs:
+            build.remove_pod(scene, pod)
+        show_for(2 * ROLLUP + 2 * INTERVAL)
+
+        print(f"Simulated GPUs. {setting(running.rigs['east'].prometheus)}.")
+        good = True
+        for name in ("fleetgen-5m", "fleetgen-1h"):
+            client = running.receivers[name].client
+            held = {f'team:gpus_allocated:avg5m{{team="{team}"}}': sum(GPUS[team].values()) for team in GPUS}
+            for series, gpus in (*held.items(), ("fleet:gpus_allocated:avg5m", sum(held.values()))):
+                hours = client.value(f"sum(sum_over_time({series}[1h])) / 12") or 0
+                print(f"{name}  {series}: {hours:.3f} GPU-hours, of {gpus * JOB / 3600:.3f}")
+                good &= abs(hours * 3600 / gpus - JOB) <= INTERVAL * 1.001  # a job's ends are seen to one interval
+    return 0 if good else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

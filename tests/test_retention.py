@@ -1,0 +1,283 @@
+"""The rollups' arithmetic, and what each backend installs, sends and refuses."""
+
+import json
+import re
+import subprocess
+from functools import cache
+
+import jsonschema
+import pytest
+import yaml
+
+from fleetgen.sim import build
+from tests.support import POOL, ask, compiled, documents, manifests, refusal, simulate, spec, unpack
+
+EAST = spec()["clusters"]["east"]
+URL = "https://metrics.example.com/gpu"
+LOGIN = {"username": {"secret": "login", "key": "user"}, "password": {"secret": "login", "key": "password"}}
+REMOTE = {
+    "url": "https://mimir.example.com/api/v1/push",
+    "auth": LOGIN,
+    "tenant": "gpu",
+    "also": "DCGM_FI_DEV_ENC_UTIL",
+}
+BACKENDS = {
+    "prometheus": {},
+    "thanos": {"backend": "thanos", "bucket": {"secret": "s3", "key": "s3.yaml"}},
+    "remote_write": {
+        "backend": "remote_write",
+        "query_url": "https://mimir.example.com/prometheus",
+        "remote_write": REMOTE,
+    },
+    "existing": {"backend": "existing", "datasource": "thanos"},
+}
+HUB = {
+    "cluster": "east",
+    "url": URL,
+    "auth": {"token": {"secret": "hub", "key": "token"}, "ca": {"secret": "hub", "key": "ca.crt"}},
+    "ingress": {"class": "nginx", "tls_secret": "hub-tls"},
+}
+
+
+def two_clusters(**top):
+    return spec(**top) | {"clusters": json.loads(json.dumps({"east": EAST, "west": EAST}))}
+
+
+@pytest.fixture(scope="module")
+def fleets(tmp_path_factory):
+    return cache(lambda name: compiled(tmp_path_factory.mktemp(name), two_clusters(hub=HUB, retention=BACKENDS[name])))
+
+
+def prometheus_spec(result, cluster):
+    return documents(result, f"clusters/{cluster}/values/kube-prometheus-stack.yaml")[0]["prometheus"]["prometheusSpec"]
+
+
+def named(result, *kinds):
+    return {found["metadata"]["name"]: found for found in manifests(result) if found["kind"] in kinds}
+
+
+def sent(write):
+    return set(write["writeRelabelConfigs"][0]["regex"].split("|"))
+
+
+@pytest.mark.parametrize("interval", ["30s", "45s"])
+def test_rollups_get_hours_means_and_peaks_right_for_short_jobs(tmp_path, promtool, interval):
+    """4 GPUs for six minutes in one pool, then 2 for three in another: 0.5 GPU-hours, at most 4 at once."""
+    pools = {"a": POOL | {"nodes": 1}, "b": {"model": "l4", "nodes": 1, "gpus_per_node": 2}}
+    data = spec(pools, retention={}, teams={"vision": {"namespaces": "vision"}}, collection={"interval": interval})
+    result = compiled(tmp_path, data)
+    scene = build.whole_fleet(result.plan.clusters[0].site)
+
+    def start(index):
+        node = scene.nodes[index]
+        return lambda: build.start_pod(scene, "vision", f"job-{index}", node, build.free_units(node), 0.5)
+
+    def end():
+        build.remove_pod(scene, scene.pods[0])
+
+    series = simulate(result, scene, {2: start(0), 8: end, 9: start(1), 12: end}, minutes=16)
+    every_five = [(minute, "sum(team:gpus_allocated:avg5m) / 12") for minute in (5, 10, 15)]
+    right = {
+        (5, "sum(team:gpus_allocated:avg5m)"): 4 * 3 / 5,
+        (10, "sum(team:gpus_allocated:max5m)"): 4,
+        (10, "sum(cluster:gpus_installed:avg5m)"): 6,
+        (15, "sum(team:gpus_allocated:avg1h)"): 0.5,
+        (15, "sum(team:gpus_busy:avg1h)"): 0.25,
+        (15, "sum(team:gpus_allocated:max1h)"): 4,
+    }
+    answers = ask(promtool, tmp_path, result, series, [*every_five, *right])
+    assert sum(answers[query][0][1] for query in every_five) == pytest.approx(0.5)
+    assert {query: answers[query][0][1] for query in right} == pytest.approx(right)
+
+
+def test_a_silent_cluster_does_not_shrink_the_fleet_and_a_replica_does_not_double_it(fleets, program, tmp_path):
+    out = unpack(fleets("existing"), tmp_path)
+    held = {"installed": 8, "allocated": 5, "free": 3, "unavailable": 0}
+    senders = {("east", "a"): "x20", ("east", "b"): "x20", ("west", "a"): "x2", ("retired", "a"): "x2"}
+    inputs = [
+        {"series": f'cluster:gpus_{name}:sum{{cluster="{cluster}", replica="{replica}"}}', "values": f"{count}{length}"}
+        for name, count in held.items()
+        for (cluster, replica), length in senders.items()
+    ]
+    right = {f"sum(fleet:gpus_{name}:sum)": n for name, n in (held | {"installed": 16, "unavailable": 8}).items()}
+    right['count(ALERTS{alertname="GPUClusterSilent", alertstate="firing"})'] = 1
+    right['count(ALERTS{alertname="GPUClusterSilent", cluster="west"})'] = 1
+    checks = [{"expr": expr, "eval_time": "20m", "exp_samples": [{"value": n}]} for expr, n in right.items()]
+    test = {
+        "rule_files": ["fleet/rules/*.yaml"],
+        "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}],
+    }
+    (out / "test.yaml").write_text(json.dumps(test))
+    run = subprocess.run(
+        [program("promtool"), "test", "rules", out / "test.yaml"], capture_output=True, text=True, check=False
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+@pytest.mark.parametrize(
+    ("backend", "servers", "uids"),
+    [
+        ("prometheus", "live 5m 1h", "live 5m 1h"),
+        ("thanos", "live thanos-query thanos-store thanos-compact thanos-ruler", "live 5m 1h"),
+        ("remote_write", "live", "live store"),
+        ("existing", "", ""),
+    ],
+)
+def test_what_each_backend_installs(fleets, backend, servers, uids):
+    result = fleets(backend)
+    found = named(result, "Prometheus", "ThanosRuler", "StatefulSet", "Deployment")
+    assert set(found) == {f"fleetgen-{name}" for name in servers.split()}
+    assert {server["spec"]["replicas"] for server in found.values()} <= {1}
+    files = named(result, "ConfigMap").get("fleetgen-datasources", {}).get("data", {})
+    sources = [source for text in files.values() for source in yaml.safe_load(text)["datasources"]]
+    assert [source["uid"] for source in sources] == [f"fleetgen-{uid}" for uid in uids.split()]
+    hosts = {host for source in sources for host in re.findall(r"//([\w-]+)\.monitoring\.svc", source["url"])}
+    assert hosts <= named(result, "Service").keys()
+
+
+def strict(schema):
+    """As the API server reads it: an object has only the fields that it lists."""
+    if isinstance(schema, list):
+        return [strict(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {"additionalProperties": False} if schema.get("type") == "object" and "properties" in schema else {}
+    return closed | {key: strict(value) for key, value in schema.items()}
+
+
+@pytest.fixture(scope="module")
+def crd(shared):
+    @cache
+    def schema(plural):
+        data = yaml.load((shared / f"upstream/crds/crd-{plural}.yaml").read_bytes(), yaml.CSafeLoader)
+        return strict(data["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+
+    return schema
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_manifests_and_remote_writes_validate_against_the_crds(fleets, crd, backend):
+    result = fleets(backend)
+    custom = [found for found in manifests(result) if found["apiVersion"].startswith("monitoring.coreos.com")]
+    for cluster in ("east", "west"):
+        given = {
+            key: value for key, value in prometheus_spec(result, cluster).items() if key in ("remoteWrite", "resources")
+        }
+        custom.append({"kind": "Prometheus", "spec": given})
+    for found in custom:
+        plural = found["kind"].lower() + ("es" if found["kind"].endswith("s") else "s")
+        jsonschema.Draft4Validator(crd(plural)).validate(found)
+    with pytest.raises(jsonschema.ValidationError, match="remotewrite"):
+        jsonschema.Draft4Validator(crd("prometheuses")).validate({"spec": {"remotewrite": []}})
+
+
+@pytest.mark.parametrize("backend", ["thanos", "remote_write"])
+def test_the_backends_health_alerts_pass_their_cases(fleets, program, tmp_path, backend):
+    out = unpack(fleets(backend), tmp_path)
+    own = {
+        "thanos": ["StoreDown", "StoreFull", "ThanosCompactorHalted", "ThanosUploadFailing"],
+        "remote_write": ["RemoteWriteBehind", "RemoteWriteRejected", "RollupsAbsent"],
+    }
+    files = [*(f"clusters/east/tests/GPU{name}.yaml" for name in own[backend]), "fleet/tests/GPUClusterSilent.yaml"]
+    run = subprocess.run(
+        [program("promtool"), "test", "rules", *files], cwd=out, capture_output=True, text=True, check=False
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_hub_is_sent_all_that_its_rules_and_dashboards_read(fleets):
+    result = fleets("prometheus")
+    arriving = {name for write in prometheus_spec(result, "west")["remoteWrite"] for name in sent(write)}
+    texts = [data.decode() for path, data in result.files.items() if re.match(r"dashboards/|fleet/rules/", path)]
+    queries = [query for text in texts for query in re.findall(r'"(?:expr|query|definition)": "(?:\\.|[^"\\])*"', text)]
+    queries += [rule.expr for rule in result.plan.hub.rules]
+    recorded = result.plan.clusters[1].records.keys()
+    read = {name for query in queries for name in re.findall(r"\w+:\w+:\w+", query)} & recorded
+    assert "team:gpus_allocated:sum" in read
+    assert read <= arriving
+    assert not [name for name in arriving if name.startswith("kube_")]
+
+
+def test_a_remote_store_gets_an_allow_list_and_credentials_by_reference(fleets):
+    live, store = prometheus_spec(fleets("remote_write"), "west")["remoteWrite"]
+    assert live["url"] == f"{URL}/live/api/v1/write"
+    assert live["authorization"] == {"credentials": {"name": "hub", "key": "token"}}
+    assert store["basicAuth"]["password"] == {"name": "login", "key": "password"}
+    assert store["headers"] == {"X-Scope-OrgID": "gpu"}
+    assert {name for name in sent(store) if not name.endswith(("5m", "1h"))} == {"DCGM_FI_DEV_ENC_UTIL"}
+    assert b"DCGM_FI_DEV_ENC_UTIL" in fleets("remote_write").files["clusters/west/values/gpu-operator.yaml"]
+
+
+def test_without_a_url_the_remote_store_is_the_hub(tmp_path):
+    result = compiled(tmp_path, two_clusters(hub={"cluster": "east"}, retention=BACKENDS["remote_write"]))
+    (store,) = prometheus_spec(result, "west")["remoteWrite"]
+    assert {"ALERTS", "cluster:gpus_installed:sum", "team:gpus_allocated:avg5m"} <= sent(store)
+    assert not named(result, "Prometheus")
+    assert b"the store's own ruler" in result.files["README.md"]
+
+
+def test_an_existing_store_is_sent_nothing(fleets):
+    assert not {"remoteWrite", "thanos"} & prometheus_spec(fleets("existing"), "west").keys()
+
+
+def test_thanos_parts_find_each_other_and_keep_what_the_spec_says(fleets):
+    result = fleets("thanos")
+    workloads = named(result, "Deployment", "StatefulSet")
+    query, compact = (
+        workloads[f"fleetgen-thanos-{n}"]["spec"]["template"]["spec"]["containers"][0]["args"]
+        for n in ("query", "compact")
+    )
+    endpoints = re.findall(r"_grpc\._tcp\.([\w-]+)\.", " ".join(query))
+    ports = [[port["name"] for port in named(result, "Service")[name]["spec"]["ports"]] for name in endpoints]
+    assert ["grpc" in names for names in ports] == [True] * 3
+    assert {f"--retention.resolution-{kept}" for kept in ("raw=14d", "5m=90d", "1h=3y")} <= set(compact)
+    west = prometheus_spec(result, "west")
+    assert west["thanos"] == {"objectStorageConfig": {"existingSecret": {"name": "s3", "key": "s3.yaml"}}}
+    assert (west["retention"], west["externalLabels"]) == ("2d", {"cluster": "west"})
+    selector = named(result, "ThanosRuler")["fleetgen-thanos-ruler"]["spec"]["ruleSelector"]["matchLabels"]
+    taken = [
+        rule
+        for rule in named(result, "PrometheusRule").values()
+        if selector.items() <= rule["metadata"]["labels"].items()
+    ]
+    assert len(taken) == sum(path.startswith("fleet/rules/") for path in result.files)
+    assert not any("release" in rule["metadata"]["labels"] for rule in taken)
+
+
+def test_without_a_hub_each_cluster_writes_to_receivers_of_its_own(tmp_path):
+    data = two_clusters(retention={})
+    data["clusters"]["west"]["stack"] = {"namespace": "observe"}
+    result = compiled(tmp_path, data)
+    assert [write["url"] for write in prometheus_spec(result, "west")["remoteWrite"]] == [
+        f"http://fleetgen-{tier}.observe.svc:9090/api/v1/write" for tier in ("5m", "1h")
+    ]
+    assert ["namespace" in found["metadata"] for found in named(result, "Prometheus").values()] == [False, False]
+
+
+def remote(**keys):
+    return {"retention": BACKENDS["remote_write"] | {"remote_write": {"url": URL, **keys}}}
+
+
+@pytest.mark.parametrize(
+    ("data", "ids", "said"),
+    [
+        (spec(retention={"backend": "thanos", "raw": "1d", "5m": "14d"}), ["retention/downsampling"] * 2, "40 hours"),
+        (spec(retention={"raw": "100d"}), ["retention/order"], "`5m` is kept for 90d"),
+        (spec(retention={"bucket": {"secret": "a", "key": "b"}}), ["retention/backend"], "no use for `bucket`"),
+        (spec(retention={"backend": "remote_write"}), ["retention/backend"], "where to write"),
+        (spec(retention={"backend": "existing"}), ["retention/backend"], "where dashboards can read"),
+        (spec(**remote(also="node_load1")), ["retention/unknown-metric"], "node_load1"),
+        (spec(**remote(auth={"username": LOGIN["username"]})), ["auth/method"], "`username`"),
+        (two_clusters(retention={"backend": "thanos"}), ["retention/compactors"], "compactor"),
+        (two_clusters(hub={"cluster": "east"}), ["hub/url"], "reach the hub"),
+    ],
+)
+def test_a_retention_that_would_lose_data_is_refused(tmp_path, data, ids, said):
+    problems = refusal(tmp_path, data)
+    assert [problem.id for problem in problems] == ids
+    assert any(said in problem.cause for problem in problems)
+
+
+def test_the_shortest_safe_thanos_retention_passes(tmp_path):
+    result = compiled(tmp_path, spec(retention={"backend": "thanos", "raw": "3d", "5m": "21d"}))
+    assert not named(result, "Prometheus", "ThanosRuler")
