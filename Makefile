@@ -23,6 +23,7 @@ generated: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@$(BIN)/python -m compileall -q fleetgen
 	@touch $@
 
 $(BIN)/pip:

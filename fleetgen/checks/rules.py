@@ -21,7 +21,10 @@ _FILTERS = COMPARISONS | {"and", "unless"}
 
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters:
-        declared = [*cluster.items, *(rule.declared for evaluator in (cluster, plan.hub) for rule in evaluator.rules)]
+        declared = [
+            *(item for item in cluster.items if not isinstance(item, Record)),
+            *(rule.declared for evaluator in (cluster, plan.hub) for rule in evaluator.rules),
+        ]
         named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Field | Record | Alert))
         first: dict[str, Metric | Field | Record | Alert] = {}
         for item in named:

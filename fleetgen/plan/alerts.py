@@ -31,6 +31,9 @@ DASHBOARD_VARIABLES = {
     "team": "team",
     "namespace": "namespace",
     "pod": "pod",
+    "workload": "workload",
+    "rack": "rack",
+    "model_name": "model",
 }
 
 
