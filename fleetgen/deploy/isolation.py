@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetgen import names
-from fleetgen.deploy import _stores
-from fleetgen.deploy._parts import Data, Manifest, Note, Part, Step, Values, kube_object, values_path
-from fleetgen.deploy._stores import data_source
+from fleetgen.deploy._helm import grafana_release
+from fleetgen.deploy._parts import Data, Manifest, Note, Part, Step, Values, kube_object
+from fleetgen.deploy._place import chart_globals, scheduling
+from fleetgen.deploy._stores import POD_SECURITY, data_source
+from fleetgen.kit import Site
 from fleetgen.kit.tiers import Store, homes, service_url, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.pages import config_map_name, team_path, team_uid
@@ -23,7 +25,6 @@ from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
 from fleetgen.spec.sections.retention import RETENTION
 
 _IMAGE = "quay.io/prometheuscommunity/prom-label-proxy:v0.13.0"
-_GRAFANA_CHART = "grafana --repo https://grafana-community.github.io/helm-charts --version 12.11.1"  # as in the stack's
 _FIRST_PORT = 8080
 _NAME = "app.kubernetes.io/name"
 _THANOS = [names.object_name("thanos", role) for role in ("query", "store", "compact")]
@@ -110,7 +111,7 @@ class _Tenant:
         pods, namespace = {_NAME: self.name}, self.home.stack.namespace
         pod = {
             "automountServiceAccountToken": False,
-            "securityContext": _stores.POD_SECURITY,
+            "securityContext": POD_SECURITY,
             "containers": [self._container(url, port) for url, port in self.ports.items()],
         }
         deployment = {"selector": {"matchLabels": pods}, "template": {"metadata": {"labels": pods}, "spec": pod}}
@@ -156,20 +157,21 @@ class _Tenant:
 
 def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Part]:
     fleet, home = tenants[0].fleet, tenants[0].home
-    registry, commands = deploy_settings(fleet, home).registry, []
-    for tenant in (tenant for tenant in tenants if tenant.viewer.namespace):
-        chart = f"grafana-{tenant.slug}"
-        values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
-        values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
-        yield Values(home.name, chart, values | ({"global": {"imageRegistry": registry}} if registry else {}))
-        commands.append(
-            f"helm upgrade --install grafana {_GRAFANA_CHART} \\\n  --namespace {tenant.viewer.namespace} "
-            f"--create-namespace -f {values_path(home.name, chart)} \\\n"
-            f"  --set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
-        )
-    if commands:
+    settings = deploy_settings(fleet, home)
+    releases, commands = [], []
+    for tenant in tenants:
+        if namespace := tenant.viewer.namespace:
+            chart = f"grafana-{tenant.slug}"
+            values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
+            values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
+            yield Values(home.name, chart, values | chart_globals(settings) | scheduling(settings))
+            releases.append(grafana_release(Site(fleet, home), namespace, chart))
+            *repository, install = releases[-1].install()
+            dashboard = f"--set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
+            commands += [*repository, f"{install} \\\n  {dashboard}"]
+    if releases:
         text = "Each asks only its team's proxy. Add your own values for logins and an ingress."
-        yield Step(home.name, 60, "Install each team's Grafana", text, tuple(commands))
+        yield Step(home.name, 60, "Install each team's Grafana", text, tuple(dict.fromkeys(commands)), tuple(releases))
     if in_orgs := [tenant for tenant in tenants if tenant.viewer.org]:
         # The sidecar feeds one organization, so each other gets its dashboard through a volume.
         mounted = {tenant.volume: config_map_name(team_uid(fleet, tenant.slug)) for tenant in in_orgs}

@@ -59,8 +59,9 @@ class Board:
     sections: tuple[str, ...] = ()  # the order of its rows; others follow as their panels come
     audience: str = "Platform"  # its folder in Grafana
     span: str = "6h"  # the time range that it opens with
+    refresh: str = "5m"  # how often it reloads; empty for never
     marks: str = ""  # a selector on ALERTS, whose alerts are marked on its charts
-    explains: tuple[str, ...] = ()  # labels whose values, on any other dashboard, link here
+    explains: tuple[str, ...] = ()  # labels of its variables whose values, on any dashboard, link here
     per_team: bool = False  # one for each team, under dashboards/teams/
 
 
@@ -121,7 +122,7 @@ class Panel:
     lowest_first: bool = False
     tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
     step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
-    whole_reach: bool = False  # it shows all that its tier keeps, whatever the chosen range
+    whole_reach: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
     at: Position | None = None
 
 

@@ -162,7 +162,8 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
             "GPUs over time",
             board,
             queries=by_use(lambda use: accounts.mean(f"{level}:gpus_{use}:sum", matchers), uses),  # noqa: B023
-            shows=f"The mean number of GPUs, as far back as figures are kept, whatever the chosen range. {_WORDS}",
+            shows=f"The mean number of GPUs, as far back as figures are kept unless the range has fixed dates. "
+            f"{_WORDS}",
             good="Busy grows at least as fast as the whole.",
             when_bad="If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
             stacked=True,
@@ -191,6 +192,7 @@ def _items(fleet: Fleet) -> Iterator[Item]:
         sections=("Totals", "Who and where", "Trend"),
         audience="Finance",
         span="30d",
+        refresh="",
         explains=("team",),
     )
     yield Panel(

@@ -109,6 +109,7 @@ PACK = Pack(
             "What happened before the live data begins?",
             variables=_ACCOUNTS.variables,
             span="30d",
+            refresh="",
         ),
     ),
     order=41,

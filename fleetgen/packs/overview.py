@@ -54,7 +54,14 @@ _HEALTH = fill(
 PACK = Pack(
     "overview",
     (
-        Board("overview", "GPU overview", "Are my GPUs all right?", variables=(CLUSTER, NODE), audience="Everyone"),
+        Board(
+            "overview",
+            "GPU overview",
+            "Are my GPUs all right?",
+            variables=(CLUSTER, NODE),
+            audience="Everyone",
+            refresh="1m",
+        ),
         Panel(
             "Health",
             "overview",
@@ -64,7 +71,7 @@ PACK = Pack(
             shows="The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. "
             "Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.",
             good="Healthy.",
-            when_bad="The cards at fault head the table below, and the platform dashboard lists every alert. If "
+            when_bad="The cards at fault head the table below, and the platform dashboard lists the alerts. If "
             "metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
             states={0: ("Healthy", GOOD), 1: ("Degraded", WARNING), 2: ("Critical", CRITICAL)},
             no_data="GPU metrics are missing. Run fleetgen doctor.",

@@ -196,11 +196,7 @@ PACK = Pack(
             stacked=True,
             width=24,
         ),
-        alert_table(
-            "platform",
-            "$faults, $cluster, $node",
-            {"cluster": "Cluster", "pool": "Pool", "node": "Node", "UUID": "UUID"},
-        ),
+        alert_table("platform", "$faults, $cluster, $node", {"cluster": "Cluster", "node": "Node", "UUID": "UUID"}),
         _ledger("By cluster", {"cluster": "Cluster"}),
         _ledger("By pool", {"cluster": "Cluster", "pool": "Pool"}),
         _ledger("By node", {"cluster": "Cluster", "pool": "Pool", "node": "Node"}),

@@ -34,7 +34,7 @@ from fleetgen.spec.fleet import Fleet
 
 UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
 UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a threshold that an alert has.")
-ANY_TEAM = "any team"  # what `$team` is in the parsed queries of the teams' dashboard
+ANY_TEAM = "\ufdd0"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
 def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> Iterator[Dashboard]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from fleetgen import names
 from fleetgen.durations import DAY, HOUR, YEAR, spell
-from fleetgen.kit.panels import Panel, Text
+from fleetgen.kit.panels import Panel, Text, Variable
 from fleetgen.kit.tiers import Store, Tier, stores
 from fleetgen.plan.dashboard_model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, Dashboard, PlannedPanel
 from fleetgen.plan.model import Plan
@@ -94,14 +94,19 @@ class Page:
 
     @property
     def menu(self) -> list[Link]:
-        return [self._link(peer, ()) for peer in self.peers if peer is not self.dashboard]
+        return [self._link(peer, peer.declared.variables, ()) for peer in self.peers if peer is not self.dashboard]
 
     def link(self, label: str, labels: Collection[str]) -> Link | None:
-        """Where a value of this label leads, from a series that has all of those."""
-        return next((self._link(peer, labels) for peer in self.peers if label in peer.declared.explains), None)
+        """Where a value of this label leads, from a series that has all of those. A cluster leads to the whole
+        cluster, whichever node's row it is in, so only the variables up to the label's own are set."""
+        for peer in (peer for peer in self.peers if label in peer.declared.explains):
+            variables = peer.declared.variables
+            last = next(index for index, variable in enumerate(variables) if variable.label == label)
+            return self._link(peer, variables[: last + 1], labels)
+        return None
 
-    def _link(self, target: Dashboard, labels: Collection[str]) -> Link:
-        wanted, here = target.declared.variables, {variable.name for variable in self.dashboard.declared.variables}
+    def _link(self, target: Dashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
+        here = {variable.name for variable in self.dashboard.declared.variables}
         from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
         if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):

@@ -46,10 +46,8 @@ def dashboard_data(page: Page) -> Json:
         graphTooltip=core.GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
         timezone="browser",
         time=core.Time(f"now-{board.span}", "now"),
-        refresh="1m" if board.span.endswith("h") else "",
-        links=[
-            core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=_url(link)) for link in page.menu
-        ],
+        refresh=board.refresh,
+        links=[_link(link) for link in page.menu],
         annotations=core.Annotations([_marks(dashboard.marks, page)] if dashboard.marks else []),
         templating=core.Templating(
             [*map(_source_variable, sources), *(_variable(*pair, page) for pair in dashboard.variables)]
@@ -108,18 +106,16 @@ def _marks(marks: Asked, page: Page) -> Json:
     }
 
 
-def _url(link: Link, label_path: str = "") -> str:
-    """`label_path` is where Grafana has the labels of what was clicked. A link in the menu gets its time otherwise."""
+def _link(link: Link, label_path: str = "") -> Any:
+    """`label_path` is where Grafana has the labels of what was clicked; a link in the menu has none. The schema wants
+    a menu link's keys on every link, but only the menu heeds `keepTime`."""
     terms = [
         *["${__url_time_range}"] * bool(label_path),
         *(f"var-{name}=${{{label_path}.{label}:percentencode}}" for name, label in link.from_labels.items()),
         *(f"${{{name}:queryparam}}" for name in link.kept),
     ]
-    return f"/d/{link.uid}?{'&'.join(terms)}".removesuffix("?")
-
-
-def _links(link: Link | None, label_path: str) -> list[Any]:
-    return [core.DataLink(link.title, _url(link, label_path))] if link else []
+    url = f"/d/{link.uid}?{'&'.join(terms)}".removesuffix("?")
+    return core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=url, keepTime=not label_path)
 
 
 def _panel(placed: Placed, page: Page) -> Any:
@@ -134,6 +130,7 @@ def _panel(placed: Placed, page: Page) -> Any:
     defaults |= {"thresholds": _thresholds(item.limits), "mappings": _mappings(declared.states)}
     if declared.kind == "table":
         overrides = list(_column_overrides(item, page))
+        defaults["color"] = {"mode": "thresholds"}
     else:
         overrides = [_override("byFrameRefID", _ref(n), _look(series)) for n, series in enumerate(item.series)]
         defaults["links"] = _legend_links(item, page)
@@ -202,13 +199,13 @@ def _legend_links(panel: PlannedPanel, page: Page) -> list[Any]:
     first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
     links = {link.uid: link for label in labels if (link := page.link(label, labels))}
-    return [built for link in links.values() for built in _links(link, "__field.labels")]
+    return [_link(link, "__field.labels") for link in links.values()]
 
 
 def _column_overrides(panel: PlannedPanel, page: Page) -> Iterator[Json]:
     columns = panel.declared.columns
     for label, title in columns.items():
-        links = _links(page.link(label, columns), "__data.fields")
+        links = [_link(link, "__data.fields")] if (link := page.link(label, columns)) else []
         # As a string, or Grafana would format a card's index or an XID in the panel's unit.
         yield _override("byName", title, {"unit": "string", "links": links})
     for series in panel.series:

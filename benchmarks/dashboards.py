@@ -1,0 +1,46 @@
+"""Times the dashboards' stats and tables on a real Prometheus that scrapes a large simulated fleet, unfiltered."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import time
+
+from benchmarks._fleets import compiled, h100_cluster, setting
+from fleetgen.live.rig import serving
+from fleetgen.plan.dashboard_model import PlannedPanel
+from fleetgen.sim import build
+
+
+def queries(panel: PlannedPanel) -> list[str]:
+    """With each variable at All, over the last hour."""
+    exprs = (series.query.expr.replace("$__range", "1h") for series in panel.series)
+    return [re.sub(r"\$\w+|\$\{\w+:regex\}", ".*", expr) for expr in exprs]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=1250)
+    parser.add_argument("--teams", type=int, default=100)
+    options = parser.parse_args()
+    result = compiled(h100_cluster(options.nodes, options.teams))
+    with serving(result, build.full_fleet(result.plan.clusters[0].site), every=result.plan.fleet.interval) as rig:
+        rig.wait_for_rules(3)
+        client = rig.prometheus.client
+        print(f"{client.value('cluster:gpus_reporting:sum') or 0:,.0f} simulated cards. {setting(rig.prometheus)}.")
+        print(f"{'panel':50}{'series':>8}{'slowest query':>15}{'all':>8}")
+        for dashboard in (d for d in result.plan.dashboards if not d.declared.per_team):
+            for panel in dashboard.panels:
+                if panel.declared.kind in ("stat", "table") and panel.declared.tier == "live":
+                    series, seconds = 0, []
+                    for expr in queries(panel):
+                        start = time.perf_counter()
+                        series += len(client.query(expr))
+                        seconds.append(time.perf_counter() - start)
+                    name = f"{dashboard.declared.name}: {panel.declared.title}"
+                    print(f"{name:50}{series:8}{max(seconds):14.2f}s{sum(seconds):7.2f}s")
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
