@@ -46,7 +46,9 @@ class _Checker:
 
     @cached_property
     def _store(self) -> Evaluator:
-        return replace(self.plan.hub, absent=self.plan.hub.absent | {"ALERTS"})  # nothing is known of its labels
+        """Every store has ALERTS, with whatever labels the alerts have."""
+        metrics = {name: stored for name, stored in self.plan.hub.metrics.items() if name != "ALERTS"}
+        return replace(self.plan.hub, metrics=metrics, absent=self.plan.hub.absent | {"ALERTS"})
 
     @cached_property
     def _kept(self) -> set[tuple[Tier, str]]:

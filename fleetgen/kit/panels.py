@@ -43,7 +43,7 @@ NODE = Variable("node", "node", "Node", "node:gpus_installed:sum{$cluster, $pool
 UUID = Variable("uuid", "UUID", "Card", "gpu:reporting:info{$cluster, $node}", many=False)
 TEAM = Variable("team", "team", "Team", "namespace:gpu_team:info{$cluster}", free_text=True)
 NAMESPACE = Variable("namespace", "namespace", "Namespace", "namespace:gpu_team:info{$cluster, $team}")
-POD = Variable("pod", "pod", "Pod", "workload:gpus_requested:sum{$cluster, $team, $namespace}")
+POD = Variable("pod", "pod", "Pod", "pod:gpus_requested:sum{$cluster, $team, $namespace}")
 SUBJECTS = (CLUSTER, POOL, NODE, UUID, TEAM, NAMESPACE, POD)
 
 

@@ -71,7 +71,7 @@ _CAPACITY = (
         unit="short",
         queries={
             "All": "sum(cluster:gpus_pending:sum{$cluster})",
-            "{{state}}": 'sum by (state) (workload:gpus_requested:sum{$cluster, state!="placed"})',
+            "{{state}}": 'sum by (state) (pod:gpus_requested:sum{$cluster, state!="placed"})',
         },
         shows="GPUs that pods in the chosen clusters wait for, by reason. A waiting pod has no pool or node yet.",
         good="Short, and empty now and then.",
@@ -102,8 +102,8 @@ _CAPACITY = (
         kind="table",
         unit="short",
         queries={
-            "Stranded": f"workload:gpus_stranded:sum{{$cluster}} {_ON_THESE_NODES}",
-            "Held": "workload:gpus_requested:sum{$cluster}",
+            "Stranded": f"pod:team_gpus_stranded:sum{{$cluster}} {_ON_THESE_NODES}",
+            "Held": "pod:gpus_requested:sum{$cluster}",
         },
         shows="The pods on the chosen nodes that hold the most and use the least, now.",
         good="No pod strands more than a card or two.",

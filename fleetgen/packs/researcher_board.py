@@ -149,8 +149,8 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries={
-            "GPUs held": Series(f'workload:gpus_requested:sum{{{_PODS}, state="placed"}}', "short"),
-            "Stranded": Series(f"workload:gpus_stranded:sum{{{_PODS}}}", "short"),
+            "GPUs held": Series(f'pod:gpus_requested:sum{{{_PODS}, state="placed"}}', "short"),
+            "Stranded": Series(f"pod:team_gpus_stranded:sum{{{_PODS}}}", "short"),
             **_columns(_BY_POD),
         },
         shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS}",
@@ -180,7 +180,7 @@ _TABLES = (
         "Why pods are pending",
         kind="table",
         unit="short",
-        queries={"GPUs asked for": f'workload:gpus_requested:sum{{{_PODS}, state!="placed"}}'},
+        queries={"GPUs asked for": f'pod:gpus_requested:sum{{{_PODS}, state!="placed"}}'},
         shows="The pods that await GPUs. The reason is worked out from the free GPUs of the whole cluster, whatever "
         "their model.",
         good="Empty.",

@@ -1,7 +1,7 @@
 """What each pod does with what it holds, with its team on every series.
 
 A team's proxy puts the team into every selector, so its dashboard cannot join a pod to a card's series. These records
-do that beforehand. `holder:` has a series for each pod on each card or MIG instance, and `workload:` for each pod.
+do that beforehand. `holder:` has a series for each pod on each card or MIG instance.
 """
 
 from __future__ import annotations
@@ -92,17 +92,17 @@ def _pods(site: Site) -> int:
     return site.pods
 
 
-WORKLOADS = Pack(
+PODS = Pack(
     "usage",
     (
         Record(
-            "workload:gpus_requested:sum",
+            "pod:gpus_requested:sum",
             "The GPUs that a pod holds or awaits. `state` is `placed`, or says why it waits.",
             _requested(),
             _pods,
         ),
         Record(
-            "workload:gpus_stranded:sum",
+            "pod:team_gpus_stranded:sum",
             "What a pod holds and does not use. A pod without telemetry has no series.",
             fill("(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM),
             _pods,

@@ -11,18 +11,19 @@ from fleetgen.plan.model import Plan
 from fleetgen.plan.pages import FOLDER_ANNOTATION, config_map_name, pages
 from fleetgen.render.grafana import dashboard_data
 
+_DEEPEST = 8  # the indentation of a panel's queries
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
     files, manifests, namespace = {}, [], fleet_namespace(plan)
     for page in pages(plan):
-        data = dashboard_data(page)
-        readable = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
-        compact = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+        template = _json(dashboard_data(page)) + "\n"
         for blanks in page.copies:
-            in_json = {_escaped(blank): _escaped(text) for blank, text in blanks.items()}
-            files[_filled(page.path, blanks)] = _filled(readable, in_json)
+            text = _filled(template, {_encode(blank)[1:-1]: _encode(words)[1:-1] for blank, words in blanks.items()})
+            files[_filled(page.path, blanks)] = text
             uid = _filled(page.dashboard.uid, blanks)
-            content = {f"{uid}.json": _filled(compact, in_json)}
+            content = {f"{uid}.json": text}
             name = config_map_name(uid)
             config_map = kube_object("v1", "ConfigMap", name, namespace, {"grafana_dashboard": "1"}, data=content)
             config_map["metadata"]["annotations"] = {FOLDER_ANNOTATION: _filled(page.folder, blanks)}
@@ -30,8 +31,16 @@ def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
     return files, manifests
 
 
-def _escaped(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+def _json(value: object, indent: str = "") -> str:
+    """A line for each query and setting, which reads well in a diff. `json`'s own indenting is several times slower."""
+    if not value or not isinstance(value, dict | list) or len(indent) == _DEEPEST:
+        return _encode(value)
+    inner = indent + "  "
+    if isinstance(value, dict):
+        entries, ends = [f"{_encode(key)}: {_json(child, inner)}" for key, child in value.items()], "{}"
+    else:
+        entries, ends = [_json(child, inner) for child in value], "[]"
+    return f"{ends[0]}\n{inner}" + f",\n{inner}".join(entries) + f"\n{indent}{ends[1]}"
 
 
 def _filled(template: str, blanks: Mapping[str, str]) -> str:
