@@ -10,6 +10,7 @@ from fleetgen.durations import spell
 from fleetgen.kit import Metric, Site, Source
 from fleetgen.kit.scrapes import Addresses, Nodes, Pods, Scrape, Services
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.promql.text import escape_regex
 
 _OPERATOR_LABELS = ("namespace", "pod", "container", "service", "endpoint")
 _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -52,13 +53,17 @@ def _object(site: Site, source: Source, scrape: Scrape, kept: list[str]) -> Data
     interval = max(site.fleet.interval, scrape.least_interval)
     tls = {"insecureSkipVerify": not scrape.verify, "ca": scrape.ca and {"secret": scrape.ca._asdict()}}
     login = scrape.login and {"username": scrape.login[0]._asdict(), "password": scrape.login[1]._asdict()}
+    only = (
+        {"action": "keep", "sourceLabels": [label], "regex": "|".join(["", *map(escape_regex, values)])}
+        for label, values in scrape.only.items()
+    )
     common: Data = {
         "scrapeTimeout": spell(min(interval, max(30, scrape.least_interval))),
         "params": dict(scrape.params),
         "tlsConfig": _filled(tls),
         "basicAuth": login,
         "relabelings": [*_relabelings(source, scrape), _set("job", source.job(site)), _set("cluster", site.name)],
-        "metricRelabelings": [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(kept)}],
+        "metricRelabelings": [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(kept)}, *only],
     }
     finds = scrape.finds
     if isinstance(finds, Services | Pods):

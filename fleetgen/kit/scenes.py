@@ -35,6 +35,10 @@ class Pod(Thing):
     labels: dict[str, str] = field(default_factory=dict)
 
     @property
+    def all_labels(self) -> dict[str, str]:
+        return {**self.labels, **self.state.get("labels", {})}
+
+    @property
     def bound(self) -> bool:
         return bool(self.node) and not self.state.get("unschedulable")
 
@@ -167,6 +171,7 @@ class Target:
     discovered: Mapping[str, str] = field(default_factory=dict)  # what service discovery knows of it in particular
     pod: Pod | None = None
     out_of_band: bool = False  # it answers while its node's OS is down
+    now: float = 0
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Scrape:
     _: KW_ONLY
     path: str = "/metrics"
     params: Mapping[str, list[str]] = field(default_factory=dict)
+    only: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # series with another value are dropped
     via: str = ""  # an exporter that is given each target's address as its `target` parameter
     least_interval: int = 0  # seconds, for a device that is slow to answer
     https: bool = False

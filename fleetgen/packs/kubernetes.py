@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.durations import DAY
+from fleetgen.durations import DAY, HOUR
 from fleetgen.kit import Metric, Node, Pack, Pod, Reading, Target
 from fleetgen.kit.shared import KUBE_STATE
 
@@ -58,6 +58,11 @@ def _requests(target: Target) -> Iterator[Reading]:
                 _pod(pod, container="main", node=pod.node if pod.bound else "", resource=names.sanitized(resource)),
                 count,
             )
+
+
+def _pod_labels(target: Target) -> Iterator[Reading]:
+    for pod in target.scene.pods if target.node.state.get("pod_labels", True) else ():
+        yield _pod(pod, **_state_labels(pod.all_labels)), 1
 
 
 def _namespaces(target: Target) -> Iterator[Reading]:
@@ -135,7 +140,14 @@ PACK = Pack(
             KUBE_STATE,
             _POD,
             lambda site: site.pods,
-            lambda target: ((_pod(pod, **_state_labels(pod.labels)), 1) for pod in target.scene.pods),
+            _pod_labels,
+        ),
+        Metric(
+            "kube_pod_created",
+            KUBE_STATE,
+            _POD,
+            lambda site: site.pods,
+            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in target.scene.pods),
         ),
         Metric("kube_namespace_labels", KUBE_STATE, ("namespace",), lambda site: site.namespaces, _namespaces),
     ),

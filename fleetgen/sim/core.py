@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fleetgen import names
@@ -82,7 +82,7 @@ class Simulation:
         return self._frozen[key]
 
     def _read(self, source: Source, target: Target, now: float) -> Iterator[Sample]:
-        node = target.name
+        node, timed = target.name, replace(target, now=now)
         for field, labels, holder, value in (
             copies(target.node, self._fields, self.site.exporter) if source is EXPORTER else ()
         ):
@@ -95,7 +95,7 @@ class Simulation:
             yield Sample(field.name, own + tuple(holder.items()), *reading)
         for metric in self._metrics[source]:
             allowed = self._allowed.get(metric.name)
-            for labels, value in metric.simulate(target):
+            for labels, value in metric.simulate(timed):
                 own = tuple(
                     (k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)
                 )
