@@ -135,6 +135,8 @@ REFUSED = [
     (CLEAN + "name: other\n", "yaml/duplicate-key", 16, "first is on line 2"),
     (edited("        nodes", "\tnodes"), "yaml/syntax", 8, "tab"),
     (edited("        nodes", "\xa0" * 8 + "nodes"), "yaml/syntax", 8, "no-break"),
+    (edited("name: ", "name:\xa0"), "yaml/syntax", 2, "plain space"),
+    (f"```yaml\n{CLEAN}```\n", "yaml/syntax", 1, "Markdown fence"),
     (CLEAN + "---\nname: other\n", "yaml/syntax", 17, "second YAML document"),
     (edited("lab", "!env NAME"), "yaml/syntax", 2, "tag `!env`"),
     (edited("lab", "l\x00b"), "file/encoding", 2, "control character"),

@@ -83,9 +83,9 @@ def decode(data: bytes, file: str) -> str:
 def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
     """libyaml is some twenty times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses."""
     composer = _Composer(file, text.split("\n"))
-    if odd := re.search(r"(?m)^ *[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
+    if odd := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
         at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)
-        raise RefusedError(SYNTAX(at, "a no-break or typographic space is no indentation", "Indent with spaces."))
+        raise RefusedError(SYNTAX(at, "YAML reads this no-break or typographic space as text", "Type a plain space."))
     try:
         composer.compose(yaml.parse(text, FAST_LOADER))
     except (yaml.YAMLError, ValueError, OverflowError):
@@ -119,6 +119,8 @@ def _compose_strictly(text: str, composer: _Composer) -> None:
 def _syntax_problem(at: Position, cause: str) -> Problem:
     if "\t" in at.source_line[: at.column]:
         return SYNTAX(at, "YAML does not allow a tab here", "Indent with spaces.")
+    if at.source_line.startswith("```"):
+        return SYNTAX(at, "this is a Markdown fence", "Remove the line.")
     if "alias" in cause:
         return SYNTAX(at, cause, _QUOTE_GLOB)
     return SYNTAX(at, cause, "Check the indentation, brackets and quotes at and before this line.")

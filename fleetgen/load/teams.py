@@ -49,15 +49,20 @@ def _claim(value: Value, clusters: list[str]) -> Claim:
 
 def _overlaps(teams: list[Team]) -> Iterator[Problem]:
     """A name may fall under another team's glob, since a name wins. Two names or two globs may not meet."""
-    claims = [(globs.fixed_start(c.pattern), globs.is_glob(c.pattern), c, team) for team in teams for c in team.claims]
-    claims.sort(key=lambda entry: entry[:2])
-    for index, (start, is_glob, claim, team) in enumerate(claims):
+    claims = sorted(
+        ((globs.fixed_start(c.pattern), globs.fixed_start(c.pattern[::-1]), c, t) for t in teams for c in t.claims),
+        key=lambda entry: entry[0],
+    )
+    for index, (start, end, claim, team) in enumerate(claims):
+        is_glob = globs.is_glob(claim.pattern)
         for later in range(index + 1, len(claims)):
-            other_start, other_is_glob, other, rival = claims[later]
+            other_start, other_end, other, rival = claims[later]
             if not (other_start.startswith(start) if is_glob else other_start == start):
                 break  # sorted by their fixed starts, so no later pattern can meet this one
+            if rival is team or not (end.startswith(other_end) or other_end.startswith(end)):
+                continue
             apart = claim.cluster and other.cluster and claim.cluster != other.cluster
-            if rival is team or is_glob != other_is_glob or apart:
+            if apart or is_glob != globs.is_glob(other.pattern):
                 continue
             if (both := globs.common_match(claim.pattern, other.pattern)) is not None:
                 cause = (
