@@ -177,9 +177,9 @@ def _kind(subject: Subject) -> object:
 
 
 def _awkwardness(subject: Subject) -> tuple[int, int]:
-    """A fault shows best on whole cards, on one that is at work, and in a small pod, whose loss is no collapse."""
+    """A fault shows best on whole cards, on one that trains, and in a small pod, whose loss is no collapse."""
     thing, cards = subject.thing, subject.node.cards
     shared = len(cards[0].units) if cards else 0
     if isinstance(thing, Card):
-        return shared, thing.device.load() < 0.5
+        return shared, not any(unit.pod and unit.pod.state["workload"] == "training" for unit in thing.units)
     return shared, sum(thing.requests.values()) if isinstance(thing, Pod) else 0

@@ -164,7 +164,8 @@ def _budget(patient: Patient) -> Findings:
         fix = "Prometheus' TSDB Status page shows what grew. Drop it, or raise the budget together with its memory."
         yield Finding(f"Prometheus holds {head:,.0f} series, and `budgets.series` is {budget:,}", fix)
     whole = f"; Prometheus holds {head:,.0f}" + (f" of {budget:,}" if budget else "") if head else ""
-    yield f"the exporter has {live:,.0f} of {planned:,} planned series{whole}"
+    if live or head:
+        yield f"the exporter has {live:,.0f} of {planned:,} planned series{whole}"
 
 
 def _spec(patient: Patient) -> Findings:

@@ -159,7 +159,7 @@ def _fields(patient: Patient) -> Findings:
         facts = (fields()[name] for name in wanted if node.name not in present[name])
         if missing := [f.name for f in facts if site.copies(node.pool, f) and all(map(f.supported_by, models))]:
             rules = patient.silenced(missing)
-            effect = f"which silences {_some(rules)}" if rules else "which no rule depends"
+            effect = f"which silences {_some(rules)}" if rules else "which no rule needs"
             fix = (
                 "Install the exporter with the output's values, which hold its counters file. If they are in place, "
                 "its log names the fields that the card or the driver does not offer."
