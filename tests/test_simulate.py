@@ -151,7 +151,7 @@ def test_a_session_from_start_to_sigterm(tmp_path):
         retention={"raw": "7d", "5m": "90d", "1h": "1y"},
         collection={"interval": "10s"},
         receivers={"ops": {"webhook": {"url": {"secret": "hook", "key": "url"}}}},
-        notify={"critical": "ops"},
+        notify="ops",
     )
     path = write_spec(tmp_path, fleet)
     with simulating(tmp_path, path, "--history", "90m") as run:

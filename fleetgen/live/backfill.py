@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.kit import Record
@@ -50,24 +49,30 @@ def backfill(client: Client, rig: Rig, drill: Drill, extent: Extent, end: int) -
     """The drill's second 0 is the Unix time `end`."""
     past = _Past(client, end, extent, rig.cluster.site.fleet.interval)
     remote_write.write(client, past.scraped(rig, drill))
-    rules = [(rule, group.interval) for group in rig.groups.values() for rule in group.rules]
-    for rule, interval in _inputs_first(rules):
-        remote_write.write(client, past.recorded(rule, interval) if _records(rule) else past.alerted(rule))
+    intervals = {rule: group.interval for group in rig.groups.values() for rule in group.rules}
+    for rule in _inputs_first(list(intervals)):
+        remote_write.write(client, past.recorded(rule, intervals[rule]) if _records(rule) else past.alerted(rule))
 
 
 def _records(rule: Rule) -> bool:
     return isinstance(rule.declared, Record)
 
 
-def _inputs_first(rules: Sequence[tuple[Rule, int]]) -> Iterator[tuple[Rule, int]]:
-    writers: dict[str, list[tuple[Rule, int]]] = {}
-    for entry in rules:
-        writers.setdefault(entry[0].name, []).append(entry)
-    reads = {
-        entry: [other for name in entry[0].query.metrics if name != entry[0].name for other in writers.get(name, ())]
-        for entry in rules
-    }
-    return iter(TopologicalSorter(reads).static_order())
+def _inputs_first(rules: Sequence[Rule]) -> Iterator[Rule]:
+    """A record may read `ALERTS` and an alert that record, so there can be cycles; each is cut where it closes."""
+    writers: dict[str, list[Rule]] = {}
+    for rule in rules:
+        writers.setdefault(rule.name if _records(rule) else "ALERTS", []).append(rule)
+    seen: set[Rule] = set()
+
+    def visit(wanted: Iterable[Rule]) -> Iterator[Rule]:
+        for rule in wanted:
+            if rule not in seen:
+                seen.add(rule)
+                yield from visit(other for name in rule.query.metrics for other in writers.get(name, ()))
+                yield rule
+
+    return visit(rules)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from fleetgen.compiler import Compiled
-from fleetgen.deploy._helm import Release, releases
+from fleetgen.deploy._helm import Release
 from fleetgen.deploy._parts import values_path
 from fleetgen.live import programs, servers
 from fleetgen.live.verify import Outcome, outcome
@@ -26,8 +26,8 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
 
         for cluster in compiled.plan.clusters:
             mirror = deploy_settings(compiled.plan.fleet, cluster.site.cluster).charts
-            for release in releases(cluster.site):
-                values = values_path(cluster.name, release.chart)
+            for release in compiled.deployment.releases(cluster.name):
+                values = values_path(cluster.name, release.values or release.chart)
                 if not programs.find("helm"):
                     chart: Path | str = "`helm` is not on PATH"
                 elif charts:

@@ -30,7 +30,7 @@ NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a sim
 MOST_CARDS = 4096
 _FASTEST = 5  # seconds between scrapes
 _SAMPLES_PER_SECOND = 3000
-_SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team")
+_SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
 
 
 class Active(NamedTuple):
