@@ -267,3 +267,15 @@ def test_the_exporters_pod_labels_pass_unless_a_store_limits_labels(tmp_path):
     assert at(documents(compiled(tmp_path, spec(cluster=cluster)), OPERATOR)[0], "dcgmExporter.enablePodLabels")
     remote = {"backend": "remote_write", "remote_write": {"url": "https://m.example.com/push"}, "datasource": "m"}
     assert [problem.id for problem in refusal(tmp_path, spec(cluster=cluster, retention=remote))] == [BREAKS]
+
+
+def test_their_matcher_strategy_stays_unless_it_would_leave_our_alerts_unrouted(tmp_path):
+    path = "alertmanager.alertmanagerSpec.alertmanagerConfigMatcherStrategy.type"
+
+    def with_strategy(strategy):
+        receivers = {"ours": {"webhook": {"url": {"secret": "hook", "key": "url"}}}}
+        stack = {"mode": "existing", "values": nested({path: strategy})}
+        return spec(cluster={"stack": stack}, receivers=receivers, notify={"critical": "ours", "warning": "ours"})
+
+    assert at(documents(compiled(tmp_path, with_strategy("None")), STACK)[0], path) == "None"
+    assert [problem.id for problem in refusal(tmp_path, with_strategy("OnNamespace"))] == [CLASH]

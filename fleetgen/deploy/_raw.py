@@ -17,6 +17,7 @@ CLASH = Check("values/clash", "Your values and the generated ones differ where t
 UNSEEN = Check("values/unseen-lists", "Helm replaces lists, and fleetgen can keep only the entries that it sees.", True)
 
 _SPEC = "prometheus.prometheusSpec"
+_STRATEGY = "alertmanager.alertmanagerSpec.alertmanagerConfigMatcherStrategy.type"
 _SCRAPED_TWICE = "Remove it, since the output's monitor replaces that one; or set `exporter.scraped_elsewhere: true`."
 _PER_POD = "Remove it, or each pod's utilization reads 0; or set `exporter.virtual_gpus: false`."
 _OURS_OR_REFUSED = {  # at these paths and below
@@ -27,6 +28,7 @@ _OURS_OR_REFUSED = {  # at these paths and below
     ),
     f"{_SPEC}.externalLabels.cluster": "Remove it, or give the cluster that name in the spec.",
     f"{_SPEC}.retention": "Set `retention.raw` in the spec instead, which the volume and the dashboards follow.",
+    _STRATEGY: "Remove it, or set `None`: the GPU alerts are about other namespaces, and would not be routed.",
     "dcgmExporter.enabled": "Remove it. For an exporter that runs apart from the operator, set `exporter.install`.",
     "dcgmExporter.serviceMonitor.enabled": _SCRAPED_TWICE,
     "serviceMonitor.enabled": _SCRAPED_TWICE,
@@ -92,6 +94,8 @@ class _Arbiter:
         dotted = ".".join(path).replace(".[", "[")
         if dotted.startswith(_ABSORBED) or (theirs is None and isinstance(ours, dict | list)):
             return ours
+        if (dotted, theirs) == (_STRATEGY, "None"):
+            return theirs
         if dotted.endswith("[NVIDIA_RESOURCE_NAMES].value"):
             return ",".join(dict.fromkeys(filter(None, f"{theirs or ''},{ours}".split(","))))
         if dotted.endswith("[DCGM_EXPORTER_INTERVAL].value"):

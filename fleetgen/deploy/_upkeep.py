@@ -12,7 +12,7 @@ from fleetgen.kit import Site
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 
-# Every kind that an output may have had. Not pods or volume claims, which can inherit our label.
+# Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
 _KINDS = (
     "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
     "configmaps,services,deployments,statefulsets,ingresses,networkpolicies"
@@ -51,7 +51,7 @@ def _prune(site: Site, folders: list[str]) -> str:
         f"`kubectl apply` deletes nothing. In `{site.name}`, after an update, this deletes the objects that have left "
         f"the output. Argo CD and Flux do that themselves.\n\n```sh\ncurrent=$({current}) &&\n"
         f"kubectl get {namespace} -o name --selector app.kubernetes.io/managed-by=fleetgen \\\n  {_KINDS} |\n"
-        f'  grep -vxF "$current" | xargs -r kubectl delete {namespace}\n```'
+        f'  grep /fleetgen- | grep -vxF "$current" | xargs -r kubectl delete {namespace}\n```'
     )
 
 
