@@ -48,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Pages
 
     def do_GET(self) -> None:
-        if text := self.server.texts.get(self.path.partition("?")[0]):
+        if text := self.server.texts.get(urllib.parse.unquote(self.path.partition("?")[0])):
             self._answer(200, text.at(time.time()))
         else:
             self._answer(503, b"This simulated target is down.\n")
@@ -88,7 +88,7 @@ def served() -> Iterator[Pages]:
 
 
 def path(page: Page) -> str:
-    return urllib.parse.quote(f"/{page.source.name}/{page.target.name}")
+    return f"/{page.source.name}/{page.target.name}"
 
 
 def _text(samples: list[Sample], now: float) -> _Text:
