@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import shutil
 import sys
 import time
@@ -11,6 +12,7 @@ import tomllib
 import pytest
 
 from fleetgen.cli import _report, main
+from fleetgen.discovery import modules
 from fleetgen.problems import Position, Problem
 from tests.support import ROOT, fleetgen, spec, write_spec
 
@@ -135,3 +137,12 @@ def test_long_work_shows_progress_on_a_terminal_only(monkeypatch, capsys):
     with _report.progress("Rendering"):
         time.sleep(1.1)
     assert capsys.readouterr().err == ""
+
+
+def test_the_page_of_commands_has_each_one_and_a_real_message(tmp_path, capsys):
+    page = (ROOT / "docs/commands.md").read_text()
+    commands = {module.__name__.rpartition(".")[2] for module in modules("fleetgen.cli")}
+    assert set(re.findall(r"(?m)^## (\w+)$", page)) == commands
+    write_spec(tmp_path, BROKEN)
+    main(["check", "fleet.yaml"])
+    assert re.search(r"(?s)```text\n(.*?)```", page)[1] in capsys.readouterr().err

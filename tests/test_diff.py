@@ -60,6 +60,7 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
     assert "`east/train`: GPUs 400 -> 40; least nodes 100 -> 10." in said
     assert "a volume cannot shrink" in said
     assert "exporter restarts" not in said
+    assert "Helm must be run again for `clusters/east/values/kube-prometheus-stack.yaml`." in said
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,7 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
         (OLD | {"retention": {"raw": "14d", "1h": "1y"}}, ["1h data is kept for 1y, down from 3y"]),
         (OLD | {"retention": None}, ["storage in `prometheus` ends", "prune or delete"]),
         (OLD | {"collection": {"interval": "15s"}}, ["exporter restarts on every GPU node of `east`"]),
+        (OLD | {"clusters": {"east": OLD["clusters"]["east"] | {"gpu_operator": None}}}, ["may restart drivers"]),
         (with_pool(nodes=400), ["must grow"]),
         (OLD | {"name": "other", "alerts": {"GPUMissing": {"severity": "info"}}}, ["uid", "`GPUMissing` no longer"]),
         (OLD | {"clusters": {"west": OLD["clusters"]["east"]}}, ["The cluster `east` is removed"]),

@@ -142,7 +142,7 @@ REFUSED = [
     (edited("lab", "l\x00b"), "file/encoding", 2, "control character"),
     (edited("lab", '"\\ud83d"'), "file/encoding", 2, "not a character"),
     (edited(" 🚀", "").encode("cp1252"), "file/encoding", 12, "Save it as UTF-8"),
-    (edited("Équipe Vision 🚀", '"vision\\n"'), "spec/bad-value", 12, "line break"),
+    (edited("Équipe Vision 🚀", '"vision\\n"'), "yaml/syntax", 12, "line break"),
     (edited("east", "../../up"), "spec/bad-value", 4, "cannot be a name"),
     (edited("version: 1", "version: 2\nnovel: 1"), "spec/version", 1, "upgrade fleetgen"),
     (edited("nodes: 200", "nodse: 200"), "spec/unknown-key", 8, "Did you mean `nodes`?"),

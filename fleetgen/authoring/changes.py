@@ -53,7 +53,6 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
         summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
         return Changes(refused, figures(None, new.plan), {"Output": [summary]})
     dashboards = _compared(_dashboards(old), _dashboards(new))
-    files = [f"{len(paths):,} {how}" for how, paths in _compared(old.files, new.files).items() if paths]
     return Changes(
         dangers=[*dict.fromkeys(refused), *dangers(old, new), *_lost_pages(old.plan, new.plan)],
         figures=figures(old.plan, new.plan),
@@ -62,7 +61,7 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
             "Namespaces that change team": list(_owners(old.plan.fleet, new.plan.fleet)),
             "Alerts": list(_alerts(old.plan, new.plan)),
             "Dashboards": [f"{how.capitalize()}: {_some(found)}." for how, found in dashboards.items() if found],
-            "Output": [f"Files: {', '.join(files)}."] if files else [],
+            "Output": list(_output(old, new)),
         },
     )
 
@@ -91,6 +90,14 @@ def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[
         "removed": [key for key in old if key not in new],
         "changed": [key for key in new if key in old and old[key] != new[key]],
     }
+
+
+def _output(old: Compiled, new: Compiled) -> Iterator[str]:
+    files = _compared(old.files, new.files)
+    if counts := [f"{len(paths):,} {how}" for how, paths in files.items() if paths]:
+        yield f"Files: {', '.join(counts)}."
+    if values := [path for path in files["added"] + files["changed"] if path.split("/")[-2:-1] == ["values"]]:
+        yield f"Helm must be run again for {_some(values)}."
 
 
 def _dashboards(compiled: Compiled) -> dict[str, bytes]:

@@ -8,8 +8,9 @@ from typing import Any
 
 from fleetgen import names
 from fleetgen.compiler import Compiled
+from fleetgen.deploy._parts import Data
 from fleetgen.durations import spell
-from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.fleet import EXPORTER_CHART, Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION, Retention
 
@@ -89,18 +90,24 @@ def _cluster(before: Cluster, after: Cluster, old: Compiled, new: Compiled) -> I
         after.stack.namespace,
     ) and after.stack.managed:
         yield f"The stack in `{after.name}` becomes another Helm release, whose Prometheus starts with an empty volume."
-    was, now = (
-        {
-            key: data
-            for key, data in side.deployment.values.items()
-            if key[0] == after.name and key[1] != names.STACK_CHART
-        }
-        for side in (old, new)
+    (exporter, rest), (new_exporter, new_rest) = (_exporter_values(side, after.name) for side in (old, new))
+    upgraded = (
+        after.exporter.install == "operator" and before.exporter.operator_version != after.exporter.operator_version
     )
     if before.exporter.install != after.exporter.install:
         yield f"The exporter in `{after.name}` is replaced. Remove the old one, or cards are reported twice."
-    elif now and (was != now or before.exporter.operator_version != after.exporter.operator_version):
+    elif upgraded or rest != new_rest:
+        yield f"The GPU Operator in `{after.name}` changes version or values, which may restart drivers and exporters."
+    elif exporter != new_exporter:
         yield f"The exporter restarts on every GPU node of `{after.name}`: a short gap, and its XID counts start anew."
+
+
+def _exporter_values(compiled: Compiled, cluster: str) -> tuple[Data, Data]:
+    """Those that shape the exporter's pods, and the GPU Operator's others."""
+    values = compiled.deployment.values
+    operator = dict(values.get((cluster, names.OPERATOR_CHART), {}))
+    exporter = operator.pop("dcgmExporter", None) or values.get((cluster, EXPORTER_CHART), {})
+    return {key: value for key, value in exporter.items() if key != "serviceMonitor"}, operator
 
 
 def _objects(compiled: Compiled) -> Iterator[tuple[str, str | None, Any]]:

@@ -88,7 +88,9 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
         raise RefusedError(SYNTAX(at, "YAML reads this no-break or typographic space as text", "Type a plain space."))
     try:
         composer.compose(yaml.parse(text, FAST_LOADER))
-    except (yaml.YAMLError, ValueError, OverflowError):
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting" in f"{error.problem}":
+            raise _too_deep(composer.position(error.problem_mark.line, error.problem_mark.column)) from None
         composer = _Composer(file, composer.lines)
         _compose_strictly(text, composer)
     problems += composer.problems
@@ -194,7 +196,7 @@ class _Composer:
     def _count(self, at: Position, size: int, depth: int) -> None:
         self.values += size
         if len(self.open) + depth > MOST_DEPTH:
-            raise RefusedError(TOO_LARGE(at, f"the nesting is deeper than {MOST_DEPTH} levels", "Flatten it."))
+            raise _too_deep(at)
         if self.values > MOST_VALUES:
             raise too_many_values(at)
 
@@ -204,6 +206,8 @@ class _Composer:
             if key.text is None:
                 fix = "Use plain text as a key. A template such as `{{ name }}` must be filled in first."
                 self.problems.append(SYNTAX(key.at, "a key cannot be a list or a mapping", fix))
+            elif key.text.endswith("\n"):  # which the `$` of a schema's pattern would let through
+                self.problems.append(SYNTAX(key.at, "this key ends in a line break", "Remove the line break."))
             elif key.plain and key.text == "<<":
                 merged += [value] if value.elements is None else value.elements
             elif key.text in entries:
@@ -216,6 +220,10 @@ class _Composer:
                 self.problems.append(SYNTAX(source.at, "`<<` merges only mappings", "Give it an alias of a mapping."))
             for name, entry in (source.entries or {}).items():
                 entries.setdefault(name, entry)
+
+
+def _too_deep(at: Position) -> RefusedError:
+    return RefusedError(TOO_LARGE(at, f"the nesting is deeper than {MOST_DEPTH} levels", "Flatten it."))
 
 
 def too_many_values(at: Position) -> RefusedError:

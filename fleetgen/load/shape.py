@@ -103,9 +103,7 @@ class _Shaper:
 
     def _entries(self, node: Node, schema: Schema) -> Iterator[tuple[str, Value]]:
         for key, (key_at, child) in (node.entries or {}).items():
-            if key.endswith("\n"):  # which a pattern's `$` would let through
-                self.problems.append(BAD_VALUE(key_at, "this key ends in a line break", "Remove the line break."))
-            elif not (inner := _child_schema(schema, key)):
+            if not (inner := _child_schema(schema, key)):
                 self.problems.append(_unknown_key(key, key_at, child, schema))
                 meant = next((k for k in schema["properties"] if self.problems[-1].fix == suggest(k, [k])), None)
                 if meant and meant not in (node.entries or {}):  # so that it is not also reported as missing
@@ -169,9 +167,8 @@ class _Shaper:
             return value
         if value.entries is None and value.elements is None and value.scalar is None:
             self._stand_in(value, schema)
-        if (
-            value.flawed and "minProperties" in schema and not value.entries
-        ):  # so a fleet has a cluster, and that a pool
+        if value.flawed and "minProperties" in schema and not value.entries:
+            # So that even a refused fleet has a cluster, and each cluster a pool.
             value.entries, value.elements = {"": Value(value.at, value.key_at, self.problems, flawed=True)}, None
         if value.entries is not None:
             for key, inner in schema.get("properties", {}).items():
