@@ -104,7 +104,3 @@ def exporter_release(site: Site) -> Release | None:
 def grafana_release(site: Site, namespace: str, values: str) -> Release:
     """A Grafana apart from the stack, of the version that is within it."""
     return Release(site, "grafana", GRAFANA_CHART, "12.11.1", namespace, values=values)
-
-
-def releases(site: Site) -> list[Release]:
-    return list(filter(None, [stack_release(site), exporter_release(site)]))
