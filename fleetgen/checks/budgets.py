@@ -21,6 +21,7 @@ LABEL_VALUES = Check("budget/label-values", "Each value of a label is a series, 
 LABELS = Check("budget/labels-per-series", "A store rejects each sample of a series that has too many labels.")
 MEMORY = Check("budget/memory", "A Prometheus that is killed for memory needs as much again to replay its log.")
 VOLUME = Check("budget/volume", "On a volume that is too small, history is silently cut short or the disk fills.")
+NO_VOLUME = Check("budget/no-such-volume", "A limit on a receiver that is not installed would hold nothing back.")
 STORE_SERIES = Check("budget/store-series", "Past its limit, a remote store rejects every new series.")
 COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' cost than the spec allows.")
 COSTLY = Check("budget/costly", "Monitoring that costs over 1% of the GPUs is usually kept too finely.", warning=True)
@@ -43,6 +44,9 @@ def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
             yield from _server(cluster, needs, budgets)
         yield from _remote_series(cluster)
     yield from _cost(plan, whole, budgets)
+    for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in whole.clusters for n in cluster.servers}):
+        fix = "Remove it. `fleetgen budget` lists the tiers that there are."
+        yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} receiver", fix)
 
 
 def _sources(needs: Capacity) -> str:

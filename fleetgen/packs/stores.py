@@ -187,11 +187,15 @@ STORES = Pack(
     enabled=lambda site: runs_stores(site.fleet) and _is_home(site),
 )
 
-THANOS = Pack(
-    "thanos",
+
+def _has_thanos(site: Site) -> bool:
+    return RETENTION.of(site.fleet).backend == "thanos"
+
+
+COMPACTOR = Pack(
+    "thanos-compactor",
     (
         _own("thanos_compact_halted", kind="gauge"),
-        _own("thanos_shipper_upload_failures_total"),
         Alert(
             "GPUThanosCompactorHalted",
             "The Thanos compactor has stopped working, though it still runs.",
@@ -211,6 +215,13 @@ THANOS = Pack(
             cases=_cases(f"thanos_compact_halted{{{_OUR_STORES}}}", 0, 1),
             board="pipeline",
         ),
+    ),
+    enabled=lambda site: _has_thanos(site) and _is_home(site),
+)
+SIDECAR = Pack(
+    "thanos-sidecar",
+    (
+        _own("thanos_shipper_upload_failures_total"),
         Alert(
             "GPUThanosUploadFailing",
             "A Thanos sidecar or the ruler cannot upload its blocks.",
@@ -231,7 +242,7 @@ THANOS = Pack(
             board="pipeline",
         ),
     ),
-    enabled=lambda site: RETENTION.of(site.fleet).backend == "thanos",
+    enabled=_has_thanos,
 )
 
 _HEARTBEAT = Record(

@@ -93,8 +93,11 @@ def bill(plan: Plan, more: Mapping[str, Sequence[Line]] | None = None) -> Bill:
 
 
 def _loads(plan: Plan, senders: Sequence[ClusterPlan]) -> _Loads:
-    of_fleet = {name: line for name, line in metric_lines(plan.hub).items() if name in plan.hub.records}
-    sent = [(cluster.name, of_fleet | metric_lines(cluster), shipments(plan, cluster)) for cluster in senders]
+    of_fleet = metric_lines(plan.hub, plan.hub.records)
+    sent = [
+        (cluster.name, of_fleet | metric_lines(cluster, cluster.metrics), shipments(plan, cluster))
+        for cluster in senders
+    ]
     loads: _Loads = {}
     for source, lines, its in (*sent, ("fleet", of_fleet, hub_shipments(plan))):
         for shipment in its:
@@ -154,8 +157,7 @@ def team_series(cluster: ClusterPlan) -> dict[str, int]:
     site = cluster.site
     lines = dict.fromkeys(("pod", "namespace", "team"), 0)
     for stored in cluster.metrics.values():
-        in_stack = getattr(getattr(stored.declared, "source", None), "in_stack", False)
-        if not in_stack and (level := next((label for label in lines if label in stored.labels), None)):
+        if not stored.in_stack and (level := next((label for label in lines if label in stored.labels), None)):
             lines[level] += stored.series
     return {
         team.name: round(

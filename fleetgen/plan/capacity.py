@@ -139,7 +139,7 @@ def _line(site: Site, source: str, series: int, basis: Basis, step: int, size: f
     return Line(source, series, basis, churn, series / step, size * series / step)
 
 
-def metric_lines(evaluator: Evaluator) -> dict[str, Line]:
+def metric_lines(evaluator: Evaluator, metrics: Iterable[str]) -> dict[str, Line]:
     """By metric. A series with a `pod` label is replaced whenever its pod is."""
     site = evaluator.site
     steps = {rule.name: group.interval for group in evaluator.groups for rule in group.rules}
@@ -154,7 +154,7 @@ def metric_lines(evaluator: Evaluator) -> dict[str, Line]:
             step = max(step, stored.declared.source.scrape(site).least_interval)
         return _line(site, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
 
-    return {name: line(stored) for name, stored in evaluator.metrics.items()}
+    return {name: line(evaluator.metrics[name]) for name in metrics}
 
 
 def _base_stack(site: Site) -> Iterator[Line]:
@@ -183,7 +183,6 @@ def _unread(cluster: ClusterPlan) -> Iterator[Line]:
 def capacity(cluster: ClusterPlan, more: Sequence[Line] = ()) -> Capacity:
     """Of a cluster's own Prometheus, were it to hold `more` as well."""
     site = cluster.site
-    in_stack = {m.name for m in cluster.scraped if isinstance(m, Metric) and m.source.in_stack}
-    ours = (line for name, line in metric_lines(cluster).items() if name not in in_stack)
-    lines = [*_base_stack(site), *ours, *_unread(cluster), *more]
+    ours = metric_lines(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
+    lines = [*_base_stack(site), *ours.values(), *_unread(cluster), *more]
     return server(site.fleet, "raw", lines, RETENTION.of(site.fleet).raw, cluster)

@@ -72,6 +72,11 @@ class Stored:
     def kind(self) -> Kind:
         return self.declared.kind
 
+    @property
+    def in_stack(self) -> bool:
+        """Whether the stack would hold it anyway."""
+        return isinstance(self.declared, Metric) and self.declared.source.in_stack
+
 
 @dataclass(frozen=True)
 class LeftOut:

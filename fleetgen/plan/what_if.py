@@ -50,7 +50,7 @@ class WhatIf:
         if unknown := [name for name in self.nodes if name not in known]:
             raise RefusedError(*(UNKNOWN_POOL(None, f"there is no pool `{n}`", suggest(n, known)) for n in unknown))
         retention, clusters = RETENTION.of(fleet), tuple(map(self._cluster, fleet.clusters))
-        if self.kept.keys() - {"raw"} and not retention.backend:  # as `retention: {}` would
+        if self.kept.keys() - {"raw"} and not retention.backend:  # a tier needs one
             retention = replace(retention, backend="prometheus")
         labels = (*POD_LABELS.of(fleet), *(PodLabel(key, count, None) for key, count in self.pod_labels.items()))
         budgets = BUDGETS.of(fleet)
