@@ -9,7 +9,7 @@ import yaml
 
 from fleetgen.cli import parser
 from fleetgen.compiler import all_packs, all_sections, compile_spec
-from fleetgen.deploy._parts import merged
+from fleetgen.deploy._merge import merged
 from fleetgen.kit import Pack
 from fleetgen.live.verify import verify
 from fleetgen.spec.core import spec_schema

@@ -21,7 +21,13 @@ SHORT_WINDOW = Check("query/short-window", "A rate needs four samples in its win
 LONG_WINDOW = Check("query/long-window", "A query cannot look further back than its Prometheus keeps.")
 
 
-def problems(plan: Plan) -> Iterator[Problem]:
+def problems(plan: Plan) -> list[Problem]:
+    """A mistake in the spec's query also trips the built-in rules that read it, which the user cannot mend."""
+    found = list(_of_rules(plan))
+    return [problem for problem in found if problem.at] or found
+
+
+def _of_rules(plan: Plan) -> Iterator[Problem]:
     for evaluator in (*plan.clusters, plan.hub):
         for rule in evaluator.rules:
             at, wanted = rule.declared.at, []

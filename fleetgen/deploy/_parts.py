@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fleetgen import names
-from fleetgen.deploy._merge import merged as merged
+from fleetgen.deploy._merge import merged
 from fleetgen.problems import Problem
 
 if TYPE_CHECKING:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from fleetgen.durations import MINUTE
-from fleetgen.kit import Alert, Case, Device, Fault, Field, Pack, Runbook, Threshold
+from fleetgen.kit import Alert, Case, Device, Fault, Field, Pack, Runbook, Threshold, Trial
 from fleetgen.kit.advice import DIAGNOSE, DRAIN, smi
 from fleetgen.kit.shared import CARD, per_card
 from fleetgen.promql.text import fill
@@ -76,6 +78,14 @@ def _against_peers(record: str, operator: str, verdict: str) -> str:
         throttling=_THROTTLING,
         braking=_BRAKING,
     )
+
+
+def _slow_cases(trial: Trial) -> Iterator[Case]:
+    slow = SLOW.at(0.8 * trial["clock_share"])
+    yield Case("one card is slow", True, (slow,), cards=3)
+    yield Case("one card is a little slow", False, (SLOW.at((1 + trial["clock_share"]) / 2),), cards=3)
+    if trial.site.cards_with(THROTTLED.name):
+        yield Case("heat explains it", False, (slow, OVERHEATED), cards=3)
 
 
 PACK = Pack(
@@ -176,10 +186,7 @@ PACK = Pack(
                 act="Compare its power limit with its neighbours', and undo a lock with `nvidia-smi -rgc -i UUID`. If "
                 f"neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
-            cases=lambda trial: (
-                Case("one card is slow", True, (SLOW.at(0.8 * trial["clock_share"]),), cards=3),
-                Case("heat explains it", False, (SLOW.at(0.8 * trial["clock_share"]), OVERHEATED), cards=3),
-            ),
+            cases=_slow_cases,
             board="gpu",
         ),
     ),
