@@ -48,7 +48,7 @@ clusters:
         flow_lpm: cdu_flow_lpm
         pressure_kpa: cdu_differential_pressure_kpa
         leak: cdu_leak_detected
-      scheduler: [kueue, kai, volcano]
+      scheduler: {kueue: kueue-system, kai: kai-scheduler, volcano: volcano-system}
       inference:
         selector: {app.kubernetes.io/name: vllm}
         replicas: 8

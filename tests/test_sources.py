@@ -137,7 +137,7 @@ def snake_case(rules):
         ({"cooling": {"leak": "a) or (b"}}, "sources/cooling-signal", "`leak` cannot be used"),
         ({"cooling": {"leak": "nobody_scrapes_this"}}, "query/unknown-metric", "custom.metrics"),
         ({"cooling": {"racks": {"r1": "cdu"}, "leak": "sum(wet)"}}, "query/unknown-label", "`rack`"),
-        ({"scheduler": ["slurm"]}, "spec/bad-value", "kueue"),
+        ({"scheduler": {"slurm": "hpc"}}, "spec/bad-value", "kueue"),
     ],
 )
 def test_bad_settings_are_refused_at_their_line(tmp_path, sources, problem, said):
@@ -157,7 +157,7 @@ def test_the_other_makes_and_the_specs_own_metrics_pass_their_emitted_tests(tmp_
         power={"exporter": "snmp", "module": "raritan_pdu2", "watts_per_unit": 0.1, "racks": RACKS},
         cooling={"leak": "detector_health > bool 1 # 1 is dry", "flow_lpm": "60 * rate(litres_total[$window])"},
         storage={"vast": GIVEN["storage"]["vast"]},
-        scheduler=["kai"],
+        scheduler={"kai": "kai-scheduler"},
     )
     metric = {"labels": ["rack"], "series": 2}
     data["custom"] = {"metrics": {"detector_health": metric, "litres_total": metric | {"type": "counter"}}}

@@ -64,12 +64,16 @@ class Unit:
 
 @dataclass(eq=False)
 class Card(Thing):
-    """Its state may have `lost`."""
+    """Its state may have `lost`, and `replaced`: another card is in its slot."""
 
     index: int
-    uuid: str
+    first_uuid: str
     model: Model
     units: list[Unit]
+
+    @property
+    def uuid(self) -> str:
+        return self.first_uuid + "-new" * bool(self.state.get("replaced"))
 
     @property
     def instances(self) -> list[Device]:

@@ -5,7 +5,7 @@ Queries are text with `$holes`; `fleetgen.kit.shared.holes` lists those that the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -29,6 +29,7 @@ class Source:
     job: Callable[[Site], str]
     per_node: bool = False  # one on each GPU node, and its series carry `node`; otherwise one in the cluster
     in_stack: bool = False  # the stack scrapes it anyway, so its series are part of the stack's own estimate
+    pools: Callable[[Site], Collection[str]] = lambda site: ()  # if only their nodes have one
     labels: tuple[str, ...] = ()  # other labels that each of its targets has, such as `rack`
     scrape: Callable[[Site], Scrape] | None = None  # None: something else configures its scrape
     count: Count | None = None  # its targets, where `per_node` does not say how many
@@ -39,14 +40,21 @@ class Source:
         """What relabeling puts on its series, besides `cluster`, `job` and `instance`."""
         return ("node",) * self.per_node + self.labels
 
+    def covers(self, site: Site, pool: str) -> bool:
+        """Whether each node of the pool has a target."""
+        return self.per_node and pool in (self.pools(site) or [pool])
+
     def target_count(self, site: Site) -> int:
-        return self.count(site) if self.count else site.nodes if self.per_node else 1
+        if self.count or not self.per_node:
+            return self.count(site) if self.count else 1
+        return sum(pool.nodes.most for pool in site.pools if self.covers(site, pool.name))
 
     def targets(self, site: Site, scene: Scene) -> Iterable[Target]:
         if self.simulate:
             return self.simulate(site, scene)
         if self.per_node:
-            return (Target(site, scene, node, node.name, {"node": node.name}) for node in scene.nodes)
+            nodes = (node for node in scene.nodes if self.covers(site, node.pool))
+            return (Target(site, scene, node, node.name, {"node": node.name}) for node in nodes)
         return [Target(site, scene, scene.control, scene.control.name)]
 
 

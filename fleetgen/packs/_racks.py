@@ -8,6 +8,7 @@ from typing import Any
 
 from fleetgen.kit import Fault, Node, Site, Target
 from fleetgen.kit.panels import CLUSTER, NODE, Board, Variable
+from fleetgen.kit.probes import Finding, Patient, Probe
 from fleetgen.kit.scenes import Scene
 from fleetgen.kit.scrapes import Addresses
 from fleetgen.kit.shared import newest
@@ -67,6 +68,20 @@ def label_problems(site: Site, at: Position) -> Iterator[Problem]:
     if not TOPOLOGY.of(site.cluster).rack:
         cause = f"nothing says which nodes of {site.name} are in which rack, so no job is traced to one"
         yield NO_RACK_LABEL(at, cause, "Set `topology.rack_label` on the cluster.")
+
+
+def rack_probe(layer: str, record: str) -> Probe:
+    """Whether the racks that a source names are those that the nodes are labelled with."""
+
+    def examine(patient: Patient) -> Iterator[Finding | str]:
+        if TOPOLOGY.of(patient.site.cluster).rack:
+            if empty := patient.ask(f"{record} unless on (rack) node:gpu_rack:info"):
+                fix = f"Spell each rack under `sources.{layer}` as its nodes' label does."
+                yield Finding("Racks have no GPU node", fix, [row.labels["rack"] for row in empty], warning=True)
+            if patient.ask(record):
+                yield "each rack has nodes"
+
+    return Probe(layer, 67, examine, needs=("inventory",))
 
 
 def nodes_of(site: Site, racks: str) -> str | None:

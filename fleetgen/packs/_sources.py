@@ -77,9 +77,10 @@ def job(name: str) -> str:
     return f"job={quote(f'fleetgen-{name}')}"
 
 
-def node_exporter(*collectors: str, **more: Any) -> Scrape:
+def node_exporter(site: Site, *collectors: str, **more: Any) -> Scrape:
     """A scrape that runs only these collectors, so it costs the node little beside the stack's own."""
-    finds = Services({"app.kubernetes.io/name": ("prometheus-node-exporter",)}, "http-metrics")
+    selector = {"app.kubernetes.io/name": ("prometheus-node-exporter",)}
+    finds = Services(selector, "http-metrics", (site.cluster.stack.namespace,))
     return Scrape(finds, params={"collect[]": list(collectors)}, **more)
 
 

@@ -24,6 +24,7 @@ from fleetgen.kit import (
 )
 from fleetgen.kit.clues import Category, Clue, Witness
 from fleetgen.kit.panels import AlertLimit, Panel
+from fleetgen.kit.probes import Finding, Patient, Probe
 from fleetgen.kit.scrapes import Nodes, Scrape
 from fleetgen.packs import _sources as src
 from fleetgen.packs._racks import FACILITY, OVERHEATING
@@ -105,7 +106,9 @@ def _targets(site: Site, scene: Scene) -> Iterator[Target]:
 
 
 CATEGORY = Category(60, "Fans, power supplies, DIMMs and inlet air", _described, SECTION.key)
-BMCS = src.source("bmc", lambda site: _bmc(site).scrape, per_node=True, count=_nodes, simulate=_targets)
+BMCS = src.source(
+    "bmc", lambda site: _bmc(site).scrape, per_node=True, pools=lambda site: _bmc(site).pools, simulate=_targets
+)
 _JOB = src.job("bmc")
 # What an eight-GPU server is taken to have.
 _PARTS, _THERMOMETERS = {"fan": 12, "power supply": 6, "memory": 32}, 20
@@ -166,6 +169,15 @@ def _part_cases(trial: Trial) -> Iterator[Case]:
     yield Case("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
     yield Case("a supply fails and the OS is down", True, (_OS_DOWN, SUPPLY), labels={"part": "power supply"})
     yield Case("a sensor's state is unknown", False, (FAN.at(10),))
+
+
+def _examine(patient: Patient) -> Iterator[Finding | str]:
+    if blind := patient.ask("node:bmc_reporting:info unless on (node) node:inlet_celsius:max"):
+        evidence = f"BMCs have no temperature sensor with `{_bmc(patient.site).inlet}` in its name"
+        fix = "Set `sources.bmc.inlet_sensor` to a word in the name of their inlet air sensor."
+        yield Finding(evidence, fix, [row.labels["node"] for row in blind], warning=True)
+    if patient.ask("node:bmc_reporting:info"):
+        yield "each BMC has an inlet sensor"
 
 
 _IPMITOOL = "```sh\nipmitool -I lanplus -H BMC_ADDRESS -U USER -a {}\n```"
@@ -298,6 +310,7 @@ PACK = Pack(
             ),
             _cases(lambda trial: (*src.silent_or_not(DOWN), Case("only the OS is down", False, (_OS_DOWN,)))),
         ),
+        Probe("bmc", 68, _examine),
         Clue("GPUNodeInletHot", "power or cooling", "node", 84, "Have the rack's air cooling checked."),
         Clue("GPUNodePartFailing", "node hardware", "node", 38, "Replace the part that the BMC names."),
         Witness("node hardware", "node:bmc_reporting:info"),

@@ -377,6 +377,7 @@ PACK = Pack(
             _absent_cases,
             hold=5 * MINUTE,
         ),
+        _racks.rack_probe("cooling", bracket(first_of([signal.record for signal in _SIGNALS]))),
         Clue("GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks."),
         Clue("GPUCoolantFlowLow", "power or cooling", "rack", 88, "Have the rack's pumps and valves checked."),
         Clue("GPUCoolantPressureLow", "power or cooling", "rack", 87, "Have the rack's pumps and hoses checked."),

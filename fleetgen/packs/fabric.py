@@ -10,6 +10,7 @@ from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Site, Target, Threshold, Trial
 from fleetgen.kit.clues import Category, Clue, Witness
 from fleetgen.kit.panels import Panel
+from fleetgen.kit.routing import Inhibit
 from fleetgen.kit.signals import Kind
 from fleetgen.packs import _sources as src
 from fleetgen.packs._workloads import runs_rank
@@ -48,7 +49,7 @@ CATEGORY = Category(
     40, "InfiniBand and RoCE ports", lambda site: "node-exporter" if SECTION.of(site.cluster) else None, SECTION.key
 )
 _NEEDS = "node-exporter; 1.11 or later for RoCE's congestion and sequence counters."
-PORTS = src.source("fabric", lambda site: src.node_exporter("infiniband", needs=_NEEDS), per_node=True)
+PORTS = src.source("fabric", lambda site: src.node_exporter(site, "infiniband", needs=_NEEDS), per_node=True)
 _PORT = ("node", "device", "port")
 _ERRORS = ("symbol_error", "port_errors_received", "port_discards_transmitted", "packet_sequence_errors")
 
@@ -344,6 +345,7 @@ PACK = Pack(
             ),
             _cases(lambda trial: src.silent_or_not(DOWN)),
         ),
+        Inhibit(("GPUFabricOutage",), ("GPUFabricPortDown",)),
         Clue("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),
         Clue("GPUFabricPortFlapping", "network", "node", 76, "Move the job off the node, and replace the cable."),
         Clue("GPUFabricPortSlow", "network", "node", 74, "Reseat or replace the slow port's cable."),

@@ -17,12 +17,12 @@ SECTION = src.section("host", s.boolean("CPU, memory and disk pressure, from nod
 CATEGORY = Category(
     30,
     "Host CPU, memory and disk",
-    lambda site: (src.is_on(SECTION)(site) and "node-exporter, cAdvisor") or None,
+    lambda site: "node-exporter, cAdvisor" if SECTION.of(site.cluster) else None,
     SECTION.key,
 )
 
 _NEEDS = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
-NODES = src.source("host", lambda site: src.node_exporter("meminfo", "pressure", needs=_NEEDS), per_node=True)
+NODES = src.source("host", lambda site: src.node_exporter(site, "meminfo", "pressure", needs=_NEEDS), per_node=True)
 CADVISOR = Source("cadvisor", lambda site: "kubelet", per_node=True, in_stack=True)
 _JOB, _MEMORY, _PERIODS = src.job("host"), 2**41, 10
 

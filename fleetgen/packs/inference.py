@@ -220,7 +220,7 @@ def _expected(site: Site) -> str:
     matchers = ", ".join(one_of(names.state_label(key), v) for key, v in _inference(site).pods.selector.items())
     return (
         f"group by ($pod) (pod:gpus_allocated:sum)\nand on (namespace, pod) kube_pod_labels{{{matchers}}}\n"
-        'and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1'
+        'and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1\nand on (node) node:gpu_watched:info'
     )
 
 

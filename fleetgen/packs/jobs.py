@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fleetgen import names
-from fleetgen.kit import KubeLabels, Pack, Pod, Record, Scene, Site
+from fleetgen.kit import Fault, KubeLabels, Pack, Pod, Record, Scene, Site
 from fleetgen.kit.scenes import Dressing, Thing
 from fleetgen.packs._workloads import JOBSET, is_rank, job_labels
 from fleetgen.promql.text import bracket, fill, first_of, labelled, quote
@@ -34,6 +34,15 @@ def _workloads(site: Site) -> str:
     return fill(template, holders=_HOLDERS, jobs=bracket(first_of(jobs, on="namespace, pod")), alone=alone)
 
 
+def _job(pod: Pod) -> tuple[str, str]:
+    return pod.namespace, pod.state.get("job", pod.name)
+
+
+def _failed_together(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
+    failed = {_job(pod) for pod in scene.pods if pod.phase == "Failed"}
+    return ((pod, {"phase": "Failed"}) for pod in scene.pods if failed and _job(pod) in failed)
+
+
 def _held_back(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
     """A `ceiling` on a card, pod or node caps the activity of the whole job, whose other ranks poll as they wait."""
     ceilings: dict[Pod, float] = {}
@@ -44,7 +53,7 @@ def _held_back(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
                 ceilings[pod] = min(ceilings.get(pod, 1), *(thing.state.get("ceiling", 1) for thing in things))
     jobs: dict[tuple[str, str], list[Pod]] = {}
     for pod in ceilings:
-        jobs.setdefault((pod.namespace, pod.state.get("job", pod.name)), []).append(pod)
+        jobs.setdefault(_job(pod), []).append(pod)
     for ranks in jobs.values():
         if (ceiling := min(ceilings[pod] for pod in ranks)) < 1:
             for pod in ranks:
@@ -57,12 +66,13 @@ def _dress(site: Site, scene: Scene) -> None:
         if is_rank(pod):
             pod.labels[JOBSET] = pod.state.get("job", pod.name)
     if _held_back not in scene.effects:
-        scene.effects.append(_held_back)
+        scene.effects += [_failed_together, _held_back]
 
 
 PACK = Pack(
     "jobs",
     (
+        Fault("job-failed", "pod", {"phase": "Failed"}, "The pod fails, and its job with it.", suits=is_rank),
         Dressing(_dress),
         KubeLabels("pods", lambda site: (key for keys in job_labels(site).values() for key in keys)),
         Record(

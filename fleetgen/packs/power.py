@@ -222,6 +222,7 @@ PACK = Pack(
             ),
             lambda trial: src.silent_or_not(DOWN, rack=next(iter(_power(trial.site).limits))),
         ),
+        _racks.rack_probe("power", "rack:power_limit_watts:max"),
         Clue("GPURackPowerHigh", "power or cooling", "rack", 30, "See whether the rack's nodes are power-capped."),
         Witness("power or cooling", lambda site: _racks.nodes_of(site, "rack:power_watts:sum")),
         Panel(

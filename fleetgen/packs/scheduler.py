@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetgen import names
-from fleetgen.durations import HOUR, MINUTE
+from fleetgen.durations import HOUR
 from fleetgen.kit import (
     Alert,
     Case,
@@ -30,6 +30,7 @@ from fleetgen.kit.signals import Kind
 from fleetgen.packs import _sources as src
 from fleetgen.promql.text import bracket, constants, fill, first_of, labelled, quote
 from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,13 @@ def _system(title: str, queue: str, pod_label: str, scrape: Scrape, **queries: s
         key: fill(query, ours=src.job(name), gpu=f"resource={quote(names.GPU_RESOURCE)}")
         for key, query in queries.items()
     }
-    return System(title, src.source(name, lambda site: scrape), queue, pod_label, ours)
+
+    def in_its_namespace(site: Site) -> Scrape:
+        """Or any tenant could have Prometheus send its token to a Service with the same labels."""
+        assert isinstance(scrape.finds, Services)
+        return replace(scrape, finds=replace(scrape.finds, namespaces=(src.settings(SECTION, site)[name],)))
+
+    return System(title, src.source(name, in_its_namespace), queue, pod_label, ours)
 
 
 # Each replica of a controller reports every queue, so the replicas are never added up.
@@ -96,13 +103,21 @@ VOLCANO = _system(
     used="max by (queue_name) (volcano_queue_allocated_scalar_resources{$ours, $gpu}) / 1000",
 )
 _SYSTEMS = {system.source.name: system for system in (KUEUE, KAI, VOLCANO)}
-SECTION = src.section(
+SECTION: Section[dict[str, str] | None] = src.section(
     "scheduler",
-    s.sequence("The batch schedulers that queue GPU jobs here.", s.choice("", tuple(_SYSTEMS))),
-    lambda value: [_SYSTEMS[name] for name in dict.fromkeys(entry.scalar for entry in value)],
+    s.mapping(
+        "The schedulers that queue GPU jobs here (`kueue`, `kai`, `volcano`), each with the namespace that it runs in.",
+        s.text(pattern=f"^({'|'.join(_SYSTEMS)})$", shape=f"one of {', '.join(_SYSTEMS)}"),
+        s.dns_label(),
+        least=1,
+    ),
+    lambda value: {name: namespace.scalar for name, namespace in value.items() if name in _SYSTEMS},
 )
 CATEGORY = Category(
-    90, "Scheduler queues", lambda site: ", ".join(x.title for x in SECTION.of(site.cluster) or ()), SECTION.key
+    90,
+    "Scheduler queues",
+    lambda site: ", ".join(_SYSTEMS[x].title for x in SECTION.of(site.cluster) or ()),
+    SECTION.key,
 )
 
 STALLED = Fault(
@@ -112,7 +127,7 @@ _QUOTA = 16
 
 
 def _systems(site: Site) -> list[System]:
-    return src.settings(SECTION, site)
+    return [_SYSTEMS[name] for name in src.settings(SECTION, site)]
 
 
 def _stallable(site: Site) -> System:
@@ -180,8 +195,11 @@ def _stalled_cases(trial: Trial) -> Iterator[Case]:
 
 
 def _absent_cases(trial: Trial) -> Iterator[Case]:
-    first = _systems(trial.site)[0].source
-    yield from src.silent_or_not(src.outage(first, "cluster"), scheduler=first.name)
+    for source in (system.source for system in _systems(trial.site)):
+        yield Case(
+            f"{source.name} stops answering", True, (src.outage(source, "cluster"),), labels={"scheduler": source.name}
+        )
+    yield Case("it answers", False)
 
 
 _GPU = {"resource": names.GPU_RESOURCE}
@@ -193,6 +211,7 @@ PACK = Pack(
     "scheduler",
     (
         STALLED,
+        *(src.outage(system.source, "cluster") for system in _SYSTEMS.values()),
         KubeLabels("pods", lambda site: (system.pod_label for system in _systems(site))),
         _metric(KUEUE, "kueue_pending_workloads", _pending, status="active"),
         _metric(KUEUE, "kueue_cluster_queue_nominal_quota", lambda state: _QUOTA, flavor="default", **_GPU),
@@ -257,7 +276,6 @@ PACK = Pack(
                 "service account.",
             ),
             _absent_cases,
-            hold=15 * MINUTE,
         ),
         Panel(
             "Queues",

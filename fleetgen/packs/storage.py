@@ -124,6 +124,7 @@ _OPERATIONS, _CNODES = ("read", "write"), 8
 NFS = src.source(
     "nfs",
     lambda site: src.node_exporter(
+        site,
         "mountstats",
         only={"operation": ("READ", "WRITE")},
         stack_values=_MOUNTSTATS,
@@ -137,6 +138,7 @@ LUSTRE = src.source(
         _storage(site).lustre or Pods({}, ""), needs="lustre_exporter with `--collector.client=core`, on each node."
     ),
     per_node=True,
+    pools=lambda site: _storage(site).pools,
 )
 VAST = src.source("vast", lambda site: _storage(site).vast or Scrape(Addresses({})))
 
@@ -184,11 +186,6 @@ def _of_array(name: str, value: Callable[[Target], float]) -> Metric:
         return (({"hostname": f"cnode-{i}", "proto_name": "ProtoCommon"}, value(target)) for i in range(_CNODES))
 
     return Metric(name, VAST, ("hostname", "proto_name"), lambda site: _CNODES, simulate, "counter")
-
-
-def _lustre_health(target: Target) -> list[Reading]:
-    mounted = src.covers(_storage(target.site).pools, target.node)
-    return [({}, target.node.state.get("lustre_health", 1))] * mounted
 
 
 def _rate(metric: str, system: str, by: str = "node", matcher: str = "") -> str:
@@ -324,7 +321,9 @@ PACK = Pack(
         ),
         *(_per_mount(f"node_mountstats_nfs_total_{operation}_bytes_total", _bytes) for operation in _OPERATIONS),
         *(_per_mount(f"lustre_{operation}_bytes_total", _bytes) for operation in _OPERATIONS),
-        Metric("lustre_health_check", LUSTRE, (), _nodes, _lustre_health),
+        Metric(
+            "lustre_health_check", LUSTRE, (), _nodes, lambda target: [({}, target.node.state.get("lustre_health", 1))]
+        ),
         Metric("vast_cluster_online", VAST, (), lambda site: 1, lambda target: [({}, 1)]),
         *(
             _of_array(f"vast_cnode_metrics_ProtoMetrics_{operation}_latency_{part}", value)

@@ -7,7 +7,8 @@ from dataclasses import astuple
 from typing import Any
 
 from fleetgen import names
-from fleetgen.kit import KubeLabels, Pack, Record, Scene, Site
+from fleetgen.kit import Fault, KubeLabels, Pack, Record, Scene, Site
+from fleetgen.kit.probes import Finding, Patient, Probe
 from fleetgen.kit.scenes import Dressing, Thing
 from fleetgen.packs._racks import TOPOLOGY, USUAL_NODES, place
 from fleetgen.promql.text import fill, quote
@@ -30,6 +31,21 @@ def _record(label: str, what: str) -> Record:
     return Record(f"node:gpu_{label}:info", doc, expr, lambda site: site.nodes, basis="upper bound")
 
 
+def _examine(patient: Patient) -> Iterator[Finding | str]:
+    """Not every pool has NVLink domains, so only a label that no node has is worth a word there."""
+    topology = TOPOLOGY.of(patient.site.cluster)
+    if topology.rack:
+        bare = [row.labels["node"] for row in patient.ask("node:gpu_pool:info unless on (node) node:gpu_rack:info")]
+        if bare:
+            fix = f"Run `kubectl label node NODE {topology.rack}=RACK`, or correct `topology.rack_label`."
+            yield Finding("GPU nodes have no rack, so no rack's fault is traced to their jobs", fix, bare, warning=True)
+    if topology.nvlink_domain and not patient.ask("node:gpu_nvlink_domain:info"):
+        fix = "Correct `topology.nvlink_domain_label`, or remove it if no NVLink spans nodes."
+        yield Finding(f"No GPU node has the label `{topology.nvlink_domain}`", fix, warning=True)
+    if topology.rack or topology.nvlink_domain:
+        yield "the nodes have their labels"
+
+
 def _rack_wide(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
     for struck in (node for node in scene.nodes if "rack_throttled" in node.state):
         for node in (node for node in scene.nodes if node.state.get("rack") == struck.state.get("rack")):
@@ -49,7 +65,9 @@ def _dress(site: Site, scene: Scene) -> None:
 PACK = Pack(
     "topology",
     (
+        Fault("card-replaced", "card", {"replaced": True}, "A new card, with a new UUID, is in the slot."),
         Dressing(_dress),
+        Probe("topology", 66, _examine, needs=("inventory",)),
         KubeLabels("nodes", lambda site: filter(None, astuple(TOPOLOGY.of(site.cluster)))),
         _record("rack", "rack"),
         _record("nvlink_domain", "NVLink domain"),
