@@ -223,7 +223,7 @@ def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_p
     assert panel(tiered["finance"], "GPUs over time")["timeFrom"] == "3y"
     carried = {link["title"] for link in tiered["platform"]["links"] if "datasource" in link["url"]}
     assert "GPU overview" in carried
-    assert "GPU cost" not in carried
+    assert "GPU finance" not in carried
 
 
 def test_what_could_have_no_data_is_left_out(tmp_path):

@@ -186,7 +186,7 @@ def _items(fleet: Fleet) -> Iterator[Item]:
     accounts = Accounts.of(fleet, "1h")
     yield Board(
         "finance",
-        "GPU cost",
+        "GPU finance",
         "What did it cost, and who used it?",
         variables=accounts.variables,
         sections=("Totals", "Who and where", "Trend"),

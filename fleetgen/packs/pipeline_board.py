@@ -261,7 +261,7 @@ PACK = Pack(
         *_records(),
         Board(
             "pipeline",
-            "GPU telemetry",
+            "GPU pipeline",
             "Can I trust these numbers?",
             variables=(CLUSTER, NODE),
             sections=("Objectives", "Exporters", "Prometheus", "Tiers"),

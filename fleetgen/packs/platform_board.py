@@ -177,7 +177,7 @@ PACK = Pack(
     (
         Board(
             "platform",
-            "GPU capacity",
+            "GPU platform",
             "Where does capacity go?",
             variables=(CLUSTER, POOL, NODE),
             sections=("The ledger", "Supply and demand", "Hardware"),
