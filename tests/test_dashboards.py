@@ -3,17 +3,17 @@
 import json
 import re
 import runpy
-from functools import cache
 from itertools import combinations
 
 import pytest
 
 from fleetgen import names
-from fleetgen.compiler import all_packs, compile_spec
+from fleetgen.compiler import all_packs
 from fleetgen.kit import Pack, Record
 from fleetgen.kit.panels import Board, Panel, Text
 from fleetgen.packs.custom_panels import PANELS
 from fleetgen.promql.tree import RATES, parse
+from tests.charts import example
 from tests.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
 from tests.support import EXAMPLES, compiled, manifests, refusal, spec
 
@@ -25,7 +25,6 @@ TEAMS = {
     "x" * 60 + "2": {"namespaces": ["b"]},
 }
 HUB = {"hub": {"cluster": "east"}}
-example = cache(compile_spec)
 
 
 @pytest.fixture(scope="module")
@@ -274,6 +273,8 @@ def asking(expr, **more):
         (asking("node:gpus_busy:sum{$team}", dashboard="team"), {}, "query/unknown-label"),
         ({}, HUB, "panels/not-in-store"),
         ({"dashboard": "finanse"}, {}, "panels/unknown-dashboard"),
+        ({"dashboard": "history"}, {}, "panels/unknown-dashboard"),
+        ({"dashboard": "team"}, {"teams": {}}, "panels/unknown-dashboard"),
         ({"kind": "table"}, {}, "panels/columns"),
         ({"columns": ["node"]}, {}, "panels/columns"),
         ({"limit": {"alert": "GPUHot", "threshold": "share"}}, {}, "panels/unknown-limit"),
@@ -281,10 +282,16 @@ def asking(expr, **more):
     ],
 )
 def test_a_bad_panel_is_refused_once_at_its_place(tmp_path, change, top, check):
-    data = spec(teams={"a": {"namespaces": ["a"]}}, **top, custom={"panels": {"Fans": FANS | change}})
+    data = spec(**{"teams": {"a": {"namespaces": ["a"]}}} | top, custom={"panels": {"Fans": FANS | change}})
     (problem,) = refusal(tmp_path, data)
     assert problem.id == check
     assert problem.at.line >= (tmp_path / "fleet.yaml").read_text().splitlines().index("    Fans:") + 1
+
+
+def test_a_panel_of_the_spec_is_not_left_out_silently(tmp_path):
+    result = compiled(tmp_path, spec(custom={"panels": {"Cost": FANS | asking("cluster:gpu_cost_per_hour:sum")}}))
+    assert [warning.id for warning in result.warnings] == ["panels/no-data"]
+    assert "custom" not in boards(result)
 
 
 def test_a_packs_panel_cannot_ask_a_tier_for_what_it_does_not_keep(tmp_path):

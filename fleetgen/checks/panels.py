@@ -19,6 +19,7 @@ from fleetgen.spec.sections.hub import HUB
 
 NOT_IN_STORE = Check("panels/not-in-store", "A hub and the long-term tiers hold only some records, and no raw series.")
 OTHER_TEAMS = Check("panels/other-teams", "A team's dashboard must show only that team, with or without its proxy.")
+NO_DATA = Check("panels/no-data", "A panel that could never have data is not emitted.", warning=True)
 FIXED_RATE = Check("panels/fixed-rate", "A rate over a fixed window skips samples once the chart's step is longer.")
 RAW_COUNTER = Check("panels/raw-counter", "A counter's value depends on when it was last reset, and so says nothing.")
 UNKNOWN_VARIABLE = Check(
@@ -62,6 +63,11 @@ class _Checker:
             asker = _Asker(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
             for series in panel.series:
                 yield from self._query(asker, series.query.parsed, series.labels)
+        for declared in (panel.declared for panel in dashboard.dropped if panel.declared.at):
+            cause = f"the panel `{declared.title}` reads what no cluster of this fleet has, and is left out"
+            yield NO_DATA(
+                declared.at, cause, "Remove it, or give the spec the prices, sources or fields that it needs."
+            )
         for variable, among in dashboard.variables:
             asker = _Asker(dashboard, f"the variable `{variable.name}`", variable.tier)
             yield from self._query(asker, among.parsed, [variable.label])

@@ -40,18 +40,24 @@ ANY_TEAM = "\ufdd0"  # what `$team` is in the parsed queries of the teams' dashb
 def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> Iterator[Dashboard]:
     declared = list(items)
     alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
-    boards = {item.name: item for item in declared if isinstance(item, Board)}
-    contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
     tiers = {store.tier for store in stores(fleet)}
+    boards = {
+        board.name: board
+        for board in declared
+        if isinstance(board, Board)
+        and (fleet.teams or not board.per_team)
+        and all(v.tier in tiers for v in board.variables)
+    }
+    contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
     for item in (i for i in declared if isinstance(i, Text) or (isinstance(i, Panel) and i.tier in tiers)):
         for name in (item.board,) if isinstance(item.board, str) else item.board:
             if name in boards:
                 contents[name].append(item)
             elif isinstance(item, Panel) and item.at:  # a pack's panel may be for the board of a pack that is off
                 fix = suggest(name, boards, f"Use one of {', '.join(boards)}.")
-                problems.append(UNKNOWN_BOARD(item.at, f"there is no dashboard called `{name}`", fix))
+                problems.append(UNKNOWN_BOARD(item.at, f"this fleet has no dashboard called `{name}`", fix))
     for name, board in boards.items():
-        if contents[name] and (fleet.teams or not board.per_team):
+        if contents[name]:
             yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
 
 
@@ -65,6 +71,7 @@ def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
     contents: list[PlannedPanel | Text] = []
     dropped = []
     gone = {*absent, *(rollup for name in absent for tier in ("5m", "1h") for rollup in rollups_in(tier, name))}
+    gone.discard("ALERTS")  # Prometheus writes it, whether or not a pack that declares it is on
     for item in dashboard.contents:
         if isinstance(item, Text):
             contents.append(item)

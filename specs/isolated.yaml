@@ -1,0 +1,20 @@
+# Teams that may see only their own series: one with a Grafana of its own, and one with an organization in the stack's.
+version: 1
+name: studio
+
+clusters:
+  main:
+    gpu_operator: {version: v26.7.0}
+    pools:
+      render: {model: l40s, nodes: 4, gpus_per_node: 4, cost_per_gpu_hour: 1.10}
+
+teams:
+  animation: {namespaces: [animation, animation-*], quota_gpus: 8}
+  effects: {namespaces: [effects]}
+
+isolation:
+  grafana:
+    animation: {namespace: animation-tools}
+    effects: {org: 2}
+
+retention: {raw: 7d, 5m: 90d, 1h: 3y}
