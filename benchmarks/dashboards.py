@@ -1,10 +1,14 @@
-"""Times the dashboards' stats and tables on a real Prometheus that scrapes a large simulated fleet, unfiltered."""
+"""Times the dashboards' stats and tables on a real Prometheus that scrapes a large simulated fleet, unfiltered.
+
+Each time is the least of three.
+"""
 
 from __future__ import annotations
 
 import argparse
 import re
-import time
+from functools import partial
+from timeit import repeat
 
 from benchmarks._fleets import compiled, h100_cluster, setting
 from fleetgen.live.rig import serving
@@ -32,11 +36,8 @@ def main() -> int:
         for dashboard in (d for d in result.plan.dashboards if not d.declared.per_team):
             for panel in dashboard.panels:
                 if panel.declared.kind in ("stat", "table") and panel.declared.tier == "live":
-                    series, seconds = 0, []
-                    for expr in queries(panel):
-                        start = time.perf_counter()
-                        series += len(client.query(expr))
-                        seconds.append(time.perf_counter() - start)
+                    series = sum(len(client.query(expr)) for expr in queries(panel))
+                    seconds = [min(repeat(partial(client.query, expr), repeat=3, number=1)) for expr in queries(panel)]
                     name = f"{dashboard.declared.name}: {panel.declared.title}"
                     print(f"{name:50}{series:8}{max(seconds):14.2f}s{sum(seconds):7.2f}s")
     return 0

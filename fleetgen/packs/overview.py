@@ -28,25 +28,17 @@ _PILL = fill(
     warning=_WARNING,
 )
 # A card that has fallen silent stays listed for a while, unless its node has left with it.
-_CARDS = """
-    (
-      0 * gpu:reporting:info{$cluster, $node} unless on (UUID) gpu:frozen:info{$cluster, $node}
-      or on (UUID) gpu:reporting:info{$cluster, $node}
-      or on (UUID) (
-        last_over_time(gpu:reporting:info{$cluster, $node}[30m])
-        and on (cluster, node) node:gpus_installed:sum{$cluster}
-      )
-    )
-    """
 _HEALTH = fill(
     """
-    $cards ^ 0 * on (UUID) group_left () (
+    $recent * on (UUID) group_left () (
       3 * group by (UUID) ($critical)
       or 2 * group by (UUID) ($warning)
     )
-    or on (UUID) $cards
+    or on (UUID) (0 * gpu:reporting:info{$cluster, $node} $fresh)
+    or on (UUID) ($recent and on (cluster, node) node:gpus_installed:sum{$cluster})
     """,
-    cards=fill(_CARDS),
+    recent="last_over_time(gpu:reporting:info{$cluster, $node}[30m])",
+    fresh=_FRESH,
     critical=_CRITICAL,
     warning=_WARNING,
 )
