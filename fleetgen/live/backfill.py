@@ -39,6 +39,7 @@ class Extent:
         """For a large fleet it is first shorter, down to what its faults need, and then coarser."""
         points = _SAMPLES // max(series, 1) + 1
         length = max(needed + window, wanted or max(_SHORTEST, min(_USUAL, points * interval)))
+        length = math.ceil(length / (5 * MINUTE)) * 5 * MINUTE
         coarsest = max(1, min(window * 2 // 5, 2 * MINUTE) // interval)  # a window still holds two samples
         step = interval * max(min(length // (points * interval), coarsest), math.ceil(length / _MOST_POINTS / interval))
         beat = max(step, min(5 * MINUTE, MINUTE * math.ceil(2 * length / MINUTE / points)))

@@ -28,7 +28,7 @@ from fleetgen.spec.fleet import Span
 
 NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
 MOST_CARDS = 4096
-_FASTEST = 5  # seconds between scrapes
+_FASTEST = 3  # seconds between scrapes
 _SAMPLES_PER_SECOND = 3000
 _SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
 
@@ -170,13 +170,13 @@ def rehearsing(
         rehearsal = Rehearsal(rig, drill, int(time.time()), pace, say)
         receiving = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
         with servers.prometheus({}, *receiving, program=program, folder=rig.folder) as writer:
-            _filled(writer, rehearsal, extent)
+            recorded = _filled(writer, rehearsal, extent)
         if programs.find("alertmanager"):
             alertmanager = stack.enter_context(_alertmanager(rig))
             rehearsal.helpers.append(alertmanager)
             address = alertmanager.url.removeprefix("http://")
             rehearsal.extra = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
-        _resume(stack, rehearsal, program)
+        _resume(stack, rehearsal, program, recorded)
         firing = {alert.name for alert, state in rehearsal.alerts().items() if state == "firing"}
         for strike in (strike for strike in strikes if strike.known.alerts and firing.isdisjoint(strike.known.alerts)):
             say(f"{strike} raises no alert here: another fault hides it, or the hardware or a threshold does.")
@@ -185,29 +185,35 @@ def rehearsing(
         yield rehearsal
 
 
-def _filled(writer: Server, rehearsal: Rehearsal, extent: backfill.Extent) -> None:
+def _filled(writer: Server, rehearsal: Rehearsal, extent: backfill.Extent) -> set[str]:
+    """Returns the records that now have data."""
     try:
         backfill.backfill(replace(writer.client, timeout=600), rehearsal.rig, rehearsal.drill, extent, rehearsal.start)
+        present = writer.client.query('group by (__name__) ({__name__=~".+:.+"})', rehearsal.start)
     except UnansweredError as error:
         writer.check()
         cause = f"Prometheus did not take the simulated history. {error.cause}"
         raise RefusedError(servers.STOPPED(None, cause, "If it names a query, mend that rule of the spec.")) from None
+    return {row.labels["__name__"] for row in present}
 
 
-def _resume(stack: ExitStack, rehearsal: Rehearsal, program: str) -> None:
+def _resume(stack: ExitStack, rehearsal: Rehearsal, program: str, recorded: set[str]) -> None:
     """Prometheus takes up an alert's pending time only as it starts, and over three evaluations.
 
-    So the alerts first run each second. The records do not, since extra samples would add GPU-hours.
+    So the alerts first run each second, and so do the records that have no past, such as those of Prometheus' own
+    metrics. The others do not, since extra samples would add GPU-hours.
     """
     rig = rehearsal.rig
     rehearsal.refresh()
-    rig.write_rules(every=1, only_alerts=True)
+    rig.write_rules(every=1, without=recorded)
     flags = (*backfill.FLAGS, "--rules.alert.for-grace-period=0s", "--web.page-title=Simulated by fleetgen")
     rig.prometheus = stack.enter_context(
         servers.prometheus(rehearsal.config(), *flags, port=rig.port, program=program, folder=rig.folder)
     )
-    rig.wait_for_rules(3)
+    rig.wait_for_rules(2)
     rig.wait_for_scrapes()
+    rig.prometheus.until(lambda: rig.prometheus.client.query("rate(prometheus_build_info[5m])"), "a second scrape")
+    rig.wait_for_rules(1)
     rig.write_rules()
     rehearsal.reload()
     count = sum(len(group.rules) for group in rig.groups.values())

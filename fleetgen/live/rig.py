@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -73,11 +73,11 @@ class Rig:
             (staged := self.folder / "targets.new").write_bytes(as_json(targets))
             staged.replace(self.folder / f"{source.name}.json")
 
-    def write_rules(self, every: int | None = None, *, only_alerts: bool = False) -> None:
-        """`every` replaces the interval of each group."""
+    def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
+        """`every` replaces the interval of each group, and the records in `without` are left out."""
         for path, group in self.groups.items():
             data = group_data(group) | ({"interval": spell(every)} if every else {})
-            data["rules"] = [rule for rule in data["rules"] if "alert" in rule or not only_alerts]
+            data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
     def scrape_configs(self) -> dict[Source, Data]:
