@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from fleetgen.live.client import Client
 from fleetgen.live.doctor import examine
 from fleetgen.live.faults import catalogue
 from fleetgen.live.rehearsal import rehearsing
-from tests.support import compiled, fleetgen, spec, write_spec
+from tests.support import ROOT, compiled, fleetgen, spec, write_spec
 
 # A fault, its own alert, and the layer at which doctor must name its node.
 OF_A_NODE = {
@@ -83,7 +84,6 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     ("fault", "server", "alert", "layer", "says"),
     [
         ("monitor-unselected", "prometheus2", "GPUExporterAbsent", "targets", "`release: kps`"),
-        ("exported-namespace", "prometheus", None, "attribution", "`exported_namespace`"),
         ("inventory-absent", "prometheus", "GPUInventoryAbsent", "inventory", "kube-state-metrics"),
     ],
 )
@@ -91,11 +91,54 @@ def test_a_fault_of_the_whole_cluster(tmp_path, fault, server, alert, layer, say
     result = compiled(tmp_path, spec())
     with rehearsing(result, result.plan.clusters[0], [fault], history=60, program=server) as rehearsal:
         alerts, layers = firing(rehearsal), doctor(result, rehearsal)
-    assert alert is None or alert in {labels["alertname"] for labels in alerts}
+    assert alert in {labels["alertname"] for labels in alerts}
     (broken,) = (found for found in layers.values() if found.status == "broken")
     assert broken.name == layer
     assert says in broken.findings[0].evidence + broken.findings[0].fix
     assert layer == "inventory" or subjects(broken) == {"sim-train-0", "sim-train-1"}
+
+
+def with_every_source(folder, **nodes):
+    """The example, and the faults that its sources add, apart from and with those that silence a source."""
+    fleet = yaml.safe_load((ROOT / "specs/ai-factory.yaml").read_text())
+    fleet.pop("budgets")
+    for name, count in nodes.items():
+        fleet["clusters"]["dc1"]["pools"][name] |= {"nodes": count, "gpus_per_node": 2}
+    result = compiled(folder, fleet)
+    cluster = result.plan.clusters[0]
+    faults = catalogue(cluster).keys() - catalogue(compiled(folder, spec()).plan.clusters[0]).keys()
+    outages = {f"{stored.source}-down" for stored in cluster.metrics.values()} | {"pod-labels-absent"}
+    return result, sorted(faults - outages), sorted(faults & outages)
+
+
+def silent(rehearsal):
+    """The faults that do not raise each of their alerts on their own node, or on something that is no node."""
+    raised = {(alert["alertname"], alert.get("node")) for alert in firing(rehearsal)}
+    anywhere = {(name, "system-0") for name, _ in raised}
+    return [
+        (str(strike), name)
+        for strike in rehearsal.drill.strikes
+        for name in strike.known.alerts or ["no alert"]
+        if (raised | anywhere).isdisjoint({(name, strike.subject.node.name), (name, None)})
+    ]
+
+
+def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
+    result, faults, _ = with_every_source(tmp_path, train=24, serve=2)
+    faults[faults.index("straggler")] += "@sim-train-20"  # in a job that nothing else slows
+    with rehearsing(result, result.plan.clusters[0], faults) as rehearsal:
+        assert silent(rehearsal) == []
+
+
+def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_path):
+    result, _, outages = with_every_source(tmp_path, train=8, serve=2)
+    with rehearsing(result, result.plan.clusters[0], outages, history=60) as rehearsal:
+        assert silent(rehearsal) == []
+        findings = [finding for finding in doctor(result, rehearsal)["sources"].findings if not finding.warning]
+        struck = {strike.known.fault.name: strike.subject.node.name for strike in rehearsal.drill.strikes}
+    named = {f"{finding.evidence.split('`')[1]}-down": finding.subjects for finding in findings}
+    assert named.keys() == set(outages) - {"pod-labels-absent"}
+    assert all(named[fault] == (struck[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))
 
 
 class Running:
@@ -203,7 +246,7 @@ def test_a_session_from_start_to_sigterm(tmp_path):
         assert run.stop(signal.SIGTERM) == 0
 
 
-def test_grafana_is_started_if_it_is_there_and_ctrl_c_ends_it_too(tmp_path):
+def test_a_session_with_grafana_and_a_stock_monitor_until_ctrl_c(tmp_path):
     """The stand-in serves where the settings tell it to; the real Grafana is not among the tests' programs."""
     (tmp_path / "grafana").write_text(
         f"#!{sys.executable}\n"
@@ -214,10 +257,13 @@ def test_grafana_is_started_if_it_is_there_and_ctrl_c_ends_it_too(tmp_path):
         ".serve_forever()\n"
     )
     (tmp_path / "grafana").chmod(0o755)
-    with simulating(tmp_path, write_spec(tmp_path, spec()), "--history", "1m") as run:
+    path = write_spec(tmp_path, spec())
+    with simulating(tmp_path, path, "--history", "1m", "--fault", "exported-namespace") as run:
         assert b"dashboards" in Client(run.says("Grafana: ").split()[1]).request("provisioning/")
-        run.says("Prometheus: ")
+        examined = fleetgen("doctor", path, "--prometheus", run.says("Prometheus: ").split()[1])
         assert run.stop(signal.SIGINT) == 0
+    assert (examined.returncode, examined.stdout.count("BROKEN")) == (1, 1)
+    assert re.search(r"BROKEN  attribution .*`exported_namespace`.*\s+sim-train-0,\s+sim-train-1\n", examined.stdout)
 
 
 def test_a_signal_while_it_starts_leaves_nothing_either(tmp_path):
