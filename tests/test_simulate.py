@@ -125,7 +125,9 @@ def silent(rehearsal):
 
 def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
     result, faults, _ = with_every_source(tmp_path, train=24, serve=2)
-    faults[faults.index("straggler")] += "@sim-train-20"  # in a job that nothing else slows
+    # Heat would explain the straggler, so what throttles a whole rack goes to the other one.
+    places = {"straggler": "@sim-train-20", "coolant-leak": "@sim-train-0", "rack-overheating": "@sim-train-1"}
+    faults = [fault + places.get(fault, "") for fault in faults]
     with rehearsing(result, result.plan.clusters[0], faults) as rehearsal:
         assert silent(rehearsal) == []
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from fleetgen.durations import MINUTE
-from fleetgen.kit import Alert, Card, Case, Fault, Node, Pod, Scene, Trial
+from fleetgen.kit import Alert, Card, Case, Fault, Metric, Node, Pod, Scene, Trial
 from fleetgen.kit.scenes import Dressing, Thing
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.problems import Check, RefusedError, suggest
@@ -150,6 +150,10 @@ class Drill:
             names = [name for subject in every for name in subject.names]
             fix = suggest(where, names, f"Name one such as `{names[0]}`.") if names else "Give only the fault's name."
             raise RefusedError(NO_SUBJECT(None, f"`{fault.name}` strikes a {fault.on}, and none is `{where}`.", fix))
+        sources = {metric.source for metric in self.cluster.scraped if isinstance(metric, Metric)}
+        for source in (source for source in sources if source.name in fault.sets and fault.on == "node"):
+            hosts = {target.node for target in source.targets(self.cluster.site, self._healthy)}
+            named = [subject for subject in named if subject.node in hosts]
         nodes = Counter(strike.subject.node for strike in self.strikes)
         things = Counter(strike.subject.thing for strike in self.strikes)
         named.sort(

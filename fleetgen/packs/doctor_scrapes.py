@@ -248,14 +248,12 @@ def _source(patient: Patient, source: Source, metrics: Iterable[str]) -> Iterato
         fix = f"Check the monitor `{names.object_name(source.name)}` and what it selects. {needs}".strip()
         up = patient.by(key, f"max by ({key}) (up{{{matcher}}})")
         nodes = gpu_nodes(patient)
-        lacking = [
-            node.name for node in nodes if source.per_node and node.ready and not node.new and node.name not in up
-        ]
-        if lacking or not up:  # a source in workloads' pods has no target while none of them runs
-            yield Finding(
-                f"`{source.name}` has no scrape target", fix, lacking, warning=not lacking and "pod" in source.labels
-            )
-        off = {node.name for node in nodes if not node.ready}
+        watched = {n.name for n in nodes if n.ready and source.covers(patient.site, n.pool.name if n.pool else "")}
+        if lacking := sorted(watched - up.keys() - {node.name for node in nodes if node.new}):
+            yield Finding(f"`{source.name}` has no scrape target", fix, lacking)
+        elif not up and not source.per_node:  # a source in workloads' pods has none while none of them runs
+            yield Finding(f"`{source.name}` has no scrape target", fix, warning="pod" in source.labels)
+        off = {node.name for node in nodes} - watched
         if down := sorted(name for name, value in up.items() if not value and name not in off):
             yield Finding(f"`{source.name}` does not answer{_last_errors(patient, job)}", fix, down)
         if not any(up.values()):
