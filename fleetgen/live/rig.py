@@ -76,7 +76,7 @@ class Rig:
     def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
         """`every` replaces the interval of each group, and the records in `without` are left out."""
         for path, group in self.groups.items():
-            data = group_data(group) | ({"interval": spell(every)} if every else {})
+            data: Data = group_data(group) | ({"interval": spell(every)} if every else {})
             data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
