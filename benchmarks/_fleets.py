@@ -39,3 +39,11 @@ def peak_memory(server: servers.Server) -> int:
     """The most bytes that it has had resident. Linux only."""
     status = Path(f"/proc/{server.process.pid}/status").read_text(encoding="utf-8")
     return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+
+def cpu_seconds(server: servers.Server) -> float:
+    """Linux only."""
+    user, system = (
+        Path(f"/proc/{server.process.pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()[11:13]
+    )
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

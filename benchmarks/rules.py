@@ -1,38 +1,67 @@
-"""Times each rule group on a real Prometheus that scrapes a large simulated fleet, with a pod on every GPU."""
+"""Times each rule group on a real Prometheus that scrapes a large simulated fleet, with a pod on every GPU.
+
+Prometheus' own timings are the result, and need a quiet machine. Each group's queries are then also run alone, for a
+CPU time that depends little on the machine's load and leaves out the writing of results.
+"""
 
 from __future__ import annotations
 
 import argparse
+import signal
 import statistics
+import time
 from collections import defaultdict
 
-from benchmarks._fleets import compiled, h100_cluster, peak_memory, setting
-from fleetgen.live.rig import serving
+from benchmarks._fleets import compiled, cpu_seconds, h100_cluster, peak_memory, setting
+from fleetgen.live.rig import Rig, serving
 from fleetgen.sim import build
 
 LIMIT = 0.1  # of a group's interval
+
+
+def _timed(rig: Rig, rounds: int) -> tuple[dict[str, float], set[str]]:
+    """Each group's median seconds, and the errors of any rules."""
+    seconds: dict[str, list[float]] = defaultdict(list)
+    errors = set()
+    for _ in range(rounds):
+        rig.wait_for_rules(0)
+        for group in rig.prometheus.client.api("rules")["groups"]:
+            seconds[group["name"]].append(group["evaluationTime"])
+            errors |= {f"{rule['name']}: {rule['lastError']}" for rule in group["rules"] if rule["health"] == "err"}
+    return {name: statistics.median(times) for name, times in seconds.items()}, errors
+
+
+def _alone(rig: Rig) -> dict[str, dict[str, float]]:
+    """Stops all scraping and evaluation. Then each rule's least CPU seconds of three, as a garbage collection may fall
+    into any one."""
+    server, at = rig.prometheus, time.time()
+    (server.folder / "prometheus.yml").write_text("{}", encoding="utf-8")
+    server.process.send_signal(signal.SIGHUP)
+    server.until(lambda: not server.client.api("rules")["groups"], "unloading the rules")
+
+    def once(expr: str) -> float:
+        before = cpu_seconds(server)
+        server.client.query(f"count({expr}\n)", at)
+        return cpu_seconds(server) - before
+
+    rules = [(group.name, rule) for group in rig.groups.values() for rule in group.rules]
+    passes = [[once(rule.expr) for _, rule in rules] for _ in range(3)]
+    seconds: dict[str, dict[str, float]] = defaultdict(dict)
+    for (group, rule), *times in zip(rules, *passes, strict=True):
+        seconds[group][rule.name] = min(times)
+    return seconds
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=2000)
     parser.add_argument("--teams", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=5, help="evaluations to time, after four to fill the records")
+    parser.add_argument("--rounds", type=int, default=5, help="evaluations to time, after three to fill the records")
     options = parser.parse_args()
     result = compiled(h100_cluster(options.nodes, options.teams))
-    cluster = result.plan.clusters[0]
-    groups: dict[str, dict[str, float]] = defaultdict(dict)  # seconds, by the time of the evaluation
-    rules: dict[tuple[str, str], list[float]] = defaultdict(list)
-    failed = set()
-    with serving(result, build.full_fleet(cluster.site), every=result.plan.fleet.interval) as rig:
-        rig.wait_for_rules(3)
-        for _ in range(options.rounds):
-            rig.wait_for_rules(0)
-            for group in rig.prometheus.client.api("rules")["groups"]:
-                groups[group["name"]][group["lastEvaluation"]] = group["evaluationTime"]
-                for rule in group["rules"]:
-                    rules[group["name"], rule["name"]].append(rule["evaluationTime"])
-                    failed |= {f"{rule['name']}: {rule['lastError']}"} if rule["health"] == "err" else set()
+    with serving(result, build.full_fleet(result.plan.clusters[0].site), every=result.plan.fleet.interval) as rig:
+        rig.wait_for_rules(2)
+        seconds, errors = _timed(rig, options.rounds)
         client = rig.prometheus.client
         print(
             f"{client.value('cluster:gpus_busy:sum + cluster:gpus_stranded:sum') or 0:,.0f} simulated GPUs measured, "
@@ -40,17 +69,15 @@ def main() -> int:
             f"{client.api('status/tsdb')['headStats']['numSeries']:,} series in "
             f"{peak_memory(rig.prometheus) / 1e6:,.0f} MB. {setting(rig.prometheus)}."
         )
-        intervals = {group.name: group.interval for group in rig.groups.values()}
+        shares = {group.name: seconds[group.name] / group.interval for group in rig.groups.values()}
+        cpu = _alone(rig)
 
-    shares = {name: statistics.median(times.values()) / intervals[name] for name, times in groups.items()}
-    print(f"{'group':32}{'least':>9}{'median':>9}{'of interval':>13}")
+    print(f"{'group':30}{'median':>8}{'of interval':>13}{'CPU alone':>11}  slowest rule")
     for name in sorted(shares, key=lambda name: -shares[name]):
-        print(f"{name:32}{min(groups[name].values()):8.2f}s{shares[name] * intervals[name]:8.2f}s{shares[name]:13.1%}")
-    print("The slowest rules, at their best:")
-    for group, rule in sorted(rules, key=lambda key: -min(rules[key]))[:25]:
-        print(f"{min(rules[group, rule]):8.2f}s  {group}  {rule}")
-    print(*sorted(failed), sep="\n", end="")
-    return 1 if failed or max(shares.values()) >= LIMIT else 0
+        slowest = max(cpu[name], key=cpu[name].__getitem__)
+        print(f"{name:30}{seconds[name]:7.2f}s{shares[name]:13.1%}{sum(cpu[name].values()):10.2f}s  {slowest}")
+    print(*sorted(errors), sep="\n", end="")
+    return 1 if errors or max(shares.values()) >= LIMIT else 0
 
 
 if __name__ == "__main__":
