@@ -225,13 +225,14 @@ def _cases(
     def cases(trial: Trial) -> Iterator[Case]:
         cooling = _cooling(trial.site)
         rack = next(iter(cooling.racks), "rack-0")
-        for name, fires, value in zip(
-            ("it is out of range", "it is in range"), (True, False), values(trial), strict=True
-        ):
-            if cooling.racks and cooling.signals[signal].plain:
+        bad, good = values(trial)
+        # The simulated rack must start out no nearer to the limit than the quiet case is.
+        playable = cooling.racks and cooling.signals[signal].plain and (signal.healthy - good) * (good - bad) >= 0
+        for name, fires, value in (("it is out of range", True, bad), ("it is in range", False, good)):
+            if playable:
                 yield Case(name, fires, (src.with_state(fault, **{signal.key: value}),), labels={"rack": rack})
             else:
-                given = {f"{signal.record}{{rack={quote(rack)}}}": (values(trial)[1], value)}
+                given = {f"{signal.record}{{rack={quote(rack)}}}": (good, value)}
                 yield Case(name, fires, given=given, labels={"rack": rack})
 
     return cases

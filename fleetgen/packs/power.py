@@ -189,7 +189,7 @@ PACK = Pack(
             "warning",
             10 * MINUTE,
             "rack:power_of_limit:ratio > $share",
-            thresholds={"share": Threshold(0.9, "The share of the rack's `watts`.", 0.1, 2)},
+            thresholds={"share": Threshold(0.9, "The share of the rack's `watts`.", 0.6, 2)},
             carries=("rack",),
             summary="Rack {{ $labels.rack }} is near its power limit.",
             description="It draws {{ $value | humanizePercentage }} of what it may.",
