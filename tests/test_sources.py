@@ -244,7 +244,6 @@ def test_the_examples_series_count_holds_on_a_real_prometheus(program):
     assert [name for name in scraped if name not in stored] == []
     for names in (scraped, [name for name in said if name.startswith("DCGM_")], list(cluster.records)):
         real, predicted = sum(stored.get(name, 0) for name in names), sum(said[name] for name in names)
-        print(f"{predicted} predicted, {real:g} stored")
         assert 0.95 * real <= predicted <= 1.1 * real, {
             n: (said[n], stored.get(n)) for n in names if said[n] != stored.get(n, 0)
         }

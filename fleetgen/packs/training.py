@@ -54,6 +54,7 @@ def _straggler_cases(trial: Trial) -> Iterator[Case]:
         slow = STRAGGLER.at(0.95 * trial["clock_share"])
         yield Case("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
         yield Case("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
+        yield Case("the power brake does", False, (_IN_JOB, src.with_state(slow, power_brake=1)), cards=3)
         yield Case("the pod is in no job", False, (slow,), cards=3)
 
 
@@ -123,13 +124,15 @@ PACK = Pack(
         ),
         Alert(
             "GPUJobStraggler",
-            "One card's clock is well below that of its job's other cards, and heat does not explain it.",
+            "One card's clock is well below that of its job's other cards, and neither heat nor the power brake "
+            "explains it.",
             "info",
             15 * MINUTE,
             """
             (
               rank:gpu_clock_of_median:ratio < $clock_share
               unless on ($card) rate(gpu:thermal_throttle_seconds:total[$window]) > 0
+              unless on ($card) gpu:clock_event_reasons:bits % 256 >= 32
             )
             * on (namespace) group_left (team) $teams
             """,
