@@ -208,3 +208,15 @@ def test_an_editor_accepts_what_fleetgen_accepts_and_marks_a_misspelt_key(capsys
     assert not specs.is_valid(spec(taems={}))
     assert not teams.is_valid(spec())
     assert all(key["description"] for key in specs.schema["properties"].values())
+
+
+def test_a_karpenter_pool_selects_its_size_even_when_it_is_alone(tmp_path):
+    aws = {"karpenter.k8s.aws/instance-gpu-name": "l4", "karpenter.k8s.aws/instance-gpu-count": "4"}
+    (pool,) = pools(tmp_path, init(node(aws | {"karpenter.sh/nodepool": "gpu"}))[0])
+    assert pool.selector == {key: (value,) for key, value in aws.items()}
+
+
+def test_a_selector_of_host_names_is_a_last_resort_with_a_warning(tmp_path):
+    text, warnings = init(*(node({TYPE: "g4dn.xlarge"}, {"gpu": count}, f"n{count}") for count in (1, 4)))
+    assert pools(tmp_path, text)[0].selector["kubernetes.io/hostname"] == ("n1",)
+    assert [warning.cause[:19] for warning in warnings] == ["n1: only host names"]

@@ -18,8 +18,9 @@ LEFT_OUT = Check("init/node-left-out", "A GPU node that is in no pool counts und
 GUESSED = Check("init/guess", "A node's labels do not say all that a pool declares.", warning=True)
 
 _HOSTNAME = "kubernetes.io/hostname"
+_COUNTS = (names.COUNT_LABEL, *providers.COUNT_LABELS)
 _PREFERRED = (  # labels that a new node of the same kind will also have
-    *(names.COUNT_LABEL, *providers.COUNT_LABELS, providers.GKE_PARTITION, providers.GKE_REPLICAS),
+    *(*_COUNTS, providers.GKE_PARTITION, providers.GKE_REPLICAS),
     *("nvidia.com/mig.config", names.REPLICAS_LABEL, providers.INSTANCE_TYPE, *providers.POOL_LABELS),
 )
 _LAST_RESORTS = re.compile(r"nvidia\.com/(mig-.*\.count|device-plugin\.config)|[^/]*")
@@ -51,6 +52,8 @@ def group_nodes(nodes: Sequence[Node]) -> tuple[list[Group], list[Problem]]:
         if group := _next_group(waiting, labels):
             groups.append(group)
             del waiting[group.hardware]
+            if _HOSTNAME in group.selector:
+                remarks[GUESSED, "only host names tell them from another pool, so give them a label"] += group.nodes
         else:
             remarks[LEFT_OUT, "no label tells this hardware from another pool's"] += waiting.popitem()[1]
     fixes = {LEFT_OUT: "If it should be monitored, add a pool for it by hand.", GUESSED: "Check it in the spec."}
@@ -68,7 +71,9 @@ def _next_group(waiting: Mapping[Hardware, list[Node]], labels: Mapping[Node, Ma
             for key in (kind.label, *_PREFERRED, *resorts, *more_keys):
                 values = {node.labels.get(key, "") for node in members}
                 left = [node for node in rivals if labels[node].get(key) in values]
-                if "" not in values and (not selector or len(left) < len(rivals)):
+                # Karpenter may bring the same model in a smaller node, which must not seem to be missing cards.
+                pins_size = key in _COUNTS and providers.KARPENTER_POOL in members[0].labels and len(selector) == 1
+                if "" not in values and (not selector or len(left) < len(rivals) or pins_size):
                     selector[key], rivals = tuple(sorted(values)), left
             if selector and all(set(rivals).isdisjoint(others) for others in waiting.values()):
                 return Group(kind, members, selector)

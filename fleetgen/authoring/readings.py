@@ -38,8 +38,8 @@ class Hardware:
     profiles: tuple[tuple[str, int], ...]  # instances on each card
     replicas: int
     resource: str
+    label: str  # the one that names the model, which its selector starts from
     model: Model = field(compare=False)
-    label: str = field(compare=False)  # the one that names the model
     doubts: tuple[str, ...] = field(compare=False)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from fleetgen import names
@@ -123,7 +123,8 @@ class _Director:
                 name for p in own if (name := p.replace("*", "sample").replace("?", "x")) not in taken
             ]
             found += [(team, name) for name in (examples or ["labelled-sample"] * bool(fleet.team_label))[:1]]
-        claimed = any(re.fullmatch(globs.as_regex(pattern), "no-team") for pattern in patterns)
+        possible = (pattern for pattern in patterns if "no-team".startswith(globs.fixed_start(pattern)))
+        claimed = any(fnmatchcase("no-team", pattern) for pattern in possible)
         return found + ([] if claimed else [(None, "no-team")])
 
     def _scene(self, pool: Pool | None, namespace: str, cards: int) -> Scene:
