@@ -8,6 +8,7 @@ status. It imports the compiler inside `run`, so that a command loads only what 
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -41,6 +42,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(500_000)  # nearly all that a command makes lives until it ends, so collecting is wasted
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = parser().parse_args(arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 from fleetgen.promql.tree import Aggregate, Binary, Call, Literal, Node, Query, Select
 
@@ -20,7 +21,13 @@ class Flow:
 
 def follow(query: Query, labels_of: Callable[[str], Labels | None]) -> Flow:
     """`labels_of` gives None for a metric that does not exist, and nothing is then said about its labels."""
-    follower = _Follower(labels_of)
+    return _follow(query, tuple(map(labels_of, query.metrics)))
+
+
+@cache
+def _follow(query: Query, inputs: tuple[Labels | None, ...]) -> Flow:
+    """Cached, since clusters share most of their rules."""
+    follower = _Follower(dict(zip(query.metrics, inputs, strict=True)).__getitem__)
     labels = follower.labels(query.root)
     return Flow(labels or _NONE, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
 
@@ -58,7 +65,9 @@ class _Follower:
     def _need(self, labels: Labels | None, wanted: tuple[str, ...], where: str) -> None:
         self.used.update(wanted)
         if labels is not None:
-            self.missing += [(label, where) for label in wanted if label and label not in {*labels, "__name__"}]
+            self.missing += [
+                (label, where) for label in wanted if label and label not in labels and label != "__name__"
+            ]
 
     def _call(self, node: Call) -> Labels | None:
         results = [(argument, self.labels(argument)) for argument in node.arguments]

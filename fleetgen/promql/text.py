@@ -8,18 +8,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from textwrap import indent
 
 STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)} | {ord("\\"): "\\\\", ord('"'): '\\"'}
+_REGEX_ESCAPES = {ord(mark): f"\\{mark}" for mark in "\\.+*?()|[]{}^$"}
 _STRING_OR_HOLE = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
 
 
 def quote(text: str) -> str:
     """A string literal."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda match: f"\\x{ord(match[0]):02x}", escaped) + '"'
+    return f'"{text.translate(_ESCAPES)}"'
 
 
 def escape_regex(text: str) -> str:
     """A pattern that matches just this text. `re.escape` also escapes spaces, which RE2 refuses."""
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+    return text.translate(_REGEX_ESCAPES)
 
 
 def one_of(label: str, values: Iterable[str]) -> str:
