@@ -17,17 +17,19 @@ from fleetgen.render.yaml_text import to_yaml
 
 
 def render(plan: Plan, deployment: Deployment) -> dict[str, bytes]:
+    return dict(sorted((path, text.encode()) for path, text in _texts(plan, deployment)))
+
+
+def _texts(plan: Plan, deployment: Deployment) -> Iterator[tuple[str, str]]:
+    """One at a time, so that a large output is not held both as text and as bytes."""
+    yield "README.md", readme(plan, deployment)
+    yield "budget.json", budget_json(plan)
+    yield from ((values_path(*key), to_yaml(data)) for key, data in deployment.values.items())
+    yield from _rules(plan)
+    yield from ((names.runbook_path(alert.name), runbook(alert)) for alert in plan.alerts)
     dashboards, config_maps = dashboard_files(plan)
-    files = {
-        "README.md": readme(plan, deployment),
-        "budget.json": budget_json(plan),
-        **{values_path(*key): to_yaml(data) for key, data in deployment.values.items()},
-        **dict(_manifests([*deployment.manifests, *config_maps])),
-        **dict(_rules(plan)),
-        **dashboards,
-        **{names.runbook_path(alert.name): runbook(alert) for alert in plan.alerts},
-    }
-    return {path: files[path].encode() for path in sorted(files)}
+    yield from dashboards.items()
+    yield from _manifests([*deployment.manifests, *config_maps])
 
 
 def _manifests(manifests: list[Manifest]) -> Iterator[tuple[str, str]]:
