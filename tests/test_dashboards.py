@@ -132,7 +132,7 @@ def test_no_data_has_no_colour_and_is_no_number(emitted):
 def test_built_in_panels_read_only_records_and_alerts(result):
     own = [p for dashboard in result.plan.dashboards for p in dashboard.panels if not p.declared.at]
     stored = result.plan.hub.metrics
-    read = {name for p in own for query in p.parsed for name in query.metrics if name in stored}
+    read = {name for p in own for query in p.parsed for name in query.metrics if name in stored} - {"ALERTS"}
     assert read
     assert [name for name in read if not isinstance(stored[name].declared, Record)] == []
 
