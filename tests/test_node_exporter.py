@@ -107,7 +107,7 @@ def seen(tmp_path_factory, program):
         client = rig.prometheus.client
         rig.prometheus.until(lambda: client.query(f'node_mountstats_nfs_operations_requests_total{{node="{NODE}"}}'))
         write(folder, 50)
-        rig.prometheus.until(lambda: len(client.query(f'node:storage_request_seconds:mean{{node="{NODE}"}}')) == 2)
+        rig.prometheus.until(lambda: len(client.query(f'node:nfs_request_seconds:mean{{node="{NODE}"}}')) == 2)
         rig.wait_for_rules(2)
         layers = {layer.name: layer for layer in doctor.examine(stage.result, stage.cluster, client)}
         return stage, client.query(f'{{node="{NODE}", __name__=~".+"}}'), layers
@@ -129,7 +129,7 @@ def test_the_keep_lists_pass_what_the_rules_read_and_nothing_else(seen):
 
 def test_the_records_and_alerts_read_it_rightly(seen):
     _, rows, _ = seen
-    assert values(named(rows, "node:storage_request_seconds:mean"), "operation") == pytest.approx(
+    assert values(named(rows, "node:nfs_request_seconds:mean"), "operation") == pytest.approx(
         {"read": 0.08, "write": 0.5}
     )
     assert values(named(rows, "port:fabric_active:bool"), "device") == {"mlx5_0": 1, "mlx5_1": 0}

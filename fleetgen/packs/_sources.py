@@ -18,6 +18,7 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 T = TypeVar("T")
+Cases = Callable[[Trial], Iterable[Case]]
 Pools = dict[str, Position]  # none: every pool
 
 UNKNOWN_POOL = Check("sources/unknown-pool", "A source that is limited to a misspelt pool would watch no node.")
@@ -28,6 +29,12 @@ NODE_EXPORTER = """\
 ```sh
 kubectl get pods -A -o wide -l app.kubernetes.io/name=prometheus-node-exporter --field-selector spec.nodeName=NODE
 kubectl logs -n STACK_NAMESPACE EXPORTER_POD --tail=50
+```"""
+PODS_ON_NODE = """\
+These pods run on the node:
+
+```sh
+kubectl get pods -A --field-selector spec.nodeName=NODE
 ```"""
 
 
@@ -100,6 +107,10 @@ def covers(pools: Pools, subject: Node | Pool | None) -> bool:
     return not pools or name in pools
 
 
+def only_in(pools: Callable[[Site], Pools], cases: Cases) -> Cases:
+    return lambda trial: cases(trial) if covers(pools(trial.site), trial.pool) else ()
+
+
 def node_count(pools: Pools, site: Site) -> int:
     return sum(pool.nodes.most for pool in site.pools if covers(pools, pool))
 
@@ -128,7 +139,7 @@ def absence(
     expr: str,
     carries: tuple[str, ...],
     runbook: Runbook,
-    cases: Callable[[Trial], Iterable[Case]],
+    cases: Cases,
     hold: int = 15 * MINUTE,
 ) -> Alert:
     subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in carries) or "the cluster"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
@@ -159,8 +160,7 @@ def _failing(parts: Mapping[str, tuple[str, str]]) -> str:
     return f"max by (node, part, sensor) {bracket(first_of(branches))}"
 
 
-def _cases(cases: Callable[[Trial], Iterable[Case]]) -> Callable[[Trial], Iterable[Case]]:
-    return lambda trial: cases(trial) if src.covers(_bmc(trial.site).pools, trial.pool) else ()
+_cases = partial(src.only_in, lambda site: _bmc(site).pools)
 
 
 def _part_cases(trial: Trial) -> Iterator[Case]:

@@ -372,7 +372,8 @@ PACK = Pack(
                 affects="A leak detector that does not report is not a dry one.",
                 confirm="`rack:coolant_silent:info` names the signal. Run its query in Prometheus, and read the "
                 "exporter's page:\n\n"
-                "```sh\ncurl http://EXPORTER/metrics\n```",
+                "```sh\nkubectl run probe --rm -i --restart=Never -n STACK_NAMESPACE --image=curlimages/curl -- "
+                "-s http://EXPORTER/metrics\n```",
                 act="Bring the exporter back, or correct the query under `sources.cooling`.",
             ),
             _absent_cases,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Site, Target, Threshold, Trial
@@ -108,13 +109,10 @@ def _rate(counter: str, by: str = "max by ($port)") -> str:
     return f"{by} (rate(node_infiniband_{counter}_total{{$ours}}[$window]))"
 
 
-def _cases(cases: Callable[[Trial], Iterable[Case]]) -> Callable[[Trial], Iterable[Case]]:
-    return lambda trial: cases(trial) if src.covers(_fabric(trial.site).pools, trial.pool) else ()
+_cases = partial(src.only_in, lambda site: _fabric(site).pools)
 
 
-def _on_port(
-    fault: Fault, name: str, threshold: str, over: float = 2, under: float = 0.5
-) -> Callable[[Trial], Iterable[Case]]:
+def _on_port(fault: Fault, name: str, threshold: str, over: float = 2, under: float = 0.5) -> src.Cases:
     def cases(trial: Trial) -> Iterable[Case]:
         first = _simulated_ports(_fabric(trial.site))[0]
         return src.either_side(fault, name, over * trial[threshold], under * trial[threshold], **first)
@@ -134,7 +132,7 @@ def _widespread_cases(trial: Trial) -> Iterator[Case]:
         yield Case(name, struck == count, given=given)
 
 
-_CONFIRM = "On the host:\n\n```sh\nibstat DEVICE\nmlxlink -d DEVICE -c -e -m\n```"
+_CONFIRM = f"On the host:\n\n```sh\nibstat DEVICE\nmlxlink -d DEVICE -c -e -m\n```\n\n{src.PODS_ON_NODE}"
 _AFFECTS = "Every distributed job with a rank on this node."
 _CABLE = (
     "Stop new work with `kubectl cordon NODE`. Reseat and clean the cable at both ends; then replace it or its optics."
@@ -148,7 +146,7 @@ def _port_alert(
     value: str,
     means: str,
     act: str,
-    cases: Callable[[Trial], Iterable[Case]],
+    cases: src.Cases,
     **limits: Threshold,
 ) -> Alert:
     return Alert(
@@ -283,7 +281,8 @@ PACK = Pack(
                 affects="Most distributed jobs.",
                 confirm="`count by (device) (port:fabric_active:bool == 0)` shows whether it is one rail. On a host "
                 "that still has its links:\n\n```sh\nsminfo\niblinkinfo --down\n```",
-                act="Find the switch that the ports share, and call whoever runs the fabric. Do not drain the nodes.",
+                act="Find the switch that the ports share, and call whoever runs the fabric. Do not drain the nodes; "
+                "`kubectl cordon NODE` keeps new jobs off them meanwhile.",
             ),
             cases=_widespread_cases,
             board="investigate",

@@ -80,7 +80,7 @@ def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, a
         runbook=Runbook(
             means=f"The node's pods want more of its {what} than there is.",
             affects="Data loaders on the node fall behind, and their GPUs wait.",
-            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```",
+            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{src.PODS_ON_NODE}",
             act=act,
         ),
         cases=lambda trial: src.either_side(fault, "tasks wait", 1.04 * trial["share"], 0.9 * trial["share"]),
