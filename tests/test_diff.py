@@ -162,3 +162,15 @@ def test_a_revision_brings_its_own_includes_and_leaves_the_repository_alone(tmp_
     assert "[file/unreadable]" in diff("missing.yaml", "fleet.yaml", status=1)
     with pytest.raises(SystemExit, match="2"):
         main(["diff", "HEAD~1", "HEAD"])
+
+
+def test_a_revision_brings_its_own_values_file_inside_a_hook_too(tmp_path, diff, monkeypatch):
+    folder = tmp_path / "specs"
+    folder.mkdir()
+    write_spec(folder, spec(cluster={"gpu_operator": {"values_files": "operator.yaml"}}))
+    (folder / "operator.yaml").write_text("dcgmExporter: {env: [{name: DEBUG, value: a}]}")
+    git(tmp_path, "init")
+    commit(tmp_path)
+    (folder / "operator.yaml").write_text("dcgmExporter: {env: [{name: DEBUG, value: b}]}")
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / ".git"))
+    assert "exporter restarts" in diff("HEAD", "specs/fleet.yaml")

@@ -18,7 +18,9 @@ _LINK = b"120000"
 
 def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     command = [str(programs.require("git")), "-C", str(folder), *arguments]
-    result = subprocess.run(command, input=stdin, capture_output=True, check=False)
+    # A hook in a linked work tree inherits GIT_DIR, with which Git takes any folder for the top of the repository.
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    result = subprocess.run(command, env=environment, input=stdin, capture_output=True, check=False)
     if result.returncode:
         said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
         fix = "Give a file, a revision or `REVISION:PATH`. A shallow clone may need `git fetch` first."

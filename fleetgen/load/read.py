@@ -81,7 +81,7 @@ def decode(data: bytes, file: str) -> str:
 
 
 def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
-    """libyaml is some twenty times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses."""
+    """libyaml is about ten times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses."""
     composer = _Composer(file, text.split("\n"))
     if odd := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
         at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)

@@ -40,6 +40,18 @@ def conform(root: Node, schema: Schema, problems: list[Problem]) -> Value:
     return shaper.complete(value, schema)
 
 
+def untyped(node: Node, key_at: Position, problems: list[Problem]) -> Value:
+    """For what has no schema and is passed on to Helm."""
+    value = Value(node.at, key_at, problems)
+    if node.entries is not None:
+        value.entries = {key: untyped(child, at, problems) for key, (at, child) in node.entries.items()}
+    elif node.elements is not None:
+        value.elements = [untyped(item, item.at, problems) for item in node.elements]
+    elif not node.null:
+        value.scalar = read_untyped(node.text or "", node.plain)
+    return value
+
+
 def _refuse_other_versions(root: Node, schema: Schema) -> None:
     """Nothing else is worth saying about a file in a format that we do not know."""
     if "version" in schema["properties"] and (entry := (root.entries or {}).get("version")):
@@ -82,7 +94,7 @@ class _Shaper:
         """Converts scalars and drops unknown keys. A key with nothing after it counts as left out."""
         value, kinds = Value(node.at, key_at, self.problems), types(schema)
         if schema.get("x-read") == "any" and node.entries is not None:
-            return self._untyped(node, key_at)
+            return untyped(node, key_at, self.problems)
         if (node.entries is not None or node.null) and "object" in kinds:
             value.entries = dict(self._entries(node, schema))
         elif node.elements is not None and "array" in kinds:
@@ -119,16 +131,6 @@ class _Shaper:
         if (known := self._names(section)) and value.scalar not in known:
             cause = f"`{value.scalar}` is not among the spec's {section}"
             self._flag(value, UNKNOWN_NAME(value.at, cause, suggest(value.scalar, known)))
-
-    def _untyped(self, node: Node, key_at: Position) -> Value:
-        value = Value(node.at, key_at, self.problems)
-        if node.entries is not None:
-            value.entries = {key: self._untyped(child, at) for key, (at, child) in node.entries.items()}
-        elif node.elements is not None:
-            value.elements = [self._untyped(item, item.at) for item in node.elements]
-        elif not node.null:
-            value.scalar = read_untyped(node.text or "", node.plain)
-        return value
 
     def explain(self, root: Value, error: ValidationError) -> None:
         value, name = root, "the file"
