@@ -76,6 +76,7 @@ def test_a_team_is_refused_by_the_smallest_units_that_its_quota_buys(tmp_path):
         ({"budgets": {"label_values": 7}}, {"budgets": {"label_values": 8}}, "label-values", "8 values"),
         ({"budgets": {"labels_per_series": 12}}, {"budgets": {"labels_per_series": 30}}, "labels-per-series", "DCGM_"),
         ({"budgets": {"volumes_gib": {"5m": 50}}}, {"budgets": {"volumes_gib": {"raw": 50}}}, "no-such-volume", "5m"),
+        ({"budgets": {"assume": {"base_series": {"eats": 1}}}}, {}, "no-such-cluster", "eats"),
         ({"budgets": {"memory_gib": 0.5}}, {"budgets": {"memory_gib": 1}}, "memory", "Prometheus of east"),
         ({"budgets": {"cost_share": 0.0001}}, {"budgets": {"cost_share": 0.005}}, "cost", "$11,680"),
         (

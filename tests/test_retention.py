@@ -9,6 +9,8 @@ import jsonschema
 import pytest
 import yaml
 
+from fleetgen.compiler import all_packs
+from fleetgen.kit import Pack, Record
 from fleetgen.sim import build
 from tests.support import POOL, ask, compiled, documents, manifests, refusal, simulate, spec, unpack
 
@@ -281,3 +283,15 @@ def test_a_retention_that_would_lose_data_is_refused(tmp_path, data, ids, said):
 def test_the_shortest_safe_thanos_retention_passes(tmp_path):
     result = compiled(tmp_path, spec(retention={"backend": "thanos", "raw": "3d", "5m": "21d"}))
     assert not named(result, "Prometheus", "ThanosRuler")
+
+
+def test_a_stack_that_would_evaluate_the_hubs_rules_is_warned_of(fleets, tmp_path):
+    result = compiled(tmp_path, two_clusters(hub=HUB | {"rule_labels": {"release": "kps"}}))
+    assert [problem.id for problem in result.warnings] == ["hub/selects-all"]
+    assert fleets("prometheus").warnings == ()
+
+
+def test_a_record_with_a_pod_label_cannot_be_kept(tmp_path):
+    kept = Record("pod:held:sum", "By pod.", "pod:gpus_allocated:sum * 1", lambda site: 8, rollup=True)
+    problems = refusal(tmp_path, spec(retention={}), [*all_packs(), Pack("kept", (kept,))])
+    assert [problem.id for problem in problems] == ["retention/pod-rollup"]

@@ -10,7 +10,7 @@ from fleetgen.plan.bill import REMOTE, Bill, ClusterBill, bill, team_series
 from fleetgen.plan.capacity import GIB, USABLE, Capacity, rounded_up, volume_for
 from fleetgen.plan.model import ClusterPlan, Plan, Stored
 from fleetgen.plan.shipping import shipments
-from fleetgen.problems import Check, Problem
+from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
 from fleetgen.spec.sections.pod_labels import POD_LABELS
 from fleetgen.spec.sections.retention import RETENTION
@@ -22,6 +22,7 @@ LABELS = Check("budget/labels-per-series", "A store rejects each sample of a ser
 MEMORY = Check("budget/memory", "A Prometheus that is killed for memory needs as much again to replay its log.")
 VOLUME = Check("budget/volume", "On a volume that is too small, history is silently cut short or the disk fills.")
 NO_VOLUME = Check("budget/no-such-volume", "A limit on a receiver that is not installed would hold nothing back.")
+NO_CLUSTER = Check("budget/no-such-cluster", "A figure for a misspelt cluster would leave the estimate in its place.")
 STORE_SERIES = Check("budget/store-series", "Past its limit, a remote store rejects every new series.")
 COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' cost than the spec allows.")
 COSTLY = Check("budget/costly", "Monitoring that costs over 1% of the GPUs is usually kept too finely.", warning=True)
@@ -44,6 +45,9 @@ def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
             yield from _server(cluster, needs, budgets)
         yield from _remote_series(cluster)
     yield from _cost(plan, whole, budgets)
+    clusters = [cluster.name for cluster in plan.clusters]
+    for name in sorted(budgets.assume.base_series.keys() - set(clusters)):
+        yield NO_CLUSTER(budgets.at["base_series"], f"there is no cluster `{name}`", suggest(name, clusters))
     for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in whole.clusters for n in cluster.servers}):
         fix = "Remove it. `fleetgen budget` lists the tiers that there are."
         yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} receiver", fix)
@@ -160,4 +164,6 @@ def _cost(plan: Plan, whole: Bill, budgets: Budgets) -> Iterator[Problem]:
         f"at ${dearest.dollars:,.0f}" + f", and {whole.unpriced:,} GPUs have no price" * bool(whole.unpriced)
     )
     fix = "See `fleetgen budget`. Keep less, check `budgets.prices`, or accept it with `budgets.cost_share`."
-    yield (COSTLY if budgets.cost_share is None else COST)(budgets.at.get("cost_share", plan.fleet.at), cause, fix)
+    yield (COSTLY if budgets.cost_share is None else COST)(
+        plan.fleet.at if budgets.cost_share is None else budgets.at["cost_share"], cause, fix
+    )

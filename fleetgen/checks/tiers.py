@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import DAY, spell
-from fleetgen.kit.tiers import stores
+from fleetgen.kit.tiers import homes, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.rollups import kept_records
 from fleetgen.problems import Check, Problem, suggest
@@ -74,6 +74,6 @@ def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
     if not hub.url and (hub.ingress or (several and stores(fleet).receivers)):
         cause = "nothing says where the other clusters reach the hub's receivers"
         yield NO_URL(hub.at, cause, "Add `url`, such as `https://metrics.example.com`.")
-    if several and any(cluster.name == hub.cluster and not cluster.stack.labels for cluster in fleet.clusters):
-        cause = f"the stack in {hub.cluster} selects rules by no label, so it would take the fleet's rules too"
-        yield TWICE(hub.at, cause, f"Have its `ruleSelector` leave out the label `{next(iter(hub.rule_labels))}`.")
+    if several and homes(fleet)[0].stack.labels.items() <= hub.rule_labels.items():
+        cause = f"the labels that the stack in {hub.cluster} selects rules by would take the fleet's rules too"
+        yield TWICE(hub.at, cause, "Make `hub.rule_labels` labels that its `ruleSelector` does not match.")

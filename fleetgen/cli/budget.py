@@ -58,9 +58,7 @@ def _factor(text: str) -> float:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="a fleet's YAML file")
     parser.add_argument("--format", choices=("table", "json", "markdown"), default="table")
-    add = parser.add_argument_group(
-        "what-ifs", "They can be combined, and each that names something repeated."
-    ).add_argument
+    add = parser.add_argument_group("what-ifs", "They can be combined, and the first four repeated.").add_argument
     add(
         "--add-label",
         metavar="NAME[=DURATION|=COUNT]",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from fleetgen import names
-from fleetgen.durations import HOUR, MINUTE
+from fleetgen.durations import HOUR, MINUTE, WEEK
 from fleetgen.kit import Alert, Case, Metric, Pack, Record, Runbook, Site, Threshold, Trial
 from fleetgen.kit.shared import PROMETHEUS
 from fleetgen.kit.signals import Kind
@@ -43,17 +43,17 @@ _SENT = "prometheus_remote_storage_queue_highest_sent_timestamp_seconds"
 
 
 def _behind_cases(trial: Trial) -> Iterator[Case]:
-    """The newest timestamp that was sent gains a second each second."""
+    """A test's clock starts at 0, so a timestamp of 0 grows old and one of a week never does."""
     first, second = (f'{_SENT}{{remote_name="{_WRITE}", instance="replica-{index}"}}' for index in (0, 1))
     lag = int(trial["seconds"])
-    yield Case("nothing gets through", True, given={first: (1, 0)}, labels={"remote_name": _WRITE}, settle=lag)
-    yield Case("the first of two replicas sends", False, given={first: (1, 1), second: (0, 0)}, settle=lag)
+    yield Case("nothing gets through", True, given={first: (WEEK, 0)}, labels={"remote_name": _WRITE}, lead=lag)
+    yield Case("the first of two replicas sends", False, given={first: (WEEK, WEEK), second: (0, 0)}, lead=lag)
 
 
 SENDING = Pack(
     "remote-write",
     (
-        _own(_SENT, "remote_name"),
+        _own(_SENT, "remote_name", kind="gauge"),
         _own("prometheus_remote_storage_samples_failed_total", "remote_name"),
         Alert(
             "GPURemoteWriteBehind",

@@ -44,7 +44,7 @@ class Budgets:
     cost_share: float | None
     assume: Assumptions
     prices: Prices
-    at: Mapping[str, Position]  # of each limit, and of each volume by its tier
+    at: Mapping[str, Position]  # of each limit, of each volume by its tier, and of `base_series`
 
 
 _LIMITS = {
@@ -73,7 +73,7 @@ _ASSUME = {
     "other_namespaces": s.integer("Namespaces that hold GPUs and are in no listed team.", 5, most=10**6),
     "base_series": s.mapping(
         "The stack's own series by cluster, if you have measured them. By default they follow from its size.",
-        s.name() | {"x-names": "clusters"},
+        s.name(),
         s.integer(""),
     ),
 }
@@ -98,7 +98,7 @@ def _resolve(value: Value) -> Budgets:
             {cluster: series.scalar for cluster, series in assume["base_series"].items()},
         ),
         prices=Prices(**{key: value["prices"][key].scalar for key in _PRICES}),
-        at={key: value[key].at for key in _LIMITS if value[key]} | {tier: size.at for tier, size in volumes.items()},
+        at={key: entry.at for key, entry in (*value.items(), *assume.items(), *volumes.items())},
     )
 
 
