@@ -127,7 +127,7 @@ def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
     result, faults, _ = with_every_source(tmp_path, train=24, serve=2)
     # Heat would explain the straggler, so what throttles a whole rack goes to the other one.
     places = {"straggler": "@sim-train-20", "coolant-leak": "@sim-train-0", "rack-overheating": "@sim-train-1"}
-    faults = [fault + places.get(fault, "") for fault in faults]
+    faults = [fault + places.get(fault, "") for fault in (*faults, "vllm-down")]
     with rehearsing(result, result.plan.clusters[0], faults) as rehearsal:
         assert silent(rehearsal) == []
 
@@ -135,7 +135,8 @@ def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
 def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_path):
     result, _, outages = with_every_source(tmp_path, train=8, serve=2)
     with rehearsing(result, result.plan.clusters[0], outages, history=60) as rehearsal:
-        assert silent(rehearsal) == []
+        # Without pods' labels no server is expected, so the test above has that alert.
+        assert [name for _, name in silent(rehearsal)] == ["GPUInferenceTelemetryAbsent"]
         findings = [finding for finding in doctor(result, rehearsal)["sources"].findings if not finding.warning]
         struck = {strike.known.fault.name: strike.subject.node.name for strike in rehearsal.drill.strikes}
     named = {f"{finding.evidence.split('`')[1]}-down": finding.subjects for finding in findings}
