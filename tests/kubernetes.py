@@ -39,7 +39,7 @@ def api_server(folder):
         *(f"--etcd-servers={store}", f"--bind-address={HOST}", f"--advertise-address={HOST}", f"--secure-port={port}"),
         *(f"--tls-cert-file={signed}", f"--tls-private-key-file={key}", "--cert-dir=.", "--token-auth-file=tokens.csv"),
         *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"),
-        *(f"--service-account-issuer={url}", "--endpoint-reconciler-type=none"),
+        *(f"--service-account-issuer={url}", "--endpoint-reconciler-type=none", "--allow-privileged=true"),
         "--enable-aggregator-routing=true",  # or a chart's webhook would be dialled at its Service's address
     ]
     config = {

@@ -144,6 +144,14 @@ def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_pa
     assert all(named[fault] == (struck[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))
 
 
+def until(condition):
+    for _ in range(2000):
+        if result := condition():
+            return result
+        time.sleep(0.1)
+    raise AssertionError("it never happened")
+
+
 class Running:
     def __init__(self, process):
         self.process, self._lines, self.said = process, queue.Queue(), []
@@ -235,8 +243,7 @@ def test_a_session_from_start_to_sigterm(tmp_path):
         )
         assert "Started exporter-down@sim-train-0." in broke.stdout
         assert run.says("firing  GPUXidHardware").endswith("(critical) node=sim-train-1 gpu=3")
-        while not (paged := json.loads(alertmanager.request("api/v2/alerts?filter=severity%3Dcritical"))):
-            time.sleep(0.5)
+        paged = until(lambda: json.loads(alertmanager.request("api/v2/alerts?filter=severity%3Dcritical")))
         assert "ops" in paged[0]["receivers"][0]["name"]
         assert "webhook_configs" not in json.loads(alertmanager.request("api/v2/status"))["config"]["original"]
         if not any("pending GPUExporterDown" in line for line in run.said):
@@ -263,7 +270,11 @@ def test_a_session_with_grafana_and_a_stock_monitor_until_ctrl_c(tmp_path):
     path = write_spec(tmp_path, spec())
     with simulating(tmp_path, path, "--history", "1m", "--fault", "exported-namespace") as run:
         assert b"dashboards" in Client(run.says("Grafana: ").split()[1]).request("provisioning/")
-        examined = fleetgen("doctor", path, "--prometheus", run.says("Prometheus: ").split()[1])
+        url = run.says("Prometheus: ").split()[1]
+        examined = fleetgen("doctor", path, "--prometheus", url)
+        fleetgen("simulate", "--port", url.rpartition(":")[2], "--heal", "all", "--break", "monitor-unselected")
+        until(lambda: "fleetgen-dcgm-exporter" not in Client(url).api("status/config")["yaml"])
+        assert Client(url).query("DCGM_FI_DEV_POWER_USAGE") == []
         assert run.stop(signal.SIGINT) == 0
     assert (examined.returncode, examined.stdout.count("BROKEN")) == (1, 1)
     assert re.search(r"BROKEN  attribution .*`exported_namespace`.*\s+sim-train-0,\s+sim-train-1\n", examined.stdout)
@@ -272,8 +283,7 @@ def test_a_session_with_grafana_and_a_stock_monitor_until_ctrl_c(tmp_path):
 def test_a_signal_while_it_starts_leaves_nothing_either(tmp_path):
     with simulating(tmp_path, write_spec(tmp_path, spec())) as run:
         run.says("Writing ")
-        while not list(tmp_path.glob("tmp/*/data/wal")):
-            time.sleep(0.05)
+        until(lambda: list(tmp_path.glob("tmp/*/data/wal")))
         assert run.stop(signal.SIGTERM) == 0
 
 

@@ -8,13 +8,14 @@ import threading
 import time
 import urllib.parse
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from fleetgen import names
 from fleetgen.compiler import Compiled, compile_fleet
 from fleetgen.durations import spell
+from fleetgen.kit import Source
 from fleetgen.kit.probes import UnansweredError
 from fleetgen.live import backfill, grafana, programs, scrapes, servers
 from fleetgen.live.client import Client
@@ -24,6 +25,7 @@ from fleetgen.live.scrapes import Data
 from fleetgen.live.servers import Server, as_json
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.problems import Check, Problem, RefusedError
+from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Span
 
 NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
@@ -55,6 +57,7 @@ class Rehearsal:
     say: Callable[[str], None]
     extra: Data = field(default_factory=dict)  # for Prometheus' configuration
     helpers: list[Server] = field(default_factory=list)
+    _loaded: dict[Source, Data] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def config(self) -> Data:
@@ -68,7 +71,15 @@ class Rehearsal:
         self.drill.advance(time.time() - self.start)
         self.rig.refresh()
 
+    def reconfigure(self) -> None:
+        """A job goes only after its targets have, or Prometheus would show its last samples for five minutes."""
+        wanted, site = self.rig.scrape_configs(), self.rig.cluster.site
+        leaving = (f"up{{job={quote(source.job(site))}}}" for source in self._loaded.keys() - wanted.keys())
+        if wanted != self._loaded and not any(map(self.rig.prometheus.client.query, leaving)):
+            self.reload()
+
     def reload(self) -> None:
+        self._loaded = self.rig.scrape_configs()
         (self.rig.folder / "prometheus.yml").write_bytes(as_json(self.config()))
         self.rig.prometheus.process.send_signal(signal.SIGHUP)
 
@@ -76,7 +87,6 @@ class Rehearsal:
         """Answers `break/ORDER` or `heal/ORDER` in JSON."""
         verb, _, order = command.partition("/")
         with self._lock:
-            before = self.rig.scrape_configs()
             try:
                 if verb == "heal":
                     lines = [f"Healed {strike}." for strike in self.drill.heal(order)] or ["Nothing was broken."]
@@ -85,8 +95,6 @@ class Rehearsal:
             except RefusedError as error:
                 return json.dumps({"problems": [asdict(problem) for problem in error.problems]})
             self.refresh()
-            if self.rig.scrape_configs() != before:
-                self.reload()
         return json.dumps({"lines": lines})
 
     def alerts(self) -> dict[Active, str]:
@@ -105,6 +113,8 @@ class Rehearsal:
                 if time.monotonic() > due:
                     self.refresh()
                     due = time.monotonic() + self.pace
+                with suppress(UnansweredError):
+                    self.reconfigure()
                 awaited = {name for strike in self.drill.strikes for name in strike.known.alerts}
             alerts = self.rig.prometheus.until(lambda: [self.alerts()], "listing its alerts")[0]
             now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in told}

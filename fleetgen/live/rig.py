@@ -67,8 +67,9 @@ class Rig:
         now = time.time()
         current = list(self.simulation.scrape(self.scene, now))
         self.pages.publish(current, now)
+        scraped = self.scrape_configs()
         for source in self.sources:
-            found = (self.discovered(page) for page in current if page.source is source)
+            found = (self.discovered(page) for page in current if page.source is source and source in scraped)
             targets = [{"targets": [labels.pop("__address__")], "labels": labels} for labels in found]
             (staged := self.folder / "targets.new").write_bytes(as_json(targets))
             staged.replace(self.folder / f"{source.name}.json")
