@@ -135,6 +135,7 @@ def snake_case(rules):
         ({"inference": GIVEN["inference"] | {"port": 8000}}, "spec/bad-value", "a number will not do"),
         ({"cooling": {"racks": {"r1": "cdu"}}}, "sources/cooling-signal", "no signal"),
         ({"cooling": {"leak": "a) or (b"}}, "sources/cooling-signal", "`leak` cannot be used"),
+        ({"cooling": {"racks": {"r1": "cdu"}, "leak": "up"}}, "rule/duplicate", "called up"),
         ({"cooling": {"leak": "nobody_scrapes_this"}}, "query/unknown-metric", "custom.metrics"),
         ({"cooling": {"racks": {"r1": "cdu"}, "leak": "sum(wet)"}}, "query/unknown-label", "`rack`"),
         ({"scheduler": {"slurm": "hpc"}}, "spec/bad-value", "kueue"),

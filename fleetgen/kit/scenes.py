@@ -26,7 +26,8 @@ class Thing:
 @dataclass(eq=False)
 class Pod(Thing):
     """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`, `workload` (`training` or
-    `inference`) and `job` (a name that the ranks of one job share)."""
+    `inference`) and `job` (a name that the ranks of one job share). A `ceiling` in the state of a card, pod or node
+    caps the activity of the jobs there."""
 
     namespace: str
     name: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Fault, Node, Runbook, Site, Source, Trial
@@ -129,7 +129,7 @@ def either_side(fault: Fault, name: str, over: float, under: float, **labels: st
     return Case(name, True, (fault.at(over),), labels=labels), Case("it is within its limit", False, (fault.at(under),))
 
 
-def outage(of: Source, on: Any = "node") -> Fault:
+def outage(of: Source, on: Literal["node", "cluster"] = "node") -> Fault:
     return Fault(f"{of.name}-down", on, {of.name: "down"}, f"The `{of.name}` source does not answer.")
 
 

@@ -165,9 +165,11 @@ def _readers(site: Site, name: str) -> int:
 def _scraped(coolings: Iterable[Cooling]) -> Iterator[Metric]:
     """What the queries name is taken to be on the exporters' pages, with the labels that they match on."""
     named: dict[str, list[Select]] = {}
+    places: dict[str, Position] = {}
     for mapped in (mapped for cooling in coolings if cooling.racks for mapped in cooling.signals.values()):
         for selector in (selector for selector in mapped.query.selectors if ":" not in selector.metric):
             named.setdefault(selector.metric, []).append(selector)
+            places.setdefault(selector.metric, mapped.at)
     for name, selectors in named.items():
         yield Metric(
             name,
@@ -176,6 +178,7 @@ def _scraped(coolings: Iterable[Cooling]) -> Iterator[Metric]:
             partial(lambda name, site: _exporters(site) * _readers(site, name), name),
             partial(_simulate, name),
             "counter" if any(selector.function in RATES for selector in selectors) else "gauge",
+            at=places[name],
         )
 
 
@@ -301,7 +304,9 @@ def _panels(
 
 
 def _witness(site: Site) -> str | None:
-    return _racks.nodes_of(site, bracket(first_of([signal.record for signal in _cooling(site).signals])))
+    """The return temperature has no alert, so it clears nothing."""
+    records = [signal.record for signal in _cooling(site).signals if signal is not RETURN]
+    return _racks.nodes_of(site, bracket(first_of(records))) if records else None
 
 
 def _dress(site: Site, scene: Scene) -> None:
