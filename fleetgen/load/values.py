@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fleetgen.load.includes import inside
 from fleetgen.load.read import Node, parse_yaml, read_text
-from fleetgen.load.scalars import read_untyped
-from fleetgen.problems import Check, Position, RefusedError
+from fleetgen.load.shape import untyped
+from fleetgen.problems import Check, RefusedError
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
 
@@ -39,7 +39,7 @@ def raw_values(owner: Value, chart: str) -> RawValues:
             cause = f"{path.scalar} has its values under `{chart}:`, as for a chart that wraps it"
             path.report(NOT_VALUES, cause, "Put what is under that key in a file of its own, and name that.")
         else:
-            filed = _overlaid(filed, _as_helm_reads(root, root.at, path))
+            filed = _overlaid(filed, untyped(root, root.at, path.problems))
     return RawValues(tuple(path.scalar for path in owner["values_files"]), filed, owner["values"])
 
 
@@ -51,17 +51,6 @@ def _parsed(path: Value) -> Node | None:
     except RefusedError as error:
         path.problems += error.problems
         return None
-
-
-def _as_helm_reads(node: Node, key_at: Position, owner: Value) -> Value:
-    value = Value(node.at, key_at, owner.problems)
-    if node.entries is not None:
-        value.entries = {key: _as_helm_reads(child, at, owner) for key, (at, child) in node.entries.items()}
-    elif node.elements is not None:
-        value.elements = [_as_helm_reads(item, item.at, owner) for item in node.elements]
-    elif not node.null:
-        value.scalar = read_untyped(node.text or "", node.plain)
-    return value
 
 
 def _overlaid(under: Value, over: Value) -> Value:
