@@ -61,9 +61,11 @@ def subjects(layer):
 
 
 def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds_it(tmp_path):
-    result = compiled(tmp_path, spec({"train": {"model": "h100", "nodes": {"max": 28}, "gpus_per_node": 4}}))
+    known = catalogue(compiled(tmp_path, spec()).plan.clusters[0])
+    faults = [name for name, entry in known.items() if entry.fault.on != "cluster"]
+    nodes = {"max": 4 * (len(faults) // 4 + 1)}
+    result = compiled(tmp_path, spec({"train": {"model": "h100", "nodes": nodes, "gpus_per_node": 4}}))
     cluster = result.plan.clusters[0]
-    faults = [name for name, known in catalogue(cluster).items() if known.fault.on != "cluster"]
     with rehearsing(result, cluster, faults) as rehearsal:
         alerts, layers, strikes = firing(rehearsal), doctor(result, rehearsal), rehearsal.drill.strikes
     assert len({strike.subject.node for strike in strikes}) == len(faults)
@@ -227,7 +229,7 @@ def test_a_session_from_start_to_sigterm(tmp_path):
         assert prometheus.query("gpu:utilization:ratio == 1 and gpu:sm_occupancy:ratio == 0.04")
         status, report = examined()
         assert (status, report["first_broken"]) == (0, None)
-        assert [layer["name"] for layer in report["layers"] if layer["status"] != "ok"] == ["sources"]
+        assert {layer["name"] for layer in report["layers"] if layer["status"] != "ok"} == {"sources", "topology"}
 
         # Grafana would find this Prometheus under each uid, and the dashboards.
         settings = Path(next(line for line in run.said if "grafana server" in line).split()[-1])

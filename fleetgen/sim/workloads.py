@@ -69,6 +69,8 @@ def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
     have only the mixture, with one training job across their nodes.
     """
     owners = deque(build.add_namespaces(scene, site).items())
+    if label := site.fleet.team_label:
+        scene.namespace_labels |= {namespace: {label: team.name} for namespace, team in owners if team}
     held: Counter[object] = Counter()
     shapes: dict[Pod, Shape] = {}
 
