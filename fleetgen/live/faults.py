@@ -181,9 +181,10 @@ def _kind(subject: Subject) -> object:
 
 
 def _awkwardness(subject: Subject) -> tuple[int, int]:
-    """A fault shows best on whole cards, on one that trains, and in a small pod, whose loss is no collapse."""
+    """A fault shows best on whole cards, on one that is always at work, and in a small pod, whose loss is no collapse."""
     thing, cards = subject.thing, subject.node.cards
     shared = len(cards[0].units) if cards else 0
     if isinstance(thing, Card):
-        return shared, not any(unit.pod and unit.pod.state["workload"] == "training" for unit in thing.units)
+        held_by = {unit.pod.state["workload"] for unit in thing.units if unit.pod}
+        return shared, 0 if "training" in held_by else 1 if "inference" in held_by else 2
     return shared, sum(thing.requests.values()) if isinstance(thing, Pod) else 0
