@@ -181,7 +181,7 @@ def _kind(subject: Subject) -> object:
 
 
 def _awkwardness(subject: Subject) -> tuple[int, int]:
-    """A fault shows best on whole cards, on one that is always at work, and in a small pod, whose loss is no collapse."""
+    """A fault shows best on whole cards, on a busy one, and in a small pod, whose loss is no collapse."""
     thing, cards = subject.thing, subject.node.cards
     shared = len(cards[0].units) if cards else 0
     if isinstance(thing, Card):
