@@ -66,6 +66,8 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     nodes = {"max": 4 * (len(faults) // 4 + 1)}
     result = compiled(tmp_path, spec({"train": {"model": "h100", "nodes": nodes, "gpus_per_node": 4}}))
     cluster = result.plan.clusters[0]
+    # It stops its job on every node, so it gets a job that has only one.
+    faults[faults.index("job-failed")] += f"@sim-train-{nodes['max'] - 1}"
     with rehearsing(result, cluster, faults) as rehearsal:
         alerts, layers, strikes = firing(rehearsal), doctor(result, rehearsal), rehearsal.drill.strikes
     assert len({strike.subject.node for strike in strikes}) == len(faults)
