@@ -293,3 +293,14 @@ def test_the_air_gapped_commands_name_no_public_host_and_undo_what_they_did():
     assert set(re.findall(r"apply .*-k (\S+)", install)) == set(re.findall(r"delete .*-k (\S+)", uninstall))
     assert re.findall(r"helm uninstall (\S+)", uninstall) == re.findall(r"upgrade --install (\S+)", install)[::-1]
     assert "/values/" not in uninstall.split("## What is here")[0]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "id_type", "warned"),
+    [({}, None, True), ({"enabled": True}, None, False), ({"enabled": False}, "device-name", False)],
+)
+def test_the_operator_on_gke_keeps_uuids_unless_its_plugin_is_off(tmp_path, plugin, id_type, warned):
+    pools = {"a": POOL | {"selector": {"cloud.google.com/gke-nodepool": "a"}}}
+    result = compiled(tmp_path, spec(pools, {"gpu_operator": {"values": {"devicePlugin": plugin}}}))
+    assert environment(values_of(result, "gpu-operator")[0]).get("DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE") == id_type
+    assert ("exporter/device-plugin" in [warning.id for warning in result.warnings]) == warned

@@ -145,7 +145,7 @@ GKE = {"cloud.google.com/gke-nodepool": "a"}
     ("selector", "exporter", "id_type"),
     [
         (GKE, {"install": "chart"}, "device-name"),
-        (GKE, {}, "device-name"),
+        (GKE, {"device_plugin": "gke"}, "device-name"),
         (GKE, {"device_plugin": "nvidia"}, None),
         (GKE | {"gke-no-default-nvidia-gpu-device-plugin": "true"}, {}, None),
         ({"pool": "a"}, {"install": "chart", "device_plugin": "gke"}, "device-name"),

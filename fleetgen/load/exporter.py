@@ -98,7 +98,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack) -> E
         keeps_fields=_or(value["keep_fields"], not stack.managed or (bool(own_counters) and not theirs)),
         exported_labels=_or(value["keep_exported_labels"], not stack.managed and not elsewhere),
         scraped_elsewhere=elsewhere,
-        gke_plugin=not theirs and _gke_plugin(cluster, pools),
+        gke_plugin=not theirs and _gke_plugin(cluster, pools, raw),
     )
 
 
@@ -160,14 +160,17 @@ def _chart_selector(raw: RawValues) -> Mapping[str, str]:
     return {"app.kubernetes.io/name": str(renamed.scalar) if renamed and renamed.scalar else EXPORTER_CHART}
 
 
-def _gke_plugin(cluster: Value, pools: tuple[Pool, ...]) -> bool:
+def _gke_plugin(cluster: Value, pools: tuple[Pool, ...], raw: RawValues) -> bool:
     value = cluster["exporter"]
     if value["device_plugin"]:
         return bool(value["device_plugin"].scalar == "gke")
     keys = [key for pool in pools for key in pool.own_selector]
     gke = any(key.startswith("cloud.google.com/") for key in keys)
     gke &= "gke-no-default-nvidia-gpu-device-plugin" not in keys
-    if gke and value["install"].scalar == "operator":
-        fix = "Set `exporter.device_plugin` to `gke`, or to `nvidia` if the operator's plugin runs in its place."
-        cluster.report(WHOSE_PLUGIN, "the pools are GKE's, so its device plugin is taken to hand out the cards", fix)
-    return gke
+    if not gke or value["install"].scalar == "chart":
+        return gke
+    if enabled := raw.last("devicePlugin.enabled"):  # a node can have only one of the two plugins
+        return enabled.scalar is False
+    fix = "Set `exporter.device_plugin` to `nvidia`, or to `gke` if GKE's plugin runs in its place."
+    cluster.report(WHOSE_PLUGIN, "the pools are GKE's, and the operator's plugin is taken to hand out the cards", fix)
+    return False

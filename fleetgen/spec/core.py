@@ -113,7 +113,8 @@ _EXPORTER = {
         "has `sharing`, unless it is `existing`."
     ),
     "device_plugin": s.choice(
-        "Whose device plugin hands out the cards. The default is `gke` if a pool selects a `cloud.google.com/` label.",
+        "Whose device plugin hands out the cards. The default is `gke` if a pool selects a `cloud.google.com/` label "
+        "and there is no GPU Operator, or its values switch its own plugin off.",
         ("nvidia", "gke"),
     ),
     **_raw_values("NVIDIA's dcgm-exporter chart"),
