@@ -279,3 +279,14 @@ def test_their_matcher_strategy_stays_unless_it_would_leave_our_alerts_unrouted(
 
     assert at(documents(compiled(tmp_path, with_strategy("None")), STACK)[0], path) == "None"
     assert [problem.id for problem in refusal(tmp_path, with_strategy("OnNamespace"))] == [CLASH]
+
+
+@pytest.mark.parametrize(
+    ("tag", "knows"),
+    [("4.6.0-4.8.3-distroless", True), ("4.3.1-4.4.0-ubuntu22.04", False), ("sha256:0a1b", False), (4.4, False)],
+)
+def test_the_counters_suit_the_image_that_their_values_pin(tmp_path, tag, knows):
+    """Only exporter 4.8.3 has this field, and the others crash-loop on it."""
+    operator = {"version": "v26.7.0", "values": {"dcgmExporter": {"version": tag}}}
+    values = documents(compiled(tmp_path, spec(cluster={"gpu_operator": operator})), OPERATOR)[0]
+    assert ("DCGM_EXP_XID_ERRORS_TOTAL" in [row[0] for row in counters(values)]) == knows

@@ -9,6 +9,7 @@ from fleetgen.deploy._helm import Release, exporter_release
 from fleetgen.deploy._images import NVIDIA_IMAGES
 from fleetgen.deploy._parts import Data, Part, Step, Values
 from fleetgen.deploy._place import mirrored, pull_secrets
+from fleetgen.hardware import exporters
 from fleetgen.kit import Site
 from fleetgen.plan.counters import counters_file
 from fleetgen.plan.model import ClusterPlan, Plan
@@ -40,7 +41,7 @@ def parts(plan: Plan) -> Iterator[Part]:
 def _environment(cluster: ClusterPlan) -> list[Data]:
     site, exporter = cluster.site, cluster.site.exporter
     environment = {"DCGM_EXPORTER_INTERVAL": str(site.fleet.interval * 1000)}
-    if exporter.install == "operator" and not exporter.surely("4.0.0"):  # its defaults are in the list that we replace
+    if exporter.operator_version and exporters.release(exporter.operator_version) < (25,):  # our list replaces its defaults
         environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
     if exporter.virtual_gpus:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"

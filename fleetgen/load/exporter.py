@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from fleetgen import names
@@ -61,6 +62,9 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack) -> E
     version, versions = _exporter_versions(given) if given is value["version"] else _operator_versions(given)
     if chart and not given:
         version, versions = EXPORTER_CHART_VERSION, (EXPORTER_CHART_VERSION,)
+    at = (value["counters"] or value["install"]).at if theirs else given.at
+    if (tag := raw.last("image.tag" if chart else "dcgmExporter.version")) and tag.scalar:  # it outranks the chart's
+        versions, at = _exporter_versions(tag)[1], tag.at
 
     own_counters = _own_counters(value["counters"], raw.last("customMetrics" if chart else "dcgmExporter.config.data"))
     elsewhere = _or(value["scraped_elsewhere"], theirs and not stack.managed)
@@ -85,7 +89,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack) -> E
         namespace=value["namespace"].scalar or (EXPORTER_CHART if chart else operator["namespace"].scalar),
         virtual_gpus=virtual,
         sliced_cards=not theirs and any(pool.mig for pool in pools) and release(versions[0]) >= release("4.8.3"),
-        at=(value["counters"] or value["install"]).at if theirs else given.at,
+        at=at,
         raw=raw,
         # The job of the monitor that ours replaces, or one that no other scrape has.
         job=names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else _OPERATOR_APP,
@@ -137,12 +141,13 @@ def _operator_versions(given: Value) -> tuple[str | None, tuple[str, ...]]:
 def _exporter_versions(given: Value) -> tuple[str | None, tuple[str, ...]]:
     if not given or given.flawed:
         return None, SUPPORTED
-    version = [part for part in given.scalar.split("-") if part[:1].isdigit()][:2][-1]  # a tag has DCGM's version first
+    found = re.match(r"(?:[0-9.]+-)?([0-9]{1,4}(?:\.[0-9]{1,4}){2})\b", str(given.scalar))  # a tag has DCGM's first
+    version = found[1] if found else str(given.scalar)
     if version in KNOWN:
         return version, (version,)
     cause = f"dcgm-exporter {version} is not known, so only what every supported exporter accepts is used"
     given.report(UNKNOWN_VERSION, cause, f"Nothing, if it is right. Known: {', '.join(KNOWN)}.")
-    return version, KNOWN if release(version) < (4,) else SUPPORTED
+    return version, KNOWN if found and release(version) < (4,) else SUPPORTED
 
 
 def _own_counters(path: Value, in_values: Value | None) -> tuple[Counter, ...]:
