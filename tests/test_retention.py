@@ -295,3 +295,33 @@ def test_a_record_with_a_pod_label_cannot_be_kept(tmp_path):
     kept = Record("pod:held:sum", "By pod.", "pod:gpus_allocated:sum * 1", lambda site: 8, rollup=True)
     problems = refusal(tmp_path, spec(retention={}), [*all_packs(), Pack("kept", (kept,))])
     assert [problem.id for problem in problems] == ["retention/pod-rollup"]
+
+
+def with_values(values, **top):
+    """The hub's stack runs already, with these values."""
+    data = two_clusters(**{"hub": HUB} | top)
+    data["clusters"]["east"]["stack"] = {"mode": "existing", "values": values}
+    return data
+
+
+def of_prometheus(**keys):
+    return {"prometheus": {"prometheusSpec": keys}}
+
+
+def test_replicas_count_once_under_a_label_of_their_own(tmp_path):
+    values = of_prometheus(replicas=2, replicaExternalLabelName="twin")
+    result = compiled(tmp_path, with_values(values, retention=BACKENDS["thanos"]))
+    (write,) = prometheus_spec(result, "east")["remoteWrite"]
+    steps = write["writeRelabelConfigs"]
+    (second,) = (step["regex"] for step in steps if step["action"] == "drop" and step["sourceLabels"] == ["twin"])
+    assert [bool(re.fullmatch(second, f"prometheus-kps-{index}")) for index in (0, 1)] == [False, True]
+    assert any(step["action"] == "labeldrop" and re.fullmatch(step["regex"], "twin") for step in steps)
+    assert b"--query.replica-label=twin" in result.files["fleet/manifests/thanos-query.yaml"]
+
+
+def test_the_fleets_alerts_reach_an_alertmanager_that_serves_under_a_path(tmp_path):
+    values = {"alertmanager": {"alertmanagerSpec": {"routePrefix": "/alerts/"}}}
+    live = named(compiled(tmp_path, with_values(values)), "Prometheus")["fleetgen-live"]
+    assert live["spec"]["alerting"]["alertmanagers"][0]["pathPrefix"] == "/alerts"
+    (ruler,) = named(compiled(tmp_path, with_values(values, retention=BACKENDS["thanos"])), "ThanosRuler").values()
+    assert ruler["spec"]["alertmanagersUrl"] == ["dns+http://alertmanager-operated.monitoring.svc:9093/alerts"]

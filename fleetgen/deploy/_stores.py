@@ -107,8 +107,9 @@ def _relabelings(shipment: Shipment, cluster: ClusterPlan | None) -> list[Data]:
         ours = "|".join(sorted(cluster.variants))
         rules.append({"action": "keep", "sourceLabels": ["alertname"], "regex": f"({ours})?"})
     # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
-    rules += [{"action": "drop", "sourceLabels": [label], "regex": ".*-[1-9][0-9]*"} for label in _REPLICA_LABELS]
-    rules.append({"action": "labeldrop", "regex": "|".join(("prometheus", *_REPLICA_LABELS))})
+    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.site.cluster.stack.replica_label] if cluster else [])])
+    rules += [{"action": "drop", "sourceLabels": [label], "regex": ".*-[1-9][0-9]*"} for label in labels]
+    rules.append({"action": "labeldrop", "regex": "|".join(("prometheus", *labels))})
     if cluster:  # someone else's stack may have no such external label
         rules.append({"action": "replace", "targetLabel": "cluster", "replacement": cluster.name})
     return rules

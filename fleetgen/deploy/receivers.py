@@ -72,6 +72,8 @@ def _evaluator(plan: Plan, name: str) -> Data:
     hub = HUB.of(plan.fleet)
     assert hub
     alertmanager = {"namespace": home_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
+    if path := plan.hub.site.cluster.stack.alertmanager_path:
+        alertmanager["pathPrefix"] = path
     writes = [_stores.remote_write(plan, shipment, None) for shipment in hub_shipments(plan)]
     return {
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},

@@ -9,7 +9,7 @@ from fleetgen.deploy import _stores
 from fleetgen.deploy._parts import Data, Manifest, Part, Step, Values
 from fleetgen.deploy._stores import THANOS_IMAGE, fleet_object, secret_ref
 from fleetgen.durations import spell
-from fleetgen.kit.tiers import THANOS_QUERY, home_namespace
+from fleetgen.kit.tiers import THANOS_QUERY, home_namespace, homes
 from fleetgen.plan.bill import Bill, bill
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.auth import SecretKey
@@ -30,9 +30,10 @@ def parts(plan: Plan) -> Iterator[Part]:
         yield from _sidecar(cluster, bucket)
     whole, sidecars = bill(plan), names.object_name("thanos-sidecars")
     sources = [sidecars, names.object_name("thanos-store"), *[names.object_name("thanos-ruler")] * bool(hub)]
+    replica_labels = dict.fromkeys([*_REPLICA_LABELS, *(cluster.stack.replica_label for cluster in fleet.clusters)])
     query = [
         "--query.auto-downsampling",
-        *(f"--query.replica-label={label}" for label in _REPLICA_LABELS),
+        *(f"--query.replica-label={label}" for label in replica_labels),
         *(f"--endpoint=dnssrv+_grpc._tcp.{name}.{home_namespace(fleet)}.svc" for name in sources),
     ]
     compact = ["--wait", *(f"--retention.resolution-{tier}={spell(kept)}" for tier, kept in retention.kept.items())]
@@ -112,7 +113,7 @@ def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data
         "replicas": 1,
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
         "queryEndpoints": [f"{THANOS_QUERY}.{namespace}.svc:{_WEB}"],
-        "alertmanagersUrl": [f"dns+http://alertmanager-operated.{namespace}.svc:9093"],
+        "alertmanagersUrl": [f"dns+http://alertmanager-operated.{namespace}.svc:9093{homes(fleet)[0].stack.alertmanager_path}"],
         "objectStorageConfig": secret_ref(bucket),
         "portName": "web",
         "podMetadata": {"labels": pods},

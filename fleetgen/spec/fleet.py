@@ -200,16 +200,27 @@ class Stack:
     @property
     def service_prefix(self) -> str:
         """What the chart starts its objects' names with."""
-        given = {key: value.scalar for key in ("nameOverride", "fullnameOverride") if (value := self.raw.last(key))}
-        name = str(given.get("nameOverride") or names.STACK_CHART)
-        full = str(
-            given.get("fullnameOverride") or (self.release if name in self.release else f"{self.release}-{name}")
-        )
+        name = self._text("nameOverride") or names.STACK_CHART
+        full = self._text("fullnameOverride") or (self.release if name in self.release else f"{self.release}-{name}")
         return full[:26].removesuffix("-")
+
+    def _text(self, path: str) -> str:
+        return str(value.scalar) if (value := self.raw.last(path)) and value.scalar else ""
 
     @property
     def prometheus_url(self) -> str:
         return self.own_url or f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090"
+
+    @property
+    def replica_label(self) -> str:
+        """The external label whose value is the name of a replica's pod."""
+        return self._text("prometheus.prometheusSpec.replicaExternalLabelName") or "prometheus_replica"
+
+    @property
+    def alertmanager_path(self) -> str:
+        """What its Alertmanager serves under, with no slash at the end."""
+        prefix = self._text("alertmanager.alertmanagerSpec.routePrefix").strip("/")
+        return prefix and f"/{prefix}"
 
 
 @dataclass(frozen=True)
