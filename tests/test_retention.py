@@ -285,9 +285,9 @@ def test_the_shortest_safe_thanos_retention_passes(tmp_path):
     assert not named(result, "Prometheus", "ThanosRuler")
 
 
-def test_a_stack_that_would_evaluate_the_hubs_rules_is_warned_of(fleets, tmp_path):
-    result = compiled(tmp_path, two_clusters(hub=HUB | {"rule_labels": {"release": "kps"}}))
-    assert [problem.id for problem in result.warnings] == ["hub/selects-all"]
+def test_a_stack_that_would_evaluate_the_hubs_rules_is_refused(fleets, tmp_path):
+    problems = refusal(tmp_path, two_clusters(hub=HUB | {"rule_labels": {"release": "kps"}}))
+    assert [problem.id for problem in problems] == ["hub/selects-all"]
     assert fleets("prometheus").warnings == ()
 
 
@@ -325,3 +325,24 @@ def test_the_fleets_alerts_reach_an_alertmanager_that_serves_under_a_path(tmp_pa
     assert live["spec"]["alerting"]["alertmanagers"][0]["pathPrefix"] == "/alerts"
     (ruler,) = named(compiled(tmp_path, with_values(values, retention=BACKENDS["thanos"])), "ThanosRuler").values()
     assert ruler["spec"]["alertmanagersUrl"] == ["dns+http://alertmanager-operated.monitoring.svc:9093/alerts"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"ruleSelectorNilUsesHelmValues": False},
+        {"ruleSelector": {"matchExpressions": [{"key": "draft", "operator": "DoesNotExist"}]}},
+    ],
+)
+def test_a_hub_that_selects_every_rule_is_refused_with_the_selector_that_mends_it(tmp_path, keys):
+    (problem,) = refusal(tmp_path, with_values(of_prometheus(**keys)))
+    assert problem.id == "hub/selects-all"
+    selector = {"matchExpressions": [yaml.safe_load(problem.fix.split("`")[1])]}
+    compiled(tmp_path, with_values(of_prometheus(**keys | {"ruleSelector": selector})))
+
+
+def test_a_hub_is_told_of_what_its_values_may_hide(fleets, tmp_path):
+    result = compiled(tmp_path, with_values({"alertmanager": {"enabled": False}}))
+    assert "hub/no-alertmanager" in [warning.id for warning in result.warnings]
+    told = [b"selects every PrometheusRule" in built.files["README.md"] for built in (result, fleets("prometheus"))]
+    assert told == [True, False]

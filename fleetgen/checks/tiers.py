@@ -21,8 +21,8 @@ TWO_COMPACTORS = Check("retention/compactors", "Two Thanos compactors on one buc
 POD_ROLLUP = Check("retention/pod-rollup", "A long tier that kept `pod` would index every pod that ever ran.")
 NOT_COLLECTED = Check("retention/unknown-metric", "A metric that is not in the plan can be neither sent nor budgeted.")
 NO_URL = Check("hub/url", "A cluster cannot reach a Service in another cluster.")
-TWICE = Check(
-    "hub/selects-all", "A cluster's Prometheus that evaluates the fleet's rules sees one cluster only.", warning=True
+NO_ALERTMANAGER = Check(
+    "hub/no-alertmanager", "The fleet's alerts are sent to the Alertmanager of the hub's stack.", warning=True
 )
 
 # The least retention, the tier that is made from it, and the span of the blocks that it is made from.
@@ -74,6 +74,8 @@ def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
     if not hub.url and (hub.ingress or (several and stores(fleet).receivers)):
         cause = "nothing says where the other clusters reach the hub's receivers"
         yield NO_URL(hub.at, cause, "Add `url`, such as `https://metrics.example.com`.")
-    if several and homes(fleet)[0].stack.labels.items() <= hub.rule_labels.items():
-        cause = f"the labels that the stack in {hub.cluster} selects rules by would take the fleet's rules too"
-        yield TWICE(hub.at, cause, "Make `hub.rule_labels` labels that its `ruleSelector` does not match.")
+    stack = homes(fleet)[0].stack
+    evaluates = stores(fleet).live.receiver or retention.backend == "thanos"
+    if evaluates and (enabled := stack.raw.last("alertmanager.enabled")) and enabled.scalar is False:
+        cause = "your values switch the hub's Alertmanager off, so nobody may hear of a silent cluster"
+        yield NO_ALERTMANAGER(enabled.at, cause, f"Switch it on, or run an Alertmanager object in `{stack.namespace}`.")

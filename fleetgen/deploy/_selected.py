@@ -1,4 +1,4 @@
-"""Refuses selectors, in the user's values, that would make the stack ignore our objects."""
+"""Refuses selectors, in the user's values, that would make the stack ignore our objects, or take the hub's."""
 
 from __future__ import annotations
 
@@ -9,11 +9,17 @@ from fleetgen.deploy._parts import Data, Deployment
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import SELECTORS, Cluster, Stack
+from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.value import Value
 
 UNSELECTED = Check("values/unselected", "The stack ignores a monitor or rule that it does not select, without a word.")
+TWICE = Check(
+    "hub/selects-all",
+    "A cluster's Prometheus that evaluates the fleet's rules sees one cluster only, and pages for each of the others.",
+)
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
+_OF_EVERY_OBJECT = {"app.kubernetes.io/managed-by": "fleetgen"}
 
 
 def objects_in(cluster: Cluster, plan: Plan, deployment: Deployment) -> list[Data]:
@@ -26,12 +32,33 @@ def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
         kinds = {item["kind"] for item in objects_in(cluster, plan, deployment)}
         for kind in (kind for kind in SELECTORS if kind in kinds):
             yield from _of_kind(cluster, kind)
+    if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1:
+        yield from _taking_the_fleets(plan.hub.site.cluster.stack, hub)
+
+
+def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:
+    key, labels = f"{SELECTORS['PrometheusRule']}Selector", {**_OF_EVERY_OBJECT, **hub.rule_labels}
+    given, by_release = [found for found in stack.raw.find(key) if found.data], stack.raw.last(f"{key}NilUsesHelmValues")
+    wide = None
+    if not given and by_release and not by_release.scalar:
+        wide = by_release
+    elif given and "{{" not in str([found.data for found in given]):
+        if any(_unmet(stack, key, labels)):
+            return
+        wide = given[-1]
+    cause = f"the Prometheus of {hub.cluster} would select the fleet's rules too"
+    if stack.labels.items() <= labels.items():
+        yield TWICE(hub.at, cause, "Make `hub.rule_labels` labels that its `ruleSelector` does not match.")
+    elif wide:
+        label, value = next(iter(hub.rule_labels.items()))
+        fix = f'Add `{{key: {label}, operator: NotIn, values: ["{value}"]}}` to `{key}.matchExpressions`.'
+        yield TWICE(wide.at, cause, fix)
 
 
 def _of_kind(cluster: Cluster, kind: str) -> Iterator[Problem]:
     stack, key = cluster.stack, SELECTORS[kind]
     ours = ", ".join(f"{label}: {value}" for label, value in stack.labels.items())
-    for where, label in _unmet(stack, f"{key}Selector", {"app.kubernetes.io/managed-by": "fleetgen", **stack.labels}):
+    for where, label in _unmet(stack, f"{key}Selector", {**_OF_EVERY_OBJECT, **stack.labels}):
         cause = f"your `{key}Selector` turns away each {kind} of the output by `{label}`; they have `{ours}`"
         yield UNSELECTED(where.at, cause, "Give labels that it selects in `stack.labels`.")
     for where, label in _unmet(stack, f"{key}NamespaceSelector", {_NAME_LABEL: stack.namespace}):

@@ -10,6 +10,12 @@ from fleetgen.deploy._parts import Note, Part, Step
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
 
+_NOT_ALL = (
+    "**If your Prometheus selects every PrometheusRule, first have its `ruleSelector` leave out those in "
+    "`fleet/manifests`**, or it pages for each other cluster as silent. Name your values in `stack.values_files` to "
+    "have that checked."
+)
+
 
 def parts(plan: Plan) -> Iterator[Part]:
     for cluster in plan.fleet.clusters:
@@ -23,7 +29,9 @@ def parts(plan: Plan) -> Iterator[Part]:
             (f"{apply} {names.folder(cluster.name)}/manifests",),
         )
         if cluster in fleet_clusters(plan):
-            yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", "", (f"{apply} fleet/manifests",))
+            unseen = not (cluster.stack.managed or cluster.stack.raw.paths)
+            text = _NOT_ALL * (unseen and HUB.of(plan.fleet) is not None and len(plan.clusters) > 1)
+            yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", text, (f"{apply} fleet/manifests",))
         service = f"service/{cluster.stack.service_prefix}-prometheus"
         where, commands = "at <http://localhost:9090>", [f"kubectl port-forward --namespace {namespace} {service} 9090"]
         if cluster.stack.own_url:
