@@ -346,3 +346,18 @@ def test_a_hub_is_told_of_what_its_values_may_hide(fleets, tmp_path):
     assert "hub/no-alertmanager" in [warning.id for warning in result.warnings]
     told = [b"selects every PrometheusRule" in built.files["README.md"] for built in (result, fleets("prometheus"))]
     assert told == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("backend", "keys"),
+    [
+        ("prometheus", {"replicas": 2, "replicaExternalLabelNameClear": True}),
+        ("prometheus", {"replicaExternalLabelName": "a|.*"}),
+        ("thanos", {"thanos": {"objectStorageConfig": {"secret": {"type": "S3"}}}}),
+        ("existing", {"thanos": {"version": "v0.42.4"}, "externalLabels": {"cluster": "prod"}}),
+    ],
+)
+def test_values_that_harm_only_what_leaves_the_cluster_are_refused_only_then(tmp_path, backend, keys):
+    data = with_values(of_prometheus(**keys), retention=BACKENDS[backend])
+    assert [problem.id for problem in refusal(tmp_path, data)] == ["values/breaks-rules"]
+    compiled(tmp_path, {key: value for key, value in data.items() if key not in ("hub", "retention")})

@@ -180,6 +180,7 @@ def test_our_text_stays_text_where_the_chart_runs_a_template(tmp_path, program):
 
 
 CLASH, BREAKS, UNSELECTED = "values/clash", "values/breaks-rules", "values/unselected"
+SMALL, VOLUME = "values/too-small", "storageSpec.volumeClaimTemplate.spec.resources.requests.storage"
 DROP = [{"action": "drop", "sourceLabels": ["__name__"], "regex": "kube_node_.*"}]
 ELSEWHERE = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["apps"]}]}
 
@@ -192,6 +193,11 @@ ELSEWHERE = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operat
         ("stack", {ALLOWLIST: "nodes=[a]"}, CLASH, ("nodes=[a]", "a list")),
         ("stack", {f"{SPEC}.scrapeClasses": [{"name": "tls", "default": True}]}, BREAKS, ("tls", "fleetgen")),
         ("stack", {f"{SPEC}.enforcedNamespaceLabel": "namespace"}, BREAKS, ("enforcedNamespaceLabel", "every")),
+        ("stack", {f"{SPEC}.shards": 2}, BREAKS, ("shards", "one Prometheus")),
+        ("stack", {f"{SPEC}.{VOLUME}": "10G"}, SMALL, ("10G,", "Gi")),
+        ("stack", {f"{SPEC}.retentionSize": "500MB"}, SMALL, ("500MB", "GiB")),
+        ("stack", {f"{SPEC}.resources.limits.memory": "256Mi"}, SMALL, ("256Mi", "needs")),
+        ("stack", {f"{SPEC}.resources.limits.cpu": 0.05}, SMALL, ("0.05", "needs")),
         ("stack", {f"{SPEC}.enforcedSampleLimit": 10}, BREAKS, ("enforcedSampleLimit", "samples")),
         ("stack", {"kubeStateMetrics.enabled": False}, BREAKS, ("kubeStateMetrics.enabled", "ledger")),
         ("stack", {"kube-state-metrics.collectors": ["nodes"]}, BREAKS, ("collectors", "pods")),
@@ -267,6 +273,8 @@ def test_the_exporters_pod_labels_pass_unless_a_store_limits_labels(tmp_path):
     assert at(documents(compiled(tmp_path, spec(cluster=cluster)), OPERATOR)[0], "dcgmExporter.enablePodLabels")
     remote = {"backend": "remote_write", "remote_write": {"url": "https://m.example.com/push"}, "datasource": "m"}
     assert [problem.id for problem in refusal(tmp_path, spec(cluster=cluster, retention=remote))] == [BREAKS]
+    limited = spec(cluster=cluster, budgets={"labels_per_series": 30})
+    assert [problem.id for problem in refusal(tmp_path, limited)] == [BREAKS]
 
 
 def test_their_matcher_strategy_stays_unless_it_would_leave_our_alerts_unrouted(tmp_path):
@@ -290,3 +298,11 @@ def test_the_counters_suit_the_image_that_their_values_pin(tmp_path, tag, knows)
     operator = {"version": "v26.7.0", "values": {"dcgmExporter": {"version": tag}}}
     values = documents(compiled(tmp_path, spec(cluster={"gpu_operator": operator})), OPERATOR)[0]
     assert ("DCGM_EXP_XID_ERRORS_TOTAL" in [row[0] for row in counters(values)]) == knows
+
+
+def test_sizes_that_are_large_enough_stay_theirs(tmp_path):
+    sizes = {VOLUME: "1Ti", "retentionSize": "900GB", "shards": 1, "resources.limits.memory": "8G"}
+    sizes |= {"resources.limits.cpu": "50m", "resources.requests.cpu": "50m"}
+    stack = {"values": nested({f"{SPEC}.{key}": size for key, size in sizes.items()})}
+    values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
+    assert {key: at(values, f"{SPEC}.{key}") for key in sizes} == sizes

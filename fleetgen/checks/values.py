@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
 from fleetgen.hardware.exporters import fields
+from fleetgen.plan.capacity import GIB, capacity
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.shipping import shipments
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.raw import RawValues
+from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.value import Value
 
@@ -20,6 +24,7 @@ ELSEWHERE = Check(
     "The patch reaches only the chart's kube-state-metrics, and the rules need its labels from whichever one runs.",
     warning=True,
 )
+TOO_SMALL = Check("values/too-small", "Prometheus would fill its disk, cut its history short, or never get a pod.")
 UNSEEN = Check("values/unseen-counters", "The output replaces the counters file, so it must be told what yours holds.")
 
 _SPEC, _STATE = "prometheus.prometheusSpec", "kube-state-metrics"
@@ -36,6 +41,19 @@ def _on(value: Any) -> bool:
     return bool(value) and not _off(value)
 
 
+def _several(value: Any) -> bool:
+    return str(value) not in ("None", "", "0", "1")
+
+
+def _amount(value: object) -> float | None:
+    """Of a Kubernetes quantity, or of a size as Prometheus writes it."""
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(?:(m)|([kKMGTP])(i?))?(B?)", str(value))):
+        return None
+    number, milli, prefix, binary, of_prometheus = match.groups()
+    power = -1 if milli else "KMGTP".index(prefix.upper()) + 1 if prefix else 0
+    return float(number) * math.pow(1024 if binary or of_prometheus else 1000, power)
+
+
 # A path, when its value is harmful, and why.
 Guards = dict[str, tuple[Callable[[Any], bool], str]]
 _NOT_A_NAME = (
@@ -46,6 +64,7 @@ _STACK: Guards = {
     **dict.fromkeys(("nameOverride", "fullnameOverride"), _NOT_A_NAME),
     "prometheus.enabled": (_off, "the rules need its Prometheus"),
     "prometheus.agentMode": (_on, "the rules need a Prometheus that evaluates them"),
+    f"{_SPEC}.shards": (_several, "the rules need one Prometheus to have all of the cluster's series"),
     f"{_SPEC}.enforcedNamespaceLabel": (_on, "the rules need the series of every namespace"),
     f"{_SPEC}.overrideHonorLabels": (_on, _OWN_NAMESPACE),
     f"{_SPEC}.ignoreNamespaceSelectors": (_on, "the exporter's monitor needs to look into another namespace"),
@@ -70,6 +89,8 @@ _ENVIRONMENT: Guards = {
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters:
         yield from _stack(cluster)
+        yield from _sizes(cluster)
+        yield from _outbound(plan, cluster)
         yield from _state_metrics(cluster)
         yield from _exporter(cluster)
 
@@ -102,6 +123,49 @@ def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
             why = "the generated class `fleetgen`, which sets `cluster`, is the default; Prometheus takes only one"
             fix = "Name yours `fleetgen` to have the two merged."
             yield _breaks(entry["default"], f"{_SPEC}.scrapeClasses[{entry['name'].scalar}].default", why, fix)
+
+
+def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
+    """Their sizes take the place of the generated ones, or limit them."""
+    stack = cluster.site.cluster.stack
+    if not stack.managed or not any(stack.raw.find(_SPEC)):
+        return
+    needs = capacity(cluster)
+    least = {
+        "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": (
+            f"{needs.volume_gib}Gi",
+            "Remove it. `budgets.volumes_gib.raw` sets a size, which is checked against the retention.",
+        ),
+        "retentionSize": (f"{math.ceil(10 * needs.disk_bytes / GIB) / 10}GiB", "Remove it, or shorten the retention."),
+    }
+    for name, request in needs.requests.items():
+        if not stack.raw.last(f"{_SPEC}.resources.requests.{name}"):
+            least[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
+    for key, (needed, fix) in least.items():
+        if (value := stack.raw.last(f"{_SPEC}.{key}")) and 0 < (_amount(value.scalar) or 0) < (_amount(needed) or 0):
+            cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
+            yield TOO_SMALL(value.at, cause, fix)
+
+
+def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
+    """Settings that matter once the series leave the cluster's Prometheus."""
+    raw, backend = cluster.site.cluster.stack.raw, RETENTION.of(plan.fleet).backend
+    guards: Guards = {}
+    if backend == "thanos" or shipments(plan, cluster):
+        guards[f"{_SPEC}.replicaExternalLabelName"] = (
+            lambda value: value and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(value)),
+            "a label cannot be named so",
+        )
+        if (replicas := raw.last(f"{_SPEC}.replicas")) and _several(replicas.scalar):
+            guards[f"{_SPEC}.replicaExternalLabelNameClear"] = (_on, "replicas need that label to count once")
+    if backend == "thanos":
+        why = "`retention.bucket` would take its place; for a Thanos of your own, set `retention.backend: existing`"
+        guards[f"{_SPEC}.thanos.objectStorageConfig.secret"] = (bool, why)
+    if backend == "existing" and any(found.data for found in raw.find(f"{_SPEC}.thanos")):
+        name = raw.last(f"{_SPEC}.externalLabels.cluster")
+        if name and not cluster.site.cluster.stack.managed and str(name.scalar) != cluster.name and "{{" not in str(name.scalar):
+            yield BREAKS(name.at, f"your values name the cluster `{name.scalar}`, and Thanos would put that on the records of `{cluster.name}`", "Give the cluster that name in the spec.")
+    yield from _guarded(raw, guards)
 
 
 def _matches(pattern: object, name: str) -> bool:
@@ -155,8 +219,8 @@ def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = cluster.site.exporter
     raw, chart = exporter.raw, exporter.install == "chart"
     guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != _MOUNTED[chart], _OUR_COUNTERS)}
-    if RETENTION.of(cluster.site.fleet).remote:
-        why = "the remote store rejects a series with too many labels; list those that you need in `pod_labels`"
+    if RETENTION.of(cluster.site.fleet).remote or BUDGETS.of(cluster.site.fleet).labels_per_series:
+        why = "the limit on a series' labels cannot be held; list those that you need in `pod_labels`"
         guards["DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS"] = (_on, why)
         yield from _guarded(
             raw, {"kubernetes.enablePodLabels" if chart else "dcgmExporter.enablePodLabels": (_on, why)}
