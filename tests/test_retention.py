@@ -361,3 +361,10 @@ def test_values_that_harm_only_what_leaves_the_cluster_are_refused_only_then(tmp
     data = with_values(of_prometheus(**keys), retention=BACKENDS[backend])
     assert [problem.id for problem in refusal(tmp_path, data)] == ["values/breaks-rules"]
     compiled(tmp_path, {key: value for key, value in data.items() if key not in ("hub", "retention")})
+
+
+def test_clusters_without_a_hub_share_the_stores_limit(tmp_path):
+    alone = json.loads(compiled(tmp_path, spec(**remote())).files["budget.json"])
+    each = alone["clusters"]["east"]["tiers"]["remote store"]["series"]
+    (problem,) = refusal(tmp_path, two_clusters(**remote(series=each + 1)))
+    assert problem.id == "budget/store-series"

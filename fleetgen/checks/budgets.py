@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fleetgen.durations import spell
 from fleetgen.kit import Field
 from fleetgen.plan.bill import REMOTE, Bill, ClusterBill, bill, team_series
-from fleetgen.plan.capacity import GIB, USABLE, Capacity, rounded_up, volume_for
+from fleetgen.plan.capacity import GIB, USABLE, Capacity, by_source, rounded_up, volume_for
 from fleetgen.plan.model import ClusterPlan, Plan, Stored
 from fleetgen.plan.shipping import shipments
 from fleetgen.problems import Check, Problem, suggest
@@ -43,7 +43,7 @@ def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
         yield from _labels(plan, cluster.plan, budgets)
         for needs in cluster.servers:
             yield from _server(cluster, needs, budgets)
-        yield from _remote_series(cluster)
+    yield from _remote_series(plan, whole)
     yield from _cost(plan, whole, budgets)
     clusters = [cluster.name for cluster in plan.clusters]
     for name in sorted(budgets.assume.base_series.keys() - set(clusters)):
@@ -142,9 +142,11 @@ def _server(cluster: ClusterBill, needs: Capacity, budgets: Budgets) -> Iterator
         yield VOLUME(budgets.at[needs.tier], cause, fix)
 
 
-def _remote_series(cluster: ClusterBill) -> Iterator[Problem]:
-    remote, needs = RETENTION.of(cluster.plan.site.fleet).remote, cluster.tiers.get(REMOTE)
-    if remote and remote.series and needs and needs.series > remote.series:
+def _remote_series(plan: Plan, whole: Bill) -> Iterator[Problem]:
+    """All clusters write to one tenant, with a hub or without."""
+    sent = (line for cluster in whole.clusters if REMOTE in cluster.tiers for line in cluster.tiers[REMOTE].lines)
+    remote, needs = RETENTION.of(plan.fleet).remote, Capacity(REMOTE, by_source(sent), 0, 0)
+    if remote and remote.series and needs.series > remote.series:
         cause = f"the remote store would get {needs.series:,} series, and takes {remote.series:,}: {_sources(needs)}"
         fix = (
             f"Have its limit raised and set `series: {rounded_up(needs.series, 1000)}`, or send less: shorten `also`, "
