@@ -255,11 +255,10 @@ def test_a_file_that_is_not_values_is_refused(tmp_path, name, text, check):
     assert [problem.id for problem in refusal(tmp_path, spec(cluster={"stack": {"values_files": name}}))] == [check]
 
 
-def test_a_renamed_stack_is_found_under_its_new_name(tmp_path):
-    (cluster,) = compiled(
-        tmp_path, spec(cluster={"stack": {"values": {"fullnameOverride": "obs"}}})
-    ).plan.fleet.clusters
-    assert cluster.stack.prometheus_url == "http://obs-prometheus.monitoring.svc:9090"
+def test_a_renamed_stack_is_found_under_its_new_name_and_path(tmp_path):
+    values = nested({"fullnameOverride": "obs", f"{SPEC}.routePrefix": "/metrics/"})
+    (cluster,) = compiled(tmp_path, spec(cluster={"stack": {"values": values}})).plan.fleet.clusters
+    assert cluster.stack.prometheus_url == "http://obs-prometheus.monitoring.svc:9090/metrics"
 
 
 def test_a_patch_whose_lists_may_replace_unseen_ones_is_warned_of(tmp_path):

@@ -209,7 +209,8 @@ class Stack:
 
     @property
     def prometheus_url(self) -> str:
-        return self.own_url or f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090"
+        path = self._route_prefix("prometheus.prometheusSpec")
+        return self.own_url or f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090{path}"
 
     @property
     def replica_label(self) -> str:
@@ -218,8 +219,11 @@ class Stack:
 
     @property
     def alertmanager_path(self) -> str:
-        """What its Alertmanager serves under, with no slash at the end."""
-        prefix = self._text("alertmanager.alertmanagerSpec.routePrefix").strip("/")
+        return self._route_prefix("alertmanager.alertmanagerSpec")
+
+    def _route_prefix(self, server: str) -> str:
+        """What it serves under, with no slash at the end."""
+        prefix = self._text(f"{server}.routePrefix").strip("/")
         return prefix and f"/{prefix}"
 
 
