@@ -368,3 +368,10 @@ def test_clusters_without_a_hub_share_the_stores_limit(tmp_path):
     each = alone["clusters"]["east"]["tiers"]["remote store"]["series"]
     (problem,) = refusal(tmp_path, two_clusters(**remote(series=each + 1)))
     assert problem.id == "budget/store-series"
+
+
+@pytest.mark.parametrize("backend", ["prometheus", "thanos"])
+def test_the_command_that_prunes_knows_every_kind(fleets, backend):
+    listed = re.search(r"prometheusrules,\S+", fleets(backend).files["README.md"].decode())[0].split(",")
+    kinds = {found["kind"].lower() for found in manifests(fleets(backend))}
+    assert [kind for kind in kinds if not {f"{kind}s", f"{kind}es"} & set(listed)] == []

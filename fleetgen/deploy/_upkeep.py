@@ -15,7 +15,7 @@ from fleetgen.spec.sections.deploy import deploy_settings
 # Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
 _KINDS = (
     "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
-    "configmaps,services,deployments,statefulsets,ingresses,networkpolicies"
+    "configmaps,services,deployments,statefulsets,ingresses,networkpolicies,serviceaccounts,roles,rolebindings"
 )
 
 
