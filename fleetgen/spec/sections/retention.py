@@ -71,7 +71,8 @@ def _check_keys(value: Value, backend: str) -> None:
             cause = f"the `{backend}` backend has no use for `{key}`"
             value[key].report(BACKEND_KEYS, cause, "Remove it, or change `backend`.")
     if backend == "remote_write" and not value["remote_write"]:
-        value.report(BACKEND_KEYS, "nothing says where to write", "Add `remote_write: {url: https://...}`.")
+        fix = "Add `remote_write: {url: https://...}`, and `datasource` or `query_url` for the dashboards."
+        value.report(BACKEND_KEYS, "nothing says where to write", fix)
 
 
 def _resolve(value: Value) -> Retention:
