@@ -295,7 +295,8 @@ def test_their_matcher_strategy_stays_unless_it_would_leave_our_alerts_unrouted(
 def test_the_counters_suit_the_image_that_their_values_pin(tmp_path, tag, knows):
     """Only exporter 4.8.3 has this field, and the others crash-loop on it."""
     operator = {"version": "v26.7.0", "values": {"dcgmExporter": {"version": tag}}}
-    values = documents(compiled(tmp_path, spec(cluster={"gpu_operator": operator})), OPERATOR)[0]
+    custom = {"records": {"cluster:xids:sum": {"expr": "sum(rate(DCGM_EXP_XID_ERRORS_TOTAL[5m]))", "series": 1}}}
+    values = documents(compiled(tmp_path, spec(cluster={"gpu_operator": operator}, custom=custom)), OPERATOR)[0]
     assert ("DCGM_EXP_XID_ERRORS_TOTAL" in [row[0] for row in counters(values)]) == knows
 
 

@@ -163,8 +163,18 @@ def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
         guards[f"{_SPEC}.thanos.objectStorageConfig.secret"] = (bool, why)
     if backend == "existing" and any(found.data for found in raw.find(f"{_SPEC}.thanos")):
         name = raw.last(f"{_SPEC}.externalLabels.cluster")
-        if name and not cluster.site.cluster.stack.managed and str(name.scalar) != cluster.name and "{{" not in str(name.scalar):
-            yield BREAKS(name.at, f"your values name the cluster `{name.scalar}`, and Thanos would put that on the records of `{cluster.name}`", "Give the cluster that name in the spec.")
+        if (
+            name
+            and not cluster.site.cluster.stack.managed
+            and str(name.scalar) != cluster.name
+            and "{{" not in str(name.scalar)
+        ):
+            yield BREAKS(
+                name.at,
+                f"your values name the cluster `{name.scalar}`, and Thanos would put that on the records of "
+                f"`{cluster.name}`",
+                "Give the cluster that name in the spec.",
+            )
     yield from _guarded(raw, guards)
 
 

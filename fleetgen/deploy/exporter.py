@@ -41,7 +41,9 @@ def parts(plan: Plan) -> Iterator[Part]:
 def _environment(cluster: ClusterPlan) -> list[Data]:
     site, exporter = cluster.site, cluster.site.exporter
     environment = {"DCGM_EXPORTER_INTERVAL": str(site.fleet.interval * 1000)}
-    if exporter.operator_version and exporters.release(exporter.operator_version) < (25,):  # our list replaces its defaults
+    if exporter.operator_version and exporters.release(exporter.operator_version) < (
+        25,
+    ):  # our list replaces its defaults
         environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
     if exporter.virtual_gpus:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"

@@ -113,7 +113,9 @@ def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data
         "replicas": 1,
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
         "queryEndpoints": [f"{THANOS_QUERY}.{namespace}.svc:{_WEB}"],
-        "alertmanagersUrl": [f"dns+http://alertmanager-operated.{namespace}.svc:9093{homes(fleet)[0].stack.alertmanager_path}"],
+        "alertmanagersUrl": [
+            f"dns+http://alertmanager-operated.{namespace}.svc:9093{homes(fleet)[0].stack.alertmanager_path}"
+        ],
         "objectStorageConfig": secret_ref(bucket),
         "portName": "web",
         "podMetadata": {"labels": pods},
