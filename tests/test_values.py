@@ -215,6 +215,12 @@ ELSEWHERE = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operat
         ("gpu_operator", {"dcgmExporter.enabled": False}, CLASH, ("false", "true")),
         ("gpu_operator", {"dcgmExporter.serviceMonitor.enabled": True}, CLASH, ("true", "false")),
         ("gpu_operator", env(DCGM_EXPORTER_INTERVAL="60000"), CLASH, ("60000", "30000")),
+        (
+            "gpu_operator",
+            {"dcgmExporter.env": [{"name": "DCGM_EXPORTER_INTERVAL", "valueFrom": {"configMapKeyRef": {"key": "a"}}}]},
+            CLASH,
+            ("valueFrom", "30000"),
+        ),
         ("gpu_operator", env(DCGM_EXPORTER_KUBERNETES="false"), BREAKS, ("DCGM_EXPORTER_KUBERNETES", "pod")),
         ("gpu_operator", env(DCGM_EXPORTER_COLLECTORS="/my.csv"), BREAKS, ("COLLECTORS", "counters")),
         ("gpu_operator", {"dcgmExporter.config.name": "mine"}, "values/unseen-counters", ("mine",)),

@@ -149,7 +149,8 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
 
 def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
     """Settings that matter once the series leave the cluster's Prometheus."""
-    raw, backend = cluster.site.cluster.stack.raw, RETENTION.of(plan.fleet).backend
+    stack = cluster.site.cluster.stack
+    raw, backend = stack.raw, RETENTION.of(plan.fleet).backend
     guards: Guards = {}
     if backend == "thanos" or shipments(plan, cluster):
         guards[f"{_SPEC}.replicaExternalLabelName"] = (
@@ -161,20 +162,11 @@ def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
     if backend == "thanos":
         why = "`retention.bucket` would take its place; for a Thanos of your own, set `retention.backend: existing`"
         guards[f"{_SPEC}.thanos.objectStorageConfig.secret"] = (bool, why)
-    if backend == "existing" and any(found.data for found in raw.find(f"{_SPEC}.thanos")):
-        name = raw.last(f"{_SPEC}.externalLabels.cluster")
-        if (
-            name
-            and not cluster.site.cluster.stack.managed
-            and str(name.scalar) != cluster.name
-            and "{{" not in str(name.scalar)
-        ):
-            yield BREAKS(
-                name.at,
-                f"your values name the cluster `{name.scalar}`, and Thanos would put that on the records of "
-                f"`{cluster.name}`",
-                "Give the cluster that name in the spec.",
-            )
+    if backend == "existing" and not stack.managed and any(found.data for found in raw.find(f"{_SPEC}.thanos")):
+        guards[f"{_SPEC}.externalLabels.cluster"] = (
+            lambda value: value and "{{" not in str(value) and str(value) != cluster.name,
+            f"Thanos would put it in the place of `{cluster.name}`; give the cluster your name for it in the spec",
+        )
     yield from _guarded(raw, guards)
 
 

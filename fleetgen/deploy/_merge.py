@@ -23,6 +23,8 @@ def identity(entry: object) -> str | None:
 
 def merged(first: Any, second: Any, settle: Settle = lambda path, first, second: second, path: Path = ()) -> Any:
     if isinstance(first, dict) and isinstance(second, dict):
+        if "valueFrom" in first and "value" in second:  # Kubernetes refuses a variable that has both
+            return second | {"value": settle((*path, "valueFrom"), first["valueFrom"], second["value"])}
         both = {key: merged(first[key], second[key], settle, (*path, key)) for key in first if key in second}
         return first | second | both
     key = path[-1] if path else ""

@@ -38,11 +38,9 @@ def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
 
 def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:
     key, labels = f"{SELECTORS['PrometheusRule']}Selector", {**_OF_EVERY_OBJECT, **hub.rule_labels}
-    given, by_release = (
-        [found for found in stack.raw.find(key) if found.data],
-        stack.raw.last(f"{key}NilUsesHelmValues"),
-    )
-    wide = None
+    given = [found for found in stack.raw.find(key) if found.data]
+    by_release = stack.raw.last(f"{key}NilUsesHelmValues")
+    wide = None  # the setting by which it takes them
     if not given and by_release and not by_release.scalar:
         wide = by_release
     elif given and "{{" not in str([found.data for found in given]):
