@@ -32,16 +32,25 @@ runs:
     - name: Install promtool and amtool, unless they are on PATH
       shell: bash
       run: |
-        fetch() { # program, project, version
+        fetch() { # program, project, version, and the SHA-256 of its archives for amd64 and arm64
           if command -v "$1" >/dev/null; then return; fi
-          local name="$2-$3.${RUNNER_OS/macOS/darwin}-${RUNNER_ARCH/X64/amd64}"
-          name=$(tr '[:upper:]' '[:lower:]' <<<"$name")
-          curl --fail --silent --show-error --location --retry 3 \
-            "https://github.com/prometheus/$2/releases/download/v$3/$name.tar.gz" |
-            tar -xz -C "$RUNNER_TEMP/fleetgen/bin" --strip-components 1 "$name/$1"
+          case "$RUNNER_OS-$RUNNER_ARCH" in
+            Linux-X64) local name="$2-$3.linux-amd64" sum=$4 ;;
+            Linux-ARM64) local name="$2-$3.linux-arm64" sum=$5 ;;
+            *) echo "::error::On this kind of runner, put $1 on PATH in an earlier step." && return 1 ;;
+          esac
+          local archive="$RUNNER_TEMP/$name.tar.gz"
+          curl --fail --silent --show-error --location --retry 3 --output "$archive" \
+            "https://github.com/prometheus/$2/releases/download/v$3/$name.tar.gz"
+          sha256sum --check --quiet <<<"$sum  $archive"
+          tar -xzf "$archive" -C "$RUNNER_TEMP/fleetgen/bin" --strip-components 1 "$name/$1"
         }
-        fetch promtool prometheus 3.5.0
-        fetch amtool alertmanager 0.28.1
+        fetch promtool prometheus 3.5.0 \
+          e811827af26d822afb09a4f28314f61b618b12cff5369835a67f674d8b46f39a \
+          173389cc42bf09c4e6e54cb53fa07a5a835d7c261e14775d2183181d6e385d1c
+        fetch amtool alertmanager 0.28.1 \
+          5ac7ab5e4b8ee5ce4d8fb0988f9cb275efcc3f181b4b408179fafee121693311 \
+          d8832540e5b9f613d2fd759e31d603173b9c61cc7bb5e3bc7ae2f12038b1ce4f
 
     - name: Show what the pull request changes
       if: github.event.pull_request

@@ -1,11 +1,13 @@
 """fleetgen as others get it: installed outside the checkout, as a GitHub Action, and as pre-commit hooks."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import venv
 from pathlib import Path
 
@@ -144,3 +146,21 @@ def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
         (tmp_path / name).write_text(next(block for block in blocks if marker in block))
     status, said = call(program("kubectl"), "kustomize", tmp_path)
     assert (status, "prometheusSpec" in said) == (0, True), said
+
+
+@pytest.mark.parametrize("genuine", [True, False])
+def test_the_action_unpacks_only_an_archive_with_its_checksum(tmp_path, genuine):
+    """A shell function stands in for curl, and gives an archive that is made here."""
+    (script,) = (step["run"] for step in ACTION["runs"]["steps"] if "curl" in step.get("run", ""))
+    archive, tools = tmp_path / "given.tar.gz", tmp_path / "fleetgen/bin"
+    tools.mkdir(parents=True)
+    with tarfile.open(archive, "w:gz") as tar:
+        for program, project, version in re.findall(r"(?m)^fetch (\S+) (\S+) (\S+)", script):
+            tar.addfile(tarfile.TarInfo(f"{project}-{version}.linux-amd64/{program}"))
+    if genuine:
+        script = re.sub("[0-9a-f]{64}", hashlib.sha256(archive.read_bytes()).hexdigest(), script)
+    stubs = 'command() { false; }\ncurl() { while [ "$1" != --output ]; do shift; done; cp given.tar.gz "$2"; }\n'
+    runner = {"RUNNER_TEMP": str(tmp_path), "RUNNER_OS": "Linux", "RUNNER_ARCH": "X64"}
+    status, said = call("bash", "-eo", "pipefail", "-c", stubs + script, cwd=tmp_path, env=os.environ | runner)
+    unpacked = sorted(path.name for path in tools.iterdir())
+    assert (status, unpacked) == ((0, ["amtool", "promtool"]) if genuine else (1, [])), said
