@@ -212,3 +212,9 @@ PAST_LIMITS = {
 def test_a_file_past_a_limit_is_refused(tmp_path, said):
     (error,) = read(tmp_path, PAST_LIMITS[said])[1]
     assert (error.id, said in error.cause) == ("file/limit", True)
+
+
+def test_a_large_file_that_libyaml_refuses_is_not_read_again_slowly(tmp_path, monkeypatch):
+    monkeypatch.setattr("fleetgen.load.read._compose_strictly", None)
+    (error,) = read(tmp_path, "a: [" + "x," * 90_000 + "x]\n\tb: 1\n")[1]
+    assert (error.id, error.at.line, "tab" in error.cause) == ("yaml/syntax", 2, True)

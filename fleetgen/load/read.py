@@ -29,6 +29,8 @@ SYNTAX = Check("yaml/syntax", "The file is not one YAML 1.2 document.")
 DUPLICATE_KEY = Check("yaml/duplicate-key", "Most YAML readers would silently keep only the last of the two.")
 
 FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
+_MOST_STRICT_WORK = 12_000  # roughly in values: what ruamel.yaml reads in half a second
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _QUOTE_GLOB = 'If this is a glob, put it in quotes: "*-dev".'
 
 
@@ -81,16 +83,23 @@ def decode(data: bytes, file: str) -> str:
 
 
 def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
-    """libyaml is about ten times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses."""
+    """libyaml is about ten times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses,
+    unless the file is so large that a refusal would take seconds."""
     composer = _Composer(file, text.split("\n"))
     if odd := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
         at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)
         raise RefusedError(SYNTAX(at, "YAML reads this no-break or typographic space as text", "Type a plain space."))
+    if control := _CONTROL.search(text):
+        at = composer.position(text.count("\n", 0, control.start()), len(text[: control.start()].rpartition("\n")[2]))
+        fix = "Remove it, and save the file as UTF-8."
+        raise RefusedError(ENCODING(at, "the file has a control character here", fix))
     try:
         composer.compose(yaml.parse(text, FAST_LOADER))
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting" in f"{error.problem}":
             raise _too_deep(composer.position(error.problem_mark.line, error.problem_mark.column)) from None
+        if len(text) // 20 + sum(map(text.count, ",:\n")) > _MOST_STRICT_WORK:
+            raise RefusedError(_not_yaml(error, composer)) from None
         composer = _Composer(file, composer.lines)
         _compose_strictly(text, composer)
     problems += composer.problems
@@ -99,23 +108,21 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
 
 def _compose_strictly(text: str, composer: _Composer) -> None:
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError, YAMLError
-    from ruamel.yaml.reader import ReaderError
+    from ruamel.yaml.error import YAMLError
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return composer.compose(YAML(typ="safe", pure=True).parse(text))
-    except ReaderError as error:
-        *before, line = text[: error.position].split("\n")
-        at = composer.position(len(before), len(line))
-        problem = ENCODING(at, "the file has a control character here", "Remove it, and save the file as UTF-8.")
-    except MarkedYAMLError as error:
-        at = composer.position(error.problem_mark.line, error.problem_mark.column)
-        began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        problem = _syntax_problem(at, f"{error.problem}{began}")
+            composer.compose(YAML(typ="safe", pure=True).parse(text))
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-        problem = SYNTAX(composer.position(0, 0), f"this is not YAML 1.2: {error}", "Check its directives and escapes.")
-    raise RefusedError(problem)
+        raise RefusedError(_not_yaml(error, composer)) from None
+
+
+def _not_yaml(error: Any, composer: _Composer) -> Problem:
+    """From either parser's error."""
+    if not (mark := getattr(error, "problem_mark", None)):
+        return SYNTAX(composer.position(0, 0), f"this is not YAML 1.2: {error}", "Check its directives and escapes.")
+    began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+    return _syntax_problem(composer.position(mark.line, mark.column), f"{error.problem}{began}")
 
 
 def _syntax_problem(at: Position, cause: str) -> Problem:
