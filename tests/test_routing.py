@@ -199,3 +199,29 @@ def test_a_real_alertmanager_delivers_and_holds_back(tmp_path, program):
     ]
     suppressed = sorted(name for name, state in states if state == "suppressed" and name != "InfoInhibitor")
     assert suppressed == sorted(entry["labels"]["alertname"] for entry in held_back)
+
+
+@pytest.mark.parametrize(
+    ("severities", "sent"),
+    [(["warning", "critical"], "critical"), (["info", "warning"], "warning"), (["info"], "info")],
+)
+def test_pagerduty_gets_the_worst_severity_of_a_group(program, config_file, tmp_path, severities, sent):
+    (pager,) = (entry for entry in json.loads(config_file.read_text())["receivers"] if entry["name"] == "pager")
+    common = {"severity": severities[0]} if len(severities) == 1 else {}
+    group = {"alerts": [{"labels": {"severity": severity}} for severity in severities], "commonLabels": common}
+    (tmp_path / "group.json").write_text(json.dumps(group))
+    (tmp_path / "none.tmpl").touch()
+    command = [program("amtool"), "template", "render", "--template.glob=none.tmpl", "--template.data=group.json"]
+    command.append(f"--template.text={pager['pagerduty_configs'][0]['severity']}")
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout == sent
+
+
+def test_a_hub_on_an_existing_stack_routes_its_alerts_about_other_clusters(tmp_path):
+    data = routed() | {"hub": {"cluster": "east", "url": "https://metrics.example.com"}}
+    data["clusters"]["east"]["stack"] = {"mode": "existing", "release": "kps"}
+    data["clusters"]["west"] = data["clusters"]["east"]
+    configs = (entry for entry in manifests(compiled(tmp_path, data)) if entry["kind"] == "AlertmanagerConfig")
+    assert [config["spec"]["route"]["matchers"][1] for config in configs] == [
+        {"name": "cluster", "matchType": "=~", "value": "east|west"},
+        {"name": "cluster", "matchType": "=", "value": "west"},
+    ]

@@ -17,7 +17,9 @@ _SLACK_TEXT = (
 )
 _PAGERDUTY = {
     "description": "{{ .CommonLabels.cluster }}: {{ (index .Alerts 0).Annotations.summary }} ({{ len .Alerts }})",
-    "severity": "{{ .CommonLabels.severity }}",
+    # A node's card alerts are one group, whose severities may differ, and PagerDuty refuses an event without one.
+    "severity": '{{ $worst := "warning" }}{{ range .Alerts }}{{ if eq .Labels.severity "critical" }}'
+    '{{ $worst = "critical" }}{{ end }}{{ end }}{{ or .CommonLabels.severity $worst }}',
 }
 _MESSAGES: dict[str, Data] = {"slack": {"text": _SLACK_TEXT}, "pagerduty": _PAGERDUTY}
 

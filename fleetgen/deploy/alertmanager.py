@@ -8,7 +8,7 @@ from fleetgen import names
 from fleetgen.deploy._channels import receiver_data
 from fleetgen.deploy._parts import Data, Manifest, Note, Part, Step, Values, kube_object
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import OWNERS, Inhibition, Route, inhibitions, routes
+from fleetgen.plan.routing import OWNERS, Inhibition, Route, clusters_heard, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
@@ -51,7 +51,7 @@ def parts(plan: Plan) -> Iterator[Part]:
             }
             yield Values(cluster.name, names.STACK_CHART, {"alertmanager": values})
         else:
-            yield from _beside_theirs(cluster, tree, receivers)
+            yield from _beside_theirs(cluster, clusters_heard(plan.fleet, cluster.name), tree, receivers)
         if secrets:
             yield _secrets_step(cluster, secrets)
 
@@ -103,7 +103,9 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
     }
 
 
-def _beside_theirs(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Receiver]) -> Iterator[Part]:
+def _beside_theirs(
+    cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
+) -> Iterator[Part]:
     ours = Matcher("owner", "=~", OWNERS)
 
     def matchers(given: Iterable[Matcher]) -> list[Data]:
@@ -114,7 +116,7 @@ def _beside_theirs(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[s
         return _filled(data | {"routes": [route(child) for child in given.routes]})
 
     spec = {
-        "route": route(Route((ours, Matcher("cluster", "=", cluster.name)), _NOBODY, tuple(_GROUP_BY), tuple(tree))),
+        "route": route(Route((ours, about), _NOBODY, tuple(_GROUP_BY), tuple(tree))),
         "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
         "inhibitRules": [
             {

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from fleetgen.kit.routing import Inhibit
 from fleetgen.plan.model import ClusterPlan
+from fleetgen.promql.text import escape_regex
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.receivers import NOTIFY, Reference
 
 OWNERS = "platform|team"  # the values of `owner`, which tells our alerts from everyone else's
@@ -45,6 +47,13 @@ def _by_receiver(notify: Mapping[str, Reference]) -> Iterator[tuple[Matcher, str
     for receiver in dict.fromkeys(reference.receiver for reference in notify.values()):
         severities = [severity for severity, reference in notify.items() if reference.receiver == receiver]
         yield _any("severity", tuple(severities)), receiver
+
+
+def clusters_heard(fleet: Fleet, cluster: str) -> Matcher:
+    """Those that this cluster's alerts may be about: the hub also says when another falls silent."""
+    if (hub := HUB.of(fleet)) and hub.cluster == cluster:
+        return Matcher("cluster", "=~", "|".join(escape_regex(other.name) for other in fleet.clusters))
+    return Matcher("cluster", "=", cluster)
 
 
 def inhibitions(cluster: ClusterPlan) -> Iterator[Inhibition]:
