@@ -7,7 +7,7 @@ import pytest
 from fleetgen.compiler import all_packs
 from fleetgen.kit import Pack, Record
 from fleetgen.live.verify import verify
-from tests.support import compiled, documents, refusal, spec
+from tests.support import POOL, compiled, documents, refusal, spec
 
 FAN = 'gpu:fan_speed:max{node="n", gpu="0", UUID="u"}'
 CUSTOM = {
@@ -148,3 +148,41 @@ def test_a_field_that_the_exporter_lacks_is_stated_and_its_readers_left_out(tmp_
 def test_a_pack_is_held_to_the_same_checks(tmp_path):
     careless = Pack("careless", (Record("node:x:sum", "", "sum(nobody_collects_this)", lambda site: 1),))
     assert [problem.id for problem in refusal(tmp_path, spec(), [*all_packs(), careless])] == ["query/unknown-metric"]
+
+
+def test_their_examples_follow_the_override_of_the_pool_or_team_that_they_name(program, tmp_path):
+    program("promtool")
+
+    def alert(expr, subject, series):
+        examples = {"firing": {series: 9}, "quiet": {series: 1}}
+        return {"expr": expr, "subject": subject, "summary": "x", "for": "1m", "examples": examples}
+
+    page = {"severity": "critical"}
+    alerts = {
+        "MineTeam": alert("team:gpus_busy:sum > 5  # cards", "team", 'team:gpus_busy:sum{team="vision"}'),
+        "MineNode": alert("gpu:power_watts:max > 5", "node", 'gpu:power_watts:max{node="a"}'),
+        "MineChange": alert("delta(gpu:power_watts:max[10m]) > 5", "node", 'gpu:power_watts:max{node="a"}'),
+    }
+    teams = {name: {"namespaces": name, "alerts": {"MineTeam": page}} for name in ("speech", "vision")}
+    pools = {"train": POOL | {"alerts": {"MineNode": page}}}
+    result = compiled(tmp_path, spec(pools, custom={"alerts": alerts}, teams=teams))
+    files = {p: data for p, data in result.files.items() if "/tests/" not in p or "Mine" in p}
+    assert [outcome.problem.cause for outcome in verify(files) if outcome.problem] == []
+    tests = {name: documents(result, f"clusters/east/tests/{name}.yaml")[0]["tests"] for name in alerts}
+    assert {name: [test["name"] for test in its[::2]] for name, its in tests.items()} == {
+        "MineTeam": ["fires: its example (team vision)"],
+        "MineNode": ["fires: its example", "fires: its example (pool train)"],
+        "MineChange": ["fires: its example"],
+    }
+
+
+@pytest.mark.parametrize("metric", ["fleet:gpus_free:sum", "team:gpus_quota:max"])
+def test_an_alert_is_never_left_out_without_a_word(tmp_path, metric):
+    data = spec(custom={"alerts": {"Mine": {"expr": f"{metric} < 8", "summary": "x"}}})
+    assert {problem.id for problem in compiled(tmp_path, data).warnings} == {"rule/no-input", "custom/untested"}
+
+
+def test_what_reads_a_record_of_an_unknown_metric_adds_no_problems(tmp_path):
+    cluster = {"topology": {"rack_label": "rack"}, "sources": {"cooling": {"return_celsius": "undeclared_metric"}}}
+    (problem,) = refusal(tmp_path, spec(cluster=cluster))
+    assert (problem.id, "undeclared_metric" in problem.at.source_line) == ("query/unknown-metric", True)

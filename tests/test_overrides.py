@@ -4,7 +4,7 @@ import pytest
 
 from fleetgen.kit import Scene
 from fleetgen.live.verify import verify
-from fleetgen.sim.build import add_node, free_units, start_pod
+from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import POOL, ask, compiled, refusal, simulate, spec
 
 HEAT, IDLE = "GPUThermalThrottle", "GPUAllocatedButIdle"
@@ -107,6 +107,17 @@ def test_an_alert_links_to_its_runbook_and_its_subject(result):
         ({"alerts": {HEAT: {"thresholds": {"shaer": 0.1}}}}, "alerts/threshold", "Did you mean `share`?"),
         ({"alerts": {HEAT: {"thresholds": {"share": 20}}}}, "alerts/threshold", "0.001 to 0.95"),
         ({"alerts": {HEAT: {"labels": {"node": "x"}}}}, "alerts/reserved-label", "another name"),
+        ({"alerts": {"GPURuleGroupSlow": {"labels": {"group": "x"}}}}, "alerts/reserved-label", "another name"),
+        ({"alerts": {"GPUXidHardware": {"labels": {"xid": "x"}}}}, "alerts/reserved-label", "another name"),
+        (
+            {
+                "hub": {"cluster": "east", "url": "https://metrics.example.com"},
+                "cluster": {"alerts": {"GPUTeamOverQuota": {"for": "1m"}}},
+            },
+            "alerts/scope",
+            "top level",
+        ),
+        ({"pools": {"a": POOL | {"alerts": {"GPUNodeInNoPool": {"for": "1m"}}}}}, "alerts/scope", "cluster"),
         ({"alerts": {HEAT: {"severity": "page"}}}, "spec/bad-value", "critical"),
         ({"teams": {"a": {"namespaces": "a", "alerts": {HEAT: {"for": "1m"}}}}}, "alerts/scope", "fleet"),
     ],
@@ -115,3 +126,60 @@ def test_an_override_that_would_do_nothing_is_refused(tmp_path, change, problem,
     (found,) = refusal(tmp_path, spec(**change))
     assert (found.id, found.at.line > 5) == (problem, True)
     assert fix in found.fix
+
+
+ONE_SLICE = {
+    "model": "a100-80gb",
+    "nodes": 1,
+    "gpus_per_node": 1,
+    "mig": {"strategy": "mixed", "profiles": {"1g.10gb": 1}},
+    "selector": {"nvidia.com/gpu.count": "1"},
+}
+
+
+def on_the_exporters_label():
+    selector = {"nvidia.com/gpu.deploy.dcgm-exporter": "true"}
+    return spec({"a": POOL | {"selector": selector, "alerts": {"GPUExporterAbsent": {"severity": "warning"}}}})
+
+
+def with_a_team_outside_the_hub():
+    data = spec(hub={"cluster": "east", "url": "https://metrics.example.com"})
+    data["clusters"]["west"] = {"pools": {"train": POOL}}
+    return data | {"teams": {"far": {"namespaces": "west/far", "quota_gpus": 2}}}
+
+
+@pytest.mark.parametrize(
+    ("alert", "data"),
+    [
+        ("GPUUtilizationCollapse", spec(alerts={"GPUUtilizationCollapse": {"for": "3h"}})),
+        ("GPUMemoryNearlyFull", spec(alerts={"GPUMemoryNearlyFull": {"for": "0s", "thresholds": {"share": 0.6}}})),
+        ("GPUNodeStranded", spec({"a": ONE_SLICE})),
+        ("GPUExporterAbsent", on_the_exporters_label()),
+        ("GPUTeamOverQuota", with_a_team_outside_the_hub()),
+    ],
+)
+def test_an_unusual_spec_still_gets_a_test_that_passes(program, tmp_path, alert, data):
+    program("promtool")
+    files = {p: text for p, text in compiled(tmp_path, data).files.items() if "/tests/" not in p or alert in p}
+    outcomes = [outcome for outcome in verify(files) if "test rules" in outcome.name]
+    assert [outcome.problem for outcome in outcomes] == [None]
+
+
+def test_idle_pods_that_follow_one_another_on_a_card_do_not_strand_the_node(promtool, tmp_path):
+    result = compiled(tmp_path, spec(alerts={"GPUNodeStranded": {"for": "2m"}}))
+    scene, pool = Scene(), result.plan.fleet.clusters[0].pools[0]
+    retried, stranded = (add_node(scene, name, pool) for name in ("retried", "stranded"))
+    start_pod(scene, "a", "busy", retried, free_units(retried)[1:], 0.9)
+    start_pod(scene, "a", "idle", stranded, free_units(stranded), 0)
+
+    def retry():
+        if len(scene.pods) > 2:
+            name = scene.pods[-1].name
+            remove_pod(scene, scene.pods[-1])
+        else:
+            name = "try"
+        start_pod(scene, "a", f"{name}x", retried, free_units(retried), 0)
+
+    series = simulate(result, scene, dict.fromkeys(range(10), retry))
+    query = (9, 'ALERTS{alertname="GPUNodeStranded"}')
+    assert [alert["node"] for alert, _ in ask(promtool, tmp_path, result, series, [query])[query]] == ["stranded"]

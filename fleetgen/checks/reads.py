@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from fleetgen.durations import spell
 from fleetgen.hardware.exporters import fields
 from fleetgen.kit import Alert, Record
+from fleetgen.plan.alerts import labels_in
 from fleetgen.plan.model import Evaluator, Plan
 from fleetgen.problems import Check, Position, Problem, suggest
-from fleetgen.promql.flow import follow
+from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
 from fleetgen.spec.sections.retention import RETENTION
 
@@ -32,7 +32,7 @@ def _of_rules(plan: Plan) -> Iterator[Problem]:
         for rule in evaluator.rules:
             at, wanted = rule.declared.at, []
             if isinstance(rule.declared, Alert):
-                wanted = [*rule.declared.carries, *re.findall(r"\$labels\.(\w+)", " ".join(rule.annotations.values()))]
+                wanted = [*rule.declared.carries, *labels_in(*rule.annotations.values())]
             yield from query_problems(rule.query, rule.name, at, evaluator, wanted)
             for name in rule.query.metrics if evaluator is plan.hub else ():
                 if name in evaluator.metrics and not isinstance(evaluator.metrics[name].declared, Record):
@@ -49,7 +49,7 @@ def query_problems(
         fix = suggest(name, [*metrics, *fields()], "Declare it under `custom.metrics`.")
         yield UNKNOWN_METRIC(at, f"{owner} reads {name}, which nothing collects or records", fix)
     flow = follow(query, lambda name: metrics[name].labels if name in metrics else None)
-    lost = [(label, "its result") for label in wanted if label not in flow.labels and not unknown]
+    lost = [(label, "its result") for label in wanted if flow.labels.isdisjoint((label, UNKNOWN)) and not unknown]
     for label, place in (*flow.missing, *lost):
         known = {label for name in query.metrics if name in metrics for label in metrics[name].labels} - {label}
         fix = suggest(label, known, "Use a label that the series have, and keep it through each `by` and `on`.")

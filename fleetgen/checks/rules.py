@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.kit import Alert, Field, Metric, Record
+from fleetgen.plan.alerts import variants
 from fleetgen.plan.model import Evaluator, Plan, Rule
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, walk
@@ -15,6 +16,7 @@ NO_CONDITION = Check(
     "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", True
 )
 FRAGILE = Check("rule/fragile", "`topk` picks other series as values change, which restarts an alert's `for`.", True)
+NO_INPUT = Check("rule/no-input", "A rule that could never have a result is not emitted.", warning=True)
 
 _FILTERS = COMPARISONS | {"and", "unless"}
 
@@ -31,11 +33,25 @@ def problems(plan: Plan) -> Iterator[Problem]:
             if (other := first.setdefault(item.name, item)) is not item:
                 fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
                 yield DUPLICATE(item.at or other.at, f"fleetgen has a metric or rule called {item.name} already", fix)
+    yield from _dropped(plan)
     for evaluator in (*plan.clusters, plan.hub):
         yield from _order(evaluator)
         for rule in evaluator.rules:
             if isinstance(rule.declared, Alert):
                 yield from _condition(rule)
+
+
+def _dropped(plan: Plan) -> Iterator[Problem]:
+    """The spec's own rules that no cluster evaluates. What an exporter's fields leave out has its own warning."""
+    accounted = {rule.name for cluster in plan.clusters for rule in cluster.rules}
+    accounted |= {lost.name for cluster in plan.clusters for lost in cluster.left_out}
+    rules: list[Record | Alert] = [i for c in plan.clusters for i in c.items if isinstance(i, Record | Alert)]
+    for item in dict.fromkeys(rule for rule in rules if rule.at):
+        if item.name in accounted or any(problem.at == item.at for problem in plan.problems):
+            continue
+        if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in variants(item, c.site)):
+            fix = "Read `cluster:` records for `fleet:` ones, or give the spec the prices or sources that it needs."
+            yield NO_INPUT(item.at, f"{item.name} reads what no cluster has, and is left out", fix)
 
 
 def _order(evaluator: Evaluator) -> Iterator[Problem]:

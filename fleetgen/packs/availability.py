@@ -69,6 +69,12 @@ def _fault_and_health(fault: Fault, name: str) -> tuple[Case, ...]:
     return Case(name, True, (fault,), clears=10 * MINUTE), Case("nothing is wrong", False)
 
 
+def _absent_cases(trial: Trial) -> Iterator[Case]:
+    yield from _fault_and_health(ABSENT, "the exporter is gone")
+    if not trial.pool or names.DEPLOY_EXPORTER_LABEL not in trial.pool.selector:  # or a pause takes it from its pool
+        yield Case("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
+
+
 def _missing_cases(trial: Trial) -> tuple[Case, ...]:
     cards = (trial.pool and trial.pool.gpus_per_node.fixed) or 2
     return Case("a card stops reporting", True, (CARD_LOST,), cards=cards), Case(
@@ -104,10 +110,7 @@ EXPORTER_ABSENT = Alert(
         "logs.\n"
         "- Every node alerts: make `stack.release` and `gpu_operator.namespace` in the spec match the cluster.",
     ),
-    cases=lambda trial: (
-        *_fault_and_health(ABSENT, "the exporter is gone"),
-        Case("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR),
-    ),
+    cases=_absent_cases,
     board="pipeline",
 )
 EXPORTER_DOWN = Alert(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fleetgen.durations import DAY, spell
 from fleetgen.hardware.exporters import fields
 from fleetgen.kit import Alert, Case, Field, Metric, Pack, Record, Runbook, Source, Threshold, Trial
 from fleetgen.kit.shared import holes
@@ -123,10 +124,11 @@ def _alert(name: str, value: Value) -> Alert:
         value.report(UNTESTED, f"{name} has no test", "Give it `examples`, with a `firing` and a `quiet` input.")
 
     def cases(trial: Trial) -> Iterator[Case]:
-        """The examples hold for the alert as it is declared, not for one pool's or team's other thresholds."""
-        if firing and not trial.narrowed and all(trial[threshold] == limits[threshold] for threshold in limits):
-            query = parse(fill(expr, **{**holes(trial.site), **limits, "lasting": "15m", "sample_limit": 1}))
-            reach = min(max((selector.reach for selector in query.selectors), default=0), 86400)
+        """The examples hold for its thresholds as they are declared, and not for an override's."""
+        if firing and all(trial[threshold] == limits[threshold] for threshold in limits):
+            lasting = spell(int(trial["lasting"]))
+            query = parse(fill(expr, **{**holes(trial.site), **limits, "lasting": lasting, "sample_limit": 1}))
+            reach = min(max((selector.reach for selector in query.selectors), default=0), DAY)
             changes = {series.text: (quiet.get(series), firing.get(series)) for series in (*firing, *quiet)}
             yield Case("its example", True, given=changes, lead=reach, settle=reach)
             yield Case("its example", False, given={series.text: (v, v) for series, v in quiet.items()}, lead=reach)

@@ -147,7 +147,7 @@ PACK = Pack(
             runbook=Runbook(
                 means="The node has more cards, instances or replicas than any pool of the spec allows for.",
                 affects="Nobody yet. One sample over the limit discards the whole scrape.",
-                confirm='`count by (__name__) ({job="nvidia-dcgm-exporter", node="NODE"})` shows what there is most '
+                confirm='`count by (__name__) ({job=~".*dcgm-exporter", node="NODE"})` shows what there is most '
                 "of.\n\n"
                 "```sh\nkubectl get node NODE -o jsonpath='{.status.capacity}'\n```",
                 act="Describe the node's hardware and sharing in a pool, and build again: the limit follows the spec.",

@@ -78,7 +78,7 @@ def _burn(name: str, pace: str, long: int, short: int, rate: float, hold: int) -
             means="Too much telemetry is missing or old. Short faults add up here even when none lasts long enough for "
             "an alert of its own.\n\n" + "\n".join(f"- `{slo}`: {doc}" for slo, (doc, _) in _INDICATORS.items()),
             affects="Usage figures have more unmeasured GPUs, and hardware faults can pass unseen.",
-            confirm='`bottomk(10, avg_over_time(up{job="nvidia-dcgm-exporter"}[6h]))` gives the nodes with gaps, and '
+            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps, and '
             f"`count by (node) (count_over_time(gpu:frozen:info[6h]))` those that froze.\n\n{EXPORTER_POD}",
             act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. If "
             "the "

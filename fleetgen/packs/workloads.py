@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.kit import Alert, Case, Fault, Pack, Record, Runbook, Threshold, Trial
 from fleetgen.kit.advice import smi
@@ -28,6 +29,11 @@ def _idle_cases(trial: Trial) -> tuple[Case, ...]:
     )
 
 
+def _stranded_cases(trial: Trial) -> tuple[Case, ...]:
+    """A pool that selects only nodes of one card cannot raise it."""
+    return () if trial.pool and trial.pool.selector.get(names.COUNT_LABEL) == ("1",) else _idle_cases(trial)
+
+
 def _collapse_cases(trial: Trial) -> Iterator[Case]:
     gpus, low = 2 * trial["gpus"], 0.9 * (1 - trial["fall"]) / 2
     for name, fires, held in (("the jobs stall", True, gpus), ("the busy jobs end", False, gpus / 2)):
@@ -36,7 +42,7 @@ def _collapse_cases(trial: Trial) -> Iterator[Case]:
             "cluster:gpus_stranded:sum": (0.1 * gpus, (1 - low) * held),
             "cluster:gpus_allocated:sum": (gpus, held),
         }
-        yield Case(name, fires, given=given, lead=90 * MINUTE)
+        yield Case(name, fires, given=given, lead=HOUR + int(trial["lasting"]))
 
 
 def _quota_cases(trial: Trial) -> Iterator[Case]:
@@ -87,10 +93,16 @@ NODE_STRANDED = Alert(
     "Nearly all of a node's cards, two or more, are held and idle.",
     "warning",
     HOUR,
+    # Pods that follow one another on a card are all in the window, and the card counts once.
     """
     sum by (node) (
-      max_over_time(pod:gpu_share:ratio[$window])
-      and on ($device) max_over_time(device:gpu_activity:ratio[$window]) < $activity
+      clamp_max(
+        sum by ($card) (
+          max_over_time(pod:gpu_share:ratio[$window])
+          and on ($device) max_over_time(device:gpu_activity:ratio[$window]) < $activity
+        ),
+        1
+      )
     )
     / sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio > 0)
     >= $share
@@ -110,7 +122,7 @@ NODE_STRANDED = Alert(
         act="If it is one job, ask its owner to stop it. If unrelated pods are all idle, check the node's storage and "
         "network, and `kubectl cordon NODE` until they work.",
     ),
-    cases=_idle_cases,
+    cases=_stranded_cases,
     board="platform",
 )
 COLLAPSE = Alert(
@@ -190,7 +202,7 @@ MEMORY_NEARLY_FULL = Alert(
     * on (namespace) group_left (team) $teams
     """,
     thresholds={
-        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.1, 0.998)
+        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
     },
     carries=("node", *HOLDER),
     summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",

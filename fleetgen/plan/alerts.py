@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import quote as url_quote
@@ -9,12 +10,14 @@ from urllib.parse import quote as url_quote
 from fleetgen import names
 from fleetgen.durations import MINUTE, spell
 from fleetgen.kit import Alert, Site
+from fleetgen.kit.shared import CARD, HOLDER
 from fleetgen.plan.model import Rule, Variant
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.promql.text import bracket, constants, fill, one_of, template_text
 from fleetgen.spec.fleet import Fleet
-from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, Override
+from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, RESERVED_LABEL, Override
+from fleetgen.spec.sections.hub import HUB
 
 UNKNOWN_ALERT = Check("alerts/unknown-alert", "An override of a misspelt alert would change nothing.")
 BAD_THRESHOLD = Check("alerts/threshold", "The alert has no threshold of this name, or the value is out of its range.")
@@ -38,9 +41,9 @@ DASHBOARD_VARIABLES = {
 
 
 def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Problem]:
-    scopes = [(OVERRIDES.of(fleet), ""), *((OVERRIDES.of(team), "team") for team in fleet.teams)]
+    scopes = [(OVERRIDES.of(fleet), "fleet"), *((OVERRIDES.of(team), "team") for team in fleet.teams)]
     for cluster in fleet.clusters:
-        scopes += [(OVERRIDES.of(cluster), ""), *((OVERRIDES.of(pool), "pool") for pool in cluster.pools)]
+        scopes += [(OVERRIDES.of(cluster), "cluster"), *((OVERRIDES.of(pool), "pool") for pool in cluster.pools)]
     for overrides, scope in scopes:
         for name, override in overrides.items():
             if name not in alerts:
@@ -48,7 +51,10 @@ def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Pro
                 yield UNKNOWN_ALERT(override.at, f"there is no alert called `{name}`", fix)
                 continue
             yield from _threshold_problems(alerts[name], override)
-            if scope and not _divisible(alerts[name], scope):
+            yield from _label_problems(alerts[name], override)
+            if scope in ("cluster", "pool") and alerts[name].scope == "fleet" and HUB.of(fleet):
+                yield WRONG_SCOPE(override.at, f"{name} is one rule in the hub", "Move it to the top level.")
+            elif scope in ("pool", "team") and not _divisible(alerts[name], scope):
                 yield WRONG_SCOPE(
                     override.at, f"{name} is not about one {scope}", "Move it to the cluster or the fleet."
                 )
@@ -66,8 +72,20 @@ def _threshold_problems(alert: Alert, override: Override) -> Iterator[Problem]:
             )
 
 
+def _label_problems(alert: Alert, override: Override) -> Iterator[Problem]:
+    """To overwrite a label that tells two of its alerts apart makes the rule fail once both fire."""
+    own = {*alert.carries, *labels_in(alert.summary, alert.description)}
+    for name in sorted(override.labels.keys() & own - {"cluster", "pool", *CARD, *HOLDER}):  # the loader has those
+        yield RESERVED_LABEL(override.at, f"{alert.name} sets the label `{name}` itself", "Choose another name.")
+
+
+def labels_in(*templates: str) -> list[str]:
+    return re.findall(r"\$labels\.(\w+)", " ".join(templates))
+
+
 def _divisible(alert: Alert, scope: str) -> bool:
-    return scope in alert.carries or (scope == "pool" and "node" in alert.carries)
+    of_no_pool = not alert.at and f'pool="{names.NO_POOL}"' in alert.expr
+    return scope in alert.carries or (scope == "pool" and "node" in alert.carries and not of_no_pool)
 
 
 def variants(alert: Alert, site: Site) -> tuple[Variant, ...]:

@@ -10,6 +10,7 @@ from fleetgen.promql.tree import Aggregate, Binary, Call, Literal, Node, Query, 
 
 Labels = frozenset[str]
 _NONE: Labels = frozenset()
+UNKNOWN = "?"  # among the labels of whatever is made from an unknown metric: it may have any others
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ def follow(query: Query, labels_of: Callable[[str], Labels | None]) -> Flow:
 @cache
 def _follow(query: Query, inputs: tuple[Labels | None, ...]) -> Flow:
     """Cached, since clusters share most of their rules."""
-    follower = _Follower(dict(zip(query.metrics, inputs, strict=True)).__getitem__)
+    known = {name: its for name, its in zip(query.metrics, inputs, strict=True) if UNKNOWN not in (its or ())}
+    follower = _Follower(known.get)
     labels = follower.labels(query.root)
-    return Flow(labels or _NONE, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
+    labels = frozenset({UNKNOWN}) if labels is None else labels
+    return Flow(labels, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
 
 
 def is_scalar(node: Node) -> bool:

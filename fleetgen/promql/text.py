@@ -52,7 +52,8 @@ def fill(template: str, /, **holes: str | float) -> str:
 
 
 def bracket(expr: str) -> str:
-    return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr else f"({expr})"
+    """A comment would swallow a bracket on its own line."""
+    return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr or "#" in expr else f"({expr})"
 
 
 def labelled(expr: str, label: str, value: str) -> str:
