@@ -98,7 +98,10 @@ def test_the_linters_rules_on_variables(emitted):
             assert sources == [("datasource", "Data source")]
         else:
             assert name.startswith("teams/")
-            assert sources[0] == ("prometheus_datasource", "Prometheus data source")
+            assert sources == [
+                ("prometheus_datasource", "Prometheus data source"),
+                ("prometheus_1h_datasource", "Prometheus 1h data source"),
+            ]
         assert {source["uid"] for source in values(board, "datasource")} == {f"${{{name}}}" for name, _ in sources}
         assert {v["refresh"] for v in board["templating"]["list"] if v["type"] == "query"} == {2}
         assert all(parse(interpolated(board, selector)) for _, selector, _ in query_variables(board))
@@ -244,6 +247,14 @@ def test_a_panel_of_the_spec_is_shown_and_its_field_collected(odd):
     assert [p["title"] for p in every["platform"]["panels"][-2:]] == ["Custom", "Fans"]
     assert [p["type"] for p in every["custom"]["panels"]] == ["text", "table", "stat"]
     assert "DCGM_FI_DEV_FAN_SPEED" in [field.name for field in odd.plan.clusters[0].fields]
+
+
+def test_a_tables_query_may_end_in_a_comment(tmp_path):
+    queries = {"Busy": "node:gpus_busy:sum # held", "Free": "node:gpus_free:sum # not held"}
+    table = {"kind": "table", "columns": "node", "queries": queries, **WORDS}
+    board = boards(compiled(tmp_path, spec(custom={"panels": {"Nodes": table}})))["custom"]
+    read = [set(parse(target["expr"]).metrics) for _, target in targets(board)]
+    assert read == [{"node:gpus_busy:sum"}, {"node:gpus_busy:sum", "node:gpus_free:sum"}]
 
 
 def asking(expr, **more):

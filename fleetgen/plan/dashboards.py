@@ -203,7 +203,7 @@ def _matcher(variable: Variable) -> str:
 
 def _columns(panel: Panel, exprs: list[str]) -> list[str]:
     """Each column asks only for the table's rows, so that a large fleet sends no more than a small one."""
-    first, *others = exprs
+    first, *others = (expr + "\n" * ("#" in expr) for expr in exprs)  # a comment must not swallow the bracket
     key = ", ".join(panel.key or panel.columns)
     pick = "bottomk" if panel.lowest_first else "topk"
     rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"

@@ -148,7 +148,7 @@ def _sources(fleet: Fleet, dashboard: Dashboard) -> dict[Tier, Source]:
     return {
         store.tier: Source("prometheus_datasource", "Prometheus data source", store)
         if store.tier == "live"
-        else Source(f"prometheus_{store.tier}_datasource", f"{store.tier} tier data source", store)
+        else Source(f"prometheus_{store.tier}_datasource", f"Prometheus {store.tier} data source", store)
         for store in asked
     }
 
