@@ -1,8 +1,11 @@
 """The dashboards that the sources fill, over a simulated fleet with several faults at once."""
 
+import re
+
 import pytest
 
-from fleetgen.kit import Pod
+from fleetgen.kit import Alert, Pod
+from fleetgen.sim import build
 from tests.dashboards import boards, interpolated, panel, query_variables, targets
 from tests.factory import Stage, factory, labels, values
 
@@ -15,13 +18,18 @@ CHOICES = [
     ("Waiting for CPU", {"workload": "big"}),
     ("Rack power", {"workload": "small"}),
     ("If the chosen nodes failed", {"node": "sim-train-2"}),
+    ("Waiting for CPU", {"node": "spare"}),
 ]
 
 
 @pytest.fixture(scope="module")
-def shown(tmp_path_factory, program):
+def stage(tmp_path_factory):
+    return Stage(tmp_path_factory.mktemp("boards"), factory())
+
+
+@pytest.fixture(scope="module")
+def shown(stage, program):
     """The rows of each query with nothing chosen, by title; and those of each of CHOICES."""
-    stage = Stage(tmp_path_factory.mktemp("boards"), factory())
     emitted = boards(stage.result)
     asked = [
         (f"{name}: {its['title']}", interpolated(emitted[name], target["expr"]))
@@ -36,6 +44,7 @@ def shown(tmp_path_factory, program):
     board = emitted["investigate"]
     chosen = [interpolated(board, panel(board, title)["targets"][0]["expr"], **choice) for title, choice in CHOICES]
     scene = stage.scene()
+    build.add_node(scene, "spare", stage.cluster.site.pools[0]).state["powered"] = 0
     scene.pods.append(Pod("llm", "waiting", requests={"nvidia.com/gpu": 1}))
     queries = list(dict.fromkeys([*(query for _, query in asked), *chosen]))
     rows = stage.play(program("promtool"), FAULTS, [(9, " ".join(query.split())) for query in queries], scene=scene)
@@ -43,12 +52,12 @@ def shown(tmp_path_factory, program):
     return [(title, answers[query]) for title, query in asked], [answers[query] for query in chosen]
 
 
-def test_every_query_has_data_but_the_list_of_nodes_that_are_off(shown):
-    assert [title for title, rows in shown[0] if not rows] == ["facility: Nodes switched off"]
+def test_every_query_has_data(shown):
+    assert [title for title, rows in shown[0] if not rows] == []
 
 
 def test_choosing_a_job_or_a_node_narrows_the_investigation(shown):
-    of_job, of_sound_node, domains, cpu, power, lost = shown[1]
+    of_job, of_sound_node, domains, cpu, power, lost = shown[1][:6]
     assert values(of_job, "workload", "domain") == {"big/network": 2}
     assert of_sound_node == []
     evidence = {domain for domain, state in values(domains, "domain").items() if state == 2}
@@ -56,3 +65,35 @@ def test_choosing_a_job_or_a_node_narrows_the_investigation(shown):
     assert labels(cpu, "node") == [("sim-train-0",), ("sim-train-2",)]
     assert labels(power, "rack") == [("r1",)]
     assert values(lost, "pod", "node") == {"big-0/sim-train-0": 2, "big-1/sim-train-2": 2}
+
+
+def test_a_node_without_a_job_can_be_investigated(shown):
+    assert labels(shown[1][6], "node") == [("spare",)]
+
+
+def test_a_job_has_the_marks_of_its_own_nodes_and_of_racks(stage, program):
+    board, scene = boards(stage.result)["investigate"], stage.scene()
+    scene.nodes[3].state["leak"] = 1
+    (marks,) = board["annotations"]["list"]
+    queries = [(9, " ".join(interpolated(board, marks["expr"], workload=job).split())) for job in ("big", "small")]
+    answers = stage.play(program("promtool"), FAULTS, queries, scene=scene)
+    big, small = (labels(rows, "alertname", "node") for rows in answers)
+    assert small == [("GPUCoolantLeak", "")]
+    assert big == [*small, ("GPUFabricPortDown", "sim-train-0"), ("GPUNodePartFailing", "sim-train-0")]
+
+
+def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(stage):
+    filters = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in boards(stage.result).values()}
+    urls = [rule.annotations["dashboard_url"] for rule in stage.cluster.rules if isinstance(rule.declared, Alert)]
+    uids = {re.search(r"/d/([\w-]+)", url)[1] for url in urls if "var-rack=" in url}
+    assert uids
+    assert all("rack" in filters[uid] for uid in uids)
+
+
+@pytest.mark.parametrize(
+    ("title", "steps"),
+    [("Port errors", [(0, "green"), (1, "orange")]), ("Coolant pressure", [(0, "orange"), (20, "green")])],
+)
+def test_a_chart_has_its_alerts_limit_in_its_own_unit(stage, title, steps):
+    drawn = panel(boards(stage.result)["investigate"], title)["fieldConfig"]["defaults"]["thresholds"]["steps"]
+    assert [(step["value"], step["color"]) for step in drawn[1:]] == steps

@@ -60,7 +60,7 @@ class Board:
     audience: str = "Platform"  # its folder in Grafana
     span: str = "6h"  # the time range that it opens with
     refresh: str = "5m"  # how often it reloads; empty for never
-    marks: str = ""  # a selector on ALERTS, whose alerts are marked on its charts
+    marks: str = ""  # a query for the series of ALERTS that are marked on its charts
     explains: tuple[str, ...] = ()  # labels of its variables whose values, on any dashboard, link here
     per_team: bool = False  # one for each team, under dashboards/teams/
 

@@ -89,9 +89,10 @@ BOARD = (
     _chart(
         "Callers",
         "Cost of a million tokens",
-        "currencyUSD",
+        "locale",
         {"": "cost_per_million_tokens:ratio"},
-        "The price of the model's GPUs over its output tokens. Unpriced GPUs add nothing.",
+        "The price of the model's GPUs over its output tokens, in the currency of the spec's prices. Unpriced GPUs "
+        "add nothing.",
         "Lowest at the daily peak.",
         "High all day: run fewer replicas.",
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import get_args
 
 from fleetgen.kit.clues import Domain
-from fleetgen.kit.panels import CLUSTER, CRITICAL, GOOD, NAMESPACE, NEUTRAL, NODE, Board, Panel, Variable
+from fleetgen.kit.panels import CLUSTER, CRITICAL, GOOD, NAMESPACE, NEUTRAL, NODE, AlertLimit, Board, Panel, Variable
 from fleetgen.packs._sources import chosen
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
@@ -14,14 +14,28 @@ _JOB = "cluster, namespace, workload"
 _OF_CHOSEN = f"and on ({_JOB}) {_PODS}"
 _WHO = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
 _BLAST = "Blast radius"
+_ANY = "ALERTS{$cluster}"
+# The alerts about the chosen nodes, pods and jobs, and those about something larger, such as a rack.
+_MARKS = f"""
+    ALERTS{{$firing, $cluster}} and (
+      {chosen(_ANY)}
+      or {_ANY} and on (cluster, namespace, pod) {_PODS}
+      or {_ANY} {_OF_CHOSEN}
+      or ALERTS{{$cluster, node="", team="", namespace=""}}
+    )
+    """
 
 
 def _finding(name: str, value: int) -> str:
     return f'{value} * group by ({_JOB}, domain) (workload:gpu_evidence:weight{{$cluster, finding="{name}"}})'
 
 
-def _cards(title: str, section: str, unit: str, expr: str, shows: str, good: str, when_bad: str) -> Panel:
-    return Panel(title, "investigate", "timeseries", unit, {"{{node}}": expr}, shows, good, when_bad, section=section)
+def _cards(title: str, section: str, unit: str, expr: str, *reading: str, limit: AlertLimit | None = None) -> Panel:
+    shows, good, when_bad = reading
+    queries, limits = {"{{node}}": expr}, limit or ()
+    return Panel(
+        title, "investigate", "timeseries", unit, queries, shows, good, when_bad, section=section, limits=limits
+    )
 
 
 def _by_node(pick: str, aggregation: str, series: str) -> str:
@@ -36,7 +50,7 @@ BOARD = (
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
         span="3h",
-        marks="ALERTS{$firing, $cluster, $node}",
+        marks=_MARKS,
         explains=("workload",),
     ),
     Panel(
@@ -94,10 +108,11 @@ BOARD = (
         "NVLink errors",
         "Node hardware",
         "ops",
-        _by_node("topk", "sum", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
-        "Replays, recoveries and damaged packets on each node.",
+        _by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
+        "Replays, recoveries and damaged packets on each node's worst card.",
         "Zero.",
         "Follow GPUNVLinkDegraded.",
+        limit=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
     ),
     _cards(
         "Hottest card",

@@ -141,6 +141,7 @@ def absence(
     runbook: Runbook,
     cases: Cases,
     hold: int = 15 * MINUTE,
+    board: str = "investigate",
 ) -> Alert:
     subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in carries) or "the cluster"
     return Alert(
@@ -154,7 +155,7 @@ def absence(
         description="The spec switches this source on. Until it reports, none of its alerts can fire there.",
         runbook=runbook,
         cases=cases,
-        board="investigate",
+        board=board,
     )
 
 
@@ -163,5 +164,9 @@ def silent_or_not(fault: Fault, **labels: str) -> tuple[Case, ...]:
 
 
 def chosen(selector: str) -> str:
-    """For the investigation's panels: series of the nodes that run the chosen workloads."""
-    return f"{selector} and on (cluster, node) pod:gpu_workload:info{{$cluster, $namespace, $workload, $node}}"
+    """For the investigation's panels: series of the nodes that run the chosen workloads.
+
+    A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
+    """
+    filters = "{$cluster, $namespace, $workload, $node}"
+    return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"

@@ -383,6 +383,7 @@ PACK = Pack(
             ),
             _absent_cases,
             hold=5 * MINUTE,
+            board="facility",
         ),
         _racks.rack_probe("cooling", bracket(first_of([signal.record for signal in _SIGNALS]))),
         Clue("GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks."),
@@ -398,7 +399,13 @@ PACK = Pack(
             "GPUCoolantFlowLow",
             AlertLimit("GPUCoolantFlowLow", "least", below=True),
         ),
-        *_panels("Coolant pressure", "pressurekpa", {"": PRESSURE}, "GPUCoolantPressureLow", None),
+        *_panels(
+            "Coolant pressure",
+            "pressurekpa",
+            {"": PRESSURE},
+            "GPUCoolantPressureLow",
+            AlertLimit("GPUCoolantPressureLow", "least", below=True),
+        ),
         Panel(
             "Leaks",
             "facility",

@@ -10,7 +10,7 @@ from functools import partial
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Site, Target, Threshold, Trial
 from fleetgen.kit.clues import Category, Clue, Witness
-from fleetgen.kit.panels import Panel
+from fleetgen.kit.panels import AlertLimit, Panel
 from fleetgen.kit.routing import Inhibit
 from fleetgen.kit.signals import Kind
 from fleetgen.packs import _sources as src
@@ -165,9 +165,22 @@ def _port_alert(
     )
 
 
-def _panel(title: str, unit: str, queries: dict[str, str], shows: str, good: str, when_bad: str) -> Panel:
+def _panel(title: str, unit: str, queries: dict[str, str], *reading: str, limit: AlertLimit | None = None) -> Panel:
+    shows, good, when_bad = reading
     top = {legend: f"topk(20, {src.chosen(f'{record}{{$cluster}}')})" for legend, record in queries.items()}
-    return Panel(title, "investigate", "timeseries", unit, top, shows, good, when_bad, section="Network", width=8)
+    return Panel(
+        title,
+        "investigate",
+        "timeseries",
+        unit,
+        top,
+        shows,
+        good,
+        when_bad,
+        section="Network",
+        width=8,
+        limits=limit or (),
+    )
 
 
 _TROUBLED = 'ALERTS{$firing, $cluster, alertname=~"GPUFabricPort.+"}'
@@ -377,6 +390,7 @@ PACK = Pack(
             "Damaged, dropped and out-of-sequence packets.",
             "Zero.",
             "Follow GPUFabricPortLossy.",
+            limit=AlertLimit("GPUFabricPortLossy", "per_minute", scale=1 / 60),
         ),
         Panel(
             "One port, one node, or many?",
@@ -394,7 +408,7 @@ PACK = Pack(
             width=24,
             height=5,
             columns={"cluster": "Cluster", "alertname": "Trouble"},
-            no_data="No port is in trouble",
+            no_data="No alert about a port fires",
         ),
     ),
     order=55,

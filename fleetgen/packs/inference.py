@@ -337,6 +337,7 @@ PACK = Pack(
                 Case("it answers", False, (_serving(trial),)),
             ),
             hold=30 * MINUTE,
+            board="inference",
         ),
     ),
     order=55,

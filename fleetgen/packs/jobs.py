@@ -12,6 +12,7 @@ from fleetgen.packs._workloads import JOBSET, is_rank, job_labels
 from fleetgen.promql.text import bracket, fill, first_of, labelled, quote
 
 _HOLDERS = "group by ($pod) (pod:gpus_allocated:sum) * on (namespace) group_left (team) $teams"
+_VACANT = "group by (node) (node:gpu_pool:info) unless on (node) pod:gpu_workload:info"
 
 
 def _named_by(kind: str, keys: tuple[str, ...]) -> str:
@@ -80,6 +81,12 @@ PACK = Pack(
             "1 for each pod that holds GPUs, with its `workload`: its job under `sources.training`, else itself.",
             _workloads,
             lambda site: site.pods,
+        ),
+        Record(
+            "node:gpu_vacant:info",
+            "1 for each GPU node on which no pod holds GPUs. Its `namespace` and `workload` are empty.",
+            labelled(labelled(_VACANT, "namespace", ""), "workload", ""),
+            lambda site: 0,
         ),
     ),
     order=35,

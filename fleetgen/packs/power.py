@@ -221,6 +221,7 @@ PACK = Pack(
                 act="Check the PDU's address and credentials, and that `sources.power.module` suits its make.",
             ),
             lambda trial: src.silent_or_not(DOWN, rack=next(iter(_power(trial.site).limits))),
+            board="facility",
         ),
         _racks.rack_probe("power", "rack:power_limit_watts:max"),
         Clue("GPURackPowerHigh", "power or cooling", "rack", 30, "See whether the rack's nodes are power-capped."),

@@ -276,6 +276,7 @@ PACK = Pack(
                 "service account.",
             ),
             _absent_cases,
+            board="platform",
         ),
         Panel(
             "Queues",
@@ -305,7 +306,7 @@ PACK = Pack(
             when_bad="Compare its queue's use with its quota.",
             section="Queues",
             columns={"cluster": "Cluster", "queue": "Queue", "team": "Team", "namespace": "Namespace", "pod": "Pod"},
-            no_data="No pod waits",
+            no_data="No pod is known to wait",
         ),
     ),
     order=55,

@@ -224,6 +224,7 @@ PACK = Pack(
                 act="Give it the `pods=[...]` entry that the output's README or values name.",
             ),
             lambda trial: src.silent_or_not(UNLABELLED),
+            board="training",
         ),
         Clue("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),
         Clue("GPUJobHung", "compute", "workload", 20, "Dump each rank's stack, then restart from a checkpoint."),
@@ -291,7 +292,7 @@ PACK = Pack(
             when_bad="Follow GPUJobStraggler.",
             width=8,
             limits=AlertLimit("GPUJobStraggler", "clock_share", below=True),
-            no_data="No card is slow",
+            no_data="No card is known to be slow",
         ),
         Panel(
             "Highest draw",
