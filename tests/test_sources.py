@@ -99,19 +99,38 @@ def test_a_scrape_keeps_what_is_read_and_holds_secrets_only_by_reference(stage):
     ],
 )
 def test_prometheus_asks_the_exporter_for_each_nodes_bmc(tmp_path, tool, bmc, node, asked):
-    endpoint = scrape(compiled(tmp_path, only(bmc=GIVEN["bmc"] | bmc)), "bmc")
-    static = {"targets": ["kubelet:10250"], "labels": {"__meta_kubernetes_node_name": "gpu-7", **node}}
-    job = {"job_name": "bmc", "static_configs": [static], "relabel_configs": snake_case(endpoint["relabelings"])}
-    (tmp_path / "p.yml").write_text(json.dumps({"scrape_configs": [job]}), encoding="utf-8")
-    command = [tool, "check", "service-discovery", "--timeout=7s", tmp_path / "p.yml", "bmc"]
-    (target,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    (target,) = bmc_targets(tmp_path, tool, only(bmc=GIVEN["bmc"] | bmc), {"gpu-7": node})
     wanted = {
         "__address__": "ipmi-exporter.monitoring:9290",
         "__param_target": asked,
         "node": "gpu-7",
         "cluster": "dc1",
     }
-    assert wanted.items() <= target["labels"].items()
+    assert wanted.items() <= target.items()
+
+
+def test_only_the_nodes_of_its_pools_have_their_bmc_asked(tmp_path, tool):
+    data, pool = only(bmc=GIVEN["bmc"] | {"pools": "own"}), {"model": "h100", "nodes": 1, "gpus_per_node": 1}
+    selectors = {"rented": {"a.io/cloud": "yes"}, "own": {"size": ["big", "x.l"], "site": "here"}}
+    data["clusters"]["dc1"]["pools"] = {name: pool | {"selector": its} for name, its in selectors.items()}
+    own = {"size": "x.l", "site": "here"}
+    given = {"own": own, "rented": own | {"a_io_cloud": "yes"}, "other": own | {"size": "xxl"}, "bare": {}}
+    nodes = {name: {f"__meta_kubernetes_node_label_{k}": v for k, v in its.items()} for name, its in given.items()}
+    assert [target["node"] for target in bmc_targets(tmp_path, tool, data, nodes)] == ["own"]
+
+
+def bmc_targets(folder, tool, data, nodes):
+    """The labels of the targets that Prometheus keeps, of nodes with these discovered labels."""
+    rules = snake_case(scrape(compiled(folder, data), "bmc")["relabelings"])
+    static = [
+        {"targets": ["kubelet:10250"], "labels": {"__meta_kubernetes_node_name": name, **its}}
+        for name, its in nodes.items()
+    ]
+    job = {"job_name": "bmc", "static_configs": static, "relabel_configs": rules}
+    (folder / "p.yml").write_text(json.dumps({"scrape_configs": [job]}), encoding="utf-8")
+    command = [tool, "check", "service-discovery", "--timeout=7s", folder / "p.yml", "bmc"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return [target["labels"] for target in found if target["labels"]]
 
 
 def snake_case(rules):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fleetgen import names
 from fleetgen.deploy._parts import Data, Manifest, Part, Step, Values, kube_object
 from fleetgen.durations import spell
 from fleetgen.kit import Metric, Site, Source
-from fleetgen.kit.scrapes import Addresses, Nodes, Pods, Scrape, Services
+from fleetgen.kit.scrapes import Addresses, Nodes, Pods, Scrape, Services, discovered_label
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.promql.text import escape_regex
 
 _OPERATOR_LABELS = ("namespace", "pod", "container", "service", "endpoint")
+_POOL = "__tmp_fleetgen_pool"
 _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
@@ -62,7 +63,7 @@ def _object(site: Site, source: Source, scrape: Scrape, kept: list[str]) -> Data
         "params": dict(scrape.params),
         "tlsConfig": _filled(tls),
         "basicAuth": login,
-        "relabelings": [*_relabelings(source, scrape), _set("job", source.job(site)), _set("cluster", site.name)],
+        "relabelings": [*_relabelings(site, source, scrape), _set("job", source.job(site)), _set("cluster", site.name)],
         "metricRelabelings": [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(kept)}, *only],
     }
     finds = scrape.finds
@@ -96,7 +97,15 @@ def _discovery(finds: Nodes | Addresses) -> Data:
     return {"staticConfigs": list(static)}
 
 
-def _relabelings(source: Source, scrape: Scrape) -> Iterator[Data]:
+def _in_pools(site: Site, wanted: Collection[str]) -> Iterator[Data]:
+    """Keeps the nodes of these pools. A node is in the first pool that selects it, so that one is written last."""
+    for pool in reversed(site.pools):
+        regex = ";".join(f"({'|'.join(map(escape_regex, values))})" for values in pool.selector.values())
+        yield _set(_POOL, pool.name) | {"sourceLabels": list(map(discovered_label, pool.selector)), "regex": regex}
+    yield {"action": "keep", "sourceLabels": [_POOL], "regex": "|".join(map(escape_regex, wanted))}
+
+
+def _relabelings(site: Site, source: Source, scrape: Scrape) -> Iterator[Data]:
     match scrape.finds:
         case Services() | Pods():
             if "node" in source.target_labels:
@@ -107,10 +116,12 @@ def _relabelings(source: Source, scrape: Scrape) -> Iterator[Data]:
             dropped = (label for label in _OPERATOR_LABELS if label not in source.target_labels)
             yield {"action": "labeldrop", "regex": "|".join(dropped)}
         case Nodes(address, label):
+            if pools := source.pools(site):
+                yield from _in_pools(site, pools)
             yield _copy("__meta_kubernetes_node_name", "node")
             yield _copy("node", "instance")
             if label:
-                meta = f"__meta_kubernetes_node_label_{names.sanitized(label)}"
+                meta = discovered_label(label)
                 yield {"action": "keep", "sourceLabels": [meta], "regex": ".+"}
                 yield _copy(meta, "__address__")
             else:

@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
+from fleetgen import names
 from fleetgen.spec.fleet import Selector
+
+
+def discovered_label(key: str) -> str:
+    """What Prometheus' discovery of nodes calls a node's label."""
+    return f"__meta_kubernetes_node_label_{names.sanitized(key)}"
 
 
 class Secret(NamedTuple):
@@ -32,7 +38,7 @@ class Pods:
 
 @dataclass(frozen=True)
 class Nodes:
-    """A device for each GPU node that Kubernetes lists, Ready or not. One of the two says where it is."""
+    """A device for each listed GPU node of the source's pools, Ready or not. One of the two says where it is."""
 
     address: str = ""  # `{node}` stands for the node's name
     label: str = ""  # a node label whose value is the address

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.kit import (
     Alert,
@@ -26,7 +25,7 @@ from fleetgen.kit import (
 from fleetgen.kit.clues import Category, Clue, Witness
 from fleetgen.kit.panels import AlertLimit, Panel
 from fleetgen.kit.probes import Finding, Patient, Probe
-from fleetgen.kit.scrapes import Nodes, Scrape
+from fleetgen.kit.scrapes import Nodes, Scrape, discovered_label
 from fleetgen.packs import _sources as src
 from fleetgen.packs._racks import FACILITY, OVERHEATING
 from fleetgen.problems import Check
@@ -100,9 +99,9 @@ def _nodes(site: Site) -> int:
 def _targets(site: Site, scene: Scene) -> Iterator[Target]:
     bmc = _bmc(site)
     assert isinstance(bmc.scrape.finds, Nodes)
-    label = names.sanitized(bmc.scrape.finds.label)
     for node in (node for node in scene.nodes if src.covers(bmc.pools, node)):
-        known = {"__meta_kubernetes_node_name": node.name, f"__meta_kubernetes_node_label_{label}": node.name}
+        labels = {bmc.scrape.finds.label: node.name, **node.labels}
+        known = {"__meta_kubernetes_node_name": node.name, **{discovered_label(k): v for k, v in labels.items()}}
         yield Target(site, scene, node, node.name, {"node": node.name}, known, out_of_band=True)
 
 
@@ -132,6 +131,10 @@ def _health(name: str, kinds: Mapping[str, str]) -> Metric:
 
     sensors = sum(_PARTS[part] for part in kinds)
     return Metric(name, BMCS, ("id", "name", "type"), lambda site: sensors * _nodes(site), simulate)
+
+
+def _powered(name: str) -> Metric:
+    return Metric(name, BMCS, (), _nodes, lambda target: [({}, target.node.state.get("powered", 1))])
 
 
 def _temperatures(name: str) -> Metric:
@@ -193,11 +196,11 @@ PACK = Pack(
             lambda s: 2 * _nodes(s),
             lambda t: [({"collector": c}, 1) for c in ("ipmi", "chassis")],
         ),
-        Metric("ipmi_chassis_power_state", BMCS, (), _nodes, lambda target: [({}, 1)]),
+        _powered("ipmi_chassis_power_state"),
         _health("ipmi_fan_speed_state", {"fan": ""}),
         _health("ipmi_sensor_state", {"power supply": "Power Supply", "memory": "Memory"}),
         _temperatures("ipmi_temperature_celsius"),
-        Metric("idrac_system_power_on", BMCS, (), _nodes, lambda target: [({}, 1)]),
+        _powered("idrac_system_power_on"),
         _health("idrac_sensors_fan_health", {"fan": ""}),
         _health("idrac_power_supply_health", {"power supply": ""}),
         _health("idrac_memory_module_health", {"memory": ""}),
@@ -309,6 +312,7 @@ PACK = Pack(
                 "the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
             ),
             _cases(lambda trial: (*src.silent_or_not(DOWN), Case("only the OS is down", False, (_OS_DOWN,)))),
+            board="facility",
         ),
         Probe("bmc", 68, _examine),
         Clue("GPUNodeInletHot", "power or cooling", "node", 84, "Have the rack's air cooling checked."),
