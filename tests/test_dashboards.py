@@ -12,6 +12,7 @@ from fleetgen.compiler import all_packs
 from fleetgen.kit import Pack, Record
 from fleetgen.kit.panels import Board, Panel, Text
 from fleetgen.packs.custom_panels import PANELS
+from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
 from tests.charts import example
 from tests.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
@@ -297,6 +298,12 @@ def test_a_bad_panel_is_refused_once_at_its_place(tmp_path, change, top, check):
     (problem,) = refusal(tmp_path, data)
     assert problem.id == check
     assert problem.at.line >= (tmp_path / "fleet.yaml").read_text().splitlines().index("    Fans:") + 1
+
+
+def test_a_query_that_does_not_parse_is_not_also_said_to_lack_data(tmp_path):
+    with pytest.raises(RefusedError) as refused:
+        compiled(tmp_path, spec(custom={"panels": {"Fans": FANS | asking("sum(")}}))
+    assert [problem.id for problem in refused.value.problems] == ["query/syntax"]
 
 
 def test_a_panel_of_the_spec_is_not_left_out_silently(tmp_path):

@@ -144,6 +144,7 @@ def snake_case(rules):
     [
         ({"fabric": GIVEN["fabric"] | {"pools": "trian"}}, "sources/unknown-pool", "Did you mean `train`?"),
         ({"fabric": {"gbps": 400}}, "spec/missing-key", "ports_per_node"),
+        ({"storage": {"vast": GIVEN["storage"]["vast"], "pools": "trian"}}, "sources/unknown-pool", "`trian`"),
         ({"storage": {"nfs": False}}, "sources/no-storage-system", "names no system"),
         ({"bmc": GIVEN["bmc"] | {"address_label": "bmc"}}, "sources/bmc-address", "exactly one"),
         ({"bmc": GIVEN["bmc"] | {"address": "$1.{node}"}}, "spec/bad-value", "{node}"),

@@ -103,4 +103,5 @@ PACK = Pack(
     ),
     order=55,
     enabled=storage.has("vast"),
+    problems=lambda site: src.pool_problems(storage.pools(site), site),
 )

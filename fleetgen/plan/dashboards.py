@@ -77,7 +77,7 @@ def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
             contents.append(item)
         elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in gone)):
             contents.append(replace(item, series=series))
-        else:
+        elif item.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(item)
     return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
 
