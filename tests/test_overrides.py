@@ -128,6 +128,7 @@ def test_an_override_that_would_do_nothing_is_refused(tmp_path, change, problem,
     assert fix in found.fix
 
 
+PAIRS = POOL | {"gpus_per_node": 2, "selector": {"nvidia.com/gpu.count": "2"}}
 ONE_SLICE = {
     "model": "a100-80gb",
     "nodes": 1,
@@ -154,6 +155,7 @@ def with_a_team_outside_the_hub():
         ("GPUUtilizationCollapse", spec(alerts={"GPUUtilizationCollapse": {"for": "3h"}})),
         ("GPUMemoryNearlyFull", spec(alerts={"GPUMemoryNearlyFull": {"for": "0s", "thresholds": {"share": 0.6}}})),
         ("GPUNodeStranded", spec({"a": ONE_SLICE})),
+        (HEAT, spec({"pairs": PAIRS, "rest": POOL | {"alerts": {HEAT: {"severity": "critical"}}}})),
         ("GPUExporterAbsent", on_the_exporters_label()),
         ("GPUTeamOverQuota", with_a_team_outside_the_hub()),
     ],

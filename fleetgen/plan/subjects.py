@@ -16,6 +16,7 @@ from fleetgen.spec.fleet import Pool, Span, Team
 
 NODE, POD = "gpu-node-0", "job-0"
 _BUSY, _NOBODYS = 0.7, "no-team"
+_USUAL_CARDS = (2, 3)  # what cases ask for, which a pool may select by
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Subject:
             site.pools[0], models=(Model("Sample-GPU"),), own_selector={}, mig=None, replicas=1,
             shared_resource=names.GPU_RESOURCE, gpus_per_node=Span(cards, cards),
         )  # fmt: skip
-        if names.COUNT_LABEL in like.selector:
+        if any(names.COUNT_LABEL in pool.selector for pool in site.pools):
             cards = max(cards, like.gpus_per_node.most)
         scene, model = Scene(), replace(like.models[0], profiling=True, nvlink=True, row_remap=True)
         node = build.add_node(scene, self.node, like, cards, model)
@@ -59,9 +60,12 @@ class Subject:
 def sample_pools(site: Site) -> list[Pool | None]:
     """The pools whose sample node is theirs and no earlier pool's, the simplest first, and then no pool."""
 
+    def taken_by(scene: Scene) -> Pool | None:
+        labels = scene.nodes[0].labels
+        return next((p for p in site.pools if all(labels.get(k) in v for k, v in p.selector.items())), None)
+
     def reachable(pool: Pool | None) -> bool:
-        labels = Subject(pool).scene(site, 1).nodes[0].labels
-        return pool is next((p for p in site.pools if all(labels.get(k) in v for k, v in p.selector.items())), None)
+        return all(taken_by(Subject(pool).scene(site, cards)) is pool for cards in _USUAL_CARDS)
 
     def units_on_a_card(pool: Pool | None) -> float:
         return (pool.mig.instances if pool.mig else 1) * pool.replicas if pool else math.inf
