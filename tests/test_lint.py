@@ -39,7 +39,7 @@ def test_names_labels_and_annotations(rules):
     for rule in rules:
         if isinstance(rule.declared, Alert):
             assert re.fullmatch(r"[A-Z][A-Za-z0-9]+", rule.name)
-            assert {"cluster", "severity", "owner"} <= set(rule.labels), rule.name
+            assert {"cluster", "severity", "owner"} <= {*rule.labels, *rule.declared.carries}, rule.name
             assert all(rule.annotations[key] for key in ("summary", "description", "runbook_url")), rule.name
             assert not any("$value" in value for value in rule.labels.values()), rule.name
         else:
