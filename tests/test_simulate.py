@@ -30,8 +30,8 @@ OF_A_NODE = {
     "node-not-ready": ("GPUNodeNotReady", "up"),
     "card-lost": ("GPUMissing", "cards"),
     "exporter-frozen": ("GPUTelemetryStale", "values"),
-    "impossible-values": (None, "values"),
-    "pods-unattributed": (None, "attribution"),
+    "impossible-values": ("GPUUsageUnmeasured", "values"),
+    "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
     "node-unlabelled": ("GPUNodeInNoPool", "spec"),
     "xid-hardware": ("GPUXidHardware", None),
     "xid-application": ("GPUXidApplication", None),
@@ -88,6 +88,7 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     ("fault", "server", "alert", "layer", "says"),
     [
         ("monitor-unselected", "prometheus2", "GPUExporterAbsent", "targets", "`release: kps`"),
+        ("exported-namespace", "prometheus", "GPUUsageUnmeasured", "attribution", "`exported_namespace`"),
         ("inventory-absent", "prometheus", "GPUInventoryAbsent", "inventory", "kube-state-metrics"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fleetgen.kit import Device, Fault, Field, Pack, Record
+from fleetgen.kit import Device, Field, Pack, Record
 from fleetgen.kit.shared import cards_with, per_card, simulated_power_share
 from fleetgen.promql.text import bracket, fill, first_of
 
@@ -58,8 +58,6 @@ ENERGY = Field(
 MEMORY_USED = Field("DCGM_FI_DEV_FB_USED", "GPU memory in use (in MiB).", lambda device: _memory(device, used=True))
 MEMORY_FREE = Field("DCGM_FI_DEV_FB_FREE", "Free GPU memory (in MiB).", lambda device: _memory(device, used=False))
 
-IMPOSSIBLE = Fault("impossible-values", "card", {"impossible_values": 1}, "The card reports a utilization of 2619%.")
-
 
 def _whole(field: Field) -> str:
     return f'max by ($card) ({field.name}{{$exporter, GPU_I_ID=""}})'
@@ -97,7 +95,6 @@ PACK = Pack(
     "cards",
     (
         *(UTILIZATION, ENGINE_ACTIVE, SM_ACTIVE, SM_OCCUPANCY, POWER, POWER_LIMIT, ENERGY, MEMORY_USED, MEMORY_FREE),
-        IMPOSSIBLE,
         Record(
             "gpu:reporting:info",
             "1 for each card that has telemetry, with its `modelName`.",

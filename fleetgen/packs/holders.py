@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.kit import Fault, Pack, Record, Site
+from fleetgen.kit import Pack, Record, Site
 from fleetgen.problems import Check, Problem
 
 NO_PROFILING = Check(
@@ -26,7 +26,6 @@ def _problems(site: Site) -> Iterator[Problem]:
 PACK = Pack(
     "holders",
     (
-        Fault("pods-unattributed", "node", {"attributes_pods": False}, "The exporter cannot tell who holds its cards."),
         Record(
             "device:gpu_activity:ratio",
             "The SM activity of a card or MIG instance; its utilization where it has no profiling.",
