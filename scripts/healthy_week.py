@@ -77,9 +77,13 @@ class Schedule:
         pods: list[Pod] = []
         shape = SHAPES.get(node.pool, workloads.inference)
         self.events[start].append(lambda: pods.append(build.start_pod(self.scene, namespace, name, node, units, 0)))
-        self.events[start + self._minutes(1, 9)].append(lambda: self.shapes.update({pods[0]: shape}))
+        self.events[start + self._minutes(1, 9)].append(lambda: self._work(pods[0], shape))
         self.events[stop].append(lambda: (self.shapes.pop(pods[0]), pods[0].state.update(phase="Succeeded")))
         self.events[stop + 20 * MINUTE].append(lambda: build.remove_pod(self.scene, pods[0]))
+
+    def _work(self, pod: Pod, shape: workloads.Shape) -> None:
+        pod.state["job"] = pod.name
+        self.shapes[pod] = shape
 
     def _maintenance(self, midday: int) -> None:
         start = midday + self._minutes(4 * 60, 8 * 60)

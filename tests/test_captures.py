@@ -6,8 +6,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from fleetgen.kit import Node, Scene
 from fleetgen.kit.shared import EXPORTER
 from fleetgen.live import scrapes, servers
+from fleetgen.sim.core import Simulation
 from tests.support import compiled, spec, unpack
 
 # Cards and watts, read off the pages. The MIG card repeats its power on four instances; the MPS excerpt has no power.
@@ -29,10 +31,13 @@ class Pages(SimpleHTTPRequestHandler):
         pass
 
 
-def target(port, page):
-    discovered = {"pod_node_name": page, "namespace": "gpu-operator", "pod_name": f"exporter-{page}"}
-    labels = {f"__meta_kubernetes_{key}": value for key, value in discovered.items()}
-    return {"targets": [f"127.0.0.1:{port}"], "labels": labels | {"__metrics_path__": f"/{page}.prom"}}
+def targets(site, port):
+    """A node for each capture, discovered as any exporter is."""
+    address, scene = f"127.0.0.1:{port}", Scene([Node(name, {}, []) for name in RIGHT])
+    return [
+        {"targets": [address], "labels": scrapes.discovered(page, address, f"/{page.node.name}.prom")}
+        for page in Simulation(site, [], {}).scrape(scene, 0)
+    ]
 
 
 @pytest.mark.parametrize("server", ["prometheus", "prometheus2"])
@@ -44,7 +49,7 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=captures)) as pages:
         threading.Thread(target=pages.serve_forever, daemon=True).start()
         job = scrapes.scrape_config(result, result.plan.clusters[0], EXPORTER)
-        job["static_configs"] = [target(pages.server_port, page) for page in RIGHT]
+        job["static_configs"] = targets(result.plan.clusters[0].site, pages.server_port)
         config = {
             "rule_files": [str(unpack(result, tmp_path / "out") / "clusters/east/rules/*.yaml")],
             "scrape_configs": [job],
@@ -63,7 +68,7 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
 
                 found = prometheus.until(settled, timeout=120)
                 holders = by_node('count by (node) (group by (node, pod) ({__name__=~"DCGM_.+", pod!=""}))')
-                the_exporters = prometheus.client.query('{namespace="gpu-operator"}')
+                the_exporters = prometheus.client.query('{namespace="sim-system"}')
         finally:
             pages.shutdown()
     assert found == {page: (cards, watts and pytest.approx(watts)) for page, (cards, watts) in RIGHT.items()}

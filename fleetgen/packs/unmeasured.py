@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Fault, Pack, Record, Runbook, Site, Trial
 from fleetgen.kit.advice import EXPORTER_POD
-from fleetgen.promql.text import fill
+from fleetgen.promql.text import combined, fill
 
 UNATTRIBUTED = Fault(
     "pods-unattributed", "node", {"attributes_pods": False}, "The exporter cannot tell who holds its cards."
@@ -20,9 +20,11 @@ def _unexplained(site: Site) -> str:
     expr = fill(
         """
         sum by (node) (pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001)
-        and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) node:gpus_expected:sum
+        and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) $cards
+        and on (node) node:gpu_watched:info
         unless on (node) gpu:frozen:info
-        """
+        """,
+        cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
     )
     # An exporter that is not told of sharing credits each card to one of its holders, by design.
     return expr if site.exporter.virtual_gpus else f"{expr}\nunless on (node) node:gpu_replicas:max > 1"
