@@ -149,6 +149,8 @@ def test_thanos_is_guarded_and_asked_at_the_tiers_resolution(tmp_path):
         ({"grafana": {"ads": {"org": 2}, "speech": {"org": 2}}}, {}, "isolation/shared"),
         ({"grafana": {"ads": {"namespace": "grafana-speech"}}}, {}, "isolation/shared"),
         ({"grafana": {"ads": {"namespace": "monitoring"}}}, {}, "isolation/shared"),
+        ({"grafana": {"ads": {"namespace": "speech"}}}, {}, "isolation/shared"),
+        (True, {"teams": {"ads": {"namespaces": "ads"}, "rest": {"namespaces": "west/*"}}}, "isolation/shared"),
         ({"allow": {"namespaces": "grafana-ads"}}, {}, "isolation/shared"),
         ({"allow": {"addresses": "10.0.0.1/8"}}, {}, "isolation/address"),
         (True, {"hub": {"cluster": "east", "url": "https://metrics.example.com"}}, "isolation/cuts-off-clusters"),
@@ -158,3 +160,9 @@ def test_thanos_is_guarded_and_asked_at_the_tiers_resolution(tmp_path):
 def test_what_would_not_isolate_is_refused(tmp_path, isolation, top, check):
     (problem,) = refusal(tmp_path, two_clusters(isolation=isolation) | top)
     assert (problem.id, bool(problem.at)) == (check, True)
+
+
+def test_a_grafana_may_be_in_a_namespace_that_its_team_names_under_anothers_glob(tmp_path):
+    teams = {"ads": {"namespaces": "ads"}, "rest": {"namespaces": "*"}}
+    result = compiled(tmp_path, spec(teams=teams, isolation={"grafana": {"ads": {"namespace": "ads"}}}))
+    assert "clusters/east/values/grafana-ads.yaml" in result.files

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from fleetgen.kit.tiers import homes, stores
 from fleetgen.plan.model import Plan
@@ -48,4 +49,15 @@ def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
         if other := taken.get(place := viewer.namespace or viewer.org):
             what = "namespace" if viewer.namespace else "organization"
             yield SHARED(viewer.at, f"`{name}` shares the {what} {place} with {other}", "Give it one of its own.")
+        elif viewer.namespace and (rival := next((o for o in _owners(fleet, viewer.namespace) if o != name), None)):
+            cause = f"the Grafana of `{name}` is in {place}, a namespace of `{rival}`, whose pods could ask its proxy"
+            yield SHARED(viewer.at, cause, f"Use a namespace that no team owns, or one that `{name}` lists by name.")
         taken.setdefault(place, f"`{name}`")
+
+
+def _owners(fleet: Fleet, namespace: str) -> Iterator[str]:
+    """The teams that own it where the proxies run. A name wins over a glob."""
+    for cluster in homes(fleet):
+        claims = [(pattern, team.name) for team in fleet.teams for pattern in team.patterns(cluster.name)]
+        named = [team for pattern, team in claims if pattern == namespace]
+        yield from named or (team for pattern, team in claims if fnmatchcase(namespace, pattern))
