@@ -136,6 +136,7 @@ ONE_SLICE = {
     "mig": {"strategy": "mixed", "profiles": {"1g.10gb": 1}},
     "selector": {"nvidia.com/gpu.count": "1"},
 }
+FABRIC = {"ports": 8, "gbps": 400}
 
 
 def on_the_exporters_label():
@@ -155,6 +156,10 @@ def with_a_team_outside_the_hub():
         ("GPUUtilizationCollapse", spec(alerts={"GPUUtilizationCollapse": {"for": "3h"}})),
         ("GPUMemoryNearlyFull", spec(alerts={"GPUMemoryNearlyFull": {"for": "0s", "thresholds": {"share": 0.6}}})),
         ("GPUNodeStranded", spec({"a": ONE_SLICE})),
+        ("GPUHotterThanPeers", spec({"a": ONE_SLICE | {"gpus_per_node": 4}, "b": POOL})),
+        ("GPUSlowerThanPeers", spec({"a": ONE_SLICE | {"gpus_per_node": 4}, "b": POOL})),
+        ("GPUSlowerThanPeers", spec(alerts={"GPUSlowerThanPeers": {"for": "0s"}})),
+        ("GPUFabricOutage", spec(cluster={"sources": {"fabric": FABRIC}}, alerts={"GPUFabricOutage": {"for": "2h"}})),
         (HEAT, spec({"pairs": PAIRS, "rest": POOL | {"alerts": {HEAT: {"severity": "critical"}}}})),
         ("GPUExporterAbsent", on_the_exporters_label()),
         ("GPUTeamOverQuota", with_a_team_outside_the_hub()),

@@ -17,8 +17,7 @@ class Trial:
     site: Site
     pool: Pool | None
     team: Team | None
-    limits: Mapping[str, float]
-    narrowed: bool = False  # whether these settings are that pool's or team's own
+    limits: Mapping[str, float]  # its thresholds, and `lasting`: its `for` and 15 minutes, in seconds
 
     def __getitem__(self, threshold: str) -> float:
         return self.limits[threshold]

@@ -284,11 +284,17 @@ PACK = Pack(
             "Many nodes lose fabric ports within an hour.",
             "critical",
             5 * MINUTE,
-            "count(node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[1h])) >= $nodes",
+            # The second range outlasts a `for` of an hour or more.
+            """
+            count(
+              node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[1h])
+              or node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[$lasting])
+            ) >= $nodes
+            """,
             thresholds={"nodes": Threshold(4, "How many nodes.", 2, 200)},
             carries=(),
             summary="Many nodes have lost fabric ports.",
-            description="{{ $value }} nodes have fewer active ports than they had within the last hour.",
+            description="{{ $value }} nodes have fewer active ports than they recently had.",
             runbook=Runbook(
                 means="Cables do not fail together. A switch, its power or the subnet manager has.",
                 affects="Most distributed jobs.",

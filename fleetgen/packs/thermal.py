@@ -9,6 +9,7 @@ from fleetgen.kit import Alert, Case, Device, Fault, Field, Pack, Runbook, Thres
 from fleetgen.kit.advice import DIAGNOSE, DRAIN, smi
 from fleetgen.kit.shared import CARD, per_card
 from fleetgen.promql.text import fill
+from fleetgen.spec.fleet import Pool, profile_slices
 
 _IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
 
@@ -80,11 +81,27 @@ def _against_peers(record: str, operator: str, verdict: str) -> str:
     )
 
 
+def _can_work(pool: Pool | None) -> bool:
+    """A card that is mostly left out of its MIG instances is never busy enough to be compared."""
+    if not pool or not pool.mig:
+        return True
+    return sum(profile_slices(profile) * n for profile, n in pool.mig.profiles.items()) >= 0.56 * pool.card_slices
+
+
+def _hot_cases(trial: Trial) -> Iterator[Case]:
+    if _can_work(trial.pool):
+        yield Case("one card is hot", True, (HOT.at(trial["degrees"] + 2),), cards=3)
+        yield Case("one card is a little warm", False, (HOT.at(trial["degrees"] - 2),), cards=3)
+
+
 def _slow_cases(trial: Trial) -> Iterator[Case]:
+    if not _can_work(trial.pool):
+        return
     slow = SLOW.at(0.8 * trial["clock_share"])
     yield Case("one card is slow", True, (slow,), cards=3)
     yield Case("one card is a little slow", False, (SLOW.at((1 + trial["clock_share"]) / 2),), cards=3)
-    if trial.site.cards_with(THROTTLED.name):
+    # The throttle counter shows heat a scrape after the clock does, which only a `for` bridges.
+    if trial.site.cards_with(THROTTLED.name) and trial["lasting"] > 15 * MINUTE:
         yield Case("heat explains it", False, (slow, OVERHEATED), cards=3)
 
 
@@ -163,10 +180,7 @@ PACK = Pack(
                 confirm=_CONFIRM,
                 act=f"Have its fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
             ),
-            cases=lambda trial: (
-                Case("one card is hot", True, (HOT.at(trial["degrees"] + 2),), cards=3),
-                Case("one card is a little warm", False, (HOT.at(trial["degrees"] - 2),), cards=3),
-            ),
+            cases=_hot_cases,
             board="gpu",
         ),
         Alert(
