@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.kit import Alert, Fault, Metric, Pack, Reading, Record, Runbook, Source, Target, Threshold
+from fleetgen.kit import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Source, Target, Threshold
 from fleetgen.kit.clues import Category, Clue, Witness
 from fleetgen.kit.panels import AlertLimit, Panel
 from fleetgen.kit.shared import HOLDER
@@ -37,6 +37,7 @@ CPU = Fault("host-cpu-starved", "node", {"cpu_pressure": 0.7, "ceiling": 0.25}, 
 DISK = Fault("host-disk-slow", "node", {"io_pressure": 0.7, "ceiling": 0.25}, "Tasks wait for disks.", suits=runs_rank)
 MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node runs out of memory.")
 DOWN = src.outage(NODES)
+_NO_CADVISOR = Case("cAdvisor stops answering", True, (src.outage(CADVISOR),))
 
 
 def _gauge(name: str, setting: str, healthy: float, scale: float = 1) -> Metric:
@@ -54,6 +55,11 @@ def _periods(name: str, setting: str, healthy: float) -> Metric:
             yield labels, _PERIODS * pod.state.get(setting, healthy)
 
     return Metric(name, CADVISOR, ("namespace", "pod", "container"), lambda site: site.pods, simulate, "counter")
+
+
+def _system_container(target: Target) -> list[Reading]:
+    """Every node runs some container, with or without a job."""
+    return [({"namespace": "kube-system", "pod": f"kube-proxy-{target.node.name}", "container": "kube-proxy"}, 0.01)]
 
 
 def _pressure(resource: str, what: str) -> Record:
@@ -114,6 +120,15 @@ PACK = Pack(
         _gauge("node_memory_MemTotal_bytes", "memory_total", 1, _MEMORY),
         _periods("container_cpu_cfs_periods_total", "cpu_periods", 1),
         _periods("container_cpu_cfs_throttled_periods_total", "cpu_throttled", 0.01),
+        # The sign of cAdvisor's life, since only containers with a CPU limit have periods.
+        Metric(
+            "container_cpu_usage_seconds_total",
+            CADVISOR,
+            ("namespace", "pod", "container"),
+            lambda site: site.nodes + site.pods,
+            _system_container,
+            "counter",
+        ),
         _pressure("cpu", "a CPU"),
         _pressure("io", "a disk"),
         Record(
@@ -196,16 +211,23 @@ PACK = Pack(
         src.absence(
             "GPUHostTelemetryAbsent",
             "Host telemetry",
-            "node:gpu_watched:info unless on (node) node:host_memory_available:ratio",
+            """
+            node:gpu_watched:info unless on (node) (
+              node:host_memory_available:ratio and on (node) container_cpu_usage_seconds_total{container!=""}
+            )
+            """,
             ("node",),
             Runbook(
-                means="node-exporter does not run on the node, or Prometheus cannot reach it.",
-                affects="Data loading reads as not observed for the node's jobs.",
-                confirm=src.NODE_EXPORTER,
+                means="node-exporter does not run on the node, or Prometheus cannot reach it or the kubelet's cAdvisor.",
+                affects="Without node-exporter, data loading reads as not observed for the node's jobs. Without "
+                "cAdvisor, their CPU throttling goes unseen.",
+                confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. For '
+                f"node-exporter:\n\n{src.NODE_EXPORTER}",
                 act="If there is no pod, give its DaemonSet a toleration for the node's taints. If there is one, open "
-                "port 9100 of the node to Prometheus.",
+                "port 9100 of the node to Prometheus. For cAdvisor, open port 10250, and see that the stack's "
+                "`kubelet.serviceMonitor.cAdvisor` is on.",
             ),
-            lambda trial: src.silent_or_not(DOWN),
+            lambda trial: (*src.silent_or_not(DOWN), _NO_CADVISOR),
         ),
         Clue("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
         Clue("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),
