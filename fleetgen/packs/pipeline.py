@@ -8,11 +8,11 @@ from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Metric, Pack, Record, Runbook, Threshold, Trial
 from fleetgen.kit.shared import EXPORTER, PROMETHEUS
+from fleetgen.packs._pipeline import OUR_GROUPS
 from fleetgen.promql.text import escape_regex, quote
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _GROUP = names.group_name("ledger")
-_OURS = "rule_group=~" + quote(".*;" + escape_regex(names.group_name("")) + ".+")
 _SAMPLE_GROUP = f'{{rule_group="rules.yaml;{_GROUP}"}}'
 _PORT_FORWARD = """\
 ```sh
@@ -85,7 +85,7 @@ PACK = Pack(
             "One of fleetgen's rule groups fails to evaluate.",
             "critical",
             15 * MINUTE,
-            _by_group(f"increase(prometheus_rule_evaluation_failures_total{{{_OURS}}}[10m])") + " > 0",
+            _by_group(f"increase(prometheus_rule_evaluation_failures_total{{{OUR_GROUPS}}}[10m])") + " > 0",
             carries=("group",),
             summary="Rules in {{ $labels.group }} fail.",
             description="A rule in {{ $labels.group }} gives an error, so its records have gaps or its alerts cannot "
@@ -118,7 +118,7 @@ PACK = Pack(
             "warning",
             15 * MINUTE,
             _by_group(
-                f"prometheus_rule_group_last_duration_seconds{{{_OURS}}} / prometheus_rule_group_interval_seconds"
+                f"prometheus_rule_group_last_duration_seconds{{{OUR_GROUPS}}} / prometheus_rule_group_interval_seconds"
             )
             + " > $share",
             thresholds={"share": Threshold(0.8, "The share of its interval that it takes.", 0.01, 10)},

@@ -10,10 +10,9 @@ from fleetgen.kit import Pack, Record, Site
 from fleetgen.kit.panels import CLUSTER, CRITICAL, GOOD, NODE, WARNING, AlertLimit, Board, Limit, Panel, Series
 from fleetgen.kit.tiers import STORE_JOB, homes, runs_stores, stores
 from fleetgen.packs._boards import ANY_IS_BAD, alert_table
+from fleetgen.packs._pipeline import NEWEST_BY_SENDER, OUR_GROUPS
 from fleetgen.promql.text import escape_regex, fill, quote
 
-_OURS = "rule_group=~" + quote(f".*;{escape_regex(names.group_name(''))}.+")
-_OUR_WRITES = "remote_name=~" + quote(f"{names.object_name()}-.+")
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
 _STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'
 _NODES = "$cluster, $node"
@@ -51,12 +50,11 @@ def _records() -> Iterator[Record]:
         ),
         ("head_series:max", "The series in Prometheus' head.", "max(prometheus_tsdb_head_series)"),
     ):
-        yield Record(f"cluster:{name}", doc, fill(expr, ours=_OURS), lambda site: 1)
-    sent = f"prometheus_remote_storage_queue_highest_sent_timestamp_seconds{{{_OUR_WRITES}}}"
+        yield Record(f"cluster:{name}", doc, fill(expr, ours=OUR_GROUPS), lambda site: 1)
     yield Record(
         "cluster:remote_write_lag_seconds:max",
         "The age of the newest sample that was sent to the hub, a tier or the remote store, by `remote_name`.",
-        f"time() - (max by (remote_name) ({sent}) > 0)",
+        f"time() - min by (remote_name) ({NEWEST_BY_SENDER} > 0)",
         lambda site: len(list(stores(site.fleet))),
         basis="upper bound",
     )

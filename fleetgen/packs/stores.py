@@ -10,12 +10,12 @@ from fleetgen.kit import Alert, Case, Metric, Pack, Record, Runbook, Site, Thres
 from fleetgen.kit.shared import PROMETHEUS
 from fleetgen.kit.signals import Kind
 from fleetgen.kit.tiers import STORE_JOB, homes, runs_stores, stores
+from fleetgen.packs._pipeline import NEWEST_BY_SENDER, OUR_WRITES, SENT
 from fleetgen.promql.text import bracket, constants, fill, quote
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 
-_OUR_WRITES = f"remote_name=~{quote(names.object_name() + '-.+')}"
 _OUR_STORES = f"job={quote(STORE_JOB)}"
 _WRITE, _STORE = names.object_name("5m"), names.object_name("1h")
 _SENDER_LOG = (
@@ -39,12 +39,9 @@ def _cases(
     )
 
 
-_SENT = "prometheus_remote_storage_queue_highest_sent_timestamp_seconds"
-
-
 def _behind_cases(trial: Trial) -> Iterator[Case]:
     """A test's clock starts at 0, so a timestamp of 0 grows old and one of a week never does."""
-    first, second = (f'{_SENT}{{remote_name="{_WRITE}", instance="replica-{index}"}}' for index in (0, 1))
+    first, second = (f'{SENT}{{remote_name="{_WRITE}", instance="replica-{index}"}}' for index in (0, 1))
     lag = int(trial["seconds"])
     yield Case("nothing gets through", True, given={first: (WEEK, 0)}, labels={"remote_name": _WRITE}, lead=lag)
     yield Case("the first of two replicas sends", False, given={first: (WEEK, WEEK), second: (0, 0)}, lead=lag)
@@ -53,22 +50,24 @@ def _behind_cases(trial: Trial) -> Iterator[Case]:
 SENDING = Pack(
     "remote-write",
     (
-        _own(_SENT, "remote_name", kind="gauge"),
+        _own(SENT, "remote_name", kind="gauge"),
         _own("prometheus_remote_storage_samples_failed_total", "remote_name"),
         Alert(
             "GPURemoteWriteBehind",
             "The newest sample that reached the hub, a tier or the remote store is old.",
             "critical",
             15 * MINUTE,
-            f"time() - max by (remote_name) ({_SENT}{{{_OUR_WRITES}}}) > $seconds",
+            f"time() - min by (remote_name) ({NEWEST_BY_SENDER}) > $seconds",
             thresholds={"seconds": Threshold(900, "Its age. Rollups are sent every 300 seconds.", 600, 2 * HOUR)},
             carries=("remote_name",),
             summary="Samples do not reach {{ $labels.remote_name }}.",
             description="Prometheus keeps what it could not send to {{ $labels.remote_name }} for about two hours.",
             runbook=Runbook(
-                means="The receiver is down or unreachable, or the first replica of Prometheus, which alone sends, is.",
+                means="The receiver is down or unreachable, or the first replica of Prometheus, which alone sends, is. "
+                "In the hub, the live receiver also sends: the rollups of the fleet's own records.",
                 affects="The accounts, which keep a gap for whatever is not sent within about two hours.",
-                confirm=f"The sender's log has the receiver's answer.\n\n{_SENDER_LOG}",
+                confirm=f"`time() - max by (job, remote_name) ({SENT})` shows which sender is behind. "
+                f"The sender's log has the receiver's answer.\n\n{_SENDER_LOG}",
                 act="Mend the route or the receiver, and Prometheus catches up by itself. Do not restart the sender "
                 "meanwhile: it would skip its backlog.",
             ),
@@ -80,7 +79,7 @@ SENDING = Pack(
             "The hub, a tier or the remote store refuses samples.",
             "warning",
             15 * MINUTE,
-            f"sum by (remote_name) (increase(prometheus_remote_storage_samples_failed_total{{{_OUR_WRITES}}}[15m])) "
+            f"sum by (remote_name) (increase(prometheus_remote_storage_samples_failed_total{{{OUR_WRITES}}}[15m])) "
             f"> 0",
             carries=("remote_name",),
             summary="{{ $labels.remote_name }} refuses samples.",
