@@ -107,6 +107,7 @@ def test_an_alert_links_to_its_runbook_and_its_subject(result):
         ({"alerts": {HEAT: {"thresholds": {"shaer": 0.1}}}}, "alerts/threshold", "Did you mean `share`?"),
         ({"alerts": {HEAT: {"thresholds": {"share": 20}}}}, "alerts/threshold", "0.001 to 0.95"),
         ({"alerts": {HEAT: {"labels": {"node": "x"}}}}, "alerts/reserved-label", "another name"),
+        ({"alerts": {HEAT: {"labels": {"owner": "facilities"}}}}, "alerts/owner", "`platform` or `team`"),
         ({"alerts": {"GPURuleGroupSlow": {"labels": {"group": "x"}}}}, "alerts/reserved-label", "another name"),
         ({"alerts": {"GPUXidHardware": {"labels": {"xid": "x"}}}}, "alerts/reserved-label", "another name"),
         (

@@ -8,9 +8,10 @@ from fleetgen import names
 from fleetgen.deploy._channels import receiver_data
 from fleetgen.deploy._parts import Data, Manifest, Note, Part, Step, Values, kube_object
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import OWNERS, Inhibition, Route, clusters_heard, inhibitions, routes
+from fleetgen.plan.routing import Inhibition, Route, clusters_heard, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
+from fleetgen.spec.sections.alerts import OWNERS
 from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
 
 _NOBODY = "null"
@@ -106,7 +107,7 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
 def _beside_theirs(
     cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
 ) -> Iterator[Part]:
-    ours = Matcher("owner", "=~", OWNERS)
+    ours = Matcher("owner", "=~", "|".join(OWNERS))
 
     def matchers(given: Iterable[Matcher]) -> list[Data]:
         return [{"name": matcher.label, "matchType": matcher.operator, "value": matcher.value} for matcher in given]

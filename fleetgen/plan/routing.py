@@ -13,8 +13,6 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.receivers import NOTIFY, Reference
 
-OWNERS = "platform|team"  # the values of `owner`, which tells our alerts from everyone else's
-
 
 @dataclass(frozen=True)
 class Route:

@@ -11,6 +11,8 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 SEVERITIES = ("critical", "warning", "info")
+OWNERS = ("platform", "team")  # the values of `owner`, which tells our alerts from everyone else's
+UNKNOWN_OWNER = Check("alerts/owner", "Our routes know an alert by its `owner`, and would miss any other value.")
 RESERVED_LABEL = Check("alerts/reserved-label", "Routing, inhibition and links depend on an alert's own labels.")
 _RESERVED = (
     "alertname",
@@ -50,6 +52,9 @@ def _override(value: Value) -> Override:
     for name, label in value["labels"].items():
         if name in _RESERVED:
             label.report(RESERVED_LABEL, f"fleetgen sets the label `{name}` itself", "Choose another name.", key=True)
+        elif name == "owner" and not label.flawed and label.scalar not in OWNERS:
+            fix = "Give `platform` or `team`, or call the label something else."
+            label.report(UNKNOWN_OWNER, f"`owner` cannot be `{label.scalar}`", fix)
     thresholds = [(name, limit) for name, limit in value["thresholds"].items() if not limit.flawed]
     return Override(
         enabled=value["enabled"].scalar,
