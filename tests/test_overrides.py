@@ -137,7 +137,7 @@ ONE_SLICE = {
     "mig": {"strategy": "mixed", "profiles": {"1g.10gb": 1}},
     "selector": {"nvidia.com/gpu.count": "1"},
 }
-FABRIC = {"ports": 8, "gbps": 400}
+FABRIC = {"ports_per_node": 8, "gbps": 400}
 
 
 def on_the_exporters_label():

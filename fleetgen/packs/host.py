@@ -218,7 +218,8 @@ PACK = Pack(
             """,
             ("node",),
             Runbook(
-                means="node-exporter does not run on the node, or Prometheus cannot reach it or the kubelet's cAdvisor.",
+                means="node-exporter does not run on the node, or Prometheus cannot reach it or the kubelet's "
+                "cAdvisor.",
                 affects="Without node-exporter, data loading reads as not observed for the node's jobs. Without "
                 "cAdvisor, their CPU throttling goes unseen.",
                 confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. For '

@@ -9,7 +9,7 @@ from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Case, Metric, Pack, Record, Runbook, Threshold, Trial
 from fleetgen.kit.shared import EXPORTER, PROMETHEUS
 from fleetgen.packs._pipeline import OUR_GROUPS
-from fleetgen.promql.text import escape_regex, quote
+from fleetgen.promql.text import quote
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _GROUP = names.group_name("ledger")

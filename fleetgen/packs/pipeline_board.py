@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from fleetgen import names
 from fleetgen.kit import Pack, Record, Site
 from fleetgen.kit.panels import CLUSTER, CRITICAL, GOOD, NODE, WARNING, AlertLimit, Board, Limit, Panel, Series
 from fleetgen.kit.tiers import STORE_JOB, homes, runs_stores, stores
 from fleetgen.packs._boards import ANY_IS_BAD, alert_table
 from fleetgen.packs._pipeline import NEWEST_BY_SENDER, OUR_GROUPS
-from fleetgen.promql.text import escape_regex, fill, quote
+from fleetgen.promql.text import fill, quote
 
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
 _STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'

@@ -79,8 +79,7 @@ SENDING = Pack(
             "The hub, a tier or the remote store refuses samples.",
             "warning",
             15 * MINUTE,
-            f"sum by (remote_name) (increase(prometheus_remote_storage_samples_failed_total{{{OUR_WRITES}}}[15m])) "
-            f"> 0",
+            f"sum by (remote_name) (increase(prometheus_remote_storage_samples_failed_total{{{OUR_WRITES}}}[15m])) > 0",
             carries=("remote_name",),
             summary="{{ $labels.remote_name }} refuses samples.",
             description="{{ $value | humanize }} samples were refused in 15 minutes, and are not sent again.",
