@@ -142,3 +142,7 @@ def test_claims_that_cannot_tie_are_accepted(tmp_path, first, second):
 def test_names_that_mean_something_else_are_refused(tmp_path):
     data = spec({"undeclared": POOL}, teams={"unassigned": {"namespaces": "eats/a"}}, hub={"cluster": "West"})
     assert ids(tmp_path, data) == ["pool/reserved-name", "team/reserved-name", "spec/unknown-name", "spec/unknown-name"]
+
+
+def test_a_team_name_that_would_break_the_dashboards_filter_is_refused(tmp_path):
+    assert ids(tmp_path, spec(teams={"Ada`s": {"namespaces": "ada"}})) == ["team/backtick"]
