@@ -12,6 +12,7 @@ from typing import Any
 from fleetgen.durations import MINUTE
 from fleetgen.kit import Alert, Card, Case, Fault, Metric, Node, Pod, Scene, Trial
 from fleetgen.kit.scenes import Dressing, Thing
+from fleetgen.plan.cases import limits_of
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.problems import Check, RefusedError, suggest
 from fleetgen.sim import build, history, workloads
@@ -53,7 +54,7 @@ def _firing_cases(cluster: ClusterPlan) -> Iterator[tuple[Alert, Case, int]]:
     for alert in dict.fromkeys(rule.declared for rule in cluster.rules if isinstance(rule.declared, Alert)):
         for variant in (variant for variant in cluster.variants[alert.name] if variant.enabled):
             for pool in cluster.site.pools:
-                trial = Trial(cluster.site, pool, None, {**variant.thresholds, "sample_limit": cluster.sample_limit})
+                trial = Trial(cluster.site, pool, None, limits_of(variant, cluster))
                 yield from ((alert, case, variant.hold) for case in alert.cases(trial) if case.fires)
 
 

@@ -60,6 +60,12 @@ def test_files(evaluator: Evaluator) -> Iterator[TestFile]:
             yield file
 
 
+def limits_of(variant: Variant, evaluator: Evaluator) -> dict[str, float]:
+    """The numbers that an alert's cases may follow."""
+    limits = {**variant.thresholds, "lasting": EVENT_MEMORY + variant.hold}
+    return limits | ({"sample_limit": evaluator.sample_limit} if isinstance(evaluator, ClusterPlan) else {})
+
+
 class _Director:
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator, self.site = evaluator, evaluator.site
@@ -88,9 +94,7 @@ class _Director:
 
         for variant in every:
             scope = variant.pool, variant.team
-            limits = {**variant.thresholds, "lasting": EVENT_MEMORY + variant.hold}
-            if isinstance(self.evaluator, ClusterPlan):
-                limits["sample_limit"] = self.evaluator.sample_limit
+            limits = limits_of(variant, self.evaluator)
             pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == variant.pool)
             teams = ((t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == variant.team)
             for pool, (team, namespace) in product(pools, teams):
