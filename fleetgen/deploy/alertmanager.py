@@ -14,6 +14,7 @@ from fleetgen.promql.tree import Matcher
 from fleetgen.spec.sections.alerts import OWNERS
 from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
 
+_OURS = "|".join(OWNERS)
 _NOBODY = "null"
 _GROUP_BY = ["cluster", "alertname", "namespace"]
 
@@ -25,7 +26,7 @@ _CHART_INHIBITIONS = [
     {"source_matchers": ["severity = warning"], "target_matchers": ["severity = info"], "equal": _SUBJECT},
     {
         "source_matchers": ["alertname = InfoInhibitor"],
-        "target_matchers": ["severity = info", f"owner !~ {OWNERS}"],
+        "target_matchers": ["severity = info", f"owner !~ {_OURS}"],
         "equal": ["namespace"],
     },
     {"target_matchers": ["alertname = InfoInhibitor"]},
@@ -107,7 +108,7 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
 def _beside_theirs(
     cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
 ) -> Iterator[Part]:
-    ours = Matcher("owner", "=~", "|".join(OWNERS))
+    ours = Matcher("owner", "=~", _OURS)
 
     def matchers(given: Iterable[Matcher]) -> list[Data]:
         return [{"name": matcher.label, "matchType": matcher.operator, "value": matcher.value} for matcher in given]
@@ -140,7 +141,7 @@ def _beside_theirs(
         f"In `{cluster.name}`, an AlertmanagerConfig routes the GPU alerts, and your own routes are left alone. By "
         "default such an object gets only the alerts of its own namespace, so the values lift that limit for every "
         f"AlertmanagerConfig in `{stack.namespace}`. The chart's `InfoInhibitor` rule mutes `info` alerts, teams' too: "
-        f"add `owner !~ {OWNERS}` to that inhibition's `target_matchers`.",
+        f"add `owner !~ {_OURS}` to that inhibition's `target_matchers`.",
     )
 
 
