@@ -213,7 +213,8 @@ PACK = Pack(
             "Host telemetry",
             """
             node:gpu_watched:info unless on (node) (
-              node:host_memory_available:ratio and on (node) container_cpu_usage_seconds_total{container!=""}
+              node:host_memory_available:ratio
+              and on (node) group by (node) (container_cpu_usage_seconds_total{container!=""})
             )
             """,
             ("node",),
