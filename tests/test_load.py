@@ -144,5 +144,6 @@ def test_names_that_mean_something_else_are_refused(tmp_path):
     assert ids(tmp_path, data) == ["pool/reserved-name", "team/reserved-name", "spec/unknown-name", "spec/unknown-name"]
 
 
-def test_a_team_name_that_would_break_the_dashboards_filter_is_refused(tmp_path):
-    assert ids(tmp_path, spec(teams={"Ada`s": {"namespaces": "ada"}})) == ["team/backtick"]
+def test_a_team_name_that_the_dashboards_cannot_filter_by_is_a_warning(tmp_path):
+    result = compiled(tmp_path, spec(teams={"Ada`s": {"namespaces": "ada"}}))
+    assert [problem.id for problem in result.warnings] == ["team/backtick"]

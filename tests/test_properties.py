@@ -35,11 +35,10 @@ ODD = [
     "Équipe 视觉",
     "../../up",
     "no",
-    "#: x",
+    "#: `x`",
 ]
 WORDS = [
     *ODD,
-    "`x`",
     *(
         "east",
         "ml",
@@ -275,7 +274,7 @@ def test_users_text_reaches_every_consumer_as_text(tmp_path, program):
 
 
 def test_a_team_name_cannot_break_out_of_markdown_or_a_shell_line(tmp_path):
-    name = "zq <img src=x> [a](b) | $(touch y)"
+    name = "zq <img src=x> [a](b) | $(touch y) `z`"
     result = compiled(tmp_path, spec(teams={name: {"namespaces": "a"}}))
     for path in (path for path in result.files if path.endswith(".md")):
         outside_spans = re.sub(r"(?<!`)(`{1,2})(?!`).*?(?<!`)\1(?!`)", "", result.files[path].decode())

@@ -18,7 +18,7 @@ TWICE = Check("team/duplicate", "A team is declared in one place, so that one fi
 OVERLAP = Check("team/overlap", "A namespace's GPUs are billed to exactly one team.")
 RESERVED = Check("team/reserved-name", f"`{names.NO_TEAM}` stands for the namespaces that no team owns.")
 BACKTICK = Check(
-    "team/backtick", "The dashboards' team filter quotes names with backticks, which has no escape for one."
+    "team/backtick", "The shared dashboards' team filter quotes with backticks, and cannot escape one.", warning=True
 )
 EMPTY = Check(
     "team/no-namespaces", "A team without namespaces holds nothing, unless `team_label` names it.", warning=True
@@ -36,7 +36,8 @@ def resolve_teams(spec: Value, included: list[Value], sections: Sections) -> tup
         if name in (names.NO_TEAM, ""):
             value.report(RESERVED, f"a team cannot be called `{name}`", "Rename it.", key=True)
         if "`" in name:
-            value.report(BACKTICK, "a team's name cannot hold a backtick", "Use an apostrophe instead.", key=True)
+            cause = "the shared dashboards cannot be filtered to a team whose name has a backtick"
+            value.report(BACKTICK, cause, "Use the team's own dashboard, or an apostrophe in its name.", key=True)
         if not value["namespaces"] and not spec["team_label"]:
             value.report(EMPTY, f"the team `{name}` owns no namespace", "Give it `namespaces`, or set `team_label`.")
         claims = tuple(_claim(entry, clusters) for entry in value["namespaces"] if not entry.flawed)
