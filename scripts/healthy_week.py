@@ -131,22 +131,25 @@ def play(days: int, seed: int) -> tuple[bool, str]:
         played = history.play(simulation, schedule.scene, schedule.events, schedule.end, MINUTE)
         span = spell(schedule.end + MINUTE)
         loud = 'severity=~"critical|warning"'
-        expected = {
-            f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{span}]))': None,
+        end = schedule.end
+        expected = [
+            (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{span}]))', None),
             # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
-            f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{span}]))': 1,
-            f"sum(count_over_time(cluster:gpus_reporting:sum[{span}]))": schedule.end // MINUTE + 1,
-        }
+            (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{span}]))', 1),
+        ]
+        # A day at a time, since promtool loads at most 10,000 samples for a query.
+        recorded = "sum(count_over_time(cluster:gpus_reporting:sum[23h59m30s]))"
+        expected += [(second, recorded, DAY // MINUTE) for second in range(DAY, end + 1, DAY)]
         test = {
             "interval": "1m",
             "input_series": [{"series": history.selector(s), "values": history.notation(r)} for s, r in played.items()],
             "promql_expr_test": [
                 {
                     "expr": expr,
-                    "eval_time": spell(schedule.end),
+                    "eval_time": spell(second),
                     "exp_samples": [{"labels": "{}", "value": value}] if value else [],
                 }
-                for expr, value in expected.items()
+                for second, expr, value in expected
             ],
         }
         files = [f"clusters/{cluster.name}/rules/{group.file}" for group in cluster.groups]
