@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from fleetgen.compiler import compile_spec
+from fleetgen.live import servers
 from fleetgen.problems import RefusedError
 from fleetgen.sim import history
 from fleetgen.sim.core import Simulation
@@ -57,9 +58,7 @@ def manifests(result):
 
 
 def unpack(result, folder):
-    for path, data in result.files.items():
-        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, path).write_bytes(data)
+    servers.unpack(result.files, Path(folder))
     return Path(folder)
 
 

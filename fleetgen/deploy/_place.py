@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from fleetgen.deploy._fleet import fleet_clusters
 from fleetgen.deploy._merge import at, merged
 from fleetgen.deploy._parts import Data, Deployment
+from fleetgen.kit.tiers import homes
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
@@ -20,7 +20,7 @@ _RUN_BY_OPERATOR = ("Prometheus", "PrometheusAgent", "ThanosRuler", "Alertmanage
 
 def place(plan: Plan, deployment: Deployment) -> None:
     settings = {cluster.name: deploy_settings(plan.fleet, cluster) for cluster in plan.fleet.clusters}
-    first, *others = fleet_clusters(plan)
+    first, *others = homes(plan.fleet)
     for index, manifest in enumerate(deployment.manifests):
         for cluster in [manifest.cluster] if manifest.cluster else [c.name for c in (first, *others)]:
             named = _images(manifest.objects) if settings[cluster].registry else ()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from fleetgen.deploy._fleet import fleet_clusters
 from fleetgen.deploy._parts import Data, Deployment
+from fleetgen.kit.tiers import homes
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import SELECTORS, Cluster, Stack
@@ -23,7 +23,7 @@ _OF_EVERY_OBJECT = {"app.kubernetes.io/managed-by": "fleetgen"}
 
 
 def objects_in(cluster: Cluster, plan: Plan, deployment: Deployment) -> list[Data]:
-    owners = (cluster.name, None) if cluster in fleet_clusters(plan) else (cluster.name,)
+    owners = (cluster.name, None) if cluster in homes(plan.fleet) else (cluster.name,)
     return [item for manifest in deployment.manifests if manifest.cluster in owners for item in manifest.objects]
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from fleetgen import names
-from fleetgen.deploy._fleet import fleet_clusters
 from fleetgen.deploy._helm import Release
 from fleetgen.deploy._parts import Deployment, Note, Part, Step
 from fleetgen.kit import Site
+from fleetgen.kit.tiers import homes
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 
@@ -21,7 +21,7 @@ _KINDS = (
 
 def upkeep(plan: Plan, deployment: Deployment) -> Iterator[Part]:
     for site in (cluster.site for cluster in plan.clusters):
-        owners = [None, site.name] if site.cluster in fleet_clusters(plan) else [site.name]
+        owners = [None, site.name] if site.cluster in homes(plan.fleet) else [site.name]
         folders, releases = [f"{names.folder(owner)}/manifests" for owner in owners], deployment.releases(site.name)
         yield from _pull_secrets(site, releases)
         yield Note("Remove what an update drops", _prune(site, folders))

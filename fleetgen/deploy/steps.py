@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.deploy._fleet import fleet_clusters
 from fleetgen.deploy._parts import Note, Part, Step
+from fleetgen.kit.tiers import homes
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
 
@@ -28,7 +28,7 @@ def parts(plan: Plan) -> Iterator[Part]:
             "",
             (f"{apply} {names.folder(cluster.name)}/manifests",),
         )
-        if cluster in fleet_clusters(plan):
+        if cluster in homes(plan.fleet):
             unseen = not (cluster.stack.managed or cluster.stack.raw.paths)
             text = _NOT_ALL * (unseen and HUB.of(plan.fleet) is not None and len(plan.clusters) > 1)
             yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", text, (f"{apply} fleet/manifests",))

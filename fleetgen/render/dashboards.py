@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from fleetgen.deploy._fleet import fleet_namespace
 from fleetgen.deploy._parts import Manifest, kube_object
+from fleetgen.kit.tiers import home_namespace
 from fleetgen.plan.model import Plan
 from fleetgen.plan.pages import FOLDER_ANNOTATION, config_map_name, pages
 from fleetgen.render.grafana import dashboard_data
@@ -16,7 +16,7 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
-    files, manifests, namespace = {}, [], fleet_namespace(plan)
+    files, manifests, namespace = {}, [], home_namespace(plan.fleet)
     for page in pages(plan):
         template = _json(dashboard_data(page)) + "\n"
         for blanks in page.copies:
