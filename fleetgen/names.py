@@ -63,3 +63,8 @@ def sanitized(name: str) -> str:
 def state_label(key: str) -> str:
     """The label under which kube-state-metrics publishes a Kubernetes label."""
     return "label_" + re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", sanitized(key)).lower()
+
+
+def labels_metric(resource: str) -> str:
+    """The metric on which kube-state-metrics publishes the labels of `nodes`, `namespaces` or `pods`."""
+    return f"kube_{resource.removesuffix('s')}_labels"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fleetgen import names
 from fleetgen.kit.cases import Case, Trial
 from fleetgen.kit.scenes import Device, Reading, Scene, Target
 from fleetgen.kit.scrapes import Scrape
@@ -94,7 +95,7 @@ class KubeLabels:
 
     @property
     def metric(self) -> str:
-        return f"kube_{self.resource.removesuffix('s')}_labels"
+        return names.labels_metric(self.resource)
 
 
 @dataclass(frozen=True, eq=False)

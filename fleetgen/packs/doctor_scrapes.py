@@ -38,7 +38,7 @@ def _inventory(patient: Patient) -> Findings:
         yield Finding("These metrics of kube-state-metrics are missing", fix, absent)
         return
     for resource, keys in patient.allowlist.items():
-        metric = f"kube_{resource.removesuffix('s')}_labels"
+        metric = names.labels_metric(resource)
         if not any(patient.ask(f'group({metric}{{{names.state_label(key)}!=""}})') for key in keys):
             # It has no series at all until some label of the resource is allow-listed.
             allowed = bool(patient.ask(f"group({metric})"))

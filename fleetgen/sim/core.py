@@ -47,8 +47,7 @@ class Simulation:
             else:
                 self._metrics.setdefault(metric.source, []).append(metric)
         self._allowed = {
-            f"kube_{resource.removesuffix('s')}_labels": set(map(names.state_label, keys))
-            for resource, keys in allowlist.items()
+            names.labels_metric(resource): set(map(names.state_label, keys)) for resource, keys in allowlist.items()
         }
         self._counters: dict[tuple[str, str, Labels], tuple[float, float, float]] = {}
         self._frozen: dict[tuple[Source, str], list[Sample]] = {}
