@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetgen.compiler import Compiled, compile_spec
-from fleetgen.live import servers
+from fleetgen.process import servers
 
 
 def compiled(spec: dict[str, Any]) -> Compiled:

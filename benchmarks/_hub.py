@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from fleetgen.commands.simulate import harness
 from fleetgen.compiler import Compiled
-from fleetgen.kit import Pod, Scene
-from fleetgen.live import rig, scrapes, servers
-from fleetgen.live.client import Client
+from fleetgen.model import Pod, Scene
+from fleetgen.process import servers
+from fleetgen.promapi.client import Client
 from fleetgen.sim import build
+from fleetgen.targets.prometheus import configuration
 
 Data = dict[str, Any]
 
@@ -22,7 +24,7 @@ Data = dict[str, Any]
 @dataclass
 class Estate:
     receivers: dict[str, servers.Server]  # by name
-    rigs: dict[str, rig.Rig]  # by cluster; each one's `prometheus` is its first replica
+    rigs: dict[str, harness.Rig]  # by cluster; each one's `prometheus` is its first replica
 
 
 @dataclass
@@ -88,9 +90,9 @@ class _Operator:
                 yield server
 
     @contextmanager
-    def replica(self, targets: rig.Rig, index: int) -> Iterator[servers.Server]:
+    def replica(self, targets: harness.Rig, index: int) -> Iterator[servers.Server]:
         cluster = targets.cluster
-        spec, selector = scrapes.prometheus_spec(self.result, cluster), cluster.site.cluster.stack.labels
+        spec, selector = configuration.prometheus_spec(self.result, cluster), cluster.site.cluster.stack.labels
         seen = [cluster.name, *[None] * (self.result.plan.hub.site.name == cluster.name)]
         with servers.scratch() as folder:
             config = targets.config(self.every) | self.config(folder, spec, f"kps-{index}", selector, *seen)
@@ -120,7 +122,7 @@ def estate(
             running.receivers[name] = stack.enter_context(operator.receiver(name, specs[name]))
         for cluster in result.plan.clusters:
             targets = running.rigs[cluster.name] = stack.enter_context(
-                rig.targets(result, cluster, scenes[cluster.name])
+                harness.targets(result, cluster, scenes[cluster.name])
             )
             targets.refresh()
             started = [stack.enter_context(operator.replica(targets, n)) for n in range(replicas.get(cluster.name, 1))]

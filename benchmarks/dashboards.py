@@ -11,8 +11,8 @@ from functools import partial
 from timeit import repeat
 
 from benchmarks._fleets import compiled, h100_cluster, setting
-from fleetgen.live.rig import serving
-from fleetgen.plan.dashboard_model import PlannedPanel
+from fleetgen.commands.simulate.harness import serving
+from fleetgen.plan.dashboards.model import PlannedPanel
 from fleetgen.sim import build
 
 

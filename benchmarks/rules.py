@@ -13,7 +13,7 @@ import time
 from collections import defaultdict
 
 from benchmarks._fleets import compiled, cpu_seconds, h100_cluster, peak_memory, setting
-from fleetgen.live.rig import Rig, serving
+from fleetgen.commands.simulate.harness import Rig, serving
 from fleetgen.sim import build
 
 LIMIT = 0.1  # of a group's interval

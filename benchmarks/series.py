@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks._fleets import compiled, h100_cluster, peak_memory, setting
-from fleetgen.live.rig import Rig, serving
+from fleetgen.commands.simulate.harness import Rig, serving
 from fleetgen.sim import build
 
 KINDS: dict[str, Callable[[str], bool]] = {

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from fleetgen.checks import check
-from fleetgen.deploy import deploy
-from fleetgen.deploy._parts import Deployment
 from fleetgen.discovery import declared
-from fleetgen.kit import Alert, Pack
 from fleetgen.load import load
+from fleetgen.model import Alert, Pack
 from fleetgen.plan.alerts import override_problems
-from fleetgen.plan.join import contents_of, items_of, make_plan
 from fleetgen.plan.model import Plan
+from fleetgen.plan.planner import contents_of, items_of, make_plan
 from fleetgen.problems import Problem, refuse_errors
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.section import Section
+from fleetgen.targets import deploy
+from fleetgen.targets.artifacts import Deployment
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import yaml
 
 from fleetgen.compiler import compile_spec
-from fleetgen.live import programs
+from fleetgen.process import programs
 
 BREAKS = {"never fires": "({}\n) unless on () vector(1)", "always fires": "({}\n) or on () vector(1)"}
 

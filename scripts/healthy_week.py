@@ -17,8 +17,8 @@ from pathlib import Path
 
 from fleetgen.compiler import compile_spec
 from fleetgen.durations import DAY, HOUR, MINUTE, spell
-from fleetgen.kit import Node, Pod, Scene, Site, Unit
-from fleetgen.live import programs, servers
+from fleetgen.model import Node, Pod, Scene, Site, Unit
+from fleetgen.process import programs, servers
 from fleetgen.sim import build, history, workloads
 from fleetgen.sim.core import Simulation
 

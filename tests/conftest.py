@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fleetgen.live import programs
+from fleetgen.process import programs
 
 settings.register_profile(
     "fleetgen",

@@ -7,8 +7,8 @@
 
 import yaml
 
-from fleetgen.kit import Fault
-from fleetgen.kit.scenes import Dressing
+from fleetgen.model import Fault
+from fleetgen.model.simulation import Dressing
 from fleetgen.sim import build, history
 from tests.support import ROOT, ask, compiled, simulate
 

@@ -6,9 +6,9 @@ import ssl
 import subprocess
 from contextlib import contextmanager
 
-from fleetgen.live import servers
-from fleetgen.live.client import Client
-from fleetgen.live.servers import HOST, free_port
+from fleetgen.process import servers
+from fleetgen.process.servers import HOST, free_port
+from fleetgen.promapi.client import Client
 
 
 def certificate(folder):

@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from fleetgen.compiler import compile_spec
-from fleetgen.live import servers
 from fleetgen.problems import RefusedError
+from fleetgen.process import servers
 from fleetgen.sim import history
 from fleetgen.sim.core import Simulation
 

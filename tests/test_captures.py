@@ -6,10 +6,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleetgen.kit import Node, Scene
-from fleetgen.kit.shared import EXPORTER
-from fleetgen.live import scrapes, servers
+from fleetgen.model import Node, Scene
+from fleetgen.model.queries import EXPORTER
+from fleetgen.process import servers
 from fleetgen.sim.core import Simulation
+from fleetgen.targets.prometheus import configuration
 from tests.support import compiled, spec, unpack
 
 # Cards and watts, read off the pages. The MIG card repeats its power on four instances; the MPS excerpt has no power.
@@ -35,7 +36,7 @@ def targets(site, port):
     """A node for each capture, discovered as any exporter is."""
     address, scene = f"127.0.0.1:{port}", Scene([Node(name, {}, []) for name in RIGHT])
     return [
-        {"targets": [address], "labels": scrapes.discovered(page, address, f"/{page.node.name}.prom")}
+        {"targets": [address], "labels": configuration.discovered(page, address, f"/{page.node.name}.prom")}
         for page in Simulation(site, [], {}).scrape(scene, 0)
     ]
 
@@ -48,7 +49,7 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
     result = compiled(tmp_path, spec(collection={"interval": "2s"}))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=captures)) as pages:
         threading.Thread(target=pages.serve_forever, daemon=True).start()
-        job = scrapes.scrape_config(result, result.plan.clusters[0], EXPORTER)
+        job = configuration.scrape_config(result, result.plan.clusters[0], EXPORTER)
         job["static_configs"] = targets(result.plan.clusters[0].site, pages.server_port)
         config = {
             "rule_files": [str(unpack(result, tmp_path / "out") / "clusters/east/rules/*.yaml")],

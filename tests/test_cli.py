@@ -11,8 +11,8 @@ import tomllib
 
 import pytest
 
-from fleetgen.cli import _report, main
-from fleetgen.discovery import modules
+from fleetgen import cli
+from fleetgen.cli import main, messages
 from fleetgen.problems import Position, Problem
 from tests.support import ROOT, fleetgen, spec, write_spec
 
@@ -121,27 +121,27 @@ def terminal(monkeypatch):
 
 def test_colour_is_for_terminals_and_never_comes_from_the_spec(monkeypatch):
     problem = Problem("a/b", "\x1b[2J", "Fix.", Position("f", 1, 1, "\x1b[2J"))
-    assert "\x1b" not in _report.formatted(problem)
+    assert "\x1b" not in messages.formatted(problem)
     with terminal(monkeypatch):
-        assert "\x1b[1;31merror [a/b]\x1b[0m" in _report.formatted(problem)
-        assert "\x1b[2J" not in _report.formatted(problem)
+        assert "\x1b[1;31merror [a/b]\x1b[0m" in messages.formatted(problem)
+        assert "\x1b[2J" not in messages.formatted(problem)
         monkeypatch.setenv("NO_COLOR", "1")
-        assert "\x1b" not in _report.formatted(problem)
+        assert "\x1b" not in messages.formatted(problem)
 
 
 def test_long_work_shows_progress_on_a_terminal_only(monkeypatch, capsys):
     with terminal(monkeypatch) as shown:
-        with _report.progress("Rendering"):
+        with messages.progress("Rendering"):
             assert shown().startswith("\rRendering... 1 s")
         assert "\x1b[K" in shown()
-    with _report.progress("Rendering"):
+    with messages.progress("Rendering"):
         time.sleep(1.1)
     assert capsys.readouterr().err == ""
 
 
 def test_the_page_of_commands_has_each_one_and_a_real_message(tmp_path, capsys):
     page = (ROOT / "docs/commands.md").read_text()
-    commands = {module.__name__.rpartition(".")[2] for module in modules("fleetgen.cli")}
+    commands = {module.__name__.rpartition(".")[2] for module in cli.COMMANDS}
     assert set(re.findall(r"(?m)^## (\w+)$", page)) == commands
     write_spec(tmp_path, BROKEN)
     main(["check", "fleet.yaml"])

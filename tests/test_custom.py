@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from fleetgen.commands.test.verify import verify
 from fleetgen.compiler import all_packs
-from fleetgen.kit import Pack, Record
-from fleetgen.live.verify import verify
+from fleetgen.model import Pack, Record
 from tests.support import POOL, compiled, documents, refusal, spec
 
 FAN = 'gpu:fan_speed:max{node="n", gpu="0", UUID="u"}'

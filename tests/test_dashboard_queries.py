@@ -11,11 +11,13 @@ from types import SimpleNamespace
 import pytest
 
 from fleetgen import names
+from fleetgen.commands.simulate import backfill, harness
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.kit import Fault, Pod, Scene
-from fleetgen.kit.probes import UnansweredError
-from fleetgen.live import backfill, remote_write, rig, servers
-from fleetgen.live.client import Client
+from fleetgen.model import Fault, Pod, Scene
+from fleetgen.model.doctor import UnansweredError
+from fleetgen.process import servers
+from fleetgen.promapi import remote_write
+from fleetgen.promapi.client import Client
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
@@ -141,7 +143,7 @@ def day(tmp_path_factory, program):
 
     drill = SimpleNamespace(advance=advance, edges=[MINUTE * minute - DAY for minute in events])
     flags = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
-    with rig.targets(result, cluster, scene) as simulated, servers.prometheus({}, *flags) as server:
+    with harness.targets(result, cluster, scene) as simulated, servers.prometheus({}, *flags) as server:
         remote_write.write(server.client, of_prometheus_itself(end))
         backfill.backfill(server.client, simulated, drill, backfill.Extent(DAY + LEAD, MINUTE, DAY), end)
         yield Day(result, boards(result), server.client, end)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetgen.kit import Fault, Pod, Scene
+from fleetgen.model import Fault, Pod, Scene
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, start_pod
 from tests.dashboards import boards, interpolated, panel

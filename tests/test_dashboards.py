@@ -9,9 +9,9 @@ import pytest
 
 from fleetgen import names
 from fleetgen.compiler import all_packs
-from fleetgen.kit import Pack, Record
-from fleetgen.kit.panels import Board, Panel, Text
-from fleetgen.packs.custom_panels import PANELS
+from fleetgen.model import Pack, Record
+from fleetgen.model.dashboards import Board, Panel, Text
+from fleetgen.packs.custom.panels import PANELS
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
 from tests.charts import example

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetgen.kit import Alert
-from fleetgen.kit.clues import Clue
+from fleetgen.model import Alert
+from fleetgen.model.evidence import Clue
 from fleetgen.sim import build
 from tests.factory import SOURCES, Stage, factory, labels, values
 

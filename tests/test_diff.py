@@ -9,8 +9,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from fleetgen.authoring.owners import moves
 from fleetgen.cli import main
+from fleetgen.commands.diff.owners import moves
 from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from tests.authoring import commit, git

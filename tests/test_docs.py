@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 from fleetgen.cli import parser
+from fleetgen.commands.test.verify import verify
 from fleetgen.compiler import all_packs, all_sections, compile_spec
-from fleetgen.deploy._merge import merged
-from fleetgen.kit import Pack
-from fleetgen.live.verify import verify
-from fleetgen.spec.core import spec_schema
+from fleetgen.model import Pack
+from fleetgen.spec.keys import spec_schema
+from fleetgen.targets.merge import merged
 from tests.support import ROOT, compiled, spec, write_spec
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

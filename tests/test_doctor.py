@@ -12,11 +12,12 @@ from itertools import count
 import pytest
 
 from fleetgen.cli import main
-from fleetgen.kit.probes import UnansweredError
-from fleetgen.live import remote_write, servers
-from fleetgen.live.client import Client
-from fleetgen.live.doctor import examine
-from fleetgen.plan.rule_data import group_data
+from fleetgen.commands.doctor import examine
+from fleetgen.model.doctor import UnansweredError
+from fleetgen.plan.rule_format import group_data
+from fleetgen.process import servers
+from fleetgen.promapi import remote_write
+from fleetgen.promapi.client import Client
 from fleetgen.sim import build
 from fleetgen.sim.core import Simulation
 from tests.kubernetes import certificate

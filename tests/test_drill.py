@@ -2,14 +2,14 @@
 
 import pytest
 
+from fleetgen.commands.simulate.backfill import Extent
+from fleetgen.commands.simulate.harness import targets
+from fleetgen.commands.simulate.injector import Drill
+from fleetgen.commands.simulate.simulation import MOST_CARDS, scaled
 from fleetgen.compiler import compile_spec
-from fleetgen.live.backfill import Extent
-from fleetgen.live.faults import Drill
-from fleetgen.live.rehearsal import MOST_CARDS, scaled
-from fleetgen.live.relabel import relabeled
-from fleetgen.live.rig import targets
 from fleetgen.problems import RefusedError
 from fleetgen.sim import workloads
+from fleetgen.sim.relabel import relabeled
 from tests.support import POOL, ROOT, compiled, spec
 
 HOUR = 3600

@@ -2,9 +2,9 @@
 
 import pytest
 
+from fleetgen.commands.test.verify import verify
 from fleetgen.compiler import all_packs
-from fleetgen.kit import Alert
-from fleetgen.live.verify import verify
+from fleetgen.model import Alert
 from scripts.break_alerts import verdicts
 from tests.support import EXAMPLES, POOL, compiled, documents, spec
 

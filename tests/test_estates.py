@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from fleetgen.kit import Scene
-from fleetgen.kit.shared import EXPORTER
-from fleetgen.live import scrapes
-from fleetgen.live.rig import serving
+from fleetgen.commands.simulate.harness import serving
+from fleetgen.model import Scene
+from fleetgen.model.queries import EXPORTER
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
+from fleetgen.targets.prometheus import configuration
 from tests.charts import counters, environment, example, monitor, values_of
 from tests.support import POOL, ROOT, ask, compiled, manifests, refusal, simulate, spec
 
@@ -116,7 +116,7 @@ def test_an_autoscalers_query_keeps_its_answer(program, name):
     node = add_node(scene, "a", *pools.values())
     for pod, activity in (("shop/web-1", 0.1), ("shop/web-2", 0.5), ("lab/job", 0.7)):
         run(scene, node, pod, 1, activity)
-    theirs = scrapes.with_default_labels(scrapes.scrape_config(result, cluster, EXPORTER))
+    theirs = configuration.with_default_labels(configuration.scrape_config(result, cluster, EXPORTER))
     theirs["relabel_configs"].append({"target_label": "job", "replacement": "before"})
     theirs |= {"job_name": "before", "metric_relabel_configs": [], "file_sd_configs": [{"files": ["exporter.json"]}]}
     theirs |= {"scrape_interval": "1s", "scrape_timeout": "1s"}

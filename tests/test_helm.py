@@ -6,8 +6,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from fleetgen.live import programs
-from fleetgen.live.helm import render_charts
+from fleetgen.commands.test.helm import render_charts
+from fleetgen.process import programs
 from tests.support import compiled, fleetgen, spec, write_spec
 
 STACK, OPERATOR = "kube-prometheus-stack", "gpu-operator"

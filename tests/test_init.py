@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from fleetgen.authoring.first_spec import from_nodes, starter
-from fleetgen.authoring.nodes import read_nodes
 from fleetgen.cli import main
+from fleetgen.commands.init.first_spec import from_nodes, starter
+from fleetgen.commands.init.nodes import read_nodes
 from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from fleetgen.problems import RefusedError

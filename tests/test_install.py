@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from fleetgen.compiler import compile_spec
-from fleetgen.live import programs
+from fleetgen.process import programs
 from tests.kubernetes import api_server
 from tests.support import EXAMPLES, compiled, documents, spec, unpack
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fleetgen.hardware.models import Model
-from fleetgen.kit import Pod, Scene
+from fleetgen.model import Pod, Scene
 from fleetgen.sim.build import add_node, free_units, start_pod
 from fleetgen.spec.fleet import Mig
+from fleetgen.vendors.nvidia.hardware.models import Model
 from tests.support import ask, compiled, simulate, spec
 
 A100 = "NVIDIA-A100-SXM4-80GB"

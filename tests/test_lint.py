@@ -8,7 +8,7 @@ import re
 import pytest
 
 from fleetgen.compiler import compile_spec
-from fleetgen.kit import Alert
+from fleetgen.model import Alert
 from fleetgen.promql.flow import is_scalar
 from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, Select, walk
 from tests.support import EXAMPLES

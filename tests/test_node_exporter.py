@@ -7,10 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from fleetgen.kit import Metric
-from fleetgen.live import doctor, scrapes, servers
-from fleetgen.live.client import Client
-from fleetgen.live.rig import serving
+from fleetgen.commands import doctor
+from fleetgen.commands.simulate.harness import serving
+from fleetgen.model import Metric
+from fleetgen.process import servers
+from fleetgen.promapi.client import Client
+from fleetgen.targets.prometheus import configuration
 from tests.factory import Stage, factory, values
 from tests.support import manifests
 
@@ -80,7 +82,7 @@ def jobs(stage, address):
             "__meta_fleetgen_address": address,
             "__meta_fleetgen_path": "/metrics",
         }
-        yield scrapes.scrape_config(stage.result, stage.cluster, sources[name]) | {
+        yield configuration.scrape_config(stage.result, stage.cluster, sources[name]) | {
             "job_name": f"real-{name}",
             "params": monitors[f"fleetgen-{name}"]["endpoints"][0]["params"],
             "static_configs": [{"targets": [address], "labels": found}],

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetgen.kit import Scene
-from fleetgen.live.verify import verify
+from fleetgen.commands.test.verify import verify
+from fleetgen.model import Scene
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import POOL, ask, compiled, refusal, simulate, spec
 

@@ -14,14 +14,14 @@ import pytest
 import yaml
 
 from fleetgen.compiler import all_sections, compile_spec
-from fleetgen.hardware.exporters import TESTED_OPERATORS
-from fleetgen.hardware.models import catalogue
-from fleetgen.kit import Scene
 from fleetgen.load import load
+from fleetgen.model import Scene
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import parse
 from fleetgen.sim.build import add_node, free_units, start_pod
-from fleetgen.spec.core import spec_schema
+from fleetgen.spec.keys import spec_schema
+from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
+from fleetgen.vendors.nvidia.hardware.models import catalogue
 from tests.support import EXAMPLES, ask, compiled, simulate, spec
 
 SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "8")))

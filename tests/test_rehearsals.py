@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from fleetgen.commands.simulate.injector import Drill
 from fleetgen.compiler import compile_spec
-from fleetgen.live.faults import Drill
 from tests.factory import EXAMPLE
 from tests.support import ROOT, ask, simulate
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from fleetgen.compiler import all_packs
-from fleetgen.kit import Pack, Record
+from fleetgen.model import Pack, Record
 from fleetgen.sim import build
 from tests.support import POOL, ask, compiled, documents, manifests, refusal, simulate, spec, unpack
 

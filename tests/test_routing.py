@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from fleetgen.compiler import compile_fleet
-from fleetgen.kit import Alert
+from fleetgen.model import Alert
 from tests.support import compiled, documents, manifests, refusal, spec
 
 ODD_TEAM = 'Équipe "Vision" \\ {{ x }}, a|b'

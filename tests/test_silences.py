@@ -1,6 +1,6 @@
 """One source or sender that still works does not hide another that has stopped."""
 
-from fleetgen.kit import Scene
+from fleetgen.model import Scene
 from fleetgen.sim.build import add_node
 from tests.support import ask, compiled, simulate, spec
 

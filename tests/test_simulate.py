@@ -16,10 +16,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleetgen.live.client import Client
-from fleetgen.live.doctor import examine
-from fleetgen.live.faults import catalogue
-from fleetgen.live.rehearsal import rehearsing
+from fleetgen.commands.doctor import examine
+from fleetgen.commands.simulate.injector import catalogue
+from fleetgen.commands.simulate.simulation import rehearsing
+from fleetgen.promapi.client import Client
 from tests.support import ROOT, compiled, fleetgen, spec, write_spec
 
 # A fault, its own alert, and the layer at which doctor must name its node.

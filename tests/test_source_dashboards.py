@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fleetgen.kit import Alert, Pod
+from fleetgen.model import Alert, Pod
 from fleetgen.sim import build
 from tests.dashboards import boards, interpolated, panel, query_variables, targets
 from tests.factory import Stage, factory, labels, values

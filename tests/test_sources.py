@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from fleetgen.commands.simulate.harness import serving
 from fleetgen.compiler import compile_spec
-from fleetgen.kit import Metric, Pod
-from fleetgen.kit.scenes import Dressing
-from fleetgen.live.rig import serving
+from fleetgen.model import Metric, Pod
+from fleetgen.model.simulation import Dressing
 from fleetgen.sim import build
 from tests.factory import EXAMPLE, SOURCES, Stage, factory, labels, values
 from tests.support import compiled, manifests, refusal, unpack

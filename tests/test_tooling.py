@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetgen.live import programs
 from fleetgen.problems import RefusedError
+from fleetgen.process import programs
 
 ROOT = Path(__file__).resolve().parents[1]
 

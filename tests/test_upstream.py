@@ -8,7 +8,7 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from fleetgen.hardware.exporters import TESTED_OPERATORS
+from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
 from tests.charts import counters, environment, example, layered, monitor, values_of
 from tests.support import EXAMPLES, POOL, ROOT, compiled, documents, manifests, spec
 

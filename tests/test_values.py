@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetgen.deploy._merge import at, beyond, merged
-from fleetgen.deploy._raw import merge_raw_values
+from fleetgen.targets.kube_prometheus.helm.user_values import merge_raw_values
+from fleetgen.targets.merge import at, beyond, merged
 from tests.charts import counters, environment, layered
 from tests.support import POOL, compiled, documents, refusal, spec
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from fleetgen.discovery import modules
+from fleetgen.checks import budgets, fields, isolation, panels, reads, routing, rules, tiers, values
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
 
+_CHECKS = (budgets, fields, isolation, panels, reads, routing, rules, tiers, values)
+
 
 def check(plan: Plan) -> list[Problem]:
-    return [*plan.problems, *(problem for module in modules(__name__) for problem in module.problems(plan))]
+    return [*plan.problems, *(problem for module in _CHECKS for problem in module.problems(plan))]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen.budget.cost import REMOTE, Bill, ClusterBill, bill, team_series
+from fleetgen.budget.sizing import GIB, USABLE, Capacity, by_source, rounded_up, volume_for
 from fleetgen.durations import spell
-from fleetgen.kit import Field
-from fleetgen.plan.bill import REMOTE, Bill, ClusterBill, bill, team_series
-from fleetgen.plan.capacity import GIB, USABLE, Capacity, by_source, rounded_up, volume_for
+from fleetgen.model import Field
 from fleetgen.plan.model import ClusterPlan, Plan, Stored
-from fleetgen.plan.shipping import shipments
+from fleetgen.plan.remote_write import shipments
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
 from fleetgen.spec.sections.pod_labels import POD_LABELS

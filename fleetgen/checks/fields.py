@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.hardware.exporters import MOST_FIELDS, fields
-from fleetgen.kit import Alert, Record
+from fleetgen.model import Alert, Record
 from fleetgen.plan.counters import counters_file, losses, renamed_fields
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
+from fleetgen.vendors.nvidia.exporter.versions import MOST_FIELDS, fields
 
 LEFT_OUT = Check("exporter/missing-field", "What could never have a result is left out, not left empty.", True)
 TOO_MANY = Check("exporter/too-many-fields", f"DCGM watches at most {MOST_FIELDS} fields in a group.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from fleetgen.kit.tiers import homes, stores
+from fleetgen.model.storage import homes, stores
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.fleet import Fleet

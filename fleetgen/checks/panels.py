@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetgen.checks.reads import query_problems
-from fleetgen.kit import Record
-from fleetgen.kit.tiers import Tier, rollups_in
-from fleetgen.plan.dashboard_model import Dashboard
-from fleetgen.plan.dashboards import ANY_TEAM, rate_interval
+from fleetgen.model import Record
+from fleetgen.model.storage import Tier, rollups_in
+from fleetgen.plan.dashboards.builder import ANY_TEAM, rate_interval
+from fleetgen.plan.dashboards.model import Dashboard
 from fleetgen.plan.model import Evaluator, Plan
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.promql.tree import RATES, Matcher, Query, Select

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import spell
-from fleetgen.hardware.exporters import fields
-from fleetgen.kit import Alert, Record
+from fleetgen.model import Alert, Record
 from fleetgen.plan.alerts import labels_in
 from fleetgen.plan.model import Evaluator, Plan
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.vendors.nvidia.exporter.versions import fields
 
 UNKNOWN_METRIC = Check("query/unknown-metric", "A query on a metric that nobody collects is empty, and looks healthy.")
 UNKNOWN_LABEL = Check("query/unknown-label", "A match or join on a label that the series lack is empty or wrong.")

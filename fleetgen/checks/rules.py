@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.kit import Alert, Field, Metric, Record
+from fleetgen.model import Alert, Field, Metric, Record
 from fleetgen.plan.alerts import variants
 from fleetgen.plan.model import Evaluator, Plan, Rule
 from fleetgen.problems import Check, Problem

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from fleetgen.hardware.exporters import fields
-from fleetgen.plan.capacity import GIB, capacity
+from fleetgen.budget.sizing import GIB, capacity
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.shipping import shipments
+from fleetgen.plan.remote_write import shipments
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.value import Value
+from fleetgen.vendors.nvidia.exporter.versions import fields
 
 BREAKS = Check("values/breaks-rules", "With this setting the rules would be empty or wrong, and nothing would say so.")
 ELSEWHERE = Check(

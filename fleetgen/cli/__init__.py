@@ -15,9 +15,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fleetgen.cli._report import report
-from fleetgen.discovery import modules
+from fleetgen.cli import budget, build, check, diff, doctor, init, schema, simulate, test
+from fleetgen.cli.messages import report
 from fleetgen.problems import RefusedError
+
+COMMANDS = (budget, build, check, diff, doctor, init, schema, simulate, test)
 
 
 class _Version(argparse.Action):
@@ -32,7 +34,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="fleetgen", description="Compiles a GPU fleet's spec into its monitoring.")
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in modules(__name__):
+    for module in COMMANDS:
         name, text = module.__name__.rpartition(".")[2], module.__doc__ or ""
         command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)
         module.configure(command)

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from fleetgen.cli._report import report
+from fleetgen.cli.messages import report
 from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, seconds, spell
 from fleetgen.problems import refuse_errors
 
@@ -79,14 +79,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from fleetgen.budget.cost import bill
+    from fleetgen.budget.json_data import budget_data
+    from fleetgen.budget.tables import budget_text
+    from fleetgen.budget.what_if import WhatIf
     from fleetgen.checks import budgets, check
     from fleetgen.compiler import all_packs, all_sections
     from fleetgen.load import load
-    from fleetgen.plan.bill import bill
-    from fleetgen.plan.join import contents_of, make_plan
-    from fleetgen.plan.what_if import WhatIf
-    from fleetgen.render.budget import budget_data
-    from fleetgen.render.budget_table import budget_text
+    from fleetgen.plan.planner import contents_of, make_plan
 
     fleet, problems = load(options.spec, all_sections())
     warnings = refuse_errors(problems)

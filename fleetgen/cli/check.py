@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from fleetgen.cli._report import progress, report
+from fleetgen.cli.messages import progress, report
 from fleetgen.problems import RefusedError
 
 

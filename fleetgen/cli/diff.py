@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetgen.cli._report import progress, report
+from fleetgen.cli.messages import progress, report
 from fleetgen.problems import Problem, RefusedError
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.authoring.changes import changes, compile_despite_budgets
-    from fleetgen.authoring.diff_text import as_markdown, as_text
+    from fleetgen.commands.diff.changes import changes, compile_despite_budgets
+    from fleetgen.commands.diff.text import as_markdown, as_text
 
     sides = (options.old, options.new)
     if all(_is_revision(side) and ":" not in side for side in sides):
@@ -53,8 +53,8 @@ def _is_revision(side: str) -> bool:
 
 def _at_revision(side: str, other: str, may_be_new: bool) -> Compiled | None:
     """None if the revision has no such spec, and need not."""
-    from fleetgen.authoring.changes import compile_despite_budgets
-    from fleetgen.live import git
+    from fleetgen.commands.diff.changes import compile_despite_budgets
+    from fleetgen.process import git
 
     revision, _, path = side.partition(":")
     if not path and not _is_revision(other):

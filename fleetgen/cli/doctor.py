@@ -15,11 +15,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetgen.cli._cluster import named
-from fleetgen.cli._report import coloured, progress, report
+from fleetgen.cli.clusters import named
+from fleetgen.cli.messages import coloured, progress, report
 
 if TYPE_CHECKING:
-    from fleetgen.live.doctor import Layer
+    from fleetgen.commands.doctor import Layer
 
 _MOST_SUBJECTS, _MOST_FINDINGS, _INDENT = 8, 10, 21
 
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _address(text: str) -> str:
-    from fleetgen.live.access import address
+    from fleetgen.promapi.access import address
 
     try:
         return address(text)
@@ -54,9 +54,9 @@ def _seconds(text: str) -> float:
 
 
 def run(options: argparse.Namespace) -> int:
+    from fleetgen.commands.doctor import examine
     from fleetgen.compiler import compile_spec
-    from fleetgen.live import access
-    from fleetgen.live.doctor import examine
+    from fleetgen.promapi import access
 
     if options.password_file and not options.user:
         options.wrong_call("--password-file needs --user")

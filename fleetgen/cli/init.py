@@ -6,7 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from fleetgen.cli._report import progress, report
+from fleetgen.cli.messages import progress, report
 from fleetgen.problems import Check, RefusedError
 
 CANNOT_CREATE = Check("init/cannot-create", "`init` only makes new files, so it cannot cost you a spec.")
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.authoring.first_spec import starter
+    from fleetgen.commands.init.first_spec import starter
 
     text = starter() if options.from_nodes is None else _from_nodes(options.from_nodes)
     if options.output is None:
@@ -37,8 +37,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _from_nodes(source: str) -> str:
-    from fleetgen.authoring.first_spec import from_nodes
-    from fleetgen.authoring.nodes import read_nodes
+    from fleetgen.commands.init.first_spec import from_nodes
+    from fleetgen.commands.init.nodes import read_nodes
     from fleetgen.load.read import UNREADABLE, decode
 
     name = "standard input" if source == "-" else source

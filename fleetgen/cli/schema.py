@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.authoring.editor import editor_schema
+    from fleetgen.commands.schema import editor_schema
     from fleetgen.compiler import all_sections
 
     print(json.dumps(editor_schema(all_sections(), options.included), indent=2))

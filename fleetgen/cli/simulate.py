@@ -10,8 +10,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from fleetgen.cli._cluster import named
-from fleetgen.cli._report import report
+from fleetgen.cli.clusters import named
+from fleetgen.cli.messages import report
 from fleetgen.durations import seconds, spell
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -37,7 +37,7 @@ def _port(text: str) -> int:
 
 
 def _history(text: str) -> int:
-    from fleetgen.live.backfill import LONGEST
+    from fleetgen.commands.simulate.backfill import LONGEST
 
     if not 0 < (length := seconds(text) or 0) <= LONGEST:
         raise argparse.ArgumentTypeError(f"give a duration such as 1d, of at most {spell(LONGEST)}")
@@ -45,8 +45,8 @@ def _history(text: str) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
+    from fleetgen.commands.simulate.simulation import command, rehearsing
     from fleetgen.compiler import compile_spec
-    from fleetgen.live.rehearsal import command, rehearsing
 
     if orders := [*(("heal", order) for order in options.heal), *(("break", order) for order in options.strike)]:
         if options.fault:
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
     report(compiled.warnings)
     cluster = named(compiled.plan, options.cluster or compiled.plan.hub.site.name)
     if options.list_faults:
-        from fleetgen.live.faults import catalogue
+        from fleetgen.commands.simulate.injector import catalogue
 
         known = catalogue(cluster).values()
         return _table([(k.fault.name, k.fault.on, ", ".join(k.alerts) or "-", k.fault.summary) for k in known])
@@ -86,7 +86,7 @@ def _interrupt(*_: object) -> None:
 def _list_all() -> int:
     """Which alerts a fault raises depends on the spec."""
     from fleetgen.compiler import all_packs
-    from fleetgen.kit import Fault
+    from fleetgen.model import Fault
 
     faults = (item for pack in all_packs() for item in pack.items if isinstance(item, Fault))
     return _table(sorted({(fault.name, fault.on, fault.summary) for fault in faults}))

@@ -11,7 +11,7 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from fleetgen.cli._report import coloured, report
+from fleetgen.cli.messages import coloured, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from fleetgen.commands.test.helm import render_charts
+    from fleetgen.commands.test.verify import verify
     from fleetgen.compiler import compile_spec
-    from fleetgen.live.helm import render_charts
-    from fleetgen.live.verify import verify
 
     if options.charts and not options.charts.is_dir():
         options.wrong_call(f"--charts: {options.charts} is not a folder")

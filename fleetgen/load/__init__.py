@@ -7,10 +7,10 @@ from pathlib import Path
 from fleetgen.load.includes import included_files
 from fleetgen.load.read import MOST_VALUES, TOO_LARGE, read_yaml, too_many_values
 from fleetgen.load.resolve import resolve
-from fleetgen.load.shape import conform
+from fleetgen.load.validate import conform
 from fleetgen.problems import Problem, RefusedError
-from fleetgen.spec.core import Sections, included_schema, spec_schema
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.keys import Sections, included_schema, spec_schema
 
 
 def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:

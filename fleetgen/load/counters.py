@@ -6,9 +6,9 @@ import csv
 import re
 from collections.abc import Iterator
 
-from fleetgen.hardware.counters import KINDS, Counter
 from fleetgen.problems import Check, Position, suggest
 from fleetgen.spec.value import Value
+from fleetgen.vendors.nvidia.exporter.counters import KINDS, Counter
 
 BAD_ROW = Check("exporter/counters", "The exporter would not start with this counters file, so it is not the real one.")
 

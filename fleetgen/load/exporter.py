@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 
 from fleetgen import names
-from fleetgen.hardware.counters import Counter, default_counters
-from fleetgen.hardware.exporters import EXPORTER_OF_OPERATOR, KNOWN, SUPPORTED, TESTED_OPERATORS, release
 from fleetgen.load.counters import read_counters
 from fleetgen.load.values import named_file, raw_values
 from fleetgen.problems import Check
 from fleetgen.spec.fleet import EXPORTER_CHART, EXPORTER_CHART_VERSION, Exporter, Pool, Stack
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
+from fleetgen.vendors.nvidia.exporter.counters import Counter, default_counters
+from fleetgen.vendors.nvidia.exporter.versions import EXPORTER_OF_OPERATOR, KNOWN, SUPPORTED, TESTED_OPERATORS, release
 
 UNKNOWN_VERSION = Check(
     "exporter/unknown-version",

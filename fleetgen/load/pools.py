@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from fleetgen import names
-from fleetgen.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key, product_label
 from fleetgen.load.settings import settings
 from fleetgen.problems import Check, suggest
-from fleetgen.spec.core import Sections
 from fleetgen.spec.fleet import Mig, Pool, Price, Selector, Span, profile_slices
+from fleetgen.spec.keys import Sections
 from fleetgen.spec.value import Value
+from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key, product_label
 
 UNKNOWN_MODEL = Check("pool/unknown-model", "What a card can report, and so its series and rules, depend on its model.")
 BAD_RANGE = Check("pool/range", "`min` cannot exceed `max`.")

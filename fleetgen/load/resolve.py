@@ -9,8 +9,8 @@ from fleetgen.load.settings import settings
 from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
-from fleetgen.spec.core import Sections
 from fleetgen.spec.fleet import SELECTORS, Cluster, Fleet, Stack
+from fleetgen.spec.keys import Sections
 from fleetgen.spec.value import Value
 
 NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the address follows from its release.")

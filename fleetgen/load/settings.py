@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from fleetgen.spec.core import Sections
+from fleetgen.spec.keys import Sections
 from fleetgen.spec.section import Scope, Settings
 from fleetgen.spec.value import Value
 

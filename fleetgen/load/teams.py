@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.load.settings import settings
-from fleetgen.load.shape import UNKNOWN_NAME
+from fleetgen.load.validate import UNKNOWN_NAME
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec import globs
-from fleetgen.spec.core import Sections
 from fleetgen.spec.fleet import Claim, Team
+from fleetgen.spec.keys import Sections
 from fleetgen.spec.value import Value
 
 TWICE = Check("team/duplicate", "A team is declared in one place, so that one file says what it owns.")

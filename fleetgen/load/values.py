@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetgen.load.includes import inside
 from fleetgen.load.read import Node, parse_yaml, read_text
-from fleetgen.load.shape import untyped
+from fleetgen.load.validate import untyped
 from fleetgen.problems import Check, RefusedError
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value

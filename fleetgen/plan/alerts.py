@@ -9,8 +9,8 @@ from urllib.parse import quote as url_quote
 
 from fleetgen import names
 from fleetgen.durations import MINUTE, spell
-from fleetgen.kit import Alert, Site
-from fleetgen.kit.shared import CARD, HOLDER
+from fleetgen.model import Alert, Site
+from fleetgen.model.queries import CARD, HOLDER
 from fleetgen.plan.model import Rule, Variant
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest

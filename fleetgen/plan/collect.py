@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetgen import names
-from fleetgen.hardware.exporters import fields
-from fleetgen.kit import Field, KubeLabels, Metric, Record, Site, Source
-from fleetgen.kit.shared import EXPORTER, FIELD_LABELS
+from fleetgen.model import Field, KubeLabels, Metric, Record, Site, Source
+from fleetgen.model.queries import EXPORTER, FIELD_LABELS
 from fleetgen.plan.model import Group, Rule, Stored
 from fleetgen.promql.flow import follow
 from fleetgen.promql.tree import RATES, Query
+from fleetgen.vendors.nvidia.exporter.versions import fields
 
 RECORDED = "recorded"
 _TARGET_LABELS = frozenset({"cluster", "job", "instance"})

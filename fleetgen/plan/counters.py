@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fleetgen.hardware.counters import Counter
-from fleetgen.hardware.exporters import fields
-from fleetgen.kit import Field
+from fleetgen.model import Field
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.vendors.nvidia.exporter.counters import Counter
+from fleetgen.vendors.nvidia.exporter.versions import fields
 
 
 def counters_file(cluster: ClusterPlan) -> list[Counter]:

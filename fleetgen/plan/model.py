@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from fleetgen.kit import Alert, Field, Item, Metric, Record, Site
-from fleetgen.kit.signals import Basis, Kind
-from fleetgen.plan.dashboard_model import Dashboard
+from fleetgen.model import Alert, Field, Item, Metric, Record, Site
+from fleetgen.model.signals import Basis, Kind
+from fleetgen.plan.dashboards.model import Dashboard
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from fleetgen import names
 from fleetgen.durations import HOUR, spell
-from fleetgen.kit import Record, Site
-from fleetgen.kit.tiers import ROLLUP_STEP, Window, rollup_name, rollups_in
+from fleetgen.model import Record, Site
+from fleetgen.model.storage import ROLLUP_STEP, Window, rollup_name, rollups_in
 from fleetgen.plan.model import Group
 from fleetgen.plan.rules import Drafter
 from fleetgen.spec.sections.retention import RETENTION

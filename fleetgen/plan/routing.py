@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fleetgen.kit.routing import Inhibit
+from fleetgen.model.inhibitions import Inhibit
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.promql.text import escape_regex
 from fleetgen.promql.tree import Matcher

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 
 from fleetgen import names
-from fleetgen.kit import Alert, Item, Pack, Record, Site
+from fleetgen.model import Alert, Item, Pack, Record, Site
 from fleetgen.plan.alerts import alert_rules, variants
 from fleetgen.plan.model import Group, Rule, Variant
 from fleetgen.plan.queries import parsed

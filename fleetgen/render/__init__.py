@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.deploy._parts import Deployment, Manifest, values_path
-from fleetgen.plan.cases import test_files
+from fleetgen.budget.json_data import budget_json
 from fleetgen.plan.model import Plan
-from fleetgen.plan.rule_data import group_data
-from fleetgen.render.budget import budget_json
+from fleetgen.plan.rule_format import group_data
+from fleetgen.plan.rule_tests.builder import test_files
 from fleetgen.render.dashboards import dashboard_files
 from fleetgen.render.prose import readme, runbook
 from fleetgen.render.unit_tests import test_data
 from fleetgen.render.yaml_text import to_yaml
+from fleetgen.targets.artifacts import Deployment, Manifest, values_path
 
 
 def render(plan: Plan, deployment: Deployment) -> dict[str, bytes]:

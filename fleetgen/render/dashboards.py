@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from fleetgen.deploy._parts import Manifest, kube_object
-from fleetgen.kit.tiers import home_namespace
+from fleetgen.model.storage import home_namespace
+from fleetgen.plan.dashboards.layout import FOLDER_ANNOTATION, config_map_name, pages
 from fleetgen.plan.model import Plan
-from fleetgen.plan.pages import FOLDER_ANNOTATION, config_map_name, pages
 from fleetgen.render.grafana import dashboard_data
+from fleetgen.targets.artifacts import Manifest, kube_object
 
 _DEEPEST = 8  # the indentation of a panel's queries
 _encode = json.JSONEncoder(ensure_ascii=False).encode

@@ -12,10 +12,10 @@ from typing import Any
 from grafanalib import core
 
 from fleetgen.durations import spell
-from fleetgen.kit.panels import NEUTRAL, Limit, Text, Variable
-from fleetgen.kit.tiers import Tier
-from fleetgen.plan.dashboard_model import Asked, PlannedPanel, PlannedSeries
-from fleetgen.plan.pages import Link, Page, Placed, Source
+from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable
+from fleetgen.model.storage import Tier
+from fleetgen.plan.dashboards.layout import Link, Page, Placed, Source
+from fleetgen.plan.dashboards.model import Asked, PlannedPanel, PlannedSeries
 
 Json = dict[str, Any]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fleetgen.deploy._parts import Deployment
-from fleetgen.kit import Alert
+from fleetgen.model import Alert
 from fleetgen.plan.model import Plan
 from fleetgen.render.yaml_text import NOTICE
+from fleetgen.targets.artifacts import Deployment
 
 
 @cache

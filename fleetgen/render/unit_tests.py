@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fleetgen.durations import spell
-from fleetgen.plan.cases import Expectation, TestFile
+from fleetgen.plan.rule_tests.builder import Expectation, TestFile
 from fleetgen.sim.history import selector
 
 

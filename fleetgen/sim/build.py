@@ -6,9 +6,9 @@ from collections.abc import Callable
 from itertools import cycle
 
 from fleetgen import names
-from fleetgen.hardware.models import Model
-from fleetgen.kit import Card, Node, Pod, Scene, Site, Unit
+from fleetgen.model import Card, Node, Pod, Scene, Site, Unit
 from fleetgen.spec.fleet import Pool, Team
+from fleetgen.vendors.nvidia.hardware.models import Model
 
 
 def add_node(scene: Scene, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> Node:

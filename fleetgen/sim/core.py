@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fleetgen import names
-from fleetgen.kit import Field, Metric, Node, Scene, Site, Source, Target
-from fleetgen.kit.shared import EXPORTER
+from fleetgen.model import Field, Metric, Node, Scene, Site, Source, Target
+from fleetgen.model.queries import EXPORTER
 from fleetgen.sim.exporter import copies
 
 Labels = tuple[tuple[str, str], ...]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fleetgen.hardware.exporters import FieldFacts, fields
-from fleetgen.kit import Card, Device, Field, Node
+from fleetgen.model import Card, Device, Field, Node
 from fleetgen.spec.fleet import Exporter
+from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
 
 
 class Copy(NamedTuple):

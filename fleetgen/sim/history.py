@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from fleetgen.kit import Fault, Scene
-from fleetgen.kit.scenes import Thing
+from fleetgen.model import Fault, Scene
+from fleetgen.model.simulation import Thing
 from fleetgen.promql.text import number, quote
 from fleetgen.sim.core import Labels, Page, Sample, Simulation
 

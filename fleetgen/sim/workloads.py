@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.kit import Node, Pod, Scene, Site, Unit
+from fleetgen.model import Node, Pod, Scene, Site, Unit
 from fleetgen.sim import build
 from fleetgen.spec.fleet import Pool
 

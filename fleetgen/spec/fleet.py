@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Literal
 
 from fleetgen import names
-from fleetgen.hardware.counters import Counter
-from fleetgen.hardware.exporters import FieldFacts, fields, release
-from fleetgen.hardware.models import USUAL_MIG_SLICES, Model
 from fleetgen.problems import Position
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.section import Settings
+from fleetgen.vendors.nvidia.exporter.counters import Counter
+from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields, release
+from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model
 
 EXPORTER_CHART = "dcgm-exporter"
 EXPORTER_CHART_VERSION = "4.8.2"

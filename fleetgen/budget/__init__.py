@@ -1,0 +1,1 @@
+"""What a plan takes to run: series, memory, disk and money."""

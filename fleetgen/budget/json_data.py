@@ -1,0 +1,77 @@
+"""budget.json."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from fleetgen.budget.cost import Bill, ClusterBill, bill, team_series
+from fleetgen.budget.sizing import Capacity, Line
+from fleetgen.durations import spell
+from fleetgen.plan.model import Plan
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.budgets import BUDGETS
+
+Data = dict[str, Any]
+ESTIMATES = ("churn_per_day", "memory_bytes", "disk_bytes", "dollars_per_month", "cost_share", "teams")
+
+
+def budget_json(plan: Plan) -> str:
+    return json.dumps(budget_data(plan.fleet, bill(plan)), indent=2) + "\n"
+
+
+def budget_data(fleet: Fleet, whole: Bill) -> Data:
+    budgets = BUDGETS.of(fleet)
+    return {
+        "clusters": {cluster.plan.name: _cluster(whole, cluster) for cluster in whole.clusters},
+        "fleet": {
+            "dollars_per_month": round(whole.dollars, 2),
+            "gpu_dollars_per_month": round(whole.gpu_dollars, 2),
+            "unpriced_gpus": whole.unpriced,
+            "cost_share": _share(whole.share),
+        },
+        "always_estimates": ESTIMATES,
+        "assume": vars(budgets.assume) | {"pod_lifetime": spell(budgets.assume.pod_lifetime)},
+        "prices": vars(budgets.prices),
+    }
+
+
+def _share(share: float | None) -> float | None:
+    return share and float(f"{share:.3g}")
+
+
+def _line(line: Line) -> Data:
+    return {
+        "series": line.series,
+        "basis": line.basis,
+        "churn_per_day": round(line.churn),
+        "samples_per_second": round(line.samples, 1),
+    }
+
+
+def _capacity(needs: Capacity, share: float | None) -> Data:
+    sizes = {
+        "retention": needs.reach and spell(needs.reach),
+        "memory_bytes": round(needs.memory_bytes),
+        "disk_bytes": round(needs.disk_bytes),
+        "requests": needs.memory_mib and needs.requests,
+        "volume_gib": needs.volume_gib,
+    }
+    return {
+        **_line(needs.total),
+        **{key: value for key, value in sizes.items() if value},
+        "dollars_per_month": round(needs.dollars, 2),
+        "cost_share": _share(share),
+        "sources": {line.source: _line(line) for line in needs.lines},
+    }
+
+
+def _cluster(whole: Bill, cluster: ClusterBill) -> Data:
+    metrics = cluster.plan.metrics
+    return {
+        **_capacity(cluster.raw, whole.share_of(cluster, cluster.raw)),
+        "gpu_dollars_per_month": round(cluster.gpu_dollars, 2),
+        "tiers": {tier: _capacity(needs, whole.share_of(cluster, needs)) for tier, needs in cluster.tiers.items()},
+        "teams": team_series(cluster.plan),
+        "metrics": {name: metrics[name].series for name in sorted(metrics)},
+    }

@@ -1,0 +1,1 @@
+"""The logic of each command. Nothing here prints or exits; `fleetgen.cli` does."""

@@ -1,0 +1,1 @@
+"""`fleetgen diff`: says what a change to a spec does."""

@@ -1,0 +1,207 @@
+"""What a change to a spec does. Lines are plain sentences, with names in backticks."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleetgen.commands.diff.cost_delta import figures
+from fleetgen.commands.diff.owners import moves
+from fleetgen.commands.diff.risks import dangers
+from fleetgen.compiler import Compiled, all_packs, all_sections, compile_fleet
+from fleetgen.durations import spell
+from fleetgen.load import load
+from fleetgen.plan.model import Evaluator, Plan, Variant
+from fleetgen.plan.planner import contents_of, make_plan
+from fleetgen.problems import RefusedError
+from fleetgen.spec.fleet import Fleet, Pool
+from fleetgen.targets import deploy
+
+_MOST_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Changes:
+    dangers: Sequence[str]
+    figures: Sequence[Sequence[str]]  # a table with its heading row, or nothing
+    others: Mapping[str, Sequence[str]]  # by title
+
+    def sections(self) -> list[tuple[str, Sequence[str]]]:
+        return [(title, lines) for title, lines in {"Take care": self.dangers, **self.others}.items() if lines]
+
+
+def compile_despite_budgets(path: Path) -> Compiled:
+    """The change that breaks a budget, and the one that mends it, need a diff most. Such errors join `warnings`."""
+    fleet, problems = load(path, all_sections())
+    try:
+        return compile_fleet(fleet, problems)
+    except RefusedError as error:
+        if not all(problem.warning or problem.id.startswith("budget/") for problem in error.problems):
+            raise
+        plan = make_plan(fleet, contents_of(fleet, all_packs()))
+        return Compiled(plan, deploy(plan), error.problems)
+
+
+def changes(old: Compiled | None, new: Compiled) -> Changes:
+    """`old` is None for a new spec."""
+    refused = [f"The build is refused: {_code(problem.id)}." for problem in new.warnings if not problem.warning]
+    if old is None:
+        summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
+        return Changes(refused, figures(None, new.plan), {"Output": [summary]})
+    dashboards = _compared(_dashboards(old), _dashboards(new))
+    return Changes(
+        dangers=[*dict.fromkeys(refused), *dangers(old, new), *_lost_pages(old.plan, new.plan)],
+        figures=figures(old.plan, new.plan),
+        others={
+            "Pools": list(_pools(old.plan.fleet, new.plan.fleet)),
+            "Namespaces that change team": list(_owners(old.plan.fleet, new.plan.fleet)),
+            "Alerts": list(_alerts(old.plan, new.plan)),
+            "Dashboards": [f"{how.capitalize()}: {_some(found)}." for how, found in dashboards.items() if found],
+            "Output": list(_output(old, new)),
+        },
+    )
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _listed(words: Iterable[str], joint: str = ", ") -> str:
+    return joint.join(map(_code, words))
+
+
+def _some(words: Sequence[str]) -> str:
+    return _listed(words[:_MOST_NAMED]) + f" and {len(words) - _MOST_NAMED:,} more" * (len(words) > _MOST_NAMED)
+
+
+def _where(clusters: Sequence[str], among: Fleet) -> str:
+    everywhere = {cluster.name for cluster in among.clusters} <= set(clusters)
+    return "" if everywhere or not any(clusters) else f" in {_listed(sorted(filter(None, clusters)))}"
+
+
+def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[str]]:
+    return {
+        "added": [key for key in new if key not in old],
+        "removed": [key for key in old if key not in new],
+        "changed": [key for key in new if key in old and old[key] != new[key]],
+    }
+
+
+def _output(old: Compiled, new: Compiled) -> Iterator[str]:
+    files = _compared(old.files, new.files)
+    if counts := [f"{len(paths):,} {how}" for how, paths in files.items() if paths]:
+        yield f"Files: {', '.join(counts)}."
+    if values := [path for path in files["added"] + files["changed"] if path.split("/")[-2:-1] == ["values"]]:
+        yield f"Helm must be run again for {_some(values)}."
+
+
+def _dashboards(compiled: Compiled) -> dict[str, bytes]:
+    found = ((re.fullmatch(r"dashboards/(.*)\.json", path), data) for path, data in compiled.files.items())
+    return {match[1]: data for match, data in found if match}
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
+    return "; ".join(f"{key} {old.get(key) or 'none'} -> {new.get(key) or 'none'}" for key in changed)
+
+
+def _pool_facts(pool: Pool) -> dict[str, str]:
+    return {
+        "model": _listed(model.product for model in pool.models),
+        "GPUs": f"{pool.cards:,}",
+        "least nodes": f"{pool.nodes.least:,}",
+        "selector": _listed(f"{key}={','.join(values)}" for key, values in pool.own_selector.items()),
+        "MIG": _listed(f"{count} x {name}" for name, count in pool.mig.profiles.items()) if pool.mig else "",
+        "replicas": str(pool.replicas),
+        "price": " or ".join(f"{price.per_gpu_hour:g}" for price in pool.prices),
+    }
+
+
+def _pools(old: Fleet, new: Fleet) -> Iterator[str]:
+    was, now = ({f"{c.name}/{p.name}": _pool_facts(p) for c in fleet.clusters for p in c.pools} for fleet in (old, new))
+    for how, found in _compared(was, now).items():
+        for name in found:
+            if how == "changed":
+                yield f"{_code(name)}: {_differences(was[name], now[name])}."
+            else:
+                facts = (was | now)[name]
+                yield f"{_code(name)} is {how}: {facts['GPUs']} x {facts['model']}."
+
+
+def _owners(old: Fleet, new: Fleet) -> Iterator[str]:
+    found = moves(old, new)
+    for move, clusters in found.items():
+        but = f" (except {_listed(move.exceptions)})" if move.exceptions else ""
+        both = "What matches both " * (len(move.patterns) > 1)
+        what = f"{both}{_listed(move.patterns, ' and ')}{but}{_where(clusters, new)}"
+        yield f"{what}: {_code(move.before)} -> {_code(move.after)}."
+    if old.team_label != new.team_label:
+        was, now = (_code(fleet.team_label) if fleet.team_label else "none" for fleet in (old, new))
+        yield f"`team_label`: {was} -> {now}. Namespaces that carry either label may change team."
+    elif found and new.team_label:
+        yield f"A namespace with the label {_code(new.team_label)} follows it, unless a team lists its exact name."
+
+
+def _evaluators(old: Plan, new: Plan) -> Iterator[tuple[str, Evaluator, Evaluator]]:
+    """Each cluster that both have, and the hub, which has no name."""
+    before = {cluster.name: cluster for cluster in old.clusters}
+    yield from ((c.name, before[c.name], c) for c in new.clusters if c.name in before)
+    yield "", old.hub, new.hub
+
+
+def _alert_rules(evaluator: Evaluator) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for rule in evaluator.rules:
+        if rule.name not in evaluator.records:
+            found[rule.name].append((rule.expr, rule.labels, rule.hold, rule.keep_firing, rule.annotations))
+    return dict(found)
+
+
+def _variant_facts(variant: Variant) -> dict[str, str]:
+    return {
+        "enabled": str(variant.enabled).lower(),
+        "for": spell(variant.hold),
+        "severity": variant.severity,
+        **{_code(name): f"{limit:g}" for name, limit in variant.thresholds.items()},
+        **{f"label {_code(name)}": _code(value) for name, value in variant.labels.items()},
+    }
+
+
+def _settings(old: Sequence[Variant], new: Sequence[Variant]) -> Iterator[str]:
+    """A pool or team without an override has the general settings, so only what differs from their change is said."""
+    was, now = ({(v.pool, v.team): _variant_facts(v) for v in variants} for variants in (old, new))
+    said: dict[tuple[str | None, str | None], str] = {}
+    for pool, team in sorted({**was, **now}, key=lambda scope: (scope[0] or "", scope[1] or "")):
+        scopes = [(pool, team), (None, team), (pool, None), (None, None)]
+        text = _differences(*(next((side[s] for s in scopes if s in side), {}) for side in (was, now)))
+        if text and text not in map(said.get, scopes):
+            whose = "".join(f"{kind} {_code(name)}: " for kind, name in (("pool", pool), ("team", team)) if name)
+            yield whose + text
+        said[pool, team] = text
+
+
+def _alerts(old: Plan, new: Plan) -> Iterator[str]:
+    found = defaultdict(list)
+    for cluster, was, now in _evaluators(old, new):
+        for how, alerts in _compared(_alert_rules(was), _alert_rules(now)).items():
+            for name in alerts:
+                settings = _settings(was.variants.get(name, ()), now.variants.get(name, ()))
+                detail = f": {'; '.join(settings) or 'its query or text'}" if how == "changed" else ""
+                found[name, how, detail].append(cluster)
+    for (name, how, detail), clusters in sorted(found.items()):
+        yield f"{_code(name)} is {how}{_where(clusters, new.fleet)}{detail}."
+
+
+def _lost_pages(old: Plan, new: Plan) -> Iterator[str]:
+    lost = defaultdict(list)
+    for cluster, *sides in _evaluators(old, new):
+        was, now = ({rule.name for rule in side.rules if rule.labels.get("severity") == "critical"} for side in sides)
+        for name in was - now:
+            lost[name].append(cluster)
+    for name, clusters in sorted(lost.items()):
+        yield f"{_code(name)} no longer pages{_where(clusters, new.fleet)}."

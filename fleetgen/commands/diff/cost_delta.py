@@ -1,0 +1,37 @@
+"""Series, memory, disk and cost, before and after a change."""
+
+from __future__ import annotations
+
+from fleetgen.budget.cost import bill
+from fleetgen.budget.sizing import GIB
+from fleetgen.plan.model import Plan
+
+_HEAD = ("Cluster and tier", "Series", "Memory (GiB)", "Disk (GiB)", "$/month")
+
+
+def _stores(plan: Plan) -> dict[str, tuple[float, ...]]:
+    return {
+        f"{cluster.plan.name} {needs.tier}": (
+            needs.series,
+            (needs.memory_bytes or needs.memory_mib * 2**20) / GIB,
+            needs.disk_bytes / GIB or needs.volume_gib,
+            needs.dollars,
+        )
+        for cluster in bill(plan).clusters
+        for needs in cluster.servers
+    }
+
+
+def figures(old: Plan | None, new: Plan) -> list[tuple[str, ...]]:
+    """A table of the stores whose figures change, with its heading and the fleet's sums; nothing if none does."""
+    was, now = _stores(old) if old else {}, _stores(new)
+    nothing = (0,) * (len(_HEAD) - 1)
+    rows = [(name, *map(_cell, was.get(name, nothing), now.get(name, nothing))) for name in {**now, **was}]
+    changed = [row for row in rows if any("->" in cell for cell in row)]
+    sums = (map(sum, zip(nothing, *side.values(), strict=True)) for side in (was, now))
+    return [_HEAD, *changed, *[("all", *map(_cell, *sums))] * (len(rows) > 1)] if changed else []
+
+
+def _cell(was: float, now: float) -> str:
+    before, after = (f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}" for value in (was, now))
+    return after if before == after else f"{before} -> {after}" + (f" ({now / was - 1:+.1%})" if was and now else "")

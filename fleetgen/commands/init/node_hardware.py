@@ -1,0 +1,166 @@
+"""Works out a node's physical cards. Under MIG and sharing, neither its labels nor its capacity count them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fleetgen import names
+from fleetgen.commands.init import cloud_labels
+from fleetgen.commands.init.nodes import Node
+from fleetgen.spec.fleet import profile_slices
+from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key
+
+_PROFILE = r"[1-8]g\.[0-9]{1,3}gb(?:[.-](?:me|gfx|all))*"
+_PRODUCT = re.compile(rf"(.+?)(?:-MIG-(INVALID|{_PROFILE}))?(-SHARED)?")
+_RENAMED = f"{names.GPU_RESOURCE}.shared"
+_SIGNS_OF_A_CARD = (
+    names.PRESENT_LABEL,
+    "feature.node.kubernetes.io/pci-10de.present",
+    "kubernetes.azure.com/accelerator",
+)
+_MOST_CARDS, _MOST_REPLICAS = 128, 999
+
+
+class UnreadableError(Exception):
+    """The node has GPUs, and this is why they cannot be described."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Nodes with equal hardware make a pool."""
+
+    product: str
+    cards: int
+    strategy: str | None
+    profiles: tuple[tuple[str, int], ...]  # instances on each card
+    replicas: int
+    resource: str
+    label: str  # the one that names the model, which its selector starts from
+    model: Model = field(compare=False)
+    doubts: tuple[str, ...] = field(compare=False)
+
+
+def hardware(node: Node) -> Hardware | None:
+    """None for a node without GPUs."""
+    if others := [resource for resource in node.capacity if not resource.startswith("nvidia.com/")]:
+        raise UnreadableError(f"`{others[0]}` is not an NVIDIA GPU")
+    if product := _PRODUCT.fullmatch(node.labels.get(names.PRODUCT_LABEL, "")):
+        label, (name, single, suffixed) = names.PRODUCT_LABEL, product.groups()
+        stated = node.number(names.COUNT_LABEL)
+    elif offer := cloud_labels.offer(node):
+        label, name, stated, suffixed = offer.label, offer.model, offer.cards, None
+        single = next(iter(re.findall(_PROFILE, node.labels.get(cloud_labels.GKE_PARTITION, ""))), None)
+    elif node.capacity or any(node.labels.get(key) in ("true", "nvidia") for key in _SIGNS_OF_A_CARD):
+        raise UnreadableError("no label names the GPU model")
+    else:
+        return None
+    if single == "INVALID":
+        raise UnreadableError("the MIG layout is invalid under the `single` strategy")
+    mixed = {} if single else _instances(node)
+    model, doubts = _model(name, node, sliced=bool(single or mixed))
+    per_card = _most_on_a_card(single, model) if single else 1
+    devices = stated if label == names.PRODUCT_LABEL else stated * per_card  # NVIDIA's label counts instances
+    offered = node.capacity.get(names.GPU_RESOURCE, 0) + node.capacity.get(_RENAMED, 0)
+    replicas = _replicas(node, mixed) or (offered // devices if devices and not mixed else 0) or 1
+    if mixed:
+        cards, profiles = _mixed(node, model, mixed, devices, offered // replicas, doubts)
+    else:
+        devices = devices or offered // replicas
+        cards = math.ceil(devices / per_card)
+        profiles = {single: per_card} if single else {}
+        if devices % per_card:
+            doubts.append(f"{devices} instances do not fill whole cards of {per_card}, so the card count is a guess")
+    if not 0 < cards <= _MOST_CARDS or replicas > _MOST_REPLICAS:
+        raise UnreadableError("neither labels nor capacity give a believable number of cards")
+    renamed = any(resource.endswith(".shared") for resource in node.capacity)
+    if not node.capacity and label == names.PRODUCT_LABEL:  # feature discovery marks only what is not renamed
+        renamed = not suffixed and not any(value.endswith("-SHARED") for value in node.labels.values())
+    return Hardware(
+        product=model.product,
+        cards=cards,
+        strategy="single" if single else "mixed" if mixed else None,
+        profiles=tuple((re.sub(r"gb\.", "gb+", profile), count) for profile, count in sorted(profiles.items())),
+        replicas=replicas,
+        resource=_RENAMED if renamed and replicas > 1 else names.GPU_RESOURCE,
+        model=model,
+        label=label,
+        doubts=tuple(doubts),
+    )
+
+
+def _model(name: str, node: Node, sliced: bool) -> tuple[Model, list[str]]:
+    for model in catalogue():
+        if lookup_key(name) in map(lookup_key, (model.product, *model.aliases)):
+            if sliced and not model.mig_slices:
+                raise UnreadableError(f"there are MIG instances, but {model.product} has no MIG")
+            return model, []
+    generation = node.number("nvidia.com/gpu.compute.major") or 8
+    virtual = node.labels.get("nvidia.com/vgpu.present") == "true" or re.search(r"-\d+[ABCQ]$|^GRID-", name)
+    data_centre = not virtual and not re.search(r"(?i)geforce|quadro|titan", name)
+    guessed = Model(
+        product=name,
+        mig_slices=USUAL_MIG_SLICES * (sliced or node.labels.get("nvidia.com/mig.capable") == "true"),
+        profiling=data_centre and generation >= 7,
+        row_remap=data_centre and generation >= 8,
+    )
+    return guessed, [f"`{name}` is not in the catalogue, so its facts under `models` are guessed from its labels"]
+
+
+def _instances(node: Node) -> dict[str, int]:
+    """The node's MIG instances under the `mixed` strategy."""
+    by_label = {
+        match[1]: node.number(key)
+        for key in node.labels
+        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})\.count", key)) and node.number(key)
+    }
+    return by_label or {
+        match[1]: count
+        for resource, count in node.capacity.items()
+        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})", resource))
+    }
+
+
+def _replicas(node: Node, mixed: Mapping[str, int]) -> int:
+    """0 unless a label says that it is shared."""
+    keys = [f"nvidia.com/mig-{profile}.replicas" for profile in mixed] or [
+        names.REPLICAS_LABEL,
+        cloud_labels.GKE_REPLICAS,
+    ]
+    most = max(map(node.number, keys))
+    return most if most > 1 else 0
+
+
+def _most_on_a_card(profile: str, model: Model) -> int:
+    """Compute slices, memory or the one set of media engines runs out first."""
+    size = int(re.split(r"g\.|gb", profile)[1])
+    by_memory = round(model.memory_gb / size) if model.memory_gb and size else model.mig_slices
+    if profile_slices(profile) > model.mig_slices:
+        raise UnreadableError(f"{model.product} cannot hold an instance of `{profile}`")
+    return 1 if ".me" in profile else max(1, min(model.mig_slices // profile_slices(profile), by_memory))
+
+
+def _mixed(
+    node: Node, model: Model, instances: Mapping[str, int], stated: int, whole: int, doubts: list[str]
+) -> tuple[int, dict[str, int]]:
+    """The cards, and the layout of one. With whole cards beside sliced ones, NVIDIA's label counts only the whole."""
+    slices = sum(profile_slices(profile) * count for profile, count in instances.items())
+    fewest = max(math.ceil(count / _most_on_a_card(profile, model)) for profile, count in instances.items())
+    fewest = max(fewest, math.ceil(slices / model.mig_slices))
+    if not node.capacity and node.number(names.REPLICAS_LABEL) and stated < fewest:
+        whole = stated
+    elif not node.capacity and node.number(names.REPLICAS_LABEL):
+        doubts.append("labels alone do not say whether whole cards sit beside the sliced ones")
+    sliced = stated - whole
+    if sliced < fewest:
+        sliced = fewest
+        doubts.append(f"no label counts the sliced cards, so {fewest}, the fewest that hold the instances, is a guess")
+    layout = {profile: count // sliced for profile, count in instances.items()}
+    for profile in sorted(instances, key=lambda profile: (layout[profile], profile)):
+        used = sum(profile_slices(other) * count for other, count in layout.items())
+        layout[profile] += instances[profile] % sliced > 0 and used + profile_slices(profile) <= model.mig_slices
+    if whole or any(count % sliced for count in instances.values()):
+        doubts.append("the cards are not all partitioned alike, so `profiles` is an approximation for the budget")
+    return sliced + whole, {profile: count for profile, count in layout.items() if count}

@@ -1,0 +1,35 @@
+"""The spec's schema, as an editor needs it."""
+
+from __future__ import annotations
+
+from fleetgen.spec.keys import Sections, included_schema, spec_schema
+from fleetgen.spec.schema import Schema, types
+from fleetgen.vendors.nvidia.hardware.models import catalogue
+
+
+def editor_schema(sections: Sections, included: bool = False) -> Schema:
+    spec = spec_schema(sections)
+    schema = _loosened(included_schema(sections) if included else spec, optional=included)
+    if not included:
+        pool = schema["properties"]["clusters"]["additionalProperties"]["properties"]["pools"]["additionalProperties"]
+        model = pool["properties"]["model"]
+        model["examples"] = model["items"]["examples"] = [name for m in catalogue() for name in (m.product, *m.aliases)]
+    return {"$schema": spec["$schema"], **schema}
+
+
+def _loosened(schema: Schema, optional: bool) -> Schema:
+    """An editor types scalars before it validates them, so it must let `name: 2024` and an empty section pass."""
+    kinds = types(schema)
+    if schema.get("x-read") == "text" and "enum" not in schema:
+        kinds += ["number", "boolean"]
+    loose = {key: value for key, value in schema.items() if not key.startswith("x-")}
+    loose["type"] = list(dict.fromkeys(kinds + ["null"] * optional))
+    if "properties" in schema:
+        required = schema.get("required", ())
+        loose["properties"] = {
+            key: _loosened(inner, key not in required) for key, inner in schema["properties"].items()
+        }
+    for keyword in ("items", "additionalProperties", "propertyNames"):
+        if inner := schema.get(keyword):
+            loose[keyword] = _loosened(inner, optional="properties" in inner and "required" not in inner)
+    return loose

@@ -1,0 +1,1 @@
+"""`fleetgen simulate`: runs a simulated fleet on a real Prometheus."""

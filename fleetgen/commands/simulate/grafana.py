@@ -1,0 +1,76 @@
+"""Grafana's provisioning for a simulation, and the command that starts it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetgen.commands.simulate.harness import Rig
+from fleetgen.model.storage import stores
+from fleetgen.process import programs, servers
+from fleetgen.process.servers import Server, as_json
+from fleetgen.promapi.client import Client
+
+_PACKAGED_HOME = Path("/usr/share/grafana")
+
+
+@dataclass(frozen=True)
+class Grafana:
+    folder: Path
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{servers.HOST}:{self.port}"
+
+    @property
+    def line(self) -> str:
+        return shlex.join(["grafana", *self._arguments])
+
+    @property
+    def _arguments(self) -> list[str]:
+        """Grafana needs to be told where its own files are: beside its `bin`, or where a package puts them."""
+        prefix = found.resolve().parent.parent if (found := programs.find("grafana")) else _PACKAGED_HOME
+        home = next((p for p in (prefix, prefix / "share/grafana") if (p / "conf/defaults.ini").exists()), None)
+        return ["server", "--homepath", str(home or _PACKAGED_HOME), "--config", str(self.folder / "grafana.ini")]
+
+    @contextmanager
+    def running(self) -> Iterator[Server]:
+        client = Client(self.url)
+        with servers.running("grafana", *self._arguments, folder=self.folder, client=client, ready="api/health") as it:
+            yield it
+
+
+def provision(rig: Rig) -> Grafana:
+    """Each store that the dashboards name is this one Prometheus, which has the rollups too."""
+    grafana, fleet = Grafana(rig.folder / "grafana", servers.free_port()), rig.compiled.plan.fleet
+    sources = [
+        {
+            "name": f"Simulated {uid}",
+            "uid": uid,
+            "type": "prometheus",
+            "access": "proxy",
+            "url": f"http://{servers.HOST}:{rig.port}",
+            "isDefault": not index,
+            "jsonData": {"timeInterval": f"{fleet.interval}s"},
+        }
+        for index, uid in enumerate(dict.fromkeys(store.uid for store in stores(fleet)))
+    ]
+    provider = {"name": "fleetgen", "folder": "Simulated", "options": {"path": str(grafana.folder / "dashboards")}}
+    paths = "".join(f"{name} = {grafana.folder / name}\n" for name in ("data", "logs", "plugins", "provisioning"))
+    settings = (
+        f"[paths]\n{paths}[server]\nhttp_addr = {servers.HOST}\nhttp_port = {grafana.port}\n"
+        "[auth.anonymous]\nenabled = true\norg_role = Editor\n"
+        "[analytics]\nreporting_enabled = false\ncheck_for_updates = false\ncheck_for_plugin_updates = false\n"
+    )
+    files = {
+        "grafana.ini": settings.encode(),
+        "provisioning/datasources/fleetgen.yaml": as_json({"apiVersion": 1, "datasources": sources}),
+        "provisioning/dashboards/fleetgen.yaml": as_json({"apiVersion": 1, "providers": [provider]}),
+        **{path: data for path, data in rig.compiled.files.items() if path.startswith("dashboards/")},
+    }
+    servers.unpack(files, grafana.folder)
+    return grafana

@@ -1,0 +1,157 @@
+"""A simulated cluster on a real Prometheus, which scrapes and evaluates as the output tells it to."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fleetgen import names
+from fleetgen.commands.simulate import exporters
+from fleetgen.compiler import Compiled
+from fleetgen.durations import spell
+from fleetgen.model import Scene, Source
+from fleetgen.model.queries import EXPORTER, PROMETHEUS
+from fleetgen.model.storage import homes
+from fleetgen.plan.model import ClusterPlan, Group
+from fleetgen.plan.rule_format import group_data
+from fleetgen.process import servers
+from fleetgen.process.servers import Server, as_json
+from fleetgen.sim.core import Page, Simulation
+from fleetgen.targets.merge import merged
+from fleetgen.targets.prometheus import configuration
+from fleetgen.targets.prometheus.configuration import Data
+
+
+@dataclass
+class Rig:
+    """The simulated targets, and the files that point a Prometheus at them."""
+
+    compiled: Compiled
+    cluster: ClusterPlan
+    scene: Scene
+    folder: Path
+    pages: exporters.Pages
+    port: int
+    prometheus: Server = field(init=False)
+
+    @cached_property
+    def simulation(self) -> Simulation:
+        return Simulation(self.cluster.site, self.cluster.scraped, self.cluster.allowlist)
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys([EXPORTER, *(getattr(m, "source", EXPORTER) for m in self.cluster.scraped)]))
+
+    @cached_property
+    def groups(self) -> dict[str, Group]:
+        """By file: the cluster's rules, and the fleet's where they are evaluated here."""
+        plan = self.compiled.plan
+        of_fleet = plan.hub.groups if self.cluster.site.cluster in homes(plan.fleet) else ()
+        return {
+            f"{names.folder(owner)}/rules/{index}-{group.file}": group
+            for owner, groups in ((self.cluster.name, self.cluster.groups), (None, of_fleet))
+            for index, group in enumerate(groups)
+        }
+
+    def discovered(self, page: Page) -> dict[str, str]:
+        if page.source is PROMETHEUS:  # the one target that is real
+            control = {configuration.CONTROL: str(self.pages.server_port)}
+            return configuration.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
+        return configuration.discovered(page, self.pages.address, exporters.path(page))
+
+    def refresh(self) -> None:
+        """Shows what has changed in the scene."""
+        now = time.time()
+        current = list(self.simulation.scrape(self.scene, now))
+        self.pages.publish(current, now)
+        scraped = self.scrape_configs()
+        for source in self.sources:
+            found = (self.discovered(page) for page in current if page.source is source and source in scraped)
+            targets = [{"targets": [labels.pop("__address__")], "labels": labels} for labels in found]
+            (staged := self.folder / "targets.new").write_bytes(as_json(targets))
+            staged.replace(self.folder / f"{source.name}.json")
+
+    def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
+        """`every` replaces the interval of each group, and the records in `without` are left out."""
+        for path, group in self.groups.items():
+            data: Data = group_data(group) | ({"interval": spell(every)} if every else {})
+            data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
+            servers.unpack({path: as_json({"groups": [data]})}, self.folder)
+
+    def scrape_configs(self) -> dict[Source, Data]:
+        """The cluster's state may say that Prometheus ignores a source's monitor, or that the monitor is another."""
+        configs = {}
+        with self.scene.affected():
+            for source in self.sources:
+                status = self.scene.control.state.get(source.name)
+                config = configuration.scrape_config(self.compiled, self.cluster, source)
+                if not (source.per_node and status == "absent"):
+                    configs[source] = configuration.with_default_labels(config) if status == "exported" else config
+        return configs
+
+    def config(self, every: int | None = None) -> Data:
+        """`every` replaces the interval of each scrape."""
+        pace = {"scrape_interval": spell(every), "scrape_timeout": spell(every)} if every else {}
+        external = configuration.prometheus_spec(self.compiled, self.cluster).get("externalLabels", {})
+        return {
+            "global": {"external_labels": external},
+            "rule_files": list(self.groups),
+            "scrape_configs": [
+                config | pace | {"file_sd_configs": [{"files": [f"{source.name}.json"]}]}
+                for source, config in self.scrape_configs().items()
+            ],
+        }
+
+    def wait_for_scrapes(self) -> None:
+        def scraped() -> bool:
+            targets = self.prometheus.client.api("targets", state="active")["activeTargets"]
+            return bool(targets) and all(target["health"] != "unknown" for target in targets)
+
+        self.prometheus.until(scraped, "scraping each target once")
+
+    def wait_for_rules(self, rounds: int = 1) -> None:
+        """Until each group has been evaluated that many times from now on. A read across groups may take a round."""
+
+        def evaluated() -> dict[tuple[str, str], str]:
+            groups = self.prometheus.client.api("rules")["groups"]
+            return {(group["file"], group["name"]): group["lastEvaluation"] for group in groups}
+
+        for _ in range(rounds + 1):  # the first may have begun already
+            before = evaluated().items()
+            self.prometheus.until(lambda: not before & evaluated().items(), "evaluating each rule group")  # noqa: B023
+
+
+@contextmanager
+def targets(compiled: Compiled, cluster: ClusterPlan, scene: Scene, port: int = 0) -> Iterator[Rig]:
+    """A rig whose Prometheus, at `port`, is yet to be started."""
+    with servers.scratch() as folder, exporters.served() as served:
+        yield Rig(compiled, cluster, scene, folder, served, servers.free_port(port))
+
+
+@contextmanager
+def serving(
+    compiled: Compiled,
+    scene: Scene,
+    cluster: ClusterPlan | None = None,
+    *,
+    every: int | None = None,
+    config: Mapping[str, Any] | None = None,
+    flags: Sequence[str] = (),
+    program: str = "prometheus",
+) -> Iterator[Rig]:
+    """Yields once each target has been scraped.
+
+    `every` replaces each interval of scraping and evaluation, in seconds. `config` is merged into Prometheus' own.
+    """
+    with targets(compiled, cluster or compiled.plan.clusters[0], scene) as rig:
+        rig.refresh()
+        rig.write_rules(every)
+        whole = merged(rig.config(every), dict(config or {}))
+        with servers.prometheus(whole, *flags, port=rig.port, program=program, folder=rig.folder) as rig.prometheus:
+            rig.wait_for_scrapes()
+            yield rig

@@ -1,0 +1,288 @@
+"""A running simulation: a drill on a rig, with a past, an Alertmanager, and a way to break it from outside."""
+
+from __future__ import annotations
+
+import json
+import signal
+import threading
+import time
+import urllib.parse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
+
+from fleetgen import names
+from fleetgen.commands.simulate import backfill, grafana
+from fleetgen.commands.simulate.harness import Rig, targets
+from fleetgen.commands.simulate.injector import Drill, Strike
+from fleetgen.compiler import Compiled, compile_fleet
+from fleetgen.durations import spell
+from fleetgen.model import Source
+from fleetgen.model.doctor import UnansweredError
+from fleetgen.plan.model import ClusterPlan
+from fleetgen.problems import Check, Problem, RefusedError
+from fleetgen.process import programs, servers
+from fleetgen.process.servers import Server, as_json
+from fleetgen.promapi.client import Client
+from fleetgen.promql.text import quote
+from fleetgen.spec.fleet import Span
+from fleetgen.targets.prometheus import configuration
+from fleetgen.targets.prometheus.configuration import Data
+
+NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
+MOST_CARDS = 4096
+_FASTEST = 3  # seconds between scrapes
+_SAMPLES_PER_SECOND = 3000
+_SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
+
+
+class Active(NamedTuple):
+    """An alert that is pending or firing."""
+
+    name: str
+    labels: tuple[tuple[str, str], ...]
+
+    def __str__(self) -> str:
+        labels = dict(self.labels)
+        return " ".join(
+            [self.name, f"({labels.get('severity')})", *(f"{k}={labels[k]}" for k in _SHOWN if k in labels)]
+        )
+
+
+@dataclass
+class Rehearsal:
+    rig: Rig
+    drill: Drill
+    start: int  # Unix time
+    pace: int  # seconds between scrapes
+    say: Callable[[str], None]
+    extra: Data = field(default_factory=dict)  # for Prometheus' configuration
+    helpers: list[Server] = field(default_factory=list)
+    _loaded: dict[Source, Data] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def config(self) -> Data:
+        config = self.rig.config(self.pace) | self.extra
+        config["global"] = {"external_labels": config["global"]["external_labels"] | {"simulated": "true"}}
+        sink = {"url": f"http://{self.rig.pages.address}/", "metadata_config": {"send": False}}
+        config["remote_write"] = [
+            entry | sink for entry in configuration.remote_writes(self.rig.compiled, self.rig.cluster)
+        ]
+        return config
+
+    def refresh(self) -> None:
+        self.drill.advance(time.time() - self.start)
+        self.rig.refresh()
+
+    def reconfigure(self) -> None:
+        """A job goes only after its targets have, or Prometheus would show its last samples for five minutes."""
+        wanted, site = self.rig.scrape_configs(), self.rig.cluster.site
+        leaving = (f"up{{job={quote(source.job(site))}}}" for source in self._loaded.keys() - wanted.keys())
+        if wanted != self._loaded and not any(map(self.rig.prometheus.client.query, leaving)):
+            self.reload()
+
+    def reload(self) -> None:
+        self._loaded = self.rig.scrape_configs()
+        (self.rig.folder / "prometheus.yml").write_bytes(as_json(self.config()))
+        self.rig.prometheus.process.send_signal(signal.SIGHUP)
+
+    def obey(self, command: str) -> str:
+        """Answers `break/ORDER` or `heal/ORDER` in JSON."""
+        verb, _, order = command.partition("/")
+        with self._lock:
+            try:
+                if verb == "heal":
+                    lines = [f"Healed {strike}." for strike in self.drill.heal(order)] or ["Nothing was broken."]
+                else:
+                    lines = [_broke(self.drill.strike(order, time.time() - self.start))]
+            except RefusedError as error:
+                return json.dumps({"problems": [asdict(problem) for problem in error.problems]})
+            self.refresh()
+        return json.dumps({"lines": lines})
+
+    def alerts(self) -> dict[Active, str]:
+        """Each with its state."""
+        found = self.rig.prometheus.client.api("alerts")["alerts"]
+        return {Active(a["labels"]["alertname"], tuple(sorted(a["labels"].items()))): a["state"] for a in found}
+
+    def watch(self) -> None:
+        """Keeps the scene moving and tells of alerts, until it is interrupted. Pending ones only if a fault asks."""
+        told: dict[Active, str] = {}
+        due = 0.0
+        while True:
+            for server in (self.rig.prometheus, *self.helpers):
+                server.check()
+            with self._lock:
+                if time.monotonic() > due:
+                    self.refresh()
+                    due = time.monotonic() + self.pace
+                with suppress(UnansweredError):
+                    self.reconfigure()
+                awaited = {name for strike in self.drill.strikes for name in strike.known.alerts}
+            alerts = self.rig.prometheus.until(lambda: [self.alerts()], "listing its alerts")[0]
+            now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in told}
+            changes = [(state, alert) for alert, state in now.items() if told.get(alert) != state]
+            for state, alert in sorted([*changes, *(("cleared", alert) for alert in told.keys() - now.keys())]):
+                self.say(f"{time.strftime('%H:%M:%S')} {state:7} {alert}")
+            told = now
+            time.sleep(1)
+
+
+def _broke(strike: Strike) -> str:
+    alerts = f" Watch for {' or '.join(strike.known.alerts)}." if strike.known.alerts else ""
+    return f"Started {strike}. {strike.known.fault.summary}{alerts}"
+
+
+def scaled(compiled: Compiled, cluster: ClusterPlan) -> tuple[Compiled, ClusterPlan]:
+    """A cluster that one process could not keep up with gets fewer nodes in each pool, and rules that expect so."""
+    site = cluster.site
+    if site.cards <= MOST_CARDS:
+        return compiled, cluster
+    sizes = (max(1, pool.nodes.most * MOST_CARDS // site.cards) for pool in site.pools)
+    pools = tuple(
+        replace(pool, nodes=Span(min(pool.nodes.least, size), min(pool.nodes.most, size)))
+        for pool, size in zip(site.pools, sizes, strict=True)
+    )
+    clusters = tuple(replace(c, pools=pools) if c is site.cluster else c for c in site.fleet.clusters)
+    smaller = compile_fleet(replace(site.fleet, clusters=clusters))
+    return smaller, smaller.plan.clusters[compiled.plan.clusters.index(cluster)]
+
+
+@contextmanager
+def rehearsing(
+    compiled: Compiled,
+    cluster: ClusterPlan,
+    faults: Sequence[str] = (),
+    *,
+    port: int = 0,
+    seed: int = 0,
+    history: int | None = None,
+    say: Callable[[str], None] = lambda line: None,
+    program: str = "prometheus",
+) -> Iterator[Rehearsal]:
+    """Yields once the records have data, the faults' alerts fire, and each target has been scraped."""
+    declared = cluster.site.cards
+    compiled, cluster = scaled(compiled, cluster)
+    site, drill = cluster.site, Drill(cluster, seed)
+    strikes = drill.strike_before(faults)
+    programs.require(program)
+    with ExitStack() as stack:
+        rig = stack.enter_context(targets(compiled, cluster, drill.scene, port))
+        series = sum(len(page.samples or ()) for page in replace(rig).simulation.scrape(drill.scene, 0))
+        needed = max((strike.known.age + strike.known.lead for strike in strikes), default=0)
+        extent = backfill.Extent.fitting(series, site.fleet.interval, site.fleet.window, needed, history)
+        pace = min(site.fleet.interval, max(_FASTEST, series // _SAMPLES_PER_SECOND))
+        say(
+            f"Simulating {cluster.name}: {site.nodes} nodes, {site.cards} cards"
+            + f" (scaled down from {declared})" * (declared != site.cards)
+            + f", {len(drill.scene.pods)} pods, seed {seed}. No real hardware is measured."
+        )
+        say(f"Writing {spell(extent.length)} of history at {spell(extent.step)} steps, then scraping every {pace}s.")
+        for strike in strikes:
+            say(f"{_broke(strike)} It began {spell(strike.known.age)} ago.")
+        rehearsal = Rehearsal(rig, drill, int(time.time()), pace, say)
+        receiving = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
+        with servers.prometheus({}, *receiving, program=program, folder=rig.folder) as writer:
+            recorded = _filled(writer, rehearsal, extent)
+        if programs.find("alertmanager"):
+            alertmanager = stack.enter_context(_alertmanager(rig))
+            rehearsal.helpers.append(alertmanager)
+            address = alertmanager.url.removeprefix("http://")
+            rehearsal.extra = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
+        _resume(stack, rehearsal, program, recorded)
+        firing = {alert.name for alert, state in rehearsal.alerts().items() if state == "firing"}
+        for strike in (strike for strike in strikes if strike.known.alerts and firing.isdisjoint(strike.known.alerts)):
+            say(f"{strike} raises no alert here: another fault hides it, or the hardware or a threshold does.")
+        _with_grafana(stack, rehearsal)
+        rig.pages.on_command = rehearsal.obey
+        yield rehearsal
+
+
+def _filled(writer: Server, rehearsal: Rehearsal, extent: backfill.Extent) -> set[str]:
+    """Returns the records that now have data."""
+    try:
+        backfill.backfill(replace(writer.client, timeout=600), rehearsal.rig, rehearsal.drill, extent, rehearsal.start)
+        present = writer.client.query('group by (__name__) ({__name__=~".+:.+"})', rehearsal.start)
+    except UnansweredError as error:
+        writer.check()
+        cause = f"Prometheus did not take the simulated history. {error.cause}"
+        raise RefusedError(servers.STOPPED(None, cause, "If it names a query, mend that rule of the spec.")) from None
+    return {row.labels["__name__"] for row in present}
+
+
+def _resume(stack: ExitStack, rehearsal: Rehearsal, program: str, recorded: set[str]) -> None:
+    """Prometheus takes up an alert's pending time only as it starts, and over three evaluations.
+
+    So the alerts first run each second, and so do the records that have no past, such as those of Prometheus' own
+    metrics. The others do not, since extra samples would add GPU-hours.
+    """
+    rig = rehearsal.rig
+    rehearsal.refresh()
+    rig.write_rules(every=1, without=recorded)
+    flags = (*backfill.FLAGS, "--rules.alert.for-grace-period=0s", "--web.page-title=Simulated by fleetgen")
+    rig.prometheus = stack.enter_context(
+        servers.prometheus(rehearsal.config(), *flags, port=rig.port, program=program, folder=rig.folder)
+    )
+    rig.wait_for_rules(2)
+    rig.wait_for_scrapes()
+    rig.prometheus.until(lambda: rig.prometheus.client.query("rate(prometheus_build_info[5m])"), "a second scrape")
+    rig.wait_for_rules(1)
+    rig.write_rules()
+    rehearsal.reload()
+    count = sum(len(group.rules) for group in rig.groups.values())
+    rig.prometheus.until(
+        lambda: sum(len(group["rules"]) for group in rig.prometheus.client.api("rules")["groups"]) == count,
+        "loading the rules",
+    )
+
+
+def _alertmanager(rig: Rig) -> AbstractContextManager[Server]:
+    """With the spec's routes and inhibitions, and receivers that have only their names, so that nobody is paged."""
+    values = rig.compiled.deployment.values.get((rig.cluster.name, names.STACK_CHART), {})
+    given = values.get("alertmanager", {}).get("config", {})
+    config: Data = {"route": {"receiver": "null"}, "receivers": [{"name": "null"}]}
+    if given.get("route", {}).get("receiver") and "receivers" in given:
+        kept = ("route", "inhibit_rules", "time_intervals", "mute_time_intervals")
+        config = {key: given[key] for key in kept if key in given}
+        config["receivers"] = [{"name": receiver["name"]} for receiver in given["receivers"]]
+    (rig.folder / "alertmanager.yml").write_bytes(as_json(config))
+    address = f"{servers.HOST}:{servers.free_port()}"
+    flags = ("--config.file=alertmanager.yml", "--storage.path=alertmanager", "--cluster.listen-address=")
+    return servers.running(
+        "alertmanager",
+        *flags,
+        f"--web.listen-address={address}",
+        folder=rig.folder,
+        client=Client(f"http://{address}"),
+        ready="-/ready",
+    )
+
+
+def _with_grafana(stack: ExitStack, rehearsal: Rehearsal) -> None:
+    provisioned = grafana.provision(rehearsal.rig)
+    for helper in rehearsal.helpers:
+        rehearsal.say(f"Alertmanager: {helper.url} (it sends nothing)")
+    if not programs.find("grafana"):
+        rehearsal.say(f"Grafana is not on PATH. This would serve the dashboards at {provisioned.url}:")
+        rehearsal.say(f"  {provisioned.line}")
+        return
+    try:
+        rehearsal.say(f"Grafana: {stack.enter_context(provisioned.running()).url}")
+    except RefusedError as error:
+        rehearsal.say(f"Going on without Grafana. {error.problems[0].cause}")
+
+
+def command(port: int, verb: str, order: str) -> list[str]:
+    """Has the simulator whose Prometheus is at `port` break or heal something. Its targets say where it listens."""
+    try:
+        found = Client(f"http://{servers.HOST}:{port}", timeout=30).api("targets", state="active")["activeTargets"]
+        addresses = {target["discoveredLabels"].get(configuration.CONTROL, "") for target in found}
+        control = Client(f"http://{servers.HOST}:{int(max(addresses))}")
+        answer = json.loads(control.request(urllib.parse.quote(f"{verb}/{order}", errors="replace"), method="PUT"))
+    except (UnansweredError, LookupError, TypeError, ValueError):
+        fix = "Start `fleetgen simulate SPEC`, wait for its `Prometheus:` line, and give the same `--port`."
+        raise RefusedError(NOT_RUNNING(None, f"No simulator is ready at port {port}.", fix)) from None
+    if problems := answer.get("problems"):
+        raise RefusedError(*(Problem(**problem) for problem in problems))
+    return list(answer["lines"])

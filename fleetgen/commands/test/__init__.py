@@ -1,0 +1,1 @@
+"""`fleetgen test`: runs promtool, amtool and Helm over a spec's output."""

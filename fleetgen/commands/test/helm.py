@@ -1,0 +1,64 @@
+"""Renders the charts with an output's values, where the charts are at hand. It never adds a repository."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from fleetgen.commands.test.verify import Outcome, outcome
+from fleetgen.compiler import Compiled
+from fleetgen.process import programs, servers
+from fleetgen.spec.sections.deploy import deploy_settings
+from fleetgen.targets.artifacts import values_path
+from fleetgen.targets.kube_prometheus.helm.releases import Release
+
+_FIX = "Check the values that the spec passes on, and that this is the chart version which the spec names."
+
+
+def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
+    with servers.scratch() as folder:
+
+        @cache
+        def pulled(url: str, chart: str, version: str | None) -> Path | str:
+            return _pull(url, chart, version, folder / f"{chart}@{version}")
+
+        for cluster in compiled.plan.clusters:
+            mirror = deploy_settings(compiled.plan.fleet, cluster.site.cluster).charts
+            for release in compiled.deployment.releases(cluster.name):
+                values = values_path(cluster.name, release.values or release.chart)
+                if not programs.find("helm"):
+                    chart: Path | str = "`helm` is not on PATH"
+                elif charts:
+                    chart = _in_folder(release, charts)
+                else:
+                    chart = pulled(mirror or release.upstream, release.chart, release.version)
+                if isinstance(chart, str):
+                    yield Outcome(f"helm template {values}", skipped=chart)
+                    continue
+                theirs = (release.raw.filed.data or {}) if release.theirs else {}
+                servers.unpack({values: compiled.files[values], "theirs.json": servers.as_json(theirs)}, folder)
+                command = ("helm", "template", release.name, str(chart), "--namespace", release.namespace)
+                name = f"helm template {values} ({chart.name})"
+                yield outcome(folder, name, (*command, "-f", "theirs.json", "-f", values), _FIX)
+
+
+def _in_folder(release: Release, folder: Path) -> Path | str:
+    """The chart, or why there is none."""
+    stem = f"{release.chart}-{release.version}"
+    wanted = [*([f"{stem}.tgz", stem] if release.version else []), release.chart]
+    found = [folder / name for name in wanted if (folder / name).exists()]
+    if not release.version:
+        found += sorted(folder.glob(f"{release.chart}-[v0-9]*"))[-1:]
+    return found[0].absolute() if found else f"{folder} has no {' or '.join(wanted)}"
+
+
+def _pull(url: str, chart: str, version: str | None, into: Path) -> Path | str:
+    listed = programs.run("helm", "repo", "list", "--output", "json")
+    added = {entry["url"].rstrip("/"): entry["name"] for entry in json.loads(listed.stdout or "[]")}
+    if not (alias := added.get(url.rstrip("/"))):
+        return f"Helm has no repository for {url}; add it, or give --charts"
+    into.mkdir(exist_ok=True)
+    result = programs.run("helm", "pull", f"{alias}/{chart}", *(("--version", version) if version else ()), cwd=into)
+    return next(into.glob("*.tgz"), f"Helm could not fetch the chart: {' '.join(result.stderr.split())[:300]}")

@@ -1,0 +1,73 @@
+"""Runs the real consumers over an output, in a temporary folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import indent
+
+import yaml
+
+from fleetgen import names
+from fleetgen.problems import Check, Problem
+from fleetgen.process import programs, servers
+
+REJECTED = Check(
+    "test/rejected", "A program that consumes the output rejects it, or an alert does not do as its test says."
+)
+_FIX = "Check that the spec's overrides and examples leave the alert able to fire, and to stay quiet."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    problem: Problem | None = None
+    skipped: str = ""  # why it was not run
+
+
+def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
+    """Raises at once if a program that it needs is missing."""
+    routing = _alertmanager_files(files)
+    files = {**files, **routing}
+    for program in ("promtool", *(["amtool"] if routing else [])):
+        programs.require(program)
+    with servers.scratch() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        servers.unpack(files, folder)
+        jobs = [
+            (
+                f"promtool check rules {rules}/*.yaml",
+                ("promtool", "check", "rules", "--lint-fatal", *_under(files, rules)),
+            )
+            for rules in sorted({path.rpartition("/")[0] for path in files if Path(path).parent.name == "rules"})
+        ]
+        jobs += [
+            (f"promtool test rules {path}", ("promtool", "test", "rules", path))
+            for path in files
+            if Path(path).parent.name == "tests"
+        ]
+        jobs += [(f"amtool check-config {path}", ("amtool", "check-config", path)) for path in routing]
+        yield from pool.map(lambda job: outcome(folder, job[0], job[1], _FIX), jobs)
+
+
+def _alertmanager_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The whole Alertmanager configurations that the stacks' values hold, as files of their own."""
+    found = {}
+    for path in (path for path in files if path.endswith(f"/values/{names.STACK_CHART}.yaml")):
+        if config := (yaml.safe_load(files[path]) or {}).get("alertmanager", {}).get("config"):
+            found[path.replace(names.STACK_CHART, "alertmanager")] = servers.as_json(config)
+    return found
+
+
+def _under(files: Mapping[str, bytes], folder: str) -> list[str]:
+    return [path for path in files if path.startswith(f"{folder}/")]
+
+
+def outcome(folder: Path, name: str, command: tuple[str, ...], fix: str) -> Outcome:
+    result = programs.run(*command, cwd=folder)
+    if not result.returncode:
+        return Outcome(name)
+    said = indent((result.stdout + result.stderr).strip()[:4000], "    ")
+    return Outcome(name, REJECTED(None, f"{name} failed:\n{said}", fix))

@@ -1,1 +1,0 @@
-"""The only sockets and child processes. The compiler imports nothing from here."""

@@ -1,0 +1,27 @@
+"""A subject: everything that fleetgen knows about one part of the fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from fleetgen.model.context import Site
+from fleetgen.problems import Problem
+from fleetgen.spec.fleet import Fleet
+
+Item = object  # a declaration of any type in `fleetgen.kit`; each stage picks the types that it knows
+
+
+@dataclass(frozen=True, eq=False)
+class Pack:
+    """Its records and then its alerts make one rule group, in the order given.
+
+    A rule that reads another group may lag it by one interval, so what must add up at each instant goes in one pack.
+    """
+
+    name: str
+    items: tuple[Item, ...]
+    order: int = 50  # part of its rule file's name; give a pack a higher one than the packs that it reads
+    from_spec: Callable[[Fleet], Iterable[Item]] = lambda fleet: ()
+    enabled: Callable[[Site], bool] = lambda site: True
+    problems: Callable[[Site], Iterable[Problem]] = lambda site: ()

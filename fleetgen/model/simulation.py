@@ -1,0 +1,193 @@
+"""A simulated cluster as a pack sees it.
+
+Each thing in a scene has a `state`: named settings that faults change and that metrics read. A pack adds a kind of
+fault by using a new name, so the simulator knows none of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from fleetgen.model.context import Site
+from fleetgen.spec.fleet import profile_slices
+from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model
+
+Reading = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
+
+
+@dataclass(eq=False, kw_only=True)
+class Thing:
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Pod(Thing):
+    """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`, `workload` (`training` or
+    `inference`) and `job` (a name that the ranks of one job share). A `ceiling` in the state of a card, pod or node
+    caps the activity of the jobs there."""
+
+    namespace: str
+    name: str
+    node: str = ""
+    requests: dict[str, int] = field(default_factory=dict)  # by resource
+    labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return {**self.labels, **self.state.get("labels", {})}
+
+    @property
+    def bound(self) -> bool:
+        return bool(self.node) and not self.state.get("unschedulable")
+
+    @property
+    def phase(self) -> str:
+        return str(self.state.get("phase", "Running" if self.bound else "Pending"))
+
+
+@dataclass(eq=False)
+class Unit:
+    """What Kubernetes hands out: a card, a MIG instance, or a replica of either."""
+
+    resource: str
+    profile: str = ""
+    instance: int = 0  # the MIG instance's id; 0 on a whole card
+    replica: int | None = None
+    pod: Pod | None = None
+
+    @property
+    def holder(self) -> Pod | None:
+        return self.pod if self.pod and self.pod.bound and self.pod.phase in ("Pending", "Running") else None
+
+
+@dataclass(eq=False)
+class Card(Thing):
+    """Its state may have `lost`, and `replaced`: another card is in its slot."""
+
+    index: int
+    first_uuid: str
+    model: Model
+    units: list[Unit]
+
+    @property
+    def uuid(self) -> str:
+        return self.first_uuid + "-new" * bool(self.state.get("replaced"))
+
+    @property
+    def instances(self) -> list[Device]:
+        by_id: dict[int, list[Unit]] = {}
+        for unit in self.units:
+            by_id.setdefault(unit.instance, []).append(unit)
+        return [Device(self, units) for instance, units in by_id.items() if instance]
+
+    @property
+    def device(self) -> Device:
+        """The card as a whole."""
+        return Device(self, [] if self.units[0].instance else self.units)
+
+
+@dataclass(frozen=True)
+class Device:
+    """What the exporter reports on: a card or one MIG instance."""
+
+    card: Card
+    units: list[Unit]  # none for a partitioned card
+
+    @property
+    def profile(self) -> str:
+        return self.units[0].profile if self.units else ""
+
+    @property
+    def share(self) -> float:
+        return profile_slices(self.profile) / (self.card.model.mig_slices or USUAL_MIG_SLICES) if self.profile else 1
+
+    def load(self, name: str = "activity", of_activity: float = 1) -> float:
+        """A 0-1 setting of the pods that hold it. Where a pod has none, its activity times `of_activity`."""
+        if not self.units:
+            return sum(part.share * part.load(name, of_activity) for part in self.card.instances)
+        states = [unit.holder.state for unit in self.units if unit.holder]
+        return min(1.0, max((s.get(name, s.get("activity", 0) * of_activity) for s in states), default=0.0))
+
+    def state(self, name: str, healthy: float = 0) -> float:
+        """A setting of its card."""
+        return float(self.card.state.get(name, healthy))
+
+
+@dataclass(eq=False)
+class Node(Thing):
+    """Its state may have `ready`, `cordoned`, `created` (Unix time), and, under a source's name, how that source
+    behaves on it: `up`, `down`, `absent` or `frozen`."""
+
+    name: str
+    labels: dict[str, str]
+    cards: list[Card]
+    pool: str = ""
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.state.get("ready", True))
+
+
+@dataclass(eq=False)
+class Scene:
+    nodes: list[Node] = field(default_factory=list)
+    pods: list[Pod] = field(default_factory=list)
+    namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    control: Node = field(default_factory=lambda: Node("system-0", {}, []))  # has no GPU; runs what is cluster-wide
+    effects: list[Effect] = field(default_factory=list)
+
+    @contextmanager
+    def affected(self) -> Iterator[None]:
+        """The scene with what follows from its state, such as a whole job waiting for one rank."""
+        before: list[tuple[Thing, dict[str, Any]]] = []
+        try:
+            for effect in self.effects:
+                for thing, sets in list(effect(self)):
+                    before.append((thing, thing.state))
+                    thing.state = {**thing.state, **sets}
+            yield
+        finally:
+            for thing, state in reversed(before):
+                thing.state = state
+
+
+Effect = Callable[[Scene], Iterable[tuple[Thing, Mapping[str, Any]]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Dressing:
+    """Adds a pack's part to a scene that has its nodes and pods: labels, and effects."""
+
+    dress: Callable[[Site, Scene], None]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One thing that Prometheus scrapes."""
+
+    site: Site
+    scene: Scene
+    node: Node  # where it runs; that node's state says whether it answers
+    name: str  # its `instance`, which no other target of its source has
+    labels: Mapping[str, str] = field(default_factory=dict)  # its source's target labels
+    discovered: Mapping[str, str] = field(default_factory=dict)  # what service discovery knows of it in particular
+    pod: Pod | None = None
+    out_of_band: bool = False  # it answers while its node's OS is down
+    now: float = 0
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    on: Literal["card", "node", "pod", "cluster"]
+    sets: Mapping[str, Any]
+    summary: str
+    lasts: int | None = None  # seconds after which it ends by itself
+    suits: Callable[[Thing], object] = lambda thing: True  # where it shows best, if the user names no subject
+
+    def at(self, value: Any) -> Fault:
+        """The same fault at another strength."""
+        return replace(self, sets={**self.sets, next(iter(self.sets)): value})

@@ -1,0 +1,1 @@
+"""The GPU ledger, and what follows from it: prices, costs, usage, waste and quotas."""

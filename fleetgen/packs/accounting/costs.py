@@ -1,0 +1,67 @@
+"""The ledger's quantities in money, and the GPUs that have no price. Each node's own price is used, never a mean."""
+
+from __future__ import annotations
+
+from fleetgen.model import Pack, Record, Site
+from fleetgen.spec.fleet import Pool
+
+_PRICED = "* on (node) group_left () node:gpu_hourly_price:max"
+_UNPRICED = "unless on (node) node:gpu_hourly_price:max"
+
+
+def _by_team(of_pods: str) -> str:
+    return (
+        "sum by (team, pool) (\n"
+        f"  sum by (namespace, pool) (({of_pods}) * on (node) group_left (pool) $pools)\n"
+        "  * on (namespace) group_left (team) $teams\n)"
+    )
+
+
+def _priced(site: Site) -> list[Pool]:
+    return [pool for pool in site.pools if pool.prices]
+
+
+def _of_teams(use: str) -> Record:
+    return Record(
+        f"team:gpu_{use}_cost_per_hour:sum",
+        f"The part of the team's cost that is for {use} GPUs.",
+        _by_team(f"pod:gpus_{use}:sum {_PRICED}"),
+        lambda site: sum(min(site.teams, pool.units) for pool in _priced(site)),
+        basis="upper bound",
+        rollup=True,
+    )
+
+
+def _of_pools(use: str) -> Record:
+    return Record(
+        f"pool:gpu_{use}_cost_per_hour:sum",
+        f"The price of the pool's {use} GPUs, which no team pays.",
+        f"sum by (pool) (node:gpus_{use}:sum {_PRICED})",
+        lambda site: sum(bool(pool.nodes.most) for pool in _priced(site)),
+        rollup=True,
+    )
+
+
+PACK = Pack(
+    "costs",
+    (
+        *map(_of_teams, ("stranded", "unmeasured")),
+        *map(_of_pools, ("free", "unavailable")),
+        Record(
+            "team:gpus_unpriced:sum",
+            "The GPUs that the team holds on nodes without a price.",
+            f"{_by_team(f'pod:gpus_allocated:sum {_UNPRICED}')}\nor 0 * sum by (team, pool) (team:gpus_allocated:sum)",
+            lambda site: sum(min(site.teams, pool.units) for pool in site.pools),
+            basis="upper bound",
+            rollup=True,
+        ),
+        Record(
+            "pool:gpus_unpriced:sum",
+            "The installed GPUs that have no price.",
+            f"sum by (pool) (node:gpus_installed:sum {_UNPRICED} or 0 * node:gpus_installed:sum)",
+            lambda site: sum(bool(pool.nodes.most) for pool in site.pools),
+            rollup=True,
+        ),
+    ),
+    order=55,
+)

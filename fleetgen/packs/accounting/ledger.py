@@ -1,0 +1,290 @@
+"""The GPU ledger, in physical cards, from the pod up to the fleet.
+
+    installed = allocated + free + unavailable
+    allocated = busy + stranded + unmeasured
+
+Kubernetes says what is installed and held, and the exporter only says how much of that is busy. The last term of each
+identity is what the others leave, and all are in one rule group, so both hold at every evaluation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from fleetgen import names
+from fleetgen.durations import DAY, spell
+from fleetgen.model import KubeLabels, Pack, Record, Site
+from fleetgen.promql.text import bracket, combined, constants, fill, first_of, labelled, one_of, quote
+from fleetgen.spec import globs
+from fleetgen.spec.fleet import Pool
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES
+
+_MEANINGS = {
+    "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, NotReady ones too.",
+    "gpus_reporting": "Cards that have telemetry.",
+    "gpus_allocated": "GPUs held by pods that are bound to a node and not finished.",
+    "gpus_free": "GPUs not allocated, on a Ready and schedulable node.",
+    "gpus_unavailable": "GPUs not allocated, on a NotReady or cordoned node.",
+    "gpus_unmeasured": "GPUs held, with telemetry that is missing, impossible or frozen.",
+    "gpus_busy": "The share held, times its SM activity.",
+    "gpus_stranded": "The share held, times the rest.",
+    "gpus_pending": "GPUs requested by pods that are not bound yet.",
+    "gpu_power_watts": "Power draw. Each card counts once, and a holder gets its share of the card.",
+    "gpu_cost_per_hour": "The share held, times its node's price. An unpriced GPU adds nothing.",
+}
+_HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded")
+_COST, _POWER, _PENDING = "gpu_cost_per_hour", "gpu_power_watts", "gpus_pending"
+_UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
+
+
+def _requested(node_matcher: str) -> str:
+    """What unfinished pods ask for: their containers together, or an init container if that asks for more."""
+    return fill(
+        """
+        max by ($keys, resource) (
+          sum by ($keys, resource) (
+            max by ($keys, container, resource) (kube_pod_container_resource_requests{$gpu_resource, $node})
+          )
+          or
+          kube_pod_init_container_resource_requests{$gpu_resource, $node}
+        )
+        unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+        """,
+        keys="node, namespace, pod, uid",
+        node=node_matcher,
+    )
+
+
+def _pending_share(site: Site) -> str:
+    """A pod without a node has no card yet, so its share is that on the nodes, or in the pools, that offer it."""
+    offered = {names.sanitized(name): share for pool in reversed(site.pools) for name, share in pool.shares.items()}
+    offered.pop("nvidia_com_gpu", None)
+    asked = 'group by (resource) (kube_pod_container_resource_requests{$gpu_resource, node=""})'
+    by_name = fill(
+        """
+        max by (resource) (
+          label_replace($asked, "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
+          * on (number) group_left () cluster:number:value / $slices
+        )
+        """,
+        asked=asked,
+        slices=USUAL_MIG_SLICES,
+    )
+    branches = [
+        constants("resource", {"nvidia_com_gpu": 1}),
+        "max by (resource) (node:gpu_unit_share:ratio)",
+        constants("resource", offered),
+        by_name,
+        asked,
+    ]
+    return first_of([branch for branch in branches if branch])
+
+
+def _team_of_namespace(site: Site) -> str:
+    """By exact name, then by the team label, then by glob."""
+    exact, globbed, by_label = [], [], []
+    for team in site.fleet.teams:
+        patterns = team.patterns(site.name)
+        if plain := [pattern for pattern in patterns if not globs.is_glob(pattern)]:
+            exact.append(labelled(f"namespace:gpu_demand:info{{{one_of('namespace', plain)}}}", "team", team.name))
+        if regex := "|".join(globs.as_regex(pattern) for pattern in patterns if globs.is_glob(pattern)):
+            globbed.append(labelled(f"namespace:gpu_demand:info{{namespace=~{quote(regex)}}}", "team", team.name))
+    if site.fleet.team_label:
+        label = names.state_label(site.fleet.team_label)
+        template = """
+            (
+              topk by (namespace) (1, label_replace(kube_namespace_labels{$label!=""}, "team", "$1", $name, "(.+)"))
+              and on (namespace) namespace:gpu_demand:info
+            )
+            """
+        by_label.append(fill(template, label=label, name=quote(label)))
+    rest = labelled("namespace:gpu_demand:info", "team", names.NO_TEAM)
+    return f"group by (namespace, team) {bracket(first_of([*exact, *by_label, *globbed, rest], on='namespace'))}"
+
+
+def _pods() -> Iterator[Record]:
+    def record(quantity: str, expr: str | Callable[[Site], str]) -> Record:
+        count = (lambda site: 0) if quantity == _PENDING else (lambda site: site.pods)
+        return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
+
+    yield record(
+        "gpus_allocated",
+        fill(
+            """
+            sum by ($pod) (
+              $requested
+              * on (node, resource) group_left () node:gpu_unit_share:ratio
+            ) > 0
+            """,
+            requested=bracket(_requested('node!=""')),
+        ),
+    )
+    yield record(
+        _PENDING,
+        lambda site: fill(
+            """
+            sum by (namespace, pod) (
+              $requested
+              * on (resource) group_left () $share
+            ) > 0
+            unless on (namespace, pod) pod:gpus_allocated:sum
+            """,
+            requested=bracket(_requested('node=""')),
+            share=bracket(_pending_share(site)),
+        ),
+    )
+    # Rounding keeps the dust of adding up sevenths from reading as an unmeasured GPU.
+    yield record(
+        "gpus_unmeasured",
+        """
+        clamp_min(round(pod:gpus_allocated:sum - pod:gpus_measured:sum, 1e-9), 0)
+        or pod:gpus_allocated:sum
+        """,
+    )
+    yield record(
+        "gpus_busy",
+        """
+        clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum, 0) * pod:gpu_activity:ratio
+        or 0 * pod:gpus_allocated:sum
+        """,
+    )
+    yield record("gpus_stranded", "clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum - pod:gpus_busy:sum, 0)")
+
+
+def _pools_with(site: Site, quantity: str) -> list[Pool]:
+    return [pool for pool in site.pools if pool.prices or quantity != _COST]
+
+
+def _nodes() -> Iterator[Record]:
+    def record(quantity: str, expr: str) -> Record:
+        def count(site: Site) -> int:
+            return sum(pool.nodes.most for pool in _pools_with(site, quantity))
+
+        return Record(f"node:{quantity}:sum", _MEANINGS[quantity], expr, count)
+
+    def in_pool(by_node: str) -> str:
+        return f"{by_node} * on (node) group_left (pool) $pools"
+
+    def listed_or_not(by_node: str) -> str:
+        """Telemetry counts even while Kubernetes does not list its node."""
+        return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
+
+    for quantity in _HELD:
+        yield record(quantity, first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), "0 * $pools"]))
+    # A card that a pod holds exists, even if its node has stopped advertising it.
+    at_least = ["node:gpu_cards:max", "ceil(node:gpus_allocated:sum - 0.001) > 0", "0 * node:gpus_allocated:sum"]
+    yield record("gpus_installed", in_pool(combined("max", "node", at_least)))
+    yield record(
+        "gpus_free",
+        """
+        clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum, 0) and on (node) node:gpu_schedulable:info
+        or 0 * node:gpus_installed:sum
+        """,
+    )
+    yield record(
+        "gpus_unavailable", "clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum, 0)"
+    )
+    yield record("gpus_reporting", first_of([listed_or_not("count by (node) (gpu:reporting:info)"), "0 * $pools"]))
+    yield record(_POWER, listed_or_not("sum by (node) (gpu:power_watts:max)"))
+    yield record(_COST, "node:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max")
+
+
+def _owners(quantity: str) -> Iterator[Record]:
+    """The namespace and team levels keep `pool`, which prices differ by."""
+    of_pods = {
+        _COST: "pod:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max",
+        _POWER: "(pod:gpu_power_watts:sum and pod:gpus_allocated:sum)",
+    }.get(quantity, f"pod:{quantity}:sum")
+    by_namespace = f"sum by (namespace, pool) ({of_pods} * on (node) group_left (pool) $pools)"
+    by_team = "team, pool"
+    if quantity == _PENDING:
+        by_namespace, by_team = f"sum by (namespace) ({of_pods})", "team"
+
+    def count(site: Site, owners: int) -> int:
+        return sum(min(owners, pool.units) for pool in _pools_with(site, quantity)) * (quantity != _PENDING)
+
+    yield Record(
+        f"namespace:{quantity}:sum",
+        _MEANINGS[quantity],
+        f"{by_namespace}\n* on (namespace) group_left (team) $teams",
+        lambda site: count(site, site.namespaces),
+        basis="estimate",
+        rollup=True,
+    )
+    yield Record(
+        f"team:{quantity}:sum",
+        _MEANINGS[quantity],
+        f"sum by ({by_team}) (namespace:{quantity}:sum)",
+        lambda site: count(site, site.teams),
+        basis="upper bound",
+        rollup=True,
+    )
+
+
+def _totals(quantity: str) -> Iterator[Record]:
+    doc, nodes = _MEANINGS[quantity], f"node:{quantity}:sum"
+    if quantity == _PENDING:
+        total = "sum(pod:gpus_pending:sum)"
+    else:
+        # After a restart, a node that changed pool has both series for five minutes.
+        total = f"sum(max by (node) ({nodes}))"
+        yield Record(
+            f"pool:{quantity}:sum",
+            doc,
+            f"sum by (pool) ({nodes})",
+            lambda site: sum(bool(pool.nodes.most) for pool in _pools_with(site, quantity)),
+            rollup=True,
+        )
+    if quantity not in (_COST, _POWER):
+        total += " or 0 * group(cluster:gpu_inventory:info)"
+    yield Record(f"cluster:{quantity}:sum", doc, total, lambda site: 1, rollup=True)
+    yield Record(f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda site: 1, scope="fleet", rollup=True)
+
+
+def _of_fleet(quantity: str, site: Site) -> str:
+    """Each cluster once, whatever copies a store has. For a day, a silent cluster's cards are unavailable, not gone."""
+    each = f"max by (cluster) (cluster:{quantity}:sum)"
+    if not HUB.of(site.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
+        return f"sum({each})"
+    return fill(
+        """
+        sum(
+          $each
+          or
+          max by (cluster) (last_over_time(cluster:gpus_installed:sum{$listed}[$remembered]))
+        )
+        """,
+        each=each,
+        listed=one_of("cluster", (cluster.name for cluster in site.fleet.clusters)),
+        remembered=spell(min(DAY, RETENTION.of(site.fleet).raw)),
+    )
+
+
+PACK = Pack(
+    "ledger",
+    (
+        KubeLabels("namespaces", lambda site: filter(None, [site.fleet.team_label])),
+        *_pods(),
+        *_nodes(),
+        Record(
+            "namespace:gpu_demand:info",
+            "1 for each namespace with a pod that holds or awaits a GPU.",
+            "group by (namespace) (pod:gpus_allocated:sum) or group by (namespace) (pod:gpus_pending:sum)",
+            lambda site: min(site.namespaces, site.pods),
+            basis="estimate",
+        ),
+        Record(
+            "namespace:gpu_team:info",
+            "1 for each of those namespaces, with its team.",
+            _team_of_namespace,
+            lambda site: min(site.namespaces, site.pods),
+            basis="estimate",
+        ),
+        *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owners(quantity)),
+        *(record for quantity in _MEANINGS for record in _totals(quantity)),
+    ),
+    order=30,
+)

@@ -1,0 +1,289 @@
+"""Alerts on how GPUs are used: held and idle, waited for, nearly full, or over a quota."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.durations import HOUR, MINUTE
+from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Threshold, Trial
+from fleetgen.model.queries import HOLDER
+from fleetgen.model.runbook_steps import smi
+from fleetgen.promql.text import constants, quote
+
+IDLE = Fault("idle-pod", "pod", {"activity": 0.0}, "The pod keeps its GPUs and stops using them.")
+UNSCHEDULABLE = Fault(
+    "unschedulable-pod", "pod", {"unschedulable": True}, "The pod is back in the queue, and fits nowhere."
+)
+GATED = Fault("gated-pod", "pod", {"unschedulable": True, "gated": True}, "A queue holds the pod back.")
+FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' memory.")
+
+_ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", least=0.001, most=0.4)
+_IN_POD = "```sh\nkubectl exec -n NAMESPACE POD -- nvidia-smi\nkubectl logs -n NAMESPACE POD --tail=50\n```"
+
+
+def _idle_cases(trial: Trial) -> tuple[Case, ...]:
+    return (
+        Case("the pod is idle", True, (IDLE,), settle=2 * MINUTE, clears=10 * MINUTE),
+        Case("the pod works lightly", False, (IDLE.at(2 * trial["activity"]),)),
+    )
+
+
+def _stranded_cases(trial: Trial) -> tuple[Case, ...]:
+    """A pool that selects only nodes of one card cannot raise it."""
+    return () if trial.pool and trial.pool.selector.get(names.COUNT_LABEL) == ("1",) else _idle_cases(trial)
+
+
+def _collapse_cases(trial: Trial) -> Iterator[Case]:
+    gpus, low = 2 * trial["gpus"], 0.9 * (1 - trial["fall"]) / 2
+    for name, fires, held in (("the jobs stall", True, gpus), ("the busy jobs end", False, gpus / 2)):
+        given = {
+            "cluster:gpus_busy:sum": (0.9 * gpus, low * held),
+            "cluster:gpus_stranded:sum": (0.1 * gpus, (1 - low) * held),
+            "cluster:gpus_allocated:sum": (gpus, held),
+        }
+        yield Case(name, fires, given=given, lead=HOUR + int(trial["lasting"]))
+
+
+def _quota_cases(trial: Trial) -> Iterator[Case]:
+    if trial.team and (quota := trial.team.quota_gpus) is not None:
+        series, limit = f"team:gpus_allocated:sum{{team={quote(trial.team.name)}}}", quota * trial["of_quota"]
+        given: dict[str, tuple[float, float]] = {
+            f"team:gpus_quota:max{{team={quote(trial.team.name)}}}": (quota, quota)
+        }
+        yield Case(
+            "one GPU too many", True, given=given | {series: (limit, limit + 1)}, labels={"team": trial.team.name}
+        )
+        yield Case("exactly the quota", False, given=given | {series: (limit, limit)})
+
+
+ALLOCATED_BUT_IDLE = Alert(
+    "GPUAllocatedButIdle",
+    "A pod holds GPUs and does not use them.",
+    "info",
+    HOUR,
+    """
+    (
+      pod:gpus_allocated:sum
+      and max_over_time(pod:gpu_activity:ratio[$window]) < $activity
+      and min_over_time(pod:gpus_unmeasured:sum[$window]) < 0.001
+    )
+    * on (namespace) group_left (team) $teams
+    """,
+    thresholds={"activity": _ACTIVITY},
+    carries=("node", *HOLDER),
+    summary="{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.",
+    description="Its {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to "
+    "{{ $labels.team }}.",
+    runbook=Runbook(
+        means="The GPUs report, and do next to nothing: a forgotten notebook, a job that hangs or runs on the CPU, or "
+        "a server with no requests. On a time-sliced card, a busy neighbour hides an idle pod.",
+        affects="The team pays for them, and queued jobs cannot have them.",
+        confirm=_IN_POD,
+        act="Stop it if it is not needed, by scaling down or deleting what owns it. If it must stay, ask for a MIG "
+        "slice "
+        "or a shared replica instead of a card.",
+    ),
+    cases=_idle_cases,
+    owner="team",
+    board="researcher",
+)
+NODE_STRANDED = Alert(
+    "GPUNodeStranded",
+    "Nearly all of a node's cards, two or more, are held and idle.",
+    "warning",
+    HOUR,
+    # Pods that follow one another on a card are all in the window, and the card counts once.
+    """
+    sum by (node) (
+      clamp_max(
+        sum by ($card) (
+          max_over_time(pod:gpu_share:ratio[$window])
+          and on ($device) max_over_time(device:gpu_activity:ratio[$window]) < $activity
+        ),
+        1
+      )
+    )
+    / sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio > 0)
+    >= $share
+    and on (node) node:gpu_cards:max >= 2
+    """,
+    thresholds={
+        "activity": _ACTIVITY,
+        "share": Threshold(0.85, "The share of the node that is held and idle.", 0.1, 0.99),
+    },
+    carries=("node",),
+    summary="The GPUs of {{ $labels.node }} are held and idle.",
+    description="{{ $value | humanizePercentage }} of {{ $labels.node }} is held by pods that do not use it.",
+    runbook=Runbook(
+        means="A large job hangs or was forgotten, or something on the node, such as a dead mount, stops its jobs.",
+        affects="The holders pay for it, and jobs that need a whole node wait.",
+        confirm='`pod:gpus_stranded:sum{node="NODE"}` lists the holders. ' + smi("nvidia-smi", "dmesg -T | tail -n 50"),
+        act="If it is one job, ask its owner to stop it. If unrelated pods are all idle, check the node's storage and "
+        "network, and `kubectl cordon NODE` until they work.",
+    ),
+    cases=_stranded_cases,
+    board="platform",
+)
+COLLAPSE = Alert(
+    "GPUUtilizationCollapse",
+    "A cluster's busy share falls by over half against the hour before, while its allocation holds.",
+    "critical",
+    15 * MINUTE,
+    # The hour before ends 15 minutes before the alert is due, so that the fall is not part of its own baseline.
+    """
+    (
+      avg_over_time(cluster:gpus_busy_of_measured:ratio[$window])
+      / (avg_over_time(cluster:gpus_busy_of_measured:ratio[1h] offset $lasting) > $baseline)
+      < 1 - $fall
+    )
+    and cluster:gpus_allocated:sum >= $gpus
+    and (
+      cluster:gpus_measured:sum / avg_over_time(cluster:gpus_measured:sum[1h] offset $lasting) > 0.75 < 1.33
+    )
+    """,
+    thresholds={
+        "fall": Threshold(0.5, "How much of the busy share must be lost.", 0.1, 0.95),
+        "gpus": Threshold(8, "The fewest allocated GPUs at which it counts.", least=1, most=1e7),
+        "baseline": Threshold(0.1, "The least busy share in the hour before.", 0.01, 0.8),
+    },
+    carries=(),
+    summary="GPU work in the cluster has collapsed, and the GPUs are still held.",
+    description="The busy share is {{ $value | humanizePercentage }} of what it was in the hour before.",
+    runbook=Runbook(
+        means="Jobs did not end; they stalled together. They usually share a cause: storage, the fabric, DNS, or one "
+        "very large job that hangs.",
+        affects="Most running jobs. The GPUs are paid for and produce nothing.",
+        confirm="`topk(10, namespace:gpus_stranded:sum)` shows whether it is one team or all, and "
+        f"`topk(10, pod:gpus_stranded:sum)` gives pods to look into.\n\n{_IN_POD}",
+        act="If it is one job, call its owner. If it is many, check shared storage and the fabric first, then whatever "
+        "was changed in the last hour.",
+    ),
+    cases=_collapse_cases,
+    board="platform",
+)
+POD_UNSCHEDULABLE = Alert(
+    "GPUPodUnschedulable",
+    "A pod that asks for GPUs cannot be placed. One that a scheduling gate holds in a queue does not count.",
+    "warning",
+    15 * MINUTE,
+    """
+    (
+      pod:gpus_pending:sum
+      and on (namespace, pod) kube_pod_status_unschedulable == 1
+      unless on (namespace, pod) kube_pod_status_reason{reason="SchedulingGated"} == 1
+    )
+    * on (namespace) group_left (team) $teams
+    """,
+    carries=HOLDER,
+    summary="{{ $labels.namespace }}/{{ $labels.pod }} cannot get its GPUs.",
+    description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
+    runbook=Runbook(
+        means="No node has enough free GPUs of the kind that it asks for, together with its CPU, memory and "
+        "tolerations.",
+        affects="This pod, and the rest of its job, which may hold GPUs while it waits.",
+        confirm="The pod's events give the scheduler's reasons, and `node:gpus_free:sum > 0` shows where GPUs are "
+        "free.\n\n"
+        "```sh\nkubectl describe pod -n NAMESPACE POD\n```",
+        act="Correct a request that no node can meet. If the fleet is full or its free cards are scattered, free the "
+        "team's idle GPUs, or ask the platform team for capacity.",
+    ),
+    cases=lambda trial: (Case("it fits nowhere", True, (UNSCHEDULABLE,)), Case("a queue holds it", False, (GATED,))),
+    owner="team",
+    board="researcher",
+)
+MEMORY_NEARLY_FULL = Alert(
+    "GPUMemoryNearlyFull",
+    "The memory of a pod's card or MIG instance is nearly full.",
+    "info",
+    15 * MINUTE,
+    """
+    max by ($pod) (pod:gpu_share:ratio ^ 0 * on ($device) group_left () (device:gpu_memory_used:ratio > $share))
+    * on (namespace) group_left (team) $teams
+    """,
+    thresholds={
+        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
+    },
+    carries=("node", *HOLDER),
+    summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",
+    description="{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.",
+    runbook=Runbook(
+        means="The next larger allocation may fail. Frameworks that reserve all memory at the start look the same.",
+        affects="This pod and, on a time-sliced card, the others on it.",
+        confirm=_IN_POD,
+        act="Lower the batch size or sequence length, or ask for a larger card. If the memory is reserved on purpose, "
+        "switch this alert off for the team.",
+    ),
+    cases=lambda trial: (
+        Case("the memory is full", True, (FULL.at(1.0),)),
+        Case("there is room", False, (FULL.at(0.9 * trial["share"]),)),
+    ),
+    owner="team",
+    board="researcher",
+)
+OVER_QUOTA = Alert(
+    "GPUTeamOverQuota",
+    "A team holds more GPUs than its `quota_gpus`.",
+    "info",
+    30 * MINUTE,
+    """
+    sum by (team) (max by (cluster, team, pool) (team:gpus_allocated:sum))
+    > max by (team) (team:gpus_quota:max) * $of_quota + 0.001
+    """,
+    thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", most=100)},
+    carries=("team",),
+    summary="{{ $labels.team }} holds more GPUs than its quota.",
+    description="{{ $labels.team }} holds {{ $value | humanize }} GPUs.",
+    runbook=Runbook(
+        means="The quota in the spec is an agreement: fleetgen reports on it, and nothing enforces it.",
+        affects="Other teams, whose share is in use.",
+        confirm='`namespace:gpus_allocated:sum{team="TEAM"}` shows where they are, and `namespace:gpus_stranded:sum` '
+        "which could be given up.\n\n```sh\nkubectl get pods -n NAMESPACE -o wide\n```",
+        act="Release idle GPUs first, or agree on a new `quota_gpus`.",
+    ),
+    cases=_quota_cases,
+    owner="team",
+    board="finance",
+    scope="fleet",
+)
+
+PACK = Pack(
+    "workloads",
+    (
+        *(IDLE, UNSCHEDULABLE, GATED, FULL),
+        Record(
+            "cluster:gpus_measured:sum",
+            "Allocated GPUs whose telemetry is sound.",
+            "cluster:gpus_busy:sum + cluster:gpus_stranded:sum",
+            lambda site: 1,
+        ),
+        Record(
+            "cluster:gpus_busy_of_measured:ratio",
+            "The busy share of those.",
+            "cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)",
+            lambda site: 1,
+        ),
+        Record(
+            "device:gpu_memory_used:ratio",
+            "The share of a card's or MIG instance's memory that is in use.",
+            """
+            max by ($device) (DCGM_FI_DEV_FB_USED{$exporter})
+            / (
+              max by ($device) (DCGM_FI_DEV_FB_USED{$exporter}) + max by ($device) (DCGM_FI_DEV_FB_FREE{$exporter}) > 0
+            )
+            unless on ($card) gpu:frozen:info
+            """,
+            lambda site: site.devices,
+        ),
+        Record(
+            "team:gpus_quota:max",
+            "The team's `quota_gpus`. It is for the whole fleet, so take the `max` over clusters.",
+            lambda site: constants(
+                "team", {t.name: t.quota_gpus for t in site.fleet.teams if t.quota_gpus is not None}
+            ),
+            lambda site: sum(team.quota_gpus is not None for team in site.fleet.teams),
+            rollup=True,
+        ),
+        *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL, OVER_QUOTA),
+    ),
+)

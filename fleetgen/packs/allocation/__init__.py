@@ -1,0 +1,1 @@
+"""Who holds which GPU, according to Kubernetes: nodes, pools, pods, jobs and racks."""

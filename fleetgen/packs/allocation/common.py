@@ -1,0 +1,53 @@
+"""Which pods form a job, for the packs that reason about jobs."""
+
+from __future__ import annotations
+
+from fleetgen.model import Card, Node, Pod, Site
+from fleetgen.model.queries import newest
+from fleetgen.model.simulation import Thing
+from fleetgen.packs.sources import common as src
+from fleetgen.spec import schema as s
+
+TRAINING = src.section(
+    "training",
+    s.either(
+        "Groups pods into jobs by their labels, and looks for stragglers and hangs.",
+        s.boolean(""),
+        s.record("", {"job_label": s.label_key("A pod label of your own that names the job. It is tried first.")}),
+    ),
+    lambda value: str(value["job_label"].scalar or ""),
+)
+JOBSET = "jobset.sigs.k8s.io/jobset-name"
+# The labels whose values, together, name a job. A plain Job comes last, since JobSet's pods have that label too.
+_JOB_LABELS = {
+    "jobset": (JOBSET,),
+    "kubeflow": ("training.kubeflow.org/job-name",),
+    "ray": ("ray.io/cluster",),
+    "leaderworkerset": ("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-index"),
+    "volcano": ("volcano.sh/job-name",),
+    "kueue": ("kueue.x-k8s.io/pod-group-name",),
+    "job": ("batch.kubernetes.io/job-name",),
+}
+WORKLOAD = "namespace, workload"
+
+
+def job_labels(site: Site) -> dict[str, tuple[str, ...]]:
+    if (own := TRAINING.of(site.cluster)) is None:
+        return {}
+    return ({"custom": (own,)} if own else {}) | _JOB_LABELS
+
+
+def with_workload(of_pods: str, matcher: str = "") -> str:
+    """Series of pods, with their `workload`."""
+    members = newest(f"pod:gpu_workload:info{matcher}", "namespace, pod", "workload")
+    return f"{of_pods}\n* on (namespace, pod) group_left (workload) {members}"
+
+
+def is_rank(pod: Thing | None) -> bool:
+    return isinstance(pod, Pod) and pod.state.get("workload") == "training"
+
+
+def runs_rank(thing: Thing) -> bool:
+    """Whether a simulated node or card works for a training job."""
+    cards = thing.cards if isinstance(thing, Node) else [thing] if isinstance(thing, Card) else []
+    return any(is_rank(unit.holder) for card in cards for unit in card.units)

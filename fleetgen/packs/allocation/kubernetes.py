@@ -1,0 +1,154 @@
+"""What kube-state-metrics says about nodes, pods and namespaces.
+
+Its series come twice while it has two pods, so every rule that reads one aggregates it first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.durations import DAY, HOUR
+from fleetgen.model import Metric, Node, Pack, Pod, Reading, Target
+from fleetgen.model.queries import KUBE_STATE
+
+_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_POD = ("namespace", "pod", "uid")
+_REQUEST = (*_POD, "container", "node", "resource", "unit")
+
+
+def _nodes(target: Target) -> list[Node]:
+    return [*target.scene.nodes, target.scene.control]
+
+
+def _pod(pod: Pod, **more: str) -> dict[str, str]:
+    return {"namespace": pod.namespace, "pod": pod.name, "uid": f"uid-{pod.name}", **more}
+
+
+def _state_labels(labels: dict[str, str]) -> dict[str, str]:
+    return {names.state_label(key): value for key, value in labels.items()}
+
+
+def _node_labels(target: Target) -> Iterator[Reading]:
+    for node in _nodes(target):
+        labels = {} if node.state.get("unlabelled") else node.labels | node.state.get("labels", {})
+        yield {"node": node.name, **_state_labels(labels)}, 1
+
+
+def _resources(target: Target, lost_too: bool) -> Iterator[Reading]:
+    for node in _nodes(target):
+        counts = Counter({"cpu": 64})
+        for card in node.cards:
+            for unit in card.units:
+                counts[unit.resource] += lost_too or not card.state.get("lost")
+        yield from (({"node": node.name, "resource": names.sanitized(name)}, count) for name, count in counts.items())
+
+
+def _conditions(target: Target) -> Iterator[Reading]:
+    for node in _nodes(target):
+        for status, holds in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
+            yield {"node": node.name, "condition": "Ready", "status": status}, holds
+
+
+def _requests(target: Target) -> Iterator[Reading]:
+    for pod in target.scene.pods:
+        for resource, count in pod.requests.items():
+            yield (
+                _pod(pod, container="main", node=pod.node if pod.bound else "", resource=names.sanitized(resource)),
+                count,
+            )
+
+
+def _pod_labels(target: Target) -> Iterator[Reading]:
+    for pod in target.scene.pods if target.node.state.get("pod_labels", True) else ():
+        yield _pod(pod, **_state_labels(pod.all_labels)), 1
+
+
+def _namespaces(target: Target) -> Iterator[Reading]:
+    labels = target.scene.namespace_labels
+    for name in sorted({*labels, *(pod.namespace for pod in target.scene.pods)}):
+        yield {"namespace": name, **_state_labels(labels.get(name, {}))}, 1
+
+
+PACK = Pack(
+    "kubernetes",
+    (
+        Metric("kube_node_labels", KUBE_STATE, ("node",), lambda site: site.nodes, _node_labels),
+        Metric(
+            "kube_node_status_capacity",
+            KUBE_STATE,
+            ("node", "resource", "unit"),
+            lambda site: 7 * site.nodes,
+            lambda target: _resources(target, lost_too=True),
+        ),
+        Metric(
+            "kube_node_status_allocatable",
+            KUBE_STATE,
+            ("node", "resource", "unit"),
+            lambda site: 7 * site.nodes,
+            lambda target: _resources(target, lost_too=False),
+        ),
+        Metric(
+            "kube_node_status_condition",
+            KUBE_STATE,
+            ("node", "condition", "status"),
+            lambda s: 15 * s.nodes,
+            _conditions,
+        ),
+        Metric(
+            "kube_node_spec_unschedulable",
+            KUBE_STATE,
+            ("node",),
+            lambda site: site.nodes,
+            lambda target: (({"node": node.name}, node.state.get("cordoned", 0)) for node in _nodes(target)),
+        ),
+        Metric(
+            "kube_node_created",
+            KUBE_STATE,
+            ("node",),
+            lambda site: site.nodes,
+            lambda target: (({"node": node.name}, node.state.get("created", -DAY)) for node in _nodes(target)),
+        ),
+        Metric("kube_pod_container_resource_requests", KUBE_STATE, _REQUEST, lambda site: 3 * site.pods, _requests),
+        Metric("kube_pod_init_container_resource_requests", KUBE_STATE, _REQUEST, lambda site: 0, lambda target: ()),
+        Metric(
+            "kube_pod_status_phase",
+            KUBE_STATE,
+            (*_POD, "phase"),
+            lambda site: len(_PHASES) * site.pods,
+            lambda target: ((_pod(pod, phase=p), pod.phase == p) for pod in target.scene.pods for p in _PHASES),
+        ),
+        Metric(
+            "kube_pod_status_unschedulable",
+            KUBE_STATE,
+            _POD,
+            lambda site: 0,
+            lambda target: ((_pod(pod), 1) for pod in target.scene.pods if not pod.bound),
+        ),
+        Metric(
+            "kube_pod_status_reason",
+            KUBE_STATE,
+            (*_POD, "reason"),
+            lambda site: 0,
+            lambda target: (
+                (_pod(pod, reason="SchedulingGated"), 1) for pod in target.scene.pods if pod.state.get("gated")
+            ),
+        ),
+        Metric(
+            "kube_pod_labels",
+            KUBE_STATE,
+            _POD,
+            lambda site: site.pods,
+            _pod_labels,
+        ),
+        Metric(
+            "kube_pod_created",
+            KUBE_STATE,
+            _POD,
+            lambda site: site.pods,
+            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in target.scene.pods),
+        ),
+        Metric("kube_namespace_labels", KUBE_STATE, ("namespace",), lambda site: site.namespaces, _namespaces),
+    ),
+)

@@ -1,0 +1,35 @@
+"""Pod labels, on one series for each GPU pod. On the exporter's series they would be stored for each field."""
+
+from __future__ import annotations
+
+from fleetgen.model import KubeLabels, Pack, Record, Site
+from fleetgen.promql.text import fill
+from fleetgen.spec.sections.pod_labels import POD_LABELS, POD_LABELS_RECORD
+
+
+def _labelled_pods(site: Site) -> str:
+    """A pod that is made again under its name, or is relabelled, may be listed twice."""
+    return fill(
+        """
+        topk by (namespace, pod) (1, group by (namespace, pod, $labels) (kube_pod_labels))
+        * on (namespace, pod) group_left (team) (
+          group by (namespace, pod) (pod:gpus_allocated:sum) * on (namespace) group_left (team) $teams
+        )
+        """,
+        labels=", ".join(label.label for label in POD_LABELS.of(site.fleet)),
+    )
+
+
+PACK = Pack(
+    "pod-labels",
+    (
+        KubeLabels("pods", lambda site: (label.key for label in POD_LABELS.of(site.fleet))),
+        Record(
+            POD_LABELS_RECORD,
+            "1 for each pod that holds GPUs, with its team and, as `label_*`, the spec's `pod_labels`.",
+            _labelled_pods,
+            lambda site: site.pods,
+        ),
+    ),
+    enabled=lambda site: bool(POD_LABELS.of(site.fleet)),
+)

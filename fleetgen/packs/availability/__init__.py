@@ -1,0 +1,1 @@
+"""Alerts and objectives for GPU telemetry that should be there and is not."""

@@ -1,0 +1,306 @@
+"""Alerts on what should be there and is not. Absence is judged node by node, against Kubernetes and the spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.durations import HOUR, MINUTE
+from fleetgen.model import Alert, Case, Fault, KubeLabels, Pack, Record, Runbook, Site, Trial
+from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.queries import EXPORTER, KUBE_STATE, declared
+from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, EXPORTER_POD, smi
+from fleetgen.problems import Check, Problem
+from fleetgen.promql.text import bracket, constants, fill, first_of, quote
+
+HIDDEN_CARDS = Check(
+    "exporter/hides-free-cards",
+    "Before exporter 4.8.2, crediting shared cards to their pods makes a node's free cards vanish once one is held.",
+    warning=True,
+)
+
+ABSENT = Fault("exporter-absent", "node", {EXPORTER.name: "absent"}, "The node's exporter is no scrape target.")
+DOWN = Fault("exporter-down", "node", {EXPORTER.name: "down"}, "The node's exporter does not answer.")
+FROZEN = Fault("exporter-frozen", "node", {EXPORTER.name: "frozen"}, "The exporter repeats its last values.")
+PAUSED = Fault(
+    "exporter-paused",
+    "node",
+    {"labels": {names.DEPLOY_EXPORTER_LABEL: "paused-for-driver-upgrade"}, EXPORTER.name: "absent"},
+    "The GPU Operator takes the exporter away for an upgrade.",
+)
+CARD_LOST = Fault("card-lost", "card", {"lost": True}, "The card stops reporting.")
+NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
+UNLABELLED = Fault("node-unlabelled", "node", {"unlabelled": True}, "The node loses the labels that put it in a pool.")
+NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"}, "kube-state-metrics is gone.")
+
+_NO_DATA = "The node's jobs run on, but their GPUs count as unmeasured, and no hardware alert can fire for its cards."
+
+
+def _problems(site: Site) -> Iterator[Problem]:
+    if site.exporter.hides_free_cards:
+        cause = (
+            f"{site.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of any "
+            "node that has a held one. They count as installed and free, but have no telemetry, and nothing pages "
+            "for it"
+        )
+        yield HIDDEN_CARDS(site.exporter.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
+
+
+def _expected(site: Site) -> str:
+    cards = first_of(
+        [*declared(site, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
+    )
+    if site.exporter.hides_free_cards:
+        # Only the held cards are sure to show. An unhealthy device is a reason to expect them all.
+        held = """
+            (
+              ceil(max by (node) (node:gpus_allocated:sum) - 0.001) > 0
+              unless on (node) (
+                max by (node, resource) (kube_node_status_allocatable{$gpu_resource})
+                < on (node, resource) node:gpu_units:sum
+              )
+            )
+            """
+        cards = first_of([fill(held), cards], on="node")
+    return f"{bracket(cards)}\nand on (node) node:gpu_watched:info"
+
+
+def _fault_and_health(fault: Fault, name: str) -> tuple[Case, ...]:
+    return Case(name, True, (fault,), clears=10 * MINUTE), Case("nothing is wrong", False)
+
+
+def _absent_cases(trial: Trial) -> Iterator[Case]:
+    yield from _fault_and_health(ABSENT, "the exporter is gone")
+    if not trial.pool or names.DEPLOY_EXPORTER_LABEL not in trial.pool.selector:  # or a pause takes it from its pool
+        yield Case("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
+
+
+def _missing_cases(trial: Trial) -> tuple[Case, ...]:
+    cards = (trial.pool and trial.pool.gpus_per_node.fixed) or 2
+    return Case("a card stops reporting", True, (CARD_LOST,), cards=cards), Case(
+        "the exporter is down", False, (DOWN,), cards=cards
+    )
+
+
+def _minimum_cases(trial: Trial) -> Iterator[Case]:
+    if trial.pool and (least := trial.pool.nodes.least):
+        series = f"pool:gpu_nodes:sum{{pool={quote(trial.pool.name)}}}"
+        yield Case("a node is gone", True, given={series: (least, least - 1)}, labels={"pool": trial.pool.name})
+        yield Case("the pool is at its minimum", False, given={series: (least + 1, least)})
+
+
+EXPORTER_ABSENT = Alert(
+    "GPUExporterAbsent",
+    "A Ready GPU node has no scrape target, past its first 15 minutes and the first hour of a pause by the operator.",
+    "critical",
+    10 * MINUTE,
+    "max by (node) (node:gpu_watched:info) unless on (node) up{$exporter}",
+    carries=("node",),
+    summary="GPU node {{ $labels.node }} has no exporter.",
+    description="Kubernetes lists {{ $labels.node }} as a Ready GPU node, but Prometheus has no target on it.",
+    runbook=Runbook(
+        means="Prometheus does not even try to scrape this node. Either no exporter pod runs on it, or, if every GPU "
+        "node alerts, Prometheus does not select the ServiceMonitor.",
+        affects=_NO_DATA,
+        confirm=f"{EXPORTER_POD}\n\n```sh\nkubectl get node NODE --show-labels | tr , '\\n' | grep gpu.deploy\n"
+        "kubectl get servicemonitor -A --show-labels | grep dcgm\n```",
+        act="- No pod: the node needs the label `nvidia.com/gpu.deploy.dcgm-exporter=true` and no taint that the "
+        "exporter does not tolerate. A value of `paused-*` means that a driver upgrade or MIG change is stuck.\n"
+        "- A pod stuck in `Init`: it waits for the driver or toolkit; read the `nvidia-operator-validator` pod's "
+        "logs.\n"
+        "- Every node alerts: make `stack.release` and `gpu_operator.namespace` in the spec match the cluster.",
+    ),
+    cases=_absent_cases,
+    board="pipeline",
+)
+EXPORTER_DOWN = Alert(
+    "GPUExporterDown",
+    "A Ready GPU node's exporter does not answer.",
+    "critical",
+    10 * MINUTE,
+    "max by (node) (up{$exporter}) == 0 and on (node) node:gpu_watched:info",
+    carries=("node",),
+    summary="The GPU exporter on {{ $labels.node }} does not answer.",
+    description="Every scrape of the exporter on {{ $labels.node }} fails, although the node is Ready.",
+    runbook=Runbook(
+        means="The exporter is a target, but it is crashing, hung, unreachable, or over the scrape's sample limit.",
+        affects=_NO_DATA,
+        confirm=f"Prometheus' Targets page gives the error of the last scrape.\n\n{EXPORTER_POD}",
+        act="- A crash loop that names a field: `gpu_operator.version` in the spec is not the one that runs.\n"
+        "- A time-out: a hung driver blocks DCGM. If `nvidia-smi` hangs too, reboot the node.\n"
+        f"- Otherwise restart it: `kubectl delete pod -n GPU_NAMESPACE EXPORTER_POD`. No job is disturbed.\n\n{DRAIN}",
+    ),
+    cases=lambda trial: (
+        Case("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
+        Case("the whole node is down", False, (NOT_READY,)),
+    ),
+    board="pipeline",
+)
+MISSING = Alert(
+    "GPUMissing",
+    "The exporter answers with fewer cards than the pool declares or, where that varies, than the node advertises.",
+    "critical",
+    10 * MINUTE,
+    """
+    max by (node) (node:gpus_reporting:sum)
+    * on (node) group_left (expected) count_values by (node) ("expected", node:gpus_expected:sum)
+    < on (node) group_left () node:gpus_expected:sum
+    and on (node) max by (node) (up{$exporter}) == 1
+    """,
+    carries=("node",),
+    summary="Only {{ $value }} of {{ $labels.expected }} GPUs report on {{ $labels.node }}.",
+    description="The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards.",
+    runbook=Runbook(
+        means="A card has dropped off the PCIe bus or failed to initialise, or `gpus_per_node` is wrong for this node.",
+        affects="A job on the lost card has crashed or hangs. Jobs that need the whole node cannot start.",
+        confirm=smi("nvidia-smi -L", "lspci -d 10de:", "dmesg -T | grep -i xid"),
+        act="If the node was built with fewer cards, correct its pool. Otherwise drain it and power-cycle it; if the "
+        f"card stays away, have it reseated or replaced.\n\n{DRAIN}\n\n{DIAGNOSE}",
+    ),
+    cases=_missing_cases,
+    board="platform",
+)
+STALE = Alert(
+    "GPUTelemetryStale",
+    "The exporter answers with frozen values.",
+    "warning",
+    10 * MINUTE,
+    "count by (node) (gpu:frozen:info) > 0",
+    carries=("node",),
+    summary="GPU telemetry on {{ $labels.node }} is frozen.",
+    description="The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.",
+    runbook=Runbook(
+        means="DCGM has stopped sampling, and the exporter serves its last values as if they were new.",
+        affects=_NO_DATA,
+        confirm='`gpu:energy_joules:total{node="NODE"}` is flat, while the cards themselves show a changing draw. '
+        + smi("nvidia-smi --query-gpu=index,power.draw --format=csv -l 1"),
+        act=f"Delete the exporter's pod, and the node's `nvidia-dcgm` pod if it has one. No job is "
+        f"disturbed.\n\n{EXPORTER_POD}",
+    ),
+    cases=lambda trial: _fault_and_health(FROZEN, "the values stand still"),
+    board="pipeline",
+)
+INVENTORY_ABSENT = Alert(
+    "GPUInventoryAbsent",
+    "Kubernetes' node data is gone, which blinds the alerts on absent exporters and cards.",
+    "critical",
+    10 * MINUTE,
+    "absent(cluster:gpu_inventory:info)",
+    carries=(),
+    summary="Kubernetes' node data is missing.",
+    description="kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted or missed.",
+    runbook=Runbook(
+        means="kube-state-metrics is down or not scraped, or its label allow-list has been replaced.",
+        affects="Everyone: nothing is billed, and a dead exporter or lost card raises no alert.",
+        confirm="Query `kube_node_status_capacity` and `kube_node_labels`.\n\n```sh\n"
+        "kubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics\n"
+        "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=kube-state-metrics --tail=50\n```",
+        act="If only `kube_node_labels` is missing, a later values file has replaced `metricLabelsAllowlist`: Helm "
+        "does not merge lists. If the pod was OOMKilled, raise its memory limit.",
+    ),
+    cases=lambda trial: _fault_and_health(NO_INVENTORY, "kube-state-metrics is gone"),
+    board="pipeline",
+)
+NODE_NOT_READY = Alert(
+    "GPUNodeNotReady",
+    "A GPU node is NotReady.",
+    "warning",
+    15 * MINUTE,
+    """
+    max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
+    and on (node) node:gpu_pool:info
+    """,
+    carries=("node",),
+    summary="GPU node {{ $labels.node }} is NotReady.",
+    description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and the rest "
+    "unmeasured.",
+    runbook=Runbook(
+        means="The host is off or cut off, or its kubelet or container runtime has stopped.",
+        affects="Its pods are evicted or stuck, and a distributed job with a rank on it has stopped.",
+        confirm="```sh\nkubectl describe node NODE\nkubectl get pods -A -o wide --field-selector "
+        "spec.nodeName=NODE\n```",
+        act="Check power and console through the BMC or the cloud provider, then `journalctl -u kubelet` on the host. "
+        f"Reboot or replace the node, and delete it from Kubernetes if it will not come back.\n\n{DRAIN}",
+    ),
+    cases=lambda trial: _fault_and_health(NOT_READY, "the node is NotReady"),
+    board="platform",
+)
+BELOW_MINIMUM = Alert(
+    "GPUPoolBelowMinimum",
+    "A pool has fewer nodes than the spec declares.",
+    "warning",
+    20 * MINUTE,
+    "max by (pool) (pool:gpu_nodes:sum) < on (pool) pool:gpu_nodes_declared:min",
+    carries=("pool",),
+    summary="The GPU pool {{ $labels.pool }} is short of nodes.",
+    description="{{ $labels.pool }} has {{ $value }} nodes, which is fewer than the spec declares.",
+    runbook=Runbook(
+        means="Nodes have left Kubernetes or lost the pool's labels. A node that is gone raises no alert of its own.",
+        affects="Everyone who queues for this pool.",
+        confirm='Compare `node:gpu_pool:info{pool="POOL"}` with the same query at `offset 1h`.\n\n```sh\n'
+        "kubectl get events -A --field-selector involvedObject.kind=Node\n```",
+        act="Bring the nodes back, or look at the autoscaler's quota and capacity errors. If the pool is meant to be "
+        "smaller, lower `nodes`, or give `nodes: {min, max}`.",
+    ),
+    cases=_minimum_cases,
+    board="platform",
+)
+IN_NO_POOL = Alert(
+    "GPUNodeInNoPool",
+    "A GPU node matches no pool of the spec.",
+    "warning",
+    30 * MINUTE,
+    f"""
+    group by (node) (node:gpu_pool:info{{pool="{names.NO_POOL}"}})
+    and on () cluster:gpu_inventory:info
+    """,
+    carries=("node",),
+    summary="GPU node {{ $labels.node }} is in no pool.",
+    description="{{ $labels.node }} has GPUs, but matches no pool's selector. It is counted, with no price or budget.",
+    runbook=Runbook(
+        means="The spec and the cluster disagree: this is new hardware, or its labels, MIG layout or sharing changed.",
+        affects="Cost figures lack its GPUs, and the series budget does not allow for them.",
+        confirm="```sh\nkubectl get node NODE --show-labels | tr , '\\n'\n```",
+        act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
+    ),
+    cases=lambda trial: () if not trial.pool else _fault_and_health(UNLABELLED, "the node loses its labels"),
+    board="platform",
+)
+
+PACK = Pack(
+    "availability",
+    (
+        *(ABSENT, DOWN, FROZEN, PAUSED, CARD_LOST, NOT_READY, UNLABELLED, NO_INVENTORY),
+        KubeLabels("nodes", lambda site: [names.DEPLOY_EXPORTER_LABEL]),
+        Record(
+            "node:gpu_exporter_paused:info",
+            "1 while the GPU Operator keeps the exporter off the node.",
+            f'group by (node) (kube_node_labels{{{names.state_label(names.DEPLOY_EXPORTER_LABEL)}=~"paused-.*"}})',
+            lambda site: 0,
+        ),
+        Record(
+            "node:gpu_watched:info",
+            "1 for each GPU node that should have telemetry: Ready, 15 minutes old, and not in a pause's first hour.",
+            """
+            group by (node) (node:gpu_pool:info)
+            and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+            unless on (node) time() - kube_node_created < 15 * 60
+            unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
+            """,
+            lambda site: site.nodes,
+        ),
+        Record(
+            "node:gpus_expected:sum", "The cards that such a node's exporter must show.", _expected, lambda s: s.nodes
+        ),
+        Record(
+            "pool:gpu_nodes_declared:min",
+            "The fewest nodes that the spec allows the pool, where that is not 0.",
+            lambda site: constants("pool", {pool.name: pool.nodes.least for pool in site.pools if pool.nodes.least}),
+            lambda site: sum(bool(pool.nodes.least) for pool in site.pools),
+        ),
+        *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
+        Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),
+    ),
+    order=40,
+    problems=_problems,
+)

@@ -1,0 +1,118 @@
+"""Objectives for the telemetry itself, and alerts on how fast their error budgets burn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import HOUR, MINUTE, spell
+from fleetgen.model import Alert, Case, Pack, Record, Runbook, Threshold, Trial
+from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.runbook_steps import EXPORTER_POD
+from fleetgen.promql.text import constants, fill, first_of, labelled
+from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
+
+_FAST, _SLOW = "GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"
+
+# Each is over the nodes that should have telemetry, so a node that is new, paused or NotReady burns nothing.
+_INDICATORS = {
+    "completeness": (
+        "The share of installed cards that report.",
+        """
+        1 - sum(clamp_min(node:gpus_expected:sum - on (node) max by (node) (node:gpus_reporting:sum), 0))
+        / (sum(node:gpus_expected:sum) > 0)
+        """,
+    ),
+    "freshness": (
+        "The share of reporting cards whose values are not frozen.",
+        "1 - (count(gpu:frozen:info) or vector(0)) / count(gpu:reporting:info)",
+    ),
+    "continuity": (
+        "The share of scrapes that leave no gap.",
+        """
+        avg(
+          max by (node) (up{$exporter}) and on (node) node:gpu_watched:info
+          or on (node) 0 * node:gpu_watched:info
+        )
+        """,
+    ),
+}
+
+TARGETS = Section(
+    "slos",
+    s.record(
+        "Objectives for the telemetry.",
+        {name: s.real(doc, 0.99, least=0.95, most=0.99999) for name, (doc, _) in _INDICATORS.items()},
+    ),
+    lambda value: {name: float(target.scalar) for name, target in value.items()},
+)
+
+
+def _burn(name: str, pace: str, long: int, short: int, rate: float, hold: int) -> Alert:
+    def cases(trial: Trial) -> Iterator[Case]:
+        for slo, target in TARGETS.of(trial.site.fleet).items():
+            series, limit = f'cluster:gpu_telemetry_good:ratio{{slo="{slo}"}}', trial["burn_rate"] * (1 - target)
+            yield Case(f"{slo} is lost", True, given={series: (None, max(0, 1 - 2 * limit))}, labels={"slo": slo})
+        yield Case("the budget burns slowly", False, given={series: (None, 1 - limit / 2)})
+
+    return Alert(
+        name,
+        f"An objective's error budget burns {pace}, over both the last {spell(long)} and the last {spell(short)}.",
+        "warning",
+        hold,
+        fill(
+            """
+            (1 - avg_over_time(cluster:gpu_telemetry_good:ratio[$long])) / on (slo) $budget > $burn_rate
+            and
+            (1 - avg_over_time(cluster:gpu_telemetry_good:ratio[$short])) / on (slo) $budget > $burn_rate
+            """,
+            long=spell(long),
+            short=spell(short),
+            budget="(1 - cluster:gpu_telemetry_target:ratio)",
+        ),
+        thresholds={"burn_rate": Threshold(rate, "Times the rate that would just use the budget up.", 1, 19)},
+        carries=("slo",),
+        summary="GPU telemetry is missing its {{ $labels.slo }} objective.",
+        description="The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.",
+        runbook=Runbook(
+            means="Too much telemetry is missing or old. Short faults add up here even when none lasts long enough for "
+            "an alert of its own.\n\n" + "\n".join(f"- `{slo}`: {doc}" for slo, (doc, _) in _INDICATORS.items()),
+            affects="Usage figures have more unmeasured GPUs, and hardware faults can pass unseen.",
+            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps, and '
+            f"`count by (node) (count_over_time(gpu:frozen:info[6h]))` those that froze.\n\n{EXPORTER_POD}",
+            act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. If "
+            "the "
+            "fleet is too small for the objective, lower it under `slos` in the spec.",
+        ),
+        cases=cases,
+        board="pipeline",
+    )
+
+
+PACK = Pack(
+    "slos",
+    (
+        Record(
+            "cluster:gpu_telemetry_good:ratio",
+            "Each objective's indicator, by `slo`: completeness, freshness and continuity.",
+            first_of([labelled(fill(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
+            lambda site: len(_INDICATORS),
+        ),
+    ),
+    order=45,
+)
+BURN = Pack(
+    "slo-burn",
+    (
+        Record(
+            "cluster:gpu_telemetry_target:ratio",
+            "Each objective's target, by `slo`.",
+            lambda site: constants("slo", TARGETS.of(site.fleet)),
+            lambda site: len(_INDICATORS),
+        ),
+        Inhibit(("GPUExporterAbsent", "GPUExporterDown", "GPUMissing", "GPUTelemetryStale"), (_FAST, _SLOW)),
+        Inhibit((_FAST,), (_SLOW,), equal=("slo",)),
+        _burn(_FAST, "fast", HOUR, 5 * MINUTE, 14.4, 10 * MINUTE),
+        _burn(_SLOW, "steadily", 6 * HOUR, 30 * MINUTE, 6, HOUR),
+    ),
+)

@@ -1,0 +1,77 @@
+"""Held GPUs that stay unmeasured although their exporter seems well."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Site, Trial
+from fleetgen.model.runbook_steps import EXPORTER_POD
+from fleetgen.promql.text import combined, fill
+
+UNATTRIBUTED = Fault(
+    "pods-unattributed", "node", {"attributes_pods": False}, "The exporter cannot tell who holds its cards."
+)
+IMPOSSIBLE = Fault("impossible-values", "card", {"impossible_values": 1}, "The card reports a utilization of 2619%.")
+
+
+def _unexplained(site: Site) -> str:
+    """Every new pod is unmeasured for a moment, and the other causes have alerts of their own."""
+    expr = fill(
+        """
+        sum by (node) (pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001)
+        and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) $cards
+        and on (node) node:gpu_watched:info
+        unless on (node) gpu:frozen:info
+        """,
+        cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
+    )
+    # An exporter that is not told of sharing credits each card to one of its holders, by design.
+    return expr if site.exporter.virtual_gpus else f"{expr}\nunless on (node) node:gpu_replicas:max > 1"
+
+
+def _cases(trial: Trial) -> Iterator[Case]:
+    if trial.site.exporter.virtual_gpus or not trial.pool or trial.pool.replicas == 1:
+        yield Case("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
+        yield Case("a card's values are impossible", True, (IMPOSSIBLE,), settle=2 * MINUTE)
+        yield Case("nothing is wrong", False)
+
+
+PACK = Pack(
+    "unmeasured",
+    (
+        *(UNATTRIBUTED, IMPOSSIBLE),
+        Record(
+            "node:gpus_unexplained:sum",
+            "Held GPUs that stay unmeasured while all of the node's cards report. No series while there are none.",
+            _unexplained,
+            lambda site: 0,
+        ),
+        Alert(
+            "GPUUsageUnmeasured",
+            "All of a node's cards report, but the exporter does not say who holds them, or gives impossible values.",
+            "warning",
+            10 * MINUTE,
+            "node:gpus_unexplained:sum > 0",
+            carries=("node",),
+            summary="The use of held GPUs on {{ $labels.node }} is not measured.",
+            description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no usable "
+            "activity.",
+            runbook=Runbook(
+                means="The exporter's series name no pod, or an activity outside 0-100%.",
+                affects="The holders are billed, but nobody can tell whether their GPUs are busy or stranded.",
+                confirm="`fleetgen doctor` names the cause. By hand, see whether "
+                '`DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a '
+                f'`pod` label, and what `DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads.\n\n{EXPORTER_POD}',
+                act="- No `pod` label: the exporter cannot reach the kubelet, or the device plugin's ids are not "
+                "those that "
+                "it expects. On GKE, check `exporter.device_plugin` in the spec.\n"
+                "- `exported_pod` instead: another monitor scrapes the exporter in place of the generated one.\n"
+                "- Impossible values: delete the exporter's pod. No job is disturbed.",
+            ),
+            cases=_cases,
+            board="pipeline",
+        ),
+    ),
+    order=45,
+)

@@ -1,0 +1,1 @@
+"""The metrics, rules and panels that a spec declares under `custom`."""

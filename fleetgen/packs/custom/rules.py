@@ -1,0 +1,180 @@
+"""The spec's own metrics, records and alerts. They are declared as any pack's are, and pass the same checks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from fleetgen.durations import DAY, spell
+from fleetgen.model import Alert, Case, Field, Metric, Pack, Record, Runbook, Source, Threshold, Trial
+from fleetgen.model.queries import holes
+from fleetgen.model.signals import Count
+from fleetgen.problems import Check, suggest
+from fleetgen.promql.text import fill, template_text
+from fleetgen.promql.tree import QueryError, Select, parse
+from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
+from fleetgen.spec.sections.alerts import SEVERITIES
+from fleetgen.spec.value import Value
+from fleetgen.vendors.nvidia.exporter.versions import fields
+
+NO_COUNT = Check("custom/series", "A metric or record is counted in the budget, so it must say how many series it has.")
+BAD_FIELD = Check("custom/unknown-field", "A name that the exporter does not know makes it crash-loop.")
+BAD_EXAMPLE = Check("custom/example", 'An example is a series, such as `name{label="value"}`, with its value.')
+UNTESTED = Check("custom/untested", "Without examples, no test shows that the alert can fire.", warning=True)
+
+THEIRS = Source("custom", lambda site: "custom")
+
+_NAME = s.text(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$", shape="a metric name: letters, digits, `_` and `:`")
+_RECORD_NAME = s.text(pattern=r"^[A-Za-z]\w*(:\w+){2}$", shape="`level:metric:operation`, such as `node:gpu_fan:max`")
+_ALERT_NAME = s.text(pattern=r"^[A-Z][A-Za-z0-9]{0,79}$", shape="a name in CamelCase, such as `GPUFanStopped`")
+_TYPE = s.choice("A counter only counts up; take its `rate()`.", ("gauge", "counter"), "gauge")
+_EXPR = s.text("PromQL. `$window` is a range that follows the interval; `$teams` and `$pools` are maps to join to.")
+_SERIES = s.either(
+    "Its series in each cluster: a number, or so many for each GPU, node and GPU pod.",
+    s.integer(""),
+    s.record("", {f"per_{unit}": s.real(f"Series for each {unit}.", 0, most=10**9) for unit in ("gpu", "node", "pod")}),
+)
+_EXAMPLE = s.mapping(
+    "Series and their values; for a counter, its growth each second.", s.line(), s.real("", least=-(10**15)), least=1
+)
+_ALERT = s.record(
+    "",
+    {
+        "expr": _EXPR,
+        "for": s.duration("How long the condition must hold.", "5m", most="1d"),
+        "severity": s.choice("`critical` pages, `warning` is a ticket and `info` is a note.", SEVERITIES, "warning"),
+        "owner": s.choice(
+            "Who is told. For `team`, the result needs a `team` label.", ("platform", "team"), "platform"
+        ),
+        "subject": s.one_or_more("The labels that name what it is about, such as `node`.", s.prometheus_label()),
+        "summary": s.line("One line. `{{ $labels.NAME }}` and `{{ $value }}` are filled in; the rest is text."),
+        "description": s.text("More detail, written in the same way."),
+        "thresholds": s.mapping(
+            "Numbers that `expr` uses as `$name`, and overrides can change.", s.prometheus_label(), s.real("")
+        ),
+        "runbook": s.record(
+            "Its runbook, in Markdown.",
+            {
+                "means": s.text("What it means."),
+                "affects": s.text("Who is affected."),
+                "confirm": s.text("How to confirm it."),
+                "act": s.text("What to do."),
+            },
+        ),
+        "examples": s.record(
+            "Inputs for its promtool test: some that raise it once, and some that do not.",
+            {"firing": _EXAMPLE, "quiet": _EXAMPLE},
+            required=("firing", "quiet"),
+        ),
+    },
+    required=("expr", "summary"),
+)
+
+
+def _count(value: Value) -> Count:
+    if value.entries is None:
+        return lambda site: int(value.scalar or 0)
+    gpu, node, pod = (value[f"per_{unit}"].scalar for unit in ("gpu", "node", "pod"))
+    return lambda site: round(gpu * site.cards + node * site.nodes + pod * site.pods)
+
+
+def _metric(name: str, value: Value) -> Metric | Field:
+    kind, labels = value["type"].scalar, tuple(label.scalar for label in value["labels"])
+    if name in fields():
+        return Field(name, "Declared in the spec.", kind=kind, labels=labels, at=value.key_at)
+    if name.startswith("DCGM_"):
+        fix = suggest(name, fields(), "Only numeric fields of a GPU can be collected.")
+        value.report(BAD_FIELD, f"{name} is not a field that fleetgen can collect", fix, key=True)
+    elif not value["series"]:
+        value.report(NO_COUNT, f"{name} does not say how many series it has", "Add `series:`.")
+    sample = dict.fromkeys(labels, "simulated")
+    return Metric(name, THEIRS, labels, _count(value["series"]), lambda target: [(sample, 0)], kind, at=value.key_at)
+
+
+def _record(name: str, value: Value) -> Record:
+    expr, count = value["expr"], _count(value["series"])
+    return Record(name, "Declared in the spec.", expr.scalar, count, value["type"].scalar, "estimate", at=expr.at)
+
+
+def _template(text: str) -> str:
+    parts = re.split(r"(\{\{ *\$(?:value|labels\.[A-Za-z_][A-Za-z0-9_]*) *\}\})", text)
+    return "".join(part if index % 2 else template_text(part) for index, part in enumerate(parts))
+
+
+def _example(value: Value) -> dict[Select, float]:
+    example = {}
+    for text, number in value.items():
+        try:
+            series = parse(text).root
+        except QueryError:
+            series = None
+        if isinstance(series, Select) and not series.reach and all(m.operator == "=" for m in series.matchers):
+            example[series] = number.scalar
+        else:
+            number.report(BAD_EXAMPLE, f"`{text}` is not one series", 'Write it as `name{label="value"}`.', key=True)
+    return example
+
+
+def _alert(name: str, value: Value) -> Alert:
+    expr, summary = value["expr"].scalar, value["summary"].scalar
+    limits = {threshold: number.scalar for threshold, number in value["thresholds"].items()}
+    firing, quiet = _example(value["examples"]["firing"]), _example(value["examples"]["quiet"])
+    if not value["examples"]:
+        value.report(UNTESTED, f"{name} has no test", "Give it `examples`, with a `firing` and a `quiet` input.")
+
+    def cases(trial: Trial) -> Iterator[Case]:
+        """The examples hold for its thresholds as they are declared, and not for an override's."""
+        if firing and all(trial[threshold] == limits[threshold] for threshold in limits):
+            lasting = spell(int(trial["lasting"]))
+            query = parse(fill(expr, **{**holes(trial.site), **limits, "lasting": lasting, "sample_limit": 1}))
+            reach = min(max((selector.reach for selector in query.selectors), default=0), DAY)
+            changes = {series.text: (quiet.get(series), firing.get(series)) for series in (*firing, *quiet)}
+            yield Case("its example", True, given=changes, lead=reach, settle=reach)
+            yield Case("its example", False, given={series.text: (v, v) for series, v in quiet.items()}, lead=reach)
+
+    subject = [label.scalar for label in value["subject"]] + ["team"] * (value["owner"].scalar == "team")
+    texts = {part: text.scalar or "The spec does not say." for part, text in value["runbook"].items()}
+    return Alert(
+        name,
+        "An alert that the fleet's spec declares.",
+        value["severity"].scalar,
+        value["for"].scalar,
+        expr,
+        carries=tuple(dict.fromkeys(subject)),
+        summary=_template(summary),
+        description=_template(value["description"].scalar or summary),
+        runbook=Runbook(**{part: texts.get(part, "") for part in ("means", "affects", "confirm", "act")}),
+        cases=cases,
+        thresholds={threshold: Threshold(default, "Declared in the spec.") for threshold, default in limits.items()},
+        owner=value["owner"].scalar,
+        board="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
+        at=value["expr"].at,
+    )
+
+
+METRICS = Section(
+    "custom.metrics",
+    s.mapping(
+        "Metrics that your own monitors scrape, so that queries may read them. A DCGM field needs no entry.",
+        _NAME,
+        s.record("", {"type": _TYPE, "labels": s.one_or_more("Its labels.", s.prometheus_label()), "series": _SERIES}),
+    ),
+    lambda value: [_metric(name, entry) for name, entry in value.items()],
+)
+RECORDS = Section(
+    "custom.records",
+    s.mapping(
+        "Recording rules, evaluated in this order in each cluster.",
+        _RECORD_NAME,
+        s.record("", {"expr": _EXPR, "series": _SERIES, "type": _TYPE}, required=("expr", "series")),
+    ),
+    lambda value: [_record(name, entry) for name, entry in value.items()],
+)
+ALERTS = Section(
+    "custom.alerts",
+    s.mapping("Alerts, evaluated in each cluster.", _ALERT_NAME, _ALERT),
+    lambda value: [_alert(name, entry) for name, entry in value.items()],
+)
+
+PACK = Pack("custom", (), order=70, from_spec=lambda fleet: (*METRICS.of(fleet), *RECORDS.of(fleet), *ALERTS.of(fleet)))

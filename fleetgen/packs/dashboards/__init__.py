@@ -1,0 +1,1 @@
+"""The Grafana dashboards, one module for each."""

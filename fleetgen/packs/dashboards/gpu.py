@@ -1,0 +1,282 @@
+"""The dashboard of one card. It selects by UUID alone, so a card's history follows it from node to node."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from fleetgen.model import Pack
+from fleetgen.model.dashboards import (
+    CLUSTER,
+    CRITICAL,
+    GOOD,
+    INFO,
+    NODE,
+    UUID,
+    WARNING,
+    AlertLimit,
+    Board,
+    Limit,
+    Panel,
+    Series,
+)
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, HARDWARE_XIDS, SEVERITIES, alert_table, severity_of
+
+_ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
+# Bits of NVML's clock event reasons, each with its colour while it is set.
+_REASONS = {
+    "Power cap": (4, INFO),
+    "Hardware slowdown": (8, WARNING),
+    "Heat (software)": (32, WARNING),
+    "Heat (hardware)": (64, WARNING),
+    "Power brake": (128, WARNING),
+}
+
+_chart = partial(Panel, board="gpu", kind="timeseries", width=8)
+
+
+def _now(record: str) -> str:
+    return f"max({record}{{$uuid}} unless on (UUID) gpu:frozen:info{{$uuid}})"
+
+
+def _per_minute(counter: str) -> str:
+    return f"60 * sum(rate({counter}{{$uuid}}[$__rate_interval]))"
+
+
+def _in_range(counter: str) -> str:
+    return f"round(sum(increase({counter}{{$uuid}}[$__range])))"
+
+
+def _xids_in_range(matcher: str) -> str:
+    logged = f"sum(sum_over_time(device:gpu_new_xids:count{{$uuid, {matcher}}}[$__range]))"
+    return f"{logged}\nor 0 * group(present_over_time(gpu:all_xids:count{{$uuid}}[$__range]))"
+
+
+_TOP = (
+    Panel(
+        "Where it is",
+        "gpu",
+        "table",
+        "s",
+        {"Reported for": "count_over_time(gpu:reporting:info{$uuid}[$__range]) * $interval_s"},
+        shows="Each node and slot in which the card reported during the time range, and for how long.",
+        good="One row, for the whole range.",
+        when_bad="A shorter time means that the card or its exporter was away: see the alerts, and the pipeline "
+        "dashboard.",
+        columns={"modelName": "Model", "cluster": "Cluster", "node": "Node", "gpu": "GPU"},
+        width=24,
+        height=4,
+    ),
+    alert_table("gpu", "$firing, $uuid", {"xid": "XID"}),
+)
+_LOAD = (
+    _chart(
+        "Utilization, in its four meanings",
+        unit="percentunit",
+        queries={
+            "Any kernel running": _now("gpu:utilization:ratio"),
+            "SM activity": _now("gpu:sm_active:ratio"),
+            "SM occupancy": _now("gpu:sm_occupancy:ratio"),
+            "Power, of its limit": _now("gpu:power_of_limit:ratio"),
+        },
+        shows="How hard the card works. A card without profiling has no SM figures.",
+        good="SM activity is close to the share of time with a kernel running.",
+        when_bad="A wide gap is a job that runs small kernels: tell its owner, who is named under Holders.",
+        section="Load",
+    ),
+    _chart(
+        "Memory",
+        unit="bytes",
+        queries={"Used": _now("gpu:memory_used_bytes:sum"), "Free": _now("gpu:memory_free_bytes:sum")},
+        shows="The card's memory, over all its MIG instances.",
+        good="Some is free, and all of it once no pod holds the card.",
+        when_bad="Memory in use with no holder is a stray process: find it with `nvidia-smi` on the node.",
+        stacked=True,
+        section="Load",
+    ),
+    _chart(
+        "Power",
+        unit="watt",
+        queries={"Draw": _now("gpu:power_watts:max")},
+        shows="What the card draws.",
+        good="It follows the load.",
+        when_bad="If it is low under load, look at the throttle reasons.",
+        section="Load",
+    ),
+)
+_CLOCKS = (
+    _chart(
+        "Temperature",
+        unit="celsius",
+        queries={"GPU": _now("gpu:temperature_celsius:max")},
+        shows="The GPU's temperature. Limits differ by model, so alerts go by throttling and by the node's other "
+        "cards.",
+        good="It follows the load, and heat does not slow the card.",
+        when_bad="Compare it with the node's other cards on the overview, then follow GPUHotterThanPeers.",
+        section="Heat and clocks",
+    ),
+    _chart(
+        "SM clock",
+        unit="hertz",
+        queries={"Clock": _now("gpu:sm_clock_hertz:max")},
+        shows="The clock of the card's SMs, which is low while it is idle.",
+        good="High and steady under load.",
+        when_bad="Look at the throttle reasons. If there is none, follow GPUSlowerThanPeers.",
+        section="Heat and clocks",
+    ),
+    _chart(
+        "Slowed by heat",
+        unit="percentunit",
+        queries={"Share of the time": "sum(rate(gpu:thermal_throttle_seconds:total{$uuid}[$__rate_interval]))"},
+        shows="The share of the time for which heat lowered the clocks.",
+        good="Zero.",
+        when_bad="Follow GPUThermalThrottle.",
+        limits=AlertLimit("GPUThermalThrottle", "share"),
+        section="Heat and clocks",
+    ),
+    Panel(
+        "Throttle reasons",
+        "gpu",
+        "timeline",
+        "none",
+        {
+            name: Series(
+                f"floor({_now('gpu:clock_event_reasons:bits')} / {bit}) % 2",
+                states={0: ("No", "transparent"), 1: ("Yes", colour)},
+            )
+            for name, (bit, colour) in _REASONS.items()
+        },
+        shows="Why the card lowered its clocks.",
+        good="Nothing, or the power cap, which a fully loaded card reaches by design.",
+        when_bad="For heat follow GPUThermalThrottle, and for the brake GPUPowerBrake.",
+        section="Heat and clocks",
+        width=24,
+        height=6,
+    ),
+)
+_ERRORS = (
+    _chart(
+        "XIDs",
+        unit="short",
+        queries={
+            "XID {{xid}}": "max by (xid) (max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))",
+            "All": "max(max_over_time(gpu:all_xids:count{$uuid}[$__rate_interval]))",
+        },
+        shows="The errors that the driver logged in the five minutes before each point, by code.",
+        good="Zero.",
+        when_bad="The runbooks of GPUXidHardware and GPUXidApplication say what each code means and who must act.",
+        section="Errors",
+        width=12,
+    ),
+    _chart(
+        "Memory errors a minute",
+        unit="short",
+        queries={
+            "Corrected": Series(_per_minute("gpu:single_bit_errors:total"), colour=WARNING),
+            "Uncorrectable": Series(_per_minute("gpu:double_bit_errors:total"), colour=CRITICAL),
+        },
+        shows="ECC errors. The line is for the corrected ones; a single uncorrectable one alerts.",
+        good="Zero, or a corrected error now and then.",
+        when_bad="Follow GPUUncorrectableMemoryError or GPUCorrectableMemoryErrors.",
+        limits=AlertLimit("GPUCorrectableMemoryErrors", "per_minute"),
+        section="Errors",
+        width=12,
+    ),
+    _chart(
+        "PCIe replays a minute",
+        unit="short",
+        queries={"Replays": _per_minute("gpu:pcie_replays:total")},
+        shows="Packets that were sent again between card and host.",
+        good="Zero.",
+        when_bad="Follow GPUPCIeReplays.",
+        limits=AlertLimit("GPUPCIeReplays", "per_minute"),
+        section="Errors",
+    ),
+    _chart(
+        "PCIe lanes",
+        unit="short",
+        queries={"Lanes": _now("gpu:pcie_lanes:max")},
+        shows="The width of the link to the host.",
+        good="It does not change under load.",
+        when_bad="Follow GPUPCIeLinkNarrowed.",
+        section="Errors",
+    ),
+    _chart(
+        "NVLink errors a minute",
+        unit="short",
+        queries={"Errors": _per_minute("gpu:nvlink_errors:total")},
+        shows="Replays, recoveries and damaged packets. A card without NVLink has no data.",
+        good="Zero.",
+        when_bad="Follow GPUNVLinkDegraded.",
+        limits=AlertLimit("GPUNVLinkDegraded", "per_minute"),
+        section="Errors",
+    ),
+)
+_HISTORY = (
+    Panel(
+        "Holders",
+        "gpu",
+        "timeline",
+        "none",
+        {
+            "{{namespace}}/{{pod}}": "group by (namespace, pod) "
+            "(max_over_time(holder:gpu_share:ratio{$uuid}[$__interval]))"
+        },
+        shows="The pods that held the card, or a part of it.",
+        good="Pods end when their work does.",
+        when_bad="If unrelated pods die on this card one after the other, drain its node and run `dcgmi diag -r 3`.",
+        states={1: ("Held", INFO)},
+        no_data="No holder is known",
+        section="History",
+    ),
+    Panel(
+        "Alerts",
+        "gpu",
+        "timeline",
+        "none",
+        {"{{alertname}}": f"max by (alertname) ({severity_of('$firing, $uuid')})"},
+        shows="When each alert about this card fired.",
+        good="Empty.",
+        when_bad="An alert that keeps coming back is a card to replace, even if it clears each time.",
+        states=SEVERITIES,
+        no_data="No alert is known",
+        section="History",
+    ),
+    Panel(
+        "Reliability",
+        "gpu",
+        "stat",
+        "short",
+        {
+            "Hardware XIDs": Series(_xids_in_range(HARDWARE_XIDS), limits=_ANY_IS_CRITICAL),
+            "Other XIDs": _xids_in_range(HARDWARE_XIDS.replace("=~", "!~")),
+            "Uncorrectable errors": Series(_in_range("gpu:double_bit_errors:total"), limits=_ANY_IS_CRITICAL),
+            "Corrected errors": _in_range("gpu:single_bit_errors:total"),
+            "Remap pending": Series("max(gpu:row_remap_pending:bool{$uuid})", "bool_yes_no", limits=ANY_IS_BAD),
+            "Remap failed": Series("max(gpu:row_remap_failed:bool{$uuid})", "bool_yes_no", limits=_ANY_IS_CRITICAL),
+        },
+        shows="The card's errors over all the live data that is kept, and the state of its spare memory rows.",
+        good="No hardware XID, no uncorrectable error and no failed remap.",
+        when_bad="Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
+        section="History",
+        width=24,
+        height=4,
+        whole_reach=True,
+    ),
+)
+
+PACK = Pack(
+    "gpu-board",
+    (
+        Board(
+            "gpu",
+            "GPU card",
+            "What happened to this card?",
+            variables=(CLUSTER, NODE, UUID),
+            sections=("Load", "Heat and clocks", "Errors", "History"),
+            marks="ALERTS{$firing, $uuid}",
+            explains=("UUID",),
+        ),
+        *(*_TOP, *_LOAD, *_CLOCKS, *_ERRORS, *_HISTORY),
+    ),
+    order=40,
+)

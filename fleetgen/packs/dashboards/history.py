@@ -1,0 +1,117 @@
+"""The dashboard of the 5m tier: the detail that outlives the live data. A fleet without tiers has none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from fleetgen.durations import HOUR
+from fleetgen.model import Item, Pack
+from fleetgen.model.dashboards import Board, Panel, Series
+from fleetgen.model.storage import ROLLUP_STEP, rollup_name
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, Accounts, by_use
+from fleetgen.spec.fleet import Fleet
+
+_ACCOUNTS = Accounts("5m", ROLLUP_STEP)
+_FAULTS = "gpu:hardware_faults:sum"
+_panel = partial(Panel, board="history", tier="5m", step=HOUR)
+
+
+def _by_namespace(quantity: str) -> str:
+    return _ACCOUNTS.hours(f"namespace:{quantity}:sum", "$cluster, $pool, $team", "cluster, team, namespace")
+
+
+def _peak(quantity: str) -> str:
+    peaks = rollup_name(f"cluster:gpus_{quantity}:sum", "max", "5m")
+    return f"max by (cluster) (max_over_time({peaks}{{$cluster}}[$__interval]))"
+
+
+def _items(fleet: Fleet) -> Iterator[Item]:
+    def faults(record: str, by: str, span: str, matchers: str = "$cluster") -> str:
+        """A fault is in one sample of its record, and a mean over five minutes spreads that out."""
+        summed = f"sum by ({by}) (sum_over_time({_ACCOUNTS.name(record)}{{{matchers}}}[{span}]))"
+        return f"round({summed} * {ROLLUP_STEP} / {fleet.interval})"
+
+    cards = ", ".join(CARD_COLUMNS)
+    yield _panel(
+        "Where the GPUs were",
+        kind="timeseries",
+        unit="short",
+        queries=by_use(lambda use: _ACCOUNTS.mean(f"pool:gpus_{use}:sum", "$cluster, $pool")),
+        shows=f"The ledger of the chosen pools, as a mean over each step. {BUSY_MEANS}",
+        good="Mostly busy.",
+        when_bad="Choose the bad days as the range, and see which namespaces stranded GPUs then.",
+        stacked=True,
+    )
+    yield _panel(
+        "Peak demand",
+        kind="timeseries",
+        unit="short",
+        queries={
+            f"{{{{cluster}}}}: {word}": _peak(quantity)
+            for quantity, word in (("installed", "installed"), ("allocated", "held"), ("pending", "waited for"))
+        },
+        shows="The most GPUs that each cluster had, held and was waited on for, within each step.",
+        good="Held reaches installed only now and then, and little is waited for.",
+        when_bad="If the queue is long while the held GPUs are busy, the cluster needs more.",
+    )
+    yield _panel(
+        "By namespace",
+        kind="table",
+        unit="locale",
+        queries={
+            "GPU-hours": _by_namespace("gpus_allocated"),
+            **{use.capitalize(): _by_namespace(f"gpus_{use}") for use in HELD},
+            "Cost": _by_namespace("gpu_cost_per_hour"),
+            "Energy": Series(f"{_by_namespace('gpu_power_watts')} / 1000", "kwatth"),
+        },
+        shows="The 500 largest namespaces in the chosen range, each under the team that owned it at the time.",
+        good="Busy is most of the GPU-hours.",
+        when_bad="Ask the teams that strand the most to release what they do not use.",
+        columns={"cluster": "Cluster", "team": "Team", "namespace": "Namespace"},
+        no_data="-",
+        rows=500,
+        width=24,
+        height=10,
+    )
+    yield _panel(
+        "Hardware faults",
+        kind="timeseries",
+        unit="short",
+        queries={"{{cluster}}": faults("cluster:gpu_hardware_faults:sum", "cluster", "$__interval")},
+        shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
+        good="Rare, and not rising.",
+        when_bad="See whether they come from a few cards, to be replaced, or from many, which points to a driver.",
+    )
+    yield _panel(
+        "Cards with the most faults",
+        kind="table",
+        unit="short",
+        queries={
+            "Faults": faults(_FAULTS, cards, "$__range"),
+            "Hardware XIDs": faults(_FAULTS, cards, "$__range", '$cluster, fault="xid"'),
+            "Uncorrectable errors": faults(_FAULTS, cards, "$__range", '$cluster, fault="memory"'),
+        },
+        shows="Each card's hardware faults in the chosen range. One uncorrectable error often logs an XID as well.",
+        good="Empty, or no card twice.",
+        when_bad="Replace a card whose faults came back after a reset.",
+        columns=CARD_COLUMNS,
+        no_data="-",
+    )
+
+
+PACK = Pack(
+    "history-board",
+    (
+        Board(
+            "history",
+            "GPU history",
+            "What happened before the live data begins?",
+            variables=_ACCOUNTS.variables,
+            span="30d",
+            refresh="",
+        ),
+    ),
+    order=41,
+    from_spec=_items,
+)

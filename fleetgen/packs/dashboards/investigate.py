@@ -1,0 +1,170 @@
+"""The dashboard that puts every domain on one timeline. Each source adds its own row."""
+
+from __future__ import annotations
+
+from typing import get_args
+
+from fleetgen.model.dashboards import (
+    CLUSTER,
+    CRITICAL,
+    GOOD,
+    NAMESPACE,
+    NEUTRAL,
+    NODE,
+    AlertLimit,
+    Board,
+    Panel,
+    Variable,
+)
+from fleetgen.model.evidence import Domain
+from fleetgen.packs.sources.common import chosen
+
+_WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
+_PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
+_JOB = "cluster, namespace, workload"
+_OF_CHOSEN = f"and on ({_JOB}) {_PODS}"
+_WHO = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
+_BLAST = "Blast radius"
+_ANY = "ALERTS{$cluster}"
+# The alerts about the chosen nodes, pods and jobs, and those about something larger, such as a rack.
+_MARKS = f"""
+    ALERTS{{$firing, $cluster}} and (
+      {chosen(_ANY)}
+      or {_ANY} and on (cluster, namespace, pod) {_PODS}
+      or {_ANY} {_OF_CHOSEN}
+      or ALERTS{{$cluster, node="", team="", namespace=""}}
+    )
+    """
+
+
+def _finding(name: str, value: int) -> str:
+    return f'{value} * group by ({_JOB}, domain) (workload:gpu_evidence:weight{{$cluster, finding="{name}"}})'
+
+
+def _cards(title: str, section: str, unit: str, expr: str, *reading: str, limit: AlertLimit | None = None) -> Panel:
+    shows, good, when_bad = reading
+    queries, limits = {"{{node}}": expr}, limit or ()
+    return Panel(
+        title, "investigate", "timeseries", unit, queries, shows, good, when_bad, section=section, limits=limits
+    )
+
+
+def _by_node(pick: str, aggregation: str, series: str) -> str:
+    return f"{pick}(20, {aggregation} by (cluster, node) ({chosen(series)}))"
+
+
+BOARD = (
+    Board(
+        "investigate",
+        "Investigate",
+        "Why is this job or node slow?",
+        variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
+        sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
+        span="3h",
+        marks=_MARKS,
+        explains=("workload",),
+    ),
+    Panel(
+        "Suspect and action",
+        "investigate",
+        "table",
+        "short",
+        {"Pods": f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})"},
+        shows="The likeliest constraint of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
+        good="No rows.",
+        when_bad="Check the suspect in its row below, then take the action.",
+        width=24,
+        height=6,
+        columns=_WHO | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
+        no_data="No measured workload underuses its GPUs",
+    ),
+    Panel(
+        "Domains",
+        "investigate",
+        "timeline",
+        "short",
+        {
+            "{{domain}}": f"max by (domain) (({_finding('evidence', 2)} or {_finding('not observed', 1)} or "
+            f"{_finding('clear', 0)}) {_OF_CHOSEN})"
+        },
+        shows="Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.",
+        good="Empty, since they were not underused.",
+        when_bad="The band that turns red first is the likeliest cause. One that is not observed has no source, or a "
+        "silent one.",
+        width=24,
+        states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
+        no_data="No measured workload underused its GPUs",
+    ),
+    Panel(
+        "SM activity",
+        "investigate",
+        "timeseries",
+        "percentunit",
+        {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
+        shows="The symptom: how much of each pod's GPUs had work.",
+        good="High, with short dips at checkpoints.",
+        when_bad="Look below for what changed when it fell.",
+        section="Compute",
+    ),
+    _cards(
+        "Slowest clock",
+        "Compute",
+        "hertz",
+        _by_node("bottomk", "min", "gpu:sm_clock_hertz:max{$cluster}"),
+        "The lowest SM clock on each node.",
+        "Alike on all the nodes of a job. An idle card lowers its own.",
+        "One low node holds the others back.",
+    ),
+    _cards(
+        "NVLink errors",
+        "Node hardware",
+        "ops",
+        _by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
+        "Replays, recoveries and damaged packets on each node's worst card.",
+        "Zero.",
+        "Follow GPUNVLinkDegraded.",
+        limit=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
+    ),
+    _cards(
+        "Hottest card",
+        "Power or cooling",
+        "celsius",
+        _by_node("topk", "max", "gpu:temperature_celsius:max{$cluster}"),
+        "The hottest card on each node.",
+        "Below about 80 degrees.",
+        "One node is its fans or cold plates; a whole rack is the facility.",
+    ),
+    Panel(
+        "At risk from a fault",
+        ("investigate", "facility"),
+        "table",
+        "short",
+        {
+            "Pods": "workload:gpu_blast:info{$cluster} * on (cluster, namespace, workload) group_left () "
+            "count by (cluster, namespace, workload) (pod:gpu_blast:info{$cluster})"
+        },
+        shows="Every workload with a pod on a card, node, NVLink domain or rack that has a hardware alert now.",
+        good="No rows.",
+        when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
+        section=_BLAST,
+        width=24,
+        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WHO,
+        no_data="No workload is on a part with an alert",
+    ),
+    Panel(
+        "If the chosen nodes failed",
+        "investigate",
+        "table",
+        "short",
+        {
+            "GPUs": f"(pod:gpu_workload:info{{$cluster}} {_OF_CHOSEN}) * on (cluster, node, namespace, pod) "
+            "group_left () pod:gpus_allocated:sum{$cluster}"
+        },
+        shows="All the pods of the workloads on the chosen nodes, on whichever node they run.",
+        good="Nothing that you mind losing, before a drain.",
+        when_bad="Ask these teams to checkpoint first.",
+        section=_BLAST,
+        width=24,
+        columns=_WHO | {"pod": "Pod", "node": "Node"},
+    ),
+)

@@ -1,0 +1,128 @@
+"""The overview dashboard. Its verdicts are the alerts' own, so the two cannot disagree."""
+
+from __future__ import annotations
+
+from fleetgen.model import Pack
+from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, NODE, WARNING, Board, Panel, Series, Text
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use
+from fleetgen.promql.text import fill
+
+_CRITICAL = 'ALERTS{$faults, $cluster, severity="critical"}'
+_WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="GPUNodeStranded"}'  # waste is no fault
+
+_MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"  # or nothing would read as 0 busy
+_FRESH = "unless on (UUID) gpu:frozen:info{$cluster, $node}"
+
+_PILL = fill(
+    """
+    (
+      2 * group($critical)
+      or group($warning)
+      or group(cluster:gpu_telemetry_good:ratio{$cluster, slo=~"completeness|freshness"} < 1)
+      or vector(0)
+    )
+    $measured
+    """,
+    measured=_MEASURED,
+    critical=_CRITICAL,
+    warning=_WARNING,
+)
+# A card that has fallen silent stays listed for a while, unless its node has left with it.
+_HEALTH = fill(
+    """
+    $recent * on (UUID) group_left () (
+      3 * group by (UUID) ($critical)
+      or 2 * group by (UUID) ($warning)
+    )
+    or on (UUID) (0 * gpu:reporting:info{$cluster, $node} $fresh)
+    or on (UUID) ($recent and on (cluster, node) node:gpus_installed:sum{$cluster})
+    """,
+    recent="last_over_time(gpu:reporting:info{$cluster, $node}[30m])",
+    fresh=_FRESH,
+    critical=_CRITICAL,
+    warning=_WARNING,
+)
+
+PACK = Pack(
+    "overview",
+    (
+        Board(
+            "overview",
+            "GPU overview",
+            "Are my GPUs all right?",
+            variables=(CLUSTER, NODE),
+            audience="Everyone",
+            refresh="1m",
+        ),
+        Panel(
+            "Health",
+            "overview",
+            "stat",
+            "none",
+            {"": _PILL},
+            shows="The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. "
+            "Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.",
+            good="Healthy.",
+            when_bad="The cards at fault head the table below, and the platform dashboard lists the alerts. If "
+            "metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
+            states={0: ("Healthy", GOOD), 1: ("Degraded", WARNING), 2: ("Critical", CRITICAL)},
+            no_data="GPU metrics are missing. Run fleetgen doctor.",
+            width=8,
+            height=4,
+        ),
+        Panel(
+            "GPUs",
+            "overview",
+            "stat",
+            "short",
+            {
+                "Installed": "sum(cluster:gpus_installed:sum{$cluster})",
+                "Reporting": "sum(cluster:gpus_reporting:sum{$cluster})",
+                **by_use(lambda use: f"sum(cluster:gpus_{use}:sum{{$cluster}}) {_MEASURED}", ("busy", "stranded")),
+                **by_use(lambda use: f"sum(cluster:gpus_{use}:sum{{$cluster}})", ("unmeasured", "free")),
+            },
+            shows=f"Physical cards in the chosen clusters. {BUSY_MEANS} Stranded is held and not busy.",
+            good="Every installed card reports, and few are stranded.",
+            when_bad="For cards that do not report, open the pipeline dashboard; for stranded ones, the platform's.",
+            width=16,
+            height=4,
+        ),
+        Panel(
+            "Cards, worst first",
+            "overview",
+            "table",
+            "percentunit",
+            {
+                "Health": Series(
+                    _HEALTH,
+                    "none",
+                    states={
+                        0: ("Healthy", GOOD),
+                        1: ("No telemetry", "purple"),
+                        2: ("Degraded", WARNING),
+                        3: ("Critical", CRITICAL),
+                    },
+                ),
+                "Utilization": "gpu:utilization:ratio{$cluster, $node}",
+                "Temperature": Series(f"gpu:temperature_celsius:max{{$cluster, $node}} {_FRESH}", "celsius"),
+                "Memory used": Series(f"gpu:memory_used_bytes:sum{{$cluster, $node}} {_FRESH}", "bytes"),
+                "Power": Series(f"gpu:power_watts:max{{$cluster, $node}} {_FRESH}", "watt"),
+            },
+            shows="One row for each physical card, and at most the 200 worst: choose a cluster or node to see others. "
+            "Health is the worst alert about the card. Utilization is the share of time in which any kernel ran.",
+            good="Every card is healthy.",
+            when_bad="Click the card's UUID to see what happened to it.",
+            columns={**CARD_COLUMNS, "modelName": "Model"},
+            key=("UUID",),
+            rows=200,
+            width=24,
+            height=16,
+        ),
+        Text(
+            "Nothing here?",
+            "overview",
+            "An empty dashboard means that **metrics are missing**, not that GPUs are down. "
+            "`fleetgen doctor SPEC --prometheus URL` finds the layer between card and dashboard that is quiet.",
+        ),
+    ),
+)

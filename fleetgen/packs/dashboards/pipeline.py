@@ -1,0 +1,271 @@
+"""The pipeline's dashboard, layer by layer, and the records that let a hub show each cluster's layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from fleetgen.model import Pack, Record, Site
+from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, NODE, WARNING, AlertLimit, Board, Limit, Panel, Series
+from fleetgen.model.storage import STORE_JOB, homes, runs_stores, stores
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, alert_table
+from fleetgen.packs.self_monitoring.common import NEWEST_BY_SENDER, OUR_GROUPS
+from fleetgen.promql.text import fill, quote
+
+_GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
+_STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'
+_NODES = "$cluster, $node"
+
+_panel = partial(Panel, board="pipeline")
+_chart = partial(_panel, kind="timeseries", width=8)
+
+
+def _has_stores(site: Site) -> bool:
+    return runs_stores(site.fleet) and site.cluster in homes(site.fleet)
+
+
+def _records() -> Iterator[Record]:
+    yield Record(
+        "node:gpu_exporter_up:bool",
+        "1 if the node's exporter answers, and 0 if it does not. A node without a target has no series.",
+        "max by (node) (up{$exporter})",
+        lambda site: site.nodes,
+    )
+    for name, doc, expr in (
+        (
+            "gpu_scrape_of_limit:ratio",
+            "The fullest exporter page, as a share of the scrape's sample limit.",
+            "max(scrape_samples_post_metric_relabeling{$exporter}) / $sample_limit",
+        ),
+        (
+            "rule_duration_of_interval:ratio",
+            "The share of its interval that fleetgen's slowest rule group takes.",
+            "max(prometheus_rule_group_last_duration_seconds{$ours} / prometheus_rule_group_interval_seconds)",
+        ),
+        (
+            "rule_failures:rate",
+            "Failed evaluations of fleetgen's rules, each second.",
+            "sum(rate(prometheus_rule_evaluation_failures_total{$ours}[$window]))",
+        ),
+        ("head_series:max", "The series in Prometheus' head.", "max(prometheus_tsdb_head_series)"),
+    ):
+        yield Record(f"cluster:{name}", doc, fill(expr, ours=OUR_GROUPS), lambda site: 1)
+    yield Record(
+        "cluster:remote_write_lag_seconds:max",
+        "The age of the newest sample that was sent to the hub, a tier or the remote store, by `remote_name`.",
+        f"time() - min by (remote_name) ({NEWEST_BY_SENDER} > 0)",
+        lambda site: len(list(stores(site.fleet))),
+        basis="upper bound",
+    )
+    yield Record(
+        "cluster:store_up:bool",
+        "1 for each store that fleetgen runs here and that answers, by `store`; 0 if it does not.",
+        lambda site: _STORES_UP if _has_stores(site) else None,
+        lambda site: len(list(stores(site.fleet))) + 1,
+        basis="upper bound",
+    )
+
+
+_OBJECTIVES = (
+    _panel(
+        "Objectives",
+        kind="table",
+        unit="percentunit",
+        queries={
+            "Budget left": Series(
+                f"clamp_min(1 - (1 - avg_over_time({_GOOD}[$__range])) / (1 - {_TARGET}), 0)",
+                limits=(Limit(0, WARNING), Limit(0.001, GOOD)),
+            ),
+            "In the range": f"avg_over_time({_GOOD}[$__range])",
+            "Now": _GOOD,
+            "Target": _TARGET,
+        },
+        shows="Completeness is the share of installed cards that report; freshness, of those, the share that is not "
+        "frozen; continuity, the share of scrapes that leave no gap. The budget is what the target allows to go "
+        "wrong in the range.",
+        good="Each has budget left.",
+        when_bad="Find the layer at fault below. Until it is mended, expect unmeasured GPUs and unseen hardware "
+        "faults.",
+        columns={"cluster": "Cluster", "slo": "Objective"},
+        lowest_first=True,
+        section="Objectives",
+    ),
+    _chart(
+        "Burn rate",
+        unit="short",
+        queries={"{{cluster}}: {{slo}}": f"(1 - avg_over_time({_GOOD}[1h])) / (1 - {_TARGET})"},
+        shows="How fast each budget was used in the hour before. At 1 it would just last.",
+        good="Below 1.",
+        when_bad="Follow GPUTelemetryBudgetFastBurn.",
+        limits=AlertLimit("GPUTelemetryBudgetFastBurn", "burn_rate"),
+        section="Objectives",
+        width=12,
+    ),
+)
+_EXPORTERS = (
+    _chart(
+        "Exporters",
+        unit="short",
+        queries={
+            "GPU nodes": f"count(group by (cluster, node) (node:gpus_installed:sum{{{_NODES}}}))",
+            "Scrape targets": f"count(node:gpu_exporter_up:bool{{{_NODES}}})",
+            "Answering": f"sum(node:gpu_exporter_up:bool{{{_NODES}}})",
+        },
+        shows="The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those that "
+        "answer.",
+        good="The three lines lie on each other.",
+        when_bad="With no GPU nodes follow GPUInventoryAbsent; with too few targets, GPUExporterAbsent; with too few "
+        "answers, GPUExporterDown.",
+        section="Exporters",
+    ),
+    _chart(
+        "Cards",
+        unit="short",
+        queries={
+            "Installed": f"sum(node:gpus_installed:sum{{{_NODES}}})",
+            "Reporting": f"sum(node:gpus_reporting:sum{{{_NODES}}})",
+            "Frozen": f"count(gpu:frozen:info{{{_NODES}}}) or 0 * group(gpu:reporting:info{{{_NODES}}})",
+            "Held and unmeasured": f"sum(node:gpus_unmeasured:sum{{{_NODES}}})",
+        },
+        shows="The cards that have telemetry, and the held ones whose use is unknown.",
+        good="Every card reports, and none is frozen or unmeasured.",
+        when_bad="Follow GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot "
+        "see their pods: run `fleetgen doctor`.",
+        section="Exporters",
+    ),
+    _chart(
+        "Fullest scrape",
+        unit="percentunit",
+        queries={"{{cluster}}": "cluster:gpu_scrape_of_limit:ratio{$cluster}"},
+        shows="The largest exporter page, of the sample limit. One sample over it loses the whole page.",
+        good="Under half.",
+        when_bad="Follow GPUScrapeNearLimit.",
+        limits=AlertLimit("GPUScrapeNearLimit", "share"),
+        section="Exporters",
+    ),
+    _panel(
+        "Nodes, worst first",
+        kind="table",
+        unit="short",
+        queries={
+            "Cards missing or frozen": Series(
+                fill(
+                    """
+                    sum by (cluster, node) (
+                      clamp_min(node:gpus_installed:sum{$nodes} - node:gpus_reporting:sum{$nodes}, 0)
+                      or gpu:frozen:info{$nodes}
+                    )
+                    """,
+                    nodes=_NODES,
+                ),
+                limits=ANY_IS_BAD,
+            ),
+            "Exporter": Series(
+                f"node:gpu_exporter_up:bool{{{_NODES}}} or on (cluster, node) 0 * "
+                f"node:gpus_installed:sum{{{_NODES}}} - 1",
+                states={-1: ("Absent", CRITICAL), 0: ("Down", CRITICAL), 1: ("Answers", GOOD)},
+            ),
+            "Unmeasured": f"node:gpus_unmeasured:sum{{{_NODES}}}",
+        },
+        shows="The 50 nodes with the most cards that give no sound telemetry, now. A node needs some minutes after "
+        "it joins.",
+        good="Zero on every row.",
+        when_bad="Read the log of the node's exporter pod, or run `fleetgen doctor`.",
+        columns={"cluster": "Cluster", "node": "Node"},
+        rows=50,
+        section="Exporters",
+        width=24,
+    ),
+)
+_PROMETHEUS = (
+    _chart(
+        "Slowest rule group",
+        unit="percentunit",
+        queries={"{{cluster}}": "cluster:rule_duration_of_interval:ratio{$cluster}"},
+        shows="How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, "
+        "and GPU-hours are lost.",
+        good="Under a quarter.",
+        when_bad="Follow GPURuleGroupSlow.",
+        limits=AlertLimit("GPURuleGroupSlow", "share"),
+        section="Prometheus",
+        width=6,
+    ),
+    _chart(
+        "Failed rule evaluations",
+        unit="ops",
+        queries={"{{cluster}}": "cluster:rule_failures:rate{$cluster}"},
+        shows="Evaluations of fleetgen's rules that ended in an error.",
+        good="Zero.",
+        when_bad="Follow GPURuleGroupFailing.",
+        section="Prometheus",
+        width=6,
+    ),
+    _chart(
+        "Series",
+        unit="short",
+        queries={
+            "{{cluster}}": "cluster:head_series:max{$cluster}",
+            "{{cluster}}: budget": "cluster:series_budget:max{$cluster}",
+        },
+        shows="The series in each Prometheus' memory, counting those that ended in the last hours.",
+        good="Level, with a saw-tooth every two hours.",
+        when_bad="Prometheus' TSDB Status page names the metrics and labels that grew.",
+        section="Prometheus",
+        width=6,
+    ),
+    _chart(
+        "Series, of the budget",
+        unit="percentunit",
+        queries={"{{cluster}}": "cluster:head_series:max{$cluster} / cluster:series_budget:max{$cluster}"},
+        shows="Those series as a share of the spec's `budgets.series`.",
+        good="Under the line.",
+        when_bad="Follow GPUSeriesNearBudget.",
+        limits=AlertLimit("GPUSeriesNearBudget", "share"),
+        section="Prometheus",
+        width=6,
+    ),
+)
+_TIERS = (
+    _chart(
+        "Age of the newest sample sent",
+        unit="s",
+        queries={"{{cluster}} to {{remote_name}}": "cluster:remote_write_lag_seconds:max{$cluster}"},
+        shows="How far each cluster is behind in writing to the hub and the long-term tiers. A cluster that cannot "
+        "reach the hub has no line.",
+        good="Under a minute for the hub, and a saw-tooth up to five for a tier.",
+        when_bad="Follow GPURemoteWriteBehind, or GPUClusterSilent if a line ends.",
+        limits=AlertLimit("GPURemoteWriteBehind", "seconds"),
+        section="Tiers",
+        width=12,
+    ),
+    _panel(
+        "Stores",
+        kind="timeline",
+        unit="none",
+        queries={"{{store}}": "min by (store) (cluster:store_up:bool{$cluster})"},
+        shows="Whether each store that fleetgen runs answers.",
+        good="Each is up.",
+        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. Mend it within two hours, and nothing "
+        "is lost.",
+        states={0: ("Down", CRITICAL), 1: ("Up", GOOD)},
+        section="Tiers",
+    ),
+)
+
+PACK = Pack(
+    "telemetry",
+    (
+        *_records(),
+        Board(
+            "pipeline",
+            "GPU pipeline",
+            "Can I trust these numbers?",
+            variables=(CLUSTER, NODE),
+            sections=("Objectives", "Exporters", "Prometheus", "Tiers"),
+            span="24h",
+        ),
+        alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
+        *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),
+    ),
+    order=48,
+)

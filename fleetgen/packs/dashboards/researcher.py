@@ -1,0 +1,245 @@
+"""The researcher's dashboard. Each of its panels is also on every team's, so each selector has `$team`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from fleetgen.model import Pack
+from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Board, Panel, Series
+from fleetgen.packs.dashboards.common import BUSY_MEANS, HELD, POD_COLUMNS, alert_table, by_use
+
+_BOARDS = ("researcher", "team")
+_PODS = "$cluster, $team, $namespace, $pod"
+_MOST_LINES = 20
+_IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
+_MEANINGS = {
+    "Any kernel running": "gpu_utilization",
+    "SM activity": "gpu_sm_active",
+    "SM occupancy": "gpu_sm_occupancy",
+    "Power, of its limit": "gpu_power_of_limit",
+}
+
+_panel = partial(Panel, board=_BOARDS)
+
+
+def _held(record: str) -> str:
+    return f"holder:{record}{{{_PODS}}}"
+
+
+def _spread(quantity: str) -> dict[str, str]:
+    """Three lines however many cards are chosen. A straggler shows as a low one."""
+    return {
+        name: f"{pick}({_held(f'{quantity}:ratio')})"
+        for name, pick in (("Highest", "max"), ("Mean", "avg"), ("Lowest", "min"))
+    }
+
+
+def _by_pod(pick: str, record: str) -> dict[str, str]:
+    return {"{{namespace}}/{{pod}}": f"topk({_MOST_LINES}, {pick} by (namespace, pod) ({_held(record)}))"}
+
+
+def _columns(by: str) -> dict[str, Series]:
+    def column(pick: str, record: str) -> str:
+        return f"{pick} by ({by}) ({_held(record)})"
+
+    return {
+        **{
+            name: Series(column("avg", f"{quantity}:ratio"), limits=_IDLE if quantity == "gpu_sm_active" else ())
+            for name, quantity in _MEANINGS.items()
+        },
+        "Tensor": Series(column("avg", "gpu_tensor_active:ratio")),
+        "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=_FULL),
+        "PCIe": Series(column("sum", "gpu_pcie_bytes:rate"), "Bps"),
+        "NVLink": Series(column("sum", "gpu_nvlink_bytes:rate"), "Bps"),
+    }
+
+
+def _meaning(title: str, shows: str, good: str, when_bad: str) -> Panel:
+    quantity = _MEANINGS[title]
+    return _panel(
+        title,
+        kind="timeseries",
+        unit="percentunit",
+        queries=_spread(quantity),
+        shows=f"{shows} Over the cards and MIG instances of the chosen pods.",
+        good=good,
+        when_bad=when_bad,
+        limits=_IDLE if quantity == "gpu_sm_active" else (),
+        section="The four meanings of utilization",
+        width=6,
+    )
+
+
+_FOUR = (
+    _meaning(
+        "Any kernel running",
+        "The share of time in which any kernel ran, however small: what `nvidia-smi` calls utilization.",
+        "Near 100% while training. That alone proves little.",
+        "The GPU waits. Look at data loading, checkpoints and synchronisation.",
+    ),
+    _meaning(
+        "SM activity",
+        "The share of the SMs, and of the time, that had work. Cards without profiling have none.",
+        "Above 80% for training, and alike on every card.",
+        "If it is far below the first chart, kernels are too small: raise the batch size, or ask for a MIG slice.",
+    ),
+    _meaning(
+        "SM occupancy",
+        "How full of warps the SMs were. Cards without profiling have none.",
+        "It depends on the kernels: efficient matrix code often stays under 50%.",
+        "Only if SM activity is high and the job is slow, profile its kernels with Nsight Compute.",
+    ),
+    _meaning(
+        "Power, of its limit",
+        "The whole card's draw, which is hard to fake. On a shared or sliced card it includes the neighbours' work.",
+        "Above 70% for training.",
+        "Low power with kernels always running is a job that spins, often in a stuck collective: restart it.",
+    ),
+)
+_DATA = (
+    _panel(
+        "Tensor activity",
+        kind="timeseries",
+        unit="percentunit",
+        queries=_spread("gpu_tensor_active"),
+        shows="The share of time in which the tensor cores worked. Cards without profiling have none.",
+        good="Well above zero for deep learning.",
+        when_bad="Switch on mixed precision (bf16 or fp16) or TF32, and keep matrix sizes multiples of 8.",
+        section="Tensor cores, memory and links",
+    ),
+    _panel(
+        "Memory in use",
+        kind="timeseries",
+        unit="percentunit",
+        queries=_by_pod("max", "gpu_memory_used:ratio"),
+        shows=f"Each pod's fullest card or MIG instance, for the {_MOST_LINES} fullest pods. On a shared card it is "
+        f"all its pods' memory.",
+        good="Steady, and under the line.",
+        when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
+        limits=_FULL,
+        section="Tensor cores, memory and links",
+    ),
+    _panel(
+        "PCIe traffic",
+        kind="timeseries",
+        unit="Bps",
+        queries=_by_pod("sum", "gpu_pcie_bytes:rate"),
+        shows=f"Data between host and cards, both ways, for the {_MOST_LINES} busiest pods. MIG instances have none.",
+        good="Well under the link's capacity: about 32 GB/s each way for a card on PCIe 4 x16.",
+        when_bad="Keep data on the card, use pinned memory, and check that cards talk to each other over NVLink.",
+        section="Tensor cores, memory and links",
+    ),
+    _panel(
+        "NVLink traffic",
+        kind="timeseries",
+        unit="Bps",
+        queries=_by_pod("sum", "gpu_nvlink_bytes:rate"),
+        shows=f"Data between cards, both ways, for the {_MOST_LINES} busiest pods.",
+        good="Above zero for a job on several cards that have NVLink.",
+        when_bad="Run with `NCCL_DEBUG=INFO` to see which transport NCCL chose.",
+        section="Tensor cores, memory and links",
+    ),
+)
+_BY_POD = ", ".join(POD_COLUMNS)
+_DEVICE_COLUMNS = {**POD_COLUMNS, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG instance"}
+_TABLES = (
+    _panel(
+        "Pods",
+        kind="table",
+        unit="percentunit",
+        queries={
+            "GPUs held": Series(f'pod:gpus_requested:sum{{{_PODS}, state="placed"}}', "short"),
+            "Stranded": Series(f"pod:team_gpus_stranded:sum{{{_PODS}}}", "short"),
+            **_columns(_BY_POD),
+        },
+        shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS}",
+        good="Little is stranded.",
+        when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle: tell the platform "
+        "team.",
+        columns=POD_COLUMNS,
+        section="Pods and cards",
+        width=24,
+    ),
+    _panel(
+        "Cards of these pods",
+        kind="table",
+        unit="percentunit",
+        queries=_columns(", ".join(_DEVICE_COLUMNS)),
+        shows="The 100 least used cards and MIG instances of the chosen pods, now. Pods that share a card by time "
+        "all show the card's figures.",
+        good="The cards of one job are alike.",
+        when_bad="One card unlike the others is an uneven split of the work, or a slow card: give its UUID to the "
+        "platform team.",
+        columns=_DEVICE_COLUMNS,
+        lowest_first=True,
+        section="Pods and cards",
+        width=24,
+    ),
+    _panel(
+        "Why pods are pending",
+        kind="table",
+        unit="short",
+        queries={"GPUs asked for": f'pod:gpus_requested:sum{{{_PODS}, state!="placed"}}'},
+        shows="The pods that await GPUs. The reason is worked out from the free GPUs of the whole cluster, whatever "
+        "their model.",
+        good="Empty.",
+        when_bad="`kubectl describe pod` has the scheduler's own words. If no node suits the pod, check its GPU "
+        "resource, node selector, tolerations, CPU and memory.",
+        columns={**POD_COLUMNS, "state": "Why"},
+        no_data="-",
+        section="Pods and cards",
+        width=24,
+        height=6,
+    ),
+)
+
+PACK = Pack(
+    "researcher-board",
+    (
+        Board(
+            "researcher",
+            "GPU jobs",
+            "Is my job using what it holds?",
+            variables=(CLUSTER, TEAM, NAMESPACE, POD),
+            sections=("The four meanings of utilization", "Tensor cores, memory and links", "Pods and cards"),
+            audience="Research",
+            marks=f'ALERTS{{$firing, {_PODS}, pod!=""}}',
+            explains=("namespace", "pod"),
+        ),
+        Board(
+            "team",
+            "Team",
+            "Is this team using what it holds, and what does that cost?",
+            variables=(replace(CLUSTER, among="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
+            sections=(
+                "Quota",
+                "Totals",
+                "The four meanings of utilization",
+                "Tensor cores, memory and links",
+                "Pods and cards",
+            ),
+            span="24h",
+            marks=f"ALERTS{{$firing, {_PODS}}}",
+            explains=("namespace", "pod"),
+            per_team=True,
+        ),
+        _panel(
+            "GPUs held",
+            kind="timeseries",
+            unit="short",
+            queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
+            shows=f"What the chosen namespaces hold, in physical cards. {BUSY_MEANS} Unmeasured GPUs have no "
+            f"telemetry.",
+            good="Mostly busy.",
+            when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
+            stacked=True,
+            width=24,
+            height=6,
+        ),
+        alert_table("researcher", f'$firing, {_PODS}, pod!=""', POD_COLUMNS),
+        alert_table("team", f"$firing, {_PODS}", POD_COLUMNS),
+        *(*_FOUR, *_DATA, *_TABLES),
+    ),
+    order=40,
+)

@@ -1,0 +1,1 @@
+"""The checks of `fleetgen doctor` that hold for every vendor."""

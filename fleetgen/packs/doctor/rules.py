@@ -1,0 +1,201 @@
+"""Doctor's upper layers: the rules, what they cannot account for, the tiers, and the spec against the cluster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from fleetgen import names
+from fleetgen.durations import MINUTE
+from fleetgen.model import Field, Pack
+from fleetgen.model.doctor import Finding, Patient, PlannedRule, Probe
+from fleetgen.model.storage import STORE_JOB
+from fleetgen.packs.doctor.common import counted, gpu_nodes
+from fleetgen.promql.text import quote
+from fleetgen.promql.tree import Binary, Call, Literal, Query, QueryError, Select, parse, walk
+from fleetgen.spec.sections.budgets import BUDGETS
+
+Findings = Iterator[Finding | str]
+
+_LEDGER = "cluster:gpus_installed:sum"
+_APPLY = "Build the output again and apply its manifests."
+_NOT_A_STORE = f"job!={quote(STORE_JOB)}"
+_LATE = 15 * MINUTE  # for a remote write; rollups are sent every five
+
+
+def _rules(patient: Patient) -> Findings:
+    listed = (patient.api("rules") or {}).get("groups") or ()
+    ours = [group for group in listed if group["name"] in patient.groups]
+    if not ours and patient.ask(_LEDGER):
+        yield f"`{_LEDGER}` is current; this server does not list the rules that record it"
+        return
+    loaded = Counter(group["name"] for group in ours)
+    if missing := [name for name in patient.groups if name not in loaded]:
+        labels = ", ".join(f"`{key}: {value}`" for key, value in patient.site.cluster.stack.labels.items())
+        fix = (
+            "Apply the cluster's and the fleet's manifests. If they are applied, Prometheus' `ruleSelector` must "
+            f"match their labels ({labels or 'none'}); `kubectl get events -A` shows a PrometheusRule that was refused."
+        )
+        yield Finding(f"{len(missing)} of {len(patient.groups)} rule groups are not loaded", fix, missing)
+    if twice := [name for name, count in loaded.items() if count > 1]:
+        fix = "Delete the older copy: `kubectl get prometheusrule -A`."
+        yield Finding("These rule groups are loaded more than once", fix, twice)
+    now = patient.ask("time()")[0].value
+    for group in ours:
+        for rule in (rule for rule in group["rules"] if rule.get("health") == "err"):
+            fix = "For duplicates, look for a second scrape of the exporter or a second copy of the rules."
+            yield Finding(f"A rule fails ({rule.get('lastError', '')[:200]})", fix, [rule["name"]])
+        last = datetime.fromisoformat(group.get("lastEvaluation", "0001-01-01T00:00:00Z"))
+        if last.year > 1 and now - last.timestamp() > 3 * group["interval"] + MINUTE:  # year 1: it has just been loaded
+            fix = "Give Prometheus more CPU, or raise `collection.interval`."
+            yield Finding("These rule groups have missed their last three evaluations", fix, [group["name"]])
+        if Counter(map(_installed, group["rules"])) != Counter(map(_planned, patient.groups[group["name"]])):
+            yield Finding("These rule groups differ from what the spec gives now", _APPLY, [group["name"]])
+    yield f"{counted(len(ours), 'group')} loaded, healthy and current"
+
+
+def _planned(rule: PlannedRule) -> object:
+    return rule.name, _essence(rule.query), rule.hold, frozenset(rule.labels.items())
+
+
+def _installed(rule: Mapping[str, Any]) -> object:
+    try:
+        return _planned(
+            PlannedRule(rule["name"], parse(rule["query"]), rule.get("duration", 0), rule.get("labels", {}))
+        )
+    except QueryError:
+        return None
+
+
+def _essence(query: Query) -> tuple[object, ...]:
+    """Prometheus gives a query back in its own spelling, with the matchers in its own order."""
+    parts: list[object] = []
+    for node in walk(query.root):
+        match node:
+            case Select():
+                parts.append((replace(node, matchers=()), frozenset(node.matchers)))
+            case Literal():
+                parts.append(str(node.value))
+            case Call():
+                parts.append(node.function)
+            case Binary():
+                parts.append((node.operator, frozenset(node.on or node.ignoring), frozenset(node.include)))
+            case _:
+                parts.append((node.operator, frozenset(node.labels)))
+    return tuple(parts)
+
+
+def _teams(patient: Patient) -> Findings:
+    if not (patient.site.fleet.teams or patient.site.fleet.team_label):
+        return
+    teams = {row.labels["namespace"]: row.labels["team"] for row in patient.ask("$teams")}
+    if unowned := sorted(namespace for namespace, team in teams.items() if team == names.NO_TEAM):
+        evidence = f"These namespaces have GPU pods and no team, so `{names.NO_TEAM}` is billed"
+        fix = "List them under a team's `namespaces`, or give them the spec's `team_label`."
+        yield Finding(evidence, fix, unowned, warning=True)
+    yield f"{counted(len(teams), 'namespace')} with GPU pods, each with a team"
+
+
+def _dra(patient: Patient) -> Findings:
+    fix = "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources. Those of a claim look free."
+    claims = "group by (namespace, pod) (kube_pod_resourceclaim_info)"
+    counted_already = "unless on (namespace, pod) kube_pod_container_resource_requests{$gpu_resource}"
+    on_a_card = "and on (namespace, pod) DCGM_FI_DEV_POWER_USAGE{$exporter}"
+    surely, perhaps = (
+        {f"{row.labels['namespace']}/{row.labels['pod']}" for row in patient.ask(f"{claims} {more} {counted_already}")}
+        for more in (on_a_card, "")
+    )
+    if surely:
+        yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", fix, sorted(surely))
+    if perhaps - surely:
+        yield Finding("These pods have DRA claims, which may be for GPUs", fix, sorted(perhaps - surely), warning=True)
+    if targets := patient.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
+        yield Finding("The GPU Operator runs in DRA mode, by the job name of these targets", fix, sorted(targets))
+    yield "no pod has a claim for Dynamic Resource Allocation"
+
+
+def _tiers(patient: Patient) -> Findings:
+    def own(metric: str, template: str = "{}") -> dict[str, float]:
+        series = f"prometheus_remote_storage_{metric}{{{_NOT_A_STORE}}}"
+        return patient.by("remote_name", f"max by (remote_name) ({template.format(series)})")
+
+    if patient.writes and not patient.ask("group(prometheus_build_info)"):
+        evidence = "Prometheus' own metrics are not here, so nothing shows whether these remote writes work"
+        yield Finding(evidence, "Ask the cluster's own Prometheus.", patient.writes, warning=True)
+        return
+    newest = "queue_highest_sent_timestamp_seconds"
+    sent, earlier = own(newest), own(newest, f"{{}} offset {_LATE}s")
+    failed, retried = own("samples_failed_total", f"increase({{}}[{_LATE}s])"), own("samples_retried_total")
+    now = patient.ask("time()")[0].value
+    log = "The sender's log has the receiver's answer: check its pods, the route to it and the Secrets."
+    for name in patient.writes:
+        if name not in sent:
+            fix = "Install the stack with the output's values, after your own: a later `remoteWrite` list undoes ours."
+            yield Finding("Prometheus does not have these remote writes", fix, [name])
+        elif failed.get(name):
+            yield Finding("Remote writes have their samples refused", log, [name])
+        elif now - sent[name] > _LATE and (sent[name] or retried.get(name) or name in earlier):
+            yield Finding("Remote writes have sent no recent sample", log, [name])
+    if down := patient.by("instance", f"max by (instance) (up{{job={quote(STORE_JOB)}}}) == 0"):
+        fix = f"`kubectl get pods,pvc -n {patient.site.cluster.stack.namespace}` shows why."
+        yield Finding("These stores do not answer", fix, sorted(down))
+    if failing := patient.by("instance", "increase(thanos_shipper_upload_failures_total[15m]) > 0"):
+        fix = "Correct the Secret that `retention.bucket` names, or the bucket's policy."
+        yield Finding("Blocks do not reach the Thanos bucket", fix, sorted(failing))
+    if patient.writes:
+        yield ", ".join(
+            f"{name} {'receives' if sent.get(name) else 'awaits its first sample'}" for name in patient.writes
+        )
+
+
+def _budget(patient: Patient) -> Findings:
+    budget = BUDGETS.of(patient.site.fleet).series
+    wanted = [field.name for field in patient.scraped if isinstance(field, Field)]
+    planned = sum(patient.series[name] for name in wanted)
+    live = sum(row.value for name in wanted for row in patient.ask(f"count({name}{{$exporter}})"))
+    if live > 1.1 * planned:
+        evidence = f"The exporter has {live:,.0f} series, and the budget allows for {planned:,}"
+        yield Finding(evidence, "Bring the spec's pools, MIG layouts and sharing up to date.", warning=True)
+    head = sum(row.value for row in patient.ask(f"max(prometheus_tsdb_head_series{{{_NOT_A_STORE}}})"))
+    if budget and head > budget:
+        fix = "Prometheus' TSDB Status page shows what grew. Drop it, or raise the budget together with its memory."
+        yield Finding(f"Prometheus holds {head:,.0f} series, and `budgets.series` is {budget:,}", fix)
+    whole = f"; Prometheus holds {head:,.0f}" + (f" of {budget:,}" if budget else "") if head else ""
+    if live or head:
+        yield f"the exporter has {live:,.0f} of {planned:,} planned series{whole}"
+
+
+def _spec(patient: Patient) -> Findings:
+    nodes, site = gpu_nodes(patient), patient.site
+    fix = "Correct the spec, or the nodes. `fleetgen init --from-nodes` describes them as they are."
+    for node in nodes:
+        product, model = node.label(names.PRODUCT_LABEL), node.model(site.fleet.models)
+        if not (pool := node.pool):
+            yield Finding(f"No pool selects these nodes{f' with {product}' * bool(product)}", fix, [node.name])
+        elif model and model.product not in (known.product for known in pool.models):
+            yield Finding(f"`{pool.name}` does not list the model {model.product} of these nodes", fix, [node.name])
+        elif node.cards and not pool.gpus_per_node.least <= node.cards <= pool.gpus_per_node.most:
+            declared = pool.gpus_per_node.fixed or f"up to {pool.gpus_per_node.most}"
+            yield Finding(f"`{pool.name}` has {declared} cards a node, and these have {node.cards}", fix, [node.name])
+    for pool in site.pools:
+        count, span = sum(node.pool is pool for node in nodes), pool.nodes
+        if not span.least <= count <= span.most:
+            declared = span.fixed or f"{span.least} to {span.most}"
+            yield Finding(f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}", fix)
+    yield "each node is in a pool, and each pool is as declared"
+
+
+PACK = Pack(
+    "doctor-rules",
+    (
+        Probe("rules", 70, _rules),
+        Probe("teams", 80, _teams, needs=("inventory", "rules")),
+        Probe("dra", 90, _dra, needs=("inventory",)),
+        Probe("tiers", 100, _tiers),
+        Probe("budget", 110, _budget),
+        Probe("spec", 120, _spec, needs=("inventory",)),
+    ),
+)

@@ -1,0 +1,95 @@
+"""Which pod the exporter sees on which device, and how active that device is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.model import Pack, Record, Site
+from fleetgen.problems import Check, Problem
+
+NO_PROFILING = Check(
+    "hardware/no-profiling",
+    "`GPU_UTIL` reads 100% for the smallest kernel, so busy time is overstated on cards that have nothing better.",
+    warning=True,
+)
+
+
+def _problems(site: Site) -> Iterator[Problem]:
+    for pool in site.pools:
+        if plain := [model.product for model in pool.models if not model.profiling]:
+            cause = (
+                f"{', '.join(plain)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, not SM activity"
+            )
+            yield NO_PROFILING(pool.at, cause, "Nothing. Expect no SM activity or occupancy for these cards.")
+
+
+PACK = Pack(
+    "holders",
+    (
+        Record(
+            "device:gpu_activity:ratio",
+            "The SM activity of a card or MIG instance; its utilization where it has no profiling.",
+            """
+            clamp_max(
+              (
+                max by ($device) (DCGM_FI_PROF_SM_ACTIVE{$exporter})
+                or
+                max by ($device) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{$exporter, GPU_I_ID!=""})
+                or
+                max by ($device) (DCGM_FI_DEV_GPU_UTIL{$exporter, GPU_I_ID=""}) / 100
+              ) >= 0 <= 1.01,
+              1
+            )
+            unless on ($card) gpu:frozen:info
+            """,
+            lambda site: site.devices,
+        ),
+        Record(
+            "pod:gpu_share:ratio",
+            "The share of a physical card that the pod holds on this card or MIG instance.",
+            """
+            (
+              count by ($device, namespace, pod) (
+                group by ($device, namespace, pod, container, vgpu) (
+                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!="", GPU_I_ID=""}
+                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!="", GPU_I_ID=""}
+                )
+              )
+              or
+              count by ($device, namespace, pod) (
+                group by ($device, namespace, pod, container, vgpu) (
+                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!="", GPU_I_ID!=""}
+                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!="", GPU_I_ID!=""}
+                )
+              )
+              * on ($device) group_left () slice:gpu_share:ratio
+            )
+            / on (node) group_left () node:gpu_replicas:max
+            """,
+            lambda site: site.pods,
+        ),
+        Record(
+            "pod:gpus_measured:sum",
+            "What the exporter sees the pod hold, on devices whose telemetry is sound.",
+            "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
+            lambda site: site.pods,
+        ),
+        Record(
+            "pod:gpu_activity:ratio",
+            "The mean activity of those devices.",
+            """
+            sum by ($pod) (pod:gpu_share:ratio * on ($device) group_left () device:gpu_activity:ratio)
+            / on ($pod) pod:gpus_measured:sum
+            """,
+            lambda site: site.pods,
+        ),
+        Record(
+            "pod:gpu_power_watts:sum",
+            "The pod's share of the power that its cards draw.",
+            "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
+            lambda site: site.pods,
+        ),
+    ),
+    order=25,
+    problems=_problems,
+)

@@ -1,0 +1,168 @@
+"""The per-card layer: one series for each physical card, whoever holds it and however it is shared or sliced."""
+
+from __future__ import annotations
+
+from fleetgen.model import Device, Field, Pack, Record
+from fleetgen.model.queries import cards_with, per_card, simulated_power_share
+from fleetgen.promql.text import bracket, fill, first_of
+
+_UNKNOWN_WATTS, _UNKNOWN_GB = 300, 24
+
+
+def _limit(device: Device) -> float:
+    return device.card.model.power_watts or _UNKNOWN_WATTS
+
+
+def _watts(device: Device) -> float:
+    return round(_limit(device) * simulated_power_share(device), 3)
+
+
+def _ratio(device: Device, setting: str, of_activity: float) -> float:
+    return 26.19 if device.state("impossible_values") else round(device.load(setting, of_activity), 6)
+
+
+def _memory(device: Device, used: bool) -> float:
+    share = device.load("memory", 1.0) * (1 if device.load("memory", 0) else 0.8)
+    return round((device.card.model.memory_gb or _UNKNOWN_GB) * 1024 * device.share * (share if used else 1 - share))
+
+
+UTILIZATION = Field(
+    "DCGM_FI_DEV_GPU_UTIL",
+    "Share of time in which any kernel ran (in %).",
+    lambda device: round(100 * _ratio(device, "utilization", 1.3)),
+)
+ENGINE_ACTIVE = Field(
+    "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+    "Share of time in which the compute engine was active (0-1).",
+    lambda device: _ratio(device, "utilization", 1.3),
+)
+SM_ACTIVE = Field(
+    "DCGM_FI_PROF_SM_ACTIVE",
+    "Share of time in which an SM had a warp assigned (0-1).",
+    lambda device: _ratio(device, "activity", 1),
+)
+SM_OCCUPANCY = Field(
+    "DCGM_FI_PROF_SM_OCCUPANCY",
+    "Resident warps as a share of the most that fit (0-1).",
+    lambda device: _ratio(device, "occupancy", 0.55),
+)
+POWER = Field("DCGM_FI_DEV_POWER_USAGE", "Power draw (in W).", _watts)
+POWER_LIMIT = Field("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "The power limit in force (in W).", _limit)
+ENERGY = Field(
+    "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION",
+    "Energy used since the driver was loaded (in mJ).",
+    lambda device: round(1000 * _watts(device)),
+    kind="counter",
+    starts_at=1e9,
+)
+MEMORY_USED = Field("DCGM_FI_DEV_FB_USED", "GPU memory in use (in MiB).", lambda device: _memory(device, used=True))
+MEMORY_FREE = Field("DCGM_FI_DEV_FB_FREE", "Free GPU memory (in MiB).", lambda device: _memory(device, used=False))
+
+
+def _whole(field: Field) -> str:
+    return f'max by ($card) ({field.name}{{$exporter, GPU_I_ID=""}})'
+
+
+def _weighted(field: Field) -> str:
+    return fill(
+        """
+        sum by ($card) (
+          max by ($device) ($field{$exporter, GPU_I_ID!=""}) * on ($device) slice:gpu_share:ratio
+        )
+        """,
+        field=field.name,
+    )
+
+
+def _believable(*sources: str) -> str:
+    """A value beyond rounding error of 0-1 is dropped, never clamped: it says nothing about the card."""
+    return fill(
+        """
+        clamp_max($value >= 0 <= 1.01, 1)
+        unless on ($card) gpu:frozen:info
+        """,
+        value=bracket(first_of(sources)),
+    )
+
+
+def _summed(field: Field) -> str:
+    """Replicas repeat their device's value, and a MIG card's memory is that of its instances."""
+    instances = f'sum by ($card) (max by ($device) ({field.name}{{$exporter, GPU_I_ID!=""}}))'
+    return f"2 ^ 20 * {bracket(first_of([instances, _whole(field)]))}"
+
+
+PACK = Pack(
+    "cards",
+    (
+        *(UTILIZATION, ENGINE_ACTIVE, SM_ACTIVE, SM_OCCUPANCY, POWER, POWER_LIMIT, ENERGY, MEMORY_USED, MEMORY_FREE),
+        Record(
+            "gpu:reporting:info",
+            "1 for each card that has telemetry, with its `modelName`.",
+            """
+            group by ($card, modelName) (DCGM_FI_DEV_POWER_USAGE{$exporter})
+            or
+            group by ($card, modelName) (DCGM_FI_DEV_FB_USED{$exporter})
+            """,
+            lambda site: site.cards,
+        ),
+        per_card("gpu:energy_joules:total", "Energy used.", ENERGY, "/ 1000"),
+        Record(
+            "gpu:frozen:info",
+            "1 for a card whose energy counter stands still, which a card that is switched on cannot do.",
+            "group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)",
+            lambda site: 0,
+        ),
+        Record(
+            "slice:gpu_share:ratio",
+            "A MIG instance's share of its card's compute slices.",
+            """
+            max by ($device) (
+              label_replace(
+                group by ($device, GPU_I_PROFILE) (
+                  DCGM_FI_DEV_POWER_USAGE{$exporter, GPU_I_ID!=""} or DCGM_FI_DEV_FB_USED{$exporter, GPU_I_ID!=""}
+                ),
+                "number", "$1", "GPU_I_PROFILE", "([1-8])[cg].*"
+              )
+              * on (number) group_left () cluster:number:value
+            )
+            / on (node) group_left () (
+              max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (gpu:reporting:info)
+            )
+            """,
+            lambda site: site.slices,
+        ),
+        Record(
+            "gpu:utilization:ratio",
+            "The share of time in which any kernel ran, however small. For a MIG card, engine activity by slice.",
+            _believable(_weighted(ENGINE_ACTIVE), f"{_whole(UTILIZATION)} / 100"),
+            cards_with(UTILIZATION, ENGINE_ACTIVE),
+        ),
+        Record(
+            "gpu:sm_active:ratio",
+            "The share of the card's SMs, and of the time, that had work. Cards without profiling have none.",
+            _believable(_weighted(SM_ACTIVE), _whole(SM_ACTIVE)),
+            cards_with(SM_ACTIVE),
+        ),
+        Record(
+            "gpu:sm_occupancy:ratio",
+            "How full of warps the SMs were.",
+            _believable(_weighted(SM_OCCUPANCY), _whole(SM_OCCUPANCY)),
+            cards_with(SM_OCCUPANCY),
+        ),
+        per_card("gpu:power_watts:max", "Power draw. A frozen card keeps its last reading.", POWER, ">= 0 < 5000"),
+        Record(
+            "gpu:power_of_limit:ratio",
+            "Power draw as a share of the limit in force.",
+            """
+            clamp_max(
+              gpu:power_watts:max / on ($card) (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0), 1
+            )
+            unless on ($card) gpu:frozen:info
+            """,
+            cards_with(POWER_LIMIT),
+        ),
+        Record("gpu:memory_used_bytes:sum", "GPU memory in use.", _summed(MEMORY_USED), cards_with(MEMORY_USED)),
+        Record("gpu:memory_free_bytes:sum", "Free GPU memory.", _summed(MEMORY_FREE), cards_with(MEMORY_FREE)),
+    ),
+    order=20,
+)

@@ -1,0 +1,127 @@
+"""A card's links: PCIe to its host, and NVLink to its peers."""
+
+from __future__ import annotations
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Record, Runbook, Threshold
+from fleetgen.model.queries import CARD, cards_with, per_card
+from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.promql.text import combined
+
+
+def _nvlink_errors(device: Device) -> float:
+    return device.state("nvlink_errors_per_minute") / 60
+
+
+REPLAYS = Field(
+    "DCGM_FI_DEV_PCIE_REPLAY_COUNTER",
+    "PCIe packets that were sent again.",
+    lambda device: device.state("pcie_replays_per_minute") / 60,
+    kind="counter",
+)
+WIDTH = Field(
+    "DCGM_FI_DEV_PCIE_LINK_WIDTH", "PCIe lanes in use.", lambda device: device.state("pcie_lanes", healthy=16)
+)
+NVLINK = (
+    Field(
+        "DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", "NVLink packets that were sent again.", _nvlink_errors, "counter"
+    ),
+    Field("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "Times that an NVLink was retrained.", kind="counter"),
+    Field("DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS", "Packets that arrived damaged on NVLink 5.", kind="counter"),
+)
+
+RESENDING = Fault("pcie-replays", "card", {"pcie_replays_per_minute": 3000}, "The card's PCIe link corrupts packets.")
+NARROWED = Fault("pcie-narrowed", "card", {"pcie_lanes": 4}, "The card's PCIe link falls back to four lanes.")
+BAD_NVLINK = Fault("nvlink-degraded", "card", {"nvlink_errors_per_minute": 3000}, "An NVLink corrupts packets.")
+
+_PCIE_CONFIRM = smi("nvidia-smi -q -i UUID | grep -A 30 'GPU Link Info'", "dmesg -T | grep -i aer")
+_PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the card or replace its riser.\n\n{DRAIN}"
+
+
+def _rising(fault: Fault, limit: float) -> tuple[Case, ...]:
+    return (
+        Case("errors keep rising", True, (fault.at(2 * limit),), clears=15 * MINUTE),
+        Case("there are few errors", False, (fault.at(limit / 2),)),
+    )
+
+
+PACK = Pack(
+    "links",
+    (
+        *(REPLAYS, WIDTH, *NVLINK, RESENDING, NARROWED, BAD_NVLINK),
+        per_card("gpu:pcie_replays:total", "PCIe packets that were sent again.", REPLAYS),
+        per_card("gpu:pcie_lanes:max", "PCIe lanes in use.", WIDTH),
+        Record(
+            "gpu:nvlink_errors:total",
+            "NVLink replays, recoveries and damaged packets, over all links.",
+            combined("sum", "$card", [f"max by ($card) ({field.name}{{$exporter}})" for field in NVLINK]),
+            cards_with(*NVLINK),
+            kind="counter",
+        ),
+        Alert(
+            "GPUNVLinkDegraded",
+            "A card's NVLink errors keep rising.",
+            "warning",
+            10 * MINUTE,
+            "60 * rate(gpu:nvlink_errors:total[$window]) > $per_minute",
+            thresholds={"per_minute": Threshold(1, "Errors a minute.", least=0.001, most=1e9)},
+            carries=CARD,
+            summary="NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="{{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.",
+            runbook=Runbook(
+                means="A link to a peer or a switch corrupts packets, which must be sent again.",
+                affects="Collectives through this card are slower, and a link that fails ends the job with XID 74.",
+                confirm=smi("nvidia-smi nvlink --status -i UUID", "nvidia-smi nvlink --errorcounters -i UUID"),
+                act=f"Drain the node and reboot it, which retrains the links.\n\n{DRAIN}\n\n{DIAGNOSE}",
+            ),
+            cases=lambda trial: _rising(BAD_NVLINK, trial["per_minute"]),
+            board="gpu",
+        ),
+        Alert(
+            "GPUPCIeReplays",
+            "A card keeps resending PCIe packets.",
+            "warning",
+            15 * MINUTE,
+            "60 * rate(gpu:pcie_replays:total[$window]) > $per_minute",
+            thresholds={"per_minute": Threshold(10, "Replays a minute.", least=0.001, most=1e9)},
+            carries=CARD,
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.",
+            description="{{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.",
+            runbook=Runbook(
+                means="The signal between card and host is poor. It often gets worse until the card drops off the bus.",
+                affects="Copies to and from this card are slower.",
+                confirm=_PCIE_CONFIRM,
+                act=_PCIE_ACT,
+            ),
+            cases=lambda trial: _rising(RESENDING, trial["per_minute"]),
+            board="gpu",
+        ),
+        Alert(
+            "GPUPCIeLinkNarrowed",
+            "A working card has fewer PCIe lanes than its node's others, or than it had an hour ago.",
+            "warning",
+            15 * MINUTE,
+            # Not against the card's own maximum: many hosts wire every card with fewer lanes than it could use.
+            """
+            (
+              gpu:pcie_lanes:max < on (node) group_left () max by (node) (gpu:pcie_lanes:max)
+              or
+              gpu:pcie_lanes:max < gpu:pcie_lanes:max offset 1h
+            )
+            and gpu:utilization:ratio > 0.1
+            """,
+            carries=CARD,
+            summary="The PCIe link of GPU {{ $labels.gpu }} on {{ $labels.node }} has narrowed.",
+            description="{{ $labels.UUID }} works over only {{ $value }} PCIe lanes.",
+            runbook=Runbook(
+                means="The link has trained to fewer lanes. An idle card may do that to save power, so only working "
+                "cards count. If the board has slots of different widths, switch this alert off for its pool.",
+                affects="Copies to and from this card have half the bandwidth, or less.",
+                confirm=_PCIE_CONFIRM,
+                act=_PCIE_ACT,
+            ),
+            cases=lambda trial: (Case("four lanes of 16", True, (NARROWED,)), Case("all lanes work", False)),
+            board="gpu",
+        ),
+    ),
+)

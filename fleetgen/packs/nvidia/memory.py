@@ -1,0 +1,138 @@
+"""Errors of GPU memory, and the spare rows that mend them."""
+
+from __future__ import annotations
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Fault, Field, Pack, Runbook, Threshold
+from fleetgen.model.queries import CARD, per_card
+from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+
+DOUBLE_BIT = Field(
+    "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL",
+    "Double-bit memory errors since the driver was loaded.",
+    lambda device: device.state("double_bit_errors_per_minute") / 60,
+    kind="counter",
+)
+SINGLE_BIT = Field(
+    "DCGM_FI_DEV_ECC_SBE_VOL_TOTAL",
+    "Single-bit memory errors since the driver was loaded.",
+    lambda device: device.state("single_bit_errors_per_minute") / 60,
+    kind="counter",
+)
+REMAP_FAILURE = Field(
+    "DCGM_FI_DEV_ROW_REMAP_FAILURE", "1 if a bad row could not be replaced.", lambda d: d.state("remap_failed")
+)
+REMAP_PENDING = Field(
+    "DCGM_FI_DEV_ROW_REMAP_PENDING", "1 if a bad row awaits a reset.", lambda d: d.state("remap_pending")
+)
+
+UNCORRECTABLE = Fault(
+    "double-bit-error", "card", {"double_bit_errors_per_minute": 1}, "A double-bit error.", lasts=MINUTE
+)
+CORRECTABLE = Fault(
+    "single-bit-errors", "card", {"single_bit_errors_per_minute": 200}, "Single-bit errors keep coming."
+)
+FAILED = Fault("row-remap-failure", "card", {"remap_failed": 1}, "The card has no spare row left.")
+PENDING = Fault("row-remap-pending", "card", {"remap_pending": 1}, "A bad row awaits a reset.")
+
+_CONFIRM = smi("nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER,PAGE_RETIREMENT")
+
+PACK = Pack(
+    "memory",
+    (
+        *(DOUBLE_BIT, SINGLE_BIT, REMAP_FAILURE, REMAP_PENDING, UNCORRECTABLE, CORRECTABLE, FAILED, PENDING),
+        per_card("gpu:double_bit_errors:total", "Uncorrectable memory errors.", DOUBLE_BIT),
+        per_card("gpu:single_bit_errors:total", "Corrected memory errors.", SINGLE_BIT),
+        per_card("gpu:row_remap_failed:bool", "1 if bad memory could not be replaced.", REMAP_FAILURE),
+        per_card("gpu:row_remap_pending:bool", "1 if bad memory is replaced at the next reset.", REMAP_PENDING),
+        Alert(
+            "GPUUncorrectableMemoryError",
+            "A card has a new double-bit error.",
+            "critical",
+            0,
+            "increase(gpu:double_bit_errors:total[$lasting]) > 0",
+            carries=CARD,
+            summary="Uncorrectable memory error on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="Data in the memory of {{ $labels.UUID }} was lost. Drain the node and reset the card.",
+            runbook=Runbook(
+                means="ECC found damage that it could not mend. The bad row is replaced only at the next reset.",
+                affects="The job that owned the memory has been killed, and the next may hit the same row.",
+                confirm=_CONFIRM,
+                act=f"{DRAIN}\n\nThen run `nvidia-smi --gpu-reset -i UUID`. Replace the card if it recurs. {DIAGNOSE}",
+            ),
+            cases=lambda trial: (
+                Case("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
+                Case("single-bit errors", False, (CORRECTABLE,)),
+            ),
+            board="gpu",
+        ),
+        Alert(
+            "GPURowRemapFailure",
+            "Bad memory could not be replaced.",
+            "critical",
+            2 * MINUTE,
+            "gpu:row_remap_failed:bool > 0",
+            carries=CARD,
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} cannot replace its bad memory.",
+            description="Row remapping has failed on {{ $labels.UUID }}. Drain the node and have the card replaced.",
+            runbook=Runbook(
+                means="A memory bank has used up its spare rows, so the bad one stays in use. No reset mends that.",
+                affects="Any job on this card can be killed by a memory error.",
+                confirm=_CONFIRM,
+                act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced. {DIAGNOSE}",
+            ),
+            cases=lambda trial: (
+                Case("no spare row", True, (FAILED,)),
+                Case("a remap is only pending", False, (PENDING,)),
+            ),
+            board="gpu",
+        ),
+        Alert(
+            "GPURowRemapPending",
+            "Bad memory awaits a reset to be replaced.",
+            "warning",
+            15 * MINUTE,
+            "gpu:row_remap_pending:bool > 0 unless gpu:row_remap_failed:bool > 0",
+            carries=CARD,
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reset to replace bad memory.",
+            description="A row of {{ $labels.UUID }} is marked bad, and is replaced at the next reset.",
+            runbook=Runbook(
+                means="The card has chosen a spare for a bad row, and switches to it when it is reset.",
+                affects="Nobody yet. Until the reset, the card has a little less memory or may hit the row again.",
+                confirm=_CONFIRM,
+                act=f"Run `nvidia-smi --gpu-reset -i UUID` when the node's jobs have ended.\n\n{DRAIN}",
+            ),
+            cases=lambda trial: (
+                Case("a row awaits a reset", True, (PENDING,)),
+                Case("it failed", False, (PENDING, FAILED)),
+            ),
+            board="gpu",
+        ),
+        Alert(
+            "GPUCorrectableMemoryErrors",
+            "Single-bit errors keep rising.",
+            "warning",
+            30 * MINUTE,
+            "60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute",
+            thresholds={
+                "per_minute": Threshold(1, "Corrected errors a minute, over 15 minutes.", least=0.001, most=1e9)
+            },
+            carries=CARD,
+            summary="Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="{{ $labels.UUID }} corrects {{ $value | humanize }} single-bit errors a minute.",
+            runbook=Runbook(
+                means="A few corrected errors are normal. A steady stream is a failing cell, and often precedes a "
+                "double-bit error.",
+                affects="Nobody yet: results are right, and the card may be slightly slower.",
+                confirm=_CONFIRM,
+                act=f"Reset the card when it is free, so that the row is replaced. If they go on, replace "
+                f"it.\n\n{DRAIN}",
+            ),
+            cases=lambda trial: (
+                Case("a steady stream", True, (CORRECTABLE.at(4 * trial["per_minute"]),), settle=5 * MINUTE),
+                Case("a few errors", False, (CORRECTABLE.at(trial["per_minute"] / 2),)),
+            ),
+            board="gpu",
+        ),
+    ),
+)

@@ -1,0 +1,207 @@
+"""Heat, power and clocks: what slows a card that otherwise works."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Runbook, Threshold, Trial
+from fleetgen.model.queries import CARD, per_card
+from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.promql.text import fill
+from fleetgen.spec.fleet import Pool, profile_slices
+
+_IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
+
+
+def _celsius(device: Device) -> float:
+    return (
+        88
+        if device.state("throttled_share")
+        else round(34 + 38 * device.card.device.load() + device.state("extra_degrees"))
+    )
+
+
+def _megahertz(device: Device) -> float:
+    slowed = device.state("clock_share", 0.6 if device.state("throttled_share") or device.state("power_brake") else 1)
+    return round((1980 if device.card.device.load() else 345) * slowed)
+
+
+def _reasons(device: Device) -> float:
+    load = device.card.device.load()
+    holds = {
+        _IDLE: not load,
+        _POWER_CAP: load > 0.85,
+        _SOFTWARE_THERMAL: device.state("throttled_share"),
+        _POWER_BRAKE: device.state("power_brake"),
+    }
+    return sum(bit for bit, on in holds.items() if on)
+
+
+TEMPERATURE = Field("DCGM_FI_DEV_GPU_TEMP", "GPU temperature (in C).", _celsius)
+CLOCK = Field("DCGM_FI_DEV_SM_CLOCK", "SM clock (in MHz).", _megahertz)
+REASONS = Field("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "A bit for each reason why the clocks are lowered.", _reasons)
+THROTTLED = Field(
+    "DCGM_FI_DEV_THERMAL_VIOLATION",
+    "Time for which heat lowered the clocks (in ns).",
+    lambda device: 1e9 * device.state("throttled_share"),
+    kind="counter",
+)
+
+OVERHEATED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
+BRAKED = Fault("power-brake", "card", {"power_brake": 1}, "The host's power supply brakes the card.")
+HOT = Fault("card-hot", "card", {"extra_degrees": 22}, "The card runs much hotter than its neighbours.")
+SLOW = Fault("card-slow", "card", {"clock_share": 0.5}, "The card's clock is far below its neighbours'.")
+
+_THROTTLING = "rate(gpu:thermal_throttle_seconds:total[$window])"
+_BRAKING = f"floor(gpu:clock_event_reasons:bits / {_POWER_BRAKE}) % 2 == 1"
+_CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "nvidia-smi dmon -s pc -c 10")
+
+
+def _against_peers(record: str, operator: str, verdict: str) -> str:
+    """Among a node's three or more working cards. One that draws more has reason to be hotter or slower."""
+    return fill(
+        """
+        ($record and $working)
+        $operator on (node) group_left () quantile by (node) (0.5, $record and $working)
+        $verdict
+        and on (node) count by (node) ($working) >= 3
+        unless on ($card) (
+          gpu:power_watts:max
+          > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and $working)
+        )
+        unless on ($card) ($throttling > 0 or $braking)
+        """,
+        record=record,
+        operator=operator,
+        verdict=verdict,
+        working="gpu:utilization:ratio > 0.5",
+        throttling=_THROTTLING,
+        braking=_BRAKING,
+    )
+
+
+def _can_work(pool: Pool | None) -> bool:
+    """A card that is mostly left out of its MIG instances is never busy enough to be compared."""
+    if not pool or not pool.mig:
+        return True
+    return sum(profile_slices(profile) * n for profile, n in pool.mig.profiles.items()) >= 0.56 * pool.card_slices
+
+
+def _hot_cases(trial: Trial) -> Iterator[Case]:
+    if _can_work(trial.pool):
+        yield Case("one card is hot", True, (HOT.at(trial["degrees"] + 2),), cards=3)
+        yield Case("one card is a little warm", False, (HOT.at(trial["degrees"] - 2),), cards=3)
+
+
+def _slow_cases(trial: Trial) -> Iterator[Case]:
+    if not _can_work(trial.pool):
+        return
+    slow = SLOW.at(0.8 * trial["clock_share"])
+    yield Case("one card is slow", True, (slow,), cards=3)
+    yield Case("one card is a little slow", False, (SLOW.at((1 + trial["clock_share"]) / 2),), cards=3)
+    # The throttle counter shows heat a scrape after the clock does, which only a `for` bridges.
+    if trial.site.cards_with(THROTTLED.name) and trial["lasting"] > 15 * MINUTE:
+        yield Case("heat explains it", False, (slow, OVERHEATED), cards=3)
+
+
+PACK = Pack(
+    "thermal",
+    (
+        *(TEMPERATURE, CLOCK, REASONS, THROTTLED, OVERHEATED, BRAKED, HOT, SLOW),
+        per_card("gpu:temperature_celsius:max", "The GPU's temperature.", TEMPERATURE, "< 500"),
+        per_card("gpu:sm_clock_hertz:max", "The SM clock.", CLOCK, "* 1e6"),
+        per_card(
+            "gpu:clock_event_reasons:bits",
+            "Why the clocks are lowered: 4 power cap, 32 and 64 heat, 128 brake.",
+            REASONS,
+        ),
+        per_card("gpu:thermal_throttle_seconds:total", "Time for which heat lowered the clocks.", THROTTLED, "/ 1e9"),
+        Alert(
+            "GPUThermalThrottle",
+            "Heat slows a card. A power cap is not heat.",
+            "warning",
+            10 * MINUTE,
+            f"{_THROTTLING} > $share",
+            thresholds={"share": Threshold(0.05, "The share of the time for which it is slowed.", 0.001, 0.95)},
+            carries=CARD,
+            summary="Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="{{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.",
+            runbook=Runbook(
+                means="The card is at its temperature limit and lowers its clocks to protect itself.",
+                affects="The job on this card, and every other rank of a distributed job, which waits for it.",
+                confirm=_CONFIRM,
+                act="If the node's other cards or its neighbours are hot too, check fans, inlet air and coolant. If "
+                "it is "
+                f"one card, its heat sink or cold plate needs service.\n\n{DRAIN}",
+            ),
+            cases=lambda trial: (
+                Case("heat slows it", True, (OVERHEATED.at(min(1, 2 * trial["share"])),), clears=15 * MINUTE),
+                Case("it is barely slowed", False, (OVERHEATED.at(trial["share"] / 2),)),
+            ),
+            board="gpu",
+        ),
+        Alert(
+            "GPUPowerBrake",
+            "The host's power brake slows a card.",
+            "warning",
+            5 * MINUTE,
+            f"{_BRAKING} unless on ($card) gpu:frozen:info",
+            carries=CARD,
+            summary="The power brake holds GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or "
+            "more.",
+            runbook=Runbook(
+                means="A power supply has failed, lost its feed or is overloaded. This is not the card's own power "
+                "cap.",
+                affects="Every job on the node, and the other ranks of a distributed job.",
+                confirm=f"{_CONFIRM}\n\nOn the host, `ipmitool sdr type 'Power Supply'` shows the supplies.",
+                act=f"Check the supplies, their cords and the rack's feeds.\n\n{DRAIN}",
+            ),
+            cases=lambda trial: (Case("the brake is on", True, (BRAKED,)), Case("heat slows it", False, (OVERHEATED,))),
+            board="gpu",
+        ),
+        Alert(
+            "GPUHotterThanPeers",
+            "A card is much hotter than its node's other working cards, without drawing more power.",
+            "warning",
+            30 * MINUTE,
+            _against_peers("gpu:temperature_celsius:max", "-", "> $degrees"),
+            thresholds={"degrees": Threshold(18, "Degrees Celsius above the node's median.", 2, 100)},
+            carries=CARD,
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.",
+            description="{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, at a like "
+            "load.",
+            runbook=Runbook(
+                means="This card is cooled worse than the others. Cards at the back of an air-cooled chassis are "
+                "always "
+                "somewhat warmer; raise the threshold for such a pool.",
+                affects="Nobody yet, but it is the first to throttle.",
+                confirm=_CONFIRM,
+                act=f"Have its fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
+            ),
+            cases=_hot_cases,
+            board="gpu",
+        ),
+        Alert(
+            "GPUSlowerThanPeers",
+            "A card's clock is far below that of its node's other working cards, with no reason given.",
+            "warning",
+            30 * MINUTE,
+            _against_peers("gpu:sm_clock_hertz:max", "/", "< $clock_share"),
+            thresholds={"clock_share": Threshold(0.75, "Its clock as a share of the node's median.", 0.1, 0.99)},
+            carries=CARD,
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much slower than its neighbours.",
+            description="{{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node's median clock.",
+            runbook=Runbook(
+                means="Someone has locked its clocks or lowered its power limit, or the card is failing.",
+                affects="A distributed job runs at the pace of this card.",
+                confirm=_CONFIRM,
+                act="Compare its power limit with its neighbours', and undo a lock with `nvidia-smi -rgc -i UUID`. If "
+                f"neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
+            ),
+            cases=_slow_cases,
+            board="gpu",
+        ),
+    ),
+)

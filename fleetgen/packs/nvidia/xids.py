@@ -1,0 +1,203 @@
+"""XIDs: the driver's error events.
+
+They are read from the exporter's windowed count. Its last-XID gauge never clears and hides a repeat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Reading, Record, Runbook, Site
+from fleetgen.model.queries import CARD, HOLDER
+from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.problems import Check, Problem
+from fleetgen.promql.text import fill, quote
+from fleetgen.vendors.nvidia.hardware.xids import xids
+
+BLIND_ON_MIG = Check(
+    "exporter/mig-blind",
+    "Before exporter 4.8.3, a partitioned card is reported only as its instances, which lack some of its fields.",
+    warning=True,
+)
+_ADVICE = {"hardware": "Drain the node and have the card checked.", "reset": "Drain the node and reset the card."}
+
+
+def _simulate(device: Device) -> Iterator[Reading]:
+    code = 0 if device.profile else int(device.state("xid"))
+    yield {"window_size_in_ms": "300000", **({"xid": str(code)} if code else {})}, bool(code)
+
+
+COUNT = Field(
+    "DCGM_EXP_XID_ERRORS_COUNT", "XIDs in the last five minutes.", _simulate, labels=("xid", "window_size_in_ms")
+)
+HARDWARE = Fault("xid-hardware", "card", {"xid": 48}, "The card logs XID 48, a double-bit error.", lasts=5 * MINUTE)
+APPLICATION = Fault("xid-application", "card", {"xid": 31}, "The card's job causes XID 31.", lasts=5 * MINUTE)
+UNLISTED = Fault("xid-unlisted", "card", {"xid": 999}, "The card logs an XID that has no class.", lasts=5 * MINUTE)
+
+
+def _codes(*kinds: str) -> str:
+    return quote("|".join(str(xid.code) for xid in xids(*kinds)))
+
+
+def _meanings(*kinds: str) -> str:
+    """A template that says what the alert's code means."""
+    branches = (
+        f'if eq $labels.xid "{x.code}" }}}}{x.meaning}. {_ADVICE.get(x.kind, "")}'.rstrip() for x in xids(*kinds)
+    )
+    return "{{ " + "{{ else ".join(branches) + "{{ end }}"
+
+
+def _table(*kinds: str) -> str:
+    return "| XID | Class | Meaning |\n|---|---|---|\n" + "\n".join(
+        f"| {x.code} | {x.kind} | {x.meaning} |" for x in xids(*kinds)
+    )
+
+
+def _event(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[Case, ...]:
+    labels = {"xid": str(fault.sets["xid"])}
+    return Case(name, True, (fault,), labels=labels, lasts=fault.lasts), Case(
+        quiet_name, False, (quiet,), lasts=quiet.lasts
+    )
+
+
+def _problems(site: Site) -> Iterator[Problem]:
+    if (sliced := [f"`{pool.name}`" for pool in site.pools if pool.mig]) and not site.exporter.sliced_cards:
+        cause = (
+            "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, so "
+            f"nothing pages for them in {', '.join(sliced)}"
+        )
+        yield BLIND_ON_MIG(site.exporter.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
+
+
+# The XID may have killed its pod, and another may have the card by now. So the holder is the one just before the
+# event; failing that the present one; failing that any recent one. An XID of a whole MIG card goes to all its holders.
+_CAUSED = fill(
+    """
+    (
+      $holders * on ($device) group_left (xid) topk by ($device) (1, device:gpu_new_xids:count{xid=~$codes})
+      or
+      $holders * on ($card) group_left (xid) topk by ($card) (1, device:gpu_new_xids:count{xid=~$codes, GPU_I_ID=""})
+    )
+    * on (namespace) group_left (team) (
+      $teams
+      or on (namespace)
+      topk by (namespace) (1, last_over_time(namespace:gpu_team:info[$window]))
+    )
+    """,
+    codes=_codes("application"),
+    holders=fill(
+        """
+        (
+          pod:gpu_share:ratio offset $interval
+          or on ($device) pod:gpu_share:ratio
+          or on ($device) last_over_time(pod:gpu_share:ratio[$window])
+        ) ^ 0
+        """
+    ),
+)
+
+PACK = Pack(
+    "xids",
+    (
+        *(COUNT, HARDWARE, APPLICATION, UNLISTED),
+        Record(
+            "device:gpu_xids:count",
+            "XIDs of a card or MIG instance in the last five minutes, by `xid`. No series while there are none.",
+            'max by ($device, xid) (DCGM_EXP_XID_ERRORS_COUNT{$exporter, xid!=""}) > 0',
+            lambda site: 0,
+        ),
+        Record(
+            "device:gpu_new_xids:count",
+            "Those that are new since the last evaluation.",
+            """
+            device:gpu_xids:count - last_over_time(device:gpu_xids:count[$window] offset $interval) > 0
+            or
+            device:gpu_xids:count unless last_over_time(device:gpu_xids:count[$window] offset $interval)
+            """,
+            lambda site: 0,
+        ),
+        Record(
+            "gpu:recent_xids:count",
+            "XIDs of a card and its instances in the last five minutes, by `xid`.",
+            "max by ($card, xid) (device:gpu_xids:count)",
+            lambda site: 0,
+        ),
+        Record(
+            "pod:gpu_new_xids:count", "New application XIDs, on the card's holder at the time.", _CAUSED, lambda site: 0
+        ),
+        Alert(
+            "GPUXidHardware",
+            "A card logs an XID that needs a reset or a repair. It clears within 30 minutes and fires again on a "
+            "repeat.",
+            "critical",
+            0,
+            f"max_over_time(gpu:recent_xids:count{{xid=~{_codes('hardware', 'reset')}}}[$lasting]) > 0",
+            carries=CARD,
+            summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="XID {{ $labels.xid }}: " + _meanings("hardware", "reset"),
+            runbook=Runbook(
+                means="The driver has reported a fault of the card. **That the alert clears does not mean that the "
+                "card "
+                f"is mended.**\n\n{_table('hardware', 'reset')}",
+                affects="The jobs on this card have probably crashed or hang, and new ones may fail the same way.",
+                confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER"),
+                act=f"{DRAIN}\n\n- Class `reset`: `nvidia-smi --gpu-reset -i UUID`, or reboot. Replace a card that "
+                f"repeats it.\n"
+                "- Class `hardware`: reboot, and keep the node cordoned until it passes a diagnosis.\n"
+                "- XIDs 144 to 150 vary in severity by a sub-code that only the kernel log has.\n\n" + DIAGNOSE,
+            ),
+            cases=lambda trial: _event(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
+            board="gpu",
+        ),
+        Alert(
+            "GPUXidApplication",
+            "A workload causes an XID. It names the card's holder at the time, even if the XID killed it.",
+            "info",
+            0,
+            "max by ($card, namespace, pod, team, xid) (max_over_time(pod:gpu_new_xids:count[$lasting])) > 0",
+            carries=(*CARD, *HOLDER),
+            summary="{{ $labels.namespace }}/{{ $labels.pod }} caused XID {{ $labels.xid }} on its GPU.",
+            description="XID {{ $labels.xid }}: "
+            + _meanings("application")
+            + " Tell the job's owner; no drain is needed.",
+            runbook=Runbook(
+                means="A process did something that the card refused. On a shared card, every pod on it is named.\n\n"
+                + _table("application"),
+                affects="The job, whose CUDA context is lost. The card can go on.",
+                confirm="```sh\nkubectl logs -n NAMESPACE POD --previous --tail=100\nkubectl describe pod -n "
+                "NAMESPACE POD\n```",
+                act="Restart the job. If it recurs, run it under `compute-sanitizer`. If unrelated jobs get it on "
+                "the same "
+                "card, or the code is 94, tell the platform team: the card is then the suspect.",
+            ),
+            cases=lambda trial: _event(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
+            owner="team",
+            board="researcher",
+        ),
+        Alert(
+            "GPUXidUnknown",
+            "A card logs an XID that fleetgen has no class for.",
+            "warning",
+            0,
+            f"max_over_time(gpu:recent_xids:count{{xid!~{_codes()}}}[$lasting]) > 0",
+            carries=CARD,
+            summary="Unlisted XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="fleetgen has no class for XID {{ $labels.xid }}. Look it up before draining or resetting "
+            "anything.",
+            runbook=Runbook(
+                means="The code is rare, or newer than fleetgen's table. These codes are listed and raise nothing, "
+                "since "
+                f"they only accompany another error:\n\n{_table('ignore')}",
+                affects="Possibly the jobs on this card.",
+                confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID"),
+                act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
+            ),
+            cases=lambda trial: _event(
+                UNLISTED, "an unlisted code", HARDWARE.at(45), "a code that only follows another"
+            ),
+            board="gpu",
+        ),
+    ),
+    problems=_problems,
+)

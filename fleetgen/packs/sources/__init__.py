@@ -1,0 +1,1 @@
+"""The optional sources of telemetry that a cluster switches on under `sources`."""

@@ -1,0 +1,270 @@
+"""The host: whether a job is starved of CPU, memory or disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Source, Target, Threshold
+from fleetgen.model.dashboards import AlertLimit, Panel
+from fleetgen.model.evidence import Category, Clue, Witness
+from fleetgen.model.queries import HOLDER
+from fleetgen.packs.allocation.common import is_rank, runs_rank
+from fleetgen.packs.sources import common as src
+from fleetgen.spec import schema as s
+
+SECTION = src.section("host", s.boolean("CPU, memory and disk pressure, from node-exporter and cAdvisor."), bool)
+CATEGORY = Category(
+    30,
+    "Host CPU, memory and disk",
+    lambda site: "node-exporter, cAdvisor" if SECTION.of(site.cluster) else None,
+    SECTION.key,
+)
+
+_NEEDS = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
+NODES = src.source("host", lambda site: src.node_exporter(site, "meminfo", "pressure", needs=_NEEDS), per_node=True)
+CADVISOR = Source("cadvisor", lambda site: "kubelet", per_node=True, in_stack=True)
+_JOB, _MEMORY, _PERIODS = src.job("host"), 2**41, 10
+
+STARVED = Fault(
+    "data-loader-starved",
+    "pod",
+    {"cpu_throttled": 0.8, "ceiling": 0.25},
+    "The pod's CPU limit holds its data loader back.",
+    suits=is_rank,
+)
+CPU = Fault("host-cpu-starved", "node", {"cpu_pressure": 0.7, "ceiling": 0.25}, "Tasks queue for CPU.", suits=runs_rank)
+DISK = Fault("host-disk-slow", "node", {"io_pressure": 0.7, "ceiling": 0.25}, "Tasks wait for disks.", suits=runs_rank)
+MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node runs out of memory.")
+DOWN = src.outage(NODES)
+_NO_CADVISOR = Case("cAdvisor stops answering", True, (src.outage(CADVISOR),))
+
+
+def _gauge(name: str, setting: str, healthy: float, scale: float = 1) -> Metric:
+    def simulate(target: Target) -> list[Reading]:
+        return [({}, scale * target.node.state.get(setting, healthy))]
+
+    return Metric(name, NODES, (), lambda site: site.nodes, simulate, "counter" if name.endswith("_total") else "gauge")
+
+
+def _periods(name: str, setting: str, healthy: float) -> Metric:
+    def simulate(target: Target) -> Iterator[Reading]:
+        holders = (unit.holder for card in target.node.cards for unit in card.units)
+        for pod in dict.fromkeys(filter(None, holders)):
+            labels = {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
+            yield labels, _PERIODS * pod.state.get(setting, healthy)
+
+    return Metric(name, CADVISOR, ("namespace", "pod", "container"), lambda site: site.pods, simulate, "counter")
+
+
+def _system_container(target: Target) -> list[Reading]:
+    """Every node runs some container, with or without a job."""
+    return [({"namespace": "kube-system", "pod": f"kube-proxy-{target.node.name}", "container": "kube-proxy"}, 0.01)]
+
+
+def _pressure(resource: str, what: str) -> Record:
+    return Record(
+        f"node:host_{resource}_pressure:ratio",
+        f"The share of the time in which some task waited for {what}.",
+        f"max by (node) (rate(node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}[$window]))\n"
+        "and on (node) node:gpu_pool:info",
+        lambda site: site.nodes,
+    )
+
+
+def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, act: str) -> Alert:
+    return Alert(
+        name,
+        f"Tasks on a GPU node keep waiting for {what}.",
+        "warning",
+        15 * MINUTE,
+        f"node:host_{resource}_pressure:ratio > $share",
+        thresholds={"share": Threshold(0.4, "The share of the time in which some task waits.", 0.05, 0.95)},
+        carries=("node",),
+        summary=f"Tasks on {{{{ $labels.node }}}} wait for {what}.",
+        description="Some task waits for {{ $value | humanizePercentage }} of the time.",
+        runbook=Runbook(
+            means=f"The node's pods want more of its {what} than there is.",
+            affects="Data loaders on the node fall behind, and their GPUs wait.",
+            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{src.PODS_ON_NODE}",
+            act=act,
+        ),
+        cases=lambda trial: src.either_side(fault, "tasks wait", 1.04 * trial["share"], 0.9 * trial["share"]),
+        board="investigate",
+    )
+
+
+def _panel(title: str, queries: dict[str, str], shows: str, alert: str, below: bool = False) -> Panel:
+    return Panel(
+        title,
+        "investigate",
+        "timeseries",
+        "percentunit",
+        queries,
+        shows=shows,
+        good="Well above the line." if below else "Near zero.",
+        when_bad=f"Follow {alert}.",
+        section="Data loading",
+        width=6,
+        limits=AlertLimit(alert, "share", below=below),
+    )
+
+
+PACK = Pack(
+    "host",
+    (
+        *(STARVED, CPU, DISK, MEMORY, DOWN),
+        _gauge("node_pressure_cpu_waiting_seconds_total", "cpu_pressure", 0.02),
+        _gauge("node_pressure_io_waiting_seconds_total", "io_pressure", 0.01),
+        _gauge("node_memory_MemAvailable_bytes", "memory_available", 0.6, _MEMORY),
+        _gauge("node_memory_MemTotal_bytes", "memory_total", 1, _MEMORY),
+        _periods("container_cpu_cfs_periods_total", "cpu_periods", 1),
+        _periods("container_cpu_cfs_throttled_periods_total", "cpu_throttled", 0.01),
+        # The sign of cAdvisor's life, since only containers with a CPU limit have periods.
+        Metric(
+            "container_cpu_usage_seconds_total",
+            CADVISOR,
+            ("namespace", "pod", "container"),
+            lambda site: site.nodes + site.pods,
+            _system_container,
+            "counter",
+        ),
+        _pressure("cpu", "a CPU"),
+        _pressure("io", "a disk"),
+        Record(
+            "node:host_memory_available:ratio",
+            "The share of the host's memory that can still be had.",
+            f"max by (node) (node_memory_MemAvailable_bytes{{{_JOB}}} / node_memory_MemTotal_bytes{{{_JOB}}})\n"
+            "and on (node) node:gpu_pool:info",
+            lambda site: site.nodes,
+        ),
+        Record(
+            "pod:cpu_throttled:ratio",
+            "The share of scheduling periods in which a GPU pod's worst container hit its CPU limit, if it has one.",
+            """
+            group by ($pod) (pod:gpus_allocated:sum)
+            * on (namespace, pod) group_left () max by (namespace, pod) (
+              rate(container_cpu_cfs_throttled_periods_total{container!=""}[$window])
+              / (rate(container_cpu_cfs_periods_total{container!=""}[$window]) > 0)
+            )
+            """,
+            lambda site: site.pods,
+            basis="upper bound",
+        ),
+        Alert(
+            "GPUPodCPUThrottled",
+            "A pod that holds GPUs keeps hitting its CPU limit.",
+            "info",
+            30 * MINUTE,
+            "(pod:cpu_throttled:ratio > $share) * on (namespace) group_left (team) $teams",
+            thresholds={"share": Threshold(0.3, "The share of periods in which it is throttled.", 0.05, 0.95)},
+            carries=("node", *HOLDER),
+            summary="{{ $labels.namespace }}/{{ $labels.pod }} keeps hitting its CPU limit.",
+            description="It is throttled in {{ $value | humanizePercentage }} of its periods.",
+            runbook=Runbook(
+                means="The kernel stops the pod's threads for the rest of each period once they have used its limit.",
+                affects="Its data loader falls behind, and a distributed job waits for this rank.",
+                confirm="```sh\nkubectl exec -n NAMESPACE POD -- cat /sys/fs/cgroup/cpu.stat\n"
+                "kubectl top pod -n NAMESPACE POD --containers\n```",
+                act="Raise or remove the CPU limit, or run fewer loader workers and set `OMP_NUM_THREADS`.",
+            ),
+            cases=lambda trial: src.either_side(STARVED, "it is throttled", 1.04 * trial["share"], trial["share"] / 2),
+            owner="team",
+            board="investigate",
+        ),
+        _waiting(
+            "GPUHostCPUStarved",
+            "cpu",
+            "CPU time",
+            CPU,
+            "top -b -n 1 | head -n 20",
+            "Move pods without GPUs off the node, and give GPU pods CPU requests that match their loaders.",
+        ),
+        _waiting(
+            "GPUHostDiskSlow",
+            "io",
+            "disk time",
+            DISK,
+            "iostat -x 5 2",
+            "Find the reader with `pidstat -d 5 1`. Pack small files into shards, or move the data to a faster disk.",
+        ),
+        Alert(
+            "GPUHostMemoryLow",
+            "A GPU node is nearly out of host memory.",
+            "warning",
+            15 * MINUTE,
+            "node:host_memory_available:ratio < $share",
+            thresholds={"share": Threshold(0.05, "The share of its memory that is available.", 0.001, 0.5)},
+            carries=("node",),
+            summary="{{ $labels.node }} is nearly out of memory.",
+            description="{{ $value | humanizePercentage }} of its memory is available.",
+            runbook=Runbook(
+                means="Pods and `/dev/shm` have taken the memory that cached the data set.",
+                affects="Reads go to disk, and the kernel may kill a rank.",
+                confirm="On the host:\n\n```sh\nfree -g\ndmesg -T | grep -i 'out of memory'\n```",
+                act="Find the largest pod with `kubectl top pod -A --sort-by=memory`. Lower its prefetch depth or its "
+                "number of loader workers, and give it a memory limit.",
+            ),
+            cases=lambda trial: src.either_side(MEMORY, "little is left", trial["share"] / 2, 1.1 * trial["share"]),
+            board="investigate",
+        ),
+        src.absence(
+            "GPUHostTelemetryAbsent",
+            "Host telemetry",
+            """
+            node:gpu_watched:info unless on (node) (
+              node:host_memory_available:ratio
+              and on (node) group by (node) (container_cpu_usage_seconds_total{container!=""})
+            )
+            """,
+            ("node",),
+            Runbook(
+                means="node-exporter does not run on the node, or Prometheus cannot reach it or the kubelet's "
+                "cAdvisor.",
+                affects="Without node-exporter, data loading reads as not observed for the node's jobs. Without "
+                "cAdvisor, their CPU throttling goes unseen.",
+                confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. For '
+                f"node-exporter:\n\n{src.NODE_EXPORTER}",
+                act="If there is no pod, give its DaemonSet a toleration for the node's taints. If there is one, open "
+                "port 9100 of the node to Prometheus. For cAdvisor, open port 10250, and see that the stack's "
+                "`kubelet.serviceMonitor.cAdvisor` is on.",
+            ),
+            lambda trial: (*src.silent_or_not(DOWN), _NO_CADVISOR),
+        ),
+        Clue("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
+        Clue("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),
+        Clue("GPUHostCPUStarved", "data loading", "node", 44, "Give the data loader more of the node's CPUs."),
+        Clue("GPUHostDiskSlow", "data loading", "node", 42, "Shard the data set, or move it to a faster disk."),
+        Witness("data loading", "node:host_cpu_pressure:ratio"),
+        _panel(
+            "CPU throttling",
+            {
+                "{{pod}}": "topk(20, pod:cpu_throttled:ratio{$cluster, $node} and on (cluster, namespace, pod) "
+                "pod:gpu_workload:info{$cluster, $namespace, $workload})"
+            },
+            "How often each pod hits its CPU limit.",
+            "GPUPodCPUThrottled",
+        ),
+        _panel(
+            "Waiting for CPU",
+            {"{{node}}": f"topk(20, {src.chosen('node:host_cpu_pressure:ratio{$cluster}')})"},
+            "The share of the time in which some task on the node waited for a CPU.",
+            "GPUHostCPUStarved",
+        ),
+        _panel(
+            "Waiting for disks",
+            {"{{node}}": f"topk(20, {src.chosen('node:host_io_pressure:ratio{$cluster}')})"},
+            "The share of the time in which some task on the node waited for a disk.",
+            "GPUHostDiskSlow",
+        ),
+        _panel(
+            "Host memory available",
+            {"{{node}}": f"bottomk(20, {src.chosen('node:host_memory_available:ratio{$cluster}')})"},
+            "The share of each node's memory that can still be had.",
+            "GPUHostMemoryLow",
+            below=True,
+        ),
+    ),
+    order=55,
+    enabled=src.is_on(SECTION),
+)

@@ -1,0 +1,134 @@
+"""Where nodes stand: the spec's racks, and their nodes in a simulated scene."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fleetgen.model import Fault, Node, Site, Target
+from fleetgen.model.dashboards import CLUSTER, NODE, Board, Variable
+from fleetgen.model.doctor import Finding, Patient, Probe
+from fleetgen.model.queries import newest
+from fleetgen.model.scrapes import Addresses
+from fleetgen.model.simulation import Scene
+from fleetgen.packs.allocation.common import runs_rank
+from fleetgen.packs.sources.common import chosen
+from fleetgen.problems import Check, Position, Problem
+from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
+from fleetgen.spec.value import Value
+
+NO_RACK_LABEL = Check(
+    "sources/no-rack-label", "Only a node label says which jobs a rack's power or cooling affects.", warning=True
+)
+SHARED_ADDRESS = Check("sources/shared-address", "A device is scraped once, and its series belong to one rack.")
+
+
+@dataclass(frozen=True)
+class Topology:
+    rack: str
+    nvlink_domain: str
+
+
+TOPOLOGY = Section(
+    "topology",
+    s.record(
+        "The node labels that say where a node stands.",
+        {
+            "rack_label": s.label_key("Its value is the node's rack."),
+            "nvlink_domain_label": s.label_key("Its value is the NVLink domain, as in `nvidia.com/gpu.clique`."),
+        },
+    ),
+    lambda value: Topology(value["rack_label"].scalar or "", value["nvlink_domain_label"].scalar or ""),
+    scopes=("cluster",),
+)
+USUAL_NODES = 4  # in a rack
+RACKS = newest("node:gpu_rack:info", "node", "rack")
+NVLINK_DOMAINS = newest("node:gpu_nvlink_domain:info", "node", "nvlink_domain")
+
+FACILITY = Board(
+    "facility",
+    "Facility",
+    "Do the racks have power and cooling to spare, and are their servers sound?",
+    variables=(CLUSTER, Variable("rack", "rack", "Rack", "node:gpu_rack:info{$cluster}"), NODE),
+    sections=("Power", "Cooling", "Nodes", "Node hardware"),
+    marks="ALERTS{$own, $cluster}",
+)
+OVERHEATING = Fault(
+    "rack-overheating",
+    "node",
+    {"supply_celsius": 52, "inlet_celsius": 41, "rack_throttled": 0.7},
+    "The node's rack gets hot air and coolant, and all its cards throttle.",
+    suits=runs_rank,
+)
+
+
+def label_problems(site: Site, at: Position) -> Iterator[Problem]:
+    if not TOPOLOGY.of(site.cluster).rack:
+        cause = f"nothing says which nodes of {site.name} are in which rack, so no job is traced to one"
+        yield NO_RACK_LABEL(at, cause, "Set `topology.rack_label` on the cluster.")
+
+
+def rack_probe(layer: str, record: str) -> Probe:
+    """Whether the racks that a source names are those that the nodes are labelled with."""
+
+    def examine(patient: Patient) -> Iterator[Finding | str]:
+        if TOPOLOGY.of(patient.site.cluster).rack:
+            if empty := patient.ask(f"{record} unless on (rack) node:gpu_rack:info"):
+                fix = f"Spell each rack under `sources.{layer}` as its nodes' label does."
+                yield Finding("Racks have no GPU node", fix, [row.labels["rack"] for row in empty], warning=True)
+            if patient.ask(record):
+                yield "each rack has nodes"
+
+    return Probe(layer, 67, examine, needs=("inventory",))
+
+
+def nodes_of(site: Site, racks: str) -> str | None:
+    """The nodes in the racks that this query has series for."""
+    return f"node:gpu_rack:info and on (rack) {racks}" if TOPOLOGY.of(site.cluster).rack else None
+
+
+def on_both_boards(record: str) -> list[tuple[str, str]]:
+    """A record of racks, for the facility's dashboard and for the racks of the workloads under investigation."""
+    racks = chosen("node:gpu_rack:info{$cluster}")
+    return [
+        ("facility", f"{record}{{$cluster, $rack}}"),
+        ("investigate", f"{record}{{$cluster}} and on (cluster, rack) ({racks})"),
+    ]
+
+
+def devices(by_rack: Mapping[str, Value]) -> Addresses:
+    found: dict[str, Mapping[str, str]] = {}
+    for rack, addresses in by_rack.items():
+        for device in addresses:
+            if device.scalar in found:
+                device.report(SHARED_ADDRESS, f"`{device.scalar}` is listed twice", "List it once, under one rack.")
+            found[device.scalar] = {"rack": rack}
+    return Addresses(found)
+
+
+def place(site: Site, scene: Scene, racks: list[str]) -> None:
+    """Deals the nodes out to the racks in runs, so that neighbours share one."""
+    label = TOPOLOGY.of(site.cluster).rack
+    for index, node in enumerate(scene.nodes):
+        node.state["rack"] = racks[index * len(racks) // len(scene.nodes)]
+        node.labels |= {label: node.state["rack"]} if label else {}
+
+
+def targets(site: Site, scene: Scene, found: Addresses) -> Iterator[Target]:
+    """A rack's devices stand with its first node. A node that was never placed is in the first rack."""
+    racks = [labels["rack"] for labels in found.labels.values()]
+    firsts = {node.state.get("rack", racks[0]): node for node in reversed(scene.nodes) if racks}
+    for address, labels in found.labels.items():
+        node, known = firsts.get(labels["rack"], scene.control), {"__address__": address, **labels}
+        yield Target(site, scene, node, address, labels, known, out_of_band=True)
+
+
+def simulated_nodes(target: Target) -> list[Node]:
+    rack = target.labels["rack"]
+    return [node for node in target.scene.nodes if node is target.node or node.state.get("rack") == rack]
+
+
+def rack_state(target: Target, setting: str, healthy: Any) -> Any:
+    return next((node.state[setting] for node in simulated_nodes(target) if setting in node.state), healthy)

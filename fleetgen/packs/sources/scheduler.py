@@ -1,0 +1,314 @@
+"""Queues in Kueue, KAI and Volcano: who waits, for how long, and against which quota."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from fleetgen import names
+from fleetgen.durations import HOUR
+from fleetgen.model import (
+    Alert,
+    Case,
+    Fault,
+    KubeLabels,
+    Metric,
+    Pack,
+    Reading,
+    Record,
+    Runbook,
+    Site,
+    Source,
+    Target,
+    Threshold,
+    Trial,
+)
+from fleetgen.model.dashboards import Panel, Series
+from fleetgen.model.evidence import Category
+from fleetgen.model.scrapes import Scrape, Services
+from fleetgen.model.signals import Kind
+from fleetgen.packs.sources import common as src
+from fleetgen.promql.text import bracket, constants, fill, first_of, labelled, quote
+from fleetgen.spec import schema as s
+from fleetgen.spec.section import Section
+
+
+@dataclass(frozen=True)
+class System:
+    title: str
+    source: Source
+    queue: str  # the label that names a queue in its metrics
+    pod_label: str  # and on a pod
+    queries: Mapping[str, str]  # by quantity; each keeps that label
+
+
+def _system(title: str, queue: str, pod_label: str, scrape: Scrape, **queries: str) -> System:
+    name = title.lower()
+    ours = {
+        key: fill(query, ours=src.job(name), gpu=f"resource={quote(names.GPU_RESOURCE)}")
+        for key, query in queries.items()
+    }
+
+    def in_its_namespace(site: Site) -> Scrape:
+        """Or any tenant could have Prometheus send its token to a Service with the same labels."""
+        assert isinstance(scrape.finds, Services)
+        return replace(scrape, finds=replace(scrape.finds, namespaces=(src.settings(SECTION, site)[name],)))
+
+    return System(title, src.source(name, in_its_namespace), queue, pod_label, ours)
+
+
+# Each replica of a controller reports every queue, so the replicas are never added up.
+KUEUE = _system(
+    "Kueue",
+    "cluster_queue",
+    "kueue.x-k8s.io/cluster-queue-name",
+    Scrape(
+        Services({"app.kubernetes.io/name": ("kueue",), "app.kubernetes.io/component": ("metrics-service",)}, "https"),
+        https=True,
+        verify=False,  # it signs its own certificate
+        own_token=True,
+        only={"resource": (names.GPU_RESOURCE,)},
+        needs="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
+    ),
+    pending="sum by (cluster_queue) (max by (cluster_queue, status) (kueue_pending_workloads{$ours}))",
+    quota="sum by (cluster_queue) (max by (cluster_queue, flavor) (kueue_cluster_queue_nominal_quota{$ours, $gpu}))",
+    used="sum by (cluster_queue) (max by (cluster_queue, flavor) (kueue_cluster_queue_resource_usage{$ours, $gpu}))",
+    wait="""
+        sum by (cluster_queue) (rate(kueue_admission_wait_time_seconds_sum{$ours}[1h]))
+        / (sum by (cluster_queue) (rate(kueue_admission_wait_time_seconds_count{$ours}[1h])) > 0)
+        """,
+)
+KAI = _system(
+    "KAI",
+    "queue_name",
+    "kai.scheduler/queue",
+    Scrape(Services({"app": ("queue-controller",)}, "metrics"), needs="KAI Scheduler's queue controller."),
+    quota="max by (queue_name) (kai_queue_deserved_gpus{$ours}) >= 0",  # -1 is no limit
+    used="max by (queue_name) (kai_queue_allocated_gpus{$ours})",
+)
+VOLCANO = _system(
+    "Volcano",
+    "queue_name",
+    "volcano.sh/queue-name",
+    Scrape(
+        Services({"app": ("volcano-scheduler", "volcano-controller")}, "metrics"),
+        only={"resource": (names.GPU_RESOURCE,)},
+        needs="Volcano's scheduler and controller, with their metrics on.",
+    ),
+    pending="""
+        max by (queue_name) (volcano_queue_pod_group_pending_count{$ours})
+        + max by (queue_name) (volcano_queue_pod_group_inqueue_count{$ours})
+        """,
+    quota="max by (queue_name) (volcano_queue_deserved_scalar_resources{$ours, $gpu}) / 1000",
+    used="max by (queue_name) (volcano_queue_allocated_scalar_resources{$ours, $gpu}) / 1000",
+)
+_SYSTEMS = {system.source.name: system for system in (KUEUE, KAI, VOLCANO)}
+SECTION: Section[dict[str, str] | None] = src.section(
+    "scheduler",
+    s.mapping(
+        "The schedulers that queue GPU jobs here (`kueue`, `kai`, `volcano`), each with the namespace that it runs in.",
+        s.text(pattern=f"^({'|'.join(_SYSTEMS)})$", shape=f"one of {', '.join(_SYSTEMS)}"),
+        s.dns_label(),
+        least=1,
+    ),
+    lambda value: {name: namespace.scalar for name, namespace in value.items() if name in _SYSTEMS},
+)
+CATEGORY = Category(
+    90,
+    "Scheduler queues",
+    lambda site: ", ".join(_SYSTEMS[x].title for x in SECTION.of(site.cluster) or ()),
+    SECTION.key,
+)
+
+STALLED = Fault(
+    "queue-stalled", "cluster", {"queue_used": 0.1, "queue_pending": 7}, "Jobs wait in a queue that has quota."
+)
+_QUOTA = 16
+
+
+def _systems(site: Site) -> list[System]:
+    return [_SYSTEMS[name] for name in src.settings(SECTION, site)]
+
+
+def _stallable(site: Site) -> System:
+    return min(_systems(site), key=lambda system: "pending" not in system.queries)
+
+
+def _metric(
+    system: System, name: str, value: Callable[[Callable[[str, float], float]], float], **labels: str
+) -> Metric:
+    """A queue for each team is assumed. A fault strikes the first."""
+
+    def simulate(target: Target) -> Iterator[Reading]:
+        for index in range(target.site.teams):
+            state = {} if index or system is not _stallable(target.site) else target.scene.control.state
+            yield {system.queue: f"queue-{index}", **labels}, value(state.get)
+
+    kind: Kind = "counter" if name.endswith(("_sum", "_count")) and system is KUEUE else "gauge"
+    return Metric(name, system.source, (system.queue, *labels), lambda site: site.teams, simulate, kind)
+
+
+def _used(state: Callable[[str, float], float]) -> float:
+    return _QUOTA * state("queue_used", 0.75)
+
+
+def _pending(state: Callable[[str, float], float]) -> float:
+    return state("queue_pending", 0)
+
+
+def _record(name: str, quantity: str, doc: str) -> Record:
+    def having(site: Site) -> list[System]:
+        return [system for system in _systems(site) if quantity in system.queries]
+
+    def expr(site: Site) -> str | None:
+        branches = [
+            labelled(
+                f'label_join({bracket(x.queries[quantity])}, "queue", "", "{x.queue}")', "scheduler", x.source.name
+            )
+            for x in having(site)
+        ]
+        return f"max by (scheduler, queue) {bracket(first_of(branches))}" if branches else None
+
+    return Record(name, doc, expr, lambda site: site.teams * len(having(site)), basis="estimate")
+
+
+def _waiting(site: Site) -> str:
+    queues = [
+        f'label_join(kube_pod_labels{{{label}!=""}}, "queue", "", "{label}")'
+        for label in (names.state_label(system.pod_label) for system in _systems(site))
+    ]
+    template = """
+        (time() - max by (namespace, pod) (kube_pod_created) and on (namespace, pod) pod:gpus_pending:sum)
+        * on (namespace) group_left (team) $teams
+        * on (namespace, pod) group_left (queue) (
+          topk by (namespace, pod) (1, $queues)
+          or on (namespace, pod) pod:gpus_pending:sum ^ 0
+        )
+        """
+    return fill(template, queues=first_of(queues))
+
+
+def _stalled_cases(trial: Trial) -> Iterator[Case]:
+    labels = {"queue": "queue-0", "scheduler": _stallable(trial.site).source.name}
+    yield Case("its quota is free", True, (STALLED.at(trial["used"] / 2),), labels=labels)
+    yield Case("its quota is in use", False, (STALLED.at(1),))
+
+
+def _absent_cases(trial: Trial) -> Iterator[Case]:
+    for source in (system.source for system in _systems(trial.site)):
+        yield Case(
+            f"{source.name} stops answering", True, (src.outage(source, "cluster"),), labels={"scheduler": source.name}
+        )
+    yield Case("it answers", False)
+
+
+_GPU = {"resource": names.GPU_RESOURCE}
+_LIST = (
+    "```sh\nkubectl describe clusterqueue QUEUE   # Kueue\nkubectl describe queue QUEUE          # KAI, Volcano\n```"
+)
+
+PACK = Pack(
+    "scheduler",
+    (
+        STALLED,
+        *(src.outage(system.source, "cluster") for system in _SYSTEMS.values()),
+        KubeLabels("pods", lambda site: (system.pod_label for system in _systems(site))),
+        _metric(KUEUE, "kueue_pending_workloads", _pending, status="active"),
+        _metric(KUEUE, "kueue_cluster_queue_nominal_quota", lambda state: _QUOTA, flavor="default", **_GPU),
+        _metric(KUEUE, "kueue_cluster_queue_resource_usage", _used, flavor="default", **_GPU),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01),
+        _metric(KAI, "kai_queue_deserved_gpus", lambda state: _QUOTA),
+        _metric(KAI, "kai_queue_allocated_gpus", _used),
+        _metric(VOLCANO, "volcano_queue_pod_group_pending_count", _pending),
+        _metric(VOLCANO, "volcano_queue_pod_group_inqueue_count", lambda state: 0),
+        _metric(VOLCANO, "volcano_queue_deserved_scalar_resources", lambda state: 1000 * _QUOTA, **_GPU),
+        _metric(VOLCANO, "volcano_queue_allocated_scalar_resources", lambda state: 1000 * _used(state), **_GPU),
+        _record("queue:jobs_pending:sum", "pending", "Jobs that wait, with or without GPUs. KAI does not report it."),
+        _record("queue:gpus_quota:sum", "quota", "The queue's own share of `nvidia.com/gpu`."),
+        _record("queue:gpus_used:sum", "used", "What its admitted jobs hold."),
+        _record(
+            "queue:admission_wait_seconds:mean1h", "wait", "Kueue: the wait of the jobs admitted in the last hour."
+        ),
+        Record(
+            "pod:gpu_wait_seconds:max",
+            "The age of a pod that waits for GPUs, with its `team` and `queue`.",
+            _waiting,
+            lambda site: 0,
+        ),
+        Record(
+            "scheduler:declared:info",
+            "1 for each scheduler that the spec names.",
+            lambda site: constants("scheduler", {system.source.name: 1 for system in _systems(site)}),
+            lambda site: len(_systems(site)),
+        ),
+        Alert(
+            "GPUQueueStalled",
+            "Jobs wait in a queue whose GPU quota is mostly unused.",
+            "warning",
+            HOUR,
+            "queue:jobs_pending:sum > 0\nand queue:gpus_used:sum / (queue:gpus_quota:sum > 0) < $used",
+            thresholds={"used": Threshold(0.5, "The share of its quota that is in use.", 0.01, 1)},
+            carries=("scheduler", "queue"),
+            summary="Jobs wait in {{ $labels.queue }}, which has quota to spare.",
+            description="{{ $value }} jobs wait in {{ $labels.scheduler }}.",
+            runbook=Runbook(
+                means="Something other than GPU quota holds them: a job too large for the queue blocks those behind "
+                "it, another resource has run out, or the queue is stopped.",
+                affects="The queue's users wait while GPUs that are theirs stand free.",
+                confirm=_LIST,
+                act="Read why the oldest job waits, with `kubectl describe workload` or `kubectl describe podgroup`. "
+                "Then shrink that job, or raise the quota that it lacks.",
+            ),
+            cases=_stalled_cases,
+            board="platform",
+        ),
+        src.absence(
+            "GPUSchedulerTelemetryAbsent",
+            "A scheduler's telemetry",
+            "scheduler:declared:info unless on (scheduler) (queue:gpus_used:sum or queue:jobs_pending:sum)",
+            ("scheduler",),
+            Runbook(
+                means="The scheduler is down, has no queue, or does not let Prometheus read its metrics.",
+                affects="Nothing shows who waits. If it is down, no new job starts.",
+                confirm=f'`up{{job="fleetgen-SCHEDULER"}}` says whether it is a target, and answers.\n\n{_LIST}',
+                act="Bring it back. If Kueue answers 403, bind its `kueue-metrics-reader` role to Prometheus' "
+                "service account.",
+            ),
+            _absent_cases,
+            board="platform",
+        ),
+        Panel(
+            "Queues",
+            "platform",
+            "table",
+            "short",
+            {
+                "GPUs in use": "queue:gpus_used:sum{$cluster}",
+                "Quota": "queue:gpus_quota:sum{$cluster}",
+                "Jobs waiting": "queue:jobs_pending:sum{$cluster}",
+                "Recent wait": Series("queue:admission_wait_seconds:mean1h{$cluster}", "s"),
+            },
+            shows="Each queue against its quota. The wait is that of the jobs which got in during the last hour.",
+            good="Jobs wait only where the quota is in use.",
+            when_bad="Follow GPUQueueStalled.",
+            section="Queues",
+            columns={"cluster": "Cluster", "scheduler": "Scheduler", "queue": "Queue"},
+        ),
+        Panel(
+            "Who is waiting",
+            "platform",
+            "table",
+            "s",
+            {"Waiting for": "pod:gpu_wait_seconds:max{$cluster}"},
+            shows="Pods that wait for GPUs, the oldest first. A job that Kueue has suspended has no pods yet.",
+            good="Minutes.",
+            when_bad="Compare its queue's use with its quota.",
+            section="Queues",
+            columns={"cluster": "Cluster", "queue": "Queue", "team": "Team", "namespace": "Namespace", "pod": "Pod"},
+            no_data="No pod is known to wait",
+        ),
+    ),
+    order=55,
+    enabled=src.is_on(SECTION),
+)

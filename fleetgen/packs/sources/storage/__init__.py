@@ -1,0 +1,1 @@
+"""Shared storage as a source of telemetry: NFS, Lustre and VAST."""

@@ -1,0 +1,312 @@
+"""Distributed jobs: stragglers and hangs.
+
+A rank that waits in a collective runs a polling kernel, so the victims read fully utilized and the culprit may not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Site, Threshold, Trial
+from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Board, Panel, Series, Variable
+from fleetgen.model.evidence import Category, Clue
+from fleetgen.model.queries import CARD, HOLDER
+from fleetgen.model.runbook_steps import smi
+from fleetgen.packs.allocation.common import JOBSET, TRAINING, WORKLOAD, is_rank, runs_rank, with_workload
+from fleetgen.packs.sources import common as src
+from fleetgen.promql.text import bracket, fill, quote
+
+CATEGORY = Category(
+    110, "Training jobs", lambda site: "pod labels, DCGM" if src.is_on(TRAINING)(site) else None, TRAINING.key
+)
+STRAGGLER = Fault(
+    "straggler",
+    "card",
+    {"clock_share": 0.78, "ceiling": 0.3},
+    "One card is slow, and its job waits for it.",
+    suits=runs_rank,
+)
+HUNG = Fault(
+    "job-hung",
+    "pod",
+    {"activity": 0.08, "utilization": 1, "ceiling": 0.08},
+    "The job hangs in a collective.",
+    suits=is_rank,
+)
+UNLABELLED = Fault("pod-labels-absent", "cluster", {"pod_labels": False}, "kube-state-metrics drops pods' labels.")
+_IN_JOB = Fault("in-job", "pod", {"labels": {JOBSET: "job"}}, "")
+_THROTTLED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "")
+_JOBS, _PODS_IN_JOB = '{kind!="pod"}', 4
+_RANK = f"{WORKLOAD}, node, pod"
+
+
+def _of_cards(record: str) -> str:
+    return f"rank:gpu_card:info * on ($card) group_left () {record}"
+
+
+def _jobs(site: Site) -> int:
+    return site.pods // _PODS_IN_JOB
+
+
+def _straggler_cases(trial: Trial) -> Iterator[Case]:
+    if trial.pool and not trial.pool.mig and trial.pool.replicas == 1:
+        slow = STRAGGLER.at(0.95 * trial["clock_share"])
+        yield Case("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
+        yield Case("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
+        yield Case("the power brake does", False, (_IN_JOB, src.with_state(slow, power_brake=1)), cards=3)
+        yield Case("the pod is in no job", False, (slow,), cards=3)
+
+
+def _hung_cases(trial: Trial) -> Iterator[Case]:
+    if trial.pool and not trial.pool.mig and trial.pool.replicas == 1:
+        yield Case("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
+        yield Case("it works", False, (_IN_JOB,))
+        yield Case("it is idle", False, (_IN_JOB, src.with_state(HUNG, activity=0)))
+
+
+def _late_cases(trial: Trial) -> Iterator[Case]:
+    namespace = "sample"
+    team = trial.team.name if trial.team else "unassigned"
+    for name, fires, gap in (("one rank is late", True, 1.1), ("the ranks are nearly even", False, 0.9)):
+        given: dict[str, tuple[float, float]] = {
+            f'rank:gpu_utilization:ratio{{namespace="{namespace}", workload="job", node="gpu-node-{rank}", '
+            f'pod="job-{rank}"}}': (1, 1 if rank else 1 - gap * trial["gap"])
+            for rank in range(2)
+        }
+        given[f'namespace:gpu_team:info{{namespace="{namespace}", team={quote(team)}}}'] = (1, 1)
+        yield Case(name, fires, given=given, labels={"pod": "job-0", "team": team})
+
+
+_STACKS = "```sh\nkubectl logs -n NAMESPACE POD --tail=100\nkubectl exec -n NAMESPACE POD -- py-spy dump --pid PID\n```"
+_OURS = "$cluster, $namespace, $workload"
+_CHOSEN = f"and on (cluster, namespace, workload) pod:gpu_workload:info{{{_OURS}, $team}}"
+
+PACK = Pack(
+    "training",
+    (
+        *(STRAGGLER, HUNG, UNLABELLED),
+        Record(
+            "rank:gpu_card:info",
+            "1 for each whole card that a job's pod has to itself, with the pod and its `workload`.",
+            "group by ($card, namespace, pod, workload) "
+            + bracket(with_workload('(pod:gpu_share:ratio{GPU_I_ID=""} == 1)', _JOBS)),
+            lambda site: sum(pool.cards for pool in site.pools if not pool.mig and pool.replicas == 1),
+            basis="upper bound",
+        ),
+        Record(
+            "rank:gpu_utilization:ratio",
+            "The mean utilization of a job's pod. Ranks that wait for another read high.",
+            f"avg by ({_RANK}) ({_of_cards('avg_over_time(gpu:utilization:ratio[$window])')})",
+            lambda site: sum(pool.cards for pool in site.pools if not pool.mig and pool.replicas == 1),
+            basis="upper bound",
+        ),
+        Record(
+            "rank:gpu_clock_of_median:ratio",
+            "A working card's clock against the median of its job's three or more. Only those under 0.95 are kept.",
+            fill(
+                """
+                $clocks
+                / on ($job) group_left () quantile by ($job) (0.5, $clocks) < 0.95
+                and on ($job) count by ($job) (rank:gpu_card:info) >= 3
+                """,
+                clocks=bracket(_of_cards("(gpu:sm_clock_hertz:max and on ($card) gpu:utilization:ratio > 0.2)")),
+                job=WORKLOAD,
+            ),
+            lambda site: 0,
+        ),
+        Record(
+            "workload:gpu_power_of_limit:max",
+            "The highest draw among a job's cards in the last window, as a share of the limit.",
+            f"max by ({WORKLOAD}) ({_of_cards('max_over_time(gpu:power_of_limit:ratio[$window])')})",
+            _jobs,
+            basis="estimate",
+        ),
+        Alert(
+            "GPUJobStraggler",
+            "One card's clock is well below that of its job's other cards, and neither heat nor the power brake "
+            "explains it.",
+            "info",
+            15 * MINUTE,
+            """
+            (
+              rank:gpu_clock_of_median:ratio < $clock_share
+              unless on ($card) rate(gpu:thermal_throttle_seconds:total[$window]) > 0
+              unless on ($card) gpu:clock_event_reasons:bits % 256 >= 32
+            )
+            * on (namespace) group_left (team) $teams
+            """,
+            thresholds={"clock_share": Threshold(0.85, "Its clock as a share of the job's median.", 0.1, 0.95)},
+            carries=(*CARD, *HOLDER, "workload"),
+            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} may hold {{ $labels.workload }} back.",
+            description="It runs at {{ $value | humanizePercentage }} of the job's median clock.",
+            runbook=Runbook(
+                means="Every step ends when its slowest rank does. Pipeline and expert parallel jobs, and jobs on "
+                "mixed models, are uneven by design.",
+                affects="The whole job.",
+                confirm=smi("nvidia-smi -q -i UUID -d PERFORMANCE,POWER,CLOCK"),
+                act="Restart the job from a checkpoint without this node, and tell the platform team.",
+            ),
+            cases=_straggler_cases,
+            owner="team",
+            board="training",
+        ),
+        Alert(
+            "GPUJobRankLate",
+            "One pod's GPUs rest while its job's other pods read fully utilized.",
+            "info",
+            15 * MINUTE,
+            fill(
+                """
+                (
+                  rank:gpu_utilization:ratio
+                  < on ($job) group_left () (max by ($job) (rank:gpu_utilization:ratio) > 0.9) - $gap
+                )
+                * on (namespace) group_left (team) $teams
+                """,
+                job=WORKLOAD,
+            ),
+            thresholds={"gap": Threshold(0.3, "How far its utilization is below the highest.", 0.05, 0.85)},
+            carries=("node", *HOLDER, "workload"),
+            summary="{{ $labels.pod }} may hold {{ $labels.workload }} back.",
+            description="Its GPUs are utilized for {{ $value | humanizePercentage }} of the time.",
+            runbook=Runbook(
+                means="This rank comes late to each collective, and the others poll until it does. Its host or its "
+                "data is slow, unless the job gives it less to do by design.",
+                affects="The whole job.",
+                confirm=_STACKS,
+                act="Open the investigation dashboard for this job, and look at this pod's CPU and storage.",
+            ),
+            cases=_late_cases,
+            owner="team",
+            board="training",
+        ),
+        Alert(
+            "GPUJobHung",
+            "A job's cards read fully utilized, and none draws more than idle power.",
+            "info",
+            15 * MINUTE,
+            fill(
+                """
+                (
+                  workload:gpu_power_of_limit:max < $power
+                  and on ($job) max by ($job) (rank:gpu_utilization:ratio) > 0.95
+                  and on ($job) count by ($job) (rank:gpu_card:info) >= 2
+                )
+                * on (namespace) group_left (team) $teams
+                """,
+                job=WORKLOAD,
+            ),
+            thresholds={"power": Threshold(0.22, "The highest draw, as a share of the limit.", 0.13, 0.6)},
+            carries=("namespace", "workload", "team"),
+            summary="{{ $labels.namespace }}/{{ $labels.workload }} seems to hang.",
+            description="Its cards read busy, and draw at most {{ $value | humanizePercentage }} of their limit.",
+            runbook=Runbook(
+                means="Its ranks poll in a collective that will never end: one has died, or called another.",
+                affects="The team pays for the job's GPUs, and gets nothing.",
+                confirm=f"A rank whose stack differs from the others' is the cause.\n\n{_STACKS}",
+                act="Restart it from a checkpoint, with `NCCL_DEBUG=WARN` and a time-out on its process group.",
+            ),
+            cases=_hung_cases,
+            owner="team",
+            board="training",
+        ),
+        src.absence(
+            "GPUJobLabelsAbsent",
+            "The list of pods' labels",
+            "count(pod:gpus_allocated:sum) unless on () kube_pod_labels",
+            (),
+            Runbook(
+                means="kube-state-metrics publishes pods' labels only if its allow-list has an entry for pods.",
+                affects="Each pod counts as a job of its own, so no straggler or hang is found.",
+                confirm="```sh\nkubectl get deployment -A -l app.kubernetes.io/name=kube-state-metrics -o yaml "
+                "| grep allowlist\n```",
+                act="Give it the `pods=[...]` entry that the output's README or values name.",
+            ),
+            lambda trial: src.silent_or_not(UNLABELLED),
+            board="training",
+        ),
+        Clue("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),
+        Clue("GPUJobHung", "compute", "workload", 20, "Dump each rank's stack, then restart from a checkpoint."),
+        Board(
+            "training",
+            "Training jobs",
+            "Does one rank hold a job back, or does the job hang?",
+            variables=(
+                CLUSTER,
+                TEAM,
+                NAMESPACE,
+                Variable(
+                    "workload", "workload", "Job", 'pod:gpu_workload:info{$cluster, $team, $namespace, kind!="pod"}'
+                ),
+            ),
+            audience="Research",
+            marks=f"ALERTS{{$firing, {_OURS}}}",
+        ),
+        Panel(
+            "Jobs",
+            "training",
+            "table",
+            "short",
+            {
+                "Pods": f'count by (cluster, {WORKLOAD}) (pod:gpu_workload:info{{{_OURS}, $team, kind!="pod"}})',
+                "Whole cards": f"count by (cluster, {WORKLOAD}) (rank:gpu_card:info{{{_OURS}}})",
+                "Highest draw": Series(f"workload:gpu_power_of_limit:max{{{_OURS}}}", "percentunit"),
+            },
+            shows="The jobs that hold GPUs, by their pods' labels.",
+            good="Every job that you expect, with all its pods.",
+            when_bad="Give a missing job's pods a label, and name it in `sources.training.job_label`.",
+            columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job"},
+        ),
+        Panel(
+            "Ranks",
+            "training",
+            "table",
+            "percentunit",
+            {"Utilization": f"rank:gpu_utilization:ratio{{{_OURS}}} {_CHOSEN}"},
+            shows="Each job's pods and their nodes, the least utilized first.",
+            good="Alike within a job.",
+            when_bad="The lowest is the one that the others wait for.",
+            columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job", "pod": "Pod", "node": "Node"},
+            lowest_first=True,
+        ),
+        Panel(
+            "Utilization by rank",
+            "training",
+            "timeseries",
+            "percentunit",
+            {"{{pod}}": f"bottomk(40, rank:gpu_utilization:ratio{{{_OURS}}} {_CHOSEN})"},
+            shows="The share of the time in which each pod's cards ran any kernel, polling included.",
+            good="The lines of a job move together.",
+            when_bad="Follow GPUJobRankLate.",
+            width=8,
+        ),
+        Panel(
+            "Slow cards",
+            "training",
+            "timeseries",
+            "percentunit",
+            {"{{node}} GPU {{gpu}}": f"rank:gpu_clock_of_median:ratio{{{_OURS}}} {_CHOSEN}"},
+            shows="Cards whose clock is under 95% of their job's median.",
+            good="None, or none for long.",
+            when_bad="Follow GPUJobStraggler.",
+            width=8,
+            limits=AlertLimit("GPUJobStraggler", "clock_share", below=True),
+            no_data="No card is known to be slow",
+        ),
+        Panel(
+            "Highest draw",
+            "training",
+            "timeseries",
+            "percentunit",
+            {"{{workload}}": f"bottomk(20, workload:gpu_power_of_limit:max{{{_OURS}}} {_CHOSEN})"},
+            shows="The power of each job's busiest card, against its limit.",
+            good="Well above the line.",
+            when_bad="Idle power at full utilization is a hang: follow GPUJobHung.",
+            width=8,
+            limits=AlertLimit("GPUJobHung", "power", below=True),
+        ),
+    ),
+    order=55,
+    enabled=src.is_on(TRAINING),
+)

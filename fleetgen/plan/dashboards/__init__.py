@@ -1,0 +1,1 @@
+"""Plans the dashboards: which panels each has, their queries, and their layout."""

@@ -1,0 +1,210 @@
+"""Gathers the packs' panels into dashboards, and fills in their queries and limits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from fleetgen import names
+from fleetgen.durations import spell
+from fleetgen.model import Alert, Item, Site
+from fleetgen.model.dashboards import (
+    GOOD,
+    SEVERITY_COLOURS,
+    SUBJECTS,
+    TEAM,
+    AlertLimit,
+    Board,
+    Limit,
+    Panel,
+    Series,
+    Text,
+    Variable,
+)
+from fleetgen.model.storage import rollups_in, stores
+from fleetgen.plan.alerts import variants
+from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_UID, Asked, Dashboard, PlannedPanel, PlannedSeries
+from fleetgen.plan.model import Variant
+from fleetgen.plan.queries import parsed
+from fleetgen.problems import Check, Position, Problem, suggest
+from fleetgen.promql.text import bracket, fill, one_of
+from fleetgen.spec.fleet import Fleet
+
+UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
+UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a threshold that an alert has.")
+ANY_TEAM = "\ufdd0"  # what `$team` is in the parsed queries of the teams' dashboard
+
+
+def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> Iterator[Dashboard]:
+    declared = list(items)
+    alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
+    tiers = {store.tier for store in stores(fleet)}
+    boards = {
+        board.name: board
+        for board in declared
+        if isinstance(board, Board)
+        and (fleet.teams or not board.per_team)
+        and all(v.tier in tiers for v in board.variables)
+    }
+    contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
+    for item in (i for i in declared if isinstance(i, Text) or (isinstance(i, Panel) and i.tier in tiers)):
+        for name in (item.board,) if isinstance(item.board, str) else item.board:
+            if name in boards:
+                contents[name].append(item)
+            elif isinstance(item, Panel) and item.at:  # a pack's panel may be for the board of a pack that is off
+                fix = suggest(name, boards, f"Use one of {', '.join(boards)}.")
+                problems.append(UNKNOWN_BOARD(item.at, f"this fleet has no dashboard called `{name}`", fix))
+    for name, board in boards.items():
+        if contents[name]:
+            yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
+
+
+def rate_interval(fleet: Fleet) -> int:
+    """What `$__rate_interval` is in the parsed queries: a window that nobody would write."""
+    return fleet.window + 7
+
+
+def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
+    """Without the queries that no cluster could answer, and the panels that are then empty."""
+    contents: list[PlannedPanel | Text] = []
+    dropped = []
+    gone = {*absent, *(rollup for name in absent for tier in ("5m", "1h") for rollup in rollups_in(tier, name))}
+    gone.discard("ALERTS")  # Prometheus writes it, whether or not a pack that declares it is on
+    for item in dashboard.contents:
+        if isinstance(item, Text):
+            contents.append(item)
+        elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in gone)):
+            contents.append(replace(item, series=series))
+        elif item.series:  # otherwise its queries did not parse, which has been reported
+            dropped.append(item)
+    return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
+
+
+@dataclass
+class _Alerts:
+    fleet: Fleet
+    by_name: Mapping[str, Alert]
+    _variants: dict[str, list[Variant]] = field(default_factory=dict)
+
+    def holes(self, board: Board) -> dict[str, str]:
+        """Alerts are selected by name: any label could be changed by the spec, or be on someone else's alerts too."""
+        alerts = [alert for alert in self.by_name.values() if "team" in alert.carries or not board.per_team]
+        chosen = {
+            "firing": alerts,
+            "faults": [alert for alert in alerts if alert.owner == "platform"],
+            "own": [alert for alert in alerts if alert.board == board.name],
+        }
+        return {
+            hole: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in its) or [""])}'
+            for hole, its in chosen.items()
+        }
+
+    def problems(self, limit: AlertLimit, at: Position) -> Iterator[Problem]:
+        if not (alert := self.by_name.get(limit.alert)):
+            yield UNKNOWN_LIMIT(
+                at,
+                f"there is no alert called `{limit.alert}`",
+                suggest(limit.alert, self.by_name, "Name one of this fleet's."),
+            )
+        elif limit.threshold not in alert.thresholds:
+            fix = f"It has {', '.join(alert.thresholds) or 'none'}."
+            yield UNKNOWN_LIMIT(at, f"{alert.name} has no threshold called `{limit.threshold}`", fix)
+
+    def _settings(self, limit: AlertLimit) -> list[tuple[float, str]]:
+        """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
+        if limit.alert not in self._variants:
+            alert = self.by_name.get(limit.alert)
+            every = (v for cluster in self.fleet.clusters if alert for v in variants(alert, Site(self.fleet, cluster)))
+            self._variants[limit.alert] = [variant for variant in every if variant.enabled]
+        known = (v for v in self._variants[limit.alert] if limit.threshold in v.thresholds)
+        return list(dict.fromkeys((variant.thresholds[limit.threshold], variant.severity) for variant in known))
+
+    def limits(self, given: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
+        if not isinstance(given, AlertLimit):
+            return given
+        for threshold, severity in self._settings(given):
+            bad = SEVERITY_COLOURS[severity]
+            lower, upper = (bad, GOOD) if given.below else (GOOD, bad)
+            return Limit(0, lower), Limit(threshold * given.scale, upper)
+        return ()
+
+    def remark(self, given: tuple[Limit, ...] | AlertLimit) -> str:
+        if not isinstance(given, AlertLimit) or not (settings := self._settings(given)):
+            return ""
+        elsewhere = ", which the spec sets differently for some clusters, pools or teams" * (len(settings) > 1)
+        return f"The colours follow {given.alert}{elsewhere}."
+
+
+@dataclass
+class _Drafter:
+    fleet: Fleet
+    board: Board
+    alerts: _Alerts
+    problems: list[Problem]
+
+    def dashboard(self, contents: Iterable[Panel | Text]) -> Dashboard:
+        board = self.board
+        variables = ((v, self._ask(v.among, f"the variable `{v.name}`")) for v in board.variables)
+        return Dashboard(
+            board,
+            TEAM_UID if board.per_team else names.dashboard_uid(self.fleet.name, board.name),
+            tuple(self._panel(item) if isinstance(item, Panel) else item for item in contents),
+            tuple((variable, asked) for variable, asked in variables if asked),
+            self._ask(board.marks, f"the marks of `{board.name}`") if board.marks else None,
+        )
+
+    def _panel(self, panel: Panel) -> PlannedPanel:
+        if panel.at and isinstance(panel.limits, AlertLimit):
+            self.problems += self.alerts.problems(panel.limits, panel.at)
+        declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
+        exprs = [fill(series.expr) for series in declared.values()]
+        planned = [
+            PlannedSeries(name, series, asked, self.alerts.limits(series.limits))
+            for (name, series), expr in zip(
+                declared.items(), _columns(panel, exprs) if panel.kind == "table" else exprs, strict=True
+            )
+            if (asked := self._ask(expr, f"the panel `{panel.title}`", panel.at))
+        ]
+        remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
+        shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
+        description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
+        return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
+
+    @cached_property
+    def _holes(self) -> dict[str, str]:
+        holes = {variable.name: _matcher(variable) for variable in self.board.variables}
+        if self.board.per_team:
+            holes[TEAM.name] = f'team="{TEAM_LITERAL}"'
+        durations = {"interval": spell(self.fleet.interval), "window": spell(self.fleet.window)}
+        return durations | {"interval_s": str(self.fleet.interval)} | self.alerts.holes(self.board) | holes
+
+    @cached_property
+    def _lacking(self) -> re.Pattern[str]:
+        """The holes of the usual variables that this board has not, with their commas."""
+        hole = rf"\$(?:{'|'.join(v.name for v in SUBJECTS if v.name not in self._holes) or '(?!)'})\b"
+        return re.compile(rf",\s*{hole}(?=\s*[,}}])|(?<=\{{)(?:\s*{hole}\s*(?:,\s*|(?=\}})))+")
+
+    def _ask(self, template: str, owner: str, at: Position | None = None) -> Asked | None:
+        expr = fill(self._lacking.sub("", template), **self._holes)
+        durations = dict.fromkeys(("__interval", "__range"), self._holes["window"])
+        numbers = dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1)
+        stand_in = fill(expr, __rate_interval=spell(rate_interval(self.fleet)), **durations, **numbers)
+        query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
+        return Asked(expr, query) if query else None
+
+
+def _matcher(variable: Variable) -> str:
+    if variable.free_text:  # Grafana leaves a double quote as it is, which would end an ordinary string
+        return f"{variable.label}=~`${{{variable.name}:regex}}`"
+    return f'{variable.label}{"=~" if variable.many else "="}"${variable.name}"'
+
+
+def _columns(panel: Panel, exprs: list[str]) -> list[str]:
+    """Each column asks only for the table's rows, so that a large fleet sends no more than a small one."""
+    first, *others = (expr + "\n" * ("#" in expr) for expr in exprs)  # a comment must not swallow the bracket
+    key = ", ".join(panel.key or panel.columns)
+    pick = "bottomk" if panel.lowest_first else "topk"
+    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
+    return [rows, *(f"max by ({key}) {bracket(expr)}\nand on ({key}) {rows}" for expr in others)]

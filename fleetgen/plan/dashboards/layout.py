@@ -1,0 +1,194 @@
+"""Lays the dashboards out: where each panel stands, where each link leads, and which copies there are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetgen import names
+from fleetgen.durations import DAY, HOUR, YEAR, spell
+from fleetgen.model.dashboards import Panel, Text, Variable
+from fleetgen.model.storage import Store, Tier, stores
+from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, Dashboard, PlannedPanel
+from fleetgen.plan.model import Plan
+from fleetgen.promql.text import quote
+from fleetgen.spec.fleet import Fleet
+
+WIDTH = 24
+FOLDER_ANNOTATION = "grafana_folder"
+_ONLY_SOURCE = "datasource"
+
+
+@dataclass(frozen=True)
+class Placed:
+    item: PlannedPanel | Text | str  # a string is the title of a row
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data source variable, and the store that it starts on."""
+
+    variable: str
+    title: str
+    store: Store
+
+
+@dataclass(frozen=True)
+class Link:
+    """A variable of the dashboard that it leads to is set from the series that was clicked, or kept as it is."""
+
+    title: str
+    uid: str
+    from_labels: Mapping[str, str]  # variable: label
+    kept: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A dashboard as it is shown. For the teams', its texts have blanks that each of `copies` fills."""
+
+    fleet: Fleet
+    dashboard: Dashboard
+    peers: tuple[Dashboard, ...]  # those that its readers can open, with itself
+    path: str
+    title: str
+    folder: str
+    copies: tuple[Mapping[str, str], ...]
+
+    @cached_property
+    def sources(self) -> dict[Tier, Source]:
+        return _sources(self.fleet, self.dashboard)
+
+    @property
+    def _heading(self) -> Text:
+        """The dashboard's question, and how far back its answers go."""
+        board, reaches = self.dashboard.declared, {tier: source.store.reach for tier, source in self.sources.items()}
+        first, *others = (_in_words(reach) for reach in reaches.values())
+        said = f"**{board.question}** These figures reach back {first}" + "".join(
+            f", and those from the {tier} tier {reach}" for tier, reach in zip(list(reaches)[1:], others, strict=True)
+        )
+        further = (peer for peer in self.peers if "live" not in peer.tiers and "live" in reaches)
+        if older := " and ".join(peer.declared.title for peer in further):
+            said += f". For earlier times, open {older}"
+        return Text("", board.name, f"{said}.", height=2)
+
+    @property
+    def layout(self) -> Iterator[Placed]:
+        sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
+        for item in (self._heading, *self.dashboard.contents):
+            sections.setdefault(_declared(item).section, []).append(item)
+        y = 0
+        for title, items in sections.items():
+            if title and items:
+                yield Placed(title, 0, y, WIDTH, 1)
+                y += 1
+            for line in _lines(items):
+                yield from (placed := list(_spread(line, y)))
+                y += placed[0].height
+
+    @property
+    def menu(self) -> list[Link]:
+        return [self._link(peer, peer.declared.variables, ()) for peer in self.peers if peer is not self.dashboard]
+
+    def link(self, label: str, labels: Collection[str]) -> Link | None:
+        """Where a value of this label leads, from a series that has all of those. A cluster leads to the whole
+        cluster, whichever node's row it is in, so only the variables up to the label's own are set."""
+        for peer in (peer for peer in self.peers if label in peer.declared.explains):
+            variables = peer.declared.variables
+            last = next(index for index, variable in enumerate(variables) if variable.label == label)
+            return self._link(peer, variables[: last + 1], labels)
+        return None
+
+    def _link(self, target: Dashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
+        here = {variable.name for variable in self.dashboard.declared.variables}
+        from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
+        kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
+        if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):
+            kept += (_ONLY_SOURCE,)
+        return Link(target.declared.title, target.uid, from_labels, kept)
+
+
+def pages(plan: Plan) -> Iterator[Page]:
+    fleet = plan.fleet
+    shown = [dashboard for dashboard in plan.dashboards if dashboard.panels]
+    common = tuple(dashboard for dashboard in shown if not dashboard.declared.per_team)
+    for dashboard in shown:
+        board = dashboard.declared
+        if board.per_team:
+            copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
+            title, folder = f"{board.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
+            yield Page(fleet, dashboard, (dashboard,), team_path(TEAM_SLUG), title, folder, copies)
+        else:
+            folder = f"GPUs of {fleet.name} - {board.audience}"
+            yield Page(fleet, dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+
+
+def team_path(slug: str) -> str:
+    return f"dashboards/teams/{slug}.json"
+
+
+def team_uid(fleet: Fleet, slug: str) -> str:
+    return names.dashboard_uid(fleet.name, f"teams/{slug}")
+
+
+def config_map_name(uid: str) -> str:
+    return names.object_name("dashboard", uid)
+
+
+def _sources(fleet: Fleet, dashboard: Dashboard) -> dict[Tier, Source]:
+    asked = [store for store in stores(fleet) if store.tier in dashboard.tiers]
+    if len({store.uid for store in asked}) == 1:
+        return {store.tier: Source(_ONLY_SOURCE, "Data source", store) for store in asked}
+    return {
+        store.tier: Source("prometheus_datasource", "Prometheus data source", store)
+        if store.tier == "live"
+        else Source(f"prometheus_{store.tier}_datasource", f"Prometheus {store.tier} data source", store)
+        for store in asked
+    }
+
+
+def _only_store(sources: Mapping[Tier, Source]) -> str | None:
+    return next((source.store.uid for source in sources.values() if source.variable == _ONLY_SOURCE), None)
+
+
+def _in_words(duration: int) -> str:
+    for word, size in (("year", YEAR), ("day", DAY), ("hour", HOUR)):
+        if duration % size == 0:
+            return f"{duration // size} {word}{'s' * (duration != size)}"
+    return spell(duration)
+
+
+def _blanks(fleet: Fleet, team: str) -> dict[str, str]:
+    slug = names.slug(team)
+    # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
+    literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team)[1:-1])
+    return {TEAM_NAME: team, TEAM_LITERAL: literal, TEAM_SLUG: slug, TEAM_UID: team_uid(fleet, slug)}
+
+
+def _declared(item: PlannedPanel | Text) -> Panel | Text:
+    return item if isinstance(item, Text) else item.declared
+
+
+def _lines(items: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Text]]:
+    lines: list[list[PlannedPanel | Text]] = []
+    for item in items:
+        declared, last = _declared(item), [_declared(other) for other in lines[-1]] if lines else []
+        if last and last[0].height == declared.height and sum(other.width for other in last) + declared.width <= WIDTH:
+            lines[-1].append(item)
+        else:
+            lines.append([item])
+    return lines
+
+
+def _spread(line: list[PlannedPanel | Text], y: int) -> Iterator[Placed]:
+    """Fills the width, so that a panel that was left out leaves no hole."""
+    total, before = sum(_declared(item).width for item in line), 0
+    for item in line:
+        left, before = before * WIDTH // total, before + _declared(item).width
+        yield Placed(item, left, y, before * WIDTH // total - left, _declared(item).height)

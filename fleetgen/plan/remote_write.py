@@ -1,0 +1,60 @@
+"""What leaves a Prometheus by remote write, and for where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleetgen import names
+from fleetgen.model.storage import Store, rollups_in, stores
+from fleetgen.plan.model import ClusterPlan, Evaluator, Plan
+from fleetgen.plan.rollups import kept_records
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.pod_labels import POD_LABELS_RECORD
+from fleetgen.spec.sections.retention import RETENTION
+
+ALERTS = "ALERTS"
+
+
+@dataclass(frozen=True)
+class Shipment:
+    to: Store | None  # a receiver, or None for the remote store
+    metrics: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return names.object_name(self.to.tier if self.to else "store")
+
+
+def shipments(plan: Plan, cluster: ClusterPlan) -> list[Shipment]:
+    """Without a hub, a cluster records the fleet's rollups too."""
+    has_hub = HUB.of(plan.fleet) is not None
+    return list(_shipments(plan, [cluster] if has_hub else [cluster, plan.hub], cluster))
+
+
+def hub_shipments(plan: Plan) -> list[Shipment]:
+    """What the hub's live receiver passes on: the rollups of the fleet's own records."""
+    return list(_shipments(plan, [plan.hub], None)) if stores(plan.fleet).live.receiver else []
+
+
+def _shipments(plan: Plan, senders: list[Evaluator], cluster: ClusterPlan | None) -> Iterator[Shipment]:
+    every, remote = stores(plan.fleet), RETENTION.of(plan.fleet).remote
+    kept = [record.name for sender in senders for record in kept_records(sender.groups)]
+    loads: dict[Store | None, set[str]] = {}
+    for store in every:
+        if store.tier != "live":
+            metrics = {name for record in kept for name in rollups_in(store.tier, record)}
+        else:
+            metrics = _read_live(plan, cluster) if cluster and HUB.of(plan.fleet) else set()
+        if store.receiver or remote:
+            loads.setdefault(store if store.receiver else None, set()).update(metrics)
+    if remote and cluster:
+        loads[None] |= cluster.metrics.keys() & {*remote.also, POD_LABELS_RECORD}
+    return (Shipment(store, tuple(sorted(metrics))) for store, metrics in loads.items() if metrics)
+
+
+def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
+    queries = [*(rule.query for rule in plan.hub.rules), *(q for board in plan.dashboards for q in board.parsed)]
+    rollups = {name for r in kept_records(cluster.groups) for t in ("5m", "1h") for name in rollups_in(t, r.name)}
+    read = {POD_LABELS_RECORD, *(name for query in queries for name in query.metrics)}
+    return {ALERTS} | (read & cluster.metrics.keys() - rollups)

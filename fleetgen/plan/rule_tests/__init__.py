@@ -1,0 +1,1 @@
+"""Plans the promtool tests that are emitted with the rules."""

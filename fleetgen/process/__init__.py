@@ -1,0 +1,1 @@
+"""Runs other programs: promtool, Helm, Git, and servers on loopback."""

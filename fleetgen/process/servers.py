@@ -1,0 +1,112 @@
+"""Runs servers on loopback, and leaves neither a process nor a file behind."""
+
+from __future__ import annotations
+
+import json
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import indent
+from typing import Any, TypeVar
+
+from fleetgen.model.doctor import UnansweredError
+from fleetgen.problems import Check, RefusedError
+from fleetgen.process import programs
+from fleetgen.promapi.client import Client
+
+T = TypeVar("T")
+HOST = "127.0.0.1"
+PORT_TAKEN = Check("program/port-taken", "Another program's answers must not be mistaken for the simulator's.")
+STOPPED = Check("program/stopped", "A server that has stopped shows nothing, and its log says why.")
+
+
+def free_port(wanted: int = 0) -> int:
+    """The wanted port, if it is free; for 0, any that is."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, wanted))
+        except OSError as error:
+            cause = f"Port {wanted} cannot be used: {error.strerror}."
+            raise RefusedError(PORT_TAKEN(None, cause, "Name another with `--port`; 0 takes any free one.")) from None
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="fleetgen-") as folder:
+        yield Path(folder)
+
+
+def unpack(files: Mapping[str, bytes], folder: Path) -> None:
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+
+
+def as_json(data: object) -> bytes:
+    """For a program that reads YAML, which has no escapes for surrogate pairs."""
+    return json.dumps(data, ensure_ascii=False).encode()
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    client: Client
+    folder: Path
+    process: subprocess.Popen[bytes]
+
+    @property
+    def url(self) -> str:
+        return self.client.url
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            log = (self.folder / f"{self.name}.log").read_text(errors="replace").splitlines()
+            cause = f"`{self.name}` stopped. Its log ends:\n" + indent("\n".join(log[-5:]), "    ")
+            raise RefusedError(STOPPED(None, cause, "Mend what the log names, and start again."))
+
+    def until(self, condition: Callable[[], T], what: str = "the condition", timeout: float = 300) -> T:
+        """Polls for a true result."""
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            self.check()
+            with suppress(UnansweredError):
+                if result := condition():
+                    return result
+            time.sleep(0.25)
+        cause = f"`{self.name}` was given {timeout:g} seconds for {what}, in vain."
+        raise RefusedError(programs.TIMED_OUT(None, cause, "Try again when the machine is less busy."))
+
+
+@contextmanager
+def running(name: str, *args: str, folder: Path, client: Client, ready: str) -> Iterator[Server]:
+    """Starts a program in a folder, and waits until its path `ready` answers."""
+    with (folder / f"{name}.log").open("wb") as log:
+        process = programs.start(name, *args, cwd=folder, log=log)
+    try:
+        server = Server(name, client, folder, process)
+        server.until(lambda: client.request(ready) is not None, "starting")
+        yield server
+    finally:
+        process.kill()  # its data is thrown away, so there is nothing to shut down in order
+        process.wait()
+
+
+@contextmanager
+def prometheus(
+    config: Mapping[str, Any], *flags: str, port: int = 0, program: str = "prometheus", folder: Path | None = None
+) -> Iterator[Server]:
+    """A bare Prometheus. Its configuration and data go in `folder`, by default a temporary one."""
+    address = f"{HOST}:{free_port(port)}"
+    with scratch() as own:
+        folder = folder or own
+        unpack({"prometheus.yml": as_json(config)}, folder)
+        flags = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}", *flags)
+        with running(program, *flags, folder=folder, client=Client(f"http://{address}"), ready="-/ready") as server:
+            yield server

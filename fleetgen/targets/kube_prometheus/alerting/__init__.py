@@ -1,0 +1,1 @@
+"""Alertmanager's routes, and the text of Slack and PagerDuty notifications."""

@@ -1,0 +1,149 @@
+"""Alertmanager's routes, receivers and inhibitions: as values on our own stack, and as an object on someone else's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from fleetgen import names
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.routing import Inhibition, Route, clusters_heard, inhibitions, routes
+from fleetgen.promql.text import quote
+from fleetgen.promql.tree import Matcher
+from fleetgen.spec.sections.alerts import OWNERS
+from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
+from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step, Values, kube_object
+from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
+
+_OURS = "|".join(OWNERS)
+_NOBODY = "null"
+_GROUP_BY = ["cluster", "alertname", "namespace"]
+
+# Helm replaces lists, so the chart's four inhibitions are restated. The first two also compare an alert's subject, or
+# one node's critical would mute another's warning. The third spares ours, or no team would get an `info` alert.
+_SUBJECT = ["namespace", "alertname", "cluster", "node", "pool", "team"]
+_CHART_INHIBITIONS = [
+    {"source_matchers": ["severity = critical"], "target_matchers": ["severity =~ warning|info"], "equal": _SUBJECT},
+    {"source_matchers": ["severity = warning"], "target_matchers": ["severity = info"], "equal": _SUBJECT},
+    {
+        "source_matchers": ["alertname = InfoInhibitor"],
+        "target_matchers": ["severity = info", f"owner !~ {_OURS}"],
+        "equal": ["namespace"],
+    },
+    {"target_matchers": ["alertname = InfoInhibitor"]},
+]
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    tree, watchdog = list(routes(plan.fleet)), WATCHDOG.of(plan.fleet)
+    if not tree:
+        yield Note(
+            "Good to know", "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
+        )
+        return
+    for cluster in plan.clusters:
+        managed = cluster.site.cluster.stack.managed
+        heartbeat = watchdog.receiver if watchdog and managed else _NOBODY
+        used = {heartbeat, *(route.receiver for route in tree)}
+        receivers = {name: receiver for name, receiver in RECEIVERS.of(plan.fleet).items() if name in used}
+        secrets = _secrets(receivers.values())
+        if managed:
+            values = {
+                "config": _config(cluster, tree, receivers, heartbeat),
+                "alertmanagerSpec": {"secrets": list(secrets)},
+            }
+            yield Values(cluster.name, names.STACK_CHART, {"alertmanager": values})
+        else:
+            yield from _beside_theirs(cluster, clusters_heard(plan.fleet, cluster.name), tree, receivers)
+        if secrets:
+            yield _secrets_step(cluster, secrets)
+
+
+def _secrets(receivers: Iterable[Receiver]) -> dict[str, list[str]]:
+    values = (value for receiver in receivers for channel in receiver.channels for value in channel.settings.values())
+    secrets: dict[str, list[str]] = {}
+    for secret, key in sorted({(value.secret, value.key) for value in values if isinstance(value, SecretKey)}):
+        secrets.setdefault(secret, []).append(key)
+    return secrets
+
+
+def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Step:
+    namespace = cluster.site.cluster.stack.namespace
+    commands = [f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -"]
+    commands += [
+        f"kubectl create secret generic {secret} --namespace {namespace} "
+        + " ".join(f"--from-file={key}=FILE" for key in keys)
+        for secret, keys in secrets.items()
+    ]
+    text = "Alertmanager needs them to start. Each FILE holds one value, with no newline at its end. Do this once."
+    return Step(cluster.name, 10, "Create the receivers' Secrets", text, tuple(commands))
+
+
+def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Receiver], heartbeat: str) -> Data:
+    def matchers(given: Iterable[Matcher]) -> list[str]:
+        return [f"{matcher.label} {matcher.operator} {quote(matcher.value)}" for matcher in given]
+
+    def route(given: Route) -> Data:
+        data = {"receiver": given.receiver, "matchers": matchers(given.matchers), "group_by": list(given.group_by)}
+        return _filled(data | {"routes": [route(child) for child in given.routes]})
+
+    def inhibition(given: Inhibition) -> Data:
+        return {
+            "source_matchers": matchers(given.source),
+            "target_matchers": matchers(given.target),
+            "equal": list(given.equal),
+        }
+
+    pace = {} if heartbeat == _NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
+    first = [
+        {"receiver": heartbeat, "matchers": ['alertname = "Watchdog"'], **pace},
+        {"receiver": _NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
+    ]
+    return {
+        "route": {"receiver": _NOBODY, "group_by": _GROUP_BY, "routes": [*first, *map(route, tree)]},
+        "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=False) for entry in receivers.items())],
+        "inhibit_rules": [*_CHART_INHIBITIONS, *map(inhibition, inhibitions(cluster))],
+    }
+
+
+def _beside_theirs(
+    cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
+) -> Iterator[Part]:
+    ours = Matcher("owner", "=~", _OURS)
+
+    def matchers(given: Iterable[Matcher]) -> list[Data]:
+        return [{"name": matcher.label, "matchType": matcher.operator, "value": matcher.value} for matcher in given]
+
+    def route(given: Route) -> Data:
+        data = {"receiver": given.receiver, "matchers": matchers(given.matchers), "groupBy": list(given.group_by)}
+        return _filled(data | {"routes": [route(child) for child in given.routes]})
+
+    spec = {
+        "route": route(Route((ours, about), _NOBODY, tuple(_GROUP_BY), tuple(tree))),
+        "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
+        "inhibitRules": [
+            {
+                "sourceMatch": matchers(rule.source),
+                "targetMatch": matchers((*rule.target, ours)),
+                "equal": list(rule.equal),
+            }
+            for rule in inhibitions(cluster)
+        ],
+    }
+    stack, name = cluster.site.cluster.stack, names.object_name("routing")
+    config = kube_object(
+        "monitoring.coreos.com/v1alpha1", "AlertmanagerConfig", name, stack.namespace, stack.labels, spec=spec
+    )
+    yield Manifest(cluster.name, "alertmanager-config.yaml", (config,))
+    strategy = {"alertmanagerConfigMatcherStrategy": {"type": "OnNamespaceExceptForAlertmanagerNamespace"}}
+    yield Values(cluster.name, names.STACK_CHART, {"alertmanager": {"alertmanagerSpec": strategy}})
+    yield Note(
+        "Good to know",
+        f"In `{cluster.name}`, an AlertmanagerConfig routes the GPU alerts, and your own routes are left alone. By "
+        "default such an object gets only the alerts of its own namespace, so the values lift that limit for every "
+        f"AlertmanagerConfig in `{stack.namespace}`. The chart's `InfoInhibitor` rule mutes `info` alerts, teams' too: "
+        f"add `owner !~ {_OURS}` to that inhibition's `target_matchers`.",
+    )
+
+
+def _filled(data: Data) -> Data:
+    return {key: value for key, value in data.items() if value}

@@ -1,0 +1,58 @@
+"""A receiver in the two spellings that it can be installed in: Alertmanager's own, and an AlertmanagerConfig's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from fleetgen.promql.text import template_text
+from fleetgen.spec.sections.receivers import Channel, Receiver, SecretKey
+from fleetgen.targets.artifacts import Data
+
+SECRETS_FOLDER = "/etc/alertmanager/secrets"
+
+_SLACK_TEXT = (
+    "{{ range .Alerts }}*{{ .Labels.alertname }}* {{ .Annotations.summary }}\n{{ .Annotations.description }}\n"
+    "{{ with .Annotations.runbook_url }}<{{ . }}|Runbook> {{ end }}"
+    "{{ with .Annotations.dashboard_url }}<{{ . }}|Dashboard>{{ end }}\n{{ end }}"
+)
+_PAGERDUTY = {
+    "description": "{{ .CommonLabels.cluster }}: {{ (index .Alerts 0).Annotations.summary }} ({{ len .Alerts }})",
+    # A node's card alerts are one group, whose severities may differ, and PagerDuty refuses an event without one.
+    "severity": '{{ $worst := "warning" }}{{ range .Alerts }}{{ if eq .Labels.severity "critical" }}'
+    '{{ $worst = "critical" }}{{ end }}{{ end }}{{ or .CommonLabels.severity $worst }}',
+}
+_MESSAGES: dict[str, Data] = {"slack": {"text": _SLACK_TEXT}, "pagerduty": _PAGERDUTY}
+
+
+class _Spelling(NamedTuple):
+    file: str
+    object: str
+
+
+# By channel, the spec's key, and whether the value is a secret. Other keys are spelt as in the spec.
+_KEYS = {
+    ("slack", "url", True): _Spelling("api_url_file", "apiURL"),
+    ("pagerduty", "routing_key", True): _Spelling("routing_key_file", "routingKey"),
+    ("email", "username", False): _Spelling("auth_username", "authUsername"),
+    ("email", "password", True): _Spelling("auth_password_file", "authPassword"),
+    ("webhook", "url", True): _Spelling("url_file", "urlSecret"),
+}
+_TEMPLATED = ("channel", "to", "from")
+
+
+def receiver_data(name: str, receiver: Receiver, as_object: bool) -> Data:
+    suffix = "Configs" if as_object else "_configs"
+    return {"name": name, **{channel.kind + suffix: [_channel(channel, as_object)] for channel in receiver.channels}}
+
+
+def _channel(channel: Channel, as_object: bool) -> Data:
+    data: Data = {"sendResolved" if as_object else "send_resolved": True}
+    for key, value in channel.settings.items():
+        spelt = _KEYS.get((channel.kind, key, isinstance(value, SecretKey)), _Spelling(key, key))[as_object]
+        if not isinstance(value, SecretKey):
+            data[spelt] = template_text(value) if key in _TEMPLATED else value
+        elif as_object:
+            data[spelt] = {"name": value.secret, "key": value.key}
+        else:
+            data[spelt] = f"{SECRETS_FOLDER}/{value.secret}/{value.key}"
+    return data | _MESSAGES.get(channel.kind, {})

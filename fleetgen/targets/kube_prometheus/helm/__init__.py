@@ -1,0 +1,1 @@
+"""The Helm releases of a cluster, and their values."""

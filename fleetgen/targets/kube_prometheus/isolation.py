@@ -1,0 +1,219 @@
+"""A prom-label-proxy for each team, the Grafana that asks it, and NetworkPolicies that leave no way round it.
+
+A team's data sources have the uids of the stores behind them, so its dashboard is the same file with or without.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fleetgen import names
+from fleetgen.model import Site
+from fleetgen.model.storage import Store, homes, service_url, stores
+from fleetgen.plan.dashboards.layout import config_map_name, team_path, team_uid
+from fleetgen.plan.model import Plan
+from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.sections.deploy import deploy_settings
+from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step, Values, kube_object
+from fleetgen.targets.kube_prometheus.helm.releases import grafana_release
+from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source
+from fleetgen.targets.placement import chart_globals, scheduling
+
+_IMAGE = "quay.io/prometheuscommunity/prom-label-proxy:v0.13.0"
+_FIRST_PORT = 8080
+_NAME = "app.kubernetes.io/name"
+_THANOS = [names.object_name("thanos", role) for role in ("query", "store", "compact")]
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    fleet = plan.fleet
+    if not (isolation := ISOLATION.of(fleet)):
+        return
+    tiers = {tier for dashboard in plan.dashboards if dashboard.declared.per_team for tier in dashboard.tiers}
+    in_homes = [
+        [
+            _Tenant(
+                fleet, home, team.name, isolation.viewer(team.name), [s for s in stores(fleet, home) if s.tier in tiers]
+            )
+            for team in fleet.teams
+        ]
+        for home in homes(fleet)
+    ]
+    for tenants in zip(*in_homes, strict=True):  # one team, in each cluster that `fleet/` goes to
+        file, copies = f"team-{tenants[0].slug}.yaml", {tenant.home.name: tenant.objects() for tenant in tenants}
+        if all(objects == copies[tenants[0].home.name] for objects in copies.values()):
+            yield Manifest(None, file, copies[tenants[0].home.name])
+        else:
+            yield from (Manifest(cluster, file, objects) for cluster, objects in copies.items())
+    for tenants_here in filter(None, in_homes):
+        yield from _grafanas(tenants_here)
+    for cluster in fleet.clusters:
+        if policies := tuple(_store_policies(fleet, isolation, cluster)):
+            yield Manifest(cluster.name, "stores-policy.yaml", policies)
+    yield Note(
+        "Good to know",
+        "Teams are isolated only if the cluster's network plugin enforces NetworkPolicies, and only in their own "
+        "Grafana or organization. Whoever can log in to the stack's main organization sees every team.",
+    )
+
+
+@dataclass(frozen=True)
+class _Tenant:
+    """One team in one cluster."""
+
+    fleet: Fleet
+    home: Cluster
+    team: str
+    viewer: Viewer
+    stores: Sequence[Store]
+
+    @cached_property
+    def slug(self) -> str:
+        return names.slug(self.team)
+
+    @cached_property
+    def name(self) -> str:
+        return names.object_name("proxy", self.slug)
+
+    @cached_property
+    def ports(self) -> dict[str | None, int]:
+        """A proxy has one upstream, so the pod has a container for each."""
+        return {url: _FIRST_PORT + index for index, url in enumerate(dict.fromkeys(s.url for s in self.stores))}
+
+    @property
+    def data_sources(self) -> Data:
+        urls = {url: service_url(self.name, self.home.stack.namespace, port) for url, port in self.ports.items()}
+        sources = {s.uid: data_source(self.fleet, replace(s, url=urls[s.url])) for s in self.stores}
+        for source in sources.values():
+            # The proxy serves no build information, from which Grafana would learn to filter label values.
+            source["jsonData"] |= {"prometheusType": "Prometheus", "prometheusVersion": "2.42.0", "manageAlerts": False}
+            source |= {"orgId": self.viewer.org or 1, "isDefault": source["uid"] == self.stores[0].uid}
+        return {"apiVersion": 1, "datasources": list(sources.values())}
+
+    @property
+    def provider(self) -> Data:
+        return {
+            "name": self.name,
+            "orgId": self.viewer.org or 1,
+            "options": {"path": f"/var/lib/grafana/dashboards/{self.volume}"},
+        }
+
+    @property
+    def volume(self) -> str:
+        return names.slug(f"team-{self.slug}", limit=40)
+
+    def objects(self) -> tuple[Data, ...]:
+        pods, namespace = {_NAME: self.name}, self.home.stack.namespace
+        pod = {
+            "automountServiceAccountToken": False,
+            "securityContext": POD_SECURITY,
+            "containers": [self._container(url, port) for url, port in self.ports.items()],
+        }
+        deployment = {"selector": {"matchLabels": pods}, "template": {"metadata": {"labels": pods}, "spec": pod}}
+        service = {"selector": pods, "ports": [{"name": f"http-{port}", "port": port} for port in self.ports.values()]}
+        client = (
+            _in_namespace(self.viewer.namespace)
+            if self.viewer.namespace
+            else {"podSelector": {"matchLabels": {_NAME: "grafana"}}}
+        )
+        made = [
+            kube_object("apps/v1", "Deployment", self.name, namespace, {}, spec=deployment),
+            kube_object("v1", "Service", self.name, namespace, {}, spec=service),
+            _policy(self.name, namespace, {"matchLabels": pods}, [client]),
+        ]
+        if self.viewer.org:
+            data = {f"{self.name}.yaml": json.dumps(self.data_sources, indent=2) + "\n"}
+            made.append(kube_object("v1", "ConfigMap", self.name, namespace, {"grafana_datasource": "1"}, data=data))
+        return tuple(made)
+
+    def _container(self, upstream: str | None, port: int) -> Data:
+        args = [
+            f"--insecure-listen-address=:{port}",
+            f"--upstream={upstream}",
+            "--label=team",
+            f"--label-value={self.team}",  # without it, the caller would choose
+            "--enable-label-apis",
+            "--error-on-replace",
+        ]
+        return {
+            "name": f"proxy-{port}",
+            "image": _IMAGE,
+            "args": [arg.replace("$", "$$") for arg in args],  # Kubernetes expands `$(NAME)`, and reads `$$` as `$`
+            "ports": [{"containerPort": port}],
+            "readinessProbe": {"httpGet": {"path": "/healthz", "port": port}},
+            "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        }
+
+
+def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Part]:
+    fleet, home = tenants[0].fleet, tenants[0].home
+    settings = deploy_settings(fleet, home)
+    releases, commands = [], []
+    for tenant in tenants:
+        if namespace := tenant.viewer.namespace:
+            chart = f"grafana-{tenant.slug}"
+            values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
+            values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
+            yield Values(home.name, chart, values | chart_globals(settings) | scheduling(settings))
+            releases.append(grafana_release(Site(fleet, home), namespace, chart))
+            *repository, install = releases[-1].install()
+            dashboard = f"--set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
+            commands += [*repository, f"{install} \\\n  {dashboard}"]
+    if releases:
+        text = "Each asks only its team's proxy. Add your own values for logins and an ingress."
+        yield Step(home.name, 60, "Install each team's Grafana", text, tuple(dict.fromkeys(commands)), tuple(releases))
+    if in_orgs := [tenant for tenant in tenants if tenant.viewer.org]:
+        # The sidecar feeds one organization, so each other gets its dashboard through a volume.
+        mounted = {tenant.volume: config_map_name(team_uid(fleet, tenant.slug)) for tenant in in_orgs}
+        yield Values(
+            home.name, names.STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}}
+        )
+        orgs = ", ".join(f"{tenant.viewer.org} for `{tenant.slug}`" for tenant in in_orgs)
+        text = (
+            f"These values need the organizations {orgs}, and Grafana does not start without them. On a new stack, "
+            "install once without `isolation`, and give Grafana a volume or a database to remember them. Make no "
+            "member of a team an Admin, who could add a data source that goes round the proxy."
+        )
+        yield Step(home.name, 5, "Create the teams' organizations in Grafana", text)
+
+
+def _providers(tenants: Sequence[_Tenant]) -> Data:
+    return {"dashboardProviders": {"fleetgen.yaml": {"apiVersion": 1, "providers": [t.provider for t in tenants]}}}
+
+
+def _in_namespace(name: str) -> Data:
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+
+
+def _policy(name: str, namespace: str, pods: Data, clients: list[Data]) -> Data:
+    spec = {"podSelector": pods, "policyTypes": ["Ingress"], "ingress": [{"from": clients}]}
+    return kube_object("networking.k8s.io/v1", "NetworkPolicy", name, namespace, {}, spec=spec)
+
+
+def _store_policies(fleet: Fleet, isolation: Isolation, cluster: Cluster) -> Iterator[Data]:
+    """On someone else's stack, only for the stores that fleetgen runs: a policy would cut off its other clients."""
+    clients = [
+        {"podSelector": {}},
+        *map(_in_namespace, isolation.namespaces),
+        *({"ipBlock": {"cidr": addresses}} for addresses in isolation.ranges),
+    ]
+    receivers = [store.receiver for store in stores(fleet) if store.receiver]
+    guarded = {"prometheus": (_NAME, ["prometheus", "alertmanager"])} if cluster.stack.managed else {}
+    if cluster in homes(fleet):
+        if RETENTION.of(fleet).backend == "thanos":
+            guarded["thanos"] = (_NAME, [*_THANOS, "thanos-ruler"])
+        elif receivers and not cluster.stack.managed:
+            guarded["receivers"] = ("prometheus", receivers)
+    for name, (label, values) in guarded.items():
+        pods = {"matchExpressions": [{"key": label, "operator": "In", "values": values}]}
+        yield _policy(names.object_name(name), cluster.stack.namespace, pods, clients)

@@ -1,0 +1,1 @@
+"""The steps and notes of the output's README."""

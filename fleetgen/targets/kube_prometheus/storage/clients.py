@@ -1,0 +1,60 @@
+"""What each cluster's Prometheus requests, and where it writes to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.budget.sizing import capacity
+from fleetgen.durations import spell
+from fleetgen.model.storage import stores
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.remote_write import shipments
+from fleetgen.spec.auth import Auth
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.targets.artifacts import Data, Note, Part, Step, Values
+from fleetgen.targets.kube_prometheus.storage.common import remote_write
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    for cluster in plan.clusters:
+        spec: Data = {}
+        if cluster.site.cluster.stack.managed:
+            spec["resources"] = {"requests": capacity(cluster).requests}
+        if writes := [remote_write(plan, shipment, cluster) for shipment in shipments(plan, cluster)]:
+            spec["remoteWrite"] = writes
+            yield from _secrets(plan, cluster)
+        if spec:
+            yield Values(cluster.name, names.STACK_CHART, {"prometheus": {"prometheusSpec": spec}})
+    yield from _theirs(plan)
+
+
+def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
+    hub, remote = HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
+    used: list[Auth] = [remote.auth] if remote else []
+    if hub and hub.cluster != cluster.name and stores(plan.fleet).receivers:
+        used.append(hub.auth)
+    if lines := [f"- `{ref.key}` in `{ref.secret}`: the {what}" for auth in used for what, ref in auth.items()]:
+        text = f"Prometheus cannot be configured until these are in `{cluster.site.cluster.stack.namespace}`:"
+        yield Step(cluster.name, 10, "Create the Secrets for remote write", "\n".join([text, "", *lines]))
+
+
+def _theirs(plan: Plan) -> Iterator[Note]:
+    """What a store that is not ours has to do for itself."""
+    retention, hub = RETENTION.of(plan.fleet), HUB.of(plan.fleet)
+    if retention.backend not in ("remote_write", "existing"):
+        return
+    yield Note(
+        "Long-term storage",
+        f"The store's retention is not set from here. Dashboards expect it to keep {spell(retention.kept['1h'])}."
+        + " Nothing is installed or sent: each Prometheus must already feed the store, `*:*` records and `ALERTS` too."
+        * (retention.backend == "existing"),
+    )
+    if hub and not stores(plan.fleet).live.receiver:
+        labels = ", ".join(f"`{key}: {value}`" for key, value in hub.rule_labels.items())
+        yield Note(
+            "Long-term storage",
+            "The fleet's rules, with the alert for a silent cluster, run only if the store's own ruler takes them: "
+            f"have it select the PrometheusRules labelled {labels}, or load the files in `fleet/rules/`.",
+        )

@@ -1,0 +1,115 @@
+"""What the objects of every backend have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fleetgen.durations import HOUR, spell
+from fleetgen.model.storage import Store, home_namespace, receiver_url
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.remote_write import ALERTS, Shipment
+from fleetgen.spec.auth import Auth, SecretKey
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.targets.artifacts import Data, kube_object
+
+PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # those of the stack's chart
+THANOS_IMAGE = "quay.io/thanos/thanos", "v0.42.4"
+SCRAPED = {"fleetgen/store": "true"}  # on the Services whose own metrics the stack scrapes
+WRITE_PATH = "/api/v1/write"
+METRICS_PATH = "fleetgen/metrics-path"
+POD_SECURITY = {
+    "runAsNonRoot": True,
+    "runAsUser": 1000,
+    "runAsGroup": 2000,
+    "fsGroup": 2000,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+_REPLICA_LABELS = ("prometheus_replica", "__replica__")
+
+
+def fleet_object(fleet: Fleet, api_version: str, kind: str, name: str, **body: object) -> Data:
+    return kube_object(api_version, kind, name, home_namespace(fleet), {}, **body)
+
+
+def image(repository_and_version: tuple[str, str]) -> Data:
+    return {"image": ":".join(repository_and_version), "version": repository_and_version[1]}
+
+
+def claim(volume_gib: int) -> Data:
+    return {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume_gib}Gi"}}}}
+
+
+def secret_ref(secret: SecretKey) -> Data:
+    return {"name": secret.secret, "key": secret.key}
+
+
+def service(
+    fleet: Fleet,
+    name: str,
+    pods: Mapping[str, str],
+    ports: Mapping[str, int],
+    *,
+    headless: bool = False,
+    path: str = "",
+) -> Data:
+    """Its port `web`, if it has one, is scraped under `path`."""
+    spec: Data = {"clusterIP": "None"} if headless else {}
+    spec |= {"selector": dict(pods), "ports": [{"name": n, "port": p, "targetPort": n} for n, p in ports.items()]}
+    made = fleet_object(fleet, "v1", "Service", name, spec=spec)
+    if "web" in ports:
+        made["metadata"]["labels"] |= SCRAPED
+        made["metadata"]["annotations"] = {METRICS_PATH: f"{path}/metrics"}
+    return made
+
+
+def data_source(fleet: Fleet, store: Store) -> Data:
+    remote, theirs = RETENTION.of(fleet).remote, not (store.receiver or RETENTION.of(fleet).backend == "thanos")
+    step = HOUR if store.parameters and store.tier == "1h" else None if theirs else store.step
+    options: Data = {"timeInterval": spell(step or fleet.interval), "httpMethod": "POST"}
+    if store.parameters:
+        options["customQueryParameters"] = store.parameters
+    source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
+    if theirs and remote and remote.tenant:
+        options["httpHeaderName1"] = "X-Scope-OrgID"
+        return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
+    return source | {"jsonData": options}
+
+
+def remote_write(plan: Plan, shipment: Shipment, cluster: ClusterPlan | None) -> Data:
+    """From a cluster's Prometheus or, without `cluster`, from the hub's live receiver."""
+    fleet, hub, remote = plan.fleet, HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
+    entry: Data = {"name": shipment.name}
+    if shipment.to is None:
+        assert remote
+        entry |= {"url": remote.url, **_credentials(remote.auth), "queueConfig": {"retryOnRateLimit": True}}
+        entry |= {"headers": {"X-Scope-OrgID": remote.tenant}} if remote.tenant else {}
+    elif hub and cluster and cluster.name != hub.cluster:
+        entry |= {"url": f"{hub.url}/{shipment.to.tier}{WRITE_PATH}", **_credentials(hub.auth)}
+    else:
+        namespace = (cluster or plan.hub).site.cluster.stack.namespace
+        entry["url"] = receiver_url(fleet, shipment.to.tier, namespace) + WRITE_PATH
+    return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": _relabelings(shipment, cluster)}
+
+
+def _credentials(auth: Auth) -> Data:
+    refs = {name: secret_ref(secret) for name, secret in auth.items()}
+    entry: Data = {"tlsConfig": {"ca": {"secret": refs.pop("ca")}}} if "ca" in refs else {}
+    if "token" in refs:
+        return entry | {"authorization": {"credentials": refs["token"]}}
+    return entry | ({"basicAuth": refs} if refs else {})
+
+
+def _relabelings(shipment: Shipment, cluster: ClusterPlan | None) -> list[Data]:
+    rules: list[Data] = [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(shipment.metrics)}]
+    if cluster and ALERTS in shipment.metrics:
+        ours = "|".join(sorted(cluster.variants))
+        rules.append({"action": "keep", "sourceLabels": ["alertname"], "regex": f"({ours})?"})
+    # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
+    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.site.cluster.stack.replica_label] if cluster else [])])
+    rules += [{"action": "drop", "sourceLabels": [label], "regex": ".*-[1-9][0-9]*"} for label in labels]
+    rules.append({"action": "labeldrop", "regex": "|".join(("prometheus", *labels))})
+    if cluster:  # someone else's stack may have no such external label
+        rules.append({"action": "replace", "targetLabel": "cluster", "replacement": cluster.name})
+    return rules

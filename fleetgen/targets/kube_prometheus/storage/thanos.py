@@ -1,0 +1,129 @@
+"""Thanos: a sidecar in each cluster, and one query, store, compactor and ruler for the fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.budget.cost import Bill, bill
+from fleetgen.durations import spell
+from fleetgen.model.storage import THANOS_QUERY, home_namespace, homes
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.spec.auth import SecretKey
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB, Hub
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.targets.artifacts import Data, Manifest, Part, Step, Values
+from fleetgen.targets.kube_prometheus.storage import common
+from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object, secret_ref
+
+_GRPC, _WEB = 10901, 10902
+# The second tells the hub's live receiver, which drops both labels from what it is sent, from the same series' blocks.
+_REPLICA_LABELS = ("prometheus_replica", "prometheus", "thanos_ruler_replica")
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    fleet, retention, hub = plan.fleet, RETENTION.of(plan.fleet), HUB.of(plan.fleet)
+    if retention.backend != "thanos" or not (bucket := retention.bucket):
+        return
+    for cluster in plan.clusters:
+        yield from _sidecar(cluster, bucket)
+    whole, sidecars = bill(plan), names.object_name("thanos-sidecars")
+    sources = [sidecars, names.object_name("thanos-store"), *[names.object_name("thanos-ruler")] * bool(hub)]
+    replica_labels = dict.fromkeys([*_REPLICA_LABELS, *(cluster.stack.replica_label for cluster in fleet.clusters)])
+    query = [
+        "--query.auto-downsampling",
+        *(f"--query.replica-label={label}" for label in replica_labels),
+        *(f"--endpoint=dnssrv+_grpc._tcp.{name}.{home_namespace(fleet)}.svc" for name in sources),
+    ]
+    compact = ["--wait", *(f"--retention.resolution-{tier}={spell(kept)}" for tier, kept in retention.kept.items())]
+    of_sidecars = common.service(
+        fleet, sidecars, {"app.kubernetes.io/name": "prometheus"}, {"grpc": _GRPC}, headless=True
+    )
+    yield Manifest(None, "thanos-query.yaml", (*_component(fleet, whole, "query", query, None), of_sidecars))
+    yield Manifest(None, "thanos-store.yaml", _component(fleet, whole, "store", [], bucket))
+    yield Manifest(None, "thanos-compact.yaml", _component(fleet, whole, "compact", compact, bucket))
+    if hub:
+        yield Manifest(None, "thanos-ruler.yaml", _ruler(fleet, whole, hub, bucket))
+
+
+def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Part]:
+    prometheus = {
+        "thanosService": {"enabled": True},
+        "thanosServiceMonitor": {"enabled": True},
+        "prometheusSpec": {
+            "externalLabels": {"cluster": cluster.name},  # what tells one cluster's blocks from another's
+            "thanos": {"objectStorageConfig": {"existingSecret": secret_ref(bucket)}},
+        },
+    }
+    yield Values(cluster.name, names.STACK_CHART, {"prometheus": prometheus})
+    namespace = cluster.site.cluster.stack.namespace
+    yield Step(
+        cluster.name,
+        10,
+        "Create the bucket's Secret",
+        "`BUCKET_FILE` is Thanos' [object storage file](https://thanos.io/tip/thanos/storage.md/), for the same bucket "
+        "in every cluster. No other compactor may run on that bucket.",
+        (
+            f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -",
+            f"kubectl create secret generic {bucket.secret} --namespace {namespace} "
+            f"--from-file={bucket.key}=BUCKET_FILE",
+        ),
+    )
+
+
+def _component(fleet: Fleet, whole: Bill, role: str, args: list[str], bucket: SecretKey | None) -> tuple[Data, Data]:
+    """With a bucket it has a volume too, and is a StatefulSet, which never runs two pods during an update."""
+    name, needs = names.object_name("thanos", role), whole.largest(f"thanos {role}")
+    pods, ports = {"app.kubernetes.io/name": name}, {"web": _WEB, **({} if role == "compact" else {"grpc": _GRPC})}
+    container: Data = {
+        "name": "thanos",
+        "image": ":".join(THANOS_IMAGE),
+        "args": [role, *args],
+        "ports": [{"name": port, "containerPort": number} for port, number in ports.items()],
+        "readinessProbe": {"httpGet": {"path": "/-/ready", "port": "web"}},
+        "resources": {"requests": needs.requests},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    pod: Data = {"automountServiceAccountToken": False, "securityContext": common.POD_SECURITY}
+    pod["containers"] = [container]
+    spec: Data = {
+        "replicas": 1,
+        "selector": {"matchLabels": pods},
+        "template": {"metadata": {"labels": pods}, "spec": pod},
+    }
+    if bucket:
+        container["args"] += ["--data-dir=/data", f"--objstore.config-file=/etc/bucket/{bucket.key}"]
+        container["volumeMounts"] = [
+            {"name": "data", "mountPath": "/data"},
+            {"name": "bucket", "mountPath": "/etc/bucket", "readOnly": True},
+        ]
+        pod["volumes"] = [{"name": "bucket", "secret": {"secretName": bucket.secret}}]
+        volume = {"metadata": {"name": "data"}, **common.claim(needs.volume_gib)}
+        spec |= {"serviceName": name, "volumeClaimTemplates": [volume]}
+    workload = fleet_object(fleet, "apps/v1", "StatefulSet" if bucket else "Deployment", name, spec=spec)
+    return workload, common.service(fleet, name, pods, ports, headless=bucket is not None)
+
+
+def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
+    name, needs, namespace = names.object_name("thanos-ruler"), whole.largest("thanos ruler"), home_namespace(fleet)
+    pods = {"fleetgen/component": name}
+    spec = {
+        **common.image(THANOS_IMAGE),
+        "replicas": 1,
+        "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
+        "queryEndpoints": [f"{THANOS_QUERY}.{namespace}.svc:{_WEB}"],
+        "alertmanagersUrl": [
+            f"dns+http://alertmanager-operated.{namespace}.svc:9093{homes(fleet)[0].stack.alertmanager_path}"
+        ],
+        "objectStorageConfig": secret_ref(bucket),
+        "portName": "web",
+        "podMetadata": {"labels": pods},
+        "resources": {"requests": needs.requests},
+        "storage": {"volumeClaimTemplate": common.claim(needs.volume_gib)},
+        "securityContext": common.POD_SECURITY,
+    }
+    return (
+        fleet_object(fleet, "monitoring.coreos.com/v1", "ThanosRuler", name, spec=spec),
+        common.service(fleet, name, pods, {"web": _WEB, "grpc": _GRPC}, headless=True),
+    )

@@ -1,0 +1,127 @@
+"""The Prometheus objects that clusters write to: the hub's live receiver, and one for each long tier."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.budget.cost import bill
+from fleetgen.budget.sizing import Capacity
+from fleetgen.durations import spell
+from fleetgen.model.storage import ROLLUP_STEP, Store, home_namespace, route_prefix, stores
+from fleetgen.plan.model import Plan
+from fleetgen.plan.remote_write import hub_shipments
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.hub import HUB, Hub
+from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step
+from fleetgen.targets.kube_prometheus.storage import common
+from fleetgen.targets.kube_prometheus.storage.common import WRITE_PATH, fleet_object
+
+_BACKLOG = "4h"  # longer than a sender's log reaches, so that a cluster that was cut off can catch up
+
+
+def parts(plan: Plan) -> Iterator[Part]:
+    fleet, receivers = plan.fleet, stores(plan.fleet).receivers
+    if not receivers:
+        return
+    whole = bill(plan)
+    for store in receivers:
+        name, needs = names.object_name(store.tier), whole.largest(store.tier)
+        spec = _spec(fleet, store, needs)
+        objects = [
+            common.service(fleet, name, {"prometheus": name}, {"web": 9090}, path=route_prefix(fleet, store.tier))
+        ]
+        if store.tier != "live":
+            spec["query"] = {"lookbackDelta": spell(2 * ROLLUP_STEP + 60)}
+        elif RETENTION.of(fleet).backend == "thanos":  # Query reads it as one more replica, and the ruler has the rules
+            spec |= {"thanos": common.image(common.THANOS_IMAGE)}
+        else:
+            spec |= _evaluator(plan, name)
+            objects += _discovery_rights(fleet, name)
+        receiver = fleet_object(fleet, "monitoring.coreos.com/v1", "Prometheus", name, spec=spec)
+        yield Manifest(None, f"receiver-{store.tier}.yaml", (receiver, *objects))
+        yield Note(
+            "Long-term storage",
+            f"The receiver `{name}` keeps {spell(needs.reach)} on a volume of {needs.volume_gib:,} GiB, and requests "
+            f"{needs.memory_mib:,} MiB of memory.",
+        )
+    if (hub := HUB.of(fleet)) and hub.url:
+        yield from _way_in(fleet, hub, hub.url, receivers)
+
+
+def _spec(fleet: Fleet, store: Store, needs: Capacity) -> Data:
+    return {
+        **common.image(common.PROMETHEUS_IMAGE),
+        "replicas": 1,
+        "serviceName": store.receiver,  # or the operator would rewrite the stack's `prometheus-operated` for it
+        "enableRemoteWriteReceiver": True,
+        "routePrefix": route_prefix(fleet, store.tier) or "/",
+        "retention": spell(needs.reach),
+        "retentionSize": f"{needs.volume_gib * 1024 * 85 // 100}MiB",
+        "tsdb": {"outOfOrderTimeWindow": _BACKLOG},
+        # With no selector at all, the operator would leave the configuration to us.
+        "serviceMonitorSelector": {"matchLabels": {"fleetgen/scraped-by": "nothing"}},
+        "resources": {"requests": needs.requests},
+        "storage": {"volumeClaimTemplate": common.claim(needs.volume_gib)},
+        "securityContext": common.POD_SECURITY,
+    }
+
+
+def _evaluator(plan: Plan, name: str) -> Data:
+    hub = HUB.of(plan.fleet)
+    assert hub
+    alertmanager = {"namespace": home_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
+    if path := plan.hub.site.cluster.stack.alertmanager_path:
+        alertmanager["pathPrefix"] = path
+    writes = [common.remote_write(plan, shipment, None) for shipment in hub_shipments(plan)]
+    return {
+        "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
+        "serviceAccountName": name,
+        "alerting": {"alertmanagers": [alertmanager]},
+        **({"remoteWrite": writes} if writes else {}),
+    }
+
+
+def _discovery_rights(fleet: Fleet, name: str) -> Iterator[Data]:
+    """To find the stack's Alertmanager."""
+    rbac, verbs = "rbac.authorization.k8s.io", ["get", "list", "watch"]
+    rules = [
+        {"apiGroups": [""], "resources": ["endpoints", "pods", "services"], "verbs": verbs},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": verbs},
+    ]
+    yield fleet_object(fleet, "v1", "ServiceAccount", name)
+    yield fleet_object(fleet, f"{rbac}/v1", "Role", name, rules=rules)
+    yield fleet_object(
+        fleet,
+        f"{rbac}/v1",
+        "RoleBinding",
+        name,
+        roleRef={"apiGroup": rbac, "kind": "Role", "name": name},
+        subjects=[{"kind": "ServiceAccount", "name": name, "namespace": home_namespace(fleet)}],
+    )
+
+
+def _way_in(fleet: Fleet, hub: Hub, url: str, receivers: list[Store]) -> Iterator[Part]:
+    routes = {route_prefix(fleet, store.tier) + WRITE_PATH: store.receiver for store in receivers}
+    host = url.split("/")[2]
+    if hub.ingress:
+        paths = [
+            {"path": path, "pathType": "Exact", "backend": {"service": {"name": name, "port": {"name": "web"}}}}
+            for path, name in routes.items()
+        ]
+        bare = host.partition(":")[0]
+        spec: Data = {"ingressClassName": hub.ingress.class_name, "rules": [{"host": bare, "http": {"paths": paths}}]}
+        if hub.ingress.tls_secret:
+            spec["tls"] = [{"hosts": [bare], "secretName": hub.ingress.tls_secret}]
+        ingress = fleet_object(fleet, "networking.k8s.io/v1", "Ingress", names.object_name("hub"), spec=spec)
+        if hub.ingress.annotations:
+            ingress["metadata"]["annotations"] = dict(hub.ingress.annotations)
+        yield Manifest(None, "hub-ingress.yaml", (ingress,))
+    who = "The Ingress `fleetgen-hub` routes" if hub.ingress else "Have your ingress or gateway route"
+    text = (
+        f"{who} these paths of `{host}`, unchanged, to port 9090 of their Services. The receivers check no "
+        "credentials, so whatever stands in front of them must. Expose no other path: they would answer queries too."
+    )
+    table = ["| Path | Service |", "|---|---|", *(f"| `{path}` | `{name}` |" for path, name in routes.items())]
+    yield Step(hub.cluster, 60, "Let the other clusters reach the hub", "\n".join([text, "", *table]))

@@ -1,0 +1,1 @@
+"""GPU vendors: each one's hardware, node labels and exporter."""

@@ -1,0 +1,1 @@
+"""NVIDIA: its GPU models and XIDs, and dcgm-exporter."""

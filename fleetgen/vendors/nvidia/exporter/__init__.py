@@ -1,0 +1,1 @@
+"""dcgm-exporter: its versions, fields, settings and scrape."""

@@ -1,0 +1,22 @@
+"""What each XID means and who must act. The classes are model-labelled, from NVIDIA's catalogue and gpud's ratings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+from fleetgen.vendors.nvidia.hardware import table
+
+
+@dataclass(frozen=True)
+class Xid:
+    code: int
+    kind: str  # hardware, reset, application or ignore
+    meaning: str
+
+
+@cache
+def xids(*kinds: str) -> tuple[Xid, ...]:
+    """The listed XIDs of these kinds, or all of them."""
+    listed = (Xid(int(row["code"]), row["class"], row["meaning"]) for row in table("xids"))
+    return tuple(xid for xid in listed if xid.kind in kinds or not kinds)
