@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from fleetgen.commands.simulate import harness
 from fleetgen.compiler import Compiled
-from fleetgen.model import Pod, Scene
+from fleetgen.model import SimCluster, SimPod
 from fleetgen.process import servers
 from fleetgen.promapi.client import Client
 from fleetgen.sim import build
@@ -24,7 +24,7 @@ Data = dict[str, Any]
 @dataclass
 class Estate:
     receivers: dict[str, servers.Server]  # by name
-    rigs: dict[str, harness.Rig]  # by cluster; each one's `prometheus` is its first replica
+    rigs: dict[str, harness.PrometheusHarness]  # by cluster; each one's `prometheus` is its first replica
 
 
 @dataclass
@@ -90,10 +90,10 @@ class _Operator:
                 yield server
 
     @contextmanager
-    def replica(self, targets: harness.Rig, index: int) -> Iterator[servers.Server]:
+    def replica(self, targets: harness.PrometheusHarness, index: int) -> Iterator[servers.Server]:
         cluster = targets.cluster
-        spec, selector = configuration.prometheus_spec(self.result, cluster), cluster.site.cluster.stack.labels
-        seen = [cluster.name, *[None] * (self.result.plan.hub.site.name == cluster.name)]
+        spec, selector = configuration.prometheus_spec(self.result, cluster), cluster.context.cluster.stack.labels
+        seen = [cluster.name, *[None] * (self.result.plan.hub.context.name == cluster.name)]
         with servers.scratch() as folder:
             config = targets.config(self.every) | self.config(folder, spec, f"kps-{index}", selector, *seen)
             for scrape in config["scrape_configs"]:
@@ -111,7 +111,7 @@ def _snake_case(data: Any) -> Any:
 
 @contextmanager
 def estate(
-    result: Compiled, scenes: Mapping[str, Scene], replicas: Mapping[str, int], every: int | None = None
+    result: Compiled, scenes: Mapping[str, SimCluster], replicas: Mapping[str, int], every: int | None = None
 ) -> Iterator[Estate]:
     """`every` replaces each interval of scraping and evaluation, in seconds."""
     operator, running = _Operator(result, every, {}), Estate({}, {})
@@ -145,6 +145,6 @@ def two_clusters(**more: object) -> Data:
     }
 
 
-def hold(scene: Scene, node: int, team: str, gpus: int) -> Pod:
-    on = scene.nodes[node]
-    return build.start_pod(scene, team, f"{team}-{len(scene.pods)}", on, build.free_units(on)[:gpus], 0.5)
+def for_(sim: SimCluster, node: int, team: str, gpus: int) -> SimPod:
+    on = sim.nodes[node]
+    return build.start_pod(sim, team, f"{team}-{len(sim.pods)}", on, build.free_units(on)[:gpus], 0.5)

@@ -6,7 +6,7 @@ from __future__ import annotations
 import time
 
 from benchmarks._fleets import compiled, setting
-from benchmarks._hub import estate, hold, two_clusters
+from benchmarks._hub import estate, for_, two_clusters
 from fleetgen.sim import build
 
 JOB, INTERVAL, ROLLUP = 360, 30, 300  # seconds
@@ -15,19 +15,19 @@ GPUS = {"vision": {"east": 8, "west": 2}, "speech": {"west": 4}}
 
 def main() -> int:
     result = compiled(two_clusters())
-    scenes = {cluster.name: build.whole_fleet(cluster.site) for cluster in result.plan.clusters}
+    scenes = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
     with estate(result, scenes, {"east": 2}) as running:
 
         def show_for(seconds: int) -> None:
-            for rig in running.rigs.values():
-                rig.refresh()
+            for harness in running.rigs.values():
+                harness.refresh()
             time.sleep(seconds)
 
         show_for(4 * INTERVAL)
-        jobs = [(scenes[at], hold(scenes[at], 0, team, gpus)) for team in GPUS for at, gpus in GPUS[team].items()]
+        jobs = [(scenes[at], for_(scenes[at], 0, team, gpus)) for team in GPUS for at, gpus in GPUS[team].items()]
         show_for(JOB)
-        for scene, pod in jobs:
-            build.remove_pod(scene, pod)
+        for sim, pod in jobs:
+            build.remove_pod(sim, pod)
         show_for(2 * ROLLUP + 2 * INTERVAL)
 
         print(f"Simulated GPUs. {setting(running.rigs['east'].prometheus)}.")

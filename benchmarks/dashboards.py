@@ -28,10 +28,12 @@ def main() -> int:
     parser.add_argument("--teams", type=int, default=100)
     options = parser.parse_args()
     result = compiled(h100_cluster(options.nodes, options.teams))
-    with serving(result, build.full_fleet(result.plan.clusters[0].site), every=result.plan.fleet.interval) as rig:
-        rig.wait_for_rules(3)
-        client = rig.prometheus.client
-        print(f"{client.value('cluster:gpus_reporting:sum') or 0:,.0f} simulated cards. {setting(rig.prometheus)}.")
+    with serving(
+        result, build.full_fleet(result.plan.clusters[0].context), every=result.plan.fleet.interval
+    ) as harness:
+        harness.wait_for_rules(3)
+        client = harness.prometheus.client
+        print(f"{client.value('cluster:gpus_reporting:sum') or 0:,.0f} simulated cards. {setting(harness.prometheus)}.")
         print(f"{'panel':50}{'series':>8}{'slowest query':>15}{'all':>8}")
         for dashboard in (d for d in result.plan.dashboards if not d.declared.per_team):
             for panel in dashboard.panels:

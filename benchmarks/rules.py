@@ -13,28 +13,28 @@ import time
 from collections import defaultdict
 
 from benchmarks._fleets import compiled, cpu_seconds, h100_cluster, peak_memory, setting
-from fleetgen.commands.simulate.harness import Rig, serving
+from fleetgen.commands.simulate.harness import PrometheusHarness, serving
 from fleetgen.sim import build
 
 LIMIT = 0.1  # of a group's interval
 
 
-def _timed(rig: Rig, rounds: int) -> tuple[dict[str, float], set[str]]:
+def _timed(harness: PrometheusHarness, rounds: int) -> tuple[dict[str, float], set[str]]:
     """Each group's median seconds, and the errors of any rules."""
     seconds: dict[str, list[float]] = defaultdict(list)
     errors = set()
     for _ in range(rounds):
-        rig.wait_for_rules(0)
-        for group in rig.prometheus.client.api("rules")["groups"]:
+        harness.wait_for_rules(0)
+        for group in harness.prometheus.client.api("rules")["groups"]:
             seconds[group["name"]].append(group["evaluationTime"])
             errors |= {f"{rule['name']}: {rule['lastError']}" for rule in group["rules"] if rule["health"] == "err"}
     return {name: statistics.median(times) for name, times in seconds.items()}, errors
 
 
-def _alone(rig: Rig) -> dict[str, dict[str, float]]:
+def _alone(harness: PrometheusHarness) -> dict[str, dict[str, float]]:
     """Stops all scraping and evaluation. Then each rule's least CPU seconds of three, as a garbage collection may fall
     into any one."""
-    server, at = rig.prometheus, time.time()
+    server, at = harness.prometheus, time.time()
     (server.folder / "prometheus.yml").write_text("{}", encoding="utf-8")
     server.process.send_signal(signal.SIGHUP)
     server.until(lambda: not server.client.api("rules")["groups"], "unloading the rules")
@@ -44,7 +44,7 @@ def _alone(rig: Rig) -> dict[str, dict[str, float]]:
         server.client.query(f"count({expr}\n)", at)
         return cpu_seconds(server) - before
 
-    rules = [(group.name, rule) for group in rig.groups.values() for rule in group.rules]
+    rules = [(group.name, rule) for group in harness.groups.values() for rule in group.rules]
     passes = [[once(rule.expr) for _, rule in rules] for _ in range(3)]
     seconds: dict[str, dict[str, float]] = defaultdict(dict)
     for (group, rule), *times in zip(rules, *passes, strict=True):
@@ -59,18 +59,20 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="evaluations to time, after three to fill the records")
     options = parser.parse_args()
     result = compiled(h100_cluster(options.nodes, options.teams))
-    with serving(result, build.full_fleet(result.plan.clusters[0].site), every=result.plan.fleet.interval) as rig:
-        rig.wait_for_rules(2)
-        seconds, errors = _timed(rig, options.rounds)
-        client = rig.prometheus.client
+    with serving(
+        result, build.full_fleet(result.plan.clusters[0].context), every=result.plan.fleet.interval
+    ) as harness:
+        harness.wait_for_rules(2)
+        seconds, errors = _timed(harness, options.rounds)
+        client = harness.prometheus.client
         print(
             f"{client.value('cluster:gpus_busy:sum + cluster:gpus_stranded:sum') or 0:,.0f} simulated GPUs measured, "
             f"{client.value('count(count by (team) (team:gpus_allocated:sum))') or 0:,.0f} teams, "
             f"{client.api('status/tsdb')['headStats']['numSeries']:,} series in "
-            f"{peak_memory(rig.prometheus) / 1e6:,.0f} MB. {setting(rig.prometheus)}."
+            f"{peak_memory(harness.prometheus) / 1e6:,.0f} MB. {setting(harness.prometheus)}."
         )
-        shares = {group.name: seconds[group.name] / group.interval for group in rig.groups.values()}
-        cpu = _alone(rig)
+        shares = {group.name: seconds[group.name] / group.interval for group in harness.groups.values()}
+        cpu = _alone(harness)
 
     print(f"{'group':30}{'median':>8}{'of interval':>13}{'CPU alone':>11}  slowest rule")
     for name in sorted(shares, key=lambda name: -shares[name]):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks._fleets import compiled, h100_cluster, peak_memory, setting
-from fleetgen.commands.simulate.harness import Rig, serving
+from fleetgen.commands.simulate.harness import PrometheusHarness, serving
 from fleetgen.sim import build
 
 KINDS: dict[str, Callable[[str], bool]] = {
@@ -21,8 +21,8 @@ def budget_of(spec: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(compiled(spec).files["budget.json"])["clusters"]["east"])
 
 
-def stored(rig: Rig) -> dict[str, int]:
-    rows = rig.prometheus.client.query('count by (__name__) ({__name__=~".+"})')
+def stored(harness: PrometheusHarness) -> dict[str, int]:
+    rows = harness.prometheus.client.query('count by (__name__) ({__name__=~".+"})')
     return {row.labels["__name__"]: int(row.value) for row in rows}
 
 
@@ -33,16 +33,16 @@ def main() -> int:
     options = parser.parse_args()
     spec = h100_cluster(options.nodes, teams=12)
     result = compiled(spec)
-    scene = build.full_fleet(result.plan.clusters[0].site)
-    with serving(result, scene, every=options.every) as rig:
-        rig.wait_for_rules(5)
-        seen = stored(rig)
-        for pod in scene.pods:
+    sim = build.full_fleet(result.plan.clusters[0].context)
+    with serving(result, sim, every=options.every) as harness:
+        harness.wait_for_rules(5)
+        seen = stored(harness)
+        for pod in sim.pods:
             pod.name += "-again"
-        rig.refresh()
-        rig.wait_for_rules(5)
-        memory = peak_memory(rig.prometheus)
-        print(f"{options.nodes} x 8 simulated GPUs. {setting(rig.prometheus)}.")
+        harness.refresh()
+        harness.wait_for_rules(5)
+        memory = peak_memory(harness.prometheus)
+        print(f"{options.nodes} x 8 simulated GPUs. {setting(harness.prometheus)}.")
 
     # No base stack runs here, so its estimate must not pad the figure. The head holds 3 hours: one change of pods.
     others = sum(count for name, count in seen.items() if not any(kind(name) for kind in KINDS.values()))

@@ -14,7 +14,7 @@ from fleetgen.load import load
 from fleetgen.model import Alert, Pack
 from fleetgen.plan.alerts import override_problems
 from fleetgen.plan.model import Plan
-from fleetgen.plan.planner import contents_of, items_of, make_plan
+from fleetgen.plan.planner import declarations_of, make_plan, of_kind
 from fleetgen.problems import Problem, refuse_errors
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.section import Section
@@ -49,8 +49,8 @@ def compile_spec(path: Path, packs: Sequence[Pack] | None = None) -> Compiled:
 
 
 def compile_fleet(fleet: Fleet, problems: Sequence[Problem] = (), packs: Sequence[Pack] | None = None) -> Compiled:
-    contents = contents_of(fleet, all_packs() if packs is None else packs)
-    alerts = {alert.name: alert for alert in items_of(contents, Alert)}
+    contents = declarations_of(fleet, all_packs() if packs is None else packs)
+    alerts = {alert.name: alert for alert in of_kind(contents, Alert)}
     warnings = refuse_errors([*problems, *override_problems(fleet, alerts)])
     plan = make_plan(fleet, contents)
     deployment = deploy(plan)

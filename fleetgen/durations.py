@@ -33,7 +33,7 @@ def seconds(text: str) -> int | None:
     return int(total) if total.denominator == 1 and total <= 100 * YEAR else None
 
 
-def spell(duration: int) -> str:
+def format_duration(duration: int) -> str:
     """As Prometheus writes it, in the largest unit that fits exactly."""
     for unit, size in (("y", YEAR), ("d", DAY), ("h", HOUR), ("m", MINUTE)):
         if duration and duration % size == 0:

@@ -42,8 +42,8 @@ def group_name(pack: str) -> str:
     return f"fleetgen.{pack}"
 
 
-def dashboard_uid(fleet: str, board: str) -> str:
-    return slug(f"{fleet}-{board.replace('/', '-')}", limit=40)
+def dashboard_uid(fleet: str, dashboard: str) -> str:
+    return slug(f"{fleet}-{dashboard.replace('/', '-')}", limit=40)
 
 
 def folder(cluster: str | None) -> str:

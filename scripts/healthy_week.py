@@ -16,11 +16,11 @@ from functools import partial
 from pathlib import Path
 
 from fleetgen.compiler import compile_spec
-from fleetgen.durations import DAY, HOUR, MINUTE, spell
-from fleetgen.model import Node, Pod, Scene, Site, Unit
+from fleetgen.durations import DAY, HOUR, MINUTE, format_duration
+from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.process import programs, servers
 from fleetgen.sim import build, history, workloads
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 
 SPEC = """
 name: week
@@ -43,13 +43,13 @@ SHAPES = {"train": workloads.training, "shared": workloads.notebook}
 class Schedule:
     """The scene, and what happens in it."""
 
-    def __init__(self, site: Site, seed: int, days: int) -> None:
-        self.site, self.random, self.end = site, random.Random(seed), days * DAY
-        self.scene: Scene = build.whole_fleet(site, lambda pool: pool.nodes.least)
+    def __init__(self, context: ClusterContext, seed: int, days: int) -> None:
+        self.context, self.random, self.end = context, random.Random(seed), days * DAY
+        self.sim: SimCluster = build.whole_fleet(context, lambda pool: pool.nodes.min)
         self.events: dict[int, list[Callable[[], object]]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
-        self.shapes: dict[Pod, workloads.Shape] = {}
-        for node in self.scene.nodes:
+        self.shapes: dict[SimPod, workloads.Shape] = {}
+        for node in self.sim.nodes:
             self._jobs(node)
         for midday in range(0, self.end, DAY):
             self._maintenance(midday)
@@ -60,7 +60,7 @@ class Schedule:
     def _minutes(self, least: int, most: int) -> int:
         return MINUTE * self.random.randint(least, most)
 
-    def _jobs(self, node: Node) -> None:
+    def _jobs(self, node: SimNode) -> None:
         """A training job takes its whole node; on the others, each slice or replica has jobs of its own."""
         units = build.free_units(node)
         for held in [units] if node.pool == "train" else [[unit] for unit in units]:
@@ -70,32 +70,30 @@ class Schedule:
                 self._job(node, held, start, stop)
                 start = stop + self._minutes(1, 45)
 
-    def _job(self, node: Node, units: list[Unit], start: int, stop: int) -> None:
+    def _job(self, node: SimNode, units: list[SimUnit], start: int, stop: int) -> None:
         """It loads its data for a few minutes before it works, and its pod lingers after it has finished."""
         self.counts["jobs"] += 1
         namespace, name = self.random.choice(["vision", "speech", "sandbox"]), f"job-{self.counts['jobs']}"
-        pods: list[Pod] = []
+        pods: list[SimPod] = []
         shape = SHAPES.get(node.pool, workloads.inference)
-        self.events[start].append(lambda: pods.append(build.start_pod(self.scene, namespace, name, node, units, 0)))
+        self.events[start].append(lambda: pods.append(build.start_pod(self.sim, namespace, name, node, units, 0)))
         self.events[start + self._minutes(1, 9)].append(lambda: self._work(pods[0], shape))
         self.events[stop].append(lambda: (self.shapes.pop(pods[0]), pods[0].state.update(phase="Succeeded")))
-        self.events[stop + 20 * MINUTE].append(lambda: build.remove_pod(self.scene, pods[0]))
+        self.events[stop + 20 * MINUTE].append(lambda: build.remove_pod(self.sim, pods[0]))
 
-    def _work(self, pod: Pod, shape: workloads.Shape) -> None:
+    def _work(self, pod: SimPod, shape: workloads.Shape) -> None:
         pod.state["job"] = pod.name
         self.shapes[pod] = shape
 
     def _maintenance(self, midday: int) -> None:
         start = midday + self._minutes(4 * 60, 8 * 60)
-        for index, node in enumerate(self.scene.nodes):
+        for index, node in enumerate(self.sim.nodes):
             self._phases(node, start + 3 * index * MINUTE, ("exporter", "absent", MINUTE), ("exporter", "down", MINUTE))
-        self._phases(
-            self.random.choice(self.scene.nodes), midday + 10 * HOUR, ("cordoned", True, self._minutes(60, 180))
-        )
-        self._phases(self.scene.control, midday + 20 * HOUR, ("kube-state-metrics", "down", MINUTE))
+        self._phases(self.random.choice(self.sim.nodes), midday + 10 * HOUR, ("cordoned", True, self._minutes(60, 180)))
+        self._phases(self.sim.control, midday + 20 * HOUR, ("kube-state-metrics", "down", MINUTE))
         self.counts.update({"rolling exporter restarts": 1, "cordons": 1, "kube-state-metrics restarts": 1})
 
-    def _phases(self, node: Node, start: int, *phases: tuple[str, object, int]) -> None:
+    def _phases(self, node: SimNode, start: int, *phases: tuple[str, object, int]) -> None:
         """Each phase gives one of the node's settings a value for so many seconds."""
         for name, value, length in phases:
             self.events[start].append(partial(node.state.update, {name: value}))
@@ -105,17 +103,17 @@ class Schedule:
     def _burst(self, asked: int) -> None:
         """A pod waits for the autoscaler, whose node is NotReady and then without an exporter while it starts."""
         self.counts["autoscaled nodes"] += 1
-        waiting = Pod("speech", f"waiting-{asked}", requests={"nvidia.com/gpu": 1})
-        node = build.add_node(Scene(), f"burst-{asked}", self.site.pools[-1])
+        waiting = SimPod("speech", f"waiting-{asked}", requests={"nvidia.com/gpu": 1})
+        node = build.add_node(SimCluster(), f"burst-{asked}", self.context.pools[-1])
         joins, works = asked + 3 * MINUTE, asked + 12 * MINUTE
         leaves = works + self._minutes(2 * 60, 7 * 60)
         node.state["created"] = joins
-        self.events[asked].append(partial(self.scene.pods.append, waiting))
-        self.events[joins].append(partial(self.scene.nodes.append, node))
+        self.events[asked].append(partial(self.sim.pods.append, waiting))
+        self.events[joins].append(partial(self.sim.nodes.append, node))
         self._phases(node, joins, ("ready", False, 2 * MINUTE), ("exporter", "absent", 8 * MINUTE))
-        self.events[works].append(partial(self.scene.pods.remove, waiting))
+        self.events[works].append(partial(self.sim.pods.remove, waiting))
         self._job(node, build.free_units(node), works, leaves - 20 * MINUTE)
-        self.events[leaves].append(partial(self.scene.nodes.remove, node))
+        self.events[leaves].append(partial(self.sim.nodes.remove, node))
 
 
 def play(days: int, seed: int) -> tuple[bool, str]:
@@ -126,10 +124,10 @@ def play(days: int, seed: int) -> tuple[bool, str]:
         compiled = compile_spec(folder / "week.yaml")
         servers.unpack(compiled.files, folder)
         (cluster,) = compiled.plan.clusters
-        schedule = Schedule(cluster.site, seed, days)
-        simulation = Simulation(cluster.site, cluster.scraped, cluster.allowlist)
-        played = history.play(simulation, schedule.scene, schedule.events, schedule.end, MINUTE)
-        span = spell(schedule.end + MINUTE)
+        schedule = Schedule(cluster.context, seed, days)
+        simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
+        played = history.play(simulation, schedule.sim, schedule.events, schedule.end, MINUTE)
+        span = format_duration(schedule.end + MINUTE)
         loud = 'severity=~"critical|warning"'
         end = schedule.end
         expected = [
@@ -146,7 +144,7 @@ def play(days: int, seed: int) -> tuple[bool, str]:
             "promql_expr_test": [
                 {
                     "expr": expr,
-                    "eval_time": spell(second),
+                    "eval_time": format_duration(second),
                     "exp_samples": [{"labels": "{}", "value": value}] if value else [],
                 }
                 for second, expr, value in expected

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import fleetgen
 from fleetgen.compiler import all_packs, all_sections
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Field, Pack, Record
 from fleetgen.problems import Check
 from fleetgen.spec.keys import spec_schema
@@ -95,13 +95,11 @@ def _alerts(packs: Iterable[Pack]) -> Iterator[str]:
             rows = (
                 (
                     f"`{alert.name}`",
-                    " ".join(
-                        [alert.when, *(f"<br>`{k}: {t.default:g}`. {t.doc}" for k, t in alert.thresholds.items())]
-                    ),
+                    " ".join([alert.doc, *(f"<br>`{k}: {t.default:g}`. {t.doc}" for k, t in alert.thresholds.items())]),
                     alert.severity,
-                    spell(alert.hold),
+                    format_duration(alert.for_),
                     alert.owner,
-                    ", ".join(f"`{label}`" for label in alert.carries),
+                    ", ".join(f"`{label}`" for label in alert.labels),
                 )
                 for alert in alerts
             )

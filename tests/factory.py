@@ -8,7 +8,7 @@
 import yaml
 
 from fleetgen.model import Fault
-from fleetgen.model.simulation import Dressing
+from fleetgen.model.simulation import SimSetup
 from fleetgen.sim import build, history
 from tests.support import ROOT, ask, compiled, simulate
 
@@ -33,8 +33,8 @@ class Stage:
         self.folder, self.result = folder, compiled(folder, data)
         self.cluster = self.result.plan.clusters[0]
 
-    def scene(self):
-        scene = build.whole_fleet(self.cluster.site)
+    def sim(self):
+        sim = build.whole_fleet(self.cluster.context)
         placements = [
             ("llm", "big-0", 0, 2, {"workload": "training", "job": "big"}),
             ("llm", "big-1", 2, 2, {"workload": "training", "job": "big"}),
@@ -43,22 +43,22 @@ class Stage:
             ("serving", "chat-b", 3, 1, {"workload": "inference"}),
         ]
         for namespace, name, index, cards, state in placements:
-            node = scene.nodes[index]
-            build.start_pod(scene, namespace, name, node, build.free_units(node)[:cards], 0.7).state.update(state)
-        for dressing in self.cluster.declared(Dressing):
-            dressing.dress(self.cluster.site, scene)
-        return scene
+            node = sim.nodes[index]
+            build.start_pod(sim, namespace, name, node, build.free_units(node)[:cards], 0.7).state.update(state)
+        for setup in self.cluster.declared(SimSetup):
+            setup.apply(self.cluster.context, sim)
+        return sim
 
-    def play(self, promtool, faults, queries, onset=2, scene=None, events=None):
+    def play(self, promtool, faults, queries, onset=2, sim=None, events=None):
         """Each fault strikes its first subject: node 0, its first card, or `big-0`. `queries` are (minute, query)."""
-        scene = scene or self.scene()
+        sim = sim or self.sim()
         known = {fault.name: fault for fault in self.cluster.declared(Fault)}
 
         def strike():
             for fault in (known[name] for name in faults):
-                history.strike(history.subjects(scene, fault)[0], fault)
+                history.start_fault(history.subjects(sim, fault)[0], fault)
 
-        series = simulate(self.result, scene, {onset: strike, **(events or {})}, max(minute for minute, _ in queries))
+        series = simulate(self.result, sim, {onset: strike, **(events or {})}, max(minute for minute, _ in queries))
         return list(ask(promtool, self.folder, self.result, series, queries).values())
 
 

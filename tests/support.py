@@ -14,7 +14,7 @@ from fleetgen.compiler import compile_spec
 from fleetgen.problems import RefusedError
 from fleetgen.process import servers
 from fleetgen.sim import history
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = sorted((ROOT / "specs").glob("*.yaml"))
@@ -68,12 +68,12 @@ def fleetgen(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
-def simulate(result, scene, events=None, minutes=10):
+def simulate(result, sim, events=None, minutes=10):
     """The first cluster's stored series, as `selector: values` at one-minute steps. `events` are by minute."""
     cluster = result.plan.clusters[0]
     by_second = {60 * minute: [event] for minute, event in (events or {}).items()}
     played = history.play(
-        Simulation(cluster.site, cluster.scraped, cluster.allowlist), scene, by_second, 60 * minutes, 60
+        SimExporters(cluster.context, cluster.scraped, cluster.allowlist), sim, by_second, 60 * minutes, 60
     )
     return {history.selector(series): history.notation(runs) for series, runs in played.items()}
 

@@ -6,10 +6,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleetgen.model import Node, Scene
+from fleetgen.model import SimCluster, SimNode
 from fleetgen.model.queries import EXPORTER
 from fleetgen.process import servers
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 from fleetgen.targets.prometheus import configuration
 from tests.support import compiled, spec, unpack
 
@@ -24,7 +24,7 @@ RIGHT = {
 }
 
 
-class Pages(SimpleHTTPRequestHandler):
+class ExporterServer(SimpleHTTPRequestHandler):
     def guess_type(self, path):
         return "text/plain; version=0.0.4"
 
@@ -32,12 +32,12 @@ class Pages(SimpleHTTPRequestHandler):
         pass
 
 
-def targets(site, port):
+def targets(context, port):
     """A node for each capture, discovered as any exporter is."""
-    address, scene = f"127.0.0.1:{port}", Scene([Node(name, {}, []) for name in RIGHT])
+    address, sim = f"127.0.0.1:{port}", SimCluster([SimNode(name, {}, []) for name in RIGHT])
     return [
         {"targets": [address], "labels": configuration.discovered(page, address, f"/{page.node.name}.prom")}
-        for page in Simulation(site, [], {}).scrape(scene, 0)
+        for page in SimExporters(context, [], {}).scrape(sim, 0)
     ]
 
 
@@ -47,10 +47,10 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
     captures = shared / "real/captures"
     assert {path.stem for path in captures.glob("*.prom")} == set(RIGHT)
     result = compiled(tmp_path, spec(collection={"interval": "2s"}))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=captures)) as pages:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(ExporterServer, directory=captures)) as pages:
         threading.Thread(target=pages.serve_forever, daemon=True).start()
         job = configuration.scrape_config(result, result.plan.clusters[0], EXPORTER)
-        job["static_configs"] = targets(result.plan.clusters[0].site, pages.server_port)
+        job["static_configs"] = targets(result.plan.clusters[0].context, pages.server_port)
         config = {
             "rule_files": [str(unpack(result, tmp_path / "out") / "clusters/east/rules/*.yaml")],
             "scrape_configs": [job],

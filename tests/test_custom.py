@@ -146,7 +146,7 @@ def test_a_field_that_the_exporter_lacks_is_stated_and_its_readers_left_out(tmp_
 
 
 def test_a_pack_is_held_to_the_same_checks(tmp_path):
-    careless = Pack("careless", (Record("node:x:sum", "", "sum(nobody_collects_this)", lambda site: 1),))
+    careless = Pack("careless", (Record("node:x:sum", "", "sum(nobody_collects_this)", lambda context: 1),))
     assert [problem.id for problem in refusal(tmp_path, spec(), [*all_packs(), careless])] == ["query/unknown-metric"]
 
 

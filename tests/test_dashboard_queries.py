@@ -13,8 +13,8 @@ import pytest
 from fleetgen import names
 from fleetgen.commands.simulate import backfill, harness
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.model import Fault, Pod, Scene
-from fleetgen.model.doctor import UnansweredError
+from fleetgen.model import Fault, SimCluster, SimPod
+from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.process import servers
 from fleetgen.promapi import remote_write
 from fleetgen.promapi.client import Client
@@ -56,12 +56,12 @@ LEAD = 10 * MINUTE
 
 def script(cluster):
     """The scene, and what happens at each minute of the day."""
-    pools, faults = {p.name: p for p in cluster.site.pools}, {f.name: f for f in cluster.declared(Fault)}
-    scene, events = Scene(), {}
-    nodes = {f"{n}-{i}": add_node(scene, f"{n}-{i}", p) for n, p in pools.items() for i in range(p.nodes.most)}
+    pools, faults = {p.name: p for p in cluster.context.pools}, {f.name: f for f in cluster.declared(Fault)}
+    sim, events = SimCluster(), {}
+    nodes = {f"{n}-{i}": add_node(sim, f"{n}-{i}", p) for n, p in pools.items() for i in range(p.nodes.max)}
 
     def run(node, name, count, activity, resource=None):
-        return start_pod(scene, *name.split("/"), nodes[node], free_units(nodes[node], resource)[:count], activity)
+        return start_pod(sim, *name.split("/"), nodes[node], free_units(nodes[node], resource)[:count], activity)
 
     def during(first, last, start):
         ends = []
@@ -70,20 +70,20 @@ def script(cluster):
 
     def short_job():
         pod = run("train-1", "speech/short", 2, 0.5)
-        return lambda: remove_pod(scene, pod)
+        return lambda: remove_pod(sim, pod)
 
     run("train-0", "vision/long", 2, 0.75)
     run("shared-0", "vision/notebook", 1, 0.2)
     run("sliced-0", "speech/slice", 1, 0.7, "nvidia.com/mig-3g.40gb")
     run("gaming-0", "speech/game", 1, 0.5).state["utilization"] = 0.5
-    scene.pods += [Pod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
-    history.strike(nodes["gaming-1"], faults["exporter-down"])
+    sim.pods += [SimPod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
+    history.start_fault(nodes["gaming-1"], faults["exporter-down"])
     during(303, 309, short_job)
-    during(600, 720, lambda: history.strike(nodes["train-0"], faults["exporter-down"]))
+    during(600, 720, lambda: history.start_fault(nodes["train-0"], faults["exporter-down"]))
     card = nodes["train-0"].cards[0]
-    during(1425, 1430, lambda: history.strike(card, faults["xid-hardware"]))
-    during(1425, 1426, lambda: history.strike(card, faults["double-bit-error"]))
-    return scene, events
+    during(1425, 1430, lambda: history.start_fault(card, faults["xid-hardware"]))
+    during(1425, 1426, lambda: history.start_fault(card, faults["double-bit-error"]))
+    return sim, events
 
 
 def of_prometheus_itself(end):
@@ -134,18 +134,18 @@ def day(tmp_path_factory, program):
     program("prometheus")
     result = compiled(tmp_path_factory.mktemp("day"), SPEC | {"retention": {}, "isolation": True})
     (cluster,) = result.plan.clusters
-    scene, events = script(cluster)
+    sim, events = script(cluster)
     end = int(time.time()) // HOUR * HOUR
 
     def advance(second):
         for event in events.pop((second + DAY) // MINUTE, ()):
             event()
 
-    drill = SimpleNamespace(advance=advance, edges=[MINUTE * minute - DAY for minute in events])
+    injector = SimpleNamespace(advance=advance, edges=[MINUTE * minute - DAY for minute in events])
     flags = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
-    with harness.targets(result, cluster, scene) as simulated, servers.prometheus({}, *flags) as server:
+    with harness.targets(result, cluster, sim) as simulated, servers.prometheus({}, *flags) as server:
         remote_write.write(server.client, of_prometheus_itself(end))
-        backfill.backfill(server.client, simulated, drill, backfill.Extent(DAY + LEAD, MINUTE, DAY), end)
+        backfill.backfill(server.client, simulated, injector, backfill.Extent(DAY + LEAD, MINUTE, DAY), end)
         yield Day(result, boards(result), server.client, end)
 
 
@@ -336,5 +336,5 @@ def test_the_proxy_shows_a_team_only_its_own_whatever_it_asks(day, proxies):
     finance = day.boards["finance"]
     assert day.rows(finance, panel(finance, "Cost")["targets"][0], proxies[OTHER_TEAM]) == [({}, pytest.approx(14.8))]
     board = day.boards[ODD_BOARD]
-    with pytest.raises(UnansweredError, match="HTTP 400"):
+    with pytest.raises(PrometheusApiError, match="HTTP 400"):
         day.rows(board, panel(board, "Cost")["targets"][0], proxies[OTHER_TEAM])

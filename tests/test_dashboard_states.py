@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetgen.model import Fault, Pod, Scene
+from fleetgen.model import Fault, SimCluster, SimPod
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, start_pod
 from tests.dashboards import boards, interpolated, panel
@@ -21,8 +21,8 @@ def result(tmp_path_factory):
 
 
 def two_nodes(result):
-    scene, (pool,) = Scene(), result.plan.clusters[0].site.pools
-    return scene, add_node(scene, "a", pool), add_node(scene, "b", pool)
+    sim, (pool,) = SimCluster(), result.plan.clusters[0].context.pools
+    return sim, add_node(sim, "a", pool), add_node(sim, "b", pool)
 
 
 def first_query(result, name, title):
@@ -31,13 +31,13 @@ def first_query(result, name, title):
 
 
 def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_path):
-    scene, a, b = two_nodes(result)
+    sim, a, b = two_nodes(result)
     faults = {fault.name: fault for fault in result.plan.clusters[0].declared(Fault)}
-    start_pod(scene, "lab", "idle", a, free_units(a), 0)
+    start_pod(sim, "lab", "idle", a, free_units(a), 0)
     undo = []
 
     def strike(name, *subjects):
-        return lambda: undo.extend(history.strike(subject, faults[name]) for subject in subjects)
+        return lambda: undo.extend(history.start_fault(subject, faults[name]) for subject in subjects)
 
     def heal():
         while undo:
@@ -56,7 +56,7 @@ def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_pat
     stranded = (11, 'ALERTS{alertname="GPUNodeStranded", alertstate="firing"}')
     minutes = (1, 11, 14, 17, 21, 26, 30)
     queries = [stranded, *((minute, query) for minute in minutes for _, query in (pill, health))]
-    answers = ask(promtool, tmp_path, result, simulate(result, scene, events, 30), queries)
+    answers = ask(promtool, tmp_path, result, simulate(result, sim, events, 30), queries)
     assert answers[stranded], "waste must be firing while the pill is healthy"
 
     defaults = pill[0]["fieldConfig"]["defaults"]
@@ -79,14 +79,14 @@ def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_pat
 
 
 def test_why_a_pod_is_pending(result, promtool, tmp_path):
-    scene, *nodes = two_nodes(result)
-    nodes.append(add_node(scene, "c", result.plan.clusters[0].site.pools[0], cards=4))
+    sim, *nodes = two_nodes(result)
+    nodes.append(add_node(sim, "c", result.plan.clusters[0].context.pools[0], cards=4))
     for node, held in zip(nodes, (1, 1, 3), strict=True):
-        start_pod(scene, "lab", f"on-{node.name}", node, free_units(node)[:held], 0.5)
+        start_pod(sim, "lab", f"on-{node.name}", node, free_units(node)[:held], 0.5)
     asked = {"fussy": 1, "pair": 2, "four": 4, "huge": 5, "gated": 1}
-    scene.pods += [Pod("lab", name, requests={"nvidia.com/gpu": count}) for name, count in asked.items()]
-    scene.pods[-1].state["gated"] = True
-    series = simulate(result, scene, minutes=2)
+    sim.pods += [SimPod("lab", name, requests={"nvidia.com/gpu": count}) for name, count in asked.items()]
+    sim.pods[-1].state["gated"] = True
+    series = simulate(result, sim, minutes=2)
     new = 'kube_pod_container_resource_requests{namespace="lab", pod="new", uid="1", resource="nvidia_com_gpu"}'
     query = (2, first_query(result, "researcher", "Why pods are pending")[1])
     rows = ask(promtool, tmp_path, result, series | {new: "1x2"}, [query])[query]

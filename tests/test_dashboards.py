@@ -10,7 +10,7 @@ import pytest
 from fleetgen import names
 from fleetgen.compiler import all_packs
 from fleetgen.model import Pack, Record
-from fleetgen.model.dashboards import Board, Panel, Text
+from fleetgen.model.dashboards import Dashboard, Panel, Text
 from fleetgen.packs.custom.panels import PANELS
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
@@ -230,8 +230,8 @@ def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_p
 
 
 def test_what_could_have_no_data_is_left_out(tmp_path):
-    never = Record("node:never:sum", "", lambda site: None, lambda site: 0)
-    items = (never, Board("extra", "Extra", "?"), Text("", "extra", "Words."))
+    never = Record("node:never:sum", "", lambda context: None, lambda context: 0)
+    items = (never, Dashboard("extra", "Extra", "?"), Text("", "extra", "Words."))
     pack = Pack("extra", (*items, Panel("Never", "extra", "stat", "none", {"": never.name}, **WORDS)))
     every = boards(compiled(tmp_path, spec(retention={}), [*all_packs(), pack]))
     assert "extra" not in every

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetgen.model import Alert
-from fleetgen.model.evidence import Clue
+from fleetgen.model.evidence import Evidence
 from fleetgen.sim import build
 from tests.factory import SOURCES, Stage, factory, labels, values
 
@@ -54,9 +54,9 @@ def test_a_healthy_fleet_has_no_suspect_and_not_even_a_pending_alert(stage, prom
 
 
 def test_without_evidence_it_is_unexplained_and_a_silent_source_is_not_observed(stage, tool):
-    scene = stage.scene()
-    scene.pods[1].state["activity"] = 0.05
-    suspects, evidence = stage.play(tool, ["fabric-down"], [(9, SUSPECT), (9, EVIDENCE)], scene=scene)
+    sim = stage.sim()
+    sim.pods[1].state["activity"] = 0.05
+    suspects, evidence = stage.play(tool, ["fabric-down"], [(9, SUSPECT), (9, EVIDENCE)], sim=sim)
     assert labels(suspects, "workload", "domain") == [("big", "unexplained")]
     assert "torch.profiler" in suspects[0][0]["action"]
     assert dict(labels(evidence, "domain", "finding")) == dict.fromkeys(DOMAINS, "clear") | {"network": "not observed"}
@@ -94,13 +94,13 @@ def test_the_blast_radius_of_each_scope_reaches_a_jobs_other_nodes(stage, tool):
 
 
 def test_a_job_that_a_cards_fault_killed_is_still_named_and_its_neighbour_is_not(stage, tool):
-    scene = stage.scene()
+    sim = stage.sim()
 
     def die():
-        scene.nodes[3].cards[0].state["xid"] = 48
-        build.remove_pod(scene, scene.pods[3])
+        sim.nodes[3].cards[0].state["xid"] = 48
+        build.remove_pod(sim, sim.pods[3])
 
-    (jobs,) = stage.play(tool, [], [(10, BLAST)], scene=scene, events={7: die})
+    (jobs,) = stage.play(tool, [], [(10, BLAST)], sim=sim, events={7: die})
     assert values(jobs, "alertname", "part", "team", "workload") == {
         "GPUXidHardware/GPU-sim-train-3-0/serving/chat-a": 1
     }
@@ -108,10 +108,10 @@ def test_a_job_that_a_cards_fault_killed_is_still_named_and_its_neighbour_is_not
 
 def test_each_clue_is_an_alert_that_names_what_it_reaches_and_no_two_weigh_the_same(stage):
     alerts = {alert.name: alert for alert in stage.cluster.declared(Alert)}
-    clues = stage.cluster.declared(Clue)
+    clues = stage.cluster.declared(Evidence)
     subject = {"card": "UUID", "nvlink": "UUID", "cluster": None}
     for clue in clues:
-        assert subject.get(clue.reach, clue.reach) in (*alerts[clue.alert].carries, None), clue.alert
+        assert subject.get(clue.reach, clue.reach) in (*alerts[clue.alert].labels, None), clue.alert
     assert len({clue.weight for clue in clues}) == len(clues)
 
 

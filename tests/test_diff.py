@@ -64,7 +64,7 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
 
 
 @pytest.mark.parametrize(
-    ("new", "dangers"),
+    ("new", "risks"),
     [
         (OLD | {"retention": {"raw": "14d", "1h": "1y"}}, ["1h data is kept for 1y, down from 3y"]),
         (OLD | {"retention": None}, ["storage in `prometheus` ends", "prune or delete"]),
@@ -75,10 +75,10 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
         (OLD | {"clusters": {"west": OLD["clusters"]["east"]}}, ["The cluster `east` is removed"]),
     ],
 )
-def test_dangers_come_first(tmp_path, diff, new, dangers):
+def test_dangers_come_first(tmp_path, diff, new, risks):
     title, *lines = diff(*sides(tmp_path, new)).split("\n\n")[0].splitlines()
     assert title == "Take care"
-    assert [danger for danger in dangers if danger not in "".join(lines)] == []
+    assert [danger for danger in risks if danger not in "".join(lines)] == []
 
 
 def test_alerts_dashboards_and_owners_in_markdown(tmp_path, diff):

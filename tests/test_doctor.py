@@ -13,13 +13,13 @@ import pytest
 
 from fleetgen.cli import main
 from fleetgen.commands.doctor import examine
-from fleetgen.model.doctor import UnansweredError
+from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.plan.rule_format import group_data
 from fleetgen.process import servers
 from fleetgen.promapi import remote_write
 from fleetgen.promapi.client import Client
 from fleetgen.sim import build
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 from tests.kubernetes import certificate
 from tests.support import POOL, compiled, spec, write_spec
 
@@ -30,8 +30,8 @@ JOB = "nvidia-dcgm-exporter"
 def healthy(result, **more):
     """The series of a cluster in which every GPU is held, as `(labels, value, growth each second)`."""
     cluster = result.plan.clusters[0]
-    simulation = Simulation(cluster.site, cluster.scraped, cluster.allowlist)
-    pages = simulation.scrape(build.full_fleet(cluster.site), 0)
+    simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
+    pages = simulation.scrape(build.full_fleet(cluster.context), 0)
     samples = (sample for page in pages for sample in simulation.stored(page))
     return [({"__name__": name, **dict(labels), **more}, value, rate) for name, labels, value, rate in samples]
 
@@ -307,10 +307,10 @@ def test_an_unusable_answer_gets_a_plain_message(plain, answer, says):
 def test_silence_and_a_closed_port_get_plain_messages():
     released = threading.Event()
     with proxy(lambda request: released.wait(60) and (200, b"")) as url:
-        with pytest.raises(UnansweredError, match=r"did not answer in 0\.2 seconds"):
+        with pytest.raises(PrometheusApiError, match=r"did not answer in 0\.2 seconds"):
             replace(Client(url), timeout=0.2).query("up")
         released.set()
-    with pytest.raises(UnansweredError, match="Nothing answers there"):
+    with pytest.raises(PrometheusApiError, match="Nothing answers there"):
         Client(url).query("up")
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from fleetgen.commands.simulate.backfill import Extent
 from fleetgen.commands.simulate.harness import targets
-from fleetgen.commands.simulate.injector import Drill
-from fleetgen.commands.simulate.simulation import MOST_CARDS, scaled
+from fleetgen.commands.simulate.injector import FaultInjector
+from fleetgen.commands.simulate.simulation import MAX_CARDS, scaled
 from fleetgen.compiler import compile_spec
 from fleetgen.problems import RefusedError
 from fleetgen.sim import workloads
@@ -33,36 +33,36 @@ def test_the_workloads_have_their_shapes():
 
 
 def test_a_seed_decides_the_workloads(cluster):
-    first, again, other = ([pod.state for pod in Drill(cluster, seed).scene.pods] for seed in (1, 1, 2))
+    first, again, other = ([pod.state for pod in FaultInjector(cluster, seed).sim.pods] for seed in (1, 1, 2))
     assert first == again != other
 
 
 def test_faults_on_one_subject_heal_in_any_order_and_an_event_ends_by_itself(cluster):
-    drill = Drill(cluster)
-    node = drill.scene.nodes[1]
+    injector = FaultInjector(cluster)
+    node = injector.sim.nodes[1]
 
     def shown(second):
-        drill.advance(second)
-        with drill.scene.affected():
+        injector.advance(second)
+        with injector.sim.with_derived_states():
             return node.state.get("exporter"), node.cards[2].state.get("xid")
 
     for order in ("exporter-frozen@sim-train-1", "exporter-down@sim-train-1", "xid-hardware@GPU-sim-train-1-2"):
-        drill.strike(order, 10)
+        injector.start(order, 10)
     assert [shown(9), shown(10), shown(310)] == [(None, None), ("down", 48), ("down", None)]
-    drill.heal("exporter-frozen")
+    injector.heal("exporter-frozen")
     assert shown(320) == ("down", None)
-    drill.heal("exporter-down@sim-train-1")
+    injector.heal("exporter-down@sim-train-1")
     assert shown(320) == (None, None)
     with pytest.raises(RefusedError, match="not in force"):
-        drill.heal("exporter-down")
+        injector.heal("exporter-down")
 
 
 def test_a_huge_cluster_is_scaled_down_with_its_minimums(tmp_path):
     pools = {"train": POOL | {"nodes": 2000, "gpus_per_node": 8}, "one": POOL | {"model": "l4", "nodes": 1}}
     result = compiled(tmp_path, spec(pools))
-    train, one = scaled(result, result.plan.clusters[0])[1].site.pools
-    assert 0.99 * MOST_CARDS < train.cards <= MOST_CARDS
-    assert (train.nodes.least, one.nodes.fixed) == (train.nodes.most, 1)
+    train, one = scaled(result, result.plan.clusters[0])[1].context.pools
+    assert 0.99 * MAX_CARDS < train.cards <= MAX_CARDS
+    assert (train.nodes.min, one.nodes.fixed) == (train.nodes.max, 1)
 
 
 @pytest.mark.parametrize("series", [500, 100_000])
@@ -89,10 +89,10 @@ def test_relabeling_follows_prometheus():
 def test_no_address_or_secret_of_a_spec_is_used():
     result = compile_spec(ROOT / "specs/ai-factory.yaml")
     (cluster,) = result.plan.clusters
-    with targets(result, cluster, Drill(cluster).scene) as rig:
-        configs = rig.scrape_configs()
-        pages = rig.simulation.scrape(rig.scene, 0)
-        found = [relabeled(rig.discovered(page), configs[page.source]["relabel_configs"]) for page in pages]
+    with targets(result, cluster, FaultInjector(cluster).sim) as harness:
+        configs = harness.scrape_configs()
+        pages = harness.simulation.scrape(harness.sim, 0)
+        found = [relabeled(harness.discovered(page), configs[page.source]["relabel_configs"]) for page in pages]
     assert any("example.com" in labels.get("__param_target", "") for labels in found)
     assert {labels["__address__"].partition(":")[0] for labels in found} == {"127.0.0.1"}
     assert "vast-metrics" not in str(list(configs.values()))

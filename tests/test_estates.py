@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from fleetgen.commands.simulate.harness import serving
-from fleetgen.model import Scene
+from fleetgen.model import SimCluster
 from fleetgen.model.queries import EXPORTER
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from fleetgen.targets.prometheus import configuration
@@ -19,12 +19,12 @@ QUANTITIES = ("installed", "allocated", "free", "busy", "unmeasured")
 
 def estate(name):
     result = example(ROOT / f"specs/{name}.yaml")
-    return result, Scene(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
+    return result, SimCluster(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
 
 
-def run(scene, node, name, count, activity):
+def run(sim, node, name, count, activity):
     """A pod whose utilization, which is all that some estates report, is 0.2 above its SM activity."""
-    pod = start_pod(scene, *name.split("/"), node, free_units(node)[:count], activity)
+    pod = start_pod(sim, *name.split("/"), node, free_units(node)[:count], activity)
     pod.state["utilization"] = activity + 0.2
     return pod
 
@@ -33,8 +33,8 @@ def run(scene, node, name, count, activity):
 def ledger(program, tmp_path):
     """The cluster's totals, then each further query's sum, at minute 8. No input series has a `cluster` label."""
 
-    def evaluate(result, scene, *more, events=None):
-        series = simulate(result, scene, events, 8)
+    def evaluate(result, sim, *more, events=None):
+        series = simulate(result, sim, events, 8)
         assert not any("cluster=" in selector for selector in series)
         name = result.plan.clusters[0].name
         queries = [(8, f'cluster:gpus_{quantity}:sum{{cluster="{name}"}}') for quantity in QUANTITIES]
@@ -45,58 +45,58 @@ def ledger(program, tmp_path):
 
 
 def test_karpenter_nodes_come_and_go_at_their_own_prices(ledger):
-    result, scene, pools = estate("eks-karpenter")
+    result, sim, pools = estate("eks-karpenter")
     elastic = pools["elastic"]
-    gone, steady = add_node(scene, "gone", elastic, 1), add_node(scene, "steady", elastic, 4)
-    run(scene, steady, "nightly-0611/etl", 1, 0.5)
-    scene.namespace_labels["nightly-0611"] = {"team": "data"}
+    gone, steady = add_node(sim, "gone", elastic, 1), add_node(sim, "steady", elastic, 4)
+    run(sim, steady, "nightly-0611/etl", 1, 0.5)
+    sim.namespace_labels["nightly-0611"] = {"team": "data"}
 
     def spot_node_arrives():
-        scene.nodes.remove(gone)
-        spot = add_node(scene, "spot", elastic, 8, elastic.models[1])
+        sim.nodes.remove(gone)
+        spot = add_node(sim, "spot", elastic, 8, elastic.models[1])
         spot.labels |= {"karpenter.sh/nodepool": "gpu-spot", "karpenter.sh/capacity-type": "spot"}
-        run(scene, spot, "nightly-0612/train", 6, 0.25)
-        scene.namespace_labels["nightly-0612"] = {"team": "search"}
+        run(sim, spot, "nightly-0612/train", 6, 0.25)
+        sim.namespace_labels["nightly-0612"] = {"team": "search"}
 
     costs = (f'team:gpu_cost_per_hour:sum{{team="{team}"}}' for team in ("data", "search"))
-    found = ledger(result, scene, *costs, events={3: spot_node_arrives})
+    found = ledger(result, sim, *costs, events={3: spot_node_arrives})
     assert found == pytest.approx([12, 7, 5, 0.5 + 6 * 0.25, 0, 1.80, 6 * 0.60])
 
 
 def test_gke_nodes_are_known_by_capacity_and_selector_alone(ledger):
-    result, scene, pools = estate("gke")
-    train, shared = add_node(scene, "train", pools["train"]), add_node(scene, "shared", pools["notebooks"])
-    stray = add_node(scene, "stray", pools["train"], 1)
+    result, sim, pools = estate("gke")
+    train, shared = add_node(sim, "train", pools["train"]), add_node(sim, "shared", pools["notebooks"])
+    stray = add_node(sim, "stray", pools["train"], 1)
     stray.labels = {}
     for node in (train, shared):
         node.labels = {"cloud.google.com/gke-nodepool": node.labels["cloud.google.com/gke-nodepool"]}
-    run(scene, train, "lab/big", 3, 0.5)
-    run(scene, shared, "lab/small", 1, 0.4)
-    run(scene, shared, "lab/other", 2, 0.4)
+    run(sim, train, "lab/big", 3, 0.5)
+    run(sim, shared, "lab/small", 1, 0.4)
+    run(sim, shared, "lab/other", 2, 0.4)
     by_pool = (f'pool:gpus_installed:sum{{pool="{pool}"}}' for pool in ("train", "notebooks", "undeclared"))
-    assert ledger(result, scene, *by_pool) == pytest.approx([7, 3.75, 3.25, 1.5 + 0.75 * 0.4, 0, 4, 2, 1])
+    assert ledger(result, sim, *by_pool) == pytest.approx([7, 3.75, 3.25, 1.5 + 0.75 * 0.4, 0, 4, 2, 1])
     assert not any("gpu-operator" in path for path in result.files)
 
 
 def test_the_default_counters_give_the_ledger_by_utilization(ledger, shared):
-    result, scene, pools = estate("existing-exporter")
+    result, sim, pools = estate("existing-exporter")
     page = (shared / "real/captures/whole-l40s-idle.prom").read_text()
     assert {field.name for field in result.plan.clusters[0].fields} <= set(re.findall(r"^DCGM_\w+", page, re.M))
-    run(scene, add_node(scene, "a", pools["train"]), "lab/job", 5, 0.3)
-    assert ledger(result, scene, "cluster:gpus_reporting:sum") == pytest.approx([8, 5, 3, 5 * 0.5, 0, 8])
+    run(sim, add_node(sim, "a", pools["train"]), "lab/job", 5, 0.3)
+    assert ledger(result, sim, "cluster:gpus_reporting:sum") == pytest.approx([8, 5, 3, 5 * 0.5, 0, 8])
     assert [path for path in result.files if "/values/" in path] == ["clusters/hpc/values/kube-prometheus-stack.yaml"]
 
 
 def test_the_air_gapped_hub_keeps_its_ledger(ledger):
-    result, scene, pools = estate("air-gapped")
-    run(scene, add_node(scene, "a", pools["train"]), "lab/job", 2, 0.5)
-    assert ledger(result, scene, "fleet:gpus_installed:sum") == pytest.approx([8, 2, 6, 1, 0, 8])
+    result, sim, pools = estate("air-gapped")
+    run(sim, add_node(sim, "a", pools["train"]), "lab/job", 2, 0.5)
+    assert ledger(result, sim, "fleet:gpus_installed:sum") == pytest.approx([8, 2, 6, 1, 0, 8])
 
 
 def test_nothing_fires_in_the_lab_when_its_one_job_ends(program, tmp_path):
-    result, scene, pools = estate("geforce-lab")
-    job = [run(scene, add_node(scene, name, pools["desks"]), f"lab/{name}", 4, 0.7) for name in ("a", "b")]
-    series = simulate(result, scene, {70: lambda: [remove_pod(scene, pod) for pod in job]}, 110)
+    result, sim, pools = estate("geforce-lab")
+    job = [run(sim, add_node(sim, name, pools["desks"]), f"lab/{name}", 4, 0.7) for name in ("a", "b")]
+    series = simulate(result, sim, {70: lambda: [remove_pod(sim, pod) for pod in job]}, 110)
     queries = [
         (69, "cluster:gpus_busy:sum"),
         (110, "cluster:gpus_free:sum"),
@@ -111,22 +111,22 @@ def test_nothing_fires_in_the_lab_when_its_one_job_ends(program, tmp_path):
 def test_an_autoscalers_query_keeps_its_answer(program, name):
     """One Prometheus scrapes as the exporter's own monitor does, under the job `before`, and as ours does."""
     program("prometheus")
-    result, scene, pools = estate(name)
+    result, sim, pools = estate(name)
     cluster = result.plan.clusters[0]
-    node = add_node(scene, "a", *pools.values())
+    node = add_node(sim, "a", *pools.values())
     for pod, activity in (("shop/web-1", 0.1), ("shop/web-2", 0.5), ("lab/job", 0.7)):
-        run(scene, node, pod, 1, activity)
+        run(sim, node, pod, 1, activity)
     theirs = configuration.with_default_labels(configuration.scrape_config(result, cluster, EXPORTER))
     theirs["relabel_configs"].append({"target_label": "job", "replacement": "before"})
     theirs |= {"job_name": "before", "metric_relabel_configs": [], "file_sd_configs": [{"files": ["exporter.json"]}]}
     theirs |= {"scrape_interval": "1s", "scrape_timeout": "1s"}
-    after = ".+" if cluster.site.exporter.scraped_elsewhere else cluster.site.exporter.job
-    with serving(result, scene, every=1, config={"scrape_configs": [theirs]}) as rig:
-        value = rig.prometheus.client.value
-        rig.prometheus.until(lambda: value("count(DCGM_FI_DEV_GPU_UTIL)") == 16, "both scrapes")
+    after = ".+" if cluster.context.exporter.scraped_elsewhere else cluster.context.exporter.job
+    with serving(result, sim, every=1, config={"scrape_configs": [theirs]}) as harness:
+        value = harness.prometheus.client.value
+        harness.prometheus.until(lambda: value("count(DCGM_FI_DEV_GPU_UTIL)") == 16, "both scrapes")
         query = 'sum(DCGM_FI_DEV_GPU_UTIL{exported_namespace="shop", exported_pod=~"web-.*", job=~"%s"})'
         assert (value(query % "before"), value(query % after)) == (30 + 70, 30 + 70)
-        rig.prometheus.until(
+        harness.prometheus.until(
             lambda: value("cluster:gpus_unmeasured:sum") == 0 and value("cluster:gpus_allocated:sum") == 3, "the ledger"
         )
         assert value("sum(pod:gpus_measured:sum)") == 3

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from benchmarks._hub import estate, hold, two_clusters
+from benchmarks._hub import estate, for_, two_clusters
 from fleetgen.sim import build
 from tests.support import compiled
 
@@ -20,18 +20,18 @@ def stores(tmp_path_factory, program):
     """The receivers' clients, and the senders', once all has arrived."""
     program("prometheus")
     result = compiled(tmp_path_factory.mktemp("hub"), two_clusters(collection={"interval": f"{EVERY}s"}))
-    scenes = {cluster.name: build.whole_fleet(cluster.site) for cluster in result.plan.clusters}
+    scenes = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
     for (cluster, team), gpus in HELD.items():
-        hold(scenes[cluster], int(team == "speech"), team, gpus)
+        for_(scenes[cluster], int(team == "speech"), team, gpus)
     with estate(result, scenes, {"east": 2}, EVERY) as running:
         live = running.receivers["fleetgen-live"]
         live.until(lambda: live.client.value("fleet:gpus_busy:sum") == 6.5, "the fleet's ledger")
-        for rig in running.rigs.values():
-            rig.wait_for_rules(1)
+        for harness in running.rigs.values():
+            harness.wait_for_rules(1)
         longest = running.receivers["fleetgen-1h"]
         longest.until(lambda: longest.client.value("fleet:gpus_busy:max1h") == 6.5, "the fleet's rollups")
         clients = {name.removeprefix("fleetgen-"): server.client for name, server in running.receivers.items()}
-        yield clients | {name: rig.prometheus.client for name, rig in running.rigs.items()}
+        yield clients | {name: harness.prometheus.client for name, harness in running.rigs.items()}
 
 
 def test_the_hub_counts_each_cluster_once(stores):

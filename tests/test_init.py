@@ -125,15 +125,13 @@ def test_each_node_is_first_selected_by_the_pool_of_its_hardware(tmp_path_factor
         labels = one["metadata"]["labels"]
         pool = next(p for p in found if all(labels.get(key) in values for key, values in p.selector.items()))
         assert reading(pool) == right
-    assert sum(pool.nodes.most for pool in found) == len(nodes)
+    assert sum(pool.nodes.max for pool in found) == len(nodes)
 
 
 def test_selectors_use_labels_that_new_nodes_will_have(tmp_path):
     nodes = [discovered(H100, 8), discovered(H100, 8), discovered(H100, 4) | {"karpenter.sh/nodepool": "gpu"}]
     found = pools(tmp_path, init(*(node(labels, name=f"n{n}") for n, labels in enumerate(nodes)))[0])
-    assert [
-        (p.name, p.nodes.least, p.nodes.most, p.selector["nvidia.com/gpu.count"], len(p.selector)) for p in found
-    ] == [
+    assert [(p.name, p.nodes.min, p.nodes.max, p.selector["nvidia.com/gpu.count"], len(p.selector)) for p in found] == [
         ("h100-x8", 2, 2, ("8",), 2),
         ("h100-x4", 0, 1, ("4",), 2),
     ]
@@ -187,7 +185,7 @@ def test_from_standard_input_to_a_build_without_overwriting(tmp_path, capsys):
 
 def test_the_starter_builds_as_it_is_and_with_its_suggestions_switched_on(tmp_path, capsys):
     assert main(["init"]) == 0
-    assert compiled(tmp_path, capsys.readouterr().out).plan.clusters[0].site.cards == 16
+    assert compiled(tmp_path, capsys.readouterr().out).plan.clusters[0].context.cards == 16
     switched_on = re.sub(r"(?m)^( *)# (?= *[a-z_]+:)", r"\1", starter())
     assert [team.name for team in compiled(tmp_path, switched_on).plan.fleet.teams] == ["vision"]
 

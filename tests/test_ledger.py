@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetgen.model import Pod, Scene
+from fleetgen.model import SimCluster, SimPod
 from fleetgen.sim.build import add_node, free_units, start_pod
 from fleetgen.spec.fleet import Mig
 from fleetgen.vendors.nvidia.hardware.models import Model
@@ -46,13 +46,13 @@ TEAMS = {ODD_TEAM: {"namespaces": ["vision", "vision-*"]}, "speech": {"namespace
 
 
 def busy_cluster(pools):
-    scene = Scene()
+    sim = SimCluster()
 
     def run(node, name, count, activity, resource=None):
-        return start_pod(scene, *name.split("/"), node, free_units(node, resource)[:count], activity)
+        return start_pod(sim, *name.split("/"), node, free_units(node, resource)[:count], activity)
 
     half, dark, garbled, down, frozen = (
-        add_node(scene, n, pools["train"]) for n in ("half", "dark", "garbled", "down", "frozen")
+        add_node(sim, n, pools["train"]) for n in ("half", "dark", "garbled", "down", "frozen")
     )
     run(half, "vision/one", 1, 0.5)
     run(half, "vision/finished", 1, 0.9).state["phase"] = "Succeeded"
@@ -66,32 +66,32 @@ def busy_cluster(pools):
     run(frozen, "speech/old", 1, 0.9)
     frozen.state["exporter"] = "frozen"
 
-    mixed = add_node(scene, "mixed", pools["mixed"])
+    mixed = add_node(sim, "mixed", pools["mixed"])
     run(mixed, "vision/large", 1, 1.0, "nvidia.com/mig-3g.40gb")
     run(mixed, "speech/small", 1, 0.0, "nvidia.com/mig-1g.10gb")
-    run(add_node(scene, "single", pools["single"]), "vision/slices", 5, 0.7)
-    run(add_node(scene, "a30", pools["a30"]), "vision/half", 1, 0.4)
-    shared = add_node(scene, "shared", pools["shared"])
+    run(add_node(sim, "single", pools["single"]), "vision/slices", 5, 0.7)
+    run(add_node(sim, "a30", pools["a30"]), "vision/half", 1, 0.4)
+    shared = add_node(sim, "shared", pools["shared"])
     for index in range(4):
         run(shared, f"{('vision', 'speech')[index % 2]}/notebook-{index}", 1, 0.4)
-    run(add_node(scene, "gaming", pools["gaming"]), "sandbox/game", 1, 0.1).state["utilization"] = 0.5
-    spot = add_node(scene, "spot", pools["elastic"], cards=4)
+    run(add_node(sim, "gaming", pools["gaming"]), "sandbox/game", 1, 0.1).state["utilization"] = 0.5
+    spot = add_node(sim, "spot", pools["elastic"], cards=4)
     spot.labels["spot"] = "true"
     run(spot, "vision-lent/spot", 2, 0.5)
-    run(add_node(scene, "steady", pools["elastic"], cards=1), "robots/steady", 1, 0.5)
+    run(add_node(sim, "steady", pools["elastic"], cards=1), "robots/steady", 1, 0.5)
     stray = replace(pools["shared"], models=(Model("Tesla-T4"),), replicas=12, shared_resource="nvidia.com/gpu")
-    run(add_node(scene, "stray", stray), "sandbox/stray", 3, 0.8)
+    run(add_node(sim, "stray", stray), "sandbox/stray", 3, 0.8)
 
-    scene.pods.append(Pod("vision", "giant", requests={"nvidia.com/gpu": 64}))
-    scene.pods.append(Pod("speech", "slices", requests={"nvidia.com/mig-3g.40gb": 2, "cpu": 9}))
-    scene.pods.append(Pod("speech", "unknown-slice", requests={"nvidia.com/mig-4g.40gb": 1}))
-    scene.pods.append(Pod("speech", "replica", requests={"nvidia.com/gpu.shared": 1}))
-    scene.namespace_labels = {
+    sim.pods.append(SimPod("vision", "giant", requests={"nvidia.com/gpu": 64}))
+    sim.pods.append(SimPod("speech", "slices", requests={"nvidia.com/mig-3g.40gb": 2, "cpu": 9}))
+    sim.pods.append(SimPod("speech", "unknown-slice", requests={"nvidia.com/mig-4g.40gb": 1}))
+    sim.pods.append(SimPod("speech", "replica", requests={"nvidia.com/gpu.shared": 1}))
+    sim.namespace_labels = {
         "robots": {"team": "robotics"},
         "vision-lent": {"team": "speech"},
         "vision": {"team": "speech"},
     }
-    return scene
+    return sim
 
 
 def watts(limit, activity):
@@ -237,12 +237,12 @@ def test_the_per_card_layer_has_one_series_a_card_and_no_pod(ledger):
 
 def test_without_feature_discovery_the_pools_give_the_facts(promtool, tmp_path):
     pools = {name: POOLS[name] | {"selector": {"pool": name}} for name in ("mixed", "single", "a30", "shared")}
-    result, scene = compiled(tmp_path, spec(pools)), Scene()
+    result, sim = compiled(tmp_path, spec(pools)), SimCluster()
     for name, pool in pools_of(result).items():
-        node = add_node(scene, name, pool)
+        node = add_node(sim, name, pool)
         node.labels = {"pool": name}
-        start_pod(scene, "vision", name, node, free_units(node)[:1], 1)
-    ledger = evaluate(promtool, tmp_path, result, simulate(result, scene), minute=1)
+        start_pod(sim, "vision", name, node, free_units(node)[:1], 1)
+    ledger = evaluate(promtool, tmp_path, result, simulate(result, sim), minute=1)
     assert ledger.by("node:gpus_installed:sum", "node") == {"mixed": 2, "single": 8, "a30": 1, "shared": 1}
     assert ledger.by("node:gpus_busy:sum", "node") == pytest.approx(
         {"mixed": 3 / 7, "single": 1 / 7, "a30": 0.5, "shared": 1 / 8}
@@ -250,17 +250,17 @@ def test_without_feature_discovery_the_pools_give_the_facts(promtool, tmp_path):
 
 
 def test_the_live_cluster_wins_over_the_spec(promtool, tmp_path):
-    result, scene = compiled(tmp_path, spec({"mixed": POOLS["mixed"], "train": POOLS["train"]})), Scene()
+    result, sim = compiled(tmp_path, spec({"mixed": POOLS["mixed"], "train": POOLS["train"]})), SimCluster()
     mixed, train = pools_of(result).values()
-    relaid = add_node(scene, "relaid", replace(mixed, mig=Mig(False, {"2g.20gb": 3})))
-    start_pod(scene, "vision", "new-layout", relaid, free_units(relaid)[:2], 1)
-    both = add_node(scene, "both", mixed)
-    both.cards[1] = replace(add_node(Scene(), "both", train).cards[1], model=both.cards[1].model)
+    relaid = add_node(sim, "relaid", replace(mixed, mig=Mig(False, {"2g.20gb": 3})))
+    start_pod(sim, "vision", "new-layout", relaid, free_units(relaid)[:2], 1)
+    both = add_node(sim, "both", mixed)
+    both.cards[1] = replace(add_node(SimCluster(), "both", train).cards[1], model=both.cards[1].model)
     both.labels["nvidia.com/gpu.count"] = "1"  # feature discovery counts only the whole cards of such a node
-    unplugged = add_node(scene, "unplugged", train)
-    start_pod(scene, "vision", "running", unplugged, free_units(unplugged), 1)
-    add_node(scene, "large", train, cards=16)
-    series = simulate(result, scene)
+    unplugged = add_node(sim, "unplugged", train)
+    start_pod(sim, "vision", "running", unplugged, free_units(unplugged), 1)
+    add_node(sim, "large", train, cards=16)
+    series = simulate(result, sim)
     series = {
         name: v
         for name, v in series.items()
@@ -278,22 +278,22 @@ def test_the_live_cluster_wins_over_the_spec(promtool, tmp_path):
 
 def test_recording_goes_on_while_a_former_owner_and_pool_linger(promtool, tmp_path):
     """After a restart with a changed spec, the old series get no stale marker."""
-    result, scene = compiled(tmp_path, spec(teams={"new": {"namespaces": ["vision"]}})), Scene()
-    node = add_node(scene, "node", pools_of(result)["train"])
-    start_pod(scene, "vision", "job", node, free_units(node), 0.5)
+    result, sim = compiled(tmp_path, spec(teams={"new": {"namespaces": ["vision"]}})), SimCluster()
+    node = add_node(sim, "node", pools_of(result)["train"])
+    start_pod(sim, "vision", "job", node, free_units(node), 0.5)
     left_over = {
         'namespace:gpu_team:info{cluster="east", namespace="vision", team="old"}': "1",
         'node:gpu_pool:info{cluster="east", node="node", pool="old"}': "1",
         'node:gpus_allocated:sum{cluster="east", node="node", pool="older"}': "4",
     }
-    late = {name: f"_ {values}" for name, values in simulate(result, scene).items()}
+    late = {name: f"_ {values}" for name, values in simulate(result, sim).items()}
     ledger = evaluate(promtool, tmp_path, result, late | left_over, minute=2)
     assert ledger.by("team:gpus_allocated:sum", "team", "pool") == {"new/train": 4}
     assert ledger.total("cluster:gpus_allocated:sum") == ledger.total("cluster:gpus_installed:sum") == 4
 
 
 def test_no_gpu_node_is_zero_and_no_inventory_is_no_data(promtool, tmp_path):
-    result, scene = compiled(tmp_path, spec()), Scene()
-    series = simulate(result, scene, {3: lambda: scene.control.state.update({"kube-state-metrics": "absent"})})
+    result, sim = compiled(tmp_path, spec()), SimCluster()
+    series = simulate(result, sim, {3: lambda: sim.control.state.update({"kube-state-metrics": "absent"})})
     assert evaluate(promtool, tmp_path, result, series, minute=2).by("fleet:gpus_installed:sum") == {"": 0}
     assert evaluate(promtool, tmp_path, result, series, minute=4).by("fleet:gpus_installed:sum") == {}

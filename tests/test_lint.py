@@ -23,12 +23,12 @@ def results():
 
 @pytest.fixture(scope="module")
 def evaluators(results):
-    return [evaluator for result in results for evaluator in (*result.plan.clusters, result.plan.hub)]
+    return [rule_set for result in results for rule_set in (*result.plan.clusters, result.plan.hub)]
 
 
 @pytest.fixture(scope="module")
 def rules(evaluators):
-    return [rule for evaluator in evaluators for rule in evaluator.rules]
+    return [rule for rule_set in evaluators for rule in rule_set.rules]
 
 
 def test_no_example_has_a_doubtful_rule(results):
@@ -39,7 +39,7 @@ def test_names_labels_and_annotations(rules):
     for rule in rules:
         if isinstance(rule.declared, Alert):
             assert re.fullmatch(r"[A-Z][A-Za-z0-9]+", rule.name)
-            assert {"cluster", "severity", "owner"} <= {*rule.labels, *rule.declared.carries}, rule.name
+            assert {"cluster", "severity", "owner"} <= {*rule.labels, *rule.declared.labels}, rule.name
             assert all(rule.annotations[key] for key in ("summary", "description", "runbook_url")), rule.name
             assert not any("$value" in value for value in rule.labels.values()), rule.name
         else:
@@ -56,17 +56,17 @@ def test_a_runbook_has_a_real_command_and_a_drain_says_what_is_lost(results):
 
 
 def test_groups_run_often_and_record_nothing_twice(evaluators):
-    for evaluator in evaluators:
-        assert all(group.interval <= 300 for group in evaluator.groups)
-        identities = [(rule.name, *sorted(rule.labels.items())) for rule in evaluator.rules]
+    for rule_set in evaluators:
+        assert all(group.interval <= 300 for group in rule_set.groups)
+        identities = [(rule.name, *sorted(rule.labels.items())) for rule in rule_set.rules]
         assert len(identities) == len(set(identities))
 
 
 def test_an_absence_outlasts_two_scrapes(evaluators):
-    for evaluator in evaluators:
-        for rule in evaluator.rules:
+    for rule_set in evaluators:
+        for rule in rule_set.rules:
             if isinstance(rule.declared, Alert) and "absent(" in rule.expr:
-                assert rule.hold >= 2 * evaluator.site.fleet.interval, rule.name
+                assert rule.for_ >= 2 * rule_set.context.fleet.interval, rule.name
 
 
 def test_a_regex_is_needed_and_has_no_anchor(rules):
@@ -76,10 +76,10 @@ def test_a_regex_is_needed_and_has_no_anchor(rules):
 
 
 def test_an_alert_never_reads_a_counter_raw(evaluators):
-    for evaluator in evaluators:
-        for rule in (rule for rule in evaluator.rules if isinstance(rule.declared, Alert)):
+    for rule_set in evaluators:
+        for rule in (rule for rule in rule_set.rules if isinstance(rule.declared, Alert)):
             for selector in rule.query.selectors:
-                if (stored := evaluator.metrics.get(selector.metric)) and stored.kind == "counter":
+                if (stored := rule_set.metrics.get(selector.metric)) and stored.kind == "counter":
                     assert selector.function in COUNTER_READERS, rule.name
 
 
@@ -105,11 +105,11 @@ def guarded(divisor, records):
 def test_no_sum_or_average_holds_a_division_that_could_give_nan(evaluators):
     risky = {
         rule.name
-        for evaluator in evaluators
-        for rule in evaluator.rules
+        for rule_set in evaluators
+        for rule in rule_set.rules
         for outer in walk(rule.query.root)
         if isinstance(outer, Aggregate) and outer.operator in ("sum", "avg", "stddev", "stdvar")
         for node in walk(outer.argument)
-        if isinstance(node, Binary) and node.operator == "/" and not guarded(node.right, evaluator.records)
+        if isinstance(node, Binary) and node.operator == "/" and not guarded(node.right, rule_set.records)
     }
     assert risky == set()

@@ -97,20 +97,22 @@ def seen(tmp_path_factory, program):
     program("node_exporter"), program("prometheus")
     folder = tmp_path_factory.mktemp("host")
     stage = Stage(folder, factory())
-    scene = stage.scene()
-    scene.nodes[0].state |= dict.fromkeys(("host", "fabric", "nfs"), "absent")
-    scene.nodes[1].state["bmc"] = "down"
-    for node in scene.nodes[2:]:
+    sim = stage.sim()
+    sim.nodes[0].state |= dict.fromkeys(("host", "fabric", "nfs"), "absent")
+    sim.nodes[1].state["bmc"] = "down"
+    for node in sim.nodes[2:]:
         del node.labels["example.com/rack"]
     with (
         node_exporter(folder) as (address, _),
-        serving(stage.result, scene, every=2, config={"scrape_configs": list(jobs(stage, address))}) as rig,
+        serving(stage.result, sim, every=2, config={"scrape_configs": list(jobs(stage, address))}) as harness,
     ):
-        client = rig.prometheus.client
-        rig.prometheus.until(lambda: client.query(f'node_mountstats_nfs_operations_requests_total{{node="{NODE}"}}'))
+        client = harness.prometheus.client
+        harness.prometheus.until(
+            lambda: client.query(f'node_mountstats_nfs_operations_requests_total{{node="{NODE}"}}')
+        )
         write(folder, 50)
-        rig.prometheus.until(lambda: len(client.query(f'node:nfs_request_seconds:mean{{node="{NODE}"}}')) == 2)
-        rig.wait_for_rules(2)
+        harness.prometheus.until(lambda: len(client.query(f'node:nfs_request_seconds:mean{{node="{NODE}"}}')) == 2)
+        harness.wait_for_rules(2)
         layers = {layer.name: layer for layer in doctor.examine(stage.result, stage.cluster, client)}
         return stage, client.query(f'{{node="{NODE}", __name__=~".+"}}'), layers
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetgen.commands.test.verify import verify
-from fleetgen.model import Scene
+from fleetgen.model import SimCluster
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import POOL, ask, compiled, refusal, simulate, spec
 
@@ -43,7 +43,7 @@ def result(tmp_path_factory):
 
 
 def test_the_narrowest_setting_wins_on_promtool(promtool, result, tmp_path):
-    scene, pools = Scene(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
+    sim, pools = SimCluster(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
     for name, pool, namespace, throttled in [
         ("hot", "plain", "other", 0.5),
         ("warm", "plain", "odd", 0.02),
@@ -51,11 +51,11 @@ def test_the_narrowest_setting_wins_on_promtool(promtool, result, tmp_path):
         ("strict-cool", "strict", "patient", 0),
         ("lax-hot", "lax", "patient", 0.5),
     ]:
-        node = add_node(scene, name, pools[pool])
+        node = add_node(sim, name, pools[pool])
         node.cards[0].state["throttled_share"] = throttled
-        start_pod(scene, namespace, name, node, free_units(node), 0)
+        start_pod(sim, namespace, name, node, free_units(node), 0)
     queries = [(minute, 'ALERTS{alertstate="firing"}') for minute in (4, 8)]
-    early, late = ask(promtool, tmp_path, result, simulate(result, scene), queries).values()
+    early, late = ask(promtool, tmp_path, result, simulate(result, sim), queries).values()
 
     def firing(samples, name, *labels):
         return sorted(tuple(alert.get(label) for label in labels) for alert, _ in samples if alert["alertname"] == name)
@@ -175,19 +175,19 @@ def test_an_unusual_spec_still_gets_a_test_that_passes(program, tmp_path, alert,
 
 def test_idle_pods_that_follow_one_another_on_a_card_do_not_strand_the_node(promtool, tmp_path):
     result = compiled(tmp_path, spec(alerts={"GPUNodeStranded": {"for": "2m"}}))
-    scene, pool = Scene(), result.plan.fleet.clusters[0].pools[0]
-    retried, stranded = (add_node(scene, name, pool) for name in ("retried", "stranded"))
-    start_pod(scene, "a", "busy", retried, free_units(retried)[1:], 0.9)
-    start_pod(scene, "a", "idle", stranded, free_units(stranded), 0)
+    sim, pool = SimCluster(), result.plan.fleet.clusters[0].pools[0]
+    retried, stranded = (add_node(sim, name, pool) for name in ("retried", "stranded"))
+    start_pod(sim, "a", "busy", retried, free_units(retried)[1:], 0.9)
+    start_pod(sim, "a", "idle", stranded, free_units(stranded), 0)
 
     def retry():
-        if len(scene.pods) > 2:
-            name = scene.pods[-1].name
-            remove_pod(scene, scene.pods[-1])
+        if len(sim.pods) > 2:
+            name = sim.pods[-1].name
+            remove_pod(sim, sim.pods[-1])
         else:
             name = "try"
-        start_pod(scene, "a", f"{name}x", retried, free_units(retried), 0)
+        start_pod(sim, "a", f"{name}x", retried, free_units(retried), 0)
 
-    series = simulate(result, scene, dict.fromkeys(range(10), retry))
+    series = simulate(result, sim, dict.fromkeys(range(10), retry))
     query = (9, 'ALERTS{alertname="GPUNodeStranded"}')
     assert [alert["node"] for alert, _ in ask(promtool, tmp_path, result, series, [query])[query]] == ["stranded"]

@@ -15,7 +15,7 @@ import yaml
 
 from fleetgen.compiler import all_sections, compile_spec
 from fleetgen.load import load
-from fleetgen.model import Scene
+from fleetgen.model import SimCluster
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import parse
 from fleetgen.sim.build import add_node, free_units, start_pod
@@ -257,16 +257,16 @@ def test_users_text_reaches_every_consumer_as_text(tmp_path, program):
     ]
     assert sorted(map(sorted, asked)) == sorted([name] for name in ODD)
 
-    scene, pool = Scene(), result.plan.fleet.clusters[0].pools[0]
-    nodes = [add_node(scene, f"node-{n}", pool) for n in range(len(ODD))]
+    sim, pool = SimCluster(), result.plan.fleet.clusters[0].pools[0]
+    nodes = [add_node(sim, f"node-{n}", pool) for n in range(len(ODD))]
     for n, node in enumerate(nodes):
-        start_pod(scene, f"n{n}", "job", node, free_units(node)[:1], 0.5)
+        start_pod(sim, f"n{n}", "job", node, free_units(node)[:1], 0.5)
     nodes[0].state["exporter"] = "down"
     held, firing = ask(
         program("promtool"),
         tmp_path,
         result,
-        simulate(result, scene, minutes=16),
+        simulate(result, sim, minutes=16),
         [(2, "team:gpus_allocated:sum"), (16, 'ALERTS{alertname="GPUExporterDown"}')],
     ).values()
     assert {found["team"] for found, value in held if value == 1} == set(ODD)

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from fleetgen.commands.simulate.injector import Drill
+from fleetgen.commands.simulate.injector import FaultInjector
 from fleetgen.compiler import compile_spec
 from tests.factory import EXAMPLE
 from tests.support import ROOT, ask, simulate
@@ -37,12 +37,12 @@ def test_there_are_six():
 
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.partition("\n")[0])
 def test_a_rehearsal_gives_the_answers_shown(result, program, tmp_path, section):
-    drill, expected = Drill(result.plan.clusters[0]), shown(section)
+    injector, expected = FaultInjector(result.plan.clusters[0]), shown(section)
     for order in re.findall(r"--break (\S+)", section):
-        drill.strike(order, 60 * ONSET)
+        injector.start(order, 60 * ONSET)
     last = ONSET + int(re.search(r"After (\d+) minutes", section)[1])
-    events = {minute: lambda minute=minute: drill.advance(60 * minute) for minute in (0, ONSET)}
-    series = simulate(result, drill.scene, events, last)
+    events = {minute: lambda minute=minute: injector.advance(60 * minute) for minute in (0, ONSET)}
+    series = simulate(result, injector.sim, events, last)
     answers = ask(program("promtool"), tmp_path, result, series, [(last, query) for query in expected])
     for (_, query), rows in answers.items():
         found = [{f"{value:g}", *(f"{name}={text}" for name, text in labels.items())} for labels, value in rows]

@@ -68,16 +68,16 @@ def test_rollups_get_hours_means_and_peaks_right_for_short_jobs(tmp_path, promto
     pools = {"a": POOL | {"nodes": 1}, "b": {"model": "l4", "nodes": 1, "gpus_per_node": 2}}
     data = spec(pools, retention={}, teams={"vision": {"namespaces": "vision"}}, collection={"interval": interval})
     result = compiled(tmp_path, data)
-    scene = build.whole_fleet(result.plan.clusters[0].site)
+    sim = build.whole_fleet(result.plan.clusters[0].context)
 
     def start(index):
-        node = scene.nodes[index]
-        return lambda: build.start_pod(scene, "vision", f"job-{index}", node, build.free_units(node), 0.5)
+        node = sim.nodes[index]
+        return lambda: build.start_pod(sim, "vision", f"job-{index}", node, build.free_units(node), 0.5)
 
     def end():
-        build.remove_pod(scene, scene.pods[0])
+        build.remove_pod(sim, sim.pods[0])
 
-    series = simulate(result, scene, {2: start(0), 8: end, 9: start(1), 12: end}, minutes=16)
+    series = simulate(result, sim, {2: start(0), 8: end, 9: start(1), 12: end}, minutes=16)
     every_five = [(minute, "sum(team:gpus_allocated:avg5m) / 12") for minute in (5, 10, 15)]
     right = {
         (5, "sum(team:gpus_allocated:avg5m)"): 4 * 3 / 5,
@@ -292,7 +292,7 @@ def test_a_stack_that_would_evaluate_the_hubs_rules_is_refused(fleets, tmp_path)
 
 
 def test_a_record_with_a_pod_label_cannot_be_kept(tmp_path):
-    kept = Record("pod:held:sum", "By pod.", "pod:gpus_allocated:sum * 1", lambda site: 8, rollup=True)
+    kept = Record("pod:held:sum", "By pod.", "pod:gpus_allocated:sum * 1", lambda context: 8, rollup=True)
     problems = refusal(tmp_path, spec(retention={}), [*all_packs(), Pack("kept", (kept,))])
     assert [problem.id for problem in problems] == ["retention/pod-rollup"]
 

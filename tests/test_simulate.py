@@ -18,7 +18,7 @@ import yaml
 
 from fleetgen.commands.doctor import examine
 from fleetgen.commands.simulate.injector import catalogue
-from fleetgen.commands.simulate.simulation import rehearsing
+from fleetgen.commands.simulate.simulation import simulating
 from fleetgen.promapi.client import Client
 from tests.support import ROOT, compiled, fleetgen, spec, write_spec
 
@@ -48,12 +48,14 @@ def _servers(program):
         program(name)
 
 
-def firing(rehearsal):
-    return [dict(alert.labels) for alert, state in rehearsal.alerts().items() if state == "firing"]
+def firing(simulation):
+    return [dict(alert.labels) for alert, state in simulation.alerts().items() if state == "firing"]
 
 
-def doctor(result, rehearsal):
-    return {layer.name: layer for layer in examine(result, result.plan.clusters[0], rehearsal.rig.prometheus.client)}
+def doctor(result, simulation):
+    return {
+        layer.name: layer for layer in examine(result, result.plan.clusters[0], simulation.harness.prometheus.client)
+    }
 
 
 def subjects(layer):
@@ -68,13 +70,17 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     cluster = result.plan.clusters[0]
     # It stops its job on every node, so it gets a job that has only one.
     faults[faults.index("job-failed")] += f"@sim-train-{nodes['max'] - 1}"
-    with rehearsing(result, cluster, faults) as rehearsal:
-        alerts, layers, strikes = firing(rehearsal), doctor(result, rehearsal), rehearsal.drill.strikes
-    assert len({strike.subject.node for strike in strikes}) == len(faults)
+    with simulating(result, cluster, faults) as simulation:
+        alerts, layers, active = firing(simulation), doctor(result, simulation), simulation.injector.active
+    assert len({strike.location.node for strike in active}) == len(faults)
     assert OF_A_NODE.keys() <= set(faults)
     named = {}
-    for strike in strikes:
-        name, node, pod = strike.known.fault.name, strike.subject.node.name, getattr(strike.subject.thing, "name", "")
+    for strike in active:
+        name, node, pod = (
+            strike.known.fault.name,
+            strike.location.node.name,
+            getattr(strike.location.sim_object, "name", ""),
+        )
         raised = {alert["alertname"] for alert in alerts if alert.get("node") == node or alert.get("pod") == pod}
         own, layer = OF_A_NODE.get(name) or (next(iter(strike.known.alerts), None), None)
         assert raised <= set(strike.known.alerts), name
@@ -94,8 +100,8 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
 )
 def test_a_fault_of_the_whole_cluster(tmp_path, fault, server, alert, layer, says):
     result = compiled(tmp_path, spec())
-    with rehearsing(result, result.plan.clusters[0], [fault], history=60, program=server) as rehearsal:
-        alerts, layers = firing(rehearsal), doctor(result, rehearsal)
+    with simulating(result, result.plan.clusters[0], [fault], history=60, program=server) as simulation:
+        alerts, layers = firing(simulation), doctor(result, simulation)
     assert alert in {labels["alertname"] for labels in alerts}
     (broken,) = (found for found in layers.values() if found.status == "broken")
     assert broken.name == layer
@@ -116,15 +122,15 @@ def with_every_source(folder, **nodes):
     return result, sorted(faults - outages), sorted(faults & outages)
 
 
-def silent(rehearsal):
+def silent(simulation):
     """The faults that do not raise each of their alerts on their own node, or on something that is no node."""
-    raised = {(alert["alertname"], alert.get("node")) for alert in firing(rehearsal)}
+    raised = {(alert["alertname"], alert.get("node")) for alert in firing(simulation)}
     anywhere = {(name, "system-0") for name, _ in raised}
     return [
         (str(strike), name)
-        for strike in rehearsal.drill.strikes
+        for strike in simulation.injector.active
         for name in strike.known.alerts or ["no alert"]
-        if (raised | anywhere).isdisjoint({(name, strike.subject.node.name), (name, None)})
+        if (raised | anywhere).isdisjoint({(name, strike.location.node.name), (name, None)})
     ]
 
 
@@ -133,17 +139,17 @@ def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
     # Heat would explain the straggler, so what throttles a whole rack goes to the other one.
     places = {"straggler": "@sim-train-20", "coolant-leak": "@sim-train-0", "rack-overheating": "@sim-train-1"}
     faults = [fault + places.get(fault, "") for fault in (*faults, "vllm-down")]
-    with rehearsing(result, result.plan.clusters[0], faults) as rehearsal:
-        assert silent(rehearsal) == []
+    with simulating(result, result.plan.clusters[0], faults) as simulation:
+        assert silent(simulation) == []
 
 
 def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_path):
     result, _, outages = with_every_source(tmp_path, train=8, serve=2)
-    with rehearsing(result, result.plan.clusters[0], outages, history=60) as rehearsal:
+    with simulating(result, result.plan.clusters[0], outages, history=60) as simulation:
         # Without pods' labels no server is expected, so the test above has that alert.
-        assert [name for _, name in silent(rehearsal)] == ["GPUInferenceTelemetryAbsent"]
-        findings = [finding for finding in doctor(result, rehearsal)["sources"].findings if not finding.warning]
-        struck = {strike.known.fault.name: strike.subject.node.name for strike in rehearsal.drill.strikes}
+        assert [name for _, name in silent(simulation)] == ["GPUInferenceTelemetryAbsent"]
+        findings = [finding for finding in doctor(result, simulation)["sources"].findings if not finding.warning]
+        struck = {strike.known.fault.name: strike.location.node.name for strike in simulation.injector.active}
     named = {f"{finding.evidence.split('`')[1]}-down": finding.subjects for finding in findings}
     assert named.keys() == set(outages) - {"pod-labels-absent"}
     assert all(named[fault] == (struck[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))
@@ -177,7 +183,7 @@ class Running:
 
 
 @contextmanager
-def simulating(folder, *arguments):
+def simulate_command(folder, *arguments):
     """The command, in a process group and a temporary folder of its own. Neither may have anything left in it."""
     (scratch := folder / "tmp").mkdir()
     command = [sys.executable, "-m", "fleetgen", "simulate", *map(str, arguments), "--port", "0"]
@@ -213,7 +219,7 @@ def test_a_session_from_start_to_sigterm(tmp_path):
         notify="ops",
     )
     path = write_spec(tmp_path, fleet)
-    with simulating(tmp_path, path, "--history", "90m") as run:
+    with simulate_command(tmp_path, path, "--history", "90m") as run:
         alertmanager = Client(run.says("Alertmanager: ").split()[1])
         url = run.says("Prometheus: ").removeprefix("Prometheus: ")
         prometheus, port = Client(url), url.rpartition(":")[2]
@@ -273,7 +279,7 @@ def test_a_session_with_grafana_and_a_stock_monitor_until_ctrl_c(tmp_path):
     )
     (tmp_path / "grafana").chmod(0o755)
     path = write_spec(tmp_path, spec())
-    with simulating(tmp_path, path, "--history", "1m", "--fault", "exported-namespace") as run:
+    with simulate_command(tmp_path, path, "--history", "1m", "--fault", "exported-namespace") as run:
         assert b"dashboards" in Client(run.says("Grafana: ").split()[1]).request("provisioning/")
         url = run.says("Prometheus: ").split()[1]
         examined = fleetgen("doctor", path, "--prometheus", url)
@@ -286,7 +292,7 @@ def test_a_session_with_grafana_and_a_stock_monitor_until_ctrl_c(tmp_path):
 
 
 def test_a_signal_while_it_starts_leaves_nothing_either(tmp_path):
-    with simulating(tmp_path, write_spec(tmp_path, spec())) as run:
+    with simulate_command(tmp_path, write_spec(tmp_path, spec())) as run:
         run.says("Writing ")
         until(lambda: list(tmp_path.glob("tmp/*/data/wal")))
         assert run.stop(signal.SIGTERM) == 0

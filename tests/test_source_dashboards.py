@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fleetgen.model import Alert, Pod
+from fleetgen.model import Alert, SimPod
 from fleetgen.sim import build
 from tests.dashboards import boards, interpolated, panel, query_variables, targets
 from tests.factory import Stage, factory, labels, values
@@ -43,11 +43,11 @@ def shown(stage, program):
         ]
     board = emitted["investigate"]
     chosen = [interpolated(board, panel(board, title)["targets"][0]["expr"], **choice) for title, choice in CHOICES]
-    scene = stage.scene()
-    build.add_node(scene, "spare", stage.cluster.site.pools[0]).state["powered"] = 0
-    scene.pods.append(Pod("llm", "waiting", requests={"nvidia.com/gpu": 1}))
+    sim = stage.sim()
+    build.add_node(sim, "spare", stage.cluster.context.pools[0]).state["powered"] = 0
+    sim.pods.append(SimPod("llm", "waiting", requests={"nvidia.com/gpu": 1}))
     queries = list(dict.fromkeys([*(query for _, query in asked), *chosen]))
-    rows = stage.play(program("promtool"), FAULTS, [(9, " ".join(query.split())) for query in queries], scene=scene)
+    rows = stage.play(program("promtool"), FAULTS, [(9, " ".join(query.split())) for query in queries], sim=sim)
     answers = dict(zip(queries, rows, strict=True))
     return [(title, answers[query]) for title, query in asked], [answers[query] for query in chosen]
 
@@ -72,11 +72,11 @@ def test_a_node_without_a_job_can_be_investigated(shown):
 
 
 def test_a_job_has_the_marks_of_its_own_nodes_and_of_racks(stage, program):
-    board, scene = boards(stage.result)["investigate"], stage.scene()
-    scene.nodes[3].state["leak"] = 1
+    board, sim = boards(stage.result)["investigate"], stage.sim()
+    sim.nodes[3].state["leak"] = 1
     (marks,) = board["annotations"]["list"]
     queries = [(9, " ".join(interpolated(board, marks["expr"], workload=job).split())) for job in ("big", "small")]
-    answers = stage.play(program("promtool"), FAULTS, queries, scene=scene)
+    answers = stage.play(program("promtool"), FAULTS, queries, sim=sim)
     big, small = (labels(rows, "alertname", "node") for rows in answers)
     assert small == [("GPUCoolantLeak", "")]
     assert big == [*small, ("GPUFabricPortDown", "sim-train-0"), ("GPUNodePartFailing", "sim-train-0")]

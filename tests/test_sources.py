@@ -8,8 +8,8 @@ import pytest
 
 from fleetgen.commands.simulate.harness import serving
 from fleetgen.compiler import compile_spec
-from fleetgen.model import Metric, Pod
-from fleetgen.model.simulation import Dressing
+from fleetgen.model import Metric, SimPod
+from fleetgen.model.simulation import SimSetup
 from fleetgen.sim import build
 from tests.factory import EXAMPLE, SOURCES, Stage, factory, labels, values
 from tests.support import compiled, manifests, refusal, unpack
@@ -207,11 +207,11 @@ def test_throughput_rises_while_goodput_falls(stage, tool):
 
 
 def test_records_are_in_base_units_whatever_the_exporters(stage, tool):
-    scene = stage.scene()
-    scene.nodes[0].state["rack_power_share"] = 0.75
+    sim = stage.sim()
+    sim.nodes[0].state["rack_power_share"] = 0.75
     queued = {"kueue.x-k8s.io/cluster-queue-name": "research"}
-    scene.pods += [
-        Pod("llm", name, requests={"nvidia.com/gpu": 2}, labels=its, state={"created": 60})
+    sim.pods += [
+        SimPod("llm", name, requests={"nvidia.com/gpu": 2}, labels=its, state={"created": 60})
         for name, its in (("queued", queued), ("bare", {}))
     ]
     queries = [
@@ -220,7 +220,7 @@ def test_records_are_in_base_units_whatever_the_exporters(stage, tool):
         "array:storage_request_seconds:mean",
         "pod:gpu_wait_seconds:max",
     ]
-    headroom, used, array, waits = stage.play(tool, [], [(6, query) for query in queries], scene=scene)
+    headroom, used, array, waits = stage.play(tool, [], [(6, query) for query in queries], sim=sim)
     assert values(headroom, "rack") == pytest.approx({"r1": 12_000})
     assert values(used, "scheduler") == {"kueue": 12, "kai": 12, "volcano": 12}
     assert values(array, "operation") == pytest.approx({"read": 0.004, "write": 0.004})
@@ -229,7 +229,7 @@ def test_records_are_in_base_units_whatever_the_exporters(stage, tool):
 
 def test_each_owners_label_groups_its_pods(tmp_path, tool):
     lab = Stage(tmp_path, only(training={"job_label": "example.com/run"}))
-    scene = build.whole_fleet(lab.cluster.site)
+    sim = build.whole_fleet(lab.cluster.context)
     plain, lws = {"batch.kubernetes.io/job-name": "plain"}, "leaderworkerset.sigs.k8s.io/"
     given = {
         "mine": {"example.com/run": "mine", **plain},
@@ -241,10 +241,10 @@ def test_each_owners_label_groups_its_pods(tmp_path, tool):
         "group": {"kueue.x-k8s.io/pod-group-name": "group"},
         "plain": plain,
     }
-    units = [(node, unit) for node in scene.nodes for unit in build.free_units(node)]
+    units = [(node, unit) for node in sim.nodes for unit in build.free_units(node)]
     for (job, its), (node, unit) in zip(given.items(), units, strict=True):
-        build.start_pod(scene, "llm", f"pod-of-{job}", node, [unit], 0.7).labels.update(its)
-    (members,) = lab.play(tool, [], [(2, "pod:gpu_workload:info")], scene=scene)
+        build.start_pod(sim, "llm", f"pod-of-{job}", node, [unit], 0.7).labels.update(its)
+    (members,) = lab.play(tool, [], [(2, "pod:gpu_workload:info")], sim=sim)
     assert labels(members, "pod", "workload") == sorted((f"pod-of-{job}", job) for job in given)
 
 
@@ -252,14 +252,14 @@ def test_the_examples_series_count_holds_on_a_real_prometheus(program):
     program("prometheus")
     result = compile_spec(EXAMPLE)
     (cluster,) = result.plan.clusters
-    scene = build.full_fleet(cluster.site)
-    for index, pod in enumerate(scene.pods):
+    sim = build.full_fleet(cluster.context)
+    for index, pod in enumerate(sim.pods):
         pod.state |= {"workload": "training", "job": f"job-{index // 8}"} if index < 48 else {"workload": "inference"}
-    for dressing in cluster.declared(Dressing):
-        dressing.dress(cluster.site, scene)
-    with serving(result, scene, cluster, every=2) as rig:
-        rig.wait_for_rules(4)
-        stored = values(rig.prometheus.client.query('count by (__name__) ({__name__=~".+"})'), "__name__")
+    for setup in cluster.declared(SimSetup):
+        setup.apply(cluster.context, sim)
+    with serving(result, sim, cluster, every=2) as harness:
+        harness.wait_for_rules(4)
+        stored = values(harness.prometheus.client.query('count by (__name__) ({__name__=~".+"})'), "__name__")
     said = json.loads(result.files["budget.json"])["clusters"]["dc1"]["metrics"]
     scraped = [m.name for m in cluster.scraped if isinstance(m, Metric) and m.source.scrape]
     assert [name for name in scraped if name not in stored] == []

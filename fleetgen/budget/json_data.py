@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from fleetgen.budget.cost import Bill, ClusterBill, bill, team_series
-from fleetgen.budget.sizing import Capacity, Line
-from fleetgen.durations import spell
+from fleetgen.budget.cost import ClusterCost, CostEstimate, estimate_cost, team_series
+from fleetgen.budget.sizing import SeriesLoad, Sizing
+from fleetgen.durations import format_duration
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
@@ -17,10 +17,10 @@ ESTIMATES = ("churn_per_day", "memory_bytes", "disk_bytes", "dollars_per_month",
 
 
 def budget_json(plan: Plan) -> str:
-    return json.dumps(budget_data(plan.fleet, bill(plan)), indent=2) + "\n"
+    return json.dumps(budget_data(plan.fleet, estimate_cost(plan)), indent=2) + "\n"
 
 
-def budget_data(fleet: Fleet, whole: Bill) -> Data:
+def budget_data(fleet: Fleet, whole: CostEstimate) -> Data:
     budgets = BUDGETS.of(fleet)
     return {
         "clusters": {cluster.plan.name: _cluster(whole, cluster) for cluster in whole.clusters},
@@ -31,7 +31,7 @@ def budget_data(fleet: Fleet, whole: Bill) -> Data:
             "cost_share": _share(whole.share),
         },
         "always_estimates": ESTIMATES,
-        "assume": vars(budgets.assume) | {"pod_lifetime": spell(budgets.assume.pod_lifetime)},
+        "assume": vars(budgets.assume) | {"pod_lifetime": format_duration(budgets.assume.pod_lifetime)},
         "prices": vars(budgets.prices),
     }
 
@@ -40,7 +40,7 @@ def _share(share: float | None) -> float | None:
     return share and float(f"{share:.3g}")
 
 
-def _line(line: Line) -> Data:
+def _line(line: SeriesLoad) -> Data:
     return {
         "series": line.series,
         "basis": line.basis,
@@ -49,9 +49,9 @@ def _line(line: Line) -> Data:
     }
 
 
-def _capacity(needs: Capacity, share: float | None) -> Data:
+def _capacity(needs: Sizing, share: float | None) -> Data:
     sizes = {
-        "retention": needs.reach and spell(needs.reach),
+        "retention": needs.retention and format_duration(needs.retention),
         "memory_bytes": round(needs.memory_bytes),
         "disk_bytes": round(needs.disk_bytes),
         "requests": needs.memory_mib and needs.requests,
@@ -66,7 +66,7 @@ def _capacity(needs: Capacity, share: float | None) -> Data:
     }
 
 
-def _cluster(whole: Bill, cluster: ClusterBill) -> Data:
+def _cluster(whole: CostEstimate, cluster: ClusterCost) -> Data:
     metrics = cluster.plan.metrics
     return {
         **_capacity(cluster.raw, whole.share_of(cluster, cluster.raw)),

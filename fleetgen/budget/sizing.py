@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import get_args
 
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.model import Metric, Site
+from fleetgen.model import ClusterContext, Metric
 from fleetgen.model.queries import EXPORTER
 from fleetgen.model.signals import Basis
 from fleetgen.plan import collect
-from fleetgen.plan.model import ClusterPlan, Evaluator, Stored
+from fleetgen.plan.model import ClusterPlan, RuleSet, StoredMetric
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
@@ -37,7 +37,7 @@ _OVERSTAY = 1.1  # a block spans up to a tenth of the retention, and is deleted 
 
 
 @dataclass(frozen=True)
-class Line:
+class SeriesLoad:
     """Series from one source."""
 
     source: str
@@ -48,10 +48,10 @@ class Line:
     written: float = 0  # bytes a second, in chunks
 
 
-def total(source: str, lines: Iterable[Line]) -> Line:
+def total(source: str, lines: Iterable[SeriesLoad]) -> SeriesLoad:
     """Their sum is as sure as the least sure part."""
     every = list(lines)
-    return Line(
+    return SeriesLoad(
         source,
         sum(line.series for line in every),
         max((line.basis for line in every if line.series), key=get_args(Basis).index, default="exact"),
@@ -61,9 +61,9 @@ def total(source: str, lines: Iterable[Line]) -> Line:
     )
 
 
-def by_source(lines: Iterable[Line]) -> tuple[Line, ...]:
+def by_source(lines: Iterable[SeriesLoad]) -> tuple[SeriesLoad, ...]:
     """The largest first."""
-    grouped: dict[str, list[Line]] = {}
+    grouped: dict[str, list[SeriesLoad]] = {}
     for line in lines:
         grouped.setdefault(line.source, []).append(line)
     sums = (total(source, its) for source, its in grouped.items())
@@ -71,12 +71,12 @@ def by_source(lines: Iterable[Line]) -> tuple[Line, ...]:
 
 
 @dataclass(frozen=True)
-class Capacity:
+class Sizing:
     """What one tier holds and needs. All but the series are estimates."""
 
     tier: str
-    lines: tuple[Line, ...]
-    reach: int  # seconds
+    lines: tuple[SeriesLoad, ...]
+    retention: int  # seconds
     dollars: float  # a month
     disk_bytes: float = 0
     memory_bytes: float = 0  # the rest is 0 for a tier that is no server of ours
@@ -85,7 +85,7 @@ class Capacity:
     volume_gib: int = 0
 
     @property
-    def total(self) -> Line:
+    def total(self) -> SeriesLoad:
         return total("total", self.lines)
 
     @property
@@ -105,84 +105,86 @@ def volume_for(disk_bytes: float) -> int:
     return rounded_up(max(1, disk_bytes / USABLE / GIB), 10)
 
 
-def rent(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int) -> float:
+def monthly_cost(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int) -> float:
     prices = BUDGETS.of(fleet).prices
     return memory_mib / 1024 * prices.memory_gib + millicores / 1000 * prices.cpu_core + volume_gib * prices.disk_gib
 
 
-def server(fleet: Fleet, tier: str, lines: Iterable[Line], reach: int, rules: Evaluator | None = None) -> Capacity:
+def server(
+    fleet: Fleet, tier: str, lines: Iterable[SeriesLoad], retention: int, rules: RuleSet | None = None
+) -> Sizing:
     """A Prometheus that holds these series and evaluates these rules."""
     sources = by_source(lines)
     held = total("", sources)
     memory = _IDLE_BYTES + _ACTIVE_BYTES * held.series + _ENDED_BYTES * held.churn * _ENDED_STAY / DAY
     index = INDEX_BYTES * (held.series / _BLOCK + held.churn / DAY)
-    disk = (held.written + index) * reach * _OVERSTAY + held.samples * _LOGGED_SAMPLE * _ENDED_STAY
+    disk = (held.written + index) * retention * _OVERSTAY + held.samples * _LOGGED_SAMPLE * _ENDED_STAY
     cores = _IDLE_CORES + _CPU_HEADROOM * _CPU_PER_SAMPLE * (held.samples + (_series_read(rules) if rules else 0))
     sizes = (
         rounded_up(memory * _HEADROOM / 2**20, 256),
         rounded_up(cores * 1000, 50),
         BUDGETS.of(fleet).volumes_gib.get(tier) or volume_for(disk),
     )
-    return Capacity(tier, sources, reach, rent(fleet, *sizes), disk, memory, *sizes)
+    return Sizing(tier, sources, retention, monthly_cost(fleet, *sizes), disk, memory, *sizes)
 
 
-def _series_read(evaluator: Evaluator) -> float:
+def _series_read(rule_set: RuleSet) -> float:
     """By its rules, a second."""
-    reads = (
-        (name, group.interval) for group in evaluator.groups for rule in group.rules for name in rule.query.metrics
-    )
-    return sum(evaluator.metrics[name].series / interval for name, interval in reads if name in evaluator.metrics)
+    reads = ((name, group.interval) for group in rule_set.groups for rule in group.rules for name in rule.query.metrics)
+    return sum(rule_set.metrics[name].series / interval for name, interval in reads if name in rule_set.metrics)
 
 
-def _line(site: Site, source: str, series: int, basis: Basis, step: int, size: float, of_pods: bool = False) -> Line:
-    churn = series * DAY / BUDGETS.of(site.fleet).assume.pod_lifetime * of_pods
-    return Line(source, series, basis, churn, series / step, size * series / step)
+def _line(
+    context: ClusterContext, source: str, series: int, basis: Basis, step: int, size: float, of_pods: bool = False
+) -> SeriesLoad:
+    churn = series * DAY / BUDGETS.of(context.fleet).assume.pod_lifetime * of_pods
+    return SeriesLoad(source, series, basis, churn, series / step, size * series / step)
 
 
-def metric_lines(evaluator: Evaluator, metrics: Iterable[str]) -> dict[str, Line]:
+def metric_lines(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesLoad]:
     """By metric. A series with a `pod` label is replaced whenever its pod is."""
-    site = evaluator.site
-    steps = {rule.name: group.interval for group in evaluator.groups for rule in group.rules}
+    context = rule_set.context
+    steps = {rule.name: group.interval for group in rule_set.groups for rule in group.rules}
 
-    def line(stored: Stored) -> Line:
-        source, step, size = stored.source, steps.get(stored.name, site.fleet.interval), _SCRAPED_SAMPLE
+    def line(stored: StoredMetric) -> SeriesLoad:
+        source, step, size = stored.source, steps.get(stored.name, context.fleet.interval), _SCRAPED_SAMPLE
         if source == collect.RECORDED:
             size = _ROLLUP_SAMPLE if step > 2 * MINUTE else _RECORDED_SAMPLE
             # So that a few guessed series do not make an estimate of all the others.
             source += " (by namespace)" * (stored.basis == "estimate" and stored.name.startswith("namespace:"))
         elif isinstance(stored.declared, Metric) and stored.declared.source.scrape:
-            step = max(step, stored.declared.source.scrape(site).least_interval)
-        return _line(site, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
+            step = max(step, stored.declared.source.scrape(context).min_interval)
+        return _line(context, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
 
-    return {name: line(evaluator.metrics[name]) for name in metrics}
-
-
-def _base_stack(site: Site) -> Iterator[Line]:
-    of_pods = _PER_POD * site.pods
-    series = _CONTROL_PLANE + _PER_NODE * site.nodes + _PER_CARD_OF_HOST * site.cards + of_pods
-    series = BUDGETS.of(site.fleet).assume.base_series.get(site.name, series)
-    yield _line(site, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
-    yield _line(site, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
+    return {name: line(rule_set.metrics[name]) for name in metrics}
 
 
-def _unread(cluster: ClusterPlan) -> Iterator[Line]:
+def _base_stack(context: ClusterContext) -> Iterator[SeriesLoad]:
+    of_pods = _PER_POD * context.pods
+    series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD_OF_HOST * context.cards + of_pods
+    series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series)
+    yield _line(context, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
+    yield _line(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
+
+
+def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     """What is stored for our sake although no rule or panel reads it."""
-    site, exporter = cluster.site, cluster.site.exporter
+    context, exporter = cluster.context, cluster.context.exporter
     per_target = sum(name not in cluster.metrics for name in collect.OF_EVERY_TARGET)
     for source in (EXPORTER, *collect.own_sources(cluster.scraped)):
-        series = per_target * source.target_count(site)
-        yield _line(site, source.name, series, "upper bound", site.fleet.interval, _SCRAPED_SAMPLE)
+        series = per_target * source.target_count(context)
+        yield _line(context, source.name, series, "upper bound", context.fleet.interval, _SCRAPED_SAMPLE)
     if exporter.scraped_elsewhere:
         ours = (field.name for field in cluster.fields if exporter.install != "existing")
-        series = sum(map(site.field_series, {*ours, *(row.name for row in exporter.old_fields)}))
+        series = sum(map(context.field_series, {*ours, *(row.name for row in exporter.old_fields)}))
         yield _line(
-            site, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
+            context, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
         )
 
 
-def capacity(cluster: ClusterPlan, more: Sequence[Line] = ()) -> Capacity:
+def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Sizing:
     """Of a cluster's own Prometheus, were it to hold `more` as well."""
-    site = cluster.site
+    context = cluster.context
     ours = metric_lines(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
-    lines = [*_base_stack(site), *ours.values(), *_unread(cluster), *more]
-    return server(site.fleet, "raw", lines, RETENTION.of(site.fleet).raw, cluster)
+    lines = [*_base_stack(context), *ours.values(), *_unread(cluster), *more]
+    return server(context.fleet, "raw", lines, RETENTION.of(context.fleet).raw, cluster)

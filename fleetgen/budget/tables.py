@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from fleetgen.budget.cost import Bill, ClusterBill
-from fleetgen.budget.sizing import GIB, Capacity, Line
-from fleetgen.durations import spell
+from fleetgen.budget.cost import ClusterCost, CostEstimate
+from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing
+from fleetgen.durations import format_duration
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 
@@ -33,7 +33,7 @@ def _about(amount: float | None, form: Callable[[float], str] = _count) -> str:
     return f"~{form(amount)}" if amount else ""
 
 
-def _flow(line: Line) -> Row:
+def _flow(line: SeriesLoad) -> Row:
     mark = _MARKS[line.basis]
     return [
         mark + _count(line.series) if line.series else "",
@@ -42,11 +42,11 @@ def _flow(line: Line) -> Row:
     ]
 
 
-def _rows(whole: Bill, cluster: ClusterBill) -> Iterator[Row]:
+def _rows(whole: CostEstimate, cluster: ClusterCost) -> Iterator[Row]:
     for needs in cluster.servers:
         yield [
             needs.tier,
-            spell(needs.reach) if needs.reach else "",
+            format_duration(needs.retention) if needs.retention else "",
             *_flow(needs.total),
             _about(needs.memory_bytes or needs.memory_mib * 2**20, _size),
             _about(needs.disk_bytes or needs.volume_gib * GIB, _size),
@@ -57,9 +57,9 @@ def _rows(whole: Bill, cluster: ClusterBill) -> Iterator[Row]:
             yield [f"  {line.source}", "", *_flow(line), "", "", "", ""]
 
 
-def _changes(before: Bill, after: Bill) -> Iterator[Row]:
-    def figures(needs: Capacity | None) -> tuple[float, ...]:
-        needs = needs or Capacity("", (), 0, 0)
+def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
+    def figures(needs: Sizing | None) -> tuple[float, ...]:
+        needs = needs or Sizing("", (), 0, 0)
         held = needs.total
         return held.series, held.churn, held.samples, needs.memory_bytes, needs.disk_bytes, needs.dollars
 
@@ -75,7 +75,7 @@ def _changes(before: Bill, after: Bill) -> Iterator[Row]:
                 yield [f"{new.plan.name} {needs.tier}", *cells]
 
 
-def _total(whole: Bill) -> str:
+def _total(whole: CostEstimate) -> str:
     text = f"about ${whole.dollars:,.0f} a month"
     if whole.share is None:
         return f"{text}. No pool has a `cost_per_gpu_hour` to compare that with"
@@ -97,14 +97,14 @@ def _markdown(rows: list[Row]) -> str:
 
 
 def budget_text(
-    fleet: Fleet, whole: Bill, markdown: bool, changes: Sequence[str] = (), before: Bill | None = None
+    fleet: Fleet, whole: CostEstimate, markdown: bool, changes: Sequence[str] = (), before: CostEstimate | None = None
 ) -> str:
     """`changes` say how `whole` differs from the spec's own bill, `before`."""
     table, heading = (_markdown, "### ") if markdown else (_plain, "")
     blocks = [f"What if {', and '.join(changes)}?"] if changes else []
     for cluster in whole.clusters:
-        site = cluster.plan.site
-        blocks += [f"{heading}{site.name}: up to {site.cards:,} GPUs in {site.nodes:,} nodes"]
+        context = cluster.plan.context
+        blocks += [f"{heading}{context.name}: up to {context.cards:,} GPUs in {context.nodes:,} nodes"]
         blocks += [table([_HEAD, *_rows(whole, cluster)])]
     if before:
         rows = list(_changes(before, whole))
@@ -114,7 +114,7 @@ def budget_text(
     blocks += [
         f"In all: {_total(whole)}.",
         "~ is an estimate, <= an upper bound, and the rest exact. Churn is series that end and are replaced.\n"
-        f"Assumed: full pools, a pod on every GPU for {spell(assume.pod_lifetime)} at a time, and "
+        f"Assumed: full pools, a pod on every GPU for {format_duration(assume.pod_lifetime)} at a time, and "
         f"{assume.namespaces_per_glob} namespaces behind a glob. See `budgets.assume` and `budgets.prices`.",
     ]
     text = "\n\n".join(blocks) + "\n"

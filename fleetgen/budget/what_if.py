@@ -6,13 +6,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from fleetgen.budget.cost import Bill, bill
-from fleetgen.budget.sizing import Line
-from fleetgen.durations import DAY, spell
+from fleetgen.budget.cost import CostEstimate, estimate_cost
+from fleetgen.budget.sizing import SeriesLoad
+from fleetgen.durations import DAY, format_duration
 from fleetgen.model import Field
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, RefusedError, suggest
-from fleetgen.spec.fleet import Cluster, Fleet, Pool, Span
+from fleetgen.spec.fleet import Cluster, Fleet, Pool, Range
 from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.pod_labels import POD_LABELS, PodLabel
 from fleetgen.spec.sections.retention import RETENTION
@@ -32,11 +32,14 @@ class WhatIf:
 
     def described(self, fleet: Fleet) -> list[str]:
         return [
-            *(f"`{name}` changes every {spell(self._lasts(fleet, name))} on each device" for name in self.churning),
+            *(
+                f"`{name}` changes every {format_duration(self._lasts(fleet, name))} on each device"
+                for name in self.churning
+            ),
             *(f"`{name}` has {count:,} values on each device" for name, count in self.multiplying.items()),
             *(f"the pod label `{key}` has {count:,} values" for key, count in self.pod_labels.items()),
-            *([f"the interval is {spell(self.interval)}"] if self.interval else []),
-            *(f"{tier} is kept for {spell(seconds)}" for tier, seconds in self.kept.items()),
+            *([f"the interval is {format_duration(self.interval)}"] if self.interval else []),
+            *(f"{tier} is kept for {format_duration(seconds)}" for tier, seconds in self.kept.items()),
             *(f"`{pool}` has {count:,} nodes" for pool, count in self.nodes.items()),
             *([f"each pool is {self.growth:g} times as large"] if self.growth else []),
         ]
@@ -74,23 +77,25 @@ class WhatIf:
 
     def _cluster(self, cluster: Cluster) -> Cluster:
         def resized(pool: Pool) -> Pool:
-            given = self.nodes.get(f"{cluster.name}/{pool.name}", self.nodes.get(pool.name, pool.nodes.most))
+            given = self.nodes.get(f"{cluster.name}/{pool.name}", self.nodes.get(pool.name, pool.nodes.max))
             most = round(given * (self.growth or 1))
-            return replace(pool, nodes=Span(most if pool.nodes.fixed else min(pool.nodes.least, most), most))
+            return replace(pool, nodes=Range(most if pool.nodes.fixed else min(pool.nodes.min, most), most))
 
         return replace(cluster, pools=tuple(map(resized, cluster.pools)))
 
-    def priced(self, plan: Plan) -> tuple[Plan, Bill]:
+    def priced(self, plan: Plan) -> tuple[Plan, CostEstimate]:
         """The plan of that fleet with the labels on the exporter's series, and its bill. No record keeps them."""
         plan = replace(plan, clusters=tuple(map(self._labelled, plan.clusters)))
         churn = {
             cluster.name: [
-                Line(f"label {name}", 0, "estimate", churn=_field_series(cluster) * DAY / self._lasts(plan.fleet, name))
+                SeriesLoad(
+                    f"label {name}", 0, "estimate", churn=_field_series(cluster) * DAY / self._lasts(plan.fleet, name)
+                )
                 for name in self.churning
             ]
             for cluster in plan.clusters
         }
-        return plan, bill(plan, churn)
+        return plan, estimate_cost(plan, churn)
 
     def _labelled(self, cluster: ClusterPlan) -> ClusterPlan:
         factor, added = math.prod(self.multiplying.values()), {*self.churning, *self.multiplying}

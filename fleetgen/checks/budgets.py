@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.budget.cost import REMOTE, Bill, ClusterBill, bill, team_series
-from fleetgen.budget.sizing import GIB, USABLE, Capacity, by_source, rounded_up, volume_for
-from fleetgen.durations import spell
+from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cost, team_series
+from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
+from fleetgen.durations import format_duration
 from fleetgen.model import Field
-from fleetgen.plan.model import ClusterPlan, Plan, Stored
-from fleetgen.plan.remote_write import shipments
+from fleetgen.plan.model import ClusterPlan, Plan, StoredMetric
+from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
 from fleetgen.spec.sections.pod_labels import POD_LABELS
@@ -31,10 +31,10 @@ _UNLISTED_FIELD_LABELS = 3  # the host's name, the driver's version and the pod'
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    return gates(plan, bill(plan))
+    return gates(plan, estimate_cost(plan))
 
 
-def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
+def gates(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
     budgets = BUDGETS.of(plan.fleet)
     for cluster in whole.clusters:
         yield from _series(cluster, budgets)
@@ -53,18 +53,18 @@ def gates(plan: Plan, whole: Bill) -> Iterator[Problem]:
         yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} receiver", fix)
 
 
-def _sources(needs: Capacity) -> str:
+def _sources(needs: Sizing) -> str:
     return ", ".join(f"{line.source} {line.series:,} ({line.basis})" for line in needs.lines if line.series)
 
 
-def _series(cluster: ClusterBill, budgets: Budgets) -> Iterator[Problem]:
+def _series(cluster: ClusterCost, budgets: Budgets) -> Iterator[Problem]:
     series, plan = cluster.raw.series, cluster.plan
     if budgets.series and series > budgets.series:
         metric = max(plan.metrics.values(), key=lambda stored: stored.series)
-        pool = max(plan.site.pools, key=lambda pool: pool.cards)
+        pool = max(plan.context.pools, key=lambda pool: pool.cards)
         cause = (
             f"{plan.name} needs {series:,} series, {series - budgets.series:,} over its budget of "
-            f"{budgets.series:,}: {_sources(cluster.raw)}. The largest pool is `{pool.name}`, with {pool.nodes.most:,} "
+            f"{budgets.series:,}: {_sources(cluster.raw)}. The largest pool is `{pool.name}`, with {pool.nodes.max:,} "
             f"nodes, and the largest metric that is read is {metric.name}, with {metric.series:,} series"
         )
         fix = (
@@ -78,7 +78,7 @@ def _teams(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
     if not (limit := budgets.series_per_team):
         return
     counts = team_series(cluster)
-    for team in cluster.site.fleet.teams:
+    for team in cluster.context.fleet.teams:
         if (series := counts.get(team.name, 0)) > limit:
             holding = "every GPU, having no quota" if team.quota_gpus is None else f"{team.quota_gpus:g} GPUs"
             cause = (
@@ -89,19 +89,25 @@ def _teams(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
 
 
 def _label_values(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
-    site, limit = cluster.site, budgets.label_values
-    for label in POD_LABELS.of(site.fleet):
+    context, limit = cluster.context, budgets.label_values
+    for label in POD_LABELS.of(context.fleet):
         if label.values > (limit or POD_LABEL_VALUES):
             cause = f"`{label.key}` has {label.values:,} values, and a label may have {limit or POD_LABEL_VALUES:,}"
             yield LABEL_VALUES(label.at, cause, "Leave it to your logs, or raise `budgets.label_values`.")
-    own = {"pod": site.pods, "UUID": site.cards, "node": site.nodes, "namespace": site.namespaces, "team": site.teams}
+    own = {
+        "pod": context.pods,
+        "UUID": context.cards,
+        "node": context.nodes,
+        "namespace": context.namespaces,
+        "team": context.teams,
+    }
     name, values = max(own.items(), key=lambda entry: entry[1])
     if limit and values > limit:
         cause = f"`{name}` has up to {values:,} values in {cluster.name}, and a label may have {limit:,}"
         yield LABEL_VALUES(budgets.at["label_values"], cause, f"Raise it to {values}, or split the cluster.")
 
 
-def _label_count(stored: Stored) -> int:
+def _label_count(stored: StoredMetric) -> int:
     count = 1 + len(stored.labels)
     return count + _UNLISTED_FIELD_LABELS if isinstance(stored.declared, Field) else count
 
@@ -111,7 +117,7 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
     if budgets.labels_per_series:
         limits.append(("the budget", budgets.labels_per_series, budgets.at["labels_per_series"], [*cluster.metrics]))
     if remote := RETENTION.of(plan.fleet).remote:
-        sent = [name for shipment in shipments(plan, cluster) if not shipment.to for name in shipment.metrics]
+        sent = [name for write in remote_writes(plan, cluster) if not write.to for name in write.metrics]
         limits.append(("the remote store", remote.labels_per_series, remote.at, sent))
     for whose, limit, at, metrics in limits:
         widest = max((cluster.metrics[name] for name in metrics if name in cluster.metrics), key=_label_count)
@@ -121,7 +127,7 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
             yield LABELS(at, cause, f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many.")
 
 
-def _server(cluster: ClusterBill, needs: Capacity, budgets: Budgets) -> Iterator[Problem]:
+def _server(cluster: ClusterCost, needs: Sizing, budgets: Budgets) -> Iterator[Problem]:
     name = cluster.plan.name
     whose = f"the Prometheus of {name}" if needs.tier == "raw" else f"the {needs.tier} receiver in {name}"
     if budgets.memory_gib and needs.memory_bytes and needs.memory_mib > 1024 * budgets.memory_gib:
@@ -133,19 +139,19 @@ def _server(cluster: ClusterBill, needs: Capacity, budgets: Budgets) -> Iterator
         yield MEMORY(budgets.at["memory_gib"], cause, fix)
     if needs.tier in budgets.volumes_gib and needs.disk_bytes > USABLE * needs.volume_gib * GIB:
         cause = (
-            f"{whose} needs {needs.disk_bytes / GIB:,.1f} GiB for {spell(needs.reach)} of samples, and may fill "
-            f"{USABLE:.0%} of its volume of {needs.volume_gib:,} GiB"
+            f"{whose} needs {needs.disk_bytes / GIB:,.1f} GiB for {format_duration(needs.retention)} of samples, and "
+            f"may fill {USABLE:.0%} of its volume of {needs.volume_gib:,} GiB"
         )
         tier = "raw" if needs.tier == "live" else needs.tier
-        key = "local" if RETENTION.of(cluster.plan.site.fleet).local else tier
+        key = "local" if RETENTION.of(cluster.plan.context.fleet).local else tier
         fix = f"Make the volume {volume_for(needs.disk_bytes)} GiB, or shorten `retention.{key}`."
         yield VOLUME(budgets.at[needs.tier], cause, fix)
 
 
-def _remote_series(plan: Plan, whole: Bill) -> Iterator[Problem]:
+def _remote_series(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
     """All clusters write to one tenant, with a hub or without."""
     sent = (line for cluster in whole.clusters if REMOTE in cluster.tiers for line in cluster.tiers[REMOTE].lines)
-    remote, needs = RETENTION.of(plan.fleet).remote, Capacity(REMOTE, by_source(sent), 0, 0)
+    remote, needs = RETENTION.of(plan.fleet).remote, Sizing(REMOTE, by_source(sent), 0, 0)
     if remote and remote.series and needs.series > remote.series:
         cause = f"the remote store would get {needs.series:,} series, and takes {remote.series:,}: {_sources(needs)}"
         fix = (
@@ -155,7 +161,7 @@ def _remote_series(plan: Plan, whole: Bill) -> Iterator[Problem]:
         yield STORE_SERIES(remote.at, cause, fix)
 
 
-def _cost(plan: Plan, whole: Bill, budgets: Budgets) -> Iterator[Problem]:
+def _cost(plan: Plan, whole: CostEstimate, budgets: Budgets) -> Iterator[Problem]:
     limit = COST_SHARE if budgets.cost_share is None else budgets.cost_share
     if whole.share is None or whole.share <= limit:
         return

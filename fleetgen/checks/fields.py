@@ -8,10 +8,10 @@ from fleetgen.model import Alert, Record
 from fleetgen.plan.counters import counters_file, losses, renamed_fields
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
-from fleetgen.vendors.nvidia.exporter.versions import MOST_FIELDS, fields
+from fleetgen.vendors.nvidia.exporter.versions import MAX_FIELDS, fields
 
 LEFT_OUT = Check("exporter/missing-field", "What could never have a result is left out, not left empty.", True)
-TOO_MANY = Check("exporter/too-many-fields", f"DCGM watches at most {MOST_FIELDS} fields in a group.")
+TOO_MANY = Check("exporter/too-many-fields", f"DCGM watches at most {MAX_FIELDS} fields in a group.")
 TWO_NAMES = Check("exporter/two-names", "Where two names stand for one field, the exporter publishes only the first.")
 RENAMED = Check("exporter/renamed", "One scrape can store a field under only one of its names.", warning=True)
 REJECTED = Check("exporter/rejected-field", "An exporter crash-loops on a field name that it does not know.")
@@ -30,7 +30,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 
 def _left_out(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     own = {item.name: item.at for item in cluster.items if isinstance(item, Record | Alert)}
     for loss in losses(plan, cluster):
         lacks = "does not publish" if exporter.install == "existing" else "may not know"
@@ -46,8 +46,8 @@ def _left_out(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
 
 
 def _file(cluster: ClusterPlan) -> Iterator[Problem]:
-    exporter = cluster.site.exporter
-    if exporter.install != "existing" and len(rows := counters_file(cluster)) > MOST_FIELDS:
+    exporter = cluster.context.exporter
+    if exporter.install != "existing" and len(rows := counters_file(cluster)) > MAX_FIELDS:
         yield TOO_MANY(exporter.at, f"{cluster.name} would collect {len(rows)} DCGM fields", "Read or keep fewer.")
     for row in exporter.staying:
         if row.name in fields() and fields()[row.name].rejected_by.issuperset(exporter.versions):
@@ -62,7 +62,7 @@ def _file(cluster: ClusterPlan) -> Iterator[Problem]:
 
 
 def _old_readers(cluster: ClusterPlan) -> Iterator[Problem]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     if exporter.keeps_fields and not exporter.scraped_elsewhere:
         for theirs, ours in renamed_fields(cluster).items():
             yield RENAMED(

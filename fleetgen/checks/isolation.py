@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from fleetgen.model.storage import homes, stores
+from fleetgen.model.storage import hub_clusters, stores
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.fleet import Fleet
@@ -27,7 +27,12 @@ def problems(plan: Plan) -> Iterator[Problem]:
     if not all(store.url for store in stores(fleet)):
         yield NO_UPSTREAM(isolation.at, "the store is known only as a data source", "Give `retention.query_url`.")
     hub = HUB.of(fleet)
-    if hub and len(fleet.clusters) > 1 and stores(fleet).receivers and not (isolation.namespaces or isolation.ranges):
+    if (
+        hub
+        and len(fleet.clusters) > 1
+        and stores(fleet).tier_servers
+        and not (isolation.namespaces or isolation.ranges)
+    ):
         cause = f"nothing outside the stack's namespace may reach the stores in {hub.cluster}"
         yield CUT_OFF(isolation.at, cause, "Name the ingress' namespace or the clusters' addresses under `allow`.")
     for cluster in (cluster for cluster in fleet.clusters if not cluster.stack.managed):
@@ -43,7 +48,7 @@ def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
         fix = suggest(name, teams, "List it under `teams`.")
         yield UNKNOWN_TEAM(isolation.given[name].at, f"there is no team called `{name}`", fix)
     taken: dict[str | int | None, str] = dict.fromkeys(isolation.namespaces, "`allow`, which sees every team")
-    taken |= {cluster.stack.namespace: "the stack, which sees every team" for cluster in homes(fleet)}
+    taken |= {cluster.stack.namespace: "the stack, which sees every team" for cluster in hub_clusters(fleet)}
     for name in teams:
         viewer = isolation.viewer(name)
         if other := taken.get(place := viewer.namespace or viewer.org):
@@ -57,7 +62,7 @@ def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
 
 def _owners(fleet: Fleet, namespace: str) -> Iterator[str]:
     """The teams that own it where the proxies run. A name wins over a glob."""
-    for cluster in homes(fleet):
+    for cluster in hub_clusters(fleet):
         claims = [(pattern, team.name) for team in fleet.teams for pattern in team.patterns(cluster.name)]
         named = [team for pattern, team in claims if pattern == namespace]
         yield from named or (team for pattern, team in claims if fnmatchcase(namespace, pattern))

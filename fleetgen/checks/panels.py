@@ -11,8 +11,8 @@ from fleetgen.checks.reads import query_problems
 from fleetgen.model import Record
 from fleetgen.model.storage import Tier, rollups_in
 from fleetgen.plan.dashboards.builder import ANY_TEAM, rate_interval
-from fleetgen.plan.dashboards.model import Dashboard
-from fleetgen.plan.model import Evaluator, Plan
+from fleetgen.plan.dashboards.model import PlannedDashboard
+from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.promql.tree import RATES, Matcher, Query, Select
 from fleetgen.spec.sections.hub import HUB
@@ -35,7 +35,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 @dataclass(frozen=True)
 class _Asker:
-    dashboard: Dashboard
+    dashboard: PlannedDashboard
     name: str
     tier: Tier
     at: Position | None = None
@@ -46,7 +46,7 @@ class _Checker:
     plan: Plan
 
     @cached_property
-    def _store(self) -> Evaluator:
+    def _store(self) -> RuleSet:
         """Every store has ALERTS, with whatever labels the alerts have."""
         metrics = {name: stored for name, stored in self.plan.hub.metrics.items() if name != "ALERTS"}
         return replace(self.plan.hub, metrics=metrics, absent=self.plan.hub.absent | {"ALERTS"})
@@ -57,7 +57,7 @@ class _Checker:
         tiers: tuple[Tier, ...] = ("5m", "1h")
         return {(tier, rollup) for tier in tiers for name in lasting for rollup in rollups_in(tier, name)}
 
-    def problems(self, dashboard: Dashboard) -> Iterator[Problem]:
+    def problems(self, dashboard: PlannedDashboard) -> Iterator[Problem]:
         for panel in dashboard.panels:
             declared = panel.declared
             asker = _Asker(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
@@ -68,11 +68,11 @@ class _Checker:
             yield NO_DATA(
                 declared.at, cause, "Remove it, or give the spec the prices, sources or fields that it needs."
             )
-        for variable, among in dashboard.variables:
+        for variable, query in dashboard.variables:
             asker = _Asker(dashboard, f"the variable `{variable.name}`", variable.tier)
-            yield from self._query(asker, among.parsed, [variable.label])
-        if dashboard.marks:
-            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.marks.parsed, [])
+            yield from self._query(asker, query.parsed, [variable.label])
+        if dashboard.annotations:
+            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.annotations.parsed, [])
 
     def _query(self, asker: _Asker, query: Query, wanted: list[str]) -> Iterator[Problem]:
         if query.can_answer(lambda name: name not in asker.dashboard.absent):
@@ -102,12 +102,12 @@ class _Checker:
 
 
 def _filter_problems(asker: _Asker, selector: Select) -> Iterator[Problem]:
-    board = asker.dashboard.declared
-    if board.per_team and Matcher("team", "=", ANY_TEAM) not in selector.matchers:
+    declared = asker.dashboard.declared
+    if declared.per_team and Matcher("team", "=", ANY_TEAM) not in selector.matchers:
         cause = f"{asker.name} is on every team's dashboard, and reads {selector.metric} without `$team`"
         yield OTHER_TEAMS(asker.at, cause, f"Write `{selector.metric}{{$team}}`, on a record that has a `team` label.")
-    known = [variable.name for variable in board.variables]
+    known = [variable.name for variable in declared.variables]
     for name in (name for m in selector.matchers for name in re.findall(r"\$\{?([A-Za-z]\w*)", m.value)):
         if name not in known:
-            cause = f"{asker.name} uses `${name}`, and the dashboard `{board.name}` has no such variable"
+            cause = f"{asker.name} uses `${name}`, and the dashboard `{declared.name}` has no such variable"
             yield UNKNOWN_VARIABLE(asker.at, cause, f"It has {', '.join(known)}.")

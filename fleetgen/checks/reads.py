@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Record
 from fleetgen.plan.alerts import labels_in
-from fleetgen.plan.model import Evaluator, Plan
+from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
@@ -28,22 +28,22 @@ def problems(plan: Plan) -> list[Problem]:
 
 
 def _of_rules(plan: Plan) -> Iterator[Problem]:
-    for evaluator in (*plan.clusters, plan.hub):
-        for rule in evaluator.rules:
+    for rule_set in (*plan.clusters, plan.hub):
+        for rule in rule_set.rules:
             at, wanted = rule.declared.at, []
             if isinstance(rule.declared, Alert):
-                wanted = [*rule.declared.carries, *labels_in(*rule.annotations.values())]
-            yield from query_problems(rule.query, rule.name, at, evaluator, wanted)
-            for name in rule.query.metrics if evaluator is plan.hub else ():
-                if name in evaluator.metrics and not isinstance(evaluator.metrics[name].declared, Record):
+                wanted = [*rule.declared.labels, *labels_in(*rule.annotations.values())]
+            yield from query_problems(rule.query, rule.name, at, rule_set, wanted)
+            for name in rule.query.metrics if rule_set is plan.hub else ():
+                if name in rule_set.metrics and not isinstance(rule_set.metrics[name].declared, Record):
                     yield UNKNOWN_METRIC(at, f"{rule.name} reads {name}, which stays in its cluster", "Read a record.")
 
 
 def query_problems(
-    query: Query, owner: str, at: Position | None, where: Evaluator, wanted: list[str]
+    query: Query, owner: str, at: Position | None, where: RuleSet, wanted: list[str]
 ) -> Iterator[Problem]:
     """`wanted` are the labels that its result must have."""
-    metrics, fleet = where.metrics, where.site.fleet
+    metrics, fleet = where.metrics, where.context.fleet
     unknown = [name for name in query.metrics if name not in metrics and name not in where.absent]
     for name in unknown:
         fix = suggest(name, [*metrics, *fields()], "Declare it under `custom.metrics`.")
@@ -62,9 +62,13 @@ def query_problems(
                 yield RATE_OF_GAUGE(at, cause, "Read it as it is, or use delta(). If it does count up, declare it so.")
             if selector.window < 4 * fleet.interval:
                 cause = (
-                    f"{owner} takes a rate over {spell(selector.window)}, with samples {spell(fleet.interval)} apart"
+                    f"{owner} takes a rate over {format_duration(selector.window)}, with samples "
+                    f"{format_duration(fleet.interval)} apart"
                 )
                 yield SHORT_WINDOW(at, cause, "Use `[$window]`, which follows the interval.")
-        if selector.reach > kept:
-            cause = f"{owner} looks back {spell(selector.reach)}, and raw samples are kept for {spell(kept)}"
+        if selector.lookback > kept:
+            cause = (
+                f"{owner} looks back {format_duration(selector.lookback)}, and raw samples are kept for "
+                f"{format_duration(kept)}"
+            )
             yield LONG_WINDOW(at or RETENTION.of(fleet).at, cause, "Raise `retention.raw`, or shorten the range.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.model import Alert, Field, Metric, Record
-from fleetgen.plan.alerts import variants
-from fleetgen.plan.model import Evaluator, Plan, Rule
+from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.model import Plan, Rule, RuleSet
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, walk
 
@@ -25,7 +25,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters:
         declared = [
             *(item for item in cluster.items if not isinstance(item, Record)),
-            *(rule.declared for evaluator in (cluster, plan.hub) for rule in evaluator.rules),
+            *(rule.declared for rule_set in (cluster, plan.hub) for rule in rule_set.rules),
         ]
         named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Field | Record | Alert))
         first: dict[str, Metric | Field | Record | Alert] = {}
@@ -34,9 +34,9 @@ def problems(plan: Plan) -> Iterator[Problem]:
                 fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
                 yield DUPLICATE(item.at or other.at, f"fleetgen has a metric or rule called {item.name} already", fix)
     yield from _dropped(plan)
-    for evaluator in (*plan.clusters, plan.hub):
-        yield from _order(evaluator)
-        for rule in evaluator.rules:
+    for rule_set in (*plan.clusters, plan.hub):
+        yield from _order(rule_set)
+        for rule in rule_set.rules:
             if isinstance(rule.declared, Alert):
                 yield from _condition(rule)
 
@@ -49,14 +49,14 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
     for item in dict.fromkeys(rule for rule in rules if rule.at):
         if item.name in accounted or any(problem.at == item.at for problem in plan.problems):
             continue
-        if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in variants(item, c.site)):
+        if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(item, c.context)):
             fix = "Read `cluster:` records for `fleet:` ones, or give the spec the prices or sources that it needs."
             yield NO_INPUT(item.at, f"{item.name} reads what no cluster has, and is left out", fix)
 
 
-def _order(evaluator: Evaluator) -> Iterator[Problem]:
-    waiting = set(evaluator.records)
-    for rule in evaluator.rules:
+def _order(rule_set: RuleSet) -> Iterator[Problem]:
+    waiting = set(rule_set.records)
+    for rule in rule_set.rules:
         for name in sorted(waiting.intersection(rule.query.metrics)):
             fix = "A record cannot read itself." if name == rule.name else f"Declare {name} first."
             yield ORDER(rule.declared.at, f"{rule.name} reads {name}, which is not recorded before it", fix)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.durations import DAY, spell
-from fleetgen.model.storage import homes, stores
+from fleetgen.durations import DAY, format_duration
+from fleetgen.model.storage import hub_clusters, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.rollups import kept_records
 from fleetgen.problems import Check, Problem, suggest
@@ -35,9 +35,9 @@ def problems(plan: Plan) -> Iterator[Problem]:
     if not retention.backend:
         return
     yield from _lengths(retention)
-    for evaluator in (*plan.clusters, plan.hub):
-        for record in kept_records(evaluator.groups):
-            if "pod" in evaluator.metrics[record.name].labels:
+    for rule_set in (*plan.clusters, plan.hub):
+        for record in kept_records(rule_set.groups):
+            if "pod" in rule_set.metrics[record.name].labels:
                 cause = f"{record.name} is to be kept in the long tiers, and has a `pod` label"
                 yield POD_ROLLUP(record.at, cause, "Sum it by namespace or team, and keep that.")
     if not retention.datasource and not all(store.url for store in stores(plan.fleet)):
@@ -53,15 +53,19 @@ def _lengths(retention: Retention) -> Iterator[Problem]:
     kept, at = retention.kept, retention.kept_at
     for finer, coarser in (("raw", "5m"), ("5m", "1h")):
         if kept[coarser] < kept[finer]:
-            cause = f"`{coarser}` is kept for {spell(kept[coarser])}, and the finer `{finer}` for {spell(kept[finer])}"
+            cause = (
+                f"`{coarser}` is kept for {format_duration(kept[coarser])}, and the finer `{finer}` for "
+                f"{format_duration(kept[finer])}"
+            )
             yield OUT_OF_ORDER(at.get(coarser) or at.get(finer), cause, f"Keep `{coarser}` at least as long.")
     for tier, (least, made, span) in _THANOS_LEAST.items() if retention.backend == "thanos" else ():
         if kept[tier] < least:
             cause = (
                 f"Thanos downsamples to {made} only `{tier}` blocks that span {span} or more. With `{tier}` kept for "
-                f"{spell(kept[tier])}, some or all are deleted before they grow that large, and are lost to {made}"
+                f"{format_duration(kept[tier])}, some or all are deleted before they grow that large, and are lost to "
+                f"{made}"
             )
-            yield NEVER_DOWNSAMPLED(at.get(tier), cause, f"Keep `{tier}` for {spell(least)} or more.")
+            yield NEVER_DOWNSAMPLED(at.get(tier), cause, f"Keep `{tier}` for {format_duration(least)} or more.")
 
 
 def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
@@ -71,11 +75,11 @@ def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
             cause = "without a hub, each cluster would run a compactor of its own on the bucket"
             yield TWO_COMPACTORS(retention.at, cause, "Add `hub: {cluster: ..., url: ...}`.")
         return
-    if not hub.url and (hub.ingress or (several and stores(fleet).receivers)):
+    if not hub.url and (hub.ingress or (several and stores(fleet).tier_servers)):
         cause = "nothing says where the other clusters reach the hub's receivers"
         yield NO_URL(hub.at, cause, "Add `url`, such as `https://metrics.example.com`.")
-    stack = homes(fleet)[0].stack
-    evaluates = stores(fleet).live.receiver or retention.backend == "thanos"
+    stack = hub_clusters(fleet)[0].stack
+    evaluates = stores(fleet).live.server or retention.backend == "thanos"
     if evaluates and (enabled := stack.raw.last("alertmanager.enabled")) and enabled.scalar is False:
         cause = "your values switch the hub's Alertmanager off, so nobody may hear of a silent cluster"
         yield NO_ALERTMANAGER(enabled.at, cause, f"Switch it on, or run an Alertmanager object in `{stack.namespace}`.")

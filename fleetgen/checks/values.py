@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from fleetgen.budget.sizing import GIB, capacity
+from fleetgen.budget.sizing import GIB, cluster_sizing
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.remote_write import shipments
+from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.sections.budgets import BUDGETS
@@ -106,14 +106,14 @@ def _guarded(raw: RawValues, guards: Guards) -> Iterator[Problem]:
 
 
 def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
-    stack = cluster.site.cluster.stack
+    stack = cluster.context.cluster.stack
     moved = (lambda value: value and value != stack.namespace, f"the manifests go to `{stack.namespace}`")
     yield from _guarded(stack.raw, _STACK | {"namespaceOverride": moved})
     limit = stack.raw.last(f"{_SPEC}.enforcedSampleLimit")
-    site = cluster.site
+    context = cluster.context
     page = max(
-        pool.gpus_per_node.most * sum(site.copies(pool, fields()[f.name]) for f in cluster.fields)
-        for pool in site.pools
+        pool.gpus_per_node.max * sum(context.copies(pool, fields()[f.name]) for f in cluster.fields)
+        for pool in context.pools
     )
     if limit and isinstance(limit.scalar, int) and 0 < limit.scalar < page:
         why = f"one scrape of the exporter has up to {page:,} samples, all of which would be discarded"
@@ -127,10 +127,10 @@ def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
 
 def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
     """Their sizes take the place of the generated ones, or limit them."""
-    stack = cluster.site.cluster.stack
+    stack = cluster.context.cluster.stack
     if not stack.managed or not any(stack.raw.find(_SPEC)):
         return
-    needs = capacity(cluster)
+    needs = cluster_sizing(cluster)
     least = {
         "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": (
             f"{needs.volume_gib}Gi",
@@ -149,10 +149,10 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
 
 def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
     """Settings that matter once the series leave the cluster's Prometheus."""
-    stack = cluster.site.cluster.stack
+    stack = cluster.context.cluster.stack
     raw, backend = stack.raw, RETENTION.of(plan.fleet).backend
     guards: Guards = {}
-    if backend == "thanos" or shipments(plan, cluster):
+    if backend == "thanos" or remote_writes(plan, cluster):
         guards[f"{_SPEC}.replicaExternalLabelName"] = (
             lambda value: value and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(value)),
             "a label cannot be named so",
@@ -178,7 +178,7 @@ def _matches(pattern: object, name: str) -> bool:
 
 
 def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
-    stack = cluster.site.cluster.stack
+    stack = cluster.context.cluster.stack
     raw, read = stack.raw, sorted(metric.name for metric in cluster.metrics.values() if metric.source == _STATE)
     if (enabled := raw.last("kubeStateMetrics.enabled")) and _off(enabled.scalar):
         if stack.managed:
@@ -218,10 +218,10 @@ def _collectors(raw: RawValues, needed: set[str]) -> Iterator[Problem]:
 
 
 def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     raw, chart = exporter.raw, exporter.install == "chart"
     guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != _MOUNTED[chart], _OUR_COUNTERS)}
-    if RETENTION.of(cluster.site.fleet).remote or BUDGETS.of(cluster.site.fleet).labels_per_series:
+    if RETENTION.of(cluster.context.fleet).remote or BUDGETS.of(cluster.context.fleet).labels_per_series:
         why = "the limit on a series' labels cannot be held; list those that you need in `pod_labels`"
         guards["DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS"] = (_on, why)
         yield from _guarded(

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleetgen.cli.messages import report
-from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, seconds, spell
+from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, format_duration, seconds
 from fleetgen.problems import refuse_errors
 
 _LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
@@ -21,7 +21,9 @@ _LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
 
 def _duration(text: str, least: int = 1, most: int = 100 * YEAR) -> int:
     if not least <= (duration := seconds(text) or 0) <= most:
-        raise argparse.ArgumentTypeError(f"`{text}` is not a duration from {spell(least)} to {spell(most)}")
+        raise argparse.ArgumentTypeError(
+            f"`{text}` is not a duration from {format_duration(least)} to {format_duration(most)}"
+        )
     return duration
 
 
@@ -79,14 +81,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.budget.cost import bill
+    from fleetgen.budget.cost import estimate_cost
     from fleetgen.budget.json_data import budget_data
     from fleetgen.budget.tables import budget_text
     from fleetgen.budget.what_if import WhatIf
     from fleetgen.checks import budgets, check
     from fleetgen.compiler import all_packs, all_sections
     from fleetgen.load import load
-    from fleetgen.plan.planner import contents_of, make_plan
+    from fleetgen.plan.planner import declarations_of, make_plan
 
     fleet, problems = load(options.spec, all_sections())
     warnings = refuse_errors(problems)
@@ -100,8 +102,8 @@ def run(options: argparse.Namespace) -> int:
         growth=options.grow,
     )
     changes, changed = what_if.described(fleet), what_if.fleet(fleet)
-    plan, whole = what_if.priced(make_plan(changed, contents_of(changed, all_packs())))
-    before = bill(make_plan(fleet, contents_of(fleet, all_packs()))) if changes else None
+    plan, whole = what_if.priced(make_plan(changed, declarations_of(changed, all_packs())))
+    before = estimate_cost(make_plan(fleet, declarations_of(fleet, all_packs()))) if changes else None
     if options.format == "json":
         data = budget_data(changed, whole) | (
             {"what_if": changes, "before": budget_data(fleet, before)} if before else {}

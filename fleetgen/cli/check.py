@@ -28,5 +28,5 @@ def run(options: argparse.Namespace) -> int:
             status = 1
         else:
             report(compiled.warnings, annotate)
-            print(f"{spec}: ok, for up to {sum(cluster.site.cards for cluster in compiled.plan.clusters):,} GPUs.")
+            print(f"{spec}: ok, for up to {sum(cluster.context.cards for cluster in compiled.plan.clusters):,} GPUs.")
     return status

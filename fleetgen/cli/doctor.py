@@ -21,7 +21,7 @@ from fleetgen.cli.messages import coloured, progress, report
 if TYPE_CHECKING:
     from fleetgen.commands.doctor import Layer
 
-_MOST_SUBJECTS, _MOST_FINDINGS, _INDENT = 8, 10, 21
+_MAX_SUBJECTS, _MAX_FINDINGS, _INDENT = 8, 10, 21
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -82,11 +82,11 @@ def run(options: argparse.Namespace) -> int:
 
 def _lines(layer: Layer) -> Iterator[str]:
     paragraphs = [layer.summary] * bool(layer.summary)
-    for finding in layer.findings[:_MOST_FINDINGS]:
-        more = len(finding.subjects) - _MOST_SUBJECTS
-        subjects = ", ".join(finding.subjects[:_MOST_SUBJECTS]) + f" and {more} more" * (more > 0)
+    for finding in layer.findings[:_MAX_FINDINGS]:
+        more = len(finding.subjects) - _MAX_SUBJECTS
+        subjects = ", ".join(finding.subjects[:_MAX_SUBJECTS]) + f" and {more} more" * (more > 0)
         paragraphs += [f"{finding.evidence}: {subjects}" if subjects else f"{finding.evidence}.", f"fix: {finding.fix}"]
-    paragraphs += ["`--format json` has the other findings."] * (len(layer.findings) > _MOST_FINDINGS)
+    paragraphs += ["`--format json` has the other findings."] * (len(layer.findings) > _MAX_FINDINGS)
     first, *others = (
         line
         for text in paragraphs

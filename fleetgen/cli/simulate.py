@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fleetgen.cli.clusters import named
 from fleetgen.cli.messages import report
-from fleetgen.durations import seconds, spell
+from fleetgen.durations import format_duration, seconds
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="for the workloads (0)")
     parser.add_argument("--history", type=_history, metavar="DURATION", help="how much past to write (6h or less)")
     running = parser.add_argument_group("for the simulator that runs at --port")
-    running.add_argument("--break", dest="strike", action="append", default=[], metavar="FAULT", help="start it now")
+    running.add_argument("--break", dest="start", action="append", default=[], metavar="FAULT", help="start it now")
     running.add_argument("--heal", action="append", default=[], metavar="FAULT", help="end it; `all` ends each one")
 
 
@@ -40,15 +40,15 @@ def _history(text: str) -> int:
     from fleetgen.commands.simulate.backfill import LONGEST
 
     if not 0 < (length := seconds(text) or 0) <= LONGEST:
-        raise argparse.ArgumentTypeError(f"give a duration such as 1d, of at most {spell(LONGEST)}")
+        raise argparse.ArgumentTypeError(f"give a duration such as 1d, of at most {format_duration(LONGEST)}")
     return length
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.commands.simulate.simulation import command, rehearsing
+    from fleetgen.commands.simulate.simulation import command, simulating
     from fleetgen.compiler import compile_spec
 
-    if orders := [*(("heal", order) for order in options.heal), *(("break", order) for order in options.strike)]:
+    if orders := [*(("heal", order) for order in options.heal), *(("break", order) for order in options.start)]:
         if options.fault:
             options.wrong_call("--fault is for the start; use --break on a simulator that runs")
         for verb, order in orders:
@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
         return _list_all() if options.list_faults else int(options.wrong_call("SPEC is needed to start a simulator"))
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
-    cluster = named(compiled.plan, options.cluster or compiled.plan.hub.site.name)
+    cluster = named(compiled.plan, options.cluster or compiled.plan.hub.context.name)
     if options.list_faults:
         from fleetgen.commands.simulate.injector import catalogue
 
@@ -67,9 +67,9 @@ def run(options: argparse.Namespace) -> int:
     for stop in _STOPS:
         signal.signal(stop, _interrupt)
     settings = {name: getattr(options, name) for name in ("port", "seed", "history")}
-    with suppress(KeyboardInterrupt), rehearsing(compiled, cluster, options.fault, say=_say, **settings) as rehearsal:
-        _say(f"Prometheus: {rehearsal.rig.prometheus.url}")
-        rehearsal.watch()
+    with suppress(KeyboardInterrupt), simulating(compiled, cluster, options.fault, say=_say, **settings) as simulation:
+        _say(f"Prometheus: {simulation.harness.prometheus.url}")
+        simulation.watch()
     return 0
 
 

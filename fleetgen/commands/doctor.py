@@ -9,12 +9,12 @@ from functools import cache
 from typing import Any, Literal
 
 from fleetgen.compiler import Compiled
-from fleetgen.model.doctor import Finding, Patient, PlannedRule, Probe, Row, UnansweredError
-from fleetgen.model.queries import holes
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Row
+from fleetgen.model.queries import placeholders
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.plan.rules import answerable
+from fleetgen.plan.rules import prune_dead_rules
 from fleetgen.promapi.client import Client
-from fleetgen.promql.text import fill, quote
+from fleetgen.promql.text import quote, substitute
 from fleetgen.promql.tree import parse
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.targets.prometheus import configuration
@@ -40,18 +40,18 @@ def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterato
             row.labels.get("cluster", "") for row in client.query("group by (cluster) (kube_node_status_capacity)")
         }
         first = _first(compiled, cluster, clusters)
-    except (UnansweredError, IndexError) as error:
+    except (PrometheusApiError, IndexError) as error:
         now, clusters, first = 0, set(), _unanswered(FIRST, error)
     yield first
     broken = [FIRST] * (first.status == "broken")
-    patient = _patient(compiled, cluster, client, now, shared=len(clusters) > 1)
-    for probe in sorted(cluster.declared(Probe), key=lambda probe: probe.order):
+    doctor = _context(compiled, cluster, client, now, shared=len(clusters) > 1)
+    for probe in sorted(cluster.declared(DoctorCheck), key=lambda probe: probe.order):
         if blocking := [name for name in broken if name in (FIRST, *probe.needs)]:
             yield Layer(probe.layer, "skipped", f"needs {blocking[0]}")
             continue
         try:
-            layer = _layer(probe.layer, probe.examine(patient))
-        except (UnansweredError, LookupError, TypeError, ValueError, AttributeError) as error:
+            layer = _layer(probe.layer, probe.examine(doctor))
+        except (PrometheusApiError, LookupError, TypeError, ValueError, AttributeError) as error:
             layer = _unanswered(probe.layer, error)
         broken += [layer.name] * (layer.status == "broken")
         yield layer
@@ -67,8 +67,10 @@ def _first(compiled: Compiled, cluster: ClusterPlan, found: Collection[str]) -> 
 
 
 def _unanswered(layer: str, error: Exception) -> Layer:
-    if not isinstance(error, UnansweredError):
-        error = UnansweredError(f"Its answer is not shaped as Prometheus' are ({error!r}).", "Ask Prometheus itself.")
+    if not isinstance(error, PrometheusApiError):
+        error = PrometheusApiError(
+            f"Its answer is not shaped as Prometheus' are ({error!r}).", "Ask Prometheus itself."
+        )
     return _layer(layer, [Finding(error.cause.removesuffix("."), error.fix)])
 
 
@@ -88,36 +90,38 @@ def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
     return Layer(name, "ok", summary) if summary else Layer(name, "skipped", "nothing to look at")
 
 
-def _patient(compiled: Compiled, cluster: ClusterPlan, client: Client, now: float, shared: bool) -> Patient:
+def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: float, shared: bool) -> DoctorContext:
     """All queries are for one instant. Of a store that holds several clusters, they see only this one."""
-    known, plan = holes(cluster.site), compiled.plan
+    known, plan = placeholders(cluster.context), compiled.plan
     groups = (*cluster.groups, *(() if HUB.of(plan.fleet) else plan.hub.groups))  # a hub has an evaluator of its own
 
     @cache
     def ask(template: str) -> list[Row]:
-        query = fill(template, **known)
+        query = substitute(template, **known)
         return client.query(_within(query, cluster.name) if shared else query, now)
 
     @cache
     def api(path: str) -> Any:
         try:
             return None if shared else client.api(path)
-        except UnansweredError as error:
+        except PrometheusApiError as error:
             if error.status in (400, 401, 403, 404, 405, 501):  # queries work, so it is this path that it lacks
                 return None
             raise
 
     @cache
     def silenced(absent: frozenset[str]) -> list[str]:
-        kept = {rule.name for group in answerable(cluster.groups, cluster.absent | absent)[0] for rule in group.rules}
+        kept = {
+            rule.name for group in prune_dead_rules(cluster.groups, cluster.absent | absent)[0] for rule in group.rules
+        }
         return sorted({rule.name for rule in cluster.rules} - kept)
 
-    return Patient(
-        site=cluster.site,
+    return DoctorContext(
+        context=cluster.context,
         scraped=cluster.scraped,
         allowlist=cluster.allowlist,
         series={name: stored.series for name, stored in cluster.metrics.items()},
-        groups={g.name: [PlannedRule(r.name, r.query, r.hold, r.labels) for r in g.rules] for g in groups},
+        groups={g.name: [PlannedRule(r.name, r.query, r.for_, r.labels) for r in g.rules] for g in groups},
         writes=[entry["name"] for entry in configuration.remote_writes(compiled, cluster)],
         silenced=lambda absent: silenced(frozenset(absent)),
         ask=ask,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from fleetgen.load.includes import included_files
-from fleetgen.load.read import MOST_VALUES, TOO_LARGE, read_yaml, too_many_values
+from fleetgen.load.read import MAX_VALUES, TOO_LARGE, read_yaml, too_many_values
 from fleetgen.load.resolve import resolve
 from fleetgen.load.validate import conform
 from fleetgen.problems import Problem, RefusedError
@@ -27,7 +27,7 @@ def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
                 raise
             problems += error.problems
         else:
-            if (size := size + parts[-1].size) > MOST_VALUES:
+            if (size := size + parts[-1].size) > MAX_VALUES:
                 raise too_many_values(parts[-1].at)
     schema = included_schema(sections)
     return resolve(spec, [conform(part, schema, problems) for part in parts], sections), problems

@@ -11,11 +11,11 @@ from pathlib import Path
 from fleetgen.problems import Check, Position
 from fleetgen.spec.value import Value
 
-MOST_FILES = 2000
+MAX_FILES = 2000
 
 NO_MATCH = Check("include/no-match", "A mistyped path would silently leave its teams' GPUs unassigned.")
 OUTSIDE = Check("include/outside", "A spec reads only files of its own Git repository or, outside one, of its folder.")
-TOO_MANY = Check("include/limit", f"A spec may include {MOST_FILES:,} files.")
+TOO_MANY = Check("include/limit", f"A spec may include {MAX_FILES:,} files.")
 
 
 def repository(spec: Path) -> Path:
@@ -39,12 +39,12 @@ def included_files(spec: Path, patterns: Value) -> dict[Path, Position]:
     for pattern in patterns:
         if pattern.flawed or not inside(spec, spec.parent / pattern.scalar, pattern):
             continue
-        files = sorted(islice(_matches(spec.parent, os.path.normpath(pattern.scalar)), MOST_FILES + 1))
+        files = sorted(islice(_matches(spec.parent, os.path.normpath(pattern.scalar)), MAX_FILES + 1))
         if not files:
             fix = "Paths are relative to the spec's folder. Correct it, or remove it."
             pattern.report(NO_MATCH, f"no file matches `{pattern.scalar}`", fix)
-        if len(found) + len(files) > MOST_FILES:
-            pattern.report(TOO_MANY, f"this includes more than {MOST_FILES:,} files", "Narrow the pattern.")
+        if len(found) + len(files) > MAX_FILES:
+            pattern.report(TOO_MANY, f"this includes more than {MAX_FILES:,} files", "Narrow the pattern.")
             return {}
         for file in files:
             if (real := os.path.realpath(file)) != itself and inside(spec, file, pattern):

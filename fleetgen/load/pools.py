@@ -7,7 +7,7 @@ import re
 from fleetgen import names
 from fleetgen.load.settings import settings
 from fleetgen.problems import Check, suggest
-from fleetgen.spec.fleet import Mig, Pool, Price, Selector, Span, profile_slices
+from fleetgen.spec.fleet import Mig, Pool, Price, Range, Selector, profile_slices
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.value import Value
 from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key, product_label
@@ -83,14 +83,12 @@ def _pool(name: str, value: Value, models: Catalogue, sections: Sections) -> Poo
     )
 
 
-def _span(value: Value) -> Span:
+def _span(value: Value) -> Range:
     if value.entries is None:
-        return Span(value.scalar, value.scalar)
-    span = Span(value["min"].scalar, value["max"].scalar)
-    if span.least > span.most:
-        value.report(
-            BAD_RANGE, f"`min` is {span.least}, which is more than `max`, {span.most}", "Swap or correct them."
-        )
+        return Range(value.scalar, value.scalar)
+    span = Range(value["min"].scalar, value["max"].scalar)
+    if span.min > span.max:
+        value.report(BAD_RANGE, f"`min` is {span.min}, which is more than `max`, {span.max}", "Swap or correct them.")
     return span
 
 

@@ -14,33 +14,33 @@ import yaml
 
 from fleetgen.problems import Check, Position, Problem, RefusedError
 
-MOST_BYTES = 2 * 1024 * 1024
-MOST_DEPTH = 40
-MOST_VALUES = 100_000
+MAX_BYTES = 2 * 1024 * 1024
+MAX_DEPTH = 40
+MAX_VALUES = 100_000
 
 UNREADABLE = Check("file/unreadable", "The spec, or a file that it includes, cannot be opened.")
 ENCODING = Check("file/encoding", "Specs are UTF-8, or UTF-16 with a byte-order mark.")
 TOO_LARGE = Check(
     "file/limit",
-    f"A file may have {MOST_BYTES >> 20} MiB and {MOST_DEPTH} levels of nesting. A spec and its includes may have "
-    f"{MOST_VALUES:,} keys and values, with aliases expanded.",
+    f"A file may have {MAX_BYTES >> 20} MiB and {MAX_DEPTH} levels of nesting. A spec and its includes may have "
+    f"{MAX_VALUES:,} keys and values, with aliases expanded.",
 )
 SYNTAX = Check("yaml/syntax", "The file is not one YAML 1.2 document.")
 DUPLICATE_KEY = Check("yaml/duplicate-key", "Most YAML readers would silently keep only the last of the two.")
 
 FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
-_MOST_STRICT_WORK = 12_000  # roughly in values: what ruamel.yaml reads in half a second
+_MAX_STRICT_WORK = 12_000  # roughly in values: what ruamel.yaml reads in half a second
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _QUOTE_GLOB = 'If this is a glob, put it in quotes: "*-dev".'
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class YamlNode:
     at: Position
     text: str | None = None
     plain: bool = False  # a scalar without quotes
-    entries: dict[str, tuple[Position, Node]] | None = None
-    elements: list[Node] | None = None
+    entries: dict[str, tuple[Position, YamlNode]] | None = None
+    elements: list[YamlNode] | None = None
     size: int = 1  # values, with aliases expanded
     depth: int = 1
 
@@ -53,7 +53,7 @@ def follows_comma(at: Position) -> bool:
     return at.source_line[max(0, at.column - 3) : at.column - 1].rstrip().endswith(",")
 
 
-def read_yaml(path: Path, problems: list[Problem], asked_at: Position | None = None) -> Node:
+def read_yaml(path: Path, problems: list[Problem], asked_at: Position | None = None) -> YamlNode:
     """Raises where the file cannot be read at all, and adds lesser problems to the list."""
     return parse_yaml(read_text(path, asked_at), str(path), problems)
 
@@ -62,13 +62,13 @@ def read_text(path: Path, asked_at: Position | None = None) -> str:
     start = Position(str(path))
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = f"cannot read {path}: {getattr(error, 'strerror', error)}"
         raise RefusedError(UNREADABLE(asked_at or start, cause, "Check the path and its permissions.")) from None
-    if len(data) > MOST_BYTES:
+    if len(data) > MAX_BYTES:
         fix = "Move teams into files of their own, under `include`."
-        raise RefusedError(TOO_LARGE(start, f"the file is larger than {MOST_BYTES >> 20} MiB", fix))
+        raise RefusedError(TOO_LARGE(start, f"the file is larger than {MAX_BYTES >> 20} MiB", fix))
     return decode(data, str(path))
 
 
@@ -82,7 +82,7 @@ def decode(data: bytes, file: str) -> str:
         raise RefusedError(ENCODING(at, "the file is not valid UTF-8 or UTF-16 here", "Save it as UTF-8.")) from None
 
 
-def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
+def parse_yaml(text: str, file: str, problems: list[Problem]) -> YamlNode:
     """libyaml is about ten times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses,
     unless the file is so large that a refusal would take seconds."""
     composer = _Composer(file, text.split("\n"))
@@ -98,12 +98,12 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting" in f"{error.problem}":
             raise _too_deep(composer.position(error.problem_mark.line, error.problem_mark.column)) from None
-        if len(text) // 20 + sum(map(text.count, ",:\n")) > _MOST_STRICT_WORK:
+        if len(text) // 20 + sum(map(text.count, ",:\n")) > _MAX_STRICT_WORK:
             raise RefusedError(_not_yaml(error, composer)) from None
         composer = _Composer(file, composer.lines)
         _compose_strictly(text, composer)
     problems += composer.problems
-    return composer.root or Node(composer.position(0, 0), "", plain=True)
+    return composer.root or YamlNode(composer.position(0, 0), "", plain=True)
 
 
 def _compose_strictly(text: str, composer: _Composer) -> None:
@@ -142,9 +142,9 @@ class _Composer:
     file: str
     lines: list[str]
     problems: list[Problem] = field(default_factory=list)
-    root: Node | None = None
-    open: list[tuple[Node, str | None, list[Node]]] = field(default_factory=list)
-    anchors: dict[str, Node] = field(default_factory=dict)
+    root: YamlNode | None = None
+    open: list[tuple[YamlNode, str | None, list[YamlNode]]] = field(default_factory=list)
+    anchors: dict[str, YamlNode] = field(default_factory=dict)
     values: int = 0  # so far, with aliases expanded
 
     def position(self, line: int, column: int) -> Position:
@@ -156,11 +156,11 @@ class _Composer:
             match type(event).__name__:
                 case "ScalarEvent":
                     at = self._begin(event)
-                    self._add(Node(at, _text(event.value, at), not event.style and not event.tag), event.anchor)
+                    self._add(YamlNode(at, _text(event.value, at), not event.style and not event.tag), event.anchor)
                 case "MappingStartEvent":
-                    self.open.append((Node(self._begin(event), entries={}), event.anchor, []))
+                    self.open.append((YamlNode(self._begin(event), entries={}), event.anchor, []))
                 case "SequenceStartEvent":
-                    self.open.append((Node(self._begin(event)), event.anchor, []))
+                    self.open.append((YamlNode(self._begin(event)), event.anchor, []))
                 case "MappingEndEvent" | "SequenceEndEvent":
                     self._end(*self.open.pop())
                 case "AliasEvent":
@@ -173,7 +173,7 @@ class _Composer:
         self._count(at, 1, 1)
         return at
 
-    def _end(self, node: Node, anchor: str | None, members: list[Node]) -> None:
+    def _end(self, node: YamlNode, anchor: str | None, members: list[YamlNode]) -> None:
         node.size += sum(member.size for member in members)
         node.depth += max((member.depth for member in members), default=0)
         if node.entries is None:
@@ -189,7 +189,7 @@ class _Composer:
         self._count(at, node.size, node.depth)
         self._add(node, None)
 
-    def _add(self, node: Node, anchor: str | None) -> None:
+    def _add(self, node: YamlNode, anchor: str | None) -> None:
         if anchor:
             self.anchors[anchor] = node
         if self.open:
@@ -202,13 +202,13 @@ class _Composer:
 
     def _count(self, at: Position, size: int, depth: int) -> None:
         self.values += size
-        if len(self.open) + depth > MOST_DEPTH:
+        if len(self.open) + depth > MAX_DEPTH:
             raise _too_deep(at)
-        if self.values > MOST_VALUES:
+        if self.values > MAX_VALUES:
             raise too_many_values(at)
 
-    def _pair(self, entries: dict[str, tuple[Position, Node]], members: list[Node]) -> None:
-        merged: list[Node] = []
+    def _pair(self, entries: dict[str, tuple[Position, YamlNode]], members: list[YamlNode]) -> None:
+        merged: list[YamlNode] = []
         for key, value in _pairs(members):
             if key.text is None:
                 fix = "Use plain text as a key. A template such as `{{ name }}` must be filled in first."
@@ -230,11 +230,11 @@ class _Composer:
 
 
 def _too_deep(at: Position) -> RefusedError:
-    return RefusedError(TOO_LARGE(at, f"the nesting is deeper than {MOST_DEPTH} levels", "Flatten it."))
+    return RefusedError(TOO_LARGE(at, f"the nesting is deeper than {MAX_DEPTH} levels", "Flatten it."))
 
 
 def too_many_values(at: Position) -> RefusedError:
-    cause = f"with its aliases expanded, the spec passes {MOST_VALUES:,} keys and values here"
+    cause = f"with its aliases expanded, the spec passes {MAX_VALUES:,} keys and values here"
     return RefusedError(TOO_LARGE(at, cause, "Use fewer aliases, and globs in place of long lists."))
 
 
@@ -245,9 +245,9 @@ def _text(value: str, at: Position) -> str:
         raise RefusedError(ENCODING(at, "an escape here is not a character", "Type the character.")) from None
 
 
-def _pairs(members: list[Node]) -> list[tuple[Node, Node]]:
+def _pairs(members: list[YamlNode]) -> list[tuple[YamlNode, YamlNode]]:
     """Keys with their values. YAML reads `{cost: 2,50}` as two keys; this joins the number, to be refused as one."""
-    pairs: list[tuple[Node, Node]] = []
+    pairs: list[tuple[YamlNode, YamlNode]] = []
     for key, value in zip(members[::2], members[1::2], strict=True):
         before = pairs[-1][1] if pairs and value.null and follows_comma(key.at) else None
         if before and re.fullmatch(r"[0-9][0-9.,]*,[0-9][0-9.]*", joined := f"{before.text},{key.text}"):

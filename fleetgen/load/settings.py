@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import reduce
 
 from fleetgen.spec.keys import Sections
-from fleetgen.spec.section import Scope, Settings
+from fleetgen.spec.section import Settings, SpecLevel
 from fleetgen.spec.value import Value
 
 
-def settings(value: Value, sections: Sections, scope: Scope) -> Settings:
+def settings(value: Value, sections: Sections, scope: SpecLevel) -> Settings:
     return {
         section.key: section.resolve(reduce(Value.__getitem__, section.key.split("."), value))
         for section in sections

@@ -10,7 +10,7 @@ from fleetgen.load.settings import settings
 from fleetgen.load.validate import UNKNOWN_NAME
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec import globs
-from fleetgen.spec.fleet import Claim, Team
+from fleetgen.spec.fleet import NamespacePattern, Team
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.value import Value
 
@@ -46,17 +46,17 @@ def resolve_teams(spec: Value, included: list[Value], sections: Sections) -> tup
     return tuple(teams[name] for name in sorted(teams))
 
 
-def _claim(value: Value, clusters: list[str]) -> Claim:
+def _claim(value: Value, clusters: list[str]) -> NamespacePattern:
     cluster, _, pattern = value.scalar.rpartition("/")
     if cluster and clusters and cluster not in clusters:
         value.report(UNKNOWN_NAME, f"`{cluster}` is not among the spec's clusters", suggest(cluster, clusters))
-    return Claim(pattern, cluster or None, value.at)
+    return NamespacePattern(pattern, cluster or None, value.at)
 
 
 def _overlaps(teams: list[Team]) -> Iterator[Problem]:
     """A name may fall under another team's glob, since a name wins. Two names or two globs may not meet."""
     claims = sorted(
-        ((globs.fixed_start(c.pattern), globs.fixed_start(c.pattern[::-1]), c, t) for t in teams for c in t.claims),
+        ((globs.fixed_start(c.pattern), globs.fixed_start(c.pattern[::-1]), c, t) for t in teams for c in t.namespaces),
         key=lambda entry: entry[0],
     )
     for index, (start, end, claim, team) in enumerate(claims):

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from fleetgen.load.read import Node, follows_comma
+from fleetgen.load.read import YamlNode, follows_comma
 from fleetgen.load.scalars import MisreadError, read_scalar, read_untyped
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
 from fleetgen.spec.keys import VERSION
@@ -31,7 +31,7 @@ _SCALAR_WORDS = {
 }
 
 
-def conform(root: Node, schema: Schema, problems: list[Problem]) -> Value:
+def conform(root: YamlNode, schema: Schema, problems: list[Problem]) -> Value:
     _refuse_other_versions(root, schema)
     shaper = _Shaper(root, problems)
     value = shaper.read(root, root.at, schema, "the file")
@@ -40,7 +40,7 @@ def conform(root: Node, schema: Schema, problems: list[Problem]) -> Value:
     return shaper.complete(value, schema)
 
 
-def untyped(node: Node, key_at: Position, problems: list[Problem]) -> Value:
+def untyped(node: YamlNode, key_at: Position, problems: list[Problem]) -> Value:
     """For what has no schema and is passed on to Helm."""
     value = Value(node.at, key_at, problems)
     if node.entries is not None:
@@ -52,7 +52,7 @@ def untyped(node: Node, key_at: Position, problems: list[Problem]) -> Value:
     return value
 
 
-def _refuse_other_versions(root: Node, schema: Schema) -> None:
+def _refuse_other_versions(root: YamlNode, schema: Schema) -> None:
     """Nothing else is worth saying about a file in a format that we do not know."""
     if "version" in schema["properties"] and (entry := (root.entries or {}).get("version")):
         text = entry[1].text or ""
@@ -66,7 +66,7 @@ def _expected(schema: Schema) -> str:
     return " or ".join(kinds + [_WORDS[kind] for kind in types(schema) if kind in _WORDS])
 
 
-def _unknown_key(key: str, at: Position, child: Node, schema: Schema) -> Problem:
+def _unknown_key(key: str, at: Position, child: YamlNode, schema: Schema) -> Problem:
     if child.null and re.match(r"\w+:\S", key):
         return UNKNOWN_KEY(at, f"`{key}` reads as one word", "Put a space after the colon.")
     if child.null and follows_comma(at):
@@ -81,7 +81,7 @@ def _child_schema(schema: Schema, key: str) -> Any:
 
 @dataclass
 class _Shaper:
-    root: Node
+    root: YamlNode
     problems: list[Problem]
 
     def _flag(self, value: Value, problem: Problem) -> Value:
@@ -90,7 +90,7 @@ class _Shaper:
         value.flawed, value.scalar = True, None
         return value
 
-    def read(self, node: Node, key_at: Position, schema: Schema, name: str) -> Value:
+    def read(self, node: YamlNode, key_at: Position, schema: Schema, name: str) -> Value:
         """Converts scalars and drops unknown keys. A key with nothing after it counts as left out."""
         value, kinds = Value(node.at, key_at, self.problems), types(schema)
         if schema.get("x-read") == "any" and node.entries is not None:
@@ -113,7 +113,7 @@ class _Shaper:
             self._flag(value, BAD_VALUE(key_at if node.null else node.at, cause, f"Give {_expected(schema)}.{keys}"))
         return value
 
-    def _entries(self, node: Node, schema: Schema) -> Iterator[tuple[str, Value]]:
+    def _entries(self, node: YamlNode, schema: Schema) -> Iterator[tuple[str, Value]]:
         for key, (key_at, child) in (node.entries or {}).items():
             if not (inner := _child_schema(schema, key)):
                 self.problems.append(_unknown_key(key, key_at, child, schema))

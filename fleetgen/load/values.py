@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetgen.load.includes import inside
-from fleetgen.load.read import Node, parse_yaml, read_text
+from fleetgen.load.read import YamlNode, parse_yaml, read_text
 from fleetgen.load.validate import untyped
 from fleetgen.problems import Check, RefusedError
 from fleetgen.spec.raw import RawValues
@@ -43,7 +43,7 @@ def raw_values(owner: Value, chart: str) -> RawValues:
     return RawValues(tuple(path.scalar for path in owner["values_files"]), filed, owner["values"])
 
 
-def _parsed(path: Value) -> Node | None:
+def _parsed(path: Value) -> YamlNode | None:
     if not (file := named_file(path)):
         return None
     try:

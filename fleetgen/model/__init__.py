@@ -1,35 +1,35 @@
 """All that a pack declares with. A pack holds data and pure functions, and imports no later stage."""
 
-from fleetgen.model.alert_tests import Case, Trial
-from fleetgen.model.context import Site
-from fleetgen.model.dashboards import Board, Panel
-from fleetgen.model.pack import Item, Pack
+from fleetgen.model.alert_tests import AlertTest, TestContext
+from fleetgen.model.context import ClusterContext
+from fleetgen.model.dashboards import Dashboard, Panel
+from fleetgen.model.pack import Declaration, Pack
 from fleetgen.model.signals import Alert, Field, KubeLabels, Metric, Record, Runbook, Source, Threshold
-from fleetgen.model.simulation import Card, Device, Fault, Node, Pod, Reading, Scene, Target, Unit
+from fleetgen.model.simulation import Fault, Sample, SimCard, SimCluster, SimDevice, SimNode, SimPod, SimTarget, SimUnit
 
 __all__ = [
     "Alert",
-    "Board",
-    "Card",
-    "Case",
-    "Device",
+    "AlertTest",
+    "ClusterContext",
+    "Dashboard",
+    "Declaration",
     "Fault",
     "Field",
-    "Item",
     "KubeLabels",
     "Metric",
-    "Node",
     "Pack",
     "Panel",
-    "Pod",
-    "Reading",
     "Record",
     "Runbook",
-    "Scene",
-    "Site",
+    "Sample",
+    "SimCard",
+    "SimCluster",
+    "SimDevice",
+    "SimNode",
+    "SimPod",
+    "SimTarget",
+    "SimUnit",
     "Source",
-    "Target",
+    "TestContext",
     "Threshold",
-    "Trial",
-    "Unit",
 ]

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleetgen.model.context import Site
+from fleetgen.model.context import ClusterContext
 from fleetgen.model.simulation import Fault
 from fleetgen.spec.fleet import Pool, Team
 
 
 @dataclass(frozen=True)
-class Trial:
+class TestContext:
     """What cases are made for: an alert with its overrides, in one pool and for one team."""
 
-    site: Site
+    __test__ = False  # not a class for pytest to collect
+
+    context: ClusterContext
     pool: Pool | None
     team: Team | None
     limits: Mapping[str, float]  # its thresholds, and `lasting`: its `for` and 15 minutes, in seconds
@@ -24,7 +26,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Case:
+class AlertTest:
     """A node whose cards are all held by one busy pod, and what then goes wrong on it.
 
     With `given` there is no node: the series themselves are stated, each with its values before and after the onset.

@@ -12,7 +12,7 @@ from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class ClusterContext:
     """Counts are for a healthy cluster, its pools at their maximum and a pod on every card, slice and replica."""
 
     fleet: Fleet
@@ -32,7 +32,7 @@ class Site:
 
     @property
     def nodes(self) -> int:
-        return sum(pool.nodes.most for pool in self.pools)
+        return sum(pool.nodes.max for pool in self.pools)
 
     @property
     def cards(self) -> int:

@@ -31,7 +31,7 @@ class Variable:
     name: str
     label: str
     title: str
-    among: str  # a selector whose series have its values; it may use the variables before it
+    query: str  # a selector whose series have its values; it may use the variables before it
     many: bool = True  # any number of values, and all at first; otherwise exactly one
     free_text: bool = False  # its values may hold quotes
     tier: Tier = "live"
@@ -48,7 +48,7 @@ SUBJECTS = (CLUSTER, POOL, NODE, UUID, TEAM, NAMESPACE, POD)
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
+class Dashboard:
     """A dashboard. One on which no panel could have data is left out."""
 
     name: str  # its file under dashboards/, and part of its uid
@@ -58,9 +58,9 @@ class Board:
     variables: tuple[Variable, ...] = (CLUSTER,)
     sections: tuple[str, ...] = ()  # the order of its rows; others follow as their panels come
     audience: str = "Platform"  # its folder in Grafana
-    span: str = "6h"  # the time range that it opens with
+    time_range: str = "6h"  # the time range that it opens with
     refresh: str = "5m"  # how often it reloads; empty for never
-    marks: str = ""  # a query for the series of ALERTS that are marked on its charts
+    annotations: str = ""  # a query for the series of ALERTS that are marked on its charts
     explains: tuple[str, ...] = ()  # labels of its variables whose values, on any dashboard, link here
     per_team: bool = False  # one for each team, under dashboards/teams/
 
@@ -100,7 +100,7 @@ class Panel:
     """A query that no cluster could answer is left out, and so is a panel that is left with none."""
 
     title: str
-    board: str | tuple[str, ...]
+    dashboard: str | tuple[str, ...]
     kind: View  # a stat or table shows the end of the time range; a timeline has a band for each series
     unit: str  # one of Grafana's unit ids
     queries: Mapping[str, str | Series]  # by legend, such as `{{node}}`, or by the title of a table's column
@@ -122,7 +122,7 @@ class Panel:
     lowest_first: bool = False
     tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
     step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
-    whole_reach: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
+    whole_retention: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
     at: Position | None = None
 
 
@@ -131,7 +131,7 @@ class Text:
     """Markdown among a board's panels."""
 
     title: str
-    board: str | tuple[str, ...]
+    dashboard: str | tuple[str, ...]
     markdown: str
     _: KW_ONLY
     section: str = ""

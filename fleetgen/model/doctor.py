@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fleetgen.model.context import Site
+from fleetgen.model.context import ClusterContext
 from fleetgen.model.signals import Field, Metric
 from fleetgen.promql.tree import Query
 
@@ -19,7 +19,7 @@ class Row(NamedTuple):
     value: float
 
 
-class UnansweredError(Exception):
+class PrometheusApiError(Exception):
     """Prometheus gave no usable answer. Doctor reports it as the finding of the layer that asked."""
 
     def __init__(self, cause: str, fix: str, status: int | None = None) -> None:
@@ -30,15 +30,15 @@ class UnansweredError(Exception):
 class PlannedRule(NamedTuple):
     name: str
     query: Query
-    hold: int
+    for_: int
     labels: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Patient:
+class DoctorContext:
     """The Prometheus under examination, and what the plan expects of it."""
 
-    site: Site
+    context: ClusterContext
     scraped: Sequence[Metric | Field]  # what the rules and panels read
     allowlist: Mapping[str, Sequence[str]]  # the Kubernetes label keys that they read, by resource
     series: Mapping[str, int]  # that the budget allows each metric
@@ -63,7 +63,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class DoctorCheck:
     """A layer between the GPU and the dashboard. Doctor walks them by `order`: the core ones have 10 to 120.
 
     `examine` yields findings, and may yield a sentence that says what it saw if all is well.
@@ -71,5 +71,5 @@ class Probe:
 
     layer: str
     order: int
-    examine: Callable[[Patient], Iterable[Finding | str]]
+    examine: Callable[[DoctorContext], Iterable[Finding | str]]
     needs: tuple[str, ...] = ()  # it is skipped while one of these layers is broken, or the first

@@ -6,29 +6,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from fleetgen.model.context import Site
+from fleetgen.model.context import ClusterContext
 
 Domain = Literal["compute", "data loading", "network", "storage", "node hardware", "power or cooling"]
-Reach = Literal["card", "nvlink", "pod", "workload", "node", "rack", "cluster"]
+Scope = Literal["card", "nvlink", "pod", "workload", "node", "rack", "cluster"]
 
 
 @dataclass(frozen=True, eq=False)
-class Clue:
+class Evidence:
     """An alert that, pending or firing, is evidence against a domain for the workloads that it reaches."""
 
     alert: str
     domain: Domain
-    reach: Reach  # `nvlink` is a card, and its whole NVLink domain is at risk
+    scope: Scope  # `nvlink` is a card, and its whole NVLink domain is at risk
     weight: int  # 1-100; the heaviest clue names the suspect, so causes weigh more than their symptoms
     action: str
 
 
 @dataclass(frozen=True, eq=False)
-class Witness:
+class CoverageQuery:
     """Without a clue, a domain is clear on the nodes that this query has series for, and not observed on the others."""
 
     domain: Domain
-    nodes: str | Callable[[Site], str | None]
+    nodes: str | Callable[[ClusterContext], str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,5 +37,5 @@ class Category:
 
     order: int
     title: str
-    source: Callable[[Site], str | None]  # what collects it in this cluster
+    source: Callable[[ClusterContext], str | None]  # what collects it in this cluster
     key: str = ""  # the spec key that switches it on

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from fleetgen.model.context import Site
+from fleetgen.model.context import ClusterContext
 from fleetgen.problems import Problem
 from fleetgen.spec.fleet import Fleet
 
-Item = object  # a declaration of any type in `fleetgen.kit`; each stage picks the types that it knows
+Declaration = object  # a declaration of any type in `fleetgen.kit`; each stage picks the types that it knows
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +20,8 @@ class Pack:
     """
 
     name: str
-    items: tuple[Item, ...]
+    items: tuple[Declaration, ...]
     order: int = 50  # part of its rule file's name; give a pack a higher one than the packs that it reads
-    from_spec: Callable[[Fleet], Iterable[Item]] = lambda fleet: ()
-    enabled: Callable[[Site], bool] = lambda site: True
-    problems: Callable[[Site], Iterable[Problem]] = lambda site: ()
+    from_spec: Callable[[Fleet], Iterable[Declaration]] = lambda fleet: ()
+    enabled: Callable[[ClusterContext], bool] = lambda context: True
+    problems: Callable[[ClusterContext], Iterable[Problem]] = lambda context: ()

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fleetgen import names
-from fleetgen.durations import spell
-from fleetgen.model.context import Site
+from fleetgen.durations import format_duration
+from fleetgen.model.context import ClusterContext
 from fleetgen.model.signals import Count, Field, Record, Source
-from fleetgen.model.simulation import Device
+from fleetgen.model.simulation import SimDevice
 from fleetgen.promql.text import escape_regex, first_of, one_of, quote
 from fleetgen.spec.fleet import Pool, Selector
 
-EXPORTER = Source("exporter", lambda site: site.exporter.job, per_node=True)
-KUBE_STATE = Source("kube-state-metrics", lambda site: "kube-state-metrics", in_stack=True)
-PROMETHEUS = Source("prometheus", lambda site: "prometheus", in_stack=True)
+EXPORTER = Source("exporter", lambda context: context.exporter.job, per_node=True)
+KUBE_STATE = Source("kube-state-metrics", lambda context: "kube-state-metrics", in_stack=True)
+PROMETHEUS = Source("prometheus", lambda context: "prometheus", in_stack=True)
 
 CARD = ("node", "gpu", "UUID")
 HOLDER = ("namespace", "pod", "team")
@@ -42,17 +42,17 @@ def newest(record: str, key: str, label: str) -> str:
     return f"group by ({key}, {label}) (topk by ({key}) (1, timestamp({record})))"
 
 
-def holes(site: Site) -> dict[str, str | float]:
+def placeholders(context: ClusterContext) -> dict[str, str | float]:
     """What every query may use."""
-    custom = {names.sanitized(pool.shared_resource) for pool in site.pools} - {
+    custom = {names.sanitized(pool.shared_resource) for pool in context.pools} - {
         "nvidia_com_gpu",
         "nvidia_com_gpu_shared",
     }
     resources = "|".join(["nvidia_com_(gpu|gpu_shared|mig_.+)", *map(escape_regex, sorted(custom))])
     return {
-        "interval": spell(site.fleet.interval),
-        "window": spell(site.fleet.window),
-        "exporter": f"job={quote(site.exporter.job)}",  # a matcher for our scrape of dcgm-exporter
+        "interval": format_duration(context.fleet.interval),
+        "window": format_duration(context.fleet.window),
+        "exporter": f"job={quote(context.exporter.job)}",  # a matcher for our scrape of dcgm-exporter
         "gpu_resource": f"resource=~{quote(resources)}",
         "card": ", ".join(CARD),
         "device": ", ".join((*CARD, "GPU_I_ID")),  # a whole card, or one MIG instance
@@ -66,10 +66,10 @@ def nodes_matching(selector: Selector) -> str:
     return f"kube_node_labels{{{', '.join(one_of(names.state_label(k), values) for k, values in selector.items())}}}"
 
 
-def declared(site: Site, value: Callable[[Pool], float | None]) -> list[str]:
+def declared(context: ClusterContext, value: Callable[[Pool], float | None]) -> list[str]:
     """A fact from the spec as a series on each node of the pools that have it: one branch for an `or`, or none."""
     pools: dict[float, list[str]] = {}
-    for pool in site.pools:
+    for pool in context.pools:
         if (fact := value(pool)) is not None:
             pools.setdefault(fact, []).append(pool.name)
     terms = [f"{fact} * group by (node) (node:gpu_pool:info{{{one_of('pool', its)}}})" for fact, its in pools.items()]
@@ -77,7 +77,7 @@ def declared(site: Site, value: Callable[[Pool], float | None]) -> list[str]:
 
 
 def cards_with(*fields: Field) -> Count:
-    return lambda site: site.cards_with(*(field.name for field in fields))
+    return lambda context: context.cards_with(*(field.name for field in fields))
 
 
 def per_card(name: str, doc: str, field: Field, scale: str = "") -> Record:
@@ -86,6 +86,6 @@ def per_card(name: str, doc: str, field: Field, scale: str = "") -> Record:
     return Record(name, doc, expr, cards_with(field), kind=field.kind)
 
 
-def simulated_power_share(device: Device) -> float:
+def simulated_power_share(device: SimDevice) -> float:
     """What a simulated card draws, as a share of its limit."""
     return 0.12 + 0.85 * device.card.device.load()

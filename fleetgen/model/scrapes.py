@@ -50,18 +50,18 @@ class Addresses:
 
 
 @dataclass(frozen=True)
-class Scrape:
-    finds: Services | Pods | Nodes | Addresses
+class ScrapeJob:
+    discovery: Services | Pods | Nodes | Addresses
     _: KW_ONLY
     path: str = "/metrics"
     params: Mapping[str, list[str]] = field(default_factory=dict)
-    only: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # series with another value are dropped
-    via: str = ""  # an exporter that is given each target's address as its `target` parameter
-    least_interval: int = 0  # seconds, for a device that is slow to answer
+    keep_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # series with another value are dropped
+    proxy_exporter: str = ""  # an exporter that is given each target's address as its `target` parameter
+    min_interval: int = 0  # seconds, for a device that is slow to answer
     https: bool = False
     verify: bool = True
     ca: Secret | None = None
     own_token: bool = False  # whether Prometheus shows its service account's token
     login: tuple[Secret, Secret] | None = None  # a user name and a password
     stack_values: Mapping[str, Any] = field(default_factory=dict)  # what it needs of a stack that we install
-    needs: str = ""  # what the user must have installed, for the output's README
+    prerequisites: str = ""  # what the user must have installed, for the output's README

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fleetgen import names
-from fleetgen.model.alert_tests import Case, Trial
-from fleetgen.model.context import Site
-from fleetgen.model.scrapes import Scrape
-from fleetgen.model.simulation import Device, Reading, Scene, Target
+from fleetgen.model.alert_tests import AlertTest, TestContext
+from fleetgen.model.context import ClusterContext
+from fleetgen.model.scrapes import ScrapeJob
+from fleetgen.model.simulation import Sample, SimCluster, SimDevice, SimTarget
 from fleetgen.problems import Position
 
 Kind = Literal["gauge", "counter"]
 Basis = Literal["exact", "upper bound", "estimate"]
-Scope = Literal["cluster", "fleet"]
-Count = Callable[[Site], int]
+RuleScope = Literal["cluster", "fleet"]
+Count = Callable[[ClusterContext], int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,36 +27,36 @@ class Source:
     """A kind of scrape target."""
 
     name: str
-    job: Callable[[Site], str]
+    job: Callable[[ClusterContext], str]
     per_node: bool = False  # one on each GPU node, and its series carry `node`; otherwise one in the cluster
     in_stack: bool = False  # the stack scrapes it anyway, so its series are part of the stack's own estimate
-    pools: Callable[[Site], Collection[str]] = lambda site: ()  # if only their nodes have one
+    pools: Callable[[ClusterContext], Collection[str]] = lambda context: ()  # if only their nodes have one
     labels: tuple[str, ...] = ()  # other labels that each of its targets has, such as `rack`
-    scrape: Callable[[Site], Scrape] | None = None  # None: something else configures its scrape
+    scrape: Callable[[ClusterContext], ScrapeJob] | None = None  # None: something else configures its scrape
     count: Count | None = None  # its targets, where `per_node` does not say how many
-    simulate: Callable[[Site, Scene], Iterable[Target]] | None = None  # nor where they are
+    simulate: Callable[[ClusterContext, SimCluster], Iterable[SimTarget]] | None = None  # nor where they are
 
     @property
     def target_labels(self) -> tuple[str, ...]:
         """What relabeling puts on its series, besides `cluster`, `job` and `instance`."""
         return ("node",) * self.per_node + self.labels
 
-    def covers(self, site: Site, pool: str) -> bool:
+    def covers(self, context: ClusterContext, pool: str) -> bool:
         """Whether each node of the pool has a target."""
-        return self.per_node and pool in (self.pools(site) or [pool])
+        return self.per_node and pool in (self.pools(context) or [pool])
 
-    def target_count(self, site: Site) -> int:
+    def target_count(self, context: ClusterContext) -> int:
         if self.count or not self.per_node:
-            return self.count(site) if self.count else 1
-        return sum(pool.nodes.most for pool in site.pools if self.covers(site, pool.name))
+            return self.count(context) if self.count else 1
+        return sum(pool.nodes.max for pool in context.pools if self.covers(context, pool.name))
 
-    def targets(self, site: Site, scene: Scene) -> Iterable[Target]:
+    def targets(self, context: ClusterContext, sim: SimCluster) -> Iterable[SimTarget]:
         if self.simulate:
-            return self.simulate(site, scene)
+            return self.simulate(context, sim)
         if self.per_node:
-            nodes = (node for node in scene.nodes if self.covers(site, node.pool))
-            return (Target(site, scene, node, node.name, {"node": node.name}) for node in nodes)
-        return [Target(site, scene, scene.control, scene.control.name)]
+            nodes = (node for node in sim.nodes if self.covers(context, node.pool))
+            return (SimTarget(context, sim, node, node.name, {"node": node.name}) for node in nodes)
+        return [SimTarget(context, sim, sim.control, sim.control.name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Metric:
     source: Source
     labels: tuple[str, ...]
     series: Count
-    simulate: Callable[[Target], Iterable[Reading]]
+    simulate: Callable[[SimTarget], Iterable[Sample]]
     kind: Kind = "gauge"
     basis: Basis = "estimate"
     at: Position | None = None
@@ -79,7 +79,7 @@ class Field:
 
     name: str
     help: str
-    simulate: Callable[[Device], float | Iterable[Reading]] = lambda device: 0
+    simulate: Callable[[SimDevice], float | Iterable[Sample]] = lambda device: 0
     kind: Kind = "gauge"
     labels: tuple[str, ...] = ()  # beyond those of every field
     starts_at: float = 0  # a simulated counter's first value
@@ -91,7 +91,7 @@ class KubeLabels:
     """Kubernetes labels that queries may read. Those that one does read are put on the allow-list."""
 
     resource: Literal["nodes", "namespaces", "pods"]
-    keys: Callable[[Site], Iterable[str]]
+    keys: Callable[[ClusterContext], Iterable[str]]
 
     @property
     def metric(self) -> str:
@@ -104,11 +104,11 @@ class Record:
 
     name: str
     doc: str
-    expr: str | Callable[[Site], str | None]
+    expr: str | Callable[[ClusterContext], str | None]
     series: Count
     kind: Kind = "gauge"
     basis: Basis = "exact"
-    scope: Scope = "cluster"
+    scope: RuleScope = "cluster"
     rollup: bool = False  # whether the long-term tiers keep it
     at: Position | None = None
 
@@ -127,8 +127,8 @@ class Runbook:
 class Threshold:
     default: float
     doc: str
-    least: float = 0
-    most: float = 1e15
+    minimum: float = 0
+    maximum: float = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,17 +137,17 @@ class Alert:
     the range in which to look for a single event."""
 
     name: str
-    when: str
+    doc: str
     severity: Literal["critical", "warning", "info"]
-    hold: int  # its `for`, in seconds
+    for_: int  # its `for`, in seconds
     expr: str
-    carries: tuple[str, ...]  # the labels that name its subject
+    labels: tuple[str, ...]  # the labels that name its subject
     summary: str  # Go templates, as Prometheus expands them
     description: str
     runbook: Runbook
-    cases: Callable[[Trial], Iterable[Case]]  # none, if this pool or team cannot raise it
+    cases: Callable[[TestContext], Iterable[AlertTest]]  # none, if this pool or team cannot raise it
     thresholds: Mapping[str, Threshold] = field(default_factory=dict)
     owner: Literal["platform", "team"] = "platform"
-    board: str = "overview"
-    scope: Scope = "cluster"  # "fleet": evaluated in the hub, if there is one
+    dashboard: str = "overview"
+    scope: RuleScope = "cluster"  # "fleet": evaluated in the hub, if there is one
     at: Position | None = None

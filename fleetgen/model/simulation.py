@@ -11,20 +11,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from fleetgen.model.context import Site
+from fleetgen.model.context import ClusterContext
 from fleetgen.spec.fleet import profile_slices
 from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model
 
-Reading = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
+Sample = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
 
 
 @dataclass(eq=False, kw_only=True)
-class Thing:
+class SimObject:
     state: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
-class Pod(Thing):
+class SimPod(SimObject):
     """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`, `workload` (`training` or
     `inference`) and `job` (a name that the ranks of one job share). A `ceiling` in the state of a card, pod or node
     caps the activity of the jobs there."""
@@ -49,52 +49,52 @@ class Pod(Thing):
 
 
 @dataclass(eq=False)
-class Unit:
+class SimUnit:
     """What Kubernetes hands out: a card, a MIG instance, or a replica of either."""
 
     resource: str
     profile: str = ""
     instance: int = 0  # the MIG instance's id; 0 on a whole card
     replica: int | None = None
-    pod: Pod | None = None
+    pod: SimPod | None = None
 
     @property
-    def holder(self) -> Pod | None:
+    def holder(self) -> SimPod | None:
         return self.pod if self.pod and self.pod.bound and self.pod.phase in ("Pending", "Running") else None
 
 
 @dataclass(eq=False)
-class Card(Thing):
+class SimCard(SimObject):
     """Its state may have `lost`, and `replaced`: another card is in its slot."""
 
     index: int
     first_uuid: str
     model: Model
-    units: list[Unit]
+    units: list[SimUnit]
 
     @property
     def uuid(self) -> str:
         return self.first_uuid + "-new" * bool(self.state.get("replaced"))
 
     @property
-    def instances(self) -> list[Device]:
-        by_id: dict[int, list[Unit]] = {}
+    def instances(self) -> list[SimDevice]:
+        by_id: dict[int, list[SimUnit]] = {}
         for unit in self.units:
             by_id.setdefault(unit.instance, []).append(unit)
-        return [Device(self, units) for instance, units in by_id.items() if instance]
+        return [SimDevice(self, units) for instance, units in by_id.items() if instance]
 
     @property
-    def device(self) -> Device:
+    def device(self) -> SimDevice:
         """The card as a whole."""
-        return Device(self, [] if self.units[0].instance else self.units)
+        return SimDevice(self, [] if self.units[0].instance else self.units)
 
 
 @dataclass(frozen=True)
-class Device:
+class SimDevice:
     """What the exporter reports on: a card or one MIG instance."""
 
-    card: Card
-    units: list[Unit]  # none for a partitioned card
+    card: SimCard
+    units: list[SimUnit]  # none for a partitioned card
 
     @property
     def profile(self) -> str:
@@ -117,13 +117,13 @@ class Device:
 
 
 @dataclass(eq=False)
-class Node(Thing):
+class SimNode(SimObject):
     """Its state may have `ready`, `cordoned`, `created` (Unix time), and, under a source's name, how that source
     behaves on it: `up`, `down`, `absent` or `frozen`."""
 
     name: str
     labels: dict[str, str]
-    cards: list[Card]
+    cards: list[SimCard]
     pool: str = ""
 
     @property
@@ -132,49 +132,51 @@ class Node(Thing):
 
 
 @dataclass(eq=False)
-class Scene:
-    nodes: list[Node] = field(default_factory=list)
-    pods: list[Pod] = field(default_factory=list)
+class SimCluster:
+    nodes: list[SimNode] = field(default_factory=list)
+    pods: list[SimPod] = field(default_factory=list)
     namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
-    control: Node = field(default_factory=lambda: Node("system-0", {}, []))  # has no GPU; runs what is cluster-wide
-    effects: list[Effect] = field(default_factory=list)
+    control: SimNode = field(
+        default_factory=lambda: SimNode("system-0", {}, [])
+    )  # has no GPU; runs what is cluster-wide
+    derived_states: list[DerivedState] = field(default_factory=list)
 
     @contextmanager
-    def affected(self) -> Iterator[None]:
+    def with_derived_states(self) -> Iterator[None]:
         """The scene with what follows from its state, such as a whole job waiting for one rank."""
-        before: list[tuple[Thing, dict[str, Any]]] = []
+        before: list[tuple[SimObject, dict[str, Any]]] = []
         try:
-            for effect in self.effects:
-                for thing, sets in list(effect(self)):
-                    before.append((thing, thing.state))
-                    thing.state = {**thing.state, **sets}
+            for derived_state in self.derived_states:
+                for sim_object, sets in list(derived_state(self)):
+                    before.append((sim_object, sim_object.state))
+                    sim_object.state = {**sim_object.state, **sets}
             yield
         finally:
-            for thing, state in reversed(before):
-                thing.state = state
+            for sim_object, state in reversed(before):
+                sim_object.state = state
 
 
-Effect = Callable[[Scene], Iterable[tuple[Thing, Mapping[str, Any]]]]
+DerivedState = Callable[[SimCluster], Iterable[tuple[SimObject, Mapping[str, Any]]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Dressing:
+class SimSetup:
     """Adds a pack's part to a scene that has its nodes and pods: labels, and effects."""
 
-    dress: Callable[[Site, Scene], None]
+    apply: Callable[[ClusterContext, SimCluster], None]
 
 
 @dataclass(frozen=True)
-class Target:
+class SimTarget:
     """One thing that Prometheus scrapes."""
 
-    site: Site
-    scene: Scene
-    node: Node  # where it runs; that node's state says whether it answers
+    context: ClusterContext
+    sim: SimCluster
+    node: SimNode  # where it runs; that node's state says whether it answers
     name: str  # its `instance`, which no other target of its source has
     labels: Mapping[str, str] = field(default_factory=dict)  # its source's target labels
     discovered: Mapping[str, str] = field(default_factory=dict)  # what service discovery knows of it in particular
-    pod: Pod | None = None
+    pod: SimPod | None = None
     out_of_band: bool = False  # it answers while its node's OS is down
     now: float = 0
 
@@ -186,7 +188,7 @@ class Fault:
     sets: Mapping[str, Any]
     summary: str
     lasts: int | None = None  # seconds after which it ends by itself
-    suits: Callable[[Thing], object] = lambda thing: True  # where it shows best, if the user names no subject
+    suits: Callable[[SimObject], object] = lambda sim_object: True  # where it shows best, if the user names no subject
 
     def at(self, value: Any) -> Fault:
         """The same fault at another strength."""

@@ -45,8 +45,8 @@ class Store:
     tier: Tier
     uid: str  # of its Grafana data source; tiers that share a store share this
     url: str | None  # its query API from inside the cluster; None where the spec names only a data source
-    reach: int  # how many seconds back it goes
-    receiver: str | None = None  # the name of the Prometheus object, and its Service, that is written to for it
+    retention: int  # how many seconds back it goes
+    server: str | None = None  # the name of the Prometheus object, and its Service, that is written to for it
     parameters: str = ""  # what a query must add to its URL
 
     @property
@@ -70,19 +70,19 @@ class Stores:
         return self.one_hour
 
     @property
-    def receivers(self) -> list[Store]:
-        return [store for store in self if store.receiver]
+    def tier_servers(self) -> list[Store]:
+        return [store for store in self if store.server]
 
 
-def homes(fleet: Fleet) -> tuple[Cluster, ...]:
+def hub_clusters(fleet: Fleet) -> tuple[Cluster, ...]:
     """The clusters that `fleet/` is installed in."""
     hub = HUB.of(fleet)
     return tuple(cluster for cluster in fleet.clusters if hub and cluster.name == hub.cluster) or fleet.clusters
 
 
-def home_namespace(fleet: Fleet) -> str | None:
+def hub_namespace(fleet: Fleet) -> str | None:
     """None where those clusters differ, and `kubectl` must be told."""
-    first, *others = {cluster.stack.namespace for cluster in homes(fleet)}
+    first, *others = {cluster.stack.namespace for cluster in hub_clusters(fleet)}
     return None if others else first
 
 
@@ -103,7 +103,7 @@ def receiver_url(fleet: Fleet, tier: Tier, namespace: str | None) -> str:
 def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
     """Without a hub each cluster has stores of its own, and `home` says whose URLs are wanted."""
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
-    namespace = home.stack.namespace if home and not hub else home_namespace(fleet)
+    namespace = home.stack.namespace if home and not hub else hub_namespace(fleet)
     reaches: dict[Tier, int] = {"live": retention.raw, "5m": retention.kept["5m"], "1h": retention.kept["1h"]}
 
     def received(tier: Tier) -> Store:
@@ -131,4 +131,4 @@ def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
 
 def runs_stores(fleet: Fleet) -> bool:
     """Whether `fleet/` has servers of its own."""
-    return bool(stores(fleet).receivers) or RETENTION.of(fleet).backend == "thanos"
+    return bool(stores(fleet).tier_servers) or RETENTION.of(fleet).backend == "thanos"

@@ -8,13 +8,13 @@ from dataclasses import replace
 from urllib.parse import quote as url_quote
 
 from fleetgen import names
-from fleetgen.durations import MINUTE, spell
-from fleetgen.model import Alert, Site
+from fleetgen.durations import MINUTE, format_duration
+from fleetgen.model import Alert, ClusterContext
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.plan.model import Rule, Variant
+from fleetgen.plan.model import AlertSettings, Rule
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest
-from fleetgen.promql.text import bracket, constants, fill, one_of, template_text
+from fleetgen.promql.text import bracket, constants, one_of, substitute, template_text
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, RESERVED_LABEL, Override
 from fleetgen.spec.sections.hub import HUB
@@ -66,15 +66,15 @@ def _threshold_problems(alert: Alert, override: Override) -> Iterator[Problem]:
         if (known := alert.thresholds.get(name)) is None:
             fix = suggest(name, alert.thresholds) if alert.thresholds else "Remove it: this alert has none."
             yield BAD_THRESHOLD(at, f"{alert.name} has no threshold called `{name}`", fix)
-        elif not known.least <= value <= known.most:
+        elif not known.minimum <= value <= known.maximum:
             yield BAD_THRESHOLD(
-                at, f"`{name}` cannot be {value:g}", f"Give {known.least:g} to {known.most:g}. {known.doc}"
+                at, f"`{name}` cannot be {value:g}", f"Give {known.minimum:g} to {known.maximum:g}. {known.doc}"
             )
 
 
 def _label_problems(alert: Alert, override: Override) -> Iterator[Problem]:
     """To overwrite a label that tells two of its alerts apart makes the rule fail once both fire."""
-    own = {*alert.carries, *labels_in(alert.summary, alert.description)}
+    own = {*alert.labels, *labels_in(alert.summary, alert.description)}
     for name in sorted(override.labels.keys() & own - {"cluster", "pool", *CARD, *HOLDER}):  # the loader has those
         yield RESERVED_LABEL(override.at, f"{alert.name} sets the label `{name}` itself", "Choose another name.")
 
@@ -85,18 +85,18 @@ def labels_in(*templates: str) -> list[str]:
 
 def _divisible(alert: Alert, scope: str) -> bool:
     of_no_pool = not alert.at and f'pool="{names.NO_POOL}"' in alert.expr
-    return scope in alert.carries or (scope == "pool" and "node" in alert.carries and not of_no_pool)
+    return scope in alert.labels or (scope == "pool" and "node" in alert.labels and not of_no_pool)
 
 
-def variants(alert: Alert, site: Site) -> tuple[Variant, ...]:
+def alert_settings(alert: Alert, context: ClusterContext) -> tuple[AlertSettings, ...]:
     def own(owners: Iterable[tuple[str, Mapping[str, Override]]]) -> dict[str | None, Override | None]:
         return {None: None} | {name: overrides[alert.name] for name, overrides in owners if alert.name in overrides}
 
     defaults = {name: threshold.default for name, threshold in alert.thresholds.items()}
-    base = Variant(None, None, True, alert.hold, alert.severity, defaults, {})
-    base = _changed(base, OVERRIDES.of(site.fleet).get(alert.name), OVERRIDES.of(site.cluster).get(alert.name))
-    pools = own((pool.name, OVERRIDES.of(pool)) for pool in site.pools)
-    teams = own((team.name, OVERRIDES.of(team)) for team in site.fleet.teams if "team" in alert.carries)
+    base = AlertSettings(None, None, True, alert.for_, alert.severity, defaults, {})
+    base = _changed(base, OVERRIDES.of(context.fleet).get(alert.name), OVERRIDES.of(context.cluster).get(alert.name))
+    pools = own((pool.name, OVERRIDES.of(pool)) for pool in context.pools)
+    teams = own((team.name, OVERRIDES.of(team)) for team in context.fleet.teams if "team" in alert.labels)
     return tuple(
         _changed(replace(base, pool=pool, team=team), for_pool, for_team)
         for pool, for_pool in pools.items()
@@ -104,59 +104,62 @@ def variants(alert: Alert, site: Site) -> tuple[Variant, ...]:
     )
 
 
-def _changed(variant: Variant, *overrides: Override | None) -> Variant:
+def _changed(settings: AlertSettings, *overrides: Override | None) -> AlertSettings:
     for override in filter(None, overrides):
-        variant = replace(
-            variant,
-            enabled=variant.enabled if override.enabled is None else override.enabled,
-            hold=variant.hold if override.hold is None else override.hold,
-            severity=override.severity or variant.severity,
-            thresholds={**variant.thresholds, **override.thresholds},
-            labels={**variant.labels, **override.labels},
+        settings = replace(
+            settings,
+            enabled=settings.enabled if override.enabled is None else override.enabled,
+            for_=settings.for_ if override.for_ is None else override.for_,
+            severity=override.severity or settings.severity,
+            thresholds={**settings.thresholds, **override.thresholds},
+            labels={**settings.labels, **override.labels},
         )
-    return variant
+    return settings
 
 
 def alert_rules(
     alert: Alert,
-    site: Site,
-    every: tuple[Variant, ...],
-    holes: Mapping[str, str | float],
-    boards: Collection[str],
+    context: ClusterContext,
+    every: tuple[AlertSettings, ...],
+    placeholders: Mapping[str, str | float],
+    dashboards: Collection[str],
     problems: list[Problem],
 ) -> Iterator[Rule]:
-    for variant in every:
-        if not variant.enabled:
+    for settings in every:
+        if not settings.enabled:
             continue
-        expr = fill(alert.expr, **{**holes, **variant.thresholds, "lasting": spell(EVENT_MEMORY + variant.hold)})
-        expr = _narrowed(expr, alert, "pool", variant.pool, [other.pool for other in every if other.pool])
-        expr = _narrowed(expr, alert, "team", variant.team, [other.team for other in every if other.team])
+        expr = substitute(
+            alert.expr,
+            **{**placeholders, **settings.thresholds, "lasting": format_duration(EVENT_MEMORY + settings.for_)},
+        )
+        expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in every if other.pool])
+        expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in every if other.team])
         if query := parsed(expr, alert.name, alert.at, problems):
-            own = {"cluster": site.name, "pool": variant.pool, "team": variant.team, "severity": variant.severity}
+            own = {"cluster": context.name, "pool": settings.pool, "team": settings.team, "severity": settings.severity}
             labels = {
-                name: template_text(v) for name, v in (own | {"owner": alert.owner, **variant.labels}).items() if v
+                name: template_text(v) for name, v in (own | {"owner": alert.owner, **settings.labels}).items() if v
             }
-            yield Rule(alert, expr, query, labels, variant.hold, KEEP_FIRING, _annotations(alert, site, boards))
+            yield Rule(alert, expr, query, labels, settings.for_, KEEP_FIRING, _annotations(alert, context, dashboards))
 
 
 def _narrowed(expr: str, alert: Alert, scope: str, only: str | None, overridden: list[str]) -> str:
     if not overridden:
         return expr
     values = [only] if only else overridden
-    if scope in alert.carries:
+    if scope in alert.labels:
         key, members = scope, bracket(constants(scope, dict.fromkeys(values, 1)) or "")
     else:
         key, members = "node", f"node:gpu_pool:info{{{one_of('pool', values)}}}"
     return f"{bracket(expr)}\n{'and' if only else 'unless'} on ({key}) {members}"
 
 
-def _annotations(alert: Alert, site: Site, boards: Collection[str]) -> dict[str, str]:
-    links = LINKS.of(site.fleet)
-    uid = names.dashboard_uid(site.fleet.name, alert.board if alert.board in boards else "overview")
-    filters = [f"var-cluster={url_quote(site.name)}"] * (alert.scope == "cluster") + [
+def _annotations(alert: Alert, context: ClusterContext, dashboards: Collection[str]) -> dict[str, str]:
+    links = LINKS.of(context.fleet)
+    uid = names.dashboard_uid(context.fleet.name, alert.dashboard if alert.dashboard in dashboards else "overview")
+    filters = [f"var-cluster={url_quote(context.name)}"] * (alert.scope == "cluster") + [
         f"var-{variable}={{{{ $labels.{label} | urlquery }}}}"
         for label, variable in DASHBOARD_VARIABLES.items()
-        if label in alert.carries
+        if label in alert.labels
     ]
     return {
         "summary": alert.summary,

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetgen import names
-from fleetgen.model import Field, KubeLabels, Metric, Record, Site, Source
+from fleetgen.model import ClusterContext, Field, KubeLabels, Metric, Record, Source
 from fleetgen.model.queries import EXPORTER, FIELD_LABELS
-from fleetgen.plan.model import Group, Rule, Stored
+from fleetgen.plan.model import Rule, RuleGroup, StoredMetric
 from fleetgen.promql.flow import follow
 from fleetgen.promql.tree import RATES, Query
 from fleetgen.vendors.nvidia.exporter.versions import fields
 
 RECORDED = "recorded"
 _TARGET_LABELS = frozenset({"cluster", "job", "instance"})
-_MOST_INSTANCES, _MOST_CARDS = 8, 16
-_MOST_PODS = 150_000  # that Kubernetes supports in a cluster
+_MAX_INSTANCES, _MAX_CARDS = 8, 16
+_MAX_PODS = 150_000  # that Kubernetes supports in a cluster
 OF_EVERY_TARGET = (
     "up",
     "scrape_duration_seconds",
@@ -39,31 +39,35 @@ def with_undeclared(declared: Iterable[Field], queries: Iterable[Query]) -> list
     return list(known.values())
 
 
-def with_old_fields(site: Site, read: Sequence[Metric | Field]) -> list[Metric | Field]:
+def with_old_fields(context: ClusterContext, read: Sequence[Metric | Field]) -> list[Metric | Field]:
     """Also the fields that our scrape stores only for those who read them already."""
     ours = [fields()[metric.name] for metric in read if isinstance(metric, Field)]
-    rows = () if site.exporter.scraped_elsewhere else site.exporter.old_fields
+    rows = () if context.exporter.scraped_elsewhere else context.exporter.old_fields
     old = (row for row in rows if not any(map(row.stands_for, ours)))
     return [*read, *(Field(row.name, row.help, kind="counter" if row.kind == "counter" else "gauge") for row in old)]
 
 
-def scraped(site: Site, metrics: Sequence[Metric | Field], labels: Iterable[KubeLabels]) -> Iterator[Stored]:
-    other_targets = sum(source.target_count(site) for source in own_sources(metrics))
+def scraped(
+    context: ClusterContext, metrics: Sequence[Metric | Field], labels: Iterable[KubeLabels]
+) -> Iterator[StoredMetric]:
+    other_targets = sum(source.target_count(context) for source in own_sources(metrics))
     offered: dict[str, set[str]] = {}
     for entry in labels:
-        offered.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(site)))
+        offered.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(context)))
     for metric in metrics:
         if isinstance(metric, Field):
             own = {*FIELD_LABELS, *metric.labels}
-            yield Stored(metric, EXPORTER.name, _TARGET_LABELS | own, site.field_series(metric.name), "upper bound")
+            yield StoredMetric(
+                metric, EXPORTER.name, _TARGET_LABELS | own, context.field_series(metric.name), "upper bound"
+            )
         else:
             own = {*metric.labels, *offered.get(metric.name, ()), *metric.source.target_labels}
             if metric.name == "up":  # every target has it
                 own.update(
                     label for other in metrics if isinstance(other, Metric) for label in other.source.target_labels
                 )
-            series = metric.series(site) + (other_targets if metric.name in OF_EVERY_TARGET else 0)
-            yield Stored(metric, metric.source.name, _TARGET_LABELS | own, series, metric.basis)
+            series = metric.series(context) + (other_targets if metric.name in OF_EVERY_TARGET else 0)
+            yield StoredMetric(metric, metric.source.name, _TARGET_LABELS | own, series, metric.basis)
 
 
 def own_sources(metrics: Iterable[Metric | Field]) -> list[Source]:
@@ -71,17 +75,23 @@ def own_sources(metrics: Iterable[Metric | Field]) -> list[Source]:
     return list(dict.fromkeys(m.source for m in metrics if isinstance(m, Metric) and m.source.scrape))
 
 
-def with_records(site: Site, inputs: Mapping[str, Stored], rules: Iterable[Rule]) -> dict[str, Stored]:
+def with_records(
+    context: ClusterContext, inputs: Mapping[str, StoredMetric], rules: Iterable[Rule]
+) -> dict[str, StoredMetric]:
     """The inputs, and each record with the labels that its query leaves it."""
     stored = dict(inputs)
     for rule in rules:
         if isinstance(record := rule.declared, Record):
             labels = follow(rule.query, lambda name: stored[name].labels if name in stored else None).labels
-            stored[record.name] = Stored(record, RECORDED, labels | set(rule.labels), record.series(site), record.basis)
+            stored[record.name] = StoredMetric(
+                record, RECORDED, labels | set(rule.labels), record.series(context), record.basis
+            )
     return stored
 
 
-def allowlist(site: Site, labels: Iterable[KubeLabels], queries: Iterable[Query]) -> dict[str, tuple[str, ...]]:
+def allowlist(
+    context: ClusterContext, labels: Iterable[KubeLabels], queries: Iterable[Query]
+) -> dict[str, tuple[str, ...]]:
     """The Kubernetes labels that a query names."""
     entries, readers = list(labels), list(queries)
     allowed: dict[str, set[str]] = {}
@@ -89,24 +99,24 @@ def allowlist(site: Site, labels: Iterable[KubeLabels], queries: Iterable[Query]
         used = {label for q in readers if metric in q.metrics for label in follow(q, lambda name: None).used}
         for entry in (entry for entry in entries if entry.metric == metric):
             allowed.setdefault(entry.resource, set()).update(
-                k for k in entry.keys(site) if names.state_label(k) in used
+                k for k in entry.keys(context) if names.state_label(k) in used
             )
     return {resource: tuple(sorted(keys)) for resource, keys in sorted(allowed.items()) if keys}
 
 
-def sample_limit(site: Site, field_count: int) -> int:
+def sample_limit(context: ClusterContext, field_count: int) -> int:
     """One sample over the limit discards the whole scrape, so this is twice what the largest node could need: one
     that no pool declares, or whose cards are all partitioned at run time."""
-    devices = max(pool.gpus_per_node.most * pool.replicas for pool in site.pools) * _MOST_INSTANCES
-    return 2 * field_count * max(devices, _MOST_CARDS * _MOST_INSTANCES)
+    devices = max(pool.gpus_per_node.max * pool.replicas for pool in context.pools) * _MAX_INSTANCES
+    return 2 * field_count * max(devices, _MAX_CARDS * _MAX_INSTANCES)
 
 
-def with_limits(groups: Iterable[Group], metrics: Mapping[str, Stored]) -> tuple[Group, ...]:
+def with_limits(groups: Iterable[RuleGroup], metrics: Mapping[str, StoredMetric]) -> tuple[RuleGroup, ...]:
     """A rule over its group's limit loses its whole result, and nodes that no pool declares count too. So the limit
     stops only a runaway join: it is ten times the largest record, and at least two series for each pod there can be."""
 
-    def limit(group: Group) -> int:
+    def limit(group: RuleGroup) -> int:
         largest = max((metrics[rule.name].series for rule in group.rules if rule.name in metrics), default=0)
-        return max(10 * largest, 2 * _MOST_PODS)
+        return max(10 * largest, 2 * _MAX_PODS)
 
     return tuple(replace(group, limit=limit(group)) for group in groups)

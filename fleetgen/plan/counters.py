@@ -12,14 +12,14 @@ from fleetgen.vendors.nvidia.exporter.versions import fields
 
 def counters_file(cluster: ClusterPlan) -> list[Counter]:
     """The rows that stay for their present readers, and one for each other field that is read."""
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     added = [Counter(f.name, f.kind, f.help) for f in cluster.fields if not exporter.row(fields()[f.name])]
     return [*exporter.staying, *added]
 
 
 def renamed_fields(cluster: ClusterPlan) -> dict[str, str]:
     """From the name that the exporter gives a field to the one that the rules read, where they differ."""
-    rows = ((cluster.site.exporter.row(fields()[field.name]), field) for field in cluster.fields)
+    rows = ((cluster.context.exporter.row(fields()[field.name]), field) for field in cluster.fields)
     return {row.name: field.name for row, field in rows if row and row.name != field.name}
 
 
@@ -33,12 +33,12 @@ class Loss:
 
 
 def losses(plan: Plan, cluster: ClusterPlan) -> list[Loss]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     wanting = {entry.name: entry.fields for entry in cluster.left_out}
     lost = dict(wanting)
     wanting |= {f.name: (f,) for f in cluster.declared(Field) if not exporter.reports(fields()[f.name])}
-    for board in plan.dashboards if wanting else ():
-        for panel in (*board.panels, *board.dropped):
+    for dashboard in plan.dashboards if wanting else ():
+        for panel in (*dashboard.panels, *dashboard.dropped):
             if not any(query.can_answer(lambda name: name not in wanting) for query in panel.parsed):
                 behind = (field for query in panel.parsed for name in query.metrics for field in wanting.get(name, ()))
                 lost[f'the panel "{panel.declared.title}"'] = tuple(dict.fromkeys(behind))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from fleetgen.model import Alert, Field, Item, Metric, Record, Site
+from fleetgen.model import Alert, ClusterContext, Declaration, Field, Metric, Record
 from fleetgen.model.signals import Basis, Kind
-from fleetgen.plan.dashboards.model import Dashboard
+from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
@@ -18,13 +18,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Variant:
+class AlertSettings:
     """An alert's settings for one pool and team. None stands for all that have no override of their own."""
 
     pool: str | None
     team: str | None
     enabled: bool
-    hold: int
+    for_: int
     severity: str
     thresholds: Mapping[str, float]
     labels: Mapping[str, str]
@@ -36,7 +36,7 @@ class Rule:
     expr: str
     query: Query
     labels: Mapping[str, str]
-    hold: int = 0
+    for_: int = 0
     keep_firing: int = 0
     annotations: Mapping[str, str] = field(default_factory=dict)
 
@@ -46,7 +46,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Group:
+class RuleGroup:
     name: str
     file: str  # under rules/
     interval: int
@@ -55,7 +55,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredMetric:
     """A metric that a Prometheus holds."""
 
     declared: Metric | Field | Record
@@ -87,13 +87,13 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class Evaluator:
+class RuleSet:
     """Rules that one Prometheus evaluates: a cluster's own, or the fleet's."""
 
-    site: Site  # for the fleet: the hub or, without one, the first cluster
-    groups: tuple[Group, ...]
-    metrics: Mapping[str, Stored]  # all that its rules can read
-    variants: Mapping[str, tuple[Variant, ...]]  # by alert, with those that are switched off
+    context: ClusterContext  # for the fleet: the hub or, without one, the first cluster
+    groups: tuple[RuleGroup, ...]
+    metrics: Mapping[str, StoredMetric]  # all that its rules can read
+    alert_settings: Mapping[str, tuple[AlertSettings, ...]]  # by alert, with those that are switched off
     absent: frozenset[str]  # metrics that a pack declares and that do not exist here
 
     @property
@@ -115,18 +115,18 @@ class Evaluator:
 
 
 @dataclass(frozen=True)
-class ClusterPlan(Evaluator):
+class ClusterPlan(RuleSet):
     allowlist: Mapping[str, tuple[str, ...]]  # Kubernetes label keys, by resource
     sample_limit: int  # for one scrape of the exporter
     left_out: tuple[LeftOut, ...]
-    items: tuple[Item, ...]  # all that the packs which are on here declare
+    items: tuple[Declaration, ...]  # all that the packs which are on here declare
 
     def declared(self, kind: type[T]) -> list[T]:
         return [item for item in self.items if isinstance(item, kind)]
 
     @property
     def name(self) -> str:
-        return self.site.name
+        return self.context.name
 
     @property
     def fields(self) -> list[Field]:
@@ -142,12 +142,12 @@ class ClusterPlan(Evaluator):
 class Plan:
     fleet: Fleet
     clusters: tuple[ClusterPlan, ...]
-    hub: Evaluator  # the fleet's rules; without a hub, each cluster evaluates them for itself
-    dashboards: tuple[Dashboard, ...]
+    hub: RuleSet  # the fleet's rules; without a hub, each cluster evaluates them for itself
+    dashboards: tuple[PlannedDashboard, ...]
     problems: tuple[Problem, ...]
 
     @property
     def alerts(self) -> list[Alert]:
         """Those that are evaluated anywhere."""
-        rules = (rule for evaluator in (*self.clusters, self.hub) for rule in evaluator.rules)
+        rules = (rule for rule_set in (*self.clusters, self.hub) for rule in rule_set.rules)
         return list(dict.fromkeys(rule.declared for rule in rules if isinstance(rule.declared, Alert)))

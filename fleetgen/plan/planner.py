@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from fleetgen.model import Alert, Board, Field, KubeLabels, Metric, Pack, Record, Site
-from fleetgen.model.queries import holes
+from fleetgen.model import Alert, ClusterContext, Dashboard, Field, KubeLabels, Metric, Pack, Record
+from fleetgen.model.queries import placeholders
 from fleetgen.model.storage import rollups_in
 from fleetgen.plan import collect
-from fleetgen.plan.dashboards.builder import dashboards, with_data
-from fleetgen.plan.dashboards.model import Dashboard
-from fleetgen.plan.model import ClusterPlan, Evaluator, Group, LeftOut, Plan, Stored
+from fleetgen.plan.dashboards.builder import build_dashboards, with_data
+from fleetgen.plan.dashboards.model import PlannedDashboard
+from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric
 from fleetgen.plan.queries import parsed
 from fleetgen.plan.rollups import with_rollups
-from fleetgen.plan.rules import Contents, Drafter, answerable, variants_of
+from fleetgen.plan.rules import Declarations, RuleBuilder, prune_dead_rules, settings_of
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
@@ -26,45 +26,51 @@ from fleetgen.vendors.nvidia.exporter.versions import fields
 T = TypeVar("T")
 
 
-def contents_of(fleet: Fleet, packs: Iterable[Pack]) -> Contents:
+def declarations_of(fleet: Fleet, packs: Iterable[Pack]) -> Declarations:
     ordered = sorted(packs, key=lambda pack: (pack.order, pack.name))
     return [(pack, (*pack.items, *pack.from_spec(fleet))) for pack in ordered]
 
 
-def items_of(contents: Contents, kind: type[T]) -> list[T]:
+def of_kind(contents: Declarations, kind: type[T]) -> list[T]:
     return [item for _, items in contents for item in items if isinstance(item, kind)]
 
 
-def make_plan(fleet: Fleet, contents: Contents) -> Plan:
+def make_plan(fleet: Fleet, contents: Declarations) -> Plan:
     problems: list[Problem] = []
-    sites = [Site(fleet, cluster) for cluster in fleet.clusters]
-    anywhere = [(pack, items) for pack, items in contents if any(map(pack.enabled, sites))]
-    boards = list(dashboards(fleet, (item for _, items in anywhere for item in items), problems))
-    planner = _Planner(contents, anywhere, boards, HUB.of(fleet) is not None, problems)
-    clusters = tuple(planner.cluster(site) for site in sites)
+    contexts = [ClusterContext(fleet, cluster) for cluster in fleet.clusters]
+    anywhere = [(pack, items) for pack, items in contents if any(map(pack.enabled, contexts))]
+    dashboards = list(build_dashboards(fleet, (item for _, items in anywhere for item in items), problems))
+    planner = _Planner(contents, anywhere, dashboards, HUB.of(fleet) is not None, problems)
+    clusters = tuple(planner.cluster(context) for context in contexts)
     hub = planner.hub(
-        next((s for s in sites if (given := HUB.of(fleet)) and s.name == given.cluster), sites[0]), clusters
+        next((s for s in contexts if (given := HUB.of(fleet)) and s.name == given.cluster), contexts[0]), clusters
     )
-    return Plan(fleet, clusters, hub, tuple(with_data(board, hub.absent) for board in boards), tuple(problems))
+    return Plan(
+        fleet, clusters, hub, tuple(with_data(dashboard, hub.absent) for dashboard in dashboards), tuple(problems)
+    )
 
 
 @dataclass
 class _Planner:
-    contents: Contents
-    anywhere: Contents  # the packs that are on in any cluster
-    boards: Sequence[Dashboard]
+    contents: Declarations
+    anywhere: Declarations  # the packs that are on in any cluster
+    dashboards: Sequence[PlannedDashboard]
     has_hub: bool
     problems: list[Problem]
 
     def _in_hub(self, rule: Record | Alert) -> bool:
         return rule.scope == "fleet" and (self.has_hub or isinstance(rule, Record))
 
-    def _drafter(self, site: Site, labels: dict[str, str], **more: float) -> Drafter:
-        return Drafter(
-            site, holes(site) | more, labels, [b.name for b in items_of(self.anywhere, Board)], self.problems
+    def _builder(self, context: ClusterContext, labels: dict[str, str], **more: float) -> RuleBuilder:
+        return RuleBuilder(
+            context,
+            placeholders(context) | more,
+            labels,
+            [b.name for b in of_kind(self.anywhere, Dashboard)],
+            self.problems,
         )
 
-    def _undefined(self, groups: Iterable[Group], inputs: Iterable[str]) -> set[str]:
+    def _undefined(self, groups: Iterable[RuleGroup], inputs: Iterable[str]) -> set[str]:
         """What some pack declares, and is neither among the inputs nor recorded by these groups."""
         declared = (item for _, items in self.contents for item in items)
         known = {item.name for item in declared if isinstance(item, Metric | Field | Record)}
@@ -75,43 +81,46 @@ class _Planner:
         also = remote.also if (remote := RETENTION.of(fleet).remote) else {}
         return list(filter(None, (parsed(name, "`also`", at, self.problems) for name, at in also.items())))
 
-    def cluster(self, site: Site) -> ClusterPlan:
-        contents = [(pack, items) for pack, items in self.contents if pack.enabled(site)]
-        self.problems += [problem for pack, _ in contents for problem in pack.problems(site)]
-        labels = items_of(contents, KubeLabels)
-        limit = collect.sample_limit(site, len(items_of(contents, Field)) + len(site.exporter.old_fields))
-        drafter = self._drafter(site, {"cluster": site.name}, sample_limit=limit)
-        drafts = list(drafter.groups(contents, lambda rule: not self._in_hub(rule)))
-        outside = [*(query for board in self.boards for query in board.parsed), *self._sent_on(site.fleet)]
+    def cluster(self, context: ClusterContext) -> ClusterPlan:
+        contents = [(pack, items) for pack, items in self.contents if pack.enabled(context)]
+        self.problems += [problem for pack, _ in contents for problem in pack.problems(context)]
+        labels = of_kind(contents, KubeLabels)
+        limit = collect.sample_limit(context, len(of_kind(contents, Field)) + len(context.exporter.old_fields))
+        builder = self._builder(context, {"cluster": context.name}, sample_limit=limit)
+        drafts = list(builder.groups(contents, lambda rule: not self._in_hub(rule)))
+        outside = [
+            *(query for dashboard in self.dashboards for query in dashboard.parsed),
+            *self._sent_on(context.fleet),
+        ]
         asked = [*(rule.query for group in drafts for rule in group.rules), *outside]
-        all_fields = collect.with_undeclared(items_of(contents, Field), asked)
-        offered: dict[str, Metric | Field] = {m.name: m for m in items_of(contents, Metric)}
+        all_fields = collect.with_undeclared(of_kind(contents, Field), asked)
+        offered: dict[str, Metric | Field] = {m.name: m for m in of_kind(contents, Metric)}
         offered |= {field.name: field for field in all_fields}
-        lacking = {field.name: field for field in all_fields if not site.exporter.reports(fields()[field.name])}
+        lacking = {field.name: field for field in all_fields if not context.exporter.reports(fields()[field.name])}
 
-        wanted, absent = answerable(drafts, self._undefined(drafts, offered))
-        groups, absent = answerable(wanted, absent | set(lacking))
-        groups = with_rollups(drafter, groups)
+        wanted, absent = prune_dead_rules(drafts, self._undefined(drafts, offered))
+        groups, absent = prune_dead_rules(wanted, absent | set(lacking))
+        groups = with_rollups(builder, groups)
 
         rules = [rule for group in groups for rule in group.rules]
         queries = [*(r.query for r in rules), *outside]
         read = {name for query in queries for name in query.metrics} - absent
-        stored = collect.with_old_fields(site, [offered[name] for name in sorted(read) if name in offered])
-        metrics = collect.with_records(site, {m.name: m for m in collect.scraped(site, stored, labels)}, rules)
+        stored = collect.with_old_fields(context, [offered[name] for name in sorted(read) if name in offered])
+        metrics = collect.with_records(context, {m.name: m for m in collect.scraped(context, stored, labels)}, rules)
         return ClusterPlan(
-            site=site,
+            context=context,
             groups=collect.with_limits(groups, metrics),
             metrics=metrics,
-            variants=variants_of(groups, site),
+            alert_settings=settings_of(groups, context),
             absent=absent,
-            allowlist=collect.allowlist(site, labels, queries),
+            allowlist=collect.allowlist(context, labels, queries),
             sample_limit=limit,
-            left_out=tuple(_left_out(Evaluator(site, wanted, {}, {}, absent), groups, lacking)),
+            left_out=tuple(_left_out(RuleSet(context, wanted, {}, {}, absent), groups, lacking)),
             items=tuple(item for _, items in contents for item in items),
         )
 
-    def hub(self, site: Site, clusters: Iterable[ClusterPlan]) -> Evaluator:
-        inputs: dict[str, Stored] = {}
+    def hub(self, context: ClusterContext, clusters: Iterable[ClusterPlan]) -> RuleSet:
+        inputs: dict[str, StoredMetric] = {}
         for stored in (stored for cluster in clusters for stored in cluster.metrics.values()):
             known = inputs.get(stored.name)
             inputs[stored.name] = (
@@ -119,17 +128,17 @@ class _Planner:
                 if known
                 else stored
             )
-        drafter = self._drafter(site, {})
-        drafts = list(drafter.groups(self.anywhere, self._in_hub))
-        groups, absent = answerable(drafts, self._undefined(drafts, inputs))
-        groups = with_rollups(drafter, groups)
+        builder = self._builder(context, {})
+        drafts = list(builder.groups(self.anywhere, self._in_hub))
+        groups, absent = prune_dead_rules(drafts, self._undefined(drafts, inputs))
+        groups = with_rollups(builder, groups)
         absent |= {name for record in absent for tier in ("5m", "1h") for name in rollups_in(tier, record)}
         groups = tuple(replace(group, name=f"{group.name}.fleet") for group in groups)
-        metrics = collect.with_records(site, inputs, (rule for group in groups for rule in group.rules))
-        return Evaluator(site, collect.with_limits(groups, metrics), metrics, variants_of(groups, site), absent)
+        metrics = collect.with_records(context, inputs, (rule for group in groups for rule in group.rules))
+        return RuleSet(context, collect.with_limits(groups, metrics), metrics, settings_of(groups, context), absent)
 
 
-def _left_out(wanted: Evaluator, kept: Iterable[Group], lacking: dict[str, Field]) -> Iterator[LeftOut]:
+def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], lacking: dict[str, Field]) -> Iterator[LeftOut]:
     names = {rule.name for group in kept for rule in group.rules}
     for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in names}.items():
         behind = wanted.behind(rule.query.metrics, stop_at=names)

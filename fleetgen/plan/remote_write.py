@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetgen import names
 from fleetgen.model.storage import Store, rollups_in, stores
-from fleetgen.plan.model import ClusterPlan, Evaluator, Plan
+from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.plan.rollups import kept_records
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.pod_labels import POD_LABELS_RECORD
@@ -17,7 +17,7 @@ ALERTS = "ALERTS"
 
 
 @dataclass(frozen=True)
-class Shipment:
+class RemoteWrite:
     to: Store | None  # a receiver, or None for the remote store
     metrics: tuple[str, ...]
 
@@ -26,35 +26,38 @@ class Shipment:
         return names.object_name(self.to.tier if self.to else "store")
 
 
-def shipments(plan: Plan, cluster: ClusterPlan) -> list[Shipment]:
+def remote_writes(plan: Plan, cluster: ClusterPlan) -> list[RemoteWrite]:
     """Without a hub, a cluster records the fleet's rollups too."""
     has_hub = HUB.of(plan.fleet) is not None
-    return list(_shipments(plan, [cluster] if has_hub else [cluster, plan.hub], cluster))
+    return list(_remote_writes(plan, [cluster] if has_hub else [cluster, plan.hub], cluster))
 
 
-def hub_shipments(plan: Plan) -> list[Shipment]:
+def hub_remote_writes(plan: Plan) -> list[RemoteWrite]:
     """What the hub's live receiver passes on: the rollups of the fleet's own records."""
-    return list(_shipments(plan, [plan.hub], None)) if stores(plan.fleet).live.receiver else []
+    return list(_remote_writes(plan, [plan.hub], None)) if stores(plan.fleet).live.server else []
 
 
-def _shipments(plan: Plan, senders: list[Evaluator], cluster: ClusterPlan | None) -> Iterator[Shipment]:
+def _remote_writes(plan: Plan, clients: list[RuleSet], cluster: ClusterPlan | None) -> Iterator[RemoteWrite]:
     every, remote = stores(plan.fleet), RETENTION.of(plan.fleet).remote
-    kept = [record.name for sender in senders for record in kept_records(sender.groups)]
+    kept = [record.name for sender in clients for record in kept_records(sender.groups)]
     loads: dict[Store | None, set[str]] = {}
     for store in every:
         if store.tier != "live":
             metrics = {name for record in kept for name in rollups_in(store.tier, record)}
         else:
             metrics = _read_live(plan, cluster) if cluster and HUB.of(plan.fleet) else set()
-        if store.receiver or remote:
-            loads.setdefault(store if store.receiver else None, set()).update(metrics)
+        if store.server or remote:
+            loads.setdefault(store if store.server else None, set()).update(metrics)
     if remote and cluster:
         loads[None] |= cluster.metrics.keys() & {*remote.also, POD_LABELS_RECORD}
-    return (Shipment(store, tuple(sorted(metrics))) for store, metrics in loads.items() if metrics)
+    return (RemoteWrite(store, tuple(sorted(metrics))) for store, metrics in loads.items() if metrics)
 
 
 def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
-    queries = [*(rule.query for rule in plan.hub.rules), *(q for board in plan.dashboards for q in board.parsed)]
+    queries = [
+        *(rule.query for rule in plan.hub.rules),
+        *(q for dashboard in plan.dashboards for q in dashboard.parsed),
+    ]
     rollups = {name for r in kept_records(cluster.groups) for t in ("5m", "1h") for name in rollups_in(t, r.name)}
     read = {POD_LABELS_RECORD, *(name for query in queries for name in query.metrics)}
     return {ALERTS} | (read & cluster.metrics.keys() - rollups)

@@ -6,33 +6,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fleetgen import names
-from fleetgen.durations import HOUR, spell
-from fleetgen.model import Record, Site
+from fleetgen.durations import HOUR, format_duration
+from fleetgen.model import ClusterContext, Record
 from fleetgen.model.storage import ROLLUP_STEP, Window, rollup_name, rollups_in
-from fleetgen.plan.model import Group
-from fleetgen.plan.rules import Drafter
+from fleetgen.plan.model import RuleGroup
+from fleetgen.plan.rules import RuleBuilder
 from fleetgen.spec.sections.retention import RETENTION
 
 _WINDOWS: dict[Window, tuple[int, int]] = {"5m": (80, ROLLUP_STEP), "1h": (90, HOUR)}  # file order, seconds
 
 
-def kept_records(groups: Iterable[Group]) -> list[Record]:
+def kept_records(groups: Iterable[RuleGroup]) -> list[Record]:
     declared = (rule.declared for group in groups for rule in group.rules)
     return [record for record in declared if isinstance(record, Record) and record.rollup]
 
 
-def with_rollups(drafter: Drafter, groups: Sequence[Group]) -> tuple[Group, ...]:
+def with_rollups(builder: RuleBuilder, groups: Sequence[RuleGroup]) -> tuple[RuleGroup, ...]:
     return tuple(
-        sorted([*groups, *_rollup_groups(drafter, groups)], key=lambda group: int(group.file.partition("-")[0]))
+        sorted([*groups, *_rollup_groups(builder, groups)], key=lambda group: int(group.file.partition("-")[0]))
     )
 
 
-def _rollup_groups(drafter: Drafter, groups: Iterable[Group]) -> Iterator[Group]:
-    fleet, kept = drafter.site.fleet, kept_records(groups)
+def _rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator[RuleGroup]:
+    fleet, kept = builder.context.fleet, kept_records(groups)
     for window, (order, _) in _WINDOWS.items() if RETENTION.of(fleet).backend else ():
         rollups = (rollup for r in kept if rollups_in(window, r.name) for rollup in _rollups(r, window, fleet.interval))
-        if rules := tuple(rule for rollup in rollups for rule in drafter.record(rollup)):
-            yield Group(names.group_name(f"rollups-{window}"), f"{order}-rollups-{window}.yaml", ROLLUP_STEP, rules)
+        if rules := tuple(rule for rollup in rollups for rule in builder.record(rollup)):
+            yield RuleGroup(names.group_name(f"rollups-{window}"), f"{order}-rollups-{window}.yaml", ROLLUP_STEP, rules)
 
 
 def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
@@ -40,7 +40,7 @@ def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
     keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there."""
     seconds = _WINDOWS[window][1]
     step = max(n for n in range(1, interval + 1) if ROLLUP_STEP % n == 0)
-    points = f"[{window}:{spell(step)}] offset 1s"
+    points = f"[{window}:{format_duration(step)}] offset 1s"
     mean = f"avg_over_time({record.name}{points})"
     peak = replace(record, expr=f"max_over_time({record.name}{points})")
     if record.name.endswith(":sum"):
@@ -48,8 +48,8 @@ def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
         mean = f"sum_over_time({record.name}{points}) / {seconds // step}"
         if (level := record.name.partition(":")[0]) in ("namespace", "team"):
             # Peaks in two pools need not coincide, so they cannot be added up later.
-            def owners(site: Site) -> int:
-                return min(record.series(site), site.teams if level == "team" else site.namespaces)
+            def owners(context: ClusterContext) -> int:
+                return min(record.series(context), context.teams if level == "team" else context.namespaces)
 
             peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
     about = f"of `{record.name}` over the last {window}."

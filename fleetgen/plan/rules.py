@@ -6,48 +6,53 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 
 from fleetgen import names
-from fleetgen.model import Alert, Item, Pack, Record, Site
-from fleetgen.plan.alerts import alert_rules, variants
-from fleetgen.plan.model import Group, Rule, Variant
+from fleetgen.model import Alert, ClusterContext, Declaration, Pack, Record
+from fleetgen.plan.alerts import alert_rules, alert_settings
+from fleetgen.plan.model import AlertSettings, Rule, RuleGroup
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Problem
-from fleetgen.promql.text import fill
+from fleetgen.promql.text import substitute
 
-Contents = Sequence[tuple[Pack, Sequence[Item]]]  # each pack, with its items for one fleet
+Declarations = Sequence[tuple[Pack, Sequence[Declaration]]]  # each pack, with its items for one fleet
 
 
 @dataclass
-class Drafter:
-    site: Site
-    holes: Mapping[str, str | float]
+class RuleBuilder:
+    context: ClusterContext
+    placeholders: Mapping[str, str | float]
     labels: Mapping[str, str]  # for each record
-    boards: Collection[str]
+    dashboards: Collection[str]
     problems: list[Problem]
 
-    def groups(self, contents: Contents, here: Callable[[Record | Alert], bool]) -> Iterator[Group]:
+    def groups(self, contents: Declarations, here: Callable[[Record | Alert], bool]) -> Iterator[RuleGroup]:
         for pack, items in contents:
             rules = [rule for item in items if isinstance(item, Record) and here(item) for rule in self.record(item)]
             for alert in (item for item in items if isinstance(item, Alert) and here(item)):
-                every = variants(alert, self.site)
-                rules += map(_about_any, alert_rules(alert, self.site, every, self.holes, self.boards, self.problems))
+                every = alert_settings(alert, self.context)
+                rules += map(
+                    _about_any,
+                    alert_rules(alert, self.context, every, self.placeholders, self.dashboards, self.problems),
+                )
             file = f"{pack.order}-{pack.name}.yaml"
-            yield Group(names.group_name(pack.name), file, self.site.fleet.interval, tuple(rules))
+            yield RuleGroup(names.group_name(pack.name), file, self.context.fleet.interval, tuple(rules))
 
     def record(self, record: Record) -> Iterator[Rule]:
-        if template := record.expr if isinstance(record.expr, str) else record.expr(self.site):
-            expr = fill(template, **self.holes)
+        if template := record.expr if isinstance(record.expr, str) else record.expr(self.context):
+            expr = substitute(template, **self.placeholders)
             if query := parsed(expr, record.name, record.at, self.problems):
                 yield Rule(record, expr, query, self.labels)
 
 
 def _about_any(rule: Rule) -> Rule:
     """An alert of the fleet that names a cluster keeps the one that its query gives, not the hub."""
-    if isinstance(rule.declared, Alert) and rule.declared.scope == "fleet" and "cluster" in rule.declared.carries:
+    if isinstance(rule.declared, Alert) and rule.declared.scope == "fleet" and "cluster" in rule.declared.labels:
         return replace(rule, labels={name: value for name, value in rule.labels.items() if name != "cluster"})
     return rule
 
 
-def answerable(groups: Iterable[Group], absent: Collection[str]) -> tuple[tuple[Group, ...], frozenset[str]]:
+def prune_dead_rules(
+    groups: Iterable[RuleGroup], absent: Collection[str]
+) -> tuple[tuple[RuleGroup, ...], frozenset[str]]:
     """The rules that can have a result without the absent metrics, and all the metrics that are then absent."""
     kept, gone = tuple(groups), frozenset(absent)
     while dead := {r for group in kept for r in group.rules if not r.query.can_answer(lambda m: m not in gone)}:  # noqa: B023
@@ -56,6 +61,6 @@ def answerable(groups: Iterable[Group], absent: Collection[str]) -> tuple[tuple[
     return tuple(group for group in kept if group.rules), gone
 
 
-def variants_of(groups: Iterable[Group], site: Site) -> dict[str, tuple[Variant, ...]]:
+def settings_of(groups: Iterable[RuleGroup], context: ClusterContext) -> dict[str, tuple[AlertSettings, ...]]:
     alerts = dict.fromkeys(r.declared for group in groups for r in group.rules if isinstance(r.declared, Alert))
-    return {alert.name: variants(alert, site) for alert in alerts}
+    return {alert.name: alert_settings(alert, context) for alert in alerts}

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from fleetgen.load.read import MOST_BYTES
+from fleetgen.load.read import MAX_BYTES
 from fleetgen.problems import Check, RefusedError
 from fleetgen.process import programs
 
@@ -45,7 +45,7 @@ def unpack(repository: Path, revision: str, into: Path) -> None:
         facts, _, name = entry.partition(b"\t")
         mode, kind, blob, length = facts.split()
         path = Path(os.path.normpath(into / os.fsdecode(name)))
-        if kind == b"blob" and length.isdigit() and int(length) <= MOST_BYTES and path.is_relative_to(into):
+        if kind == b"blob" and length.isdigit() and int(length) <= MAX_BYTES and path.is_relative_to(into):
             blobs.append((mode == _LINK, path, blob, int(length)))
     blobs.sort()  # links last, so that no file is written through one
     contents, end = _git(repository, "cat-file", "--batch=", stdin=b"\n".join(blob[2] for blob in blobs)), -1

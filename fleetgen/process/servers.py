@@ -14,7 +14,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any, TypeVar
 
-from fleetgen.model.doctor import UnansweredError
+from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.problems import Check, RefusedError
 from fleetgen.process import programs
 from fleetgen.promapi.client import Client
@@ -76,7 +76,7 @@ class Server:
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             self.check()
-            with suppress(UnansweredError):
+            with suppress(PrometheusApiError):
                 if result := condition():
                     return result
             time.sleep(0.25)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fleetgen.model.doctor import Row, UnansweredError
+from fleetgen.model.doctor import PrometheusApiError, Row
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _CREDENTIALS = "Give a token, a password or a tenant that it accepts: `fleetgen doctor --help` says how."
@@ -40,7 +40,7 @@ class Client:
             found = [{"metric": {}, "value": data["result"]}] if data["resultType"] == "scalar" else data["result"]
             return [Row(dict(series["metric"]), float(series["value"][1])) for series in found]
         except (LookupError, TypeError, ValueError):
-            raise UnansweredError("Its answer is JSON, but not the result of a query.", _ADDRESS) from None
+            raise PrometheusApiError("Its answer is JSON, but not the result of a query.", _ADDRESS) from None
 
     def value(self, expr: str) -> float | None:
         """The sum of a query's series, or None if it has none."""
@@ -61,10 +61,10 @@ class Client:
             body = self.request(f"api/v1/{path}?{encoded}".removesuffix("?"))
         answer = _json(body)
         if answer.get("status") != "success" or "data" not in answer:
-            raise UnansweredError(f"It answered with {_described(body)}, not as Prometheus' API does.", _ADDRESS)
+            raise PrometheusApiError(f"It answered with {_described(body)}, not as Prometheus' API does.", _ADDRESS)
         # Prometheus' own remarks on a query say nothing about the data's completeness.
         if partial := [text for text in map(str, answer.get("warnings") or ()) if not text.startswith("PromQL ")]:
-            raise UnansweredError(
+            raise PrometheusApiError(
                 f"Its answer is partial: {partial[0][:300]}", "Mend the store that it names, or ask the cluster's own."
             )
         return answer["data"]
@@ -86,20 +86,20 @@ class Client:
             refusal = self._failure(error.reason if isinstance(error, urllib.error.URLError) else error)
         raise refusal
 
-    def _failure(self, reason: object) -> UnansweredError:
+    def _failure(self, reason: object) -> PrometheusApiError:
         match reason:
             case TimeoutError():
                 cause = f"It did not answer in {self.timeout:g} seconds."
-                return UnansweredError(cause, "Check the address and the way to it, or raise `--timeout`.")
+                return PrometheusApiError(cause, "Check the address and the way to it, or raise `--timeout`.")
             case ssl.SSLCertVerificationError():
                 cause = f"Its certificate is not trusted: {reason.verify_message}."
-                return UnansweredError(cause, "Name the authority that signed it with `--ca-file`.")
+                return PrometheusApiError(cause, "Name the authority that signed it with `--ca-file`.")
             case ssl.SSLError():
-                return UnansweredError(f"TLS failed: {reason.reason}.", "Check whether it speaks `http://` instead.")
+                return PrometheusApiError(f"TLS failed: {reason.reason}.", "Check whether it speaks `http://` instead.")
             case http.client.HTTPException():
-                return UnansweredError("Its answer broke off, or is not HTTP.", "Check the proxy in front of it.")
+                return PrometheusApiError("Its answer broke off, or is not HTTP.", "Check the proxy in front of it.")
         cause = f"Nothing answers there: {getattr(reason, 'strerror', None) or reason}."
-        return UnansweredError(cause, "Check the address, and that your `kubectl port-forward` still runs.")
+        return PrometheusApiError(cause, "Check the address, and that your `kubectl port-forward` still runs.")
 
 
 class _Https(urllib.request.HTTPSHandler):
@@ -128,11 +128,11 @@ def _described(body: bytes) -> str:
     return f"`{' '.join(text.split())[:200]}`" if text else "nothing"
 
 
-def _refusal(status: int, location: str, body: bytes) -> UnansweredError:
+def _refusal(status: int, location: str, body: bytes) -> PrometheusApiError:
     if 300 <= status < 400:
         cause = f"It redirects to {location.partition('?')[0]} (HTTP {status})."
-        return UnansweredError(cause, f"If that is a login page, give a token. {_ADDRESS}", status)
+        return PrometheusApiError(cause, f"If that is a login page, give a token. {_ADDRESS}", status)
     said = f"`{str(error)[:300]}`" if (error := _json(body).get("error")) else _described(body)
     fixes = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: _ADDRESS}
     fix = fixes.get(status, "Look at its log, and at that of any proxy in front of it.")
-    return UnansweredError(f"It answered HTTP {status} with {said}.", fix, status)
+    return PrometheusApiError(f"It answered HTTP {status} with {said}.", fix, status)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from fleetgen.promql.tree import Aggregate, Binary, Call, Literal, Node, Query, Select
+from fleetgen.promql.tree import Aggregate, Binary, Call, Expr, Literal, Query, Select
 
 Labels = frozenset[str]
 _NONE: Labels = frozenset()
@@ -35,13 +35,13 @@ def _follow(query: Query, inputs: tuple[Labels | None, ...]) -> Flow:
     return Flow(labels, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
 
 
-def is_scalar(node: Node) -> bool:
+def is_scalar(node: Expr) -> bool:
     if isinstance(node, Binary):
         return is_scalar(node.left) and is_scalar(node.right)
     return isinstance(node, Literal) or (isinstance(node, Call) and node.scalar)
 
 
-def _text(node: Node | None) -> str:
+def _text(node: Expr | None) -> str:
     return str(node.value) if isinstance(node, Literal) else ""
 
 
@@ -51,7 +51,7 @@ class _Follower:
     missing: list[tuple[str, str]] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
 
-    def labels(self, node: Node) -> Labels | None:
+    def labels(self, node: Expr) -> Labels | None:
         match node:
             case Select():
                 labels = self.labels_of(node.metric)

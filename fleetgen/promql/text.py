@@ -10,7 +10,7 @@ from textwrap import indent
 STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)} | {ord("\\"): "\\\\", ord('"'): '\\"'}
 _REGEX_ESCAPES = {ord(mark): f"\\{mark}" for mark in "\\.+*?()|[]{}^$"}
-_STRING_OR_HOLE = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
+_STRING_OR_PLACEHOLDER = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
 
 
 def quote(text: str) -> str:
@@ -35,12 +35,12 @@ def number(value: float) -> str:
     return f"{value:.15g}"
 
 
-def fill(template: str, /, **holes: str | float) -> str:
+def substitute(template: str, /, **placeholders: str | float) -> str:
     """Replaces `$holes` outside string literals, keeping the indentation. Holes that are not given stay."""
     text = inspect.cleandoc(template) if template.startswith("\n") else template
 
     def replace(match: re.Match[str]) -> str:
-        value = holes.get(match[1] or "", match[0])
+        value = placeholders.get(match[1] or "", match[0])
         if not isinstance(value, str):
             return number(value)
         if "\n" not in value or not match[1]:
@@ -48,7 +48,7 @@ def fill(template: str, /, **holes: str | float) -> str:
         line = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
         return value.replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
 
-    return _STRING_OR_HOLE.sub(replace, text).strip() if "$" in text else text.strip()
+    return _STRING_OR_PLACEHOLDER.sub(replace, text).strip() if "$" in text else text.strip()
 
 
 def bracket(expr: str) -> str:

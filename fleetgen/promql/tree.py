@@ -27,7 +27,7 @@ _OTHER_FUNCTIONS = """
 _FUNCTIONS = {*_OTHER_FUNCTIONS.split(), *(f"{name}_over_time" for name in _OVER_TIME.split())}
 _NEWER_SYNTAX = re.compile(r"\[\s*[\d.]+\s*[\]:]|:\s*[\d.]+\s*\]|\boffset\s+-?[\d.]+(?![\w.])|[{,]\s*\"\"\s*[=!}]")
 _MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
-MOST_DEPTH = 100
+MAX_DEPTH = 100
 RATES = frozenset({"rate", "irate", "increase"})
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 
@@ -53,7 +53,7 @@ class Select:
     metric: str
     matchers: tuple[Matcher, ...]
     window: int = 0  # seconds; 0 for an instant selector
-    reach: int = 0  # how far back it reads: window, offset and enclosing subqueries
+    lookback: int = 0  # how far back it reads: window, offset and enclosing subqueries
     function: str = ""  # the function that it is the direct argument of
 
     @property
@@ -65,24 +65,24 @@ class Select:
 @dataclass(frozen=True)
 class Call:
     function: str
-    arguments: tuple[Node, ...]
+    arguments: tuple[Expr, ...]
     scalar: bool = False
 
 
 @dataclass(frozen=True)
 class Aggregate:
     operator: str
-    argument: Node
+    argument: Expr
     labels: tuple[str, ...] = ()
     without: bool = False
-    parameter: Node | None = None
+    parameter: Expr | None = None
 
 
 @dataclass(frozen=True)
 class Binary:
     operator: str
-    left: Node
-    right: Node
+    left: Expr
+    right: Expr
     on: tuple[str, ...] | None = None
     ignoring: tuple[str, ...] = ()
     many: str = ""  # "left" for group_left, "right" for group_right
@@ -90,12 +90,12 @@ class Binary:
     boolean: bool = False  # a comparison that gives 0 or 1 and drops nothing
 
 
-Node = Literal | Select | Call | Aggregate | Binary
+Expr = Literal | Select | Call | Aggregate | Binary
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    root: Node
+    root: Expr
 
     @cached_property
     def selectors(self) -> tuple[Select, ...]:
@@ -113,12 +113,12 @@ class Query:
 @cache
 def parse(text: str) -> Query:
     bare = STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
-    if hole := re.search(r"\$\w+", bare):
-        raise QueryError(f"nothing is known as {hole[0]}")
+    if placeholder := re.search(r"\$\w+", bare):
+        raise QueryError(f"nothing is known as {placeholder[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
-    if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MOST_DEPTH:
-        raise QueryError(f"it is nested more than {MOST_DEPTH} deep")
+    if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MAX_DEPTH:
+        raise QueryError(f"it is nested more than {MAX_DEPTH} deep")
     try:
         root = parser.parse(text)
         while isinstance(root, parser.ParenExpr):
@@ -132,7 +132,7 @@ def parse(text: str) -> Query:
         raise QueryError(str(error)) from None
 
 
-def children(node: Node) -> tuple[Node, ...]:
+def children(node: Expr) -> tuple[Expr, ...]:
     match node:
         case Call():
             return node.arguments
@@ -143,14 +143,14 @@ def children(node: Node) -> tuple[Node, ...]:
     return ()
 
 
-def walk(root: Node) -> Iterator[Node]:
+def walk(root: Expr) -> Iterator[Expr]:
     waiting = [root]
     while waiting:
         yield (node := waiting.pop())
         waiting.extend(reversed(children(node)))
 
 
-def _can_answer(node: Node, exists: Callable[[str], bool]) -> bool:
+def _can_answer(node: Expr, exists: Callable[[str], bool]) -> bool:
     match node:
         case Select():
             return exists(node.metric)
@@ -165,7 +165,7 @@ def _seconds(duration: Any) -> int:
     return int(duration.total_seconds()) if duration else 0
 
 
-def _convert(node: Any, back: int, function: str = "") -> Node:
+def _convert(node: Any, back: int, function: str = "") -> Expr:
     match node:
         case parser.NumberLiteral() | parser.StringLiteral():
             return Literal(node.val)

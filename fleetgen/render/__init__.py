@@ -48,8 +48,8 @@ def _manifests(manifests: list[Manifest]) -> Iterator[tuple[str, str]]:
 
 
 def _rules(plan: Plan) -> Iterator[tuple[str, str]]:
-    for name, evaluator in (*((cluster.name, cluster) for cluster in plan.clusters), (None, plan.hub)):
-        for group in evaluator.groups:
+    for name, rule_set in (*((cluster.name, cluster) for cluster in plan.clusters), (None, plan.hub)):
+        for group in rule_set.groups:
             yield f"{names.folder(name)}/rules/{group.file}", to_yaml({"groups": [group_data(group)]})
-        for file in test_files(evaluator):
+        for file in test_files(rule_set):
             yield f"{names.folder(name)}/tests/{file.alert}.yaml", to_yaml(test_data(file))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from fleetgen.model.storage import home_namespace
-from fleetgen.plan.dashboards.layout import FOLDER_ANNOTATION, config_map_name, pages
+from fleetgen.model.storage import hub_namespace
+from fleetgen.plan.dashboards.layout import FOLDER_ANNOTATION, config_map_name, layouts
 from fleetgen.plan.model import Plan
 from fleetgen.render.grafana import dashboard_data
 from fleetgen.targets.artifacts import Manifest, kube_object
@@ -16,8 +16,8 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def dashboard_files(plan: Plan) -> tuple[dict[str, str], list[Manifest]]:
-    files, manifests, namespace = {}, [], home_namespace(plan.fleet)
-    for page in pages(plan):
+    files, manifests, namespace = {}, [], hub_namespace(plan.fleet)
+    for page in layouts(plan):
         template = _json(dashboard_data(page)) + "\n"
         for blanks in page.copies:
             text = _filled(template, {_encode(blank)[1:-1]: _encode(words)[1:-1] for blank, words in blanks.items()})

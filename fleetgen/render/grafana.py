@@ -11,11 +11,11 @@ from typing import Any
 
 from grafanalib import core
 
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable
 from fleetgen.model.storage import Tier
-from fleetgen.plan.dashboards.layout import Link, Page, Placed, Source
-from fleetgen.plan.dashboards.model import Asked, PlannedPanel, PlannedSeries
+from fleetgen.plan.dashboards.layout import DashboardLayout, DataSource, Link, Placed
+from fleetgen.plan.dashboards.model import PanelQuery, PlannedPanel, PlannedSeries
 
 Json = dict[str, Any]
 
@@ -34,21 +34,21 @@ _OBSOLETE: dict[type, set[str]] = {
 }
 
 
-def dashboard_data(page: Page) -> Json:
-    dashboard, board = page.dashboard, page.dashboard.declared
+def dashboard_data(page: DashboardLayout) -> Json:
+    dashboard, declared = page.dashboard, page.dashboard.declared
     sources = {source.variable: source for source in page.sources.values()}.values()
     built = core.Dashboard(
         title=page.title,
-        description=board.question,
+        description=declared.question,
         uid=dashboard.uid,
         tags=["fleetgen", "gpu"],
         editable=False,
         graphTooltip=core.GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
         timezone="browser",
-        time=core.Time(f"now-{board.span}", "now"),
-        refresh=board.refresh,
+        time=core.Time(f"now-{declared.time_range}", "now"),
+        refresh=declared.refresh,
         links=[_link(link) for link in page.menu],
-        annotations=core.Annotations([_marks(dashboard.marks, page)] if dashboard.marks else []),
+        annotations=core.Annotations([_annotations(dashboard.annotations, page)] if dashboard.annotations else []),
         templating=core.Templating(
             [*map(_source_variable, sources), *(_variable(*pair, page) for pair in dashboard.variables)]
         ),
@@ -69,19 +69,19 @@ def _upgraded(value: Any) -> Any:
     return {k: _upgraded(v) for k, v in data.items() if k not in obsolete and (v is not None or k == "value")}
 
 
-def _source_variable(source: Source) -> Json:
+def _source_variable(source: DataSource) -> Json:
     data: Json = _upgraded(core.Template(source.variable, "prometheus", label=source.title, type="datasource"))
     return data | {"current": {"text": source.store.uid, "value": source.store.uid}}
 
 
-def _source(page: Page, tier: Tier) -> Json:
+def _source(page: DashboardLayout, tier: Tier) -> Json:
     return {"type": "prometheus", "uid": f"${{{page.sources[tier].variable}}}"}
 
 
-def _variable(variable: Variable, among: Asked, page: Page) -> Json:
+def _variable(variable: Variable, query: PanelQuery, page: DashboardLayout) -> Json:
     template = core.Template(
         variable.name,
-        f"label_values({among.expr}, {variable.label})",
+        f"label_values({query.expr}, {variable.label})",
         label=variable.title,
         dataSource=_source(page, variable.tier),
         refresh=core.REFRESH_ON_TIME_RANGE_CHANGE,
@@ -93,14 +93,14 @@ def _variable(variable: Variable, among: Asked, page: Page) -> Json:
     return data | ({"current": {"text": ["All"], "value": ["$__all"]}} if variable.many else {})
 
 
-def _marks(marks: Asked, page: Page) -> Json:
+def _annotations(annotations: PanelQuery, page: DashboardLayout) -> Json:
     return {
         "name": "Alerts",
         "datasource": _source(page, "live"),
         "enable": True,
         "iconColor": "red",
-        "expr": marks.expr,
-        "step": spell(page.fleet.interval),
+        "expr": annotations.expr,
+        "step": format_duration(page.fleet.interval),
         "titleFormat": "{{alertname}}",
         "tagKeys": "severity,node,gpu,namespace,pod",
     }
@@ -118,7 +118,7 @@ def _link(link: Link, label_path: str = "") -> Any:
     return core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=url, keepTime=not label_path)
 
 
-def _panel(placed: Placed, page: Page) -> Any:
+def _panel(placed: Placed, page: DashboardLayout) -> Any:
     item, position = placed.item, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
     if isinstance(item, str):
         return core.RowPanel(title=item, gridPos=position)
@@ -139,7 +139,7 @@ def _panel(placed: Placed, page: Page) -> Any:
         description=item.description,
         gridPos=position,
         dataSource=_source(page, declared.tier),
-        timeFrom=spell(page.sources[declared.tier].store.reach) if declared.whole_reach else None,
+        timeFrom=format_duration(page.sources[declared.tier].store.retention) if declared.whole_retention else None,
         targets=[_target(item, number, page) for number in range(len(item.series))],
         overrides=[override for override in overrides if override["properties"]],
         extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
@@ -151,7 +151,7 @@ def _ref(number: int) -> str:
     return chr(ord("A") + number % 26) + str(number // 26 or "")
 
 
-def _target(panel: PlannedPanel, number: int, page: Page) -> Any:
+def _target(panel: PlannedPanel, number: int, page: DashboardLayout) -> Any:
     series, kind, tier = panel.series[number], panel.declared.kind, panel.declared.tier
     between_samples = page.sources[tier].store.step or page.fleet.interval
     return core.Target(
@@ -161,7 +161,9 @@ def _target(panel: PlannedPanel, number: int, page: Page) -> Any:
         legendFormat=series.name,
         format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
         instant=kind in ("stat", "table"),
-        interval=spell(max(panel.declared.step, between_samples)),  # `$__rate_interval` is at least four of these
+        interval=format_duration(
+            max(panel.declared.step, between_samples)
+        ),  # `$__rate_interval` is at least four of these
     )
 
 
@@ -194,7 +196,7 @@ def _override(matcher: str, which: str, properties: Json) -> Json:
     return {"matcher": {"id": matcher, "options": which}, "properties": given}
 
 
-def _legend_links(panel: PlannedPanel, page: Page) -> list[Any]:
+def _legend_links(panel: PlannedPanel, page: DashboardLayout) -> list[Any]:
     """Only a label that every legend names is sure to be on the series that was clicked."""
     first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
@@ -202,7 +204,7 @@ def _legend_links(panel: PlannedPanel, page: Page) -> list[Any]:
     return [_link(link, "__field.labels") for link in links.values()]
 
 
-def _column_overrides(panel: PlannedPanel, page: Page) -> Iterator[Json]:
+def _column_overrides(panel: PlannedPanel, page: DashboardLayout) -> Iterator[Json]:
     columns = panel.declared.columns
     for label, title in columns.items():
         links = [_link(link, "__data.fields")] if (link := page.link(label, columns)) else []

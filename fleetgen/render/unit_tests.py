@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.plan.rule_tests.builder import Expectation, TestFile
 from fleetgen.sim.history import selector
 
@@ -13,11 +13,11 @@ def test_data(file: TestFile) -> dict[str, Any]:
     return {
         "rule_files": [f"../rules/{group.file}" for group in file.groups],
         "group_eval_order": [group.name for group in file.groups],
-        "evaluation_interval": spell(file.step),
+        "evaluation_interval": format_duration(file.step),
         "tests": [
             {
                 "name": test.name,
-                "interval": spell(file.step),
+                "interval": format_duration(file.step),
                 "input_series": [{"series": series, "values": values} for series, values in test.series.items()],
                 "promql_expr_test": [_expectation(expectation) for expectation in test.expectations],
             }
@@ -29,4 +29,4 @@ def test_data(file: TestFile) -> dict[str, Any]:
 def _expectation(expectation: Expectation) -> dict[str, Any]:
     labels = expectation.labels
     samples = [] if labels is None else [{"labels": selector(("", tuple(labels.items()))), "value": 1}]
-    return {"expr": expectation.expr, "eval_time": spell(expectation.second), "exp_samples": samples}
+    return {"expr": expectation.expr, "eval_time": format_duration(expectation.second), "exp_samples": samples}

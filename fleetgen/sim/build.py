@@ -6,14 +6,14 @@ from collections.abc import Callable
 from itertools import cycle
 
 from fleetgen import names
-from fleetgen.model import Card, Node, Pod, Scene, Site, Unit
+from fleetgen.model import ClusterContext, SimCard, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.spec.fleet import Pool, Team
 from fleetgen.vendors.nvidia.hardware.models import Model
 
 
-def add_node(scene: Scene, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> Node:
+def add_node(sim: SimCluster, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> SimNode:
     """A node of the pool, labelled as the GPU Operator and the pool's selector would have it."""
-    count, model = cards or pool.gpus_per_node.most, model or pool.models[0]
+    count, model = cards or pool.gpus_per_node.max, model or pool.models[0]
     single = pool.mig.instances if pool.mig and pool.mig.single else 0
     products = dict(zip((known.product for known in pool.models), pool.products, strict=True))
     labels = {
@@ -24,71 +24,73 @@ def add_node(scene: Scene, name: str, pool: Pool, cards: int | None = None, mode
         names.REPLICAS_LABEL: "0" if pool.mig and not single else str(pool.replicas),
     }
     labels |= {key: values[0] for key, values in pool.selector.items() if labels.get(key) not in values}
-    node = Node(name, labels, [Card(i, f"GPU-{name}-{i}", model, _units(pool)) for i in range(count)], pool.name)
-    scene.nodes.append(node)
+    node = SimNode(name, labels, [SimCard(i, f"GPU-{name}-{i}", model, _units(pool)) for i in range(count)], pool.name)
+    sim.nodes.append(node)
     return node
 
 
-def _units(pool: Pool) -> list[Unit]:
+def _units(pool: Pool) -> list[SimUnit]:
     profiles = [profile for profile, count in pool.mig.profiles.items() for _ in range(count)] if pool.mig else [""]
     replicas = range(pool.replicas) if pool.replicas > 1 else [None]
     return [
-        Unit(pool.resource(profile), profile, index + 1 if profile else 0, replica)
+        SimUnit(pool.resource(profile), profile, index + 1 if profile else 0, replica)
         for index, profile in enumerate(profiles)
         for replica in replicas
     ]
 
 
-def free_units(node: Node, resource: str | None = None) -> list[Unit]:
+def free_units(node: SimNode, resource: str | None = None) -> list[SimUnit]:
     return [u for card in node.cards for u in card.units if not u.holder and resource in (None, u.resource)]
 
 
-def start_pod(scene: Scene, namespace: str, name: str, node: Node, units: list[Unit], activity: float) -> Pod:
-    pod = Pod(namespace, name, node.name, state={"activity": activity})
+def start_pod(
+    sim: SimCluster, namespace: str, name: str, node: SimNode, units: list[SimUnit], activity: float
+) -> SimPod:
+    pod = SimPod(namespace, name, node.name, state={"activity": activity})
     for unit in units:
         unit.pod = pod
         pod.requests[unit.resource] = pod.requests.get(unit.resource, 0) + 1
-    scene.pods.append(pod)
+    sim.pods.append(pod)
     return pod
 
 
-def remove_pod(scene: Scene, pod: Pod) -> None:
+def remove_pod(sim: SimCluster, pod: SimPod) -> None:
     pod.state["phase"] = "Succeeded"
-    scene.pods.remove(pod)
+    sim.pods.remove(pod)
 
 
-def whole_fleet(site: Site, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.most) -> Scene:
+def whole_fleet(context: ClusterContext, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.max) -> SimCluster:
     """A cluster's nodes, without pods. They take turns at their pool's models and prices."""
-    scene = Scene()
-    for pool in site.pools:
+    sim = SimCluster()
+    for pool in context.pools:
         for index in range(nodes(pool)):
             name = f"sim-{names.slug(pool.name)}-{index}"
-            node = add_node(scene, name, pool, model=pool.models[index % len(pool.models)])
+            node = add_node(sim, name, pool, model=pool.models[index % len(pool.models)])
             priced = pool.prices[index % len(pool.prices)].selector if pool.prices else {}
             node.labels |= {key: values[0] for key, values in priced.items() if key not in node.labels}
-    return scene
+    return sim
 
 
-def add_namespaces(scene: Scene, site: Site) -> dict[str, Team | None]:
+def add_namespaces(sim: SimCluster, context: ClusterContext) -> dict[str, Team | None]:
     """A namespace for each claim of each team in this cluster, or else one that no listed team has."""
     found: dict[str, Team | None] = {}
-    label = site.fleet.team_label
-    for team in site.fleet.teams:
-        patterns = team.patterns(site.name)
+    label = context.fleet.team_label
+    for team in context.fleet.teams:
+        patterns = team.patterns(context.name)
         found |= {pattern.replace("*", "sim").replace("?", "x"): team for pattern in patterns}
         if label and not patterns:
             found[namespace := names.slug(f"sim-{team.name}")] = team
-            scene.namespace_labels[namespace] = {label: team.name}
+            sim.namespace_labels[namespace] = {label: team.name}
     if label and not found:
-        scene.namespace_labels["sim"] = {label: "sim"}
+        sim.namespace_labels["sim"] = {label: "sim"}
     return found or {"sim": None}
 
 
-def full_fleet(site: Site, activity: float = 0.7) -> Scene:
+def full_fleet(context: ClusterContext, activity: float = 0.7) -> SimCluster:
     """What budgets count: pools at their maximum, and a pod of its own on every card, slice and replica."""
-    scene = whole_fleet(site)
-    namespaces = cycle(add_namespaces(scene, site))
-    for node in scene.nodes:
+    sim = whole_fleet(context)
+    namespaces = cycle(add_namespaces(sim, context))
+    for node in sim.nodes:
         for unit in free_units(node):
-            start_pod(scene, next(namespaces), f"sim-job-{len(scene.pods)}", node, [unit], activity)
-    return scene
+            start_pod(sim, next(namespaces), f"sim-job-{len(sim.pods)}", node, [unit], activity)
+    return sim

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fleetgen import names
-from fleetgen.model import Field, Metric, Node, Scene, Site, Source, Target
+from fleetgen.model import ClusterContext, Field, Metric, SimCluster, SimNode, SimTarget, Source
 from fleetgen.model.queries import EXPORTER
 from fleetgen.sim.exporter import copies
 
 Labels = tuple[tuple[str, str], ...]
 
 
-class Sample(NamedTuple):
+class ScrapedSample(NamedTuple):
     name: str
     labels: Labels
     value: float
@@ -22,23 +22,25 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Page:
+class ScrapeResponse:
     """What one target answers; `samples` is None if it does not. A target that is absent has no page."""
 
     source: Source
-    target: Target
-    samples: list[Sample] | None
+    target: SimTarget
+    samples: list[ScrapedSample] | None
 
     @property
-    def node(self) -> Node:
+    def node(self) -> SimNode:
         return self.target.node
 
 
-class Simulation:
+class SimExporters:
     """Publishes the given metrics, as far as the allow-list of Kubernetes labels lets them through."""
 
-    def __init__(self, site: Site, metrics: Iterable[Metric | Field], allowlist: Mapping[str, Collection[str]]) -> None:
-        self.site = site
+    def __init__(
+        self, context: ClusterContext, metrics: Iterable[Metric | Field], allowlist: Mapping[str, Collection[str]]
+    ) -> None:
+        self.context = context
         self._fields: list[Field] = []
         self._metrics: dict[Source, list[Metric]] = {EXPORTER: []}
         for metric in metrics:
@@ -50,28 +52,28 @@ class Simulation:
             names.labels_metric(resource): set(map(names.state_label, keys)) for resource, keys in allowlist.items()
         }
         self._counters: dict[tuple[str, str, Labels], tuple[float, float, float]] = {}
-        self._frozen: dict[tuple[Source, str], list[Sample]] = {}
+        self._frozen: dict[tuple[Source, str], list[ScrapedSample]] = {}
 
-    def scrape(self, scene: Scene, now: float) -> Iterator[Page]:
-        with scene.affected():
-            return iter([page for source in self._metrics for page in self._pages(source, scene, now)])
+    def scrape(self, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
+        with sim.with_derived_states():
+            return iter([page for source in self._metrics for page in self._pages(source, sim, now)])
 
-    def _pages(self, source: Source, scene: Scene, now: float) -> Iterator[Page]:
-        for target in source.targets(self.site, scene):
+    def _pages(self, source: Source, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
+        for target in source.targets(self.context, sim):
             if (status := target.node.state.get(source.name, "up")) != "absent":
                 answers = status != "down" and (target.node.ready or target.out_of_band)
-                yield Page(source, target, self._page(source, target, now, status) if answers else None)
+                yield ScrapeResponse(source, target, self._page(source, target, now, status) if answers else None)
 
-    def stored(self, page: Page) -> Iterator[Sample]:
+    def stored(self, page: ScrapeResponse) -> Iterator[ScrapedSample]:
         """The page as Prometheus stores it under our relabeling, with the series that it adds itself."""
-        target: Labels = (("job", page.source.job(self.site)), ("instance", page.target.name))
+        target: Labels = (("job", page.source.job(self.context)), ("instance", page.target.name))
         target += tuple(page.target.labels.items())
-        yield Sample("up", target, page.samples is not None)
-        yield Sample("scrape_samples_post_metric_relabeling", target, len(page.samples or ()))
+        yield ScrapedSample("up", target, page.samples is not None)
+        yield ScrapedSample("scrape_samples_post_metric_relabeling", target, len(page.samples or ()))
         for sample in page.samples or ():
             yield sample._replace(labels=sample.labels + target)
 
-    def _page(self, source: Source, target: Target, now: float, status: str) -> list[Sample]:
+    def _page(self, source: Source, target: SimTarget, now: float, status: str) -> list[ScrapedSample]:
         key = (source, target.name)
         if status != "frozen":
             self._frozen.pop(key, None)
@@ -80,10 +82,10 @@ class Simulation:
             self._frozen[key] = [sample._replace(rate=0) for sample in self._read(source, target, now)]
         return self._frozen[key]
 
-    def _read(self, source: Source, target: Target, now: float) -> Iterator[Sample]:
+    def _read(self, source: Source, target: SimTarget, now: float) -> Iterator[ScrapedSample]:
         node, timed = target.name, replace(target, now=now)
         for field, labels, holder, value in (
-            copies(target.node, self._fields, self.site.exporter) if source is EXPORTER else ()
+            copies(target.node, self._fields, self.context.exporter) if source is EXPORTER else ()
         ):
             own = tuple(labels.items())
             reading = (
@@ -91,7 +93,7 @@ class Simulation:
                 if field.kind == "counter"
                 else (value, 0)
             )
-            yield Sample(field.name, own + tuple(holder.items()), *reading)
+            yield ScrapedSample(field.name, own + tuple(holder.items()), *reading)
         for metric in self._metrics[source]:
             allowed = self._allowed.get(metric.name)
             for labels, value in metric.simulate(timed):
@@ -99,7 +101,7 @@ class Simulation:
                     (k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)
                 )
                 reading = self._count((metric.name, node, own), value, now) if metric.kind == "counter" else (value, 0)
-                yield Sample(metric.name, own, *reading)
+                yield ScrapedSample(metric.name, own, *reading)
 
     def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float = 0) -> tuple[float, float]:
         total, old_rate, then = self._counters.get(key, (first, 0, now))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fleetgen.model import Card, Device, Field, Node
+from fleetgen.model import Field, SimCard, SimDevice, SimNode
 from fleetgen.spec.fleet import Exporter
 from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
 
@@ -17,7 +17,7 @@ class Copy(NamedTuple):
     value: float
 
 
-def copies(node: Node, wanted: list[Field], exporter: Exporter) -> Iterator[Copy]:
+def copies(node: SimNode, wanted: list[Field], exporter: Exporter) -> Iterator[Copy]:
     """A node whose state has `attributes_pods` off reports its cards without their holders."""
     named = node.state.get("attributes_pods", True)
     hides = exporter.hides_free_cards and named and any(map(_held, node.cards))
@@ -43,17 +43,17 @@ def copies(node: Node, wanted: list[Field], exporter: Exporter) -> Iterator[Copy
                         yield Copy(field, labels, {}, value)
 
 
-def _held(card: Card) -> bool:
+def _held(card: SimCard) -> bool:
     return any(unit.holder for unit in card.units)
 
 
-def _reports(device: Device, facts: FieldFacts) -> bool:
+def _reports(device: SimDevice, facts: FieldFacts) -> bool:
     if not facts.supported_by(device.card.model):
         return False
     return facts.on_slices if device.profile else bool(device.units) or facts.on_sliced_card
 
 
-def _identity(device: Device) -> dict[str, str]:
+def _identity(device: SimDevice) -> dict[str, str]:
     card = device.card
     identity = {"gpu": str(card.index), "UUID": card.uuid, "modelName": card.model.product.replace("-", " ")}
     if device.profile:
@@ -61,7 +61,7 @@ def _identity(device: Device) -> dict[str, str]:
     return identity
 
 
-def _holders(device: Device, exporter: Exporter) -> list[dict[str, str]]:
+def _holders(device: SimDevice, exporter: Exporter) -> list[dict[str, str]]:
     holders = [
         {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
         | ({"vgpu": str(unit.replica)} if exporter.virtual_gpus and unit.replica is not None else {})

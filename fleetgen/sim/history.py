@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from fleetgen.model import Fault, Scene
-from fleetgen.model.simulation import Thing
+from fleetgen.model import Fault, SimCluster
+from fleetgen.model.simulation import SimObject
 from fleetgen.promql.text import number, quote
-from fleetgen.sim.core import Labels, Page, Sample, Simulation
+from fleetgen.sim.core import Labels, ScrapedSample, ScrapeResponse, SimExporters
 
 Series = tuple[str, Labels]
 Events = Mapping[int, Iterable[Callable[[], object]]]  # by second; each changes the scene
@@ -23,19 +23,19 @@ class Run(NamedTuple):
     growth: float  # each step
 
 
-def subjects(scene: Scene, fault: Fault) -> list[Thing]:
+def subjects(sim: SimCluster, fault: Fault) -> list[SimObject]:
     """All that the fault could strike."""
     match fault.on:
         case "card":
-            return [card for node in scene.nodes for card in node.cards]
+            return [card for node in sim.nodes for card in node.cards]
         case "node":
-            return list(scene.nodes)
+            return list(sim.nodes)
         case "pod":
-            return list(scene.pods)
-    return [scene.control]
+            return list(sim.pods)
+    return [sim.control]
 
 
-def strike(subject: Thing, fault: Fault) -> Callable[[], None]:
+def start_fault(subject: SimObject, fault: Fault) -> Callable[[], None]:
     """Starts the fault, and returns what heals it."""
     before: dict[str, Any] = {name: subject.state[name] for name in fault.sets if name in subject.state}
     subject.state.update(fault.sets)
@@ -49,13 +49,13 @@ def strike(subject: Thing, fault: Fault) -> Callable[[], None]:
 
 
 def play(
-    simulation: Simulation,
-    scene: Scene,
+    simulation: SimExporters,
+    sim: SimCluster,
     events: Events,
     end: int,
     step: int,
     origin: int = 0,
-    stored: Callable[[Page], Iterable[Sample]] | None = None,
+    stored: Callable[[ScrapeResponse], Iterable[ScrapedSample]] | None = None,
 ) -> dict[Series, list[Run]]:
     """Scrapes from second 0, which is the Unix time `origin`, to `end`.
 
@@ -69,7 +69,7 @@ def play(
     for first, after in pairwise([*due, math.ceil(end / step) + 1]):
         for event in due[first]:
             event()
-        for page in simulation.scrape(scene, origin + first * step):
+        for page in simulation.scrape(sim, origin + first * step):
             for name, labels, value, rate in (stored or simulation.stored)(page):
                 _append(history.setdefault((name, labels), []), Run(first, after - first, value, rate * step))
     return history

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from fleetgen.sim.core import Labels, Sample
+from fleetgen.sim.core import Labels, ScrapedSample
 
 
 def relabeled(labels: Mapping[str, str], rules: Iterable[Mapping[str, Any]]) -> dict[str, str] | None:
@@ -27,7 +27,9 @@ def relabeled(labels: Mapping[str, str], rules: Iterable[Mapping[str, Any]]) -> 
 
 def _expanded(template: str, match: re.Match[str]) -> str:
     groups = {"$": "$", **{str(n): text for n, text in enumerate((match[0], *match.groups("")))}, **match.groupdict("")}
-    return re.sub(r"\$(?:\{(\w+)\}|(\w+|\$))", lambda hole: groups.get(hole[1] or hole[2], ""), template)
+    return re.sub(
+        r"\$(?:\{(\w+)\}|(\w+|\$))", lambda placeholder: groups.get(placeholder[1] or placeholder[2], ""), template
+    )
 
 
 class Scraper:
@@ -39,7 +41,7 @@ class Scraper:
         self._target = labels and {name: value for name, value in labels.items() if not name.startswith("__")}
         self._known: dict[tuple[str, Labels], tuple[str, Labels] | None] = {}
 
-    def stored(self, samples: list[Sample] | None) -> Iterator[Sample]:
+    def stored(self, samples: list[ScrapedSample] | None) -> Iterator[ScrapedSample]:
         if self._target is None:
             return
         count = 0
@@ -48,9 +50,9 @@ class Scraper:
                 self._known[key] = self._series(name, dict(labels), self._target)
             if series := self._known[key]:
                 count += 1
-                yield Sample(*series, value, rate)
-        yield Sample("up", tuple(self._target.items()), samples is not None)
-        yield Sample("scrape_samples_post_metric_relabeling", tuple(self._target.items()), count)
+                yield ScrapedSample(*series, value, rate)
+        yield ScrapedSample("up", tuple(self._target.items()), samples is not None)
+        yield ScrapedSample("scrape_samples_post_metric_relabeling", tuple(self._target.items()), count)
 
     def _series(self, name: str, own: dict[str, str], target: dict[str, str]) -> tuple[str, Labels] | None:
         if not self._config["honor_labels"]:

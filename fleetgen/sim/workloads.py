@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.model import Node, Pod, Scene, Site, Unit
+from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.sim import build
 from fleetgen.spec.fleet import Pool
 
@@ -54,7 +54,7 @@ def tiny_kernel(seed: str, second: float) -> State:
 
 @dataclass(frozen=True)
 class Workloads:
-    shapes: Mapping[Pod, Shape]
+    shapes: Mapping[SimPod, Shape]
     seed: int
 
     def advance(self, second: float) -> None:
@@ -62,19 +62,19 @@ class Workloads:
             pod.state.update(shape(f"{self.seed}/{pod.state['job']}", second))
 
 
-def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
+def populate(sim: SimCluster, context: ClusterContext, seed: int = 0) -> Workloads:
     """Fills the nodes with pods of each shape and leaves a few GPUs free. Teams take turns, within their quotas.
 
     In a pool of whole cards, three nodes in four are one training job's; the others have a mixture. Smaller pools
     have only the mixture, with one training job across their nodes.
     """
-    owners = deque(build.add_namespaces(scene, site).items())
-    if label := site.fleet.team_label:
-        scene.namespace_labels |= {namespace: {label: team.name} for namespace, team in owners if team}
+    owners = deque(build.add_namespaces(sim, context).items())
+    if label := context.fleet.team_label:
+        sim.namespace_labels |= {namespace: {label: team.name} for namespace, team in owners if team}
     held: Counter[object] = Counter()
-    shapes: dict[Pod, Shape] = {}
+    shapes: dict[SimPod, Shape] = {}
 
-    def start(shape: Shape, pool: Pool, ranks: list[tuple[Node, list[Unit]]]) -> None:
+    def start(shape: Shape, pool: Pool, ranks: list[tuple[SimNode, list[SimUnit]]]) -> None:
         gpus = sum(pool.shares[unit.resource] for _, units in ranks for unit in units)
         for _ in range(len(owners)):
             namespace, team = owners[0]
@@ -84,15 +84,15 @@ def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
                 held[team and team.name] += math.ceil(gpus)
                 job = f"sim-{shape.__name__.replace('_', '-')}-{len(shapes)}"
                 for rank, (node, units) in enumerate(ranks):
-                    pod = build.start_pod(scene, namespace, f"{job}-{rank}" if len(ranks) > 1 else job, node, units, 0)
+                    pod = build.start_pod(sim, namespace, f"{job}-{rank}" if len(ranks) > 1 else job, node, units, 0)
                     pod.state |= {"workload": shape.__name__, "job": job}
                     shapes[pod] = shape
                 return
 
-    for pool in site.pools:
+    for pool in context.pools:
         whole = not pool.mig and pool.replicas == 1
         turns = cycle([inference, tiny_kernel, notebook, None])
-        nodes = [node for node in scene.nodes if node.pool == pool.name]
+        nodes = [node for node in sim.nodes if node.pool == pool.name]
         for group in (nodes[first : first + 4] for first in range(0, len(nodes), 4)):
             if whole and len(group) == 4:
                 start(training, pool, [(node, build.free_units(node)) for node in group[:3]])
@@ -103,9 +103,9 @@ def populate(scene: Scene, site: Site, seed: int = 0) -> Workloads:
                 for unit in build.free_units(node):
                     if shape := next(turns):
                         start(shape, pool, [(node, [unit])])
-    if scene.pods:  # a job that waits its turn, which is no fault
-        first, waiting = scene.pods[0], {"unschedulable": True, "gated": True}
-        scene.pods.append(Pod(first.namespace, "sim-queued", requests=dict(first.requests), state=waiting))
+    if sim.pods:  # a job that waits its turn, which is no fault
+        first, waiting = sim.pods[0], {"unschedulable": True, "gated": True}
+        sim.pods.append(SimPod(first.namespace, "sim-queued", requests=dict(first.requests), state=waiting))
     workloads = Workloads(shapes, seed)
     workloads.advance(0)
     return workloads

@@ -30,13 +30,13 @@ Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has o
 
 
 @dataclass(frozen=True)
-class Span:
-    least: int
-    most: int
+class Range:
+    min: int
+    max: int
 
     @property
     def fixed(self) -> int | None:
-        return self.most if self.least == self.most else None
+        return self.max if self.min == self.max else None
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def profile_slices(profile: str) -> int:
 class Pool:
     name: str
     models: tuple[Model, ...]
-    nodes: Span
-    gpus_per_node: Span
+    nodes: Range
+    gpus_per_node: Range
     own_selector: Selector  # empty where the pool is selected by model
     prices: tuple[Price, ...]
     mig: Mig | None
@@ -106,7 +106,7 @@ class Pool:
     # Counts are for the pool at its largest.
     @property
     def cards(self) -> int:
-        return self.nodes.most * self.gpus_per_node.most
+        return self.nodes.max * self.gpus_per_node.max
 
     @property
     def slices(self) -> int:
@@ -238,7 +238,7 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Claim:
+class NamespacePattern:
     """A namespace, or a glob of them, that a team owns in one cluster or in all."""
 
     pattern: str
@@ -249,13 +249,13 @@ class Claim:
 @dataclass(frozen=True)
 class Team:
     name: str
-    claims: tuple[Claim, ...]
+    namespaces: tuple[NamespacePattern, ...]
     quota_gpus: float | None
     settings: Settings
     at: Position
 
     def patterns(self, cluster: str) -> list[str]:
-        return list(dict.fromkeys(claim.pattern for claim in self.claims if claim.cluster in (None, cluster)))
+        return list(dict.fromkeys(claim.pattern for claim in self.namespaces if claim.cluster in (None, cluster)))
 
 
 @dataclass(frozen=True)

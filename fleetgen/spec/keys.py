@@ -9,7 +9,7 @@ from fleetgen import names
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import EXPORTER_CHART_VERSION
 from fleetgen.spec.schema import Schema
-from fleetgen.spec.section import Scope, Section
+from fleetgen.spec.section import Section, SpecLevel
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
 
 Sections = Sequence[Section[Any]]
@@ -20,12 +20,12 @@ def selector(description: str) -> Schema:
     return s.mapping(description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()))
 
 
-def _span(description: str, least: int, most: int, required: tuple[str, ...]) -> Schema:
+def _span(description: str, minimum: int, maximum: int, required: tuple[str, ...]) -> Schema:
     keys = {
-        "min": s.integer("The fewest.", least, least=least, most=most),
-        "max": s.integer("The most, which sizes the budgets.", least=least, most=most),
+        "min": s.integer("The fewest.", minimum, minimum=minimum, maximum=maximum),
+        "max": s.integer("The most, which sizes the budgets.", minimum=minimum, maximum=maximum),
     }
-    return s.either(description, s.integer("", least=least, most=most), s.record("", keys, required))
+    return s.either(description, s.integer("", minimum=minimum, maximum=maximum), s.record("", keys, required))
 
 
 _PRICE = s.record(
@@ -42,20 +42,20 @@ _POOL = {
     "cost_per_gpu_hour": s.either(
         "The price of a physical card for an hour, or a list of prices in which the first match wins.",
         s.real(""),
-        s.sequence("", _PRICE, least=1),
+        s.sequence("", _PRICE, minimum=1),
     ),
     "mig": s.record(
         "How its cards are partitioned.",
         {
             "strategy": s.choice("The device plugin's MIG strategy.", ("single", "mixed")),
-            "profiles": s.mapping("Instances on each card.", _PROFILE, s.integer("", least=1, most=8), least=1),
+            "profiles": s.mapping("Instances on each card.", _PROFILE, s.integer("", minimum=1, maximum=8), minimum=1),
         },
         required=("strategy", "profiles"),
     ),
     "sharing": s.record(
         "Time-slicing or MPS.",
         {
-            "replicas": s.integer("How many pods share a card or instance.", least=2, most=999),
+            "replicas": s.integer("How many pods share a card or instance.", minimum=2, maximum=999),
             "resource": s.label_key("What pods request, such as `nvidia.com/gpu.shared`.", names.GPU_RESOURCE),
         },
         required=("replicas",),
@@ -73,7 +73,7 @@ def _raw_values(chart: str) -> dict[str, Schema]:
 
 
 def _labels(description: str) -> Schema:
-    return s.mapping(description, s.label_key(), s.label_value(), least=1)
+    return s.mapping(description, s.label_key(), s.label_value(), minimum=1)
 
 
 _EXPORTER = {
@@ -164,17 +164,17 @@ _MODEL = s.record(
     "",
     {
         "profiling": s.boolean("Whether it has DCGM's `PROF` fields. Data-centre cards do; GeForce and vGPU do not."),
-        "mig_slices": s.integer("Its compute slices under MIG, or 0 if it has no MIG.", 0, most=8),
+        "mig_slices": s.integer("Its compute slices under MIG, or 0 if it has no MIG.", 0, maximum=8),
         "nvlink": s.boolean("Whether it has NVLink.", False),
         "row_remap": s.boolean("Whether it remaps bad memory rows, as Ampere and later do.", True),
-        "memory_gb": s.integer("Its memory.", least=1, most=9999),
-        "power_watts": s.integer("Its power limit.", least=1, most=4999),
+        "memory_gb": s.integer("Its memory.", minimum=1, maximum=9999),
+        "power_watts": s.integer("Its power limit.", minimum=1, maximum=4999),
     },
     required=("profiling",),
 )
 
 
-def _with_sections(keys: dict[str, Schema], sections: Sections, scope: Scope) -> dict[str, Schema]:
+def _with_sections(keys: dict[str, Schema], sections: Sections, scope: SpecLevel) -> dict[str, Schema]:
     keys = dict(keys)
     for section in sections:
         if scope in section.scopes:
@@ -199,16 +199,18 @@ def included_schema(sections: Sections) -> Schema:
 def spec_schema(sections: Sections) -> Schema:
     pool = s.record("", _with_sections(_POOL, sections, "pool"), required=("model", "nodes", "gpus_per_node"))
     pools = s.mapping(
-        "Groups of like nodes, by name. A node is in the first pool that selects it.", s.name(), pool, least=1
+        "Groups of like nodes, by name. A node is in the first pool that selects it.", s.name(), pool, minimum=1
     )
     cluster = s.record("", _with_sections(_CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",))
-    interval = s.duration("Exporter sampling, scraping and rule windows all follow it.", "30s", least="1s", most="2m")
+    interval = s.duration(
+        "Exporter sampling, scraping and rule windows all follow it.", "30s", minimum="1s", maximum="2m"
+    )
     keys = {
         "version": s.integer("The version of this format.", VERSION),
         "name": s.name("The fleet's name. Dashboard uids derive from it."),
         "include": s.one_or_more("Files, or globs of files, that hold `teams:` only; relative to the spec.", s.line()),
         "clusters": s.mapping(
-            "Kubernetes clusters, by the value of their `cluster` label.", s.name(), cluster, least=1
+            "Kubernetes clusters, by the value of their `cluster` label.", s.name(), cluster, minimum=1
         ),
         "models": s.mapping("GPU models that the catalogue lacks or has wrong, by product label.", s.line(), _MODEL),
         "teams": _teams(sections),

@@ -30,18 +30,18 @@ def boolean(description: str, default: bool | None = None) -> Schema:
     return _schema("boolean", description, default, x_read="boolean")
 
 
-def integer(description: str, default: int | None = None, *, least: int = 0, most: int = 10**12) -> Schema:
+def integer(description: str, default: int | None = None, *, minimum: int = 0, maximum: int = 10**12) -> Schema:
     """Also takes `3M`, `200k` and `3_000_000`."""
-    return _schema(["integer", "string"], description, default, minimum=least, maximum=most, x_read="integer")
+    return _schema(["integer", "string"], description, default, minimum=minimum, maximum=maximum, x_read="integer")
 
 
-def real(description: str, default: float | None = None, *, least: float = 0, most: float = 10**15) -> Schema:
-    return _schema(["number", "string"], description, default, minimum=least, maximum=most, x_read="number")
+def real(description: str, default: float | None = None, *, minimum: float = 0, maximum: float = 10**15) -> Schema:
+    return _schema(["number", "string"], description, default, minimum=minimum, maximum=maximum, x_read="number")
 
 
-def duration(description: str, default: str | None = None, *, least: str = "", most: str = "") -> Schema:
+def duration(description: str, default: str | None = None, *, minimum: str = "", maximum: str = "") -> Schema:
     """Resolves to seconds."""
-    return _schema(["string", "integer"], description, default, x_least=least, x_most=most, x_read="duration")
+    return _schema(["string", "integer"], description, default, x_least=minimum, x_most=maximum, x_read="duration")
 
 
 def anything(description: str) -> Schema:
@@ -54,13 +54,13 @@ def record(description: str, keys: dict[str, Schema], required: tuple[str, ...] 
     return _schema("object", description, properties=keys, required=list(required) or None, additionalProperties=False)
 
 
-def mapping(description: str, key: Schema, value: Schema, *, least: int | None = None) -> Schema:
+def mapping(description: str, key: Schema, value: Schema, *, minimum: int | None = None) -> Schema:
     """A mapping whose keys the user chooses."""
-    return _schema("object", description, propertyNames=key, additionalProperties=value, minProperties=least)
+    return _schema("object", description, propertyNames=key, additionalProperties=value, minProperties=minimum)
 
 
-def sequence(description: str, item: Schema, *, least: int | None = None) -> Schema:
-    return _schema("array", description, items=item, minItems=least)
+def sequence(description: str, item: Schema, *, minimum: int | None = None) -> Schema:
+    return _schema("array", description, items=item, minItems=minimum)
 
 
 def types(schema: Schema) -> list[str]:
@@ -73,7 +73,7 @@ def either(description: str, scalar: Schema, collection: Schema) -> Schema:
 
 
 def one_or_more(description: str, item: Schema) -> Schema:
-    return either(description, item, sequence("", item, least=1))
+    return either(description, item, sequence("", item, minimum=1))
 
 
 def name(description: str = "", default: str | None = None) -> Schema:

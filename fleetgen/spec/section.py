@@ -10,7 +10,7 @@ from fleetgen.spec.schema import Schema
 from fleetgen.spec.value import Value
 
 T = TypeVar("T")
-Scope = Literal["fleet", "cluster", "pool", "team"]
+SpecLevel = Literal["fleet", "cluster", "pool", "team"]
 Settings = Mapping[str, Any]
 
 
@@ -24,7 +24,7 @@ class Section(Generic[T]):
     key: str  # dots nest it, as in `sources.host`
     schema: Schema
     resolve: Callable[[Value], T]  # also called where the key is left out
-    scopes: tuple[Scope, ...] = ("fleet",)
+    scopes: tuple[SpecLevel, ...] = ("fleet",)
 
     def of(self, owner: HasSettings) -> T:
         """Its value on a fleet, cluster, pool or team."""

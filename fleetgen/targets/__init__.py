@@ -12,11 +12,11 @@ from fleetgen.targets.kube_prometheus.alerting import alertmanager
 from fleetgen.targets.kube_prometheus.helm import exporter, stack
 from fleetgen.targets.kube_prometheus.helm.user_values import merge_raw_values
 from fleetgen.targets.kube_prometheus.readme import coverage, left_out, steps
-from fleetgen.targets.kube_prometheus.readme.lifecycle import upkeep
+from fleetgen.targets.kube_prometheus.readme.lifecycle import lifecycle_steps
 from fleetgen.targets.kube_prometheus.readme.summary import summary
 from fleetgen.targets.kube_prometheus.selectors import unselected
 from fleetgen.targets.kube_prometheus.storage import clients, data_sources, thanos, tier_servers
-from fleetgen.targets.placement import place
+from fleetgen.targets.placement import apply_placement
 
 _MODULES = (
     alertmanager,
@@ -39,8 +39,8 @@ _MODULES = (
 
 def deploy(plan: Plan) -> Deployment:
     deployment = Deployment()
-    deployment.add(part for module in _MODULES for part in module.parts(plan))
-    place(plan, deployment)
+    deployment.add(artifact for module in _MODULES for artifact in module.artifacts(plan))
+    apply_placement(plan, deployment)
     merge_raw_values(plan, deployment)
-    deployment.add([*unselected(plan, deployment), *summary(plan, deployment), *upkeep(plan, deployment)])
+    deployment.add([*unselected(plan, deployment), *summary(plan, deployment), *lifecycle_steps(plan, deployment)])
     return deployment

@@ -53,7 +53,7 @@ class Note:
     read_first: bool = False  # it goes before the steps
 
 
-Part = Values | Manifest | Step | Note | Problem
+Artifact = Values | Manifest | Step | Note | Problem
 
 
 @dataclass
@@ -65,20 +65,20 @@ class Deployment:
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
-    def add(self, parts: Iterable[Part]) -> None:
-        for part in parts:
-            match part:
+    def add(self, artifacts: Iterable[Artifact]) -> None:
+        for artifact in artifacts:
+            match artifact:
                 case Values():
-                    key = (part.cluster, part.chart)
-                    self.values[key] = merged(self.values.get(key, {}), part.data)
+                    key = (artifact.cluster, artifact.chart)
+                    self.values[key] = merged(self.values.get(key, {}), artifact.data)
                 case Manifest():
-                    self.manifests.append(part)
+                    self.manifests.append(artifact)
                 case Step():
-                    self.steps.append(part)
+                    self.steps.append(artifact)
                 case Note():
-                    self.notes.append(part)
+                    self.notes.append(artifact)
                 case Problem():
-                    self.problems.append(part)
+                    self.problems.append(artifact)
         self.steps.sort(key=lambda step: step.order)
 
     def releases(self, cluster: str) -> list[Release]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from fleetgen.model.storage import homes
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
@@ -18,9 +18,9 @@ NO_ONE_PLACE = Check("deploy/differs", "Without a hub, the same `fleet/` folder 
 _RUN_BY_OPERATOR = ("Prometheus", "PrometheusAgent", "ThanosRuler", "Alertmanager")
 
 
-def place(plan: Plan, deployment: Deployment) -> None:
+def apply_placement(plan: Plan, deployment: Deployment) -> None:
     settings = {cluster.name: deploy_settings(plan.fleet, cluster) for cluster in plan.fleet.clusters}
-    first, *others = homes(plan.fleet)
+    first, *others = hub_clusters(plan.fleet)
     for index, manifest in enumerate(deployment.manifests):
         for cluster in [manifest.cluster] if manifest.cluster else [c.name for c in (first, *others)]:
             named = _images(manifest.objects) if settings[cluster].registry else ()

@@ -9,29 +9,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleetgen.commands.diff.cost_delta import figures
+from fleetgen.commands.diff.cost_delta import cost_delta
 from fleetgen.commands.diff.owners import moves
-from fleetgen.commands.diff.risks import dangers
+from fleetgen.commands.diff.risks import risks
 from fleetgen.compiler import Compiled, all_packs, all_sections, compile_fleet
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.load import load
-from fleetgen.plan.model import Evaluator, Plan, Variant
-from fleetgen.plan.planner import contents_of, make_plan
+from fleetgen.plan.model import AlertSettings, Plan, RuleSet
+from fleetgen.plan.planner import declarations_of, make_plan
 from fleetgen.problems import RefusedError
 from fleetgen.spec.fleet import Fleet, Pool
 from fleetgen.targets import deploy
 
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 @dataclass(frozen=True)
 class Changes:
-    dangers: Sequence[str]
-    figures: Sequence[Sequence[str]]  # a table with its heading row, or nothing
+    risks: Sequence[str]
+    cost_delta: Sequence[Sequence[str]]  # a table with its heading row, or nothing
     others: Mapping[str, Sequence[str]]  # by title
 
     def sections(self) -> list[tuple[str, Sequence[str]]]:
-        return [(title, lines) for title, lines in {"Take care": self.dangers, **self.others}.items() if lines]
+        return [(title, lines) for title, lines in {"Take care": self.risks, **self.others}.items() if lines]
 
 
 def compile_despite_budgets(path: Path) -> Compiled:
@@ -42,7 +42,7 @@ def compile_despite_budgets(path: Path) -> Compiled:
     except RefusedError as error:
         if not all(problem.warning or problem.id.startswith("budget/") for problem in error.problems):
             raise
-        plan = make_plan(fleet, contents_of(fleet, all_packs()))
+        plan = make_plan(fleet, declarations_of(fleet, all_packs()))
         return Compiled(plan, deploy(plan), error.problems)
 
 
@@ -51,11 +51,11 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
     refused = [f"The build is refused: {_code(problem.id)}." for problem in new.warnings if not problem.warning]
     if old is None:
         summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
-        return Changes(refused, figures(None, new.plan), {"Output": [summary]})
+        return Changes(refused, cost_delta(None, new.plan), {"Output": [summary]})
     dashboards = _compared(_dashboards(old), _dashboards(new))
     return Changes(
-        dangers=[*dict.fromkeys(refused), *dangers(old, new), *_lost_pages(old.plan, new.plan)],
-        figures=figures(old.plan, new.plan),
+        risks=[*dict.fromkeys(refused), *risks(old, new), *_lost_pages(old.plan, new.plan)],
+        cost_delta=cost_delta(old.plan, new.plan),
         others={
             "Pools": list(_pools(old.plan.fleet, new.plan.fleet)),
             "Namespaces that change team": list(_owners(old.plan.fleet, new.plan.fleet)),
@@ -76,7 +76,7 @@ def _listed(words: Iterable[str], joint: str = ", ") -> str:
 
 
 def _some(words: Sequence[str]) -> str:
-    return _listed(words[:_MOST_NAMED]) + f" and {len(words) - _MOST_NAMED:,} more" * (len(words) > _MOST_NAMED)
+    return _listed(words[:_MAX_NAMED]) + f" and {len(words) - _MAX_NAMED:,} more" * (len(words) > _MAX_NAMED)
 
 
 def _where(clusters: Sequence[str], among: Fleet) -> str:
@@ -114,7 +114,7 @@ def _pool_facts(pool: Pool) -> dict[str, str]:
     return {
         "model": _listed(model.product for model in pool.models),
         "GPUs": f"{pool.cards:,}",
-        "least nodes": f"{pool.nodes.least:,}",
+        "least nodes": f"{pool.nodes.min:,}",
         "selector": _listed(f"{key}={','.join(values)}" for key, values in pool.own_selector.items()),
         "MIG": _listed(f"{count} x {name}" for name, count in pool.mig.profiles.items()) if pool.mig else "",
         "replicas": str(pool.replicas),
@@ -147,32 +147,32 @@ def _owners(old: Fleet, new: Fleet) -> Iterator[str]:
         yield f"A namespace with the label {_code(new.team_label)} follows it, unless a team lists its exact name."
 
 
-def _evaluators(old: Plan, new: Plan) -> Iterator[tuple[str, Evaluator, Evaluator]]:
+def _rule_sets(old: Plan, new: Plan) -> Iterator[tuple[str, RuleSet, RuleSet]]:
     """Each cluster that both have, and the hub, which has no name."""
     before = {cluster.name: cluster for cluster in old.clusters}
     yield from ((c.name, before[c.name], c) for c in new.clusters if c.name in before)
     yield "", old.hub, new.hub
 
 
-def _alert_rules(evaluator: Evaluator) -> dict[str, list[Any]]:
+def _alert_rules(rule_set: RuleSet) -> dict[str, list[Any]]:
     found = defaultdict(list)
-    for rule in evaluator.rules:
-        if rule.name not in evaluator.records:
-            found[rule.name].append((rule.expr, rule.labels, rule.hold, rule.keep_firing, rule.annotations))
+    for rule in rule_set.rules:
+        if rule.name not in rule_set.records:
+            found[rule.name].append((rule.expr, rule.labels, rule.for_, rule.keep_firing, rule.annotations))
     return dict(found)
 
 
-def _variant_facts(variant: Variant) -> dict[str, str]:
+def _variant_facts(settings: AlertSettings) -> dict[str, str]:
     return {
-        "enabled": str(variant.enabled).lower(),
-        "for": spell(variant.hold),
-        "severity": variant.severity,
-        **{_code(name): f"{limit:g}" for name, limit in variant.thresholds.items()},
-        **{f"label {_code(name)}": _code(value) for name, value in variant.labels.items()},
+        "enabled": str(settings.enabled).lower(),
+        "for": format_duration(settings.for_),
+        "severity": settings.severity,
+        **{_code(name): f"{limit:g}" for name, limit in settings.thresholds.items()},
+        **{f"label {_code(name)}": _code(value) for name, value in settings.labels.items()},
     }
 
 
-def _settings(old: Sequence[Variant], new: Sequence[Variant]) -> Iterator[str]:
+def _settings(old: Sequence[AlertSettings], new: Sequence[AlertSettings]) -> Iterator[str]:
     """A pool or team without an override has the general settings, so only what differs from their change is said."""
     was, now = ({(v.pool, v.team): _variant_facts(v) for v in variants} for variants in (old, new))
     said: dict[tuple[str | None, str | None], str] = {}
@@ -187,10 +187,10 @@ def _settings(old: Sequence[Variant], new: Sequence[Variant]) -> Iterator[str]:
 
 def _alerts(old: Plan, new: Plan) -> Iterator[str]:
     found = defaultdict(list)
-    for cluster, was, now in _evaluators(old, new):
+    for cluster, was, now in _rule_sets(old, new):
         for how, alerts in _compared(_alert_rules(was), _alert_rules(now)).items():
             for name in alerts:
-                settings = _settings(was.variants.get(name, ()), now.variants.get(name, ()))
+                settings = _settings(was.alert_settings.get(name, ()), now.alert_settings.get(name, ()))
                 detail = f": {'; '.join(settings) or 'its query or text'}" if how == "changed" else ""
                 found[name, how, detail].append(cluster)
     for (name, how, detail), clusters in sorted(found.items()):
@@ -199,7 +199,7 @@ def _alerts(old: Plan, new: Plan) -> Iterator[str]:
 
 def _lost_pages(old: Plan, new: Plan) -> Iterator[str]:
     lost = defaultdict(list)
-    for cluster, *sides in _evaluators(old, new):
+    for cluster, *sides in _rule_sets(old, new):
         was, now = ({rule.name for rule in side.rules if rule.labels.get("severity") == "critical"} for side in sides)
         for name in was - now:
             lost[name].append(cluster)

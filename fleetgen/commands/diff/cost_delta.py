@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fleetgen.budget.cost import bill
+from fleetgen.budget.cost import estimate_cost
 from fleetgen.budget.sizing import GIB
 from fleetgen.plan.model import Plan
 
@@ -17,12 +17,12 @@ def _stores(plan: Plan) -> dict[str, tuple[float, ...]]:
             needs.disk_bytes / GIB or needs.volume_gib,
             needs.dollars,
         )
-        for cluster in bill(plan).clusters
+        for cluster in estimate_cost(plan).clusters
         for needs in cluster.servers
     }
 
 
-def figures(old: Plan | None, new: Plan) -> list[tuple[str, ...]]:
+def cost_delta(old: Plan | None, new: Plan) -> list[tuple[str, ...]]:
     """A table of the stores whose figures change, with its heading and the fleet's sums; nothing if none does."""
     was, now = _stores(old) if old else {}, _stores(new)
     nothing = (0,) * (len(_HEAD) - 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from fleetgen import names
 from fleetgen.compiler import Compiled
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.spec.fleet import EXPORTER_CHART, Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION, Retention
@@ -17,7 +17,7 @@ from fleetgen.targets.artifacts import Data
 _BYTES = {"": 1} | {u + i: base**n for n, u in enumerate("KMGTP", 1) for i, base in (("", 1000), ("i", 1024))}
 
 
-def dangers(old: Compiled, new: Compiled) -> Iterator[str]:
+def risks(old: Compiled, new: Compiled) -> Iterator[str]:
     before, after = old.plan.fleet, new.plan.fleet
     yield from _retention(RETENTION.of(before), RETENTION.of(after))
     yield from _volumes(old, new)
@@ -39,7 +39,10 @@ def _retention(old: Retention, new: Retention) -> Iterator[str]:
         yield f"Long-term storage in `{old.backend}` {to}. Its history is not carried over."
     for tier, was in old.kept.items():
         if 0 < (now := new.kept.get(tier, 0)) < was:
-            yield f"{tier} data is kept for {spell(now)}, down from {spell(was)}. What is older is deleted for good."
+            yield (
+                f"{tier} data is kept for {format_duration(now)}, down from {format_duration(was)}. What is older is "
+                "deleted for good."
+            )
 
 
 def _claims(data: Any, path: str = "") -> Iterator[tuple[str, str, str | None]]:

@@ -6,30 +6,30 @@ from collections.abc import Sequence
 
 from fleetgen.commands.diff.changes import Changes
 
-_MOST_LINES = 40  # of a section, since a pull request's comment holds 65,536 characters
+_MAX_LINES = 40  # of a section, since a pull request's comment holds 65,536 characters
 _FIGURES = "Size and cost (estimated)"
 _NOTHING = "The output does not change."
 
 
 def as_text(changes: Changes) -> str:
     parts = ["\n  ".join([title, *lines]) for title, lines in changes.sections()]
-    if changes.figures:
-        widths = [max(map(len, column)) for column in zip(*changes.figures, strict=True)]
-        rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in changes.figures)
-        parts.insert(bool(changes.dangers), "\n  ".join([_FIGURES, *rows]))
+    if changes.cost_delta:
+        widths = [max(map(len, column)) for column in zip(*changes.cost_delta, strict=True)]
+        rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in changes.cost_delta)
+        parts.insert(bool(changes.risks), "\n  ".join([_FIGURES, *rows]))
     return "\n\n".join(parts) or _NOTHING
 
 
 def as_markdown(changes: Changes) -> str:
     parts = [f"### {title}\n\n" + _bullets(lines) for title, lines in changes.sections()]
-    if changes.figures:
-        head, *body = changes.figures
+    if changes.cost_delta:
+        head, *body = changes.cost_delta
         rows = [head, ["---"] * len(head), *((f"`{name}`", *cells) for name, *cells in body)]
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        parts.insert(bool(changes.dangers), f"### {_FIGURES}\n\n{table}")
+        parts.insert(bool(changes.risks), f"### {_FIGURES}\n\n{table}")
     return "\n\n".join(parts) or _NOTHING
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LINES} more, which `fleetgen diff` lists as text"] * (len(lines) > _MOST_LINES)
-    return "\n".join(f"- {line}" for line in (*lines[:_MOST_LINES], *more))
+    more = [f"and {len(lines) - _MAX_LINES} more, which `fleetgen diff` lists as text"] * (len(lines) > _MAX_LINES)
+    return "\n".join(f"- {line}" for line in (*lines[:_MAX_LINES], *more))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fleetgen.commands.init.nodes import Node
+from fleetgen.commands.init.nodes import KubernetesNode
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
@@ -69,7 +69,7 @@ class Offer:
     cards: int  # 0 if no label says
 
 
-def offer(node: Node) -> Offer | None:
+def offer(node: KubernetesNode) -> Offer | None:
     """The machine type goes first where we know it: `A100` or `H100` alone does not say which card it is."""
     label = next((key for key in _MODEL_LABELS if key in node.labels), None)
     cards = node.number(*COUNT_LABELS)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from fleetgen import names
 from fleetgen.commands.init import cloud_labels
-from fleetgen.commands.init.grouping import Group, group_nodes
+from fleetgen.commands.init.grouping import NodeGroup, group_nodes
 from fleetgen.commands.init.node_hardware import Hardware
-from fleetgen.commands.init.nodes import Node
+from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.render.yaml_text import inline
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
@@ -56,7 +56,7 @@ def starter() -> str:
     return _HEAD + _OPERATOR + _POOLS + _STARTER_POOL + _PRICE + _TAIL
 
 
-def from_nodes(nodes: Sequence[Node]) -> tuple[str, list[Problem]]:
+def from_nodes(nodes: Sequence[KubernetesNode]) -> tuple[str, list[Problem]]:
     """The spec, and warnings of what it leaves out or guesses."""
     groups, warnings = group_nodes(nodes)
     if not groups:
@@ -68,9 +68,9 @@ def from_nodes(nodes: Sequence[Node]) -> tuple[str, list[Problem]]:
     return _HEAD + exporter + _POOLS + pools + _models(groups) + _TAIL, warnings
 
 
-def _named(groups: Sequence[Group]) -> dict[str, Group]:
+def _named(groups: Sequence[NodeGroup]) -> dict[str, NodeGroup]:
     stems = [_stem(group.hardware) for group in groups]
-    named: dict[str, Group] = {}
+    named: dict[str, NodeGroup] = {}
     for stem, group in zip(stems, groups, strict=True):
         name = stem if stems.count(stem) == 1 else f"{stem}-x{group.hardware.cards}"
         named[name if name not in named else f"{name}-{len(named) + 1}"] = group
@@ -82,11 +82,11 @@ def _stem(hardware: Hardware) -> str:
     return short + "-mig" * bool(hardware.strategy) + "-shared" * (hardware.replicas > 1)
 
 
-def _pool(name: str, group: Group) -> str:
+def _pool(name: str, group: NodeGroup) -> str:
     return f"      {inline(name)}:\n" + "".join(f"        {line}\n" for line in _pool_lines(group)) + _PRICE
 
 
-def _pool_lines(group: Group) -> Iterator[str]:
+def _pool_lines(group: NodeGroup) -> Iterator[str]:
     hardware, count = group.hardware, len(group.nodes)
     yield from (f"# Check: {doubt}." for doubt in hardware.doubts)
     yield f"model: {inline(hardware.product)}"
@@ -105,7 +105,7 @@ def _pool_lines(group: Group) -> Iterator[str]:
         yield f"sharing: {inline({'replicas': hardware.replicas, **renamed})}"
 
 
-def _models(groups: Sequence[Group]) -> str:
+def _models(groups: Sequence[NodeGroup]) -> str:
     models = sorted((group.hardware.model for group in groups), key=lambda model: model.mig_slices)
     lines = {
         model.product: f"  {inline(model.product)}: "

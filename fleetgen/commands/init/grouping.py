@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fleetgen import names
 from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.node_hardware import Hardware, UnreadableError, hardware
-from fleetgen.commands.init.nodes import Node
+from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Selector
 
@@ -27,16 +27,16 @@ _LAST_RESORTS = re.compile(r"nvidia\.com/(mig-.*\.count|device-plugin\.config)|[
 
 
 @dataclass(frozen=True)
-class Group:
+class NodeGroup:
     hardware: Hardware
-    nodes: Sequence[Node]
+    nodes: Sequence[KubernetesNode]
     selector: Selector
 
 
-def group_nodes(nodes: Sequence[Node]) -> tuple[list[Group], list[Problem]]:
+def group_nodes(nodes: Sequence[KubernetesNode]) -> tuple[list[NodeGroup], list[Problem]]:
     """Pools in an order in which each node's first match is its own, and warnings."""
-    waiting: dict[Hardware, list[Node]] = defaultdict(list)
-    remarks: dict[tuple[Check, str], list[Node]] = defaultdict(list)
+    waiting: dict[Hardware, list[KubernetesNode]] = defaultdict(list)
+    remarks: dict[tuple[Check, str], list[KubernetesNode]] = defaultdict(list)
     for node in nodes:
         try:
             if found := hardware(node):
@@ -47,7 +47,7 @@ def group_nodes(nodes: Sequence[Node]) -> tuple[list[Group], list[Problem]]:
             remarks[LEFT_OUT, str(error)].append(node)
     # Feature discovery may yet reach the nodes that lack its label, and a spec is checked as if it had.
     labels = {node: {names.PRODUCT_LABEL: kind.product, **node.labels} for kind in waiting for node in waiting[kind]}
-    groups: list[Group] = []
+    groups: list[NodeGroup] = []
     while waiting:
         if group := _next_group(waiting, labels):
             groups.append(group)
@@ -60,7 +60,9 @@ def group_nodes(nodes: Sequence[Node]) -> tuple[list[Group], list[Problem]]:
     return groups, [check(None, f"{_listed(on)}: {cause}", fixes[check]) for (check, cause), on in remarks.items()]
 
 
-def _next_group(waiting: Mapping[Hardware, list[Node]], labels: Mapping[Node, Mapping[str, str]]) -> Group | None:
+def _next_group(
+    waiting: Mapping[Hardware, list[KubernetesNode]], labels: Mapping[KubernetesNode, Mapping[str, str]]
+) -> NodeGroup | None:
     """The largest whose selector takes no node of a pool that is still to come. Host names are the last resort."""
     for more_keys in ([], [_HOSTNAME]):
         for kind, members in sorted(waiting.items(), key=lambda entry: -entry[0].cards * len(entry[1])):
@@ -76,9 +78,9 @@ def _next_group(waiting: Mapping[Hardware, list[Node]], labels: Mapping[Node, Ma
                 if "" not in values and (not selector or len(left) < len(rivals) or pins_size):
                     selector[key], rivals = tuple(sorted(values)), left
             if selector and all(set(rivals).isdisjoint(others) for others in waiting.values()):
-                return Group(kind, members, selector)
+                return NodeGroup(kind, members, selector)
     return None
 
 
-def _listed(nodes: Sequence[Node]) -> str:
+def _listed(nodes: Sequence[KubernetesNode]) -> str:
     return ", ".join(node.name for node in nodes[:5]) + (f" and {len(nodes) - 5} more" if len(nodes) > 5 else "")

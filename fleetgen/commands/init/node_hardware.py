@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from fleetgen import names
 from fleetgen.commands.init import cloud_labels
-from fleetgen.commands.init.nodes import Node
+from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.spec.fleet import profile_slices
 from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key
 
@@ -21,7 +21,7 @@ _SIGNS_OF_A_CARD = (
     "feature.node.kubernetes.io/pci-10de.present",
     "kubernetes.azure.com/accelerator",
 )
-_MOST_CARDS, _MOST_REPLICAS = 128, 999
+_MAX_CARDS, _MAX_REPLICAS = 128, 999
 
 
 class UnreadableError(Exception):
@@ -43,7 +43,7 @@ class Hardware:
     doubts: tuple[str, ...] = field(compare=False)
 
 
-def hardware(node: Node) -> Hardware | None:
+def hardware(node: KubernetesNode) -> Hardware | None:
     """None for a node without GPUs."""
     if others := [resource for resource in node.capacity if not resource.startswith("nvidia.com/")]:
         raise UnreadableError(f"`{others[0]}` is not an NVIDIA GPU")
@@ -73,7 +73,7 @@ def hardware(node: Node) -> Hardware | None:
         profiles = {single: per_card} if single else {}
         if devices % per_card:
             doubts.append(f"{devices} instances do not fill whole cards of {per_card}, so the card count is a guess")
-    if not 0 < cards <= _MOST_CARDS or replicas > _MOST_REPLICAS:
+    if not 0 < cards <= _MAX_CARDS or replicas > _MAX_REPLICAS:
         raise UnreadableError("neither labels nor capacity give a believable number of cards")
     renamed = any(resource.endswith(".shared") for resource in node.capacity)
     if not node.capacity and label == names.PRODUCT_LABEL:  # feature discovery marks only what is not renamed
@@ -91,7 +91,7 @@ def hardware(node: Node) -> Hardware | None:
     )
 
 
-def _model(name: str, node: Node, sliced: bool) -> tuple[Model, list[str]]:
+def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[str]]:
     for model in catalogue():
         if lookup_key(name) in map(lookup_key, (model.product, *model.aliases)):
             if sliced and not model.mig_slices:
@@ -109,7 +109,7 @@ def _model(name: str, node: Node, sliced: bool) -> tuple[Model, list[str]]:
     return guessed, [f"`{name}` is not in the catalogue, so its facts under `models` are guessed from its labels"]
 
 
-def _instances(node: Node) -> dict[str, int]:
+def _instances(node: KubernetesNode) -> dict[str, int]:
     """The node's MIG instances under the `mixed` strategy."""
     by_label = {
         match[1]: node.number(key)
@@ -123,7 +123,7 @@ def _instances(node: Node) -> dict[str, int]:
     }
 
 
-def _replicas(node: Node, mixed: Mapping[str, int]) -> int:
+def _replicas(node: KubernetesNode, mixed: Mapping[str, int]) -> int:
     """0 unless a label says that it is shared."""
     keys = [f"nvidia.com/mig-{profile}.replicas" for profile in mixed] or [
         names.REPLICAS_LABEL,
@@ -143,7 +143,7 @@ def _most_on_a_card(profile: str, model: Model) -> int:
 
 
 def _mixed(
-    node: Node, model: Model, instances: Mapping[str, int], stated: int, whole: int, doubts: list[str]
+    node: KubernetesNode, model: Model, instances: Mapping[str, int], stated: int, whole: int, doubts: list[str]
 ) -> tuple[int, dict[str, int]]:
     """The cards, and the layout of one. With whole cards beside sliced ones, NVIDIA's label counts only the whole."""
     slices = sum(profile_slices(profile) * count for profile, count in instances.items())

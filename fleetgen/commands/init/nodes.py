@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from fleetgen.load.read import FAST_LOADER, MOST_DEPTH
+from fleetgen.load.read import FAST_LOADER, MAX_DEPTH
 from fleetgen.problems import Check, Position, RefusedError
 
 NOT_NODES = Check("init/not-nodes", "`--from-nodes` reads a list of nodes, one Node, or one node's labels.")
@@ -22,7 +22,7 @@ _LABEL = re.compile(r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class KubernetesNode:
     name: str
     labels: Mapping[str, str]
     capacity: Mapping[str, int]  # its GPU resources, without those that linger at 0
@@ -32,7 +32,7 @@ class Node:
         return next(filter(None, (_count(self.labels.get(key, "")) for key in keys)), 0)
 
 
-def read_nodes(text: str, file: str) -> list[Node]:
+def read_nodes(text: str, file: str) -> list[KubernetesNode]:
     nodes = [node for document in _documents(text, file) for node in _nodes(document)]
     if not nodes:
         raise RefusedError(NOT_NODES(None, f"{file} holds no Kubernetes node", _FIX))
@@ -49,7 +49,7 @@ def _documents(text: str, file: str) -> list[Any]:
             isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             for event in yaml.parse(text, FAST_LOADER)
         )
-        if any(depth > MOST_DEPTH for depth in accumulate(steps)):
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
             raise RefusedError(NOT_NODES(None, f"{file} is nested more deeply than any node", _FIX))
         return list(yaml.load_all(text, FAST_LOADER))
     except yaml.YAMLError as error:
@@ -67,7 +67,7 @@ def _excerpt(text: str) -> dict[str, str]:
     return dict(pairs) if len(dict(pairs)) == len(pairs) and not text.lstrip().startswith(("{", "[")) else {}
 
 
-def _nodes(document: Any) -> Iterator[Node]:
+def _nodes(document: Any) -> Iterator[KubernetesNode]:
     items = document.get("items", [document]) if isinstance(document, dict) else document
     for index, item in enumerate(items if isinstance(items, list) else [], 1):
         if not isinstance(item, dict) or item.get("kind", "Node") != "Node":
@@ -77,7 +77,7 @@ def _nodes(document: Any) -> Iterator[Node]:
         capacity = {key: _count(value) for key, value in resources.items() if _RESOURCE.fullmatch(key)}
         name = _texts(_under(item, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}")
         usable = {key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)}
-        yield Node(name, usable, {resource: count for resource, count in capacity.items() if count})
+        yield KubernetesNode(name, usable, {resource: count for resource, count in capacity.items() if count})
 
 
 def _under(data: Any, *path: str) -> Any:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fleetgen.commands.simulate.harness import Rig
-from fleetgen.commands.simulate.injector import Drill
+from fleetgen.commands.simulate.harness import PrometheusHarness
+from fleetgen.commands.simulate.injector import FaultInjector
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import Record
 from fleetgen.plan.model import Rule
@@ -16,7 +16,7 @@ from fleetgen.promapi.client import Client
 from fleetgen.promapi.remote_write import Points
 from fleetgen.promql.text import template_text
 from fleetgen.sim import history
-from fleetgen.sim.core import Labels, Page, Sample
+from fleetgen.sim.core import Labels, ScrapedSample, ScrapeResponse
 from fleetgen.sim.relabel import Scraper
 
 LONGEST = 2 * DAY
@@ -24,7 +24,7 @@ LONGEST = 2 * DAY
 FLAGS = ("--storage.tsdb.min-block-duration=120h", "--storage.tsdb.max-block-duration=120h")
 _USUAL, _SHORTEST = 6 * HOUR, 30 * MINUTE
 _SAMPLES = 600_000  # scraped ones, of which a few seconds' work can be written and recorded from
-_MOST_POINTS = 10_000  # that one range query gives
+_MAX_POINTS = 10_000  # that one range query gives
 _FEW_SERIES = 1000
 
 
@@ -41,16 +41,16 @@ class Extent:
         length = max(needed + window, wanted or max(_SHORTEST, min(_USUAL, points * interval)))
         length = math.ceil(length / (5 * MINUTE)) * 5 * MINUTE
         coarsest = max(1, min(window * 2 // 5, 2 * MINUTE) // interval)  # a window still holds two samples
-        step = interval * max(min(length // (points * interval), coarsest), math.ceil(length / _MOST_POINTS / interval))
+        step = interval * max(min(length // (points * interval), coarsest), math.ceil(length / _MAX_POINTS / interval))
         beat = max(step, min(5 * MINUTE, MINUTE * math.ceil(2 * length / MINUTE / points)))
         return cls(math.ceil(length / step) * step, step, beat)
 
 
-def backfill(client: Client, rig: Rig, drill: Drill, extent: Extent, end: int) -> None:
+def backfill(client: Client, harness: PrometheusHarness, injector: FaultInjector, extent: Extent, end: int) -> None:
     """The drill's second 0 is the Unix time `end`."""
-    past = _Past(client, end, extent, rig.cluster.site.fleet.interval)
-    remote_write.write(client, past.scraped(rig, drill))
-    intervals = {rule: group.interval for group in rig.groups.values() for rule in group.rules}
+    past = _Past(client, end, extent, harness.cluster.context.fleet.interval)
+    remote_write.write(client, past.scraped(harness, injector))
+    intervals = {rule: group.interval for group in harness.groups.values() for rule in group.rules}
     for rule in _inputs_first(list(intervals)):
         remote_write.write(client, past.recorded(rule, intervals[rule]) if _records(rule) else past.alerted(rule))
 
@@ -83,29 +83,29 @@ class _Past:
     extent: Extent
     interval: int
 
-    def scraped(self, rig: Rig, drill: Drill) -> Iterator[tuple[dict[str, str], Points]]:
+    def scraped(self, harness: PrometheusHarness, injector: FaultInjector) -> Iterator[tuple[dict[str, str], Points]]:
         length, step, origin = self.extent.length, self.extent.step, self.end - self.extent.length
-        configs = rig.scrape_configs()
+        configs = harness.scrape_configs()
         scrapers: dict[tuple[str, str], Scraper] = {}
 
         def advance(second: int) -> None:
             nonlocal configs
-            drill.advance(second - length)
-            if (current := rig.scrape_configs()) != configs:
+            injector.advance(second - length)
+            if (current := harness.scrape_configs()) != configs:
                 configs = current
                 scrapers.clear()
 
-        def stored(page: Page) -> Iterable[Sample]:
+        def stored(page: ScrapeResponse) -> Iterable[ScrapedSample]:
             if page.source not in configs:
                 return ()
             if (key := (page.source.name, page.target.name)) not in scrapers:
-                scrapers[key] = Scraper(configs[page.source], rig.discovered(page))
+                scrapers[key] = Scraper(configs[page.source], harness.discovered(page))
             return scrapers[key].stored(page.samples)
 
-        seconds = {*range(0, length, self.extent.beat), length, *(length + int(edge) for edge in drill.edges)}
+        seconds = {*range(0, length, self.extent.beat), length, *(length + int(edge) for edge in injector.edges)}
         events = {second: [lambda second=second: advance(second)] for second in seconds}
         for (name, labels), runs in history.play(
-            rig.simulation, rig.scene, events, length, step, origin, stored
+            harness.simulation, harness.sim, events, length, step, origin, stored
         ).items():
             points = [
                 (origin + (first + index) * step, value + growth * index)
@@ -133,7 +133,7 @@ class _Past:
             since = previous = 0
             for second, _ in points:
                 since, previous = since if second - previous <= step else second, second
-                states.setdefault("firing" if second - since >= rule.hold else "pending", []).append((second, 1))
+                states.setdefault("firing" if second - since >= rule.for_ else "pending", []).append((second, 1))
             for state, its in states.items():
                 handed_over = [*self._ended(its, step), (self.end + 1, None)]
                 yield {**dict(labels), "__name__": "ALERTS", "alertstate": state}, handed_over

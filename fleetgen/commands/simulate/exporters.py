@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
 from fleetgen.process.servers import HOST
-from fleetgen.sim.core import Page, Sample
+from fleetgen.sim.core import ScrapedSample, ScrapeResponse
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -28,7 +28,7 @@ class _Text(NamedTuple):
         return (self.steady + "".join(lines)).encode()
 
 
-class Pages(ThreadingHTTPServer):
+class ExporterServer(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(self) -> None:
@@ -40,12 +40,12 @@ class Pages(ThreadingHTTPServer):
     def address(self) -> str:
         return f"{HOST}:{self.server_port}"
 
-    def publish(self, pages: Iterable[Page], now: float) -> None:
+    def publish(self, pages: Iterable[ScrapeResponse], now: float) -> None:
         self.texts = {path(page): _text(page.samples, now) for page in pages if page.samples is not None}
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Pages
+    server: ExporterServer
 
     def do_GET(self) -> None:
         if text := self.server.texts.get(urllib.parse.unquote(self.path.partition("?")[0])):
@@ -78,8 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def served() -> Iterator[Pages]:
-    with Pages() as pages:
+def served() -> Iterator[ExporterServer]:
+    with ExporterServer() as pages:
         threading.Thread(target=pages.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield pages
@@ -87,11 +87,11 @@ def served() -> Iterator[Pages]:
             pages.shutdown()
 
 
-def path(page: Page) -> str:
+def path(page: ScrapeResponse) -> str:
     return f"/{page.source.name}/{page.target.name}"
 
 
-def _text(samples: list[Sample], now: float) -> _Text:
+def _text(samples: list[ScrapedSample], now: float) -> _Text:
     steady, growing = ["# Simulated by fleetgen. No real hardware was measured.\n"], []
     spelled: dict[object, str] = {}
     for name, labels, value, rate in samples:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetgen.commands.simulate.harness import Rig
+from fleetgen.commands.simulate.harness import PrometheusHarness
 from fleetgen.model.storage import stores
 from fleetgen.process import programs, servers
 from fleetgen.process.servers import Server, as_json
@@ -44,16 +44,16 @@ class Grafana:
             yield it
 
 
-def provision(rig: Rig) -> Grafana:
+def provision(harness: PrometheusHarness) -> Grafana:
     """Each store that the dashboards name is this one Prometheus, which has the rollups too."""
-    grafana, fleet = Grafana(rig.folder / "grafana", servers.free_port()), rig.compiled.plan.fleet
+    grafana, fleet = Grafana(harness.folder / "grafana", servers.free_port()), harness.compiled.plan.fleet
     sources = [
         {
             "name": f"Simulated {uid}",
             "uid": uid,
             "type": "prometheus",
             "access": "proxy",
-            "url": f"http://{servers.HOST}:{rig.port}",
+            "url": f"http://{servers.HOST}:{harness.port}",
             "isDefault": not index,
             "jsonData": {"timeInterval": f"{fleet.interval}s"},
         }
@@ -70,7 +70,7 @@ def provision(rig: Rig) -> Grafana:
         "grafana.ini": settings.encode(),
         "provisioning/datasources/fleetgen.yaml": as_json({"apiVersion": 1, "datasources": sources}),
         "provisioning/dashboards/fleetgen.yaml": as_json({"apiVersion": 1, "providers": [provider]}),
-        **{path: data for path, data in rig.compiled.files.items() if path.startswith("dashboards/")},
+        **{path: data for path, data in harness.compiled.files.items() if path.startswith("dashboards/")},
     }
     servers.unpack(files, grafana.folder)
     return grafana

@@ -13,52 +13,52 @@ from typing import Any
 from fleetgen import names
 from fleetgen.commands.simulate import exporters
 from fleetgen.compiler import Compiled
-from fleetgen.durations import spell
-from fleetgen.model import Scene, Source
+from fleetgen.durations import format_duration
+from fleetgen.model import SimCluster, Source
 from fleetgen.model.queries import EXPORTER, PROMETHEUS
-from fleetgen.model.storage import homes
-from fleetgen.plan.model import ClusterPlan, Group
+from fleetgen.model.storage import hub_clusters
+from fleetgen.plan.model import ClusterPlan, RuleGroup
 from fleetgen.plan.rule_format import group_data
 from fleetgen.process import servers
 from fleetgen.process.servers import Server, as_json
-from fleetgen.sim.core import Page, Simulation
+from fleetgen.sim.core import ScrapeResponse, SimExporters
 from fleetgen.targets.merge import merged
 from fleetgen.targets.prometheus import configuration
 from fleetgen.targets.prometheus.configuration import Data
 
 
 @dataclass
-class Rig:
+class PrometheusHarness:
     """The simulated targets, and the files that point a Prometheus at them."""
 
     compiled: Compiled
     cluster: ClusterPlan
-    scene: Scene
+    sim: SimCluster
     folder: Path
-    pages: exporters.Pages
+    pages: exporters.ExporterServer
     port: int
     prometheus: Server = field(init=False)
 
     @cached_property
-    def simulation(self) -> Simulation:
-        return Simulation(self.cluster.site, self.cluster.scraped, self.cluster.allowlist)
+    def simulation(self) -> SimExporters:
+        return SimExporters(self.cluster.context, self.cluster.scraped, self.cluster.allowlist)
 
     @cached_property
     def sources(self) -> list[Source]:
         return list(dict.fromkeys([EXPORTER, *(getattr(m, "source", EXPORTER) for m in self.cluster.scraped)]))
 
     @cached_property
-    def groups(self) -> dict[str, Group]:
+    def groups(self) -> dict[str, RuleGroup]:
         """By file: the cluster's rules, and the fleet's where they are evaluated here."""
         plan = self.compiled.plan
-        of_fleet = plan.hub.groups if self.cluster.site.cluster in homes(plan.fleet) else ()
+        of_fleet = plan.hub.groups if self.cluster.context.cluster in hub_clusters(plan.fleet) else ()
         return {
             f"{names.folder(owner)}/rules/{index}-{group.file}": group
             for owner, groups in ((self.cluster.name, self.cluster.groups), (None, of_fleet))
             for index, group in enumerate(groups)
         }
 
-    def discovered(self, page: Page) -> dict[str, str]:
+    def discovered(self, page: ScrapeResponse) -> dict[str, str]:
         if page.source is PROMETHEUS:  # the one target that is real
             control = {configuration.CONTROL: str(self.pages.server_port)}
             return configuration.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
@@ -67,7 +67,7 @@ class Rig:
     def refresh(self) -> None:
         """Shows what has changed in the scene."""
         now = time.time()
-        current = list(self.simulation.scrape(self.scene, now))
+        current = list(self.simulation.scrape(self.sim, now))
         self.pages.publish(current, now)
         scraped = self.scrape_configs()
         for source in self.sources:
@@ -79,16 +79,16 @@ class Rig:
     def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
         """`every` replaces the interval of each group, and the records in `without` are left out."""
         for path, group in self.groups.items():
-            data: Data = group_data(group) | ({"interval": spell(every)} if every else {})
+            data: Data = group_data(group) | ({"interval": format_duration(every)} if every else {})
             data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
     def scrape_configs(self) -> dict[Source, Data]:
         """The cluster's state may say that Prometheus ignores a source's monitor, or that the monitor is another."""
         configs = {}
-        with self.scene.affected():
+        with self.sim.with_derived_states():
             for source in self.sources:
-                status = self.scene.control.state.get(source.name)
+                status = self.sim.control.state.get(source.name)
                 config = configuration.scrape_config(self.compiled, self.cluster, source)
                 if not (source.per_node and status == "absent"):
                     configs[source] = configuration.with_default_labels(config) if status == "exported" else config
@@ -96,7 +96,7 @@ class Rig:
 
     def config(self, every: int | None = None) -> Data:
         """`every` replaces the interval of each scrape."""
-        pace = {"scrape_interval": spell(every), "scrape_timeout": spell(every)} if every else {}
+        pace = {"scrape_interval": format_duration(every), "scrape_timeout": format_duration(every)} if every else {}
         external = configuration.prometheus_spec(self.compiled, self.cluster).get("externalLabels", {})
         return {
             "global": {"external_labels": external},
@@ -127,31 +127,33 @@ class Rig:
 
 
 @contextmanager
-def targets(compiled: Compiled, cluster: ClusterPlan, scene: Scene, port: int = 0) -> Iterator[Rig]:
+def targets(compiled: Compiled, cluster: ClusterPlan, sim: SimCluster, port: int = 0) -> Iterator[PrometheusHarness]:
     """A rig whose Prometheus, at `port`, is yet to be started."""
     with servers.scratch() as folder, exporters.served() as served:
-        yield Rig(compiled, cluster, scene, folder, served, servers.free_port(port))
+        yield PrometheusHarness(compiled, cluster, sim, folder, served, servers.free_port(port))
 
 
 @contextmanager
 def serving(
     compiled: Compiled,
-    scene: Scene,
+    sim: SimCluster,
     cluster: ClusterPlan | None = None,
     *,
     every: int | None = None,
     config: Mapping[str, Any] | None = None,
     flags: Sequence[str] = (),
     program: str = "prometheus",
-) -> Iterator[Rig]:
+) -> Iterator[PrometheusHarness]:
     """Yields once each target has been scraped.
 
     `every` replaces each interval of scraping and evaluation, in seconds. `config` is merged into Prometheus' own.
     """
-    with targets(compiled, cluster or compiled.plan.clusters[0], scene) as rig:
-        rig.refresh()
-        rig.write_rules(every)
-        whole = merged(rig.config(every), dict(config or {}))
-        with servers.prometheus(whole, *flags, port=rig.port, program=program, folder=rig.folder) as rig.prometheus:
-            rig.wait_for_scrapes()
-            yield rig
+    with targets(compiled, cluster or compiled.plan.clusters[0], sim) as harness:
+        harness.refresh()
+        harness.write_rules(every)
+        whole = merged(harness.config(every), dict(config or {}))
+        with servers.prometheus(
+            whole, *flags, port=harness.port, program=program, folder=harness.folder
+        ) as harness.prometheus:
+            harness.wait_for_scrapes()
+            yield harness

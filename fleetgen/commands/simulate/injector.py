@@ -10,13 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Card, Case, Fault, Metric, Node, Pod, Scene, Trial
-from fleetgen.model.simulation import Dressing, Thing
+from fleetgen.model import Alert, AlertTest, Fault, Metric, SimCard, SimCluster, SimNode, SimPod, TestContext
+from fleetgen.model.simulation import SimObject, SimSetup
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.rule_tests.builder import limits_of
 from fleetgen.problems import Check, RefusedError, suggest
 from fleetgen.sim import build, history, workloads
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 
 UNKNOWN = Check("simulate/unknown-fault", "A misspelt fault must not pass for a rehearsal in which nothing fired.")
 NO_SUBJECT = Check("simulate/no-subject", "A fault needs a node, card or pod whose telemetry can show it.")
@@ -25,7 +25,7 @@ _MARGIN = 5 * MINUTE  # two of the history's coarsest steps, and a little more
 
 
 @dataclass(frozen=True)
-class Known:
+class FaultInfo:
     """A fault, with what the alerts' own cases say about it."""
 
     fault: Fault
@@ -34,41 +34,41 @@ class Known:
     lead: int  # how much health they need to have seen before
 
 
-def catalogue(cluster: ClusterPlan) -> dict[str, Known]:
+def catalogue(cluster: ClusterPlan) -> dict[str, FaultInfo]:
     cases = list(_firing_cases(cluster))
     known = {}
     for fault in cluster.declared(Fault):
         own = [
-            (alert, case, hold)
-            for alert, case, hold in cases
+            (alert, case, for_)
+            for alert, case, for_ in cases
             if any(other.name == fault.name or other.sets == fault.sets for other in case.faults[-1:])
         ]
-        window = 0 if fault.lasts else cluster.site.fleet.window  # an event shows at once, and is soon forgotten
-        age = max((case.grace + hold + case.settle + window + _MARGIN for _, case, hold in own), default=_USUAL_AGE)
+        window = 0 if fault.lasts else cluster.context.fleet.window  # an event shows at once, and is soon forgotten
+        age = max((case.grace + for_ + case.settle + window + _MARGIN for _, case, for_ in own), default=_USUAL_AGE)
         alerts = tuple(dict.fromkeys(alert.name for alert, _, _ in own))
-        known[fault.name] = Known(fault, alerts, age, max((case.lead for _, case, _ in own), default=0))
+        known[fault.name] = FaultInfo(fault, alerts, age, max((case.lead for _, case, _ in own), default=0))
     return dict(sorted(known.items()))
 
 
-def _firing_cases(cluster: ClusterPlan) -> Iterator[tuple[Alert, Case, int]]:
+def _firing_cases(cluster: ClusterPlan) -> Iterator[tuple[Alert, AlertTest, int]]:
     for alert in dict.fromkeys(rule.declared for rule in cluster.rules if isinstance(rule.declared, Alert)):
-        for variant in (variant for variant in cluster.variants[alert.name] if variant.enabled):
-            for pool in cluster.site.pools:
-                trial = Trial(cluster.site, pool, None, limits_of(variant, cluster))
-                yield from ((alert, case, variant.hold) for case in alert.cases(trial) if case.fires)
+        for settings in (settings for settings in cluster.alert_settings[alert.name] if settings.enabled):
+            for pool in cluster.context.pools:
+                test = TestContext(cluster.context, pool, None, limits_of(settings, cluster))
+                yield from ((alert, case, settings.for_) for case in alert.cases(test) if case.fires)
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    thing: Thing
-    node: Node
+class FaultLocation:
+    sim_object: SimObject
+    node: SimNode
     names: tuple[str, ...]  # what a user may call it, the most exact first
 
 
 @dataclass(frozen=True, eq=False)
-class Strike:
-    known: Known
-    subject: Subject
+class ActiveFault:
+    known: FaultInfo
+    location: FaultLocation
     since: float
 
     @property
@@ -76,59 +76,59 @@ class Strike:
         return self.since + (self.known.fault.lasts or math.inf)
 
     def __str__(self) -> str:
-        return "@".join((self.known.fault.name, *self.subject.names[:1]))
+        return "@".join((self.known.fault.name, *self.location.names[:1]))
 
 
-class Drill:
+class FaultInjector:
     """The scene at any second, where 0 is the start of the simulation and its history is before that."""
 
     def __init__(self, cluster: ClusterPlan, seed: int = 0) -> None:
-        self.cluster, self.scene = cluster, build.whole_fleet(cluster.site)
+        self.cluster, self.sim = cluster, build.whole_fleet(cluster.context)
         self.catalogue = catalogue(cluster)
-        self.strikes: list[Strike] = []
-        self._workloads = workloads.populate(self.scene, cluster.site, seed)
+        self.active: list[ActiveFault] = []
+        self._workloads = workloads.populate(self.sim, cluster.context, seed)
         self._second = 0.0
-        for dressing in cluster.declared(Dressing):
-            dressing.dress(cluster.site, self.scene)
-        self._healthy = replace(self.scene, effects=list(self.scene.effects))
-        self.scene.effects.insert(0, self._in_force)
+        for setup in cluster.declared(SimSetup):
+            setup.apply(cluster.context, self.sim)
+        self._healthy = replace(self.sim, derived_states=list(self.sim.derived_states))
+        self.sim.derived_states.insert(0, self._in_force)
 
-    def _in_force(self, _: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
-        return ((s.subject.thing, s.known.fault.sets) for s in self.strikes if s.since <= self._second < s.until)
+    def _in_force(self, _: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
+        return ((s.location.sim_object, s.known.fault.sets) for s in self.active if s.since <= self._second < s.until)
 
     @property
     def edges(self) -> list[float]:
         """The past seconds at which a fault began or ended."""
-        return [edge for strike in self.strikes for edge in (strike.since, strike.until) if edge < 0]
+        return [edge for fault in self.active for edge in (fault.since, fault.until) if edge < 0]
 
     def advance(self, second: float) -> None:
         self._second = second
         self._workloads.advance(second)
 
-    def strike(self, order: str, at: float) -> Strike:
+    def start(self, order: str, at: float) -> ActiveFault:
         """`order` is NAME or NAME@WHERE."""
         known, where = self._read(order)
-        self.strikes.append(Strike(known, self._subject(known.fault, where), at))
-        return self.strikes[-1]
+        self.active.append(ActiveFault(known, self._subject(known.fault, where), at))
+        return self.active[-1]
 
-    def strike_before(self, orders: Iterable[str]) -> list[Strike]:
+    def start_before(self, orders: Iterable[str]) -> list[ActiveFault]:
         """Long enough ago for their alerts to be firing. Those that name a place, or take a whole node, pick first."""
         read = sorted(
             ((*self._read(order), order) for order in orders), key=lambda r: (not r[1], r[0].fault.on != "node")
         )
-        return [self.strike(order, -known.age) for known, _, order in read]
+        return [self.start(order, -known.age) for known, _, order in read]
 
-    def heal(self, order: str) -> list[Strike]:
+    def heal(self, order: str) -> list[ActiveFault]:
         """`order` may also be `all`."""
         known, where = (None, "") if order == "all" else self._read(order)
-        healed = [s for s in self.strikes if known in (None, s.known) and where in ("", *s.subject.names)]
+        healed = [s for s in self.active if known in (None, s.known) and where in ("", *s.location.names)]
         if known and not healed:
-            fix = f"These are: {', '.join(map(str, self.strikes))}." if self.strikes else "Nothing is broken."
+            fix = f"These are: {', '.join(map(str, self.active))}." if self.active else "Nothing is broken."
             raise RefusedError(NO_SUBJECT(None, f"`{order}` is not in force.", fix))
-        self.strikes = [strike for strike in self.strikes if strike not in healed]
+        self.active = [fault for fault in self.active if fault not in healed]
         return healed
 
-    def _read(self, order: str) -> tuple[Known, str]:
+    def _read(self, order: str) -> tuple[FaultInfo, str]:
         name, _, where = order.partition("@")
         if name not in self.catalogue:
             fix = suggest(name, self.catalogue, "`fleetgen simulate SPEC --list-faults` names them.")
@@ -136,56 +136,68 @@ class Drill:
         return self.catalogue[name], where
 
     @cached_property
-    def _subjects(self) -> dict[Thing, Subject]:
-        found = [Subject(self.scene.control, self.scene.control, ())]
-        for node in self.scene.nodes:
-            found.append(Subject(node, node, (node.name,)))
-            found += [Subject(card, node, (f"{node.name}/{card.index}", card.uuid, node.name)) for card in node.cards]
+    def _subjects(self) -> dict[SimObject, FaultLocation]:
+        found = [FaultLocation(self.sim.control, self.sim.control, ())]
+        for node in self.sim.nodes:
+            found.append(FaultLocation(node, node, (node.name,)))
+            found += [
+                FaultLocation(card, node, (f"{node.name}/{card.index}", card.uuid, node.name)) for card in node.cards
+            ]
             pods = dict.fromkeys(unit.pod for card in node.cards for unit in card.units if unit.pod)
-            found += [Subject(pod, node, (f"{pod.namespace}/{pod.name}", pod.name, node.name)) for pod in pods]
-        return {subject.thing: subject for subject in found}
+            found += [FaultLocation(pod, node, (f"{pod.namespace}/{pod.name}", pod.name, node.name)) for pod in pods]
+        return {location.sim_object: location for location in found}
 
-    def _subject(self, fault: Fault, where: str) -> Subject:
-        every = [self._subjects[thing] for thing in history.subjects(self.scene, fault) if thing in self._subjects]
-        if not (named := [subject for subject in every if where in ("", *subject.names)]):
-            names = [name for subject in every for name in subject.names]
+    def _subject(self, fault: Fault, where: str) -> FaultLocation:
+        every = [
+            self._subjects[sim_object]
+            for sim_object in history.subjects(self.sim, fault)
+            if sim_object in self._subjects
+        ]
+        if not (named := [location for location in every if where in ("", *location.names)]):
+            names = [name for location in every for name in location.names]
             fix = suggest(where, names, f"Name one such as `{names[0]}`.") if names else "Give only the fault's name."
             raise RefusedError(NO_SUBJECT(None, f"`{fault.name}` strikes a {fault.on}, and none is `{where}`.", fix))
         sources = {metric.source for metric in self.cluster.scraped if isinstance(metric, Metric)}
         for source in (source for source in sources if source.name in fault.sets and fault.on == "node"):
-            hosts = {target.node for target in source.targets(self.cluster.site, self._healthy)}
-            named = [subject for subject in named if subject.node in hosts]
-        nodes = Counter(strike.subject.node for strike in self.strikes)
-        things = Counter(strike.subject.thing for strike in self.strikes)
+            hosts = {target.node for target in source.targets(self.cluster.context, self._healthy)}
+            named = [location for location in named if location.node in hosts]
+        nodes = Counter(other.location.node for other in self.active)
+        sim_objects = Counter(other.location.sim_object for other in self.active)
         named.sort(
-            key=lambda s: (not fault.suits(s.thing), things[s.node], things[s.thing], nodes[s.node], _awkwardness(s))
+            key=lambda s: (
+                not fault.suits(s.sim_object),
+                sim_objects[s.node],
+                sim_objects[s.sim_object],
+                nodes[s.node],
+                _awkwardness(s),
+            )
         )
-        kinds = {_kind(subject): subject for subject in reversed(named)}.values()
-        for subject in (subject for subject in named if subject in kinds):
-            if fault.on == "cluster" or self._pages(subject, {}) != self._pages(subject, fault.sets):
-                return subject
+        kinds = {_kind(location): location for location in reversed(named)}.values()
+        for location in (location for location in named if location in kinds):
+            if fault.on == "cluster" or self._pages(location, {}) != self._pages(location, fault.sets):
+                return location
         cause = f"`{fault.name}` would change no telemetry on {f'`{where}`' if where else 'this fleet'}."
         raise RefusedError(NO_SUBJECT(None, cause, "It needs other hardware, another workload, or a later exporter."))
 
-    def _pages(self, subject: Subject, sets: Mapping[str, Any]) -> list[object]:
-        pods = [pod for pod in self.scene.pods if pod.node == subject.node.name]
-        effects = [lambda _: [(subject.thing, sets)], *self._healthy.effects]
-        alone = replace(self._healthy, nodes=[subject.node], pods=pods, effects=effects)
-        simulation = Simulation(self.cluster.site, self.cluster.scraped, self.cluster.allowlist)
+    def _pages(self, location: FaultLocation, sets: Mapping[str, Any]) -> list[object]:
+        pods = [pod for pod in self.sim.pods if pod.node == location.node.name]
+        derived_states = [lambda _: [(location.sim_object, sets)], *self._healthy.derived_states]
+        alone = replace(self._healthy, nodes=[location.node], pods=pods, derived_states=derived_states)
+        simulation = SimExporters(self.cluster.context, self.cluster.scraped, self.cluster.allowlist)
         return [page.samples for page in simulation.scrape(alone, 0)]
 
 
-def _kind(subject: Subject) -> object:
+def _kind(location: FaultLocation) -> object:
     """Subjects of one kind show a fault alike."""
-    cards = subject.node.cards
-    return subject.node.pool, cards[0].model.product if cards else None, subject.thing.state.get("workload")
+    cards = location.node.cards
+    return location.node.pool, cards[0].model.product if cards else None, location.sim_object.state.get("workload")
 
 
-def _awkwardness(subject: Subject) -> tuple[int, int]:
+def _awkwardness(location: FaultLocation) -> tuple[int, int]:
     """A fault shows best on whole cards, on a busy one, and in a small pod, whose loss is no collapse."""
-    thing, cards = subject.thing, subject.node.cards
+    sim_object, cards = location.sim_object, location.node.cards
     shared = len(cards[0].units) if cards else 0
-    if isinstance(thing, Card):
-        held_by = {unit.pod.state["workload"] for unit in thing.units if unit.pod}
+    if isinstance(sim_object, SimCard):
+        held_by = {unit.pod.state["workload"] for unit in sim_object.units if unit.pod}
         return shared, 0 if "training" in held_by else 1 if "inference" in held_by else 2
-    return shared, sum(thing.requests.values()) if isinstance(thing, Pod) else 0
+    return shared, sum(sim_object.requests.values()) if isinstance(sim_object, SimPod) else 0

@@ -14,24 +14,24 @@ from typing import NamedTuple
 
 from fleetgen import names
 from fleetgen.commands.simulate import backfill, grafana
-from fleetgen.commands.simulate.harness import Rig, targets
-from fleetgen.commands.simulate.injector import Drill, Strike
+from fleetgen.commands.simulate.harness import PrometheusHarness, targets
+from fleetgen.commands.simulate.injector import ActiveFault, FaultInjector
 from fleetgen.compiler import Compiled, compile_fleet
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.model import Source
-from fleetgen.model.doctor import UnansweredError
+from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.process import programs, servers
 from fleetgen.process.servers import Server, as_json
 from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote
-from fleetgen.spec.fleet import Span
+from fleetgen.spec.fleet import Range
 from fleetgen.targets.prometheus import configuration
 from fleetgen.targets.prometheus.configuration import Data
 
 NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
-MOST_CARDS = 4096
+MAX_CARDS = 4096
 _FASTEST = 3  # seconds between scrapes
 _SAMPLES_PER_SECOND = 3000
 _SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
@@ -51,11 +51,11 @@ class Active(NamedTuple):
 
 
 @dataclass
-class Rehearsal:
-    rig: Rig
-    drill: Drill
+class Simulation:
+    harness: PrometheusHarness
+    injector: FaultInjector
     start: int  # Unix time
-    pace: int  # seconds between scrapes
+    scrape_interval: int  # seconds between scrapes
     say: Callable[[str], None]
     extra: Data = field(default_factory=dict)  # for Prometheus' configuration
     helpers: list[Server] = field(default_factory=list)
@@ -63,29 +63,29 @@ class Rehearsal:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def config(self) -> Data:
-        config = self.rig.config(self.pace) | self.extra
+        config = self.harness.config(self.scrape_interval) | self.extra
         config["global"] = {"external_labels": config["global"]["external_labels"] | {"simulated": "true"}}
-        sink = {"url": f"http://{self.rig.pages.address}/", "metadata_config": {"send": False}}
+        sink = {"url": f"http://{self.harness.pages.address}/", "metadata_config": {"send": False}}
         config["remote_write"] = [
-            entry | sink for entry in configuration.remote_writes(self.rig.compiled, self.rig.cluster)
+            entry | sink for entry in configuration.remote_writes(self.harness.compiled, self.harness.cluster)
         ]
         return config
 
     def refresh(self) -> None:
-        self.drill.advance(time.time() - self.start)
-        self.rig.refresh()
+        self.injector.advance(time.time() - self.start)
+        self.harness.refresh()
 
     def reconfigure(self) -> None:
         """A job goes only after its targets have, or Prometheus would show its last samples for five minutes."""
-        wanted, site = self.rig.scrape_configs(), self.rig.cluster.site
-        leaving = (f"up{{job={quote(source.job(site))}}}" for source in self._loaded.keys() - wanted.keys())
-        if wanted != self._loaded and not any(map(self.rig.prometheus.client.query, leaving)):
+        wanted, context = self.harness.scrape_configs(), self.harness.cluster.context
+        leaving = (f"up{{job={quote(source.job(context))}}}" for source in self._loaded.keys() - wanted.keys())
+        if wanted != self._loaded and not any(map(self.harness.prometheus.client.query, leaving)):
             self.reload()
 
     def reload(self) -> None:
-        self._loaded = self.rig.scrape_configs()
-        (self.rig.folder / "prometheus.yml").write_bytes(as_json(self.config()))
-        self.rig.prometheus.process.send_signal(signal.SIGHUP)
+        self._loaded = self.harness.scrape_configs()
+        (self.harness.folder / "prometheus.yml").write_bytes(as_json(self.config()))
+        self.harness.prometheus.process.send_signal(signal.SIGHUP)
 
     def obey(self, command: str) -> str:
         """Answers `break/ORDER` or `heal/ORDER` in JSON."""
@@ -93,9 +93,9 @@ class Rehearsal:
         with self._lock:
             try:
                 if verb == "heal":
-                    lines = [f"Healed {strike}." for strike in self.drill.heal(order)] or ["Nothing was broken."]
+                    lines = [f"Healed {fault}." for fault in self.injector.heal(order)] or ["Nothing was broken."]
                 else:
-                    lines = [_broke(self.drill.strike(order, time.time() - self.start))]
+                    lines = [_broke(self.injector.start(order, time.time() - self.start))]
             except RefusedError as error:
                 return json.dumps({"problems": [asdict(problem) for problem in error.problems]})
             self.refresh()
@@ -103,7 +103,7 @@ class Rehearsal:
 
     def alerts(self) -> dict[Active, str]:
         """Each with its state."""
-        found = self.rig.prometheus.client.api("alerts")["alerts"]
+        found = self.harness.prometheus.client.api("alerts")["alerts"]
         return {Active(a["labels"]["alertname"], tuple(sorted(a["labels"].items()))): a["state"] for a in found}
 
     def watch(self) -> None:
@@ -111,16 +111,16 @@ class Rehearsal:
         told: dict[Active, str] = {}
         due = 0.0
         while True:
-            for server in (self.rig.prometheus, *self.helpers):
+            for server in (self.harness.prometheus, *self.helpers):
                 server.check()
             with self._lock:
                 if time.monotonic() > due:
                     self.refresh()
-                    due = time.monotonic() + self.pace
-                with suppress(UnansweredError):
+                    due = time.monotonic() + self.scrape_interval
+                with suppress(PrometheusApiError):
                     self.reconfigure()
-                awaited = {name for strike in self.drill.strikes for name in strike.known.alerts}
-            alerts = self.rig.prometheus.until(lambda: [self.alerts()], "listing its alerts")[0]
+                awaited = {name for fault in self.injector.active for name in fault.known.alerts}
+            alerts = self.harness.prometheus.until(lambda: [self.alerts()], "listing its alerts")[0]
             now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in told}
             changes = [(state, alert) for alert, state in now.items() if told.get(alert) != state]
             for state, alert in sorted([*changes, *(("cleared", alert) for alert in told.keys() - now.keys())]):
@@ -129,28 +129,28 @@ class Rehearsal:
             time.sleep(1)
 
 
-def _broke(strike: Strike) -> str:
-    alerts = f" Watch for {' or '.join(strike.known.alerts)}." if strike.known.alerts else ""
-    return f"Started {strike}. {strike.known.fault.summary}{alerts}"
+def _broke(fault: ActiveFault) -> str:
+    alerts = f" Watch for {' or '.join(fault.known.alerts)}." if fault.known.alerts else ""
+    return f"Started {fault}. {fault.known.fault.summary}{alerts}"
 
 
 def scaled(compiled: Compiled, cluster: ClusterPlan) -> tuple[Compiled, ClusterPlan]:
     """A cluster that one process could not keep up with gets fewer nodes in each pool, and rules that expect so."""
-    site = cluster.site
-    if site.cards <= MOST_CARDS:
+    context = cluster.context
+    if context.cards <= MAX_CARDS:
         return compiled, cluster
-    sizes = (max(1, pool.nodes.most * MOST_CARDS // site.cards) for pool in site.pools)
+    sizes = (max(1, pool.nodes.max * MAX_CARDS // context.cards) for pool in context.pools)
     pools = tuple(
-        replace(pool, nodes=Span(min(pool.nodes.least, size), min(pool.nodes.most, size)))
-        for pool, size in zip(site.pools, sizes, strict=True)
+        replace(pool, nodes=Range(min(pool.nodes.min, size), min(pool.nodes.max, size)))
+        for pool, size in zip(context.pools, sizes, strict=True)
     )
-    clusters = tuple(replace(c, pools=pools) if c is site.cluster else c for c in site.fleet.clusters)
-    smaller = compile_fleet(replace(site.fleet, clusters=clusters))
+    clusters = tuple(replace(c, pools=pools) if c is context.cluster else c for c in context.fleet.clusters)
+    smaller = compile_fleet(replace(context.fleet, clusters=clusters))
     return smaller, smaller.plan.clusters[compiled.plan.clusters.index(cluster)]
 
 
 @contextmanager
-def rehearsing(
+def simulating(
     compiled: Compiled,
     cluster: ClusterPlan,
     faults: Sequence[str] = (),
@@ -160,117 +160,124 @@ def rehearsing(
     history: int | None = None,
     say: Callable[[str], None] = lambda line: None,
     program: str = "prometheus",
-) -> Iterator[Rehearsal]:
+) -> Iterator[Simulation]:
     """Yields once the records have data, the faults' alerts fire, and each target has been scraped."""
-    declared = cluster.site.cards
+    declared = cluster.context.cards
     compiled, cluster = scaled(compiled, cluster)
-    site, drill = cluster.site, Drill(cluster, seed)
-    strikes = drill.strike_before(faults)
+    context, injector = cluster.context, FaultInjector(cluster, seed)
+    active = injector.start_before(faults)
     programs.require(program)
     with ExitStack() as stack:
-        rig = stack.enter_context(targets(compiled, cluster, drill.scene, port))
-        series = sum(len(page.samples or ()) for page in replace(rig).simulation.scrape(drill.scene, 0))
-        needed = max((strike.known.age + strike.known.lead for strike in strikes), default=0)
-        extent = backfill.Extent.fitting(series, site.fleet.interval, site.fleet.window, needed, history)
-        pace = min(site.fleet.interval, max(_FASTEST, series // _SAMPLES_PER_SECOND))
+        harness = stack.enter_context(targets(compiled, cluster, injector.sim, port))
+        series = sum(len(page.samples or ()) for page in replace(harness).simulation.scrape(injector.sim, 0))
+        needed = max((fault.known.age + fault.known.lead for fault in active), default=0)
+        extent = backfill.Extent.fitting(series, context.fleet.interval, context.fleet.window, needed, history)
+        scrape_interval = min(context.fleet.interval, max(_FASTEST, series // _SAMPLES_PER_SECOND))
         say(
-            f"Simulating {cluster.name}: {site.nodes} nodes, {site.cards} cards"
-            + f" (scaled down from {declared})" * (declared != site.cards)
-            + f", {len(drill.scene.pods)} pods, seed {seed}. No real hardware is measured."
+            f"Simulating {cluster.name}: {context.nodes} nodes, {context.cards} cards"
+            + f" (scaled down from {declared})" * (declared != context.cards)
+            + f", {len(injector.sim.pods)} pods, seed {seed}. No real hardware is measured."
         )
-        say(f"Writing {spell(extent.length)} of history at {spell(extent.step)} steps, then scraping every {pace}s.")
-        for strike in strikes:
-            say(f"{_broke(strike)} It began {spell(strike.known.age)} ago.")
-        rehearsal = Rehearsal(rig, drill, int(time.time()), pace, say)
+        say(
+            f"Writing {format_duration(extent.length)} of history at {format_duration(extent.step)} steps, then "
+            f"scraping every {scrape_interval}s."
+        )
+        for fault in active:
+            say(f"{_broke(fault)} It began {format_duration(fault.known.age)} ago.")
+        simulation = Simulation(harness, injector, int(time.time()), scrape_interval, say)
         receiving = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
-        with servers.prometheus({}, *receiving, program=program, folder=rig.folder) as writer:
-            recorded = _filled(writer, rehearsal, extent)
+        with servers.prometheus({}, *receiving, program=program, folder=harness.folder) as writer:
+            recorded = _filled(writer, simulation, extent)
         if programs.find("alertmanager"):
-            alertmanager = stack.enter_context(_alertmanager(rig))
-            rehearsal.helpers.append(alertmanager)
+            alertmanager = stack.enter_context(_alertmanager(harness))
+            simulation.helpers.append(alertmanager)
             address = alertmanager.url.removeprefix("http://")
-            rehearsal.extra = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
-        _resume(stack, rehearsal, program, recorded)
-        firing = {alert.name for alert, state in rehearsal.alerts().items() if state == "firing"}
-        for strike in (strike for strike in strikes if strike.known.alerts and firing.isdisjoint(strike.known.alerts)):
-            say(f"{strike} raises no alert here: another fault hides it, or the hardware or a threshold does.")
-        _with_grafana(stack, rehearsal)
-        rig.pages.on_command = rehearsal.obey
-        yield rehearsal
+            simulation.extra = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
+        _resume(stack, simulation, program, recorded)
+        firing = {alert.name for alert, state in simulation.alerts().items() if state == "firing"}
+        for fault in (fault for fault in active if fault.known.alerts and firing.isdisjoint(fault.known.alerts)):
+            say(f"{fault} raises no alert here: another fault hides it, or the hardware or a threshold does.")
+        _with_grafana(stack, simulation)
+        harness.pages.on_command = simulation.obey
+        yield simulation
 
 
-def _filled(writer: Server, rehearsal: Rehearsal, extent: backfill.Extent) -> set[str]:
+def _filled(writer: Server, simulation: Simulation, extent: backfill.Extent) -> set[str]:
     """Returns the records that now have data."""
     try:
-        backfill.backfill(replace(writer.client, timeout=600), rehearsal.rig, rehearsal.drill, extent, rehearsal.start)
-        present = writer.client.query('group by (__name__) ({__name__=~".+:.+"})', rehearsal.start)
-    except UnansweredError as error:
+        backfill.backfill(
+            replace(writer.client, timeout=600), simulation.harness, simulation.injector, extent, simulation.start
+        )
+        present = writer.client.query('group by (__name__) ({__name__=~".+:.+"})', simulation.start)
+    except PrometheusApiError as error:
         writer.check()
         cause = f"Prometheus did not take the simulated history. {error.cause}"
         raise RefusedError(servers.STOPPED(None, cause, "If it names a query, mend that rule of the spec.")) from None
     return {row.labels["__name__"] for row in present}
 
 
-def _resume(stack: ExitStack, rehearsal: Rehearsal, program: str, recorded: set[str]) -> None:
+def _resume(stack: ExitStack, simulation: Simulation, program: str, recorded: set[str]) -> None:
     """Prometheus takes up an alert's pending time only as it starts, and over three evaluations.
 
     So the alerts first run each second, and so do the records that have no past, such as those of Prometheus' own
     metrics. The others do not, since extra samples would add GPU-hours.
     """
-    rig = rehearsal.rig
-    rehearsal.refresh()
-    rig.write_rules(every=1, without=recorded)
+    harness = simulation.harness
+    simulation.refresh()
+    harness.write_rules(every=1, without=recorded)
     flags = (*backfill.FLAGS, "--rules.alert.for-grace-period=0s", "--web.page-title=Simulated by fleetgen")
-    rig.prometheus = stack.enter_context(
-        servers.prometheus(rehearsal.config(), *flags, port=rig.port, program=program, folder=rig.folder)
+    harness.prometheus = stack.enter_context(
+        servers.prometheus(simulation.config(), *flags, port=harness.port, program=program, folder=harness.folder)
     )
-    rig.wait_for_rules(2)
-    rig.wait_for_scrapes()
-    rig.prometheus.until(lambda: rig.prometheus.client.query("rate(prometheus_build_info[5m])"), "a second scrape")
-    rig.wait_for_rules(1)
-    rig.write_rules()
-    rehearsal.reload()
-    count = sum(len(group.rules) for group in rig.groups.values())
-    rig.prometheus.until(
-        lambda: sum(len(group["rules"]) for group in rig.prometheus.client.api("rules")["groups"]) == count,
+    harness.wait_for_rules(2)
+    harness.wait_for_scrapes()
+    harness.prometheus.until(
+        lambda: harness.prometheus.client.query("rate(prometheus_build_info[5m])"), "a second scrape"
+    )
+    harness.wait_for_rules(1)
+    harness.write_rules()
+    simulation.reload()
+    count = sum(len(group.rules) for group in harness.groups.values())
+    harness.prometheus.until(
+        lambda: sum(len(group["rules"]) for group in harness.prometheus.client.api("rules")["groups"]) == count,
         "loading the rules",
     )
 
 
-def _alertmanager(rig: Rig) -> AbstractContextManager[Server]:
+def _alertmanager(harness: PrometheusHarness) -> AbstractContextManager[Server]:
     """With the spec's routes and inhibitions, and receivers that have only their names, so that nobody is paged."""
-    values = rig.compiled.deployment.values.get((rig.cluster.name, names.STACK_CHART), {})
+    values = harness.compiled.deployment.values.get((harness.cluster.name, names.STACK_CHART), {})
     given = values.get("alertmanager", {}).get("config", {})
     config: Data = {"route": {"receiver": "null"}, "receivers": [{"name": "null"}]}
     if given.get("route", {}).get("receiver") and "receivers" in given:
         kept = ("route", "inhibit_rules", "time_intervals", "mute_time_intervals")
         config = {key: given[key] for key in kept if key in given}
         config["receivers"] = [{"name": receiver["name"]} for receiver in given["receivers"]]
-    (rig.folder / "alertmanager.yml").write_bytes(as_json(config))
+    (harness.folder / "alertmanager.yml").write_bytes(as_json(config))
     address = f"{servers.HOST}:{servers.free_port()}"
     flags = ("--config.file=alertmanager.yml", "--storage.path=alertmanager", "--cluster.listen-address=")
     return servers.running(
         "alertmanager",
         *flags,
         f"--web.listen-address={address}",
-        folder=rig.folder,
+        folder=harness.folder,
         client=Client(f"http://{address}"),
         ready="-/ready",
     )
 
 
-def _with_grafana(stack: ExitStack, rehearsal: Rehearsal) -> None:
-    provisioned = grafana.provision(rehearsal.rig)
-    for helper in rehearsal.helpers:
-        rehearsal.say(f"Alertmanager: {helper.url} (it sends nothing)")
+def _with_grafana(stack: ExitStack, simulation: Simulation) -> None:
+    provisioned = grafana.provision(simulation.harness)
+    for helper in simulation.helpers:
+        simulation.say(f"Alertmanager: {helper.url} (it sends nothing)")
     if not programs.find("grafana"):
-        rehearsal.say(f"Grafana is not on PATH. This would serve the dashboards at {provisioned.url}:")
-        rehearsal.say(f"  {provisioned.line}")
+        simulation.say(f"Grafana is not on PATH. This would serve the dashboards at {provisioned.url}:")
+        simulation.say(f"  {provisioned.line}")
         return
     try:
-        rehearsal.say(f"Grafana: {stack.enter_context(provisioned.running()).url}")
+        simulation.say(f"Grafana: {stack.enter_context(provisioned.running()).url}")
     except RefusedError as error:
-        rehearsal.say(f"Going on without Grafana. {error.problems[0].cause}")
+        simulation.say(f"Going on without Grafana. {error.problems[0].cause}")
 
 
 def command(port: int, verb: str, order: str) -> list[str]:
@@ -280,7 +287,7 @@ def command(port: int, verb: str, order: str) -> list[str]:
         addresses = {target["discoveredLabels"].get(configuration.CONTROL, "") for target in found}
         control = Client(f"http://{servers.HOST}:{int(max(addresses))}")
         answer = json.loads(control.request(urllib.parse.quote(f"{verb}/{order}", errors="replace"), method="PUT"))
-    except (UnansweredError, LookupError, TypeError, ValueError):
+    except (PrometheusApiError, LookupError, TypeError, ValueError):
         fix = "Start `fleetgen simulate SPEC`, wait for its `Prometheus:` line, and give the same `--port`."
         raise RefusedError(NOT_RUNNING(None, f"No simulator is ready at port {port}.", fix)) from None
     if problems := answer.get("problems"):

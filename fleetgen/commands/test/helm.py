@@ -25,7 +25,7 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
             return _pull(url, chart, version, folder / f"{chart}@{version}")
 
         for cluster in compiled.plan.clusters:
-            mirror = deploy_settings(compiled.plan.fleet, cluster.site.cluster).charts
+            mirror = deploy_settings(compiled.plan.fleet, cluster.context.cluster).charts
             for release in compiled.deployment.releases(cluster.name):
                 values = values_path(cluster.name, release.values or release.chart)
                 if not programs.find("helm"):

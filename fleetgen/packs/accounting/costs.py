@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fleetgen.model import Pack, Record, Site
+from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.spec.fleet import Pool
 
 _PRICED = "* on (node) group_left () node:gpu_hourly_price:max"
@@ -17,8 +17,8 @@ def _by_team(of_pods: str) -> str:
     )
 
 
-def _priced(site: Site) -> list[Pool]:
-    return [pool for pool in site.pools if pool.prices]
+def _priced(context: ClusterContext) -> list[Pool]:
+    return [pool for pool in context.pools if pool.prices]
 
 
 def _of_teams(use: str) -> Record:
@@ -26,7 +26,7 @@ def _of_teams(use: str) -> Record:
         f"team:gpu_{use}_cost_per_hour:sum",
         f"The part of the team's cost that is for {use} GPUs.",
         _by_team(f"pod:gpus_{use}:sum {_PRICED}"),
-        lambda site: sum(min(site.teams, pool.units) for pool in _priced(site)),
+        lambda context: sum(min(context.teams, pool.units) for pool in _priced(context)),
         basis="upper bound",
         rollup=True,
     )
@@ -37,7 +37,7 @@ def _of_pools(use: str) -> Record:
         f"pool:gpu_{use}_cost_per_hour:sum",
         f"The price of the pool's {use} GPUs, which no team pays.",
         f"sum by (pool) (node:gpus_{use}:sum {_PRICED})",
-        lambda site: sum(bool(pool.nodes.most) for pool in _priced(site)),
+        lambda context: sum(bool(pool.nodes.max) for pool in _priced(context)),
         rollup=True,
     )
 
@@ -51,7 +51,7 @@ PACK = Pack(
             "team:gpus_unpriced:sum",
             "The GPUs that the team holds on nodes without a price.",
             f"{_by_team(f'pod:gpus_allocated:sum {_UNPRICED}')}\nor 0 * sum by (team, pool) (team:gpus_allocated:sum)",
-            lambda site: sum(min(site.teams, pool.units) for pool in site.pools),
+            lambda context: sum(min(context.teams, pool.units) for pool in context.pools),
             basis="upper bound",
             rollup=True,
         ),
@@ -59,7 +59,7 @@ PACK = Pack(
             "pool:gpus_unpriced:sum",
             "The installed GPUs that have no price.",
             f"sum by (pool) (node:gpus_installed:sum {_UNPRICED} or 0 * node:gpus_installed:sum)",
-            lambda site: sum(bool(pool.nodes.most) for pool in site.pools),
+            lambda context: sum(bool(pool.nodes.max) for pool in context.pools),
             rollup=True,
         ),
     ),

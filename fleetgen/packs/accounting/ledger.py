@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from fleetgen import names
-from fleetgen.durations import DAY, spell
-from fleetgen.model import KubeLabels, Pack, Record, Site
-from fleetgen.promql.text import bracket, combined, constants, fill, first_of, labelled, one_of, quote
+from fleetgen.durations import DAY, format_duration
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.promql.text import bracket, combined, constants, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.sections.hub import HUB
@@ -42,7 +42,7 @@ _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
 
 def _requested(node_matcher: str) -> str:
     """What unfinished pods ask for: their containers together, or an init container if that asks for more."""
-    return fill(
+    return substitute(
         """
         max by ($keys, resource) (
           sum by ($keys, resource) (
@@ -58,12 +58,12 @@ def _requested(node_matcher: str) -> str:
     )
 
 
-def _pending_share(site: Site) -> str:
+def _pending_share(context: ClusterContext) -> str:
     """A pod without a node has no card yet, so its share is that on the nodes, or in the pools, that offer it."""
-    offered = {names.sanitized(name): share for pool in reversed(site.pools) for name, share in pool.shares.items()}
+    offered = {names.sanitized(name): share for pool in reversed(context.pools) for name, share in pool.shares.items()}
     offered.pop("nvidia_com_gpu", None)
     asked = 'group by (resource) (kube_pod_container_resource_requests{$gpu_resource, node=""})'
-    by_name = fill(
+    by_name = substitute(
         """
         max by (resource) (
           label_replace($asked, "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
@@ -83,36 +83,36 @@ def _pending_share(site: Site) -> str:
     return first_of([branch for branch in branches if branch])
 
 
-def _team_of_namespace(site: Site) -> str:
+def _team_of_namespace(context: ClusterContext) -> str:
     """By exact name, then by the team label, then by glob."""
     exact, globbed, by_label = [], [], []
-    for team in site.fleet.teams:
-        patterns = team.patterns(site.name)
+    for team in context.fleet.teams:
+        patterns = team.patterns(context.name)
         if plain := [pattern for pattern in patterns if not globs.is_glob(pattern)]:
             exact.append(labelled(f"namespace:gpu_demand:info{{{one_of('namespace', plain)}}}", "team", team.name))
         if regex := "|".join(globs.as_regex(pattern) for pattern in patterns if globs.is_glob(pattern)):
             globbed.append(labelled(f"namespace:gpu_demand:info{{namespace=~{quote(regex)}}}", "team", team.name))
-    if site.fleet.team_label:
-        label = names.state_label(site.fleet.team_label)
+    if context.fleet.team_label:
+        label = names.state_label(context.fleet.team_label)
         template = """
             (
               topk by (namespace) (1, label_replace(kube_namespace_labels{$label!=""}, "team", "$1", $name, "(.+)"))
               and on (namespace) namespace:gpu_demand:info
             )
             """
-        by_label.append(fill(template, label=label, name=quote(label)))
+        by_label.append(substitute(template, label=label, name=quote(label)))
     rest = labelled("namespace:gpu_demand:info", "team", names.NO_TEAM)
     return f"group by (namespace, team) {bracket(first_of([*exact, *by_label, *globbed, rest], on='namespace'))}"
 
 
 def _pods() -> Iterator[Record]:
-    def record(quantity: str, expr: str | Callable[[Site], str]) -> Record:
-        count = (lambda site: 0) if quantity == _PENDING else (lambda site: site.pods)
+    def record(quantity: str, expr: str | Callable[[ClusterContext], str]) -> Record:
+        count = (lambda context: 0) if quantity == _PENDING else (lambda context: context.pods)
         return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
 
     yield record(
         "gpus_allocated",
-        fill(
+        substitute(
             """
             sum by ($pod) (
               $requested
@@ -124,7 +124,7 @@ def _pods() -> Iterator[Record]:
     )
     yield record(
         _PENDING,
-        lambda site: fill(
+        lambda context: substitute(
             """
             sum by (namespace, pod) (
               $requested
@@ -133,7 +133,7 @@ def _pods() -> Iterator[Record]:
             unless on (namespace, pod) pod:gpus_allocated:sum
             """,
             requested=bracket(_requested('node=""')),
-            share=bracket(_pending_share(site)),
+            share=bracket(_pending_share(context)),
         ),
     )
     # Rounding keeps the dust of adding up sevenths from reading as an unmeasured GPU.
@@ -154,14 +154,14 @@ def _pods() -> Iterator[Record]:
     yield record("gpus_stranded", "clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum - pod:gpus_busy:sum, 0)")
 
 
-def _pools_with(site: Site, quantity: str) -> list[Pool]:
-    return [pool for pool in site.pools if pool.prices or quantity != _COST]
+def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
+    return [pool for pool in context.pools if pool.prices or quantity != _COST]
 
 
 def _nodes() -> Iterator[Record]:
     def record(quantity: str, expr: str) -> Record:
-        def count(site: Site) -> int:
-            return sum(pool.nodes.most for pool in _pools_with(site, quantity))
+        def count(context: ClusterContext) -> int:
+            return sum(pool.nodes.max for pool in _pools_with(context, quantity))
 
         return Record(f"node:{quantity}:sum", _MEANINGS[quantity], expr, count)
 
@@ -203,14 +203,14 @@ def _owners(quantity: str) -> Iterator[Record]:
     if quantity == _PENDING:
         by_namespace, by_team = f"sum by (namespace) ({of_pods})", "team"
 
-    def count(site: Site, owners: int) -> int:
-        return sum(min(owners, pool.units) for pool in _pools_with(site, quantity)) * (quantity != _PENDING)
+    def count(context: ClusterContext, owners: int) -> int:
+        return sum(min(owners, pool.units) for pool in _pools_with(context, quantity)) * (quantity != _PENDING)
 
     yield Record(
         f"namespace:{quantity}:sum",
         _MEANINGS[quantity],
         f"{by_namespace}\n* on (namespace) group_left (team) $teams",
-        lambda site: count(site, site.namespaces),
+        lambda context: count(context, context.namespaces),
         basis="estimate",
         rollup=True,
     )
@@ -218,7 +218,7 @@ def _owners(quantity: str) -> Iterator[Record]:
         f"team:{quantity}:sum",
         _MEANINGS[quantity],
         f"sum by ({by_team}) (namespace:{quantity}:sum)",
-        lambda site: count(site, site.teams),
+        lambda context: count(context, context.teams),
         basis="upper bound",
         rollup=True,
     )
@@ -235,21 +235,23 @@ def _totals(quantity: str) -> Iterator[Record]:
             f"pool:{quantity}:sum",
             doc,
             f"sum by (pool) ({nodes})",
-            lambda site: sum(bool(pool.nodes.most) for pool in _pools_with(site, quantity)),
+            lambda context: sum(bool(pool.nodes.max) for pool in _pools_with(context, quantity)),
             rollup=True,
         )
     if quantity not in (_COST, _POWER):
         total += " or 0 * group(cluster:gpu_inventory:info)"
-    yield Record(f"cluster:{quantity}:sum", doc, total, lambda site: 1, rollup=True)
-    yield Record(f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda site: 1, scope="fleet", rollup=True)
+    yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup=True)
+    yield Record(
+        f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda context: 1, scope="fleet", rollup=True
+    )
 
 
-def _of_fleet(quantity: str, site: Site) -> str:
+def _of_fleet(quantity: str, context: ClusterContext) -> str:
     """Each cluster once, whatever copies a store has. For a day, a silent cluster's cards are unavailable, not gone."""
     each = f"max by (cluster) (cluster:{quantity}:sum)"
-    if not HUB.of(site.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
+    if not HUB.of(context.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
         return f"sum({each})"
-    return fill(
+    return substitute(
         """
         sum(
           $each
@@ -258,29 +260,29 @@ def _of_fleet(quantity: str, site: Site) -> str:
         )
         """,
         each=each,
-        listed=one_of("cluster", (cluster.name for cluster in site.fleet.clusters)),
-        remembered=spell(min(DAY, RETENTION.of(site.fleet).raw)),
+        listed=one_of("cluster", (cluster.name for cluster in context.fleet.clusters)),
+        remembered=format_duration(min(DAY, RETENTION.of(context.fleet).raw)),
     )
 
 
 PACK = Pack(
     "ledger",
     (
-        KubeLabels("namespaces", lambda site: filter(None, [site.fleet.team_label])),
+        KubeLabels("namespaces", lambda context: filter(None, [context.fleet.team_label])),
         *_pods(),
         *_nodes(),
         Record(
             "namespace:gpu_demand:info",
             "1 for each namespace with a pod that holds or awaits a GPU.",
             "group by (namespace) (pod:gpus_allocated:sum) or group by (namespace) (pod:gpus_pending:sum)",
-            lambda site: min(site.namespaces, site.pods),
+            lambda context: min(context.namespaces, context.pods),
             basis="estimate",
         ),
         Record(
             "namespace:gpu_team:info",
             "1 for each of those namespaces, with its team.",
             _team_of_namespace,
-            lambda site: min(site.namespaces, site.pods),
+            lambda context: min(context.namespaces, context.pods),
             basis="estimate",
         ),
         *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owners(quantity)),

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fleetgen.model import Device, Field, Pack, Record, Site
-from fleetgen.promql.text import bracket, fill, first_of, labelled
+from fleetgen.model import ClusterContext, Field, Pack, Record, SimDevice
+from fleetgen.promql.text import bracket, first_of, labelled, substitute
 from fleetgen.spec.fleet import Pool
 
 _WITH_TEAM = "* on (namespace) group_left (team) $teams"
 
 
-def _traffic(field: str, what: str, most: float, of_card: Callable[[Device], bool] = lambda device: True) -> Field:
+def _traffic(field: str, what: str, most: float, of_card: Callable[[SimDevice], bool] = lambda device: True) -> Field:
     return Field(field, f"{what} (in bytes/s).", lambda device: round(most * device.load() * of_card(device)))
 
 
-def _linked(device: Device) -> bool:
+def _linked(device: SimDevice) -> bool:
     return device.card.model.nvlink
 
 
@@ -53,7 +53,7 @@ def _held(
         f"holder:{name}",
         doc,
         f"holder:gpu_share:ratio ^ 0\n* on ({on}) group_left () {bracket(value)}",
-        lambda site: sum(pool.units for pool in site.pools if has(pool)),
+        lambda context: sum(pool.units for pool in context.pools if has(pool)),
     )
 
 
@@ -88,8 +88,8 @@ def _requested() -> str:
     return f"{bracket(first_of([placed, *waiting], on='namespace, pod'))}\n{_WITH_TEAM}"
 
 
-def _pods(site: Site) -> int:
-    return site.pods
+def _pods(context: ClusterContext) -> int:
+    return context.pods
 
 
 PODS = Pack(
@@ -104,7 +104,9 @@ PODS = Pack(
         Record(
             "pod:team_gpus_stranded:sum",
             "What a pod holds and does not use. A pod without telemetry has no series.",
-            fill("(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM),
+            substitute(
+                "(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM
+            ),
             _pods,
         ),
     ),
@@ -175,5 +177,5 @@ LINKED = Pack(
         ),
     ),
     order=58,
-    enabled=lambda site: any(model.nvlink for pool in site.pools if not pool.mig for model in pool.models),
+    enabled=lambda context: any(model.nvlink for pool in context.pools if not pool.mig for model in pool.models),
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
-from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Threshold, Trial
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
 from fleetgen.model.runbook_steps import smi
 from fleetgen.promql.text import constants, quote
@@ -18,43 +18,41 @@ UNSCHEDULABLE = Fault(
 GATED = Fault("gated-pod", "pod", {"unschedulable": True, "gated": True}, "A queue holds the pod back.")
 FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' memory.")
 
-_ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", least=0.001, most=0.4)
+_ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
 _IN_POD = "```sh\nkubectl exec -n NAMESPACE POD -- nvidia-smi\nkubectl logs -n NAMESPACE POD --tail=50\n```"
 
 
-def _idle_cases(trial: Trial) -> tuple[Case, ...]:
+def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
     return (
-        Case("the pod is idle", True, (IDLE,), settle=2 * MINUTE, clears=10 * MINUTE),
-        Case("the pod works lightly", False, (IDLE.at(2 * trial["activity"]),)),
+        AlertTest("the pod is idle", True, (IDLE,), settle=2 * MINUTE, clears=10 * MINUTE),
+        AlertTest("the pod works lightly", False, (IDLE.at(2 * test["activity"]),)),
     )
 
 
-def _stranded_cases(trial: Trial) -> tuple[Case, ...]:
+def _stranded_cases(test: TestContext) -> tuple[AlertTest, ...]:
     """A pool that selects only nodes of one card cannot raise it."""
-    return () if trial.pool and trial.pool.selector.get(names.COUNT_LABEL) == ("1",) else _idle_cases(trial)
+    return () if test.pool and test.pool.selector.get(names.COUNT_LABEL) == ("1",) else _idle_cases(test)
 
 
-def _collapse_cases(trial: Trial) -> Iterator[Case]:
-    gpus, low = 2 * trial["gpus"], 0.9 * (1 - trial["fall"]) / 2
+def _collapse_cases(test: TestContext) -> Iterator[AlertTest]:
+    gpus, low = 2 * test["gpus"], 0.9 * (1 - test["fall"]) / 2
     for name, fires, held in (("the jobs stall", True, gpus), ("the busy jobs end", False, gpus / 2)):
         given = {
             "cluster:gpus_busy:sum": (0.9 * gpus, low * held),
             "cluster:gpus_stranded:sum": (0.1 * gpus, (1 - low) * held),
             "cluster:gpus_allocated:sum": (gpus, held),
         }
-        yield Case(name, fires, given=given, lead=HOUR + int(trial["lasting"]))
+        yield AlertTest(name, fires, given=given, lead=HOUR + int(test["lasting"]))
 
 
-def _quota_cases(trial: Trial) -> Iterator[Case]:
-    if trial.team and (quota := trial.team.quota_gpus) is not None:
-        series, limit = f"team:gpus_allocated:sum{{team={quote(trial.team.name)}}}", quota * trial["of_quota"]
-        given: dict[str, tuple[float, float]] = {
-            f"team:gpus_quota:max{{team={quote(trial.team.name)}}}": (quota, quota)
-        }
-        yield Case(
-            "one GPU too many", True, given=given | {series: (limit, limit + 1)}, labels={"team": trial.team.name}
+def _quota_cases(test: TestContext) -> Iterator[AlertTest]:
+    if test.team and (quota := test.team.quota_gpus) is not None:
+        series, limit = f"team:gpus_allocated:sum{{team={quote(test.team.name)}}}", quota * test["of_quota"]
+        given: dict[str, tuple[float, float]] = {f"team:gpus_quota:max{{team={quote(test.team.name)}}}": (quota, quota)}
+        yield AlertTest(
+            "one GPU too many", True, given=given | {series: (limit, limit + 1)}, labels={"team": test.team.name}
         )
-        yield Case("exactly the quota", False, given=given | {series: (limit, limit)})
+        yield AlertTest("exactly the quota", False, given=given | {series: (limit, limit)})
 
 
 ALLOCATED_BUT_IDLE = Alert(
@@ -71,7 +69,7 @@ ALLOCATED_BUT_IDLE = Alert(
     * on (namespace) group_left (team) $teams
     """,
     thresholds={"activity": _ACTIVITY},
-    carries=("node", *HOLDER),
+    labels=("node", *HOLDER),
     summary="{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.",
     description="Its {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to "
     "{{ $labels.team }}.",
@@ -86,7 +84,7 @@ ALLOCATED_BUT_IDLE = Alert(
     ),
     cases=_idle_cases,
     owner="team",
-    board="researcher",
+    dashboard="researcher",
 )
 NODE_STRANDED = Alert(
     "GPUNodeStranded",
@@ -112,7 +110,7 @@ NODE_STRANDED = Alert(
         "activity": _ACTIVITY,
         "share": Threshold(0.85, "The share of the node that is held and idle.", 0.1, 0.99),
     },
-    carries=("node",),
+    labels=("node",),
     summary="The GPUs of {{ $labels.node }} are held and idle.",
     description="{{ $value | humanizePercentage }} of {{ $labels.node }} is held by pods that do not use it.",
     runbook=Runbook(
@@ -123,7 +121,7 @@ NODE_STRANDED = Alert(
         "network, and `kubectl cordon NODE` until they work.",
     ),
     cases=_stranded_cases,
-    board="platform",
+    dashboard="platform",
 )
 COLLAPSE = Alert(
     "GPUUtilizationCollapse",
@@ -144,10 +142,10 @@ COLLAPSE = Alert(
     """,
     thresholds={
         "fall": Threshold(0.5, "How much of the busy share must be lost.", 0.1, 0.95),
-        "gpus": Threshold(8, "The fewest allocated GPUs at which it counts.", least=1, most=1e7),
+        "gpus": Threshold(8, "The fewest allocated GPUs at which it counts.", minimum=1, maximum=1e7),
         "baseline": Threshold(0.1, "The least busy share in the hour before.", 0.01, 0.8),
     },
-    carries=(),
+    labels=(),
     summary="GPU work in the cluster has collapsed, and the GPUs are still held.",
     description="The busy share is {{ $value | humanizePercentage }} of what it was in the hour before.",
     runbook=Runbook(
@@ -160,7 +158,7 @@ COLLAPSE = Alert(
         "was changed in the last hour.",
     ),
     cases=_collapse_cases,
-    board="platform",
+    dashboard="platform",
 )
 POD_UNSCHEDULABLE = Alert(
     "GPUPodUnschedulable",
@@ -175,7 +173,7 @@ POD_UNSCHEDULABLE = Alert(
     )
     * on (namespace) group_left (team) $teams
     """,
-    carries=HOLDER,
+    labels=HOLDER,
     summary="{{ $labels.namespace }}/{{ $labels.pod }} cannot get its GPUs.",
     description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
     runbook=Runbook(
@@ -188,9 +186,12 @@ POD_UNSCHEDULABLE = Alert(
         act="Correct a request that no node can meet. If the fleet is full or its free cards are scattered, free the "
         "team's idle GPUs, or ask the platform team for capacity.",
     ),
-    cases=lambda trial: (Case("it fits nowhere", True, (UNSCHEDULABLE,)), Case("a queue holds it", False, (GATED,))),
+    cases=lambda test: (
+        AlertTest("it fits nowhere", True, (UNSCHEDULABLE,)),
+        AlertTest("a queue holds it", False, (GATED,)),
+    ),
     owner="team",
-    board="researcher",
+    dashboard="researcher",
 )
 MEMORY_NEARLY_FULL = Alert(
     "GPUMemoryNearlyFull",
@@ -204,7 +205,7 @@ MEMORY_NEARLY_FULL = Alert(
     thresholds={
         "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
     },
-    carries=("node", *HOLDER),
+    labels=("node", *HOLDER),
     summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",
     description="{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.",
     runbook=Runbook(
@@ -214,12 +215,12 @@ MEMORY_NEARLY_FULL = Alert(
         act="Lower the batch size or sequence length, or ask for a larger card. If the memory is reserved on purpose, "
         "switch this alert off for the team.",
     ),
-    cases=lambda trial: (
-        Case("the memory is full", True, (FULL.at(1.0),)),
-        Case("there is room", False, (FULL.at(0.9 * trial["share"]),)),
+    cases=lambda test: (
+        AlertTest("the memory is full", True, (FULL.at(1.0),)),
+        AlertTest("there is room", False, (FULL.at(0.9 * test["share"]),)),
     ),
     owner="team",
-    board="researcher",
+    dashboard="researcher",
 )
 OVER_QUOTA = Alert(
     "GPUTeamOverQuota",
@@ -230,8 +231,8 @@ OVER_QUOTA = Alert(
     sum by (team) (max by (cluster, team, pool) (team:gpus_allocated:sum))
     > max by (team) (team:gpus_quota:max) * $of_quota + 0.001
     """,
-    thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", most=100)},
-    carries=("team",),
+    thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", maximum=100)},
+    labels=("team",),
     summary="{{ $labels.team }} holds more GPUs than its quota.",
     description="{{ $labels.team }} holds {{ $value | humanize }} GPUs.",
     runbook=Runbook(
@@ -243,7 +244,7 @@ OVER_QUOTA = Alert(
     ),
     cases=_quota_cases,
     owner="team",
-    board="finance",
+    dashboard="finance",
     scope="fleet",
 )
 
@@ -255,13 +256,13 @@ PACK = Pack(
             "cluster:gpus_measured:sum",
             "Allocated GPUs whose telemetry is sound.",
             "cluster:gpus_busy:sum + cluster:gpus_stranded:sum",
-            lambda site: 1,
+            lambda context: 1,
         ),
         Record(
             "cluster:gpus_busy_of_measured:ratio",
             "The busy share of those.",
             "cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)",
-            lambda site: 1,
+            lambda context: 1,
         ),
         Record(
             "device:gpu_memory_used:ratio",
@@ -273,15 +274,15 @@ PACK = Pack(
             )
             unless on ($card) gpu:frozen:info
             """,
-            lambda site: site.devices,
+            lambda context: context.devices,
         ),
         Record(
             "team:gpus_quota:max",
             "The team's `quota_gpus`. It is for the whole fleet, so take the `max` over clusters.",
-            lambda site: constants(
-                "team", {t.name: t.quota_gpus for t in site.fleet.teams if t.quota_gpus is not None}
+            lambda context: constants(
+                "team", {t.name: t.quota_gpus for t in context.fleet.teams if t.quota_gpus is not None}
             ),
-            lambda site: sum(team.quota_gpus is not None for team in site.fleet.teams),
+            lambda context: sum(team.quota_gpus is not None for team in context.fleet.teams),
             rollup=True,
         ),
         *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL, OVER_QUOTA),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from fleetgen.model import Card, Node, Pod, Site
+from fleetgen.model import ClusterContext, SimCard, SimNode, SimPod
 from fleetgen.model.queries import newest
-from fleetgen.model.simulation import Thing
+from fleetgen.model.simulation import SimObject
 from fleetgen.packs.sources import common as src
 from fleetgen.spec import schema as s
 
@@ -31,8 +31,8 @@ _JOB_LABELS = {
 WORKLOAD = "namespace, workload"
 
 
-def job_labels(site: Site) -> dict[str, tuple[str, ...]]:
-    if (own := TRAINING.of(site.cluster)) is None:
+def job_labels(context: ClusterContext) -> dict[str, tuple[str, ...]]:
+    if (own := TRAINING.of(context.cluster)) is None:
         return {}
     return ({"custom": (own,)} if own else {}) | _JOB_LABELS
 
@@ -43,11 +43,13 @@ def with_workload(of_pods: str, matcher: str = "") -> str:
     return f"{of_pods}\n* on (namespace, pod) group_left (workload) {members}"
 
 
-def is_rank(pod: Thing | None) -> bool:
-    return isinstance(pod, Pod) and pod.state.get("workload") == "training"
+def is_rank(pod: SimObject | None) -> bool:
+    return isinstance(pod, SimPod) and pod.state.get("workload") == "training"
 
 
-def runs_rank(thing: Thing) -> bool:
+def runs_rank(sim_object: SimObject) -> bool:
     """Whether a simulated node or card works for a training job."""
-    cards = thing.cards if isinstance(thing, Node) else [thing] if isinstance(thing, Card) else []
+    cards = (
+        sim_object.cards if isinstance(sim_object, SimNode) else [sim_object] if isinstance(sim_object, SimCard) else []
+    )
     return any(is_rank(unit.holder) for card in cards for unit in card.units)

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.model import KubeLabels, Pack, Record, Site
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.queries import declared, nodes_matching
-from fleetgen.promql.text import bracket, combined, constants, escape_regex, fill, first_of, labelled, quote
+from fleetgen.promql.text import bracket, combined, constants, escape_regex, first_of, labelled, quote, substitute
 from fleetgen.spec.fleet import Pool, profile_slices
 from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES
 
@@ -18,15 +18,15 @@ _NODES = "group by (node) (node:gpu_pool:info)"
 _PRODUCT = names.state_label(names.PRODUCT_LABEL)
 
 
-def _node_labels(site: Site) -> Iterator[str]:
+def _node_labels(context: ClusterContext) -> Iterator[str]:
     yield from (names.PRODUCT_LABEL, names.COUNT_LABEL, names.REPLICAS_LABEL, names.PRESENT_LABEL)
-    for pool in site.pools:
+    for pool in context.pools:
         yield from pool.selector
         yield from (key for price in pool.prices for key in price.selector)
 
 
-def _pool_of_node(site: Site) -> str:
-    branches = [labelled(f"group by (node) ({nodes_matching(p.selector)})", "pool", p.name) for p in site.pools]
+def _pool_of_node(context: ClusterContext) -> str:
+    branches = [labelled(f"group by (node) ({nodes_matching(p.selector)})", "pool", p.name) for p in context.pools]
     present = nodes_matching({names.PRESENT_LABEL: ("true",)})
     branches.append(labelled(f"group by (node) (node:gpu_units:sum > 0 or {present})", "pool", names.NO_POOL))
     return f"{bracket(first_of(branches, on='node'))}\nand on (node) (node:gpu_units:sum or {present})"
@@ -35,7 +35,7 @@ def _pool_of_node(site: Site) -> str:
 def _number_in(key: str) -> str:
     """PromQL cannot read a label as a number, so each digit is looked up in a table and the three are added."""
     label = names.state_label(key)
-    return fill(
+    return substitute(
         """
         max by (node) (
           sum by (node, $label) (
@@ -56,15 +56,15 @@ def _number_in(key: str) -> str:
     )
 
 
-def _replicas(site: Site) -> str:
+def _replicas(context: ClusterContext) -> str:
     """Under MIG `mixed` the label reads 0."""
-    from_spec = declared(site, lambda pool: pool.replicas if pool.replicas > 1 else None)
+    from_spec = declared(context, lambda pool: pool.replicas if pool.replicas > 1 else None)
     return first_of([f"{_number_in(names.REPLICAS_LABEL)} > 0", *from_spec, _NODES], on="node")
 
 
-def _card_slices(site: Site) -> str:
+def _card_slices(context: ClusterContext) -> str:
     products: dict[int, list[str]] = {}
-    for model in site.fleet.models:
+    for model in context.fleet.models:
         if model.mig_slices not in (0, USUAL_MIG_SLICES):
             products.setdefault(model.mig_slices, []).append(escape_regex(model.product))
     live = [
@@ -72,7 +72,7 @@ def _card_slices(site: Site) -> str:
         for slices, pattern in ((slices, "|".join(its)) for slices, its in products.items())
     ]
     usual = f'{USUAL_MIG_SLICES} * group by (node) (kube_node_labels{{{_PRODUCT}!=""}})'
-    from_spec = declared(site, lambda pool: pool.card_slices if pool.card_slices != USUAL_MIG_SLICES else None)
+    from_spec = declared(context, lambda pool: pool.card_slices if pool.card_slices != USUAL_MIG_SLICES else None)
     branches = [*live, *([usual, *from_spec] if from_spec else []), f"{USUAL_MIG_SLICES} * {_NODES}"]
     return f"{bracket(first_of(branches, on='node'))}\nand on (node) node:gpu_pool:info"
 
@@ -81,8 +81,8 @@ def _single_slices(pool: Pool) -> int | None:
     return profile_slices(next(iter(pool.mig.profiles))) if pool.mig and pool.mig.single else None
 
 
-def _instance_slices(site: Site) -> str:
-    live = fill(
+def _instance_slices(context: ClusterContext) -> str:
+    live = substitute(
         """
         max by (node) (
           label_replace(kube_node_labels{$product=~".*-MIG-[1-8][cg].*"}, "number", "$1", $label, ".*-MIG-(.).*")
@@ -93,12 +93,12 @@ def _instance_slices(site: Site) -> str:
         label=quote(_PRODUCT),
     )
     unlabelled = [
-        f'({spec} unless on (node) kube_node_labels{{{_PRODUCT}!=""}})' for spec in declared(site, _single_slices)
+        f'({spec} unless on (node) kube_node_labels{{{_PRODUCT}!=""}})' for spec in declared(context, _single_slices)
     ]
     return first_of([live, *unlabelled], on="node")
 
 
-def _cards(site: Site) -> str:
+def _cards(context: ClusterContext) -> str:
     def carved(pool: Pool) -> int | None:
         return pool.mig.instances if pool.mig and pool.mig.single else None
 
@@ -107,7 +107,7 @@ def _cards(site: Site) -> str:
 
     instances_per_card = [
         f"({count} and on (node) node:gpu_instance_slices:max == on (node) {slices})"
-        for count, slices in zip(declared(site, carved), declared(site, _single_slices), strict=True)
+        for count, slices in zip(declared(context, carved), declared(context, _single_slices), strict=True)
     ]
     instances_per_card.append("floor(node:gpu_card_slices:max / node:gpu_instance_slices:max)")
     at_least = [
@@ -120,7 +120,7 @@ def _cards(site: Site) -> str:
     ]
     # Under MIG `mixed` the label counts only the whole cards, if the node has any.
     at_least += [
-        fill(
+        substitute(
             """
             $size
             and on (node) node:gpu_units:sum{resource=~"nvidia_com_mig_.+"} > 0
@@ -130,35 +130,35 @@ def _cards(site: Site) -> str:
             """,
             size=size,
         )
-        for size in declared(site, mixed_size)
+        for size in declared(context, mixed_size)
     ]
-    expected = declared(site, lambda pool: pool.gpus_per_node.fixed)
+    expected = declared(context, lambda pool: pool.gpus_per_node.fixed)
     return first_of([f"{combined('max', 'node', at_least)} > 0", *expected, f"0 * {_NODES}"], on="node")
 
 
-def _price(site: Site) -> str | None:
+def _price(context: ClusterContext) -> str | None:
     branches = [
         f"{price.per_gpu_hour} * group by (node) (node:gpu_pool:info{{pool={quote(pool.name)}}}"
         + (f" and on (node) {nodes_matching(price.selector)})" if price.selector else ")")
-        for pool in site.pools
+        for pool in context.pools
         for price in pool.prices
     ]
     return first_of(branches, on="node") or None
 
 
-def _nodes_in_pool(site: Site) -> str:
-    return fill(
+def _nodes_in_pool(context: ClusterContext) -> str:
+    return substitute(
         """
         count by (pool) ($pools)
         or
         $declared_pools and on () cluster:gpu_inventory:info
         """,
-        declared_pools=bracket(constants("pool", {pool.name: 0 for pool in site.pools}) or ""),
+        declared_pools=bracket(constants("pool", {pool.name: 0 for pool in context.pools}) or ""),
     )
 
 
-def _node_resources(site: Site) -> int:
-    return sum(pool.nodes.most * len(pool.shares) for pool in site.pools)
+def _node_resources(context: ClusterContext) -> int:
+    return sum(pool.nodes.max * len(pool.shares) for pool in context.pools)
 
 
 _NUMBERS = sorted({digit * place for digit in range(10) for place in (1, 10, 100)})
@@ -175,13 +175,13 @@ PACK = Pack(
             and group(kube_node_labels)
             and group(kube_node_status_condition{condition="Ready"})
             """,
-            lambda site: 1,
+            lambda context: 1,
         ),
         Record(
             "cluster:number:value",
             "A table from digits to their values, since PromQL cannot read a label as a number.",
             constants("number", {str(value): value for value in _NUMBERS}) or "",
-            lambda site: len(_NUMBERS),
+            lambda context: len(_NUMBERS),
         ),
         Record(
             "node:gpu_units:sum",
@@ -194,31 +194,35 @@ PACK = Pack(
             """,
             _node_resources,
         ),
-        Record("node:gpu_pool:info", "1 for each GPU node, with its pool.", _pool_of_node, lambda site: site.nodes),
+        Record(
+            "node:gpu_pool:info", "1 for each GPU node, with its pool.", _pool_of_node, lambda context: context.nodes
+        ),
         Record(
             "pool:gpu_nodes:sum",
             "Nodes in the pool, NotReady ones too.",
             _nodes_in_pool,
-            lambda site: len(site.pools),
+            lambda context: len(context.pools),
         ),
         Record(
             "node:gpu_count_label:value",
             "The node's `nvidia.com/gpu.count` label.",
             _number_in(names.COUNT_LABEL),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
-        Record("node:gpu_replicas:max", "How many pods share a card or instance.", _replicas, lambda site: site.nodes),
+        Record(
+            "node:gpu_replicas:max", "How many pods share a card or instance.", _replicas, lambda context: context.nodes
+        ),
         Record(
             "node:gpu_card_slices:max",
             "The compute slices that each of the node's cards has under MIG.",
             _card_slices,
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
         Record(
             "node:gpu_instance_slices:max",
             "Under MIG `single`, the compute slices of each instance.",
             _instance_slices,
-            lambda site: sum(pool.nodes.most for pool in site.pools if _single_slices(pool)),
+            lambda context: sum(pool.nodes.max for pool in context.pools if _single_slices(pool)),
         ),
         Record(
             "node:gpu_unit_share:ratio",
@@ -241,12 +245,12 @@ PACK = Pack(
             "node:gpu_cards:max",
             "Physical cards, by the node's capacity and labels or, while it advertises none, by its pool.",
             _cards,
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
         Record(
             "node:gpu_schedulable:info",
             "1 for each GPU node that is Ready and not cordoned.",
-            fill(
+            substitute(
                 """
                 $nodes
                 and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
@@ -254,13 +258,13 @@ PACK = Pack(
                 """,
                 nodes=_NODES,
             ),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
         Record(
             "node:gpu_hourly_price:max",
             "The price of one of the node's cards for an hour. An unpriced node has no series.",
             _price,
-            lambda site: sum(pool.nodes.most for pool in site.pools if pool.prices),
+            lambda context: sum(pool.nodes.max for pool in context.pools if pool.prices),
             basis="upper bound",
         ),
     ),

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fleetgen import names
-from fleetgen.model import Fault, KubeLabels, Pack, Pod, Record, Scene, Site
-from fleetgen.model.simulation import Dressing, Thing
+from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record, SimCluster, SimPod
+from fleetgen.model.simulation import SimObject, SimSetup
 from fleetgen.packs.allocation.common import JOBSET, is_rank, job_labels
-from fleetgen.promql.text import bracket, fill, first_of, labelled, quote
+from fleetgen.promql.text import bracket, first_of, labelled, quote, substitute
 
 _HOLDERS = "group by ($pod) (pod:gpus_allocated:sum) * on (namespace) group_left (team) $teams"
 _VACANT = "group by (node) (node:gpu_pool:info) unless on (node) pod:gpu_workload:info"
@@ -22,9 +22,9 @@ def _named_by(kind: str, keys: tuple[str, ...]) -> str:
     return labelled(f"group by (namespace, pod, workload) ({joined})", "kind", kind)
 
 
-def _workloads(site: Site) -> str:
+def _workloads(context: ClusterContext) -> str:
     alone = labelled(f'label_join({_HOLDERS}, "workload", "", "pod")', "kind", "pod")
-    if not (jobs := [_named_by(kind, keys) for kind, keys in job_labels(site).items()]):
+    if not (jobs := [_named_by(kind, keys) for kind, keys in job_labels(context).items()]):
         return alone
     template = """
         $holders
@@ -32,27 +32,29 @@ def _workloads(site: Site) -> str:
         or on (namespace, pod)
         $alone
         """
-    return fill(template, holders=_HOLDERS, jobs=bracket(first_of(jobs, on="namespace, pod")), alone=alone)
+    return substitute(template, holders=_HOLDERS, jobs=bracket(first_of(jobs, on="namespace, pod")), alone=alone)
 
 
-def _job(pod: Pod) -> tuple[str, str]:
+def _job(pod: SimPod) -> tuple[str, str]:
     return pod.namespace, pod.state.get("job", pod.name)
 
 
-def _failed_together(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
-    failed = {_job(pod) for pod in scene.pods if pod.phase == "Failed"}
-    return ((pod, {"phase": "Failed"}) for pod in scene.pods if failed and _job(pod) in failed)
+def _failed_together(sim: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
+    failed = {_job(pod) for pod in sim.pods if pod.phase == "Failed"}
+    return ((pod, {"phase": "Failed"}) for pod in sim.pods if failed and _job(pod) in failed)
 
 
-def _held_back(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
+def _held_back(sim: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
     """A `ceiling` on a card, pod or node caps the activity of the whole job, whose other ranks poll as they wait."""
-    ceilings: dict[Pod, float] = {}
-    for node in scene.nodes:
+    ceilings: dict[SimPod, float] = {}
+    for node in sim.nodes:
         for card in node.cards:
             for pod in filter(None, (unit.holder for unit in card.units)):
-                things = (card, pod, node, *[scene.control] * is_rank(pod))
-                ceilings[pod] = min(ceilings.get(pod, 1), *(thing.state.get("ceiling", 1) for thing in things))
-    jobs: dict[tuple[str, str], list[Pod]] = {}
+                sim_objects = (card, pod, node, *[sim.control] * is_rank(pod))
+                ceilings[pod] = min(
+                    ceilings.get(pod, 1), *(sim_object.state.get("ceiling", 1) for sim_object in sim_objects)
+                )
+    jobs: dict[tuple[str, str], list[SimPod]] = {}
     for pod in ceilings:
         jobs.setdefault(_job(pod), []).append(pod)
     for ranks in jobs.values():
@@ -62,31 +64,31 @@ def _held_back(scene: Scene) -> Iterator[tuple[Thing, Mapping[str, Any]]]:
                 yield pod, {"activity": min(ceiling, pod.state["activity"]), **({"utilization": 1} if polls else {})}
 
 
-def _dress(site: Site, scene: Scene) -> None:
-    for pod in scene.pods:
+def _set_up(context: ClusterContext, sim: SimCluster) -> None:
+    for pod in sim.pods:
         if is_rank(pod):
             pod.labels[JOBSET] = pod.state.get("job", pod.name)
-    if _held_back not in scene.effects:
-        scene.effects += [_failed_together, _held_back]
+    if _held_back not in sim.derived_states:
+        sim.derived_states += [_failed_together, _held_back]
 
 
 PACK = Pack(
     "jobs",
     (
         Fault("job-failed", "pod", {"phase": "Failed"}, "The pod fails, and its job with it.", suits=is_rank),
-        Dressing(_dress),
-        KubeLabels("pods", lambda site: (key for keys in job_labels(site).values() for key in keys)),
+        SimSetup(_set_up),
+        KubeLabels("pods", lambda context: (key for keys in job_labels(context).values() for key in keys)),
         Record(
             "pod:gpu_workload:info",
             "1 for each pod that holds GPUs, with its `workload`: its job under `sources.training`, else itself.",
             _workloads,
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
         Record(
             "node:gpu_vacant:info",
             "1 for each GPU node on which no pod holds GPUs. Its `namespace` and `workload` are empty.",
             labelled(labelled(_VACANT, "namespace", ""), "workload", ""),
-            lambda site: 0,
+            lambda context: 0,
         ),
     ),
     order=35,

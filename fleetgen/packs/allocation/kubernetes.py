@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import DAY, HOUR
-from fleetgen.model import Metric, Node, Pack, Pod, Reading, Target
+from fleetgen.model import Metric, Pack, Sample, SimNode, SimPod, SimTarget
 from fleetgen.model.queries import KUBE_STATE
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -18,11 +18,11 @@ _POD = ("namespace", "pod", "uid")
 _REQUEST = (*_POD, "container", "node", "resource", "unit")
 
 
-def _nodes(target: Target) -> list[Node]:
-    return [*target.scene.nodes, target.scene.control]
+def _nodes(target: SimTarget) -> list[SimNode]:
+    return [*target.sim.nodes, target.sim.control]
 
 
-def _pod(pod: Pod, **more: str) -> dict[str, str]:
+def _pod(pod: SimPod, **more: str) -> dict[str, str]:
     return {"namespace": pod.namespace, "pod": pod.name, "uid": f"uid-{pod.name}", **more}
 
 
@@ -30,13 +30,13 @@ def _state_labels(labels: dict[str, str]) -> dict[str, str]:
     return {names.state_label(key): value for key, value in labels.items()}
 
 
-def _node_labels(target: Target) -> Iterator[Reading]:
+def _node_labels(target: SimTarget) -> Iterator[Sample]:
     for node in _nodes(target):
         labels = {} if node.state.get("unlabelled") else node.labels | node.state.get("labels", {})
         yield {"node": node.name, **_state_labels(labels)}, 1
 
 
-def _resources(target: Target, lost_too: bool) -> Iterator[Reading]:
+def _resources(target: SimTarget, lost_too: bool) -> Iterator[Sample]:
     for node in _nodes(target):
         counts = Counter({"cpu": 64})
         for card in node.cards:
@@ -45,14 +45,14 @@ def _resources(target: Target, lost_too: bool) -> Iterator[Reading]:
         yield from (({"node": node.name, "resource": names.sanitized(name)}, count) for name, count in counts.items())
 
 
-def _conditions(target: Target) -> Iterator[Reading]:
+def _conditions(target: SimTarget) -> Iterator[Sample]:
     for node in _nodes(target):
         for status, holds in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
             yield {"node": node.name, "condition": "Ready", "status": status}, holds
 
 
-def _requests(target: Target) -> Iterator[Reading]:
-    for pod in target.scene.pods:
+def _requests(target: SimTarget) -> Iterator[Sample]:
+    for pod in target.sim.pods:
         for resource, count in pod.requests.items():
             yield (
                 _pod(pod, container="main", node=pod.node if pod.bound else "", resource=names.sanitized(resource)),
@@ -60,33 +60,33 @@ def _requests(target: Target) -> Iterator[Reading]:
             )
 
 
-def _pod_labels(target: Target) -> Iterator[Reading]:
-    for pod in target.scene.pods if target.node.state.get("pod_labels", True) else ():
+def _pod_labels(target: SimTarget) -> Iterator[Sample]:
+    for pod in target.sim.pods if target.node.state.get("pod_labels", True) else ():
         yield _pod(pod, **_state_labels(pod.all_labels)), 1
 
 
-def _namespaces(target: Target) -> Iterator[Reading]:
-    labels = target.scene.namespace_labels
-    for name in sorted({*labels, *(pod.namespace for pod in target.scene.pods)}):
+def _namespaces(target: SimTarget) -> Iterator[Sample]:
+    labels = target.sim.namespace_labels
+    for name in sorted({*labels, *(pod.namespace for pod in target.sim.pods)}):
         yield {"namespace": name, **_state_labels(labels.get(name, {}))}, 1
 
 
 PACK = Pack(
     "kubernetes",
     (
-        Metric("kube_node_labels", KUBE_STATE, ("node",), lambda site: site.nodes, _node_labels),
+        Metric("kube_node_labels", KUBE_STATE, ("node",), lambda context: context.nodes, _node_labels),
         Metric(
             "kube_node_status_capacity",
             KUBE_STATE,
             ("node", "resource", "unit"),
-            lambda site: 7 * site.nodes,
+            lambda context: 7 * context.nodes,
             lambda target: _resources(target, lost_too=True),
         ),
         Metric(
             "kube_node_status_allocatable",
             KUBE_STATE,
             ("node", "resource", "unit"),
-            lambda site: 7 * site.nodes,
+            lambda context: 7 * context.nodes,
             lambda target: _resources(target, lost_too=False),
         ),
         Metric(
@@ -100,55 +100,57 @@ PACK = Pack(
             "kube_node_spec_unschedulable",
             KUBE_STATE,
             ("node",),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
             lambda target: (({"node": node.name}, node.state.get("cordoned", 0)) for node in _nodes(target)),
         ),
         Metric(
             "kube_node_created",
             KUBE_STATE,
             ("node",),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
             lambda target: (({"node": node.name}, node.state.get("created", -DAY)) for node in _nodes(target)),
         ),
-        Metric("kube_pod_container_resource_requests", KUBE_STATE, _REQUEST, lambda site: 3 * site.pods, _requests),
-        Metric("kube_pod_init_container_resource_requests", KUBE_STATE, _REQUEST, lambda site: 0, lambda target: ()),
+        Metric(
+            "kube_pod_container_resource_requests", KUBE_STATE, _REQUEST, lambda context: 3 * context.pods, _requests
+        ),
+        Metric("kube_pod_init_container_resource_requests", KUBE_STATE, _REQUEST, lambda context: 0, lambda target: ()),
         Metric(
             "kube_pod_status_phase",
             KUBE_STATE,
             (*_POD, "phase"),
-            lambda site: len(_PHASES) * site.pods,
-            lambda target: ((_pod(pod, phase=p), pod.phase == p) for pod in target.scene.pods for p in _PHASES),
+            lambda context: len(_PHASES) * context.pods,
+            lambda target: ((_pod(pod, phase=p), pod.phase == p) for pod in target.sim.pods for p in _PHASES),
         ),
         Metric(
             "kube_pod_status_unschedulable",
             KUBE_STATE,
             _POD,
-            lambda site: 0,
-            lambda target: ((_pod(pod), 1) for pod in target.scene.pods if not pod.bound),
+            lambda context: 0,
+            lambda target: ((_pod(pod), 1) for pod in target.sim.pods if not pod.bound),
         ),
         Metric(
             "kube_pod_status_reason",
             KUBE_STATE,
             (*_POD, "reason"),
-            lambda site: 0,
+            lambda context: 0,
             lambda target: (
-                (_pod(pod, reason="SchedulingGated"), 1) for pod in target.scene.pods if pod.state.get("gated")
+                (_pod(pod, reason="SchedulingGated"), 1) for pod in target.sim.pods if pod.state.get("gated")
             ),
         ),
         Metric(
             "kube_pod_labels",
             KUBE_STATE,
             _POD,
-            lambda site: site.pods,
+            lambda context: context.pods,
             _pod_labels,
         ),
         Metric(
             "kube_pod_created",
             KUBE_STATE,
             _POD,
-            lambda site: site.pods,
-            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in target.scene.pods),
+            lambda context: context.pods,
+            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in target.sim.pods),
         ),
-        Metric("kube_namespace_labels", KUBE_STATE, ("namespace",), lambda site: site.namespaces, _namespaces),
+        Metric("kube_namespace_labels", KUBE_STATE, ("namespace",), lambda context: context.namespaces, _namespaces),
     ),
 )

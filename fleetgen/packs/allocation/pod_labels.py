@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from fleetgen.model import KubeLabels, Pack, Record, Site
-from fleetgen.promql.text import fill
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.promql.text import substitute
 from fleetgen.spec.sections.pod_labels import POD_LABELS, POD_LABELS_RECORD
 
 
-def _labelled_pods(site: Site) -> str:
+def _labelled_pods(context: ClusterContext) -> str:
     """A pod that is made again under its name, or is relabelled, may be listed twice."""
-    return fill(
+    return substitute(
         """
         topk by (namespace, pod) (1, group by (namespace, pod, $labels) (kube_pod_labels))
         * on (namespace, pod) group_left (team) (
           group by (namespace, pod) (pod:gpus_allocated:sum) * on (namespace) group_left (team) $teams
         )
         """,
-        labels=", ".join(label.label for label in POD_LABELS.of(site.fleet)),
+        labels=", ".join(label.label for label in POD_LABELS.of(context.fleet)),
     )
 
 
 PACK = Pack(
     "pod-labels",
     (
-        KubeLabels("pods", lambda site: (label.key for label in POD_LABELS.of(site.fleet))),
+        KubeLabels("pods", lambda context: (label.key for label in POD_LABELS.of(context.fleet))),
         Record(
             POD_LABELS_RECORD,
             "1 for each pod that holds GPUs, with its team and, as `label_*`, the spec's `pod_labels`.",
             _labelled_pods,
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
     ),
-    enabled=lambda site: bool(POD_LABELS.of(site.fleet)),
+    enabled=lambda context: bool(POD_LABELS.of(context.fleet)),
 )

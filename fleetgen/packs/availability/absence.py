@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
-from fleetgen.model import Alert, Case, Fault, KubeLabels, Pack, Record, Runbook, Site, Trial
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, KubeLabels, Pack, Record, Runbook, TestContext
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.queries import EXPORTER, KUBE_STATE, declared
 from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, EXPORTER_POD, smi
 from fleetgen.problems import Check, Problem
-from fleetgen.promql.text import bracket, constants, fill, first_of, quote
+from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 
 HIDDEN_CARDS = Check(
     "exporter/hides-free-cards",
@@ -36,21 +36,21 @@ NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"},
 _NO_DATA = "The node's jobs run on, but their GPUs count as unmeasured, and no hardware alert can fire for its cards."
 
 
-def _problems(site: Site) -> Iterator[Problem]:
-    if site.exporter.hides_free_cards:
+def _problems(context: ClusterContext) -> Iterator[Problem]:
+    if context.exporter.hides_free_cards:
         cause = (
-            f"{site.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of any "
-            "node that has a held one. They count as installed and free, but have no telemetry, and nothing pages "
-            "for it"
+            f"{context.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of "
+            "any node that has a held one. They count as installed and free, but have no telemetry, and nothing "
+            "pages for it"
         )
-        yield HIDDEN_CARDS(site.exporter.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
+        yield HIDDEN_CARDS(context.exporter.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
 
 
-def _expected(site: Site) -> str:
+def _expected(context: ClusterContext) -> str:
     cards = first_of(
-        [*declared(site, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
+        [*declared(context, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
     )
-    if site.exporter.hides_free_cards:
+    if context.exporter.hides_free_cards:
         # Only the held cards are sure to show. An unhealthy device is a reason to expect them all.
         held = """
             (
@@ -61,32 +61,32 @@ def _expected(site: Site) -> str:
               )
             )
             """
-        cards = first_of([fill(held), cards], on="node")
+        cards = first_of([substitute(held), cards], on="node")
     return f"{bracket(cards)}\nand on (node) node:gpu_watched:info"
 
 
-def _fault_and_health(fault: Fault, name: str) -> tuple[Case, ...]:
-    return Case(name, True, (fault,), clears=10 * MINUTE), Case("nothing is wrong", False)
+def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
+    return AlertTest(name, True, (fault,), clears=10 * MINUTE), AlertTest("nothing is wrong", False)
 
 
-def _absent_cases(trial: Trial) -> Iterator[Case]:
+def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     yield from _fault_and_health(ABSENT, "the exporter is gone")
-    if not trial.pool or names.DEPLOY_EXPORTER_LABEL not in trial.pool.selector:  # or a pause takes it from its pool
-        yield Case("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
+    if not test.pool or names.DEPLOY_EXPORTER_LABEL not in test.pool.selector:  # or a pause takes it from its pool
+        yield AlertTest("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
 
 
-def _missing_cases(trial: Trial) -> tuple[Case, ...]:
-    cards = (trial.pool and trial.pool.gpus_per_node.fixed) or 2
-    return Case("a card stops reporting", True, (CARD_LOST,), cards=cards), Case(
+def _missing_cases(test: TestContext) -> tuple[AlertTest, ...]:
+    cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
+    return AlertTest("a card stops reporting", True, (CARD_LOST,), cards=cards), AlertTest(
         "the exporter is down", False, (DOWN,), cards=cards
     )
 
 
-def _minimum_cases(trial: Trial) -> Iterator[Case]:
-    if trial.pool and (least := trial.pool.nodes.least):
-        series = f"pool:gpu_nodes:sum{{pool={quote(trial.pool.name)}}}"
-        yield Case("a node is gone", True, given={series: (least, least - 1)}, labels={"pool": trial.pool.name})
-        yield Case("the pool is at its minimum", False, given={series: (least + 1, least)})
+def _minimum_cases(test: TestContext) -> Iterator[AlertTest]:
+    if test.pool and (least := test.pool.nodes.min):
+        series = f"pool:gpu_nodes:sum{{pool={quote(test.pool.name)}}}"
+        yield AlertTest("a node is gone", True, given={series: (least, least - 1)}, labels={"pool": test.pool.name})
+        yield AlertTest("the pool is at its minimum", False, given={series: (least + 1, least)})
 
 
 EXPORTER_ABSENT = Alert(
@@ -95,7 +95,7 @@ EXPORTER_ABSENT = Alert(
     "critical",
     10 * MINUTE,
     "max by (node) (node:gpu_watched:info) unless on (node) up{$exporter}",
-    carries=("node",),
+    labels=("node",),
     summary="GPU node {{ $labels.node }} has no exporter.",
     description="Kubernetes lists {{ $labels.node }} as a Ready GPU node, but Prometheus has no target on it.",
     runbook=Runbook(
@@ -111,7 +111,7 @@ EXPORTER_ABSENT = Alert(
         "- Every node alerts: make `stack.release` and `gpu_operator.namespace` in the spec match the cluster.",
     ),
     cases=_absent_cases,
-    board="pipeline",
+    dashboard="pipeline",
 )
 EXPORTER_DOWN = Alert(
     "GPUExporterDown",
@@ -119,7 +119,7 @@ EXPORTER_DOWN = Alert(
     "critical",
     10 * MINUTE,
     "max by (node) (up{$exporter}) == 0 and on (node) node:gpu_watched:info",
-    carries=("node",),
+    labels=("node",),
     summary="The GPU exporter on {{ $labels.node }} does not answer.",
     description="Every scrape of the exporter on {{ $labels.node }} fails, although the node is Ready.",
     runbook=Runbook(
@@ -130,11 +130,11 @@ EXPORTER_DOWN = Alert(
         "- A time-out: a hung driver blocks DCGM. If `nvidia-smi` hangs too, reboot the node.\n"
         f"- Otherwise restart it: `kubectl delete pod -n GPU_NAMESPACE EXPORTER_POD`. No job is disturbed.\n\n{DRAIN}",
     ),
-    cases=lambda trial: (
-        Case("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
-        Case("the whole node is down", False, (NOT_READY,)),
+    cases=lambda test: (
+        AlertTest("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
+        AlertTest("the whole node is down", False, (NOT_READY,)),
     ),
-    board="pipeline",
+    dashboard="pipeline",
 )
 MISSING = Alert(
     "GPUMissing",
@@ -147,7 +147,7 @@ MISSING = Alert(
     < on (node) group_left () node:gpus_expected:sum
     and on (node) max by (node) (up{$exporter}) == 1
     """,
-    carries=("node",),
+    labels=("node",),
     summary="Only {{ $value }} of {{ $labels.expected }} GPUs report on {{ $labels.node }}.",
     description="The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards.",
     runbook=Runbook(
@@ -158,7 +158,7 @@ MISSING = Alert(
         f"card stays away, have it reseated or replaced.\n\n{DRAIN}\n\n{DIAGNOSE}",
     ),
     cases=_missing_cases,
-    board="platform",
+    dashboard="platform",
 )
 STALE = Alert(
     "GPUTelemetryStale",
@@ -166,7 +166,7 @@ STALE = Alert(
     "warning",
     10 * MINUTE,
     "count by (node) (gpu:frozen:info) > 0",
-    carries=("node",),
+    labels=("node",),
     summary="GPU telemetry on {{ $labels.node }} is frozen.",
     description="The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.",
     runbook=Runbook(
@@ -177,8 +177,8 @@ STALE = Alert(
         act=f"Delete the exporter's pod, and the node's `nvidia-dcgm` pod if it has one. No job is "
         f"disturbed.\n\n{EXPORTER_POD}",
     ),
-    cases=lambda trial: _fault_and_health(FROZEN, "the values stand still"),
-    board="pipeline",
+    cases=lambda test: _fault_and_health(FROZEN, "the values stand still"),
+    dashboard="pipeline",
 )
 INVENTORY_ABSENT = Alert(
     "GPUInventoryAbsent",
@@ -186,7 +186,7 @@ INVENTORY_ABSENT = Alert(
     "critical",
     10 * MINUTE,
     "absent(cluster:gpu_inventory:info)",
-    carries=(),
+    labels=(),
     summary="Kubernetes' node data is missing.",
     description="kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted or missed.",
     runbook=Runbook(
@@ -198,8 +198,8 @@ INVENTORY_ABSENT = Alert(
         act="If only `kube_node_labels` is missing, a later values file has replaced `metricLabelsAllowlist`: Helm "
         "does not merge lists. If the pod was OOMKilled, raise its memory limit.",
     ),
-    cases=lambda trial: _fault_and_health(NO_INVENTORY, "kube-state-metrics is gone"),
-    board="pipeline",
+    cases=lambda test: _fault_and_health(NO_INVENTORY, "kube-state-metrics is gone"),
+    dashboard="pipeline",
 )
 NODE_NOT_READY = Alert(
     "GPUNodeNotReady",
@@ -210,7 +210,7 @@ NODE_NOT_READY = Alert(
     max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
     and on (node) node:gpu_pool:info
     """,
-    carries=("node",),
+    labels=("node",),
     summary="GPU node {{ $labels.node }} is NotReady.",
     description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and the rest "
     "unmeasured.",
@@ -222,8 +222,8 @@ NODE_NOT_READY = Alert(
         act="Check power and console through the BMC or the cloud provider, then `journalctl -u kubelet` on the host. "
         f"Reboot or replace the node, and delete it from Kubernetes if it will not come back.\n\n{DRAIN}",
     ),
-    cases=lambda trial: _fault_and_health(NOT_READY, "the node is NotReady"),
-    board="platform",
+    cases=lambda test: _fault_and_health(NOT_READY, "the node is NotReady"),
+    dashboard="platform",
 )
 BELOW_MINIMUM = Alert(
     "GPUPoolBelowMinimum",
@@ -231,7 +231,7 @@ BELOW_MINIMUM = Alert(
     "warning",
     20 * MINUTE,
     "max by (pool) (pool:gpu_nodes:sum) < on (pool) pool:gpu_nodes_declared:min",
-    carries=("pool",),
+    labels=("pool",),
     summary="The GPU pool {{ $labels.pool }} is short of nodes.",
     description="{{ $labels.pool }} has {{ $value }} nodes, which is fewer than the spec declares.",
     runbook=Runbook(
@@ -243,7 +243,7 @@ BELOW_MINIMUM = Alert(
         "smaller, lower `nodes`, or give `nodes: {min, max}`.",
     ),
     cases=_minimum_cases,
-    board="platform",
+    dashboard="platform",
 )
 IN_NO_POOL = Alert(
     "GPUNodeInNoPool",
@@ -254,7 +254,7 @@ IN_NO_POOL = Alert(
     group by (node) (node:gpu_pool:info{{pool="{names.NO_POOL}"}})
     and on () cluster:gpu_inventory:info
     """,
-    carries=("node",),
+    labels=("node",),
     summary="GPU node {{ $labels.node }} is in no pool.",
     description="{{ $labels.node }} has GPUs, but matches no pool's selector. It is counted, with no price or budget.",
     runbook=Runbook(
@@ -263,20 +263,20 @@ IN_NO_POOL = Alert(
         confirm="```sh\nkubectl get node NODE --show-labels | tr , '\\n'\n```",
         act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
     ),
-    cases=lambda trial: () if not trial.pool else _fault_and_health(UNLABELLED, "the node loses its labels"),
-    board="platform",
+    cases=lambda test: () if not test.pool else _fault_and_health(UNLABELLED, "the node loses its labels"),
+    dashboard="platform",
 )
 
 PACK = Pack(
     "availability",
     (
         *(ABSENT, DOWN, FROZEN, PAUSED, CARD_LOST, NOT_READY, UNLABELLED, NO_INVENTORY),
-        KubeLabels("nodes", lambda site: [names.DEPLOY_EXPORTER_LABEL]),
+        KubeLabels("nodes", lambda context: [names.DEPLOY_EXPORTER_LABEL]),
         Record(
             "node:gpu_exporter_paused:info",
             "1 while the GPU Operator keeps the exporter off the node.",
             f'group by (node) (kube_node_labels{{{names.state_label(names.DEPLOY_EXPORTER_LABEL)}=~"paused-.*"}})',
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "node:gpu_watched:info",
@@ -287,7 +287,7 @@ PACK = Pack(
             unless on (node) time() - kube_node_created < 15 * 60
             unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
             """,
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
         Record(
             "node:gpus_expected:sum", "The cards that such a node's exporter must show.", _expected, lambda s: s.nodes
@@ -295,8 +295,8 @@ PACK = Pack(
         Record(
             "pool:gpu_nodes_declared:min",
             "The fewest nodes that the spec allows the pool, where that is not 0.",
-            lambda site: constants("pool", {pool.name: pool.nodes.least for pool in site.pools if pool.nodes.least}),
-            lambda site: sum(bool(pool.nodes.least) for pool in site.pools),
+            lambda context: constants("pool", {pool.name: pool.nodes.min for pool in context.pools if pool.nodes.min}),
+            lambda context: sum(bool(pool.nodes.min) for pool in context.pools),
         ),
         *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
         Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.durations import HOUR, MINUTE, spell
-from fleetgen.model import Alert, Case, Pack, Record, Runbook, Threshold, Trial
+from fleetgen.durations import HOUR, MINUTE, format_duration
+from fleetgen.model import Alert, AlertTest, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.runbook_steps import EXPORTER_POD
-from fleetgen.promql.text import constants, fill, first_of, labelled
+from fleetgen.promql.text import constants, first_of, labelled, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 
@@ -42,36 +42,37 @@ TARGETS = Section(
     "slos",
     s.record(
         "Objectives for the telemetry.",
-        {name: s.real(doc, 0.99, least=0.95, most=0.99999) for name, (doc, _) in _INDICATORS.items()},
+        {name: s.real(doc, 0.99, minimum=0.95, maximum=0.99999) for name, (doc, _) in _INDICATORS.items()},
     ),
     lambda value: {name: float(target.scalar) for name, target in value.items()},
 )
 
 
-def _burn(name: str, pace: str, long: int, short: int, rate: float, hold: int) -> Alert:
-    def cases(trial: Trial) -> Iterator[Case]:
-        for slo, target in TARGETS.of(trial.site.fleet).items():
-            series, limit = f'cluster:gpu_telemetry_good:ratio{{slo="{slo}"}}', trial["burn_rate"] * (1 - target)
-            yield Case(f"{slo} is lost", True, given={series: (None, max(0, 1 - 2 * limit))}, labels={"slo": slo})
-        yield Case("the budget burns slowly", False, given={series: (None, 1 - limit / 2)})
+def _burn(name: str, pace: str, long: int, short: int, rate: float, for_: int) -> Alert:
+    def cases(test: TestContext) -> Iterator[AlertTest]:
+        for slo, target in TARGETS.of(test.context.fleet).items():
+            series, limit = f'cluster:gpu_telemetry_good:ratio{{slo="{slo}"}}', test["burn_rate"] * (1 - target)
+            yield AlertTest(f"{slo} is lost", True, given={series: (None, max(0, 1 - 2 * limit))}, labels={"slo": slo})
+        yield AlertTest("the budget burns slowly", False, given={series: (None, 1 - limit / 2)})
 
     return Alert(
         name,
-        f"An objective's error budget burns {pace}, over both the last {spell(long)} and the last {spell(short)}.",
+        f"An objective's error budget burns {pace}, over both the last {format_duration(long)} and the last "
+        f"{format_duration(short)}.",
         "warning",
-        hold,
-        fill(
+        for_,
+        substitute(
             """
             (1 - avg_over_time(cluster:gpu_telemetry_good:ratio[$long])) / on (slo) $budget > $burn_rate
             and
             (1 - avg_over_time(cluster:gpu_telemetry_good:ratio[$short])) / on (slo) $budget > $burn_rate
             """,
-            long=spell(long),
-            short=spell(short),
+            long=format_duration(long),
+            short=format_duration(short),
             budget="(1 - cluster:gpu_telemetry_target:ratio)",
         ),
         thresholds={"burn_rate": Threshold(rate, "Times the rate that would just use the budget up.", 1, 19)},
-        carries=("slo",),
+        labels=("slo",),
         summary="GPU telemetry is missing its {{ $labels.slo }} objective.",
         description="The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.",
         runbook=Runbook(
@@ -85,7 +86,7 @@ def _burn(name: str, pace: str, long: int, short: int, rate: float, hold: int) -
             "fleet is too small for the objective, lower it under `slos` in the spec.",
         ),
         cases=cases,
-        board="pipeline",
+        dashboard="pipeline",
     )
 
 
@@ -95,8 +96,8 @@ PACK = Pack(
         Record(
             "cluster:gpu_telemetry_good:ratio",
             "Each objective's indicator, by `slo`: completeness, freshness and continuity.",
-            first_of([labelled(fill(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
-            lambda site: len(_INDICATORS),
+            first_of([labelled(substitute(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
+            lambda context: len(_INDICATORS),
         ),
     ),
     order=45,
@@ -107,8 +108,8 @@ BURN = Pack(
         Record(
             "cluster:gpu_telemetry_target:ratio",
             "Each objective's target, by `slo`.",
-            lambda site: constants("slo", TARGETS.of(site.fleet)),
-            lambda site: len(_INDICATORS),
+            lambda context: constants("slo", TARGETS.of(context.fleet)),
+            lambda context: len(_INDICATORS),
         ),
         Inhibit(("GPUExporterAbsent", "GPUExporterDown", "GPUMissing", "GPUTelemetryStale"), (_FAST, _SLOW)),
         Inhibit((_FAST,), (_SLOW,), equal=("slo",)),

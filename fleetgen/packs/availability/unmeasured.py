@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Site, Trial
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext
 from fleetgen.model.runbook_steps import EXPORTER_POD
-from fleetgen.promql.text import combined, fill
+from fleetgen.promql.text import combined, substitute
 
 UNATTRIBUTED = Fault(
     "pods-unattributed", "node", {"attributes_pods": False}, "The exporter cannot tell who holds its cards."
@@ -15,9 +15,9 @@ UNATTRIBUTED = Fault(
 IMPOSSIBLE = Fault("impossible-values", "card", {"impossible_values": 1}, "The card reports a utilization of 2619%.")
 
 
-def _unexplained(site: Site) -> str:
+def _unexplained(context: ClusterContext) -> str:
     """Every new pod is unmeasured for a moment, and the other causes have alerts of their own."""
-    expr = fill(
+    expr = substitute(
         """
         sum by (node) (pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001)
         and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) $cards
@@ -27,14 +27,14 @@ def _unexplained(site: Site) -> str:
         cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
     )
     # An exporter that is not told of sharing credits each card to one of its holders, by design.
-    return expr if site.exporter.virtual_gpus else f"{expr}\nunless on (node) node:gpu_replicas:max > 1"
+    return expr if context.exporter.virtual_gpus else f"{expr}\nunless on (node) node:gpu_replicas:max > 1"
 
 
-def _cases(trial: Trial) -> Iterator[Case]:
-    if trial.site.exporter.virtual_gpus or not trial.pool or trial.pool.replicas == 1:
-        yield Case("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
-        yield Case("a card's values are impossible", True, (IMPOSSIBLE,), settle=2 * MINUTE)
-        yield Case("nothing is wrong", False)
+def _cases(test: TestContext) -> Iterator[AlertTest]:
+    if test.context.exporter.virtual_gpus or not test.pool or test.pool.replicas == 1:
+        yield AlertTest("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
+        yield AlertTest("a card's values are impossible", True, (IMPOSSIBLE,), settle=2 * MINUTE)
+        yield AlertTest("nothing is wrong", False)
 
 
 PACK = Pack(
@@ -45,7 +45,7 @@ PACK = Pack(
             "node:gpus_unexplained:sum",
             "Held GPUs that stay unmeasured while all of the node's cards report. No series while there are none.",
             _unexplained,
-            lambda site: 0,
+            lambda context: 0,
         ),
         Alert(
             "GPUUsageUnmeasured",
@@ -53,7 +53,7 @@ PACK = Pack(
             "warning",
             10 * MINUTE,
             "node:gpus_unexplained:sum > 0",
-            carries=("node",),
+            labels=("node",),
             summary="The use of held GPUs on {{ $labels.node }} is not measured.",
             description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no usable "
             "activity.",
@@ -70,7 +70,7 @@ PACK = Pack(
                 "- Impossible values: delete the exporter's pod. No job is disturbed.",
             ),
             cases=_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
     order=45,

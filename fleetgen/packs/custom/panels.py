@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, NODE, POD, POOL, TEAM, AlertLimit, Board, Panel
+from fleetgen.model.dashboards import CLUSTER, NAMESPACE, NODE, POD, POOL, TEAM, AlertLimit, Dashboard, Panel
 from fleetgen.problems import Check
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
@@ -32,7 +32,7 @@ _PANEL = s.record(
             "PromQL by legend, such as `{{node}}`, or by column title. `x{$cluster, $node}` applies the filters.",
             s.line(),
             s.text(),
-            least=1,
+            minimum=1,
         ),
         "columns": s.one_or_more("For a table: the labels that name its rows.", s.prometheus_label()),
         "limit": s.record(
@@ -66,7 +66,7 @@ def _panel(title: str, value: Value) -> Panel:
         value["queries"].report(BAD_COLUMNS, f"`{twice[0]}` is both a label and a query's title", "Rename the query.")
     return Panel(
         title,
-        tuple(dict.fromkeys(board.scalar for board in value["dashboard"])) or "custom",
+        tuple(dict.fromkeys(dashboard.scalar for dashboard in value["dashboard"])) or "custom",
         kind,
         value["unit"].scalar,
         queries,
@@ -89,7 +89,7 @@ PANELS = Section(
 PACK = Pack(
     "custom-panels",
     (
-        Board(
+        Dashboard(
             "custom",
             "GPU custom panels",
             "What else does this fleet watch?",

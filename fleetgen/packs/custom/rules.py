@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fleetgen.durations import DAY, spell
-from fleetgen.model import Alert, Case, Field, Metric, Pack, Record, Runbook, Source, Threshold, Trial
-from fleetgen.model.queries import holes
+from fleetgen.durations import DAY, format_duration
+from fleetgen.model import Alert, AlertTest, Field, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
+from fleetgen.model.queries import placeholders
 from fleetgen.model.signals import Count
 from fleetgen.problems import Check, suggest
-from fleetgen.promql.text import fill, template_text
+from fleetgen.promql.text import substitute, template_text
 from fleetgen.promql.tree import QueryError, Select, parse
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
@@ -23,7 +23,7 @@ BAD_FIELD = Check("custom/unknown-field", "A name that the exporter does not kno
 BAD_EXAMPLE = Check("custom/example", 'An example is a series, such as `name{label="value"}`, with its value.')
 UNTESTED = Check("custom/untested", "Without examples, no test shows that the alert can fire.", warning=True)
 
-THEIRS = Source("custom", lambda site: "custom")
+THEIRS = Source("custom", lambda context: "custom")
 
 _NAME = s.text(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$", shape="a metric name: letters, digits, `_` and `:`")
 _RECORD_NAME = s.text(pattern=r"^[A-Za-z]\w*(:\w+){2}$", shape="`level:metric:operation`, such as `node:gpu_fan:max`")
@@ -33,16 +33,21 @@ _EXPR = s.text("PromQL. `$window` is a range that follows the interval; `$teams`
 _SERIES = s.either(
     "Its series in each cluster: a number, or so many for each GPU, node and GPU pod.",
     s.integer(""),
-    s.record("", {f"per_{unit}": s.real(f"Series for each {unit}.", 0, most=10**9) for unit in ("gpu", "node", "pod")}),
+    s.record(
+        "", {f"per_{unit}": s.real(f"Series for each {unit}.", 0, maximum=10**9) for unit in ("gpu", "node", "pod")}
+    ),
 )
 _EXAMPLE = s.mapping(
-    "Series and their values; for a counter, its growth each second.", s.line(), s.real("", least=-(10**15)), least=1
+    "Series and their values; for a counter, its growth each second.",
+    s.line(),
+    s.real("", minimum=-(10**15)),
+    minimum=1,
 )
 _ALERT = s.record(
     "",
     {
         "expr": _EXPR,
-        "for": s.duration("How long the condition must hold.", "5m", most="1d"),
+        "for": s.duration("How long the condition must hold.", "5m", maximum="1d"),
         "severity": s.choice("`critical` pages, `warning` is a ticket and `info` is a note.", SEVERITIES, "warning"),
         "owner": s.choice(
             "Who is told. For `team`, the result needs a `team` label.", ("platform", "team"), "platform"
@@ -74,9 +79,9 @@ _ALERT = s.record(
 
 def _count(value: Value) -> Count:
     if value.entries is None:
-        return lambda site: int(value.scalar or 0)
+        return lambda context: int(value.scalar or 0)
     gpu, node, pod = (value[f"per_{unit}"].scalar for unit in ("gpu", "node", "pod"))
-    return lambda site: round(gpu * site.cards + node * site.nodes + pod * site.pods)
+    return lambda context: round(gpu * context.cards + node * context.nodes + pod * context.pods)
 
 
 def _metric(name: str, value: Value) -> Metric | Field:
@@ -109,7 +114,7 @@ def _example(value: Value) -> dict[Select, float]:
             series = parse(text).root
         except QueryError:
             series = None
-        if isinstance(series, Select) and not series.reach and all(m.operator == "=" for m in series.matchers):
+        if isinstance(series, Select) and not series.lookback and all(m.operator == "=" for m in series.matchers):
             example[series] = number.scalar
         else:
             number.report(BAD_EXAMPLE, f"`{text}` is not one series", 'Write it as `name{label="value"}`.', key=True)
@@ -123,15 +128,19 @@ def _alert(name: str, value: Value) -> Alert:
     if not value["examples"]:
         value.report(UNTESTED, f"{name} has no test", "Give it `examples`, with a `firing` and a `quiet` input.")
 
-    def cases(trial: Trial) -> Iterator[Case]:
+    def cases(test: TestContext) -> Iterator[AlertTest]:
         """The examples hold for its thresholds as they are declared, and not for an override's."""
-        if firing and all(trial[threshold] == limits[threshold] for threshold in limits):
-            lasting = spell(int(trial["lasting"]))
-            query = parse(fill(expr, **{**holes(trial.site), **limits, "lasting": lasting, "sample_limit": 1}))
-            reach = min(max((selector.reach for selector in query.selectors), default=0), DAY)
+        if firing and all(test[threshold] == limits[threshold] for threshold in limits):
+            lasting = format_duration(int(test["lasting"]))
+            query = parse(
+                substitute(expr, **{**placeholders(test.context), **limits, "lasting": lasting, "sample_limit": 1})
+            )
+            lookback = min(max((selector.lookback for selector in query.selectors), default=0), DAY)
             changes = {series.text: (quiet.get(series), firing.get(series)) for series in (*firing, *quiet)}
-            yield Case("its example", True, given=changes, lead=reach, settle=reach)
-            yield Case("its example", False, given={series.text: (v, v) for series, v in quiet.items()}, lead=reach)
+            yield AlertTest("its example", True, given=changes, lead=lookback, settle=lookback)
+            yield AlertTest(
+                "its example", False, given={series.text: (v, v) for series, v in quiet.items()}, lead=lookback
+            )
 
     subject = [label.scalar for label in value["subject"]] + ["team"] * (value["owner"].scalar == "team")
     texts = {part: text.scalar or "The spec does not say." for part, text in value["runbook"].items()}
@@ -141,14 +150,14 @@ def _alert(name: str, value: Value) -> Alert:
         value["severity"].scalar,
         value["for"].scalar,
         expr,
-        carries=tuple(dict.fromkeys(subject)),
+        labels=tuple(dict.fromkeys(subject)),
         summary=_template(summary),
         description=_template(value["description"].scalar or summary),
         runbook=Runbook(**{part: texts.get(part, "") for part in ("means", "affects", "confirm", "act")}),
         cases=cases,
         thresholds={threshold: Threshold(default, "Declared in the spec.") for threshold, default in limits.items()},
         owner=value["owner"].scalar,
-        board="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
+        dashboard="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
         at=value["expr"].at,
     )
 

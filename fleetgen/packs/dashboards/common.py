@@ -45,10 +45,10 @@ def severity_of(matchers: str) -> str:
     return first_of([f'{level} * ALERTS{{{matchers}, severity="{name}"}}' for level, (name, _) in SEVERITIES.items()])
 
 
-def alert_table(board: str | tuple[str, ...], matchers: str, columns: dict[str, str], section: str = "") -> Panel:
+def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[str, str], section: str = "") -> Panel:
     return Panel(
         "Firing alerts",
-        board,
+        dashboard,
         "table",
         "none",
         {"Severity": Series(severity_of(matchers), states=SEVERITIES)},
@@ -83,7 +83,7 @@ class Accounts:
         """From this tier's own series, which still know the teams and pools that are gone."""
         pools, teams = self.name("pool:gpus_installed:sum"), self.name("team:gpus_allocated:sum")
         among = {CLUSTER: pools, POOL: pools + "{$cluster}", TEAM: teams + "{$cluster, $pool}"}
-        return tuple(replace(variable, among=series, tier=self.tier) for variable, series in among.items())
+        return tuple(replace(variable, query=series, tier=self.tier) for variable, series in among.items())
 
     def _summed(self, record: str, matchers: str, by: str, span: str, operator: str = "sum") -> str:
         return f"{operator} by ({by}) (sum_over_time({self.name(record)}{{{matchers}}}[{span}]))".replace(" by () ", "")

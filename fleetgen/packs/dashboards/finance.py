@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from fleetgen.durations import HOUR
-from fleetgen.model import Item, Pack
-from fleetgen.model.dashboards import AlertLimit, Board, Panel, Series
+from fleetgen.model import Declaration, Pack
+from fleetgen.model.dashboards import AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, HELD, USE_COLOURS, Accounts, by_use
 from fleetgen.spec.fleet import Fleet
 
@@ -155,12 +155,12 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
 
 def _trends(accounts: Accounts) -> Iterator[Panel]:
     chart = partial(
-        Panel, kind="timeseries", unit="locale", tier=accounts.tier, step=HOUR, section="Trend", whole_reach=True
+        Panel, kind="timeseries", unit="locale", tier=accounts.tier, step=HOUR, section="Trend", whole_retention=True
     )
-    for board, level, matchers, uses in (("finance", "pool", _POOLS, USE_COLOURS), ("team", "team", _TEAMS, HELD)):
+    for dashboard, level, matchers, uses in (("finance", "pool", _POOLS, USE_COLOURS), ("team", "team", _TEAMS, HELD)):
         yield chart(
             "GPUs over time",
-            board,
+            dashboard,
             queries=by_use(lambda use: accounts.mean(f"{level}:gpus_{use}:sum", matchers), uses),  # noqa: B023
             shows=f"The mean number of GPUs, as far back as figures are kept unless the range has fixed dates. "
             f"{_WORDS}",
@@ -182,16 +182,16 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
     )
 
 
-def _items(fleet: Fleet) -> Iterator[Item]:
+def _items(fleet: Fleet) -> Iterator[Declaration]:
     accounts = Accounts.of(fleet, "1h")
-    yield Board(
+    yield Dashboard(
         "finance",
         "GPU finance",
         "What did it cost, and who used it?",
         variables=accounts.variables,
         sections=("Totals", "Who and where", "Trend"),
         audience="Finance",
-        span="30d",
+        time_range="30d",
         refresh="",
         explains=("team",),
     )

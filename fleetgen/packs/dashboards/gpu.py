@@ -14,7 +14,7 @@ from fleetgen.model.dashboards import (
     UUID,
     WARNING,
     AlertLimit,
-    Board,
+    Dashboard,
     Limit,
     Panel,
     Series,
@@ -31,7 +31,7 @@ _REASONS = {
     "Power brake": (128, WARNING),
 }
 
-_chart = partial(Panel, board="gpu", kind="timeseries", width=8)
+_chart = partial(Panel, dashboard="gpu", kind="timeseries", width=8)
 
 
 def _now(record: str) -> str:
@@ -260,20 +260,20 @@ _HISTORY = (
         section="History",
         width=24,
         height=4,
-        whole_reach=True,
+        whole_retention=True,
     ),
 )
 
 PACK = Pack(
     "gpu-board",
     (
-        Board(
+        Dashboard(
             "gpu",
             "GPU card",
             "What happened to this card?",
             variables=(CLUSTER, NODE, UUID),
             sections=("Load", "Heat and clocks", "Errors", "History"),
-            marks="ALERTS{$firing, $uuid}",
+            annotations="ALERTS{$firing, $uuid}",
             explains=("UUID",),
         ),
         *(*_TOP, *_LOAD, *_CLOCKS, *_ERRORS, *_HISTORY),

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from fleetgen.durations import HOUR
-from fleetgen.model import Item, Pack
-from fleetgen.model.dashboards import Board, Panel, Series
+from fleetgen.model import Declaration, Pack
+from fleetgen.model.dashboards import Dashboard, Panel, Series
 from fleetgen.model.storage import ROLLUP_STEP, rollup_name
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, Accounts, by_use
 from fleetgen.spec.fleet import Fleet
 
 _ACCOUNTS = Accounts("5m", ROLLUP_STEP)
 _FAULTS = "gpu:hardware_faults:sum"
-_panel = partial(Panel, board="history", tier="5m", step=HOUR)
+_panel = partial(Panel, dashboard="history", tier="5m", step=HOUR)
 
 
 def _by_namespace(quantity: str) -> str:
@@ -26,7 +26,7 @@ def _peak(quantity: str) -> str:
     return f"max by (cluster) (max_over_time({peaks}{{$cluster}}[$__interval]))"
 
 
-def _items(fleet: Fleet) -> Iterator[Item]:
+def _items(fleet: Fleet) -> Iterator[Declaration]:
     def faults(record: str, by: str, span: str, matchers: str = "$cluster") -> str:
         """A fault is in one sample of its record, and a mean over five minutes spreads that out."""
         summed = f"sum by ({by}) (sum_over_time({_ACCOUNTS.name(record)}{{{matchers}}}[{span}]))"
@@ -103,12 +103,12 @@ def _items(fleet: Fleet) -> Iterator[Item]:
 PACK = Pack(
     "history-board",
     (
-        Board(
+        Dashboard(
             "history",
             "GPU history",
             "What happened before the live data begins?",
             variables=_ACCOUNTS.variables,
-            span="30d",
+            time_range="30d",
             refresh="",
         ),
     ),

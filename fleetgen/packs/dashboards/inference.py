@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fleetgen.model.dashboards import CLUSTER, AlertLimit, Board, Panel, Variable
+from fleetgen.model.dashboards import CLUSTER, AlertLimit, Dashboard, Panel, Variable
 
 _NAMESPACE = Variable("namespace", "namespace", "Namespace", "pod:inference_model:info{$cluster}")
 _MODEL = Variable("model", "model_name", "Model", "pod:inference_model:info{$cluster, $namespace}", free_text=True)
@@ -32,13 +32,13 @@ def _chart(
 
 
 BOARD = (
-    Board(
+    Dashboard(
         "inference",
         "Inference",
         "Do the models answer in time, and at what cost?",
         variables=(CLUSTER, _NAMESPACE, _MODEL),
         audience="Research",
-        marks="ALERTS{$firing, $cluster, $namespace, $model}",
+        annotations="ALERTS{$firing, $cluster, $namespace, $model}",
     ),
     _chart(
         "Callers",

@@ -12,7 +12,7 @@ from fleetgen.model.dashboards import (
     NEUTRAL,
     NODE,
     AlertLimit,
-    Board,
+    Dashboard,
     Panel,
     Variable,
 )
@@ -54,14 +54,14 @@ def _by_node(pick: str, aggregation: str, series: str) -> str:
 
 
 BOARD = (
-    Board(
+    Dashboard(
         "investigate",
         "Investigate",
         "Why is this job or node slow?",
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
-        span="3h",
-        marks=_MARKS,
+        time_range="3h",
+        annotations=_MARKS,
         explains=("workload",),
     ),
     Panel(

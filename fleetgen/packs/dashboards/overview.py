@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, NODE, WARNING, Board, Panel, Series, Text
+from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, NODE, WARNING, Dashboard, Panel, Series, Text
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use
-from fleetgen.promql.text import fill
+from fleetgen.promql.text import substitute
 
 _CRITICAL = 'ALERTS{$faults, $cluster, severity="critical"}'
 _WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="GPUNodeStranded"}'  # waste is no fault
@@ -13,7 +13,7 @@ _WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="
 _MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"  # or nothing would read as 0 busy
 _FRESH = "unless on (UUID) gpu:frozen:info{$cluster, $node}"
 
-_PILL = fill(
+_PILL = substitute(
     """
     (
       2 * group($critical)
@@ -28,7 +28,7 @@ _PILL = fill(
     warning=_WARNING,
 )
 # A card that has fallen silent stays listed for a while, unless its node has left with it.
-_HEALTH = fill(
+_HEALTH = substitute(
     """
     $recent * on (UUID) group_left () (
       3 * group by (UUID) ($critical)
@@ -46,7 +46,7 @@ _HEALTH = fill(
 PACK = Pack(
     "overview",
     (
-        Board(
+        Dashboard(
             "overview",
             "GPU overview",
             "Are my GPUs all right?",

@@ -5,23 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from fleetgen.model import Pack, Record, Site
-from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, NODE, WARNING, AlertLimit, Board, Limit, Panel, Series
-from fleetgen.model.storage import STORE_JOB, homes, runs_stores, stores
+from fleetgen.model import ClusterContext, Pack, Record
+from fleetgen.model.dashboards import (
+    CLUSTER,
+    CRITICAL,
+    GOOD,
+    NODE,
+    WARNING,
+    AlertLimit,
+    Dashboard,
+    Limit,
+    Panel,
+    Series,
+)
+from fleetgen.model.storage import STORE_JOB, hub_clusters, runs_stores, stores
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, alert_table
 from fleetgen.packs.self_monitoring.common import NEWEST_BY_SENDER, OUR_GROUPS
-from fleetgen.promql.text import fill, quote
+from fleetgen.promql.text import quote, substitute
 
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
 _STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'
 _NODES = "$cluster, $node"
 
-_panel = partial(Panel, board="pipeline")
+_panel = partial(Panel, dashboard="pipeline")
 _chart = partial(_panel, kind="timeseries", width=8)
 
 
-def _has_stores(site: Site) -> bool:
-    return runs_stores(site.fleet) and site.cluster in homes(site.fleet)
+def _has_stores(context: ClusterContext) -> bool:
+    return runs_stores(context.fleet) and context.cluster in hub_clusters(context.fleet)
 
 
 def _records() -> Iterator[Record]:
@@ -29,7 +40,7 @@ def _records() -> Iterator[Record]:
         "node:gpu_exporter_up:bool",
         "1 if the node's exporter answers, and 0 if it does not. A node without a target has no series.",
         "max by (node) (up{$exporter})",
-        lambda site: site.nodes,
+        lambda context: context.nodes,
     )
     for name, doc, expr in (
         (
@@ -49,19 +60,19 @@ def _records() -> Iterator[Record]:
         ),
         ("head_series:max", "The series in Prometheus' head.", "max(prometheus_tsdb_head_series)"),
     ):
-        yield Record(f"cluster:{name}", doc, fill(expr, ours=OUR_GROUPS), lambda site: 1)
+        yield Record(f"cluster:{name}", doc, substitute(expr, ours=OUR_GROUPS), lambda context: 1)
     yield Record(
         "cluster:remote_write_lag_seconds:max",
         "The age of the newest sample that was sent to the hub, a tier or the remote store, by `remote_name`.",
         f"time() - min by (remote_name) ({NEWEST_BY_SENDER} > 0)",
-        lambda site: len(list(stores(site.fleet))),
+        lambda context: len(list(stores(context.fleet))),
         basis="upper bound",
     )
     yield Record(
         "cluster:store_up:bool",
         "1 for each store that fleetgen runs here and that answers, by `store`; 0 if it does not.",
-        lambda site: _STORES_UP if _has_stores(site) else None,
-        lambda site: len(list(stores(site.fleet))) + 1,
+        lambda context: _STORES_UP if _has_stores(context) else None,
+        lambda context: len(list(stores(context.fleet))) + 1,
         basis="upper bound",
     )
 
@@ -149,7 +160,7 @@ _EXPORTERS = (
         unit="short",
         queries={
             "Cards missing or frozen": Series(
-                fill(
+                substitute(
                     """
                     sum by (cluster, node) (
                       clamp_min(node:gpus_installed:sum{$nodes} - node:gpus_reporting:sum{$nodes}, 0)
@@ -256,13 +267,13 @@ PACK = Pack(
     "telemetry",
     (
         *_records(),
-        Board(
+        Dashboard(
             "pipeline",
             "GPU pipeline",
             "Can I trust these numbers?",
             variables=(CLUSTER, NODE),
             sections=("Objectives", "Exporters", "Prometheus", "Tiers"),
-            span="24h",
+            time_range="24h",
         ),
         alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
         *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, GOOD, NODE, POOL, WARNING, Board, Panel, Series
+from fleetgen.model.dashboards import CLUSTER, GOOD, NODE, POOL, WARNING, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, POD_COLUMNS, SEVERITIES, alert_table, by_use
 
 _NODES = "$cluster, $pool, $node"
@@ -15,7 +15,7 @@ _WHOLLY_FREE = f"{_FREE} >= node:gpus_installed:sum{{{_NODES}}} - 0.001"
 _OF_CARDS = '$faults, $cluster, $node, UUID!=""'
 _NONE_OF = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # none, rather than unknown
 
-_panel = partial(Panel, board="platform")
+_panel = partial(Panel, dashboard="platform")
 
 
 def _faults(kind: str) -> str:
@@ -142,7 +142,7 @@ _HARDWARE = (
         no_data="-",
         section="Hardware",
         width=24,
-        whole_reach=True,
+        whole_retention=True,
     ),
     _panel(
         "Cards with a hardware alert",
@@ -175,13 +175,13 @@ _HARDWARE = (
 PACK = Pack(
     "platform-board",
     (
-        Board(
+        Dashboard(
             "platform",
             "GPU platform",
             "Where does capacity go?",
             variables=(CLUSTER, POOL, NODE),
             sections=("The ledger", "Supply and demand", "Hardware"),
-            span="24h",
+            time_range="24h",
             explains=("cluster", "pool", "node"),
         ),
         _panel(

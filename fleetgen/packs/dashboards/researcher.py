@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Board, Panel, Series
+from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import BUSY_MEANS, HELD, POD_COLUMNS, alert_table, by_use
 
 _BOARDS = ("researcher", "team")
 _PODS = "$cluster, $team, $namespace, $pod"
-_MOST_LINES = 20
+_MAX_LINES = 20
 _IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
 _MEANINGS = {
     "Any kernel running": "gpu_utilization",
@@ -20,7 +20,7 @@ _MEANINGS = {
     "Power, of its limit": "gpu_power_of_limit",
 }
 
-_panel = partial(Panel, board=_BOARDS)
+_panel = partial(Panel, dashboard=_BOARDS)
 
 
 def _held(record: str) -> str:
@@ -36,7 +36,7 @@ def _spread(quantity: str) -> dict[str, str]:
 
 
 def _by_pod(pick: str, record: str) -> dict[str, str]:
-    return {"{{namespace}}/{{pod}}": f"topk({_MOST_LINES}, {pick} by (namespace, pod) ({_held(record)}))"}
+    return {"{{namespace}}/{{pod}}": f"topk({_MAX_LINES}, {pick} by (namespace, pod) ({_held(record)}))"}
 
 
 def _columns(by: str) -> dict[str, Series]:
@@ -113,7 +113,7 @@ _DATA = (
         kind="timeseries",
         unit="percentunit",
         queries=_by_pod("max", "gpu_memory_used:ratio"),
-        shows=f"Each pod's fullest card or MIG instance, for the {_MOST_LINES} fullest pods. On a shared card it is "
+        shows=f"Each pod's fullest card or MIG instance, for the {_MAX_LINES} fullest pods. On a shared card it is "
         f"all its pods' memory.",
         good="Steady, and under the line.",
         when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
@@ -125,7 +125,7 @@ _DATA = (
         kind="timeseries",
         unit="Bps",
         queries=_by_pod("sum", "gpu_pcie_bytes:rate"),
-        shows=f"Data between host and cards, both ways, for the {_MOST_LINES} busiest pods. MIG instances have none.",
+        shows=f"Data between host and cards, both ways, for the {_MAX_LINES} busiest pods. MIG instances have none.",
         good="Well under the link's capacity: about 32 GB/s each way for a card on PCIe 4 x16.",
         when_bad="Keep data on the card, use pinned memory, and check that cards talk to each other over NVLink.",
         section="Tensor cores, memory and links",
@@ -135,7 +135,7 @@ _DATA = (
         kind="timeseries",
         unit="Bps",
         queries=_by_pod("sum", "gpu_nvlink_bytes:rate"),
-        shows=f"Data between cards, both ways, for the {_MOST_LINES} busiest pods.",
+        shows=f"Data between cards, both ways, for the {_MAX_LINES} busiest pods.",
         good="Above zero for a job on several cards that have NVLink.",
         when_bad="Run with `NCCL_DEBUG=INFO` to see which transport NCCL chose.",
         section="Tensor cores, memory and links",
@@ -197,21 +197,21 @@ _TABLES = (
 PACK = Pack(
     "researcher-board",
     (
-        Board(
+        Dashboard(
             "researcher",
             "GPU jobs",
             "Is my job using what it holds?",
             variables=(CLUSTER, TEAM, NAMESPACE, POD),
             sections=("The four meanings of utilization", "Tensor cores, memory and links", "Pods and cards"),
             audience="Research",
-            marks=f'ALERTS{{$firing, {_PODS}, pod!=""}}',
+            annotations=f'ALERTS{{$firing, {_PODS}, pod!=""}}',
             explains=("namespace", "pod"),
         ),
-        Board(
+        Dashboard(
             "team",
             "Team",
             "Is this team using what it holds, and what does that cost?",
-            variables=(replace(CLUSTER, among="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
+            variables=(replace(CLUSTER, query="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
             sections=(
                 "Quota",
                 "Totals",
@@ -219,8 +219,8 @@ PACK = Pack(
                 "Tensor cores, memory and links",
                 "Pods and cards",
             ),
-            span="24h",
-            marks=f"ALERTS{{$firing, {_PODS}}}",
+            time_range="24h",
+            annotations=f"ALERTS{{$firing, {_PODS}}}",
             explains=("namespace", "pod"),
             per_team=True,
         ),

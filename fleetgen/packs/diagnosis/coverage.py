@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from fleetgen.model.evidence import Category
 
-GPUS = Category(10, "GPU use, health, NVLink and PCIe", lambda site: "dcgm-exporter")
-KUBERNETES = Category(20, "Nodes, pods and who holds which GPU", lambda site: "kube-state-metrics")
-SWITCHES = Category(200, "Switches and fabric managers", lambda site: None)
-LOGS = Category(210, "Logs", lambda site: None)
-SYSLOG = Category(220, "Syslog and BMC event logs", lambda site: None)
-TRACES = Category(230, "Traces and profiles", lambda site: None)
+GPUS = Category(10, "GPU use, health, NVLink and PCIe", lambda context: "dcgm-exporter")
+KUBERNETES = Category(20, "Nodes, pods and who holds which GPU", lambda context: "kube-state-metrics")
+SWITCHES = Category(200, "Switches and fabric managers", lambda context: None)
+LOGS = Category(210, "Logs", lambda context: None)
+SYSLOG = Category(220, "Syslog and BMC event logs", lambda context: None)
+TRACES = Category(230, "Traces and profiles", lambda context: None)

@@ -10,13 +10,13 @@ from functools import cache
 from typing import TypeVar, get_args
 
 from fleetgen.discovery import declared
-from fleetgen.model import Metric, Pack, Record, Site
-from fleetgen.model.evidence import Clue, Domain, Reach, Witness
+from fleetgen.model import ClusterContext, Metric, Pack, Record
+from fleetgen.model.evidence import CoverageQuery, Domain, Evidence, Scope
 from fleetgen.model.queries import PROMETHEUS
 from fleetgen.packs.allocation.common import WORKLOAD, with_workload
 from fleetgen.packs.dashboards.investigate import BOARD
 from fleetgen.packs.sources.rack_layout import NVLINK_DOMAINS, RACKS, TOPOLOGY
-from fleetgen.promql.text import bracket, fill, first_of, labelled, one_of, quote
+from fleetgen.promql.text import bracket, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 
@@ -26,7 +26,7 @@ UNDERUSE = Section(
     "diagnosis",
     s.record(
         "When a workload is diagnosed.",
-        {"activity": s.real("The SM activity below which it underuses its GPUs.", 0.4, least=0.01, most=1)},
+        {"activity": s.real("The SM activity below which it underuses its GPUs.", 0.4, minimum=0.01, maximum=1)},
     ),
     lambda value: float(value["activity"].scalar),
 )
@@ -36,18 +36,18 @@ _FAULTS: tuple[Domain, ...] = ("node hardware", "network", "power or cooling")
 _PROFILE = "Nothing that is observed explains it. Profile the job, with Nsight Systems or torch.profiler."
 _REPAIR = "Move the job off the node, and have the card checked."
 
-_GPU_CLUES = (
-    Clue("GPUNodeNotReady", "node hardware", "node", 98, "Restart the job without the node."),
-    Clue("GPUXidHardware", "node hardware", "card", 96, _REPAIR),
-    Clue("GPUUncorrectableMemoryError", "node hardware", "card", 95, _REPAIR),
-    Clue("GPUMissing", "node hardware", "node", 94, _REPAIR),
-    Clue("GPUPowerBrake", "power or cooling", "card", 82, "Check the node's power supplies and their feeds."),
-    Clue("GPUThermalThrottle", "power or cooling", "card", 80, "Check the node's fans, inlet air or coolant."),
-    Clue("GPUNVLinkDegraded", "node hardware", "nvlink", 68, "Drain and reboot the node, to retrain its links."),
-    Clue("GPUPCIeLinkNarrowed", "node hardware", "card", 66, "Drain the node, and reseat the card."),
-    Clue("GPUPCIeReplays", "node hardware", "card", 64, "Drain the node, and reseat the card."),
-    Clue("GPUSlowerThanPeers", "compute", "card", 57, "Check the card's clocks and its power limit."),
-    Clue("GPURowRemapFailure", "node hardware", "card", 36, _REPAIR),
+_GPU_EVIDENCE = (
+    Evidence("GPUNodeNotReady", "node hardware", "node", 98, "Restart the job without the node."),
+    Evidence("GPUXidHardware", "node hardware", "card", 96, _REPAIR),
+    Evidence("GPUUncorrectableMemoryError", "node hardware", "card", 95, _REPAIR),
+    Evidence("GPUMissing", "node hardware", "node", 94, _REPAIR),
+    Evidence("GPUPowerBrake", "power or cooling", "card", 82, "Check the node's power supplies and their feeds."),
+    Evidence("GPUThermalThrottle", "power or cooling", "card", 80, "Check the node's fans, inlet air or coolant."),
+    Evidence("GPUNVLinkDegraded", "node hardware", "nvlink", 68, "Drain and reboot the node, to retrain its links."),
+    Evidence("GPUPCIeLinkNarrowed", "node hardware", "card", 66, "Drain the node, and reseat the card."),
+    Evidence("GPUPCIeReplays", "node hardware", "card", 64, "Drain the node, and reseat the card."),
+    Evidence("GPUSlowerThanPeers", "compute", "card", 57, "Check the card's clocks and its power limit."),
+    Evidence("GPURowRemapFailure", "node hardware", "card", 36, _REPAIR),
 )
 
 
@@ -56,8 +56,8 @@ def _packs() -> list[Pack]:
     return sorted(declared("fleetgen.packs", Pack), key=lambda pack: pack.name)
 
 
-def _declared(site: Site, kind: type[T]) -> list[T]:
-    return [item for pack in _packs() if pack.enabled(site) for item in pack.items if isinstance(item, kind)]
+def _declared(context: ClusterContext, kind: type[T]) -> list[T]:
+    return [item for pack in _packs() if pack.enabled(context) for item in pack.items if isinstance(item, kind)]
 
 
 def _with(expr: str, **labels: str) -> str:
@@ -66,7 +66,7 @@ def _with(expr: str, **labels: str) -> str:
     return expr
 
 
-def _clues(site: Site) -> str:
+def _clues(context: ClusterContext) -> str:
     branches = [
         f"{clue.weight} * "
         + _with(
@@ -74,14 +74,14 @@ def _clues(site: Site) -> str:
             domain=clue.domain,
             action=clue.action,
         )
-        for clue in _declared(site, Clue)
+        for clue in _declared(context, Evidence)
     ]
     return first_of(branches)
 
 
-def _touched(site: Site, reach: Reach, pods: str) -> tuple[str, str] | None:
+def _touched(context: ClusterContext, reach: Scope, pods: str) -> tuple[str, str] | None:
     """The pods, each with the labels by which an alert of this reach finds it; and those labels."""
-    topology = TOPOLOGY.of(site.cluster)
+    topology = TOPOLOGY.of(context.cluster)
     match reach:
         case "card" | "nvlink":
             cards = "group by ($card, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset $window)"
@@ -99,26 +99,28 @@ def _heaviest(pods: str, key: str, alerts: str) -> str:
     return f"{pods}\n* on ({key}) group_left ({_CLUE}) topk by ({key}) (1, {alerts})"
 
 
-def _alerts(clues: Iterable[Clue], more: str = "") -> str:
+def _alerts(clues: Iterable[Evidence], more: str = "") -> str:
     return f"alert:gpu_clue:weight{{{one_of('alertname', (clue.alert for clue in clues))}{more}}}"
 
 
-def _found(site: Site) -> str:
-    groups: dict[tuple[Domain, Reach], list[Clue]] = {}
-    for clue in _declared(site, Clue):
-        groups.setdefault((clue.domain, "card" if clue.reach == "nvlink" else clue.reach), []).append(clue)
+def _found(context: ClusterContext) -> str:
+    groups: dict[tuple[Domain, Scope], list[Evidence]] = {}
+    for clue in _declared(context, Evidence):
+        groups.setdefault((clue.domain, "card" if clue.scope == "nvlink" else clue.scope), []).append(clue)
     branches = [
         _heaviest(*touched, _alerts(clues))
         for (_, reach), clues in groups.items()
-        if (touched := _touched(site, reach, "pod:gpu_underused:info"))
+        if (touched := _touched(context, reach, "pod:gpu_underused:info"))
     ]
     return f"topk by ({WORKLOAD}, domain) (1, max by ({_OWNER}, {_CLUE}) {bracket(first_of(branches))})"
 
 
-def _evidence(site: Site) -> str:
+def _evidence(context: ClusterContext) -> str:
     underused = f"group by ({_OWNER}) (pod:gpu_underused:info)"
-    branches = [_with(_found(site), finding="evidence")]
-    witnesses = [(w.domain, w.nodes if isinstance(w.nodes, str) else w.nodes(site)) for w in _declared(site, Witness)]
+    branches = [_with(_found(context), finding="evidence")]
+    witnesses = [
+        (w.domain, w.nodes if isinstance(w.nodes, str) else w.nodes(context)) for w in _declared(context, CoverageQuery)
+    ]
     for domain in get_args(Domain):
         if watched := first_of([nodes for its, nodes in witnesses if its == domain and nodes], on="node"):
             unseen = f"pod:gpu_underused:info unless on (node) {bracket(watched)}"
@@ -128,11 +130,11 @@ def _evidence(site: Site) -> str:
     return first_of(branches, on=f"{WORKLOAD}, domain")
 
 
-def _blast(site: Site) -> str:
+def _blast(context: ClusterContext) -> str:
     """A job that the fault has killed still counts for one window."""
     pods = "(pod:gpu_workload:info or pod:gpu_workload:info offset $window)"
-    faults = [clue for clue in _declared(site, Clue) if clue.domain in _FAULTS]
-    scopes: dict[str, tuple[Reach, str]] = {
+    faults = [clue for clue in _declared(context, Evidence) if clue.domain in _FAULTS]
+    scopes: dict[str, tuple[Scope, str]] = {
         "card": ("card", "UUID"),
         "node": ("node", "node"),
         "rack": ("rack", "rack"),
@@ -145,31 +147,31 @@ def _blast(site: Site) -> str:
 
     firing = ', alertstate="firing"'
     for scope, (reach, label) in scopes.items():
-        clues = [clue for clue in faults if clue.reach == reach or (clue.reach, reach) == ("nvlink", "card")]
-        if clues and (touched := _touched(site, reach, pods)):
+        clues = [clue for clue in faults if clue.scope == reach or (clue.scope, reach) == ("nvlink", "card")]
+        if clues and (touched := _touched(context, reach, pods)):
             add(scope, label, *touched, _alerts(clues, firing))
-    if TOPOLOGY.of(site.cluster).nvlink_domain:
+    if TOPOLOGY.of(context.cluster).nvlink_domain:
         in_domain = f"* on (node) group_left (nvlink_domain) {NVLINK_DOMAINS}"
-        links = _alerts((clue for clue in faults if clue.reach == "nvlink"), firing)
+        links = _alerts((clue for clue in faults if clue.scope == "nvlink"), firing)
         add("nvlink domain", "nvlink_domain", f"{pods} {in_domain}", "nvlink_domain", f"{links} {in_domain}")
     return f"group by (scope, part, alertname, {_OWNER}) {bracket(first_of(branches))}"
 
 
-def _record(name: str, doc: str, expr: str | Callable[[Site], str]) -> Record:
+def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str]) -> Record:
     """A healthy cluster has none of these."""
-    return Record(name, doc, expr, lambda site: 0, basis="estimate")
+    return Record(name, doc, expr, lambda context: 0, basis="estimate")
 
 
 PACK = Pack(
     "diagnosis",
     (
-        *(*_GPU_CLUES, *BOARD),
-        Witness("compute", "gpu:sm_clock_hertz:max"),
+        *(*_GPU_EVIDENCE, *BOARD),
+        CoverageQuery("compute", "gpu:sm_clock_hertz:max"),
         Metric(
             "ALERTS",
             PROMETHEUS,
             ("alertname", "alertstate", "severity", "owner", "team", *_SUBJECT),
-            lambda site: 0,
+            lambda context: 0,
             lambda target: (),
         ),
         _record(
@@ -180,14 +182,14 @@ PACK = Pack(
         _record(
             "pod:gpu_underused:info",
             "1 for each pod of a workload whose mean SM activity is under `diagnosis.activity`.",
-            lambda site: fill(
+            lambda context: substitute(
                 """
                 pod:gpu_workload:info
-                and on ($job) avg by ($job) $activity < $least
+                and on ($job) avg by ($job) $activity < $minimum
                 """,
                 job=WORKLOAD,
                 activity=bracket(with_workload("avg_over_time(pod:gpu_activity:ratio[$window])")),
-                least=UNDERUSE.of(site.fleet),
+                minimum=UNDERUSE.of(context.fleet),
             ),
         ),
         _record(
@@ -198,7 +200,7 @@ PACK = Pack(
         _record(
             "workload:gpu_suspect:info",
             "1 for such a workload, with the likeliest `domain`, or `unexplained`, and an `action`.",
-            fill(
+            substitute(
                 """
                 group by ($owner, $clue) (topk by ($job) (1, workload:gpu_evidence:weight{finding="evidence"}))
                 or on ($job)

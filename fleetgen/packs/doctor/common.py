@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fleetgen import names
-from fleetgen.model.doctor import Patient
+from fleetgen.model.doctor import DoctorContext
 from fleetgen.spec.fleet import Pool
 from fleetgen.vendors.nvidia.hardware.models import Model
 
 
 @dataclass(frozen=True)
-class Listed:
+class GpuNode:
     name: str
     labels: Mapping[str, str]  # as kube-state-metrics spells them
     capacity: Mapping[str, float]  # by GPU resource
@@ -44,22 +44,22 @@ class Listed:
         return next((model for model in models if model.product == product), None)
 
 
-def gpu_nodes(patient: Patient) -> list[Listed]:
-    labels = {row.labels.get("node", ""): row.labels for row in patient.ask("kube_node_labels")}
+def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
+    labels = {row.labels.get("node", ""): row.labels for row in doctor.ask("kube_node_labels")}
     capacity: dict[str, dict[str, float]] = {}
-    for row in patient.ask("max by (node, resource) (kube_node_status_capacity{$gpu_resource})"):
+    for row in doctor.ask("max by (node, resource) (kube_node_status_capacity{$gpu_resource})"):
         capacity.setdefault(row.labels.get("node", ""), {})[row.labels["resource"]] = row.value
-    ready = patient.by("node", 'max by (node) (kube_node_status_condition{condition="Ready", status="true"})')
-    new = patient.by("node", "time() - max by (node) (kube_node_created) < 15 * 60")
+    ready = doctor.by("node", 'max by (node) (kube_node_status_condition{condition="Ready", status="true"})')
+    new = doctor.by("node", "time() - max by (node) (kube_node_created) < 15 * 60")
     found = []
     for name in sorted({*labels, *capacity}):
         its, units = labels.get(name, {}), capacity.get(name, {})
         pools = (
             pool
-            for pool in patient.site.pools
+            for pool in doctor.context.pools
             if all(its.get(names.state_label(key)) in values for key, values in pool.selector.items())
         )
-        node = Listed(name, its, units, next(pools, None), bool(ready.get(name)), name in new)
+        node = GpuNode(name, its, units, next(pools, None), bool(ready.get(name)), name in new)
         if any(units.values()) or node.label(names.PRESENT_LABEL) == "true" or (units and node.pool):
             found.append(node)
     return found

@@ -11,7 +11,7 @@ from typing import Any
 from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.model import Field, Pack
-from fleetgen.model.doctor import Finding, Patient, PlannedRule, Probe
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule
 from fleetgen.model.storage import STORE_JOB
 from fleetgen.packs.doctor.common import counted, gpu_nodes
 from fleetgen.promql.text import quote
@@ -26,24 +26,24 @@ _NOT_A_STORE = f"job!={quote(STORE_JOB)}"
 _LATE = 15 * MINUTE  # for a remote write; rollups are sent every five
 
 
-def _rules(patient: Patient) -> Findings:
-    listed = (patient.api("rules") or {}).get("groups") or ()
-    ours = [group for group in listed if group["name"] in patient.groups]
-    if not ours and patient.ask(_LEDGER):
+def _rules(doctor: DoctorContext) -> Findings:
+    listed = (doctor.api("rules") or {}).get("groups") or ()
+    ours = [group for group in listed if group["name"] in doctor.groups]
+    if not ours and doctor.ask(_LEDGER):
         yield f"`{_LEDGER}` is current; this server does not list the rules that record it"
         return
     loaded = Counter(group["name"] for group in ours)
-    if missing := [name for name in patient.groups if name not in loaded]:
-        labels = ", ".join(f"`{key}: {value}`" for key, value in patient.site.cluster.stack.labels.items())
+    if missing := [name for name in doctor.groups if name not in loaded]:
+        labels = ", ".join(f"`{key}: {value}`" for key, value in doctor.context.cluster.stack.labels.items())
         fix = (
             "Apply the cluster's and the fleet's manifests. If they are applied, Prometheus' `ruleSelector` must "
             f"match their labels ({labels or 'none'}); `kubectl get events -A` shows a PrometheusRule that was refused."
         )
-        yield Finding(f"{len(missing)} of {len(patient.groups)} rule groups are not loaded", fix, missing)
+        yield Finding(f"{len(missing)} of {len(doctor.groups)} rule groups are not loaded", fix, missing)
     if twice := [name for name, count in loaded.items() if count > 1]:
         fix = "Delete the older copy: `kubectl get prometheusrule -A`."
         yield Finding("These rule groups are loaded more than once", fix, twice)
-    now = patient.ask("time()")[0].value
+    now = doctor.ask("time()")[0].value
     for group in ours:
         for rule in (rule for rule in group["rules"] if rule.get("health") == "err"):
             fix = "For duplicates, look for a second scrape of the exporter or a second copy of the rules."
@@ -52,13 +52,13 @@ def _rules(patient: Patient) -> Findings:
         if last.year > 1 and now - last.timestamp() > 3 * group["interval"] + MINUTE:  # year 1: it has just been loaded
             fix = "Give Prometheus more CPU, or raise `collection.interval`."
             yield Finding("These rule groups have missed their last three evaluations", fix, [group["name"]])
-        if Counter(map(_installed, group["rules"])) != Counter(map(_planned, patient.groups[group["name"]])):
+        if Counter(map(_installed, group["rules"])) != Counter(map(_planned, doctor.groups[group["name"]])):
             yield Finding("These rule groups differ from what the spec gives now", _APPLY, [group["name"]])
     yield f"{counted(len(ours), 'group')} loaded, healthy and current"
 
 
 def _planned(rule: PlannedRule) -> object:
-    return rule.name, _essence(rule.query), rule.hold, frozenset(rule.labels.items())
+    return rule.name, _essence(rule.query), rule.for_, frozenset(rule.labels.items())
 
 
 def _installed(rule: Mapping[str, Any]) -> object:
@@ -88,10 +88,10 @@ def _essence(query: Query) -> tuple[object, ...]:
     return tuple(parts)
 
 
-def _teams(patient: Patient) -> Findings:
-    if not (patient.site.fleet.teams or patient.site.fleet.team_label):
+def _teams(doctor: DoctorContext) -> Findings:
+    if not (doctor.context.fleet.teams or doctor.context.fleet.team_label):
         return
-    teams = {row.labels["namespace"]: row.labels["team"] for row in patient.ask("$teams")}
+    teams = {row.labels["namespace"]: row.labels["team"] for row in doctor.ask("$teams")}
     if unowned := sorted(namespace for namespace, team in teams.items() if team == names.NO_TEAM):
         evidence = f"These namespaces have GPU pods and no team, so `{names.NO_TEAM}` is billed"
         fix = "List them under a team's `namespaces`, or give them the spec's `team_label`."
@@ -99,39 +99,39 @@ def _teams(patient: Patient) -> Findings:
     yield f"{counted(len(teams), 'namespace')} with GPU pods, each with a team"
 
 
-def _dra(patient: Patient) -> Findings:
+def _dra(doctor: DoctorContext) -> Findings:
     fix = "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources. Those of a claim look free."
     claims = "group by (namespace, pod) (kube_pod_resourceclaim_info)"
     counted_already = "unless on (namespace, pod) kube_pod_container_resource_requests{$gpu_resource}"
     on_a_card = "and on (namespace, pod) DCGM_FI_DEV_POWER_USAGE{$exporter}"
     surely, perhaps = (
-        {f"{row.labels['namespace']}/{row.labels['pod']}" for row in patient.ask(f"{claims} {more} {counted_already}")}
+        {f"{row.labels['namespace']}/{row.labels['pod']}" for row in doctor.ask(f"{claims} {more} {counted_already}")}
         for more in (on_a_card, "")
     )
     if surely:
         yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", fix, sorted(surely))
     if perhaps - surely:
         yield Finding("These pods have DRA claims, which may be for GPUs", fix, sorted(perhaps - surely), warning=True)
-    if targets := patient.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
+    if targets := doctor.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
         yield Finding("The GPU Operator runs in DRA mode, by the job name of these targets", fix, sorted(targets))
     yield "no pod has a claim for Dynamic Resource Allocation"
 
 
-def _tiers(patient: Patient) -> Findings:
+def _tiers(doctor: DoctorContext) -> Findings:
     def own(metric: str, template: str = "{}") -> dict[str, float]:
         series = f"prometheus_remote_storage_{metric}{{{_NOT_A_STORE}}}"
-        return patient.by("remote_name", f"max by (remote_name) ({template.format(series)})")
+        return doctor.by("remote_name", f"max by (remote_name) ({template.format(series)})")
 
-    if patient.writes and not patient.ask("group(prometheus_build_info)"):
+    if doctor.writes and not doctor.ask("group(prometheus_build_info)"):
         evidence = "Prometheus' own metrics are not here, so nothing shows whether these remote writes work"
-        yield Finding(evidence, "Ask the cluster's own Prometheus.", patient.writes, warning=True)
+        yield Finding(evidence, "Ask the cluster's own Prometheus.", doctor.writes, warning=True)
         return
     newest = "queue_highest_sent_timestamp_seconds"
     sent, earlier = own(newest), own(newest, f"{{}} offset {_LATE}s")
     failed, retried = own("samples_failed_total", f"increase({{}}[{_LATE}s])"), own("samples_retried_total")
-    now = patient.ask("time()")[0].value
+    now = doctor.ask("time()")[0].value
     log = "The sender's log has the receiver's answer: check its pods, the route to it and the Secrets."
-    for name in patient.writes:
+    for name in doctor.writes:
         if name not in sent:
             fix = "Install the stack with the output's values, after your own: a later `remoteWrite` list undoes ours."
             yield Finding("Prometheus does not have these remote writes", fix, [name])
@@ -139,27 +139,27 @@ def _tiers(patient: Patient) -> Findings:
             yield Finding("Remote writes have their samples refused", log, [name])
         elif now - sent[name] > _LATE and (sent[name] or retried.get(name) or name in earlier):
             yield Finding("Remote writes have sent no recent sample", log, [name])
-    if down := patient.by("instance", f"max by (instance) (up{{job={quote(STORE_JOB)}}}) == 0"):
-        fix = f"`kubectl get pods,pvc -n {patient.site.cluster.stack.namespace}` shows why."
+    if down := doctor.by("instance", f"max by (instance) (up{{job={quote(STORE_JOB)}}}) == 0"):
+        fix = f"`kubectl get pods,pvc -n {doctor.context.cluster.stack.namespace}` shows why."
         yield Finding("These stores do not answer", fix, sorted(down))
-    if failing := patient.by("instance", "increase(thanos_shipper_upload_failures_total[15m]) > 0"):
+    if failing := doctor.by("instance", "increase(thanos_shipper_upload_failures_total[15m]) > 0"):
         fix = "Correct the Secret that `retention.bucket` names, or the bucket's policy."
         yield Finding("Blocks do not reach the Thanos bucket", fix, sorted(failing))
-    if patient.writes:
+    if doctor.writes:
         yield ", ".join(
-            f"{name} {'receives' if sent.get(name) else 'awaits its first sample'}" for name in patient.writes
+            f"{name} {'receives' if sent.get(name) else 'awaits its first sample'}" for name in doctor.writes
         )
 
 
-def _budget(patient: Patient) -> Findings:
-    budget = BUDGETS.of(patient.site.fleet).series
-    wanted = [field.name for field in patient.scraped if isinstance(field, Field)]
-    planned = sum(patient.series[name] for name in wanted)
-    live = sum(row.value for name in wanted for row in patient.ask(f"count({name}{{$exporter}})"))
+def _budget(doctor: DoctorContext) -> Findings:
+    budget = BUDGETS.of(doctor.context.fleet).series
+    wanted = [field.name for field in doctor.scraped if isinstance(field, Field)]
+    planned = sum(doctor.series[name] for name in wanted)
+    live = sum(row.value for name in wanted for row in doctor.ask(f"count({name}{{$exporter}})"))
     if live > 1.1 * planned:
         evidence = f"The exporter has {live:,.0f} series, and the budget allows for {planned:,}"
         yield Finding(evidence, "Bring the spec's pools, MIG layouts and sharing up to date.", warning=True)
-    head = sum(row.value for row in patient.ask(f"max(prometheus_tsdb_head_series{{{_NOT_A_STORE}}})"))
+    head = sum(row.value for row in doctor.ask(f"max(prometheus_tsdb_head_series{{{_NOT_A_STORE}}})"))
     if budget and head > budget:
         fix = "Prometheus' TSDB Status page shows what grew. Drop it, or raise the budget together with its memory."
         yield Finding(f"Prometheus holds {head:,.0f} series, and `budgets.series` is {budget:,}", fix)
@@ -168,22 +168,22 @@ def _budget(patient: Patient) -> Findings:
         yield f"the exporter has {live:,.0f} of {planned:,} planned series{whole}"
 
 
-def _spec(patient: Patient) -> Findings:
-    nodes, site = gpu_nodes(patient), patient.site
+def _spec(doctor: DoctorContext) -> Findings:
+    nodes, context = gpu_nodes(doctor), doctor.context
     fix = "Correct the spec, or the nodes. `fleetgen init --from-nodes` describes them as they are."
     for node in nodes:
-        product, model = node.label(names.PRODUCT_LABEL), node.model(site.fleet.models)
+        product, model = node.label(names.PRODUCT_LABEL), node.model(context.fleet.models)
         if not (pool := node.pool):
             yield Finding(f"No pool selects these nodes{f' with {product}' * bool(product)}", fix, [node.name])
         elif model and model.product not in (known.product for known in pool.models):
             yield Finding(f"`{pool.name}` does not list the model {model.product} of these nodes", fix, [node.name])
-        elif node.cards and not pool.gpus_per_node.least <= node.cards <= pool.gpus_per_node.most:
-            declared = pool.gpus_per_node.fixed or f"up to {pool.gpus_per_node.most}"
+        elif node.cards and not pool.gpus_per_node.min <= node.cards <= pool.gpus_per_node.max:
+            declared = pool.gpus_per_node.fixed or f"up to {pool.gpus_per_node.max}"
             yield Finding(f"`{pool.name}` has {declared} cards a node, and these have {node.cards}", fix, [node.name])
-    for pool in site.pools:
+    for pool in context.pools:
         count, span = sum(node.pool is pool for node in nodes), pool.nodes
-        if not span.least <= count <= span.most:
-            declared = span.fixed or f"{span.least} to {span.most}"
+        if not span.min <= count <= span.max:
+            declared = span.fixed or f"{span.min} to {span.max}"
             yield Finding(f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}", fix)
     yield "each node is in a pool, and each pool is as declared"
 
@@ -191,11 +191,11 @@ def _spec(patient: Patient) -> Findings:
 PACK = Pack(
     "doctor-rules",
     (
-        Probe("rules", 70, _rules),
-        Probe("teams", 80, _teams, needs=("inventory", "rules")),
-        Probe("dra", 90, _dra, needs=("inventory",)),
-        Probe("tiers", 100, _tiers),
-        Probe("budget", 110, _budget),
-        Probe("spec", 120, _spec, needs=("inventory",)),
+        DoctorCheck("rules", 70, _rules),
+        DoctorCheck("teams", 80, _teams, needs=("inventory", "rules")),
+        DoctorCheck("dra", 90, _dra, needs=("inventory",)),
+        DoctorCheck("tiers", 100, _tiers),
+        DoctorCheck("budget", 110, _budget),
+        DoctorCheck("spec", 120, _spec, needs=("inventory",)),
     ),
 )

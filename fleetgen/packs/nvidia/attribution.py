@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.model import Pack, Record, Site
+from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.problems import Check, Problem
 
 NO_PROFILING = Check(
@@ -14,8 +14,8 @@ NO_PROFILING = Check(
 )
 
 
-def _problems(site: Site) -> Iterator[Problem]:
-    for pool in site.pools:
+def _problems(context: ClusterContext) -> Iterator[Problem]:
+    for pool in context.pools:
         if plain := [model.product for model in pool.models if not model.profiling]:
             cause = (
                 f"{', '.join(plain)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, not SM activity"
@@ -42,7 +42,7 @@ PACK = Pack(
             )
             unless on ($card) gpu:frozen:info
             """,
-            lambda site: site.devices,
+            lambda context: context.devices,
         ),
         Record(
             "pod:gpu_share:ratio",
@@ -66,13 +66,13 @@ PACK = Pack(
             )
             / on (node) group_left () node:gpu_replicas:max
             """,
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
         Record(
             "pod:gpus_measured:sum",
             "What the exporter sees the pod hold, on devices whose telemetry is sound.",
             "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
         Record(
             "pod:gpu_activity:ratio",
@@ -81,13 +81,13 @@ PACK = Pack(
             sum by ($pod) (pod:gpu_share:ratio * on ($device) group_left () device:gpu_activity:ratio)
             / on ($pod) pod:gpus_measured:sum
             """,
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
         Record(
             "pod:gpu_power_watts:sum",
             "The pod's share of the power that its cards draw.",
             "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
-            lambda site: site.pods,
+            lambda context: context.pods,
         ),
     ),
     order=25,

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from fleetgen.model import Device, Field, Pack, Record
+from fleetgen.model import Field, Pack, Record, SimDevice
 from fleetgen.model.queries import cards_with, per_card, simulated_power_share
-from fleetgen.promql.text import bracket, fill, first_of
+from fleetgen.promql.text import bracket, first_of, substitute
 
 _UNKNOWN_WATTS, _UNKNOWN_GB = 300, 24
 
 
-def _limit(device: Device) -> float:
+def _limit(device: SimDevice) -> float:
     return device.card.model.power_watts or _UNKNOWN_WATTS
 
 
-def _watts(device: Device) -> float:
+def _watts(device: SimDevice) -> float:
     return round(_limit(device) * simulated_power_share(device), 3)
 
 
-def _ratio(device: Device, setting: str, of_activity: float) -> float:
+def _ratio(device: SimDevice, setting: str, of_activity: float) -> float:
     return 26.19 if device.state("impossible_values") else round(device.load(setting, of_activity), 6)
 
 
-def _memory(device: Device, used: bool) -> float:
+def _memory(device: SimDevice, used: bool) -> float:
     share = device.load("memory", 1.0) * (1 if device.load("memory", 0) else 0.8)
     return round((device.card.model.memory_gb or _UNKNOWN_GB) * 1024 * device.share * (share if used else 1 - share))
 
@@ -64,7 +64,7 @@ def _whole(field: Field) -> str:
 
 
 def _weighted(field: Field) -> str:
-    return fill(
+    return substitute(
         """
         sum by ($card) (
           max by ($device) ($field{$exporter, GPU_I_ID!=""}) * on ($device) slice:gpu_share:ratio
@@ -76,7 +76,7 @@ def _weighted(field: Field) -> str:
 
 def _believable(*sources: str) -> str:
     """A value beyond rounding error of 0-1 is dropped, never clamped: it says nothing about the card."""
-    return fill(
+    return substitute(
         """
         clamp_max($value >= 0 <= 1.01, 1)
         unless on ($card) gpu:frozen:info
@@ -103,14 +103,14 @@ PACK = Pack(
             or
             group by ($card, modelName) (DCGM_FI_DEV_FB_USED{$exporter})
             """,
-            lambda site: site.cards,
+            lambda context: context.cards,
         ),
         per_card("gpu:energy_joules:total", "Energy used.", ENERGY, "/ 1000"),
         Record(
             "gpu:frozen:info",
             "1 for a card whose energy counter stands still, which a card that is switched on cannot do.",
             "group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)",
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "slice:gpu_share:ratio",
@@ -129,7 +129,7 @@ PACK = Pack(
               max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (gpu:reporting:info)
             )
             """,
-            lambda site: site.slices,
+            lambda context: context.slices,
         ),
         Record(
             "gpu:utilization:ratio",

@@ -15,7 +15,7 @@ PACK = Pack(
             "gpu:all_xids:count",
             "XIDs of any code in the last five minutes. It is 0 for a card that logged none, and absent if unknown.",
             f"sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter}}))",
-            lambda site: site.cards_with(_XIDS),
+            lambda context: context.cards_with(_XIDS),
         ),
         Record(
             "gpu:hardware_faults:sum",
@@ -31,14 +31,14 @@ PACK = Pack(
                     ),
                 ]
             ),
-            lambda site: 0,
+            lambda context: 0,
             rollup=True,
         ),
         Record(
             "cluster:gpu_hardware_faults:sum",
             "The same over the cluster; 0 while its cards are watched and have none.",
             "sum(gpu:hardware_faults:sum) or 0 * (group(gpu:all_xids:count) or group(gpu:double_bit_errors:total))",
-            lambda site: 1,
+            lambda context: 1,
             rollup=True,
         ),
     ),

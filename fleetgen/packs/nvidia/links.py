@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Record, Runbook, Threshold
+from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Record, Runbook, SimDevice, Threshold
 from fleetgen.model.queries import CARD, cards_with, per_card
 from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
 from fleetgen.promql.text import combined
 
 
-def _nvlink_errors(device: Device) -> float:
+def _nvlink_errors(device: SimDevice) -> float:
     return device.state("nvlink_errors_per_minute") / 60
 
 
@@ -38,10 +38,10 @@ _PCIE_CONFIRM = smi("nvidia-smi -q -i UUID | grep -A 30 'GPU Link Info'", "dmesg
 _PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the card or replace its riser.\n\n{DRAIN}"
 
 
-def _rising(fault: Fault, limit: float) -> tuple[Case, ...]:
+def _rising(fault: Fault, limit: float) -> tuple[AlertTest, ...]:
     return (
-        Case("errors keep rising", True, (fault.at(2 * limit),), clears=15 * MINUTE),
-        Case("there are few errors", False, (fault.at(limit / 2),)),
+        AlertTest("errors keep rising", True, (fault.at(2 * limit),), clears=15 * MINUTE),
+        AlertTest("there are few errors", False, (fault.at(limit / 2),)),
     )
 
 
@@ -64,8 +64,8 @@ PACK = Pack(
             "warning",
             10 * MINUTE,
             "60 * rate(gpu:nvlink_errors:total[$window]) > $per_minute",
-            thresholds={"per_minute": Threshold(1, "Errors a minute.", least=0.001, most=1e9)},
-            carries=CARD,
+            thresholds={"per_minute": Threshold(1, "Errors a minute.", minimum=0.001, maximum=1e9)},
+            labels=CARD,
             summary="NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.",
             runbook=Runbook(
@@ -74,8 +74,8 @@ PACK = Pack(
                 confirm=smi("nvidia-smi nvlink --status -i UUID", "nvidia-smi nvlink --errorcounters -i UUID"),
                 act=f"Drain the node and reboot it, which retrains the links.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
-            cases=lambda trial: _rising(BAD_NVLINK, trial["per_minute"]),
-            board="gpu",
+            cases=lambda test: _rising(BAD_NVLINK, test["per_minute"]),
+            dashboard="gpu",
         ),
         Alert(
             "GPUPCIeReplays",
@@ -83,8 +83,8 @@ PACK = Pack(
             "warning",
             15 * MINUTE,
             "60 * rate(gpu:pcie_replays:total[$window]) > $per_minute",
-            thresholds={"per_minute": Threshold(10, "Replays a minute.", least=0.001, most=1e9)},
-            carries=CARD,
+            thresholds={"per_minute": Threshold(10, "Replays a minute.", minimum=0.001, maximum=1e9)},
+            labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.",
             description="{{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.",
             runbook=Runbook(
@@ -93,8 +93,8 @@ PACK = Pack(
                 confirm=_PCIE_CONFIRM,
                 act=_PCIE_ACT,
             ),
-            cases=lambda trial: _rising(RESENDING, trial["per_minute"]),
-            board="gpu",
+            cases=lambda test: _rising(RESENDING, test["per_minute"]),
+            dashboard="gpu",
         ),
         Alert(
             "GPUPCIeLinkNarrowed",
@@ -110,7 +110,7 @@ PACK = Pack(
             )
             and gpu:utilization:ratio > 0.1
             """,
-            carries=CARD,
+            labels=CARD,
             summary="The PCIe link of GPU {{ $labels.gpu }} on {{ $labels.node }} has narrowed.",
             description="{{ $labels.UUID }} works over only {{ $value }} PCIe lanes.",
             runbook=Runbook(
@@ -120,8 +120,8 @@ PACK = Pack(
                 confirm=_PCIE_CONFIRM,
                 act=_PCIE_ACT,
             ),
-            cases=lambda trial: (Case("four lanes of 16", True, (NARROWED,)), Case("all lanes work", False)),
-            board="gpu",
+            cases=lambda test: (AlertTest("four lanes of 16", True, (NARROWED,)), AlertTest("all lanes work", False)),
+            dashboard="gpu",
         ),
     ),
 )

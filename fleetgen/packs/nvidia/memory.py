@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Field, Pack, Runbook, Threshold
+from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Runbook, Threshold
 from fleetgen.model.queries import CARD, per_card
 from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
 
@@ -51,7 +51,7 @@ PACK = Pack(
             "critical",
             0,
             "increase(gpu:double_bit_errors:total[$lasting]) > 0",
-            carries=CARD,
+            labels=CARD,
             summary="Uncorrectable memory error on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="Data in the memory of {{ $labels.UUID }} was lost. Drain the node and reset the card.",
             runbook=Runbook(
@@ -60,11 +60,11 @@ PACK = Pack(
                 confirm=_CONFIRM,
                 act=f"{DRAIN}\n\nThen run `nvidia-smi --gpu-reset -i UUID`. Replace the card if it recurs. {DIAGNOSE}",
             ),
-            cases=lambda trial: (
-                Case("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
-                Case("single-bit errors", False, (CORRECTABLE,)),
+            cases=lambda test: (
+                AlertTest("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
+                AlertTest("single-bit errors", False, (CORRECTABLE,)),
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
         Alert(
             "GPURowRemapFailure",
@@ -72,7 +72,7 @@ PACK = Pack(
             "critical",
             2 * MINUTE,
             "gpu:row_remap_failed:bool > 0",
-            carries=CARD,
+            labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} cannot replace its bad memory.",
             description="Row remapping has failed on {{ $labels.UUID }}. Drain the node and have the card replaced.",
             runbook=Runbook(
@@ -81,11 +81,11 @@ PACK = Pack(
                 confirm=_CONFIRM,
                 act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced. {DIAGNOSE}",
             ),
-            cases=lambda trial: (
-                Case("no spare row", True, (FAILED,)),
-                Case("a remap is only pending", False, (PENDING,)),
+            cases=lambda test: (
+                AlertTest("no spare row", True, (FAILED,)),
+                AlertTest("a remap is only pending", False, (PENDING,)),
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
         Alert(
             "GPURowRemapPending",
@@ -93,7 +93,7 @@ PACK = Pack(
             "warning",
             15 * MINUTE,
             "gpu:row_remap_pending:bool > 0 unless gpu:row_remap_failed:bool > 0",
-            carries=CARD,
+            labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reset to replace bad memory.",
             description="A row of {{ $labels.UUID }} is marked bad, and is replaced at the next reset.",
             runbook=Runbook(
@@ -102,11 +102,11 @@ PACK = Pack(
                 confirm=_CONFIRM,
                 act=f"Run `nvidia-smi --gpu-reset -i UUID` when the node's jobs have ended.\n\n{DRAIN}",
             ),
-            cases=lambda trial: (
-                Case("a row awaits a reset", True, (PENDING,)),
-                Case("it failed", False, (PENDING, FAILED)),
+            cases=lambda test: (
+                AlertTest("a row awaits a reset", True, (PENDING,)),
+                AlertTest("it failed", False, (PENDING, FAILED)),
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
         Alert(
             "GPUCorrectableMemoryErrors",
@@ -115,9 +115,9 @@ PACK = Pack(
             30 * MINUTE,
             "60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute",
             thresholds={
-                "per_minute": Threshold(1, "Corrected errors a minute, over 15 minutes.", least=0.001, most=1e9)
+                "per_minute": Threshold(1, "Corrected errors a minute, over 15 minutes.", minimum=0.001, maximum=1e9)
             },
-            carries=CARD,
+            labels=CARD,
             summary="Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} corrects {{ $value | humanize }} single-bit errors a minute.",
             runbook=Runbook(
@@ -128,11 +128,11 @@ PACK = Pack(
                 act=f"Reset the card when it is free, so that the row is replaced. If they go on, replace "
                 f"it.\n\n{DRAIN}",
             ),
-            cases=lambda trial: (
-                Case("a steady stream", True, (CORRECTABLE.at(4 * trial["per_minute"]),), settle=5 * MINUTE),
-                Case("a few errors", False, (CORRECTABLE.at(trial["per_minute"] / 2),)),
+            cases=lambda test: (
+                AlertTest("a steady stream", True, (CORRECTABLE.at(4 * test["per_minute"]),), settle=5 * MINUTE),
+                AlertTest("a few errors", False, (CORRECTABLE.at(test["per_minute"] / 2),)),
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
     ),
 )

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Runbook, Threshold, Trial
+from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Runbook, SimDevice, TestContext, Threshold
 from fleetgen.model.queries import CARD, per_card
 from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
-from fleetgen.promql.text import fill
+from fleetgen.promql.text import substitute
 from fleetgen.spec.fleet import Pool, profile_slices
 
 _IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
 
 
-def _celsius(device: Device) -> float:
+def _celsius(device: SimDevice) -> float:
     return (
         88
         if device.state("throttled_share")
@@ -22,12 +22,12 @@ def _celsius(device: Device) -> float:
     )
 
 
-def _megahertz(device: Device) -> float:
+def _megahertz(device: SimDevice) -> float:
     slowed = device.state("clock_share", 0.6 if device.state("throttled_share") or device.state("power_brake") else 1)
     return round((1980 if device.card.device.load() else 345) * slowed)
 
 
-def _reasons(device: Device) -> float:
+def _reasons(device: SimDevice) -> float:
     load = device.card.device.load()
     holds = {
         _IDLE: not load,
@@ -60,7 +60,7 @@ _CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "
 
 def _against_peers(record: str, operator: str, verdict: str) -> str:
     """Among a node's three or more working cards. One that draws more has reason to be hotter or slower."""
-    return fill(
+    return substitute(
         """
         ($record and $working)
         $operator on (node) group_left () quantile by (node) (0.5, $record and $working)
@@ -88,21 +88,21 @@ def _can_work(pool: Pool | None) -> bool:
     return sum(profile_slices(profile) * n for profile, n in pool.mig.profiles.items()) >= 0.56 * pool.card_slices
 
 
-def _hot_cases(trial: Trial) -> Iterator[Case]:
-    if _can_work(trial.pool):
-        yield Case("one card is hot", True, (HOT.at(trial["degrees"] + 2),), cards=3)
-        yield Case("one card is a little warm", False, (HOT.at(trial["degrees"] - 2),), cards=3)
+def _hot_cases(test: TestContext) -> Iterator[AlertTest]:
+    if _can_work(test.pool):
+        yield AlertTest("one card is hot", True, (HOT.at(test["degrees"] + 2),), cards=3)
+        yield AlertTest("one card is a little warm", False, (HOT.at(test["degrees"] - 2),), cards=3)
 
 
-def _slow_cases(trial: Trial) -> Iterator[Case]:
-    if not _can_work(trial.pool):
+def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
+    if not _can_work(test.pool):
         return
-    slow = SLOW.at(0.8 * trial["clock_share"])
-    yield Case("one card is slow", True, (slow,), cards=3)
-    yield Case("one card is a little slow", False, (SLOW.at((1 + trial["clock_share"]) / 2),), cards=3)
+    slow = SLOW.at(0.8 * test["clock_share"])
+    yield AlertTest("one card is slow", True, (slow,), cards=3)
+    yield AlertTest("one card is a little slow", False, (SLOW.at((1 + test["clock_share"]) / 2),), cards=3)
     # The throttle counter shows heat a scrape after the clock does, which only a `for` bridges.
-    if trial.site.cards_with(THROTTLED.name) and trial["lasting"] > 15 * MINUTE:
-        yield Case("heat explains it", False, (slow, OVERHEATED), cards=3)
+    if test.context.cards_with(THROTTLED.name) and test["lasting"] > 15 * MINUTE:
+        yield AlertTest("heat explains it", False, (slow, OVERHEATED), cards=3)
 
 
 PACK = Pack(
@@ -124,7 +124,7 @@ PACK = Pack(
             10 * MINUTE,
             f"{_THROTTLING} > $share",
             thresholds={"share": Threshold(0.05, "The share of the time for which it is slowed.", 0.001, 0.95)},
-            carries=CARD,
+            labels=CARD,
             summary="Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.",
             runbook=Runbook(
@@ -135,11 +135,11 @@ PACK = Pack(
                 "it is "
                 f"one card, its heat sink or cold plate needs service.\n\n{DRAIN}",
             ),
-            cases=lambda trial: (
-                Case("heat slows it", True, (OVERHEATED.at(min(1, 2 * trial["share"])),), clears=15 * MINUTE),
-                Case("it is barely slowed", False, (OVERHEATED.at(trial["share"] / 2),)),
+            cases=lambda test: (
+                AlertTest("heat slows it", True, (OVERHEATED.at(min(1, 2 * test["share"])),), clears=15 * MINUTE),
+                AlertTest("it is barely slowed", False, (OVERHEATED.at(test["share"] / 2),)),
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
         Alert(
             "GPUPowerBrake",
@@ -147,7 +147,7 @@ PACK = Pack(
             "warning",
             5 * MINUTE,
             f"{_BRAKING} unless on ($card) gpu:frozen:info",
-            carries=CARD,
+            labels=CARD,
             summary="The power brake holds GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or "
             "more.",
@@ -158,8 +158,11 @@ PACK = Pack(
                 confirm=f"{_CONFIRM}\n\nOn the host, `ipmitool sdr type 'Power Supply'` shows the supplies.",
                 act=f"Check the supplies, their cords and the rack's feeds.\n\n{DRAIN}",
             ),
-            cases=lambda trial: (Case("the brake is on", True, (BRAKED,)), Case("heat slows it", False, (OVERHEATED,))),
-            board="gpu",
+            cases=lambda test: (
+                AlertTest("the brake is on", True, (BRAKED,)),
+                AlertTest("heat slows it", False, (OVERHEATED,)),
+            ),
+            dashboard="gpu",
         ),
         Alert(
             "GPUHotterThanPeers",
@@ -168,7 +171,7 @@ PACK = Pack(
             30 * MINUTE,
             _against_peers("gpu:temperature_celsius:max", "-", "> $degrees"),
             thresholds={"degrees": Threshold(18, "Degrees Celsius above the node's median.", 2, 100)},
-            carries=CARD,
+            labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.",
             description="{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, at a like "
             "load.",
@@ -181,7 +184,7 @@ PACK = Pack(
                 act=f"Have its fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
             ),
             cases=_hot_cases,
-            board="gpu",
+            dashboard="gpu",
         ),
         Alert(
             "GPUSlowerThanPeers",
@@ -190,7 +193,7 @@ PACK = Pack(
             30 * MINUTE,
             _against_peers("gpu:sm_clock_hertz:max", "/", "< $clock_share"),
             thresholds={"clock_share": Threshold(0.75, "Its clock as a share of the node's median.", 0.1, 0.99)},
-            carries=CARD,
+            labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much slower than its neighbours.",
             description="{{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node's median clock.",
             runbook=Runbook(
@@ -201,7 +204,7 @@ PACK = Pack(
                 f"neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
             cases=_slow_cases,
-            board="gpu",
+            dashboard="gpu",
         ),
     ),
 )

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Device, Fault, Field, Pack, Reading, Record, Runbook, Site
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Field, Pack, Record, Runbook, Sample, SimDevice
 from fleetgen.model.queries import CARD, HOLDER
 from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
 from fleetgen.problems import Check, Problem
-from fleetgen.promql.text import fill, quote
+from fleetgen.promql.text import quote, substitute
 from fleetgen.vendors.nvidia.hardware.xids import xids
 
 BLIND_ON_MIG = Check(
@@ -23,7 +23,7 @@ BLIND_ON_MIG = Check(
 _ADVICE = {"hardware": "Drain the node and have the card checked.", "reset": "Drain the node and reset the card."}
 
 
-def _simulate(device: Device) -> Iterator[Reading]:
+def _simulate(device: SimDevice) -> Iterator[Sample]:
     code = 0 if device.profile else int(device.state("xid"))
     yield {"window_size_in_ms": "300000", **({"xid": str(code)} if code else {})}, bool(code)
 
@@ -54,25 +54,25 @@ def _table(*kinds: str) -> str:
     )
 
 
-def _event(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[Case, ...]:
+def _event(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[AlertTest, ...]:
     labels = {"xid": str(fault.sets["xid"])}
-    return Case(name, True, (fault,), labels=labels, lasts=fault.lasts), Case(
+    return AlertTest(name, True, (fault,), labels=labels, lasts=fault.lasts), AlertTest(
         quiet_name, False, (quiet,), lasts=quiet.lasts
     )
 
 
-def _problems(site: Site) -> Iterator[Problem]:
-    if (sliced := [f"`{pool.name}`" for pool in site.pools if pool.mig]) and not site.exporter.sliced_cards:
+def _problems(context: ClusterContext) -> Iterator[Problem]:
+    if (sliced := [f"`{pool.name}`" for pool in context.pools if pool.mig]) and not context.exporter.sliced_cards:
         cause = (
             "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, so "
             f"nothing pages for them in {', '.join(sliced)}"
         )
-        yield BLIND_ON_MIG(site.exporter.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
+        yield BLIND_ON_MIG(context.exporter.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
 
 
 # The XID may have killed its pod, and another may have the card by now. So the holder is the one just before the
 # event; failing that the present one; failing that any recent one. An XID of a whole MIG card goes to all its holders.
-_CAUSED = fill(
+_CAUSED = substitute(
     """
     (
       $holders * on ($device) group_left (xid) topk by ($device) (1, device:gpu_new_xids:count{xid=~$codes})
@@ -86,7 +86,7 @@ _CAUSED = fill(
     )
     """,
     codes=_codes("application"),
-    holders=fill(
+    holders=substitute(
         """
         (
           pod:gpu_share:ratio offset $interval
@@ -105,7 +105,7 @@ PACK = Pack(
             "device:gpu_xids:count",
             "XIDs of a card or MIG instance in the last five minutes, by `xid`. No series while there are none.",
             'max by ($device, xid) (DCGM_EXP_XID_ERRORS_COUNT{$exporter, xid!=""}) > 0',
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "device:gpu_new_xids:count",
@@ -115,16 +115,19 @@ PACK = Pack(
             or
             device:gpu_xids:count unless last_over_time(device:gpu_xids:count[$window] offset $interval)
             """,
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "gpu:recent_xids:count",
             "XIDs of a card and its instances in the last five minutes, by `xid`.",
             "max by ($card, xid) (device:gpu_xids:count)",
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
-            "pod:gpu_new_xids:count", "New application XIDs, on the card's holder at the time.", _CAUSED, lambda site: 0
+            "pod:gpu_new_xids:count",
+            "New application XIDs, on the card's holder at the time.",
+            _CAUSED,
+            lambda context: 0,
         ),
         Alert(
             "GPUXidHardware",
@@ -133,7 +136,7 @@ PACK = Pack(
             "critical",
             0,
             f"max_over_time(gpu:recent_xids:count{{xid=~{_codes('hardware', 'reset')}}}[$lasting]) > 0",
-            carries=CARD,
+            labels=CARD,
             summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="XID {{ $labels.xid }}: " + _meanings("hardware", "reset"),
             runbook=Runbook(
@@ -147,8 +150,8 @@ PACK = Pack(
                 "- Class `hardware`: reboot, and keep the node cordoned until it passes a diagnosis.\n"
                 "- XIDs 144 to 150 vary in severity by a sub-code that only the kernel log has.\n\n" + DIAGNOSE,
             ),
-            cases=lambda trial: _event(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
-            board="gpu",
+            cases=lambda test: _event(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
+            dashboard="gpu",
         ),
         Alert(
             "GPUXidApplication",
@@ -156,7 +159,7 @@ PACK = Pack(
             "info",
             0,
             "max by ($card, namespace, pod, team, xid) (max_over_time(pod:gpu_new_xids:count[$lasting])) > 0",
-            carries=(*CARD, *HOLDER),
+            labels=(*CARD, *HOLDER),
             summary="{{ $labels.namespace }}/{{ $labels.pod }} caused XID {{ $labels.xid }} on its GPU.",
             description="XID {{ $labels.xid }}: "
             + _meanings("application")
@@ -171,9 +174,9 @@ PACK = Pack(
                 "the same "
                 "card, or the code is 94, tell the platform team: the card is then the suspect.",
             ),
-            cases=lambda trial: _event(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
+            cases=lambda test: _event(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
             owner="team",
-            board="researcher",
+            dashboard="researcher",
         ),
         Alert(
             "GPUXidUnknown",
@@ -181,7 +184,7 @@ PACK = Pack(
             "warning",
             0,
             f"max_over_time(gpu:recent_xids:count{{xid!~{_codes()}}}[$lasting]) > 0",
-            carries=CARD,
+            labels=CARD,
             summary="Unlisted XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="fleetgen has no class for XID {{ $labels.xid }}. Look it up before draining or resetting "
             "anything.",
@@ -193,10 +196,10 @@ PACK = Pack(
                 confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID"),
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
             ),
-            cases=lambda trial: _event(
+            cases=lambda test: _event(
                 UNLISTED, "an unlisted code", HARDWARE.at(45), "a code that only follows another"
             ),
-            board="gpu",
+            dashboard="gpu",
         ),
     ),
     problems=_problems,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Metric, Pack, Record, Runbook, Threshold, Trial
+from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import EXPORTER, PROMETHEUS
 from fleetgen.packs.self_monitoring.common import OUR_GROUPS
 from fleetgen.promql.text import quote
@@ -24,7 +24,12 @@ kubectl port-forward -n STACK_NAMESPACE service/SERVICE 9090
 def _own(name: str, *labels: str, counter: bool = False) -> Metric:
     """A metric that Prometheus makes itself, so the simulator publishes none."""
     return Metric(
-        name, PROMETHEUS, labels, lambda site: 50 if labels else 1, lambda target: (), "counter" if counter else "gauge"
+        name,
+        PROMETHEUS,
+        labels,
+        lambda context: 50 if labels else 1,
+        lambda target: (),
+        "counter" if counter else "gauge",
     )
 
 
@@ -32,41 +37,41 @@ def _by_group(expr: str) -> str:
     return f'max by (group) (\n  label_replace(\n    {expr},\n    "group", "$1", "rule_group", ".*;(.+)"\n  )\n)'
 
 
-def _around(series: str, limit: float, above: str, below: str, **labels: str) -> Iterator[Case]:
-    yield Case(above, True, given={series: (limit / 2, limit * 1.01)}, labels=labels)
-    yield Case(below, False, given={series: (limit / 2, limit * 0.99)})
+def _around(series: str, limit: float, above: str, below: str, **labels: str) -> Iterator[AlertTest]:
+    yield AlertTest(above, True, given={series: (limit / 2, limit * 1.01)}, labels=labels)
+    yield AlertTest(below, False, given={series: (limit / 2, limit * 0.99)})
 
 
-def _slow_cases(trial: Trial) -> Iterator[Case]:
+def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
     for name, fires, factor in (("it nearly overruns", True, 1.01), ("it has time to spare", False, 0.99)):
         given = {
-            f"prometheus_rule_group_last_duration_seconds{_SAMPLE_GROUP}": (0, 30 * trial["share"] * factor),
+            f"prometheus_rule_group_last_duration_seconds{_SAMPLE_GROUP}": (0, 30 * test["share"] * factor),
             f"prometheus_rule_group_interval_seconds{_SAMPLE_GROUP}": (30, 30),
         }
-        yield Case(name, fires, given=given, labels={"group": _GROUP})
+        yield AlertTest(name, fires, given=given, labels={"group": _GROUP})
 
 
-def _scrape_cases(trial: Trial) -> Iterator[Case]:
-    series = f'scrape_samples_post_metric_relabeling{{job={quote(trial.site.exporter.job)}, node="gpu-node-0"}}'
+def _scrape_cases(test: TestContext) -> Iterator[AlertTest]:
+    series = f'scrape_samples_post_metric_relabeling{{job={quote(test.context.exporter.job)}, node="gpu-node-0"}}'
     return _around(
-        series, trial["share"] * trial["sample_limit"], "it is near the limit", "it has room", node="gpu-node-0"
+        series, test["share"] * test["sample_limit"], "it is near the limit", "it has room", node="gpu-node-0"
     )
 
 
-def _budget_cases(trial: Trial) -> Iterator[Case]:
-    limit = trial["share"] * (BUDGETS.of(trial.site.fleet).series or 0)
+def _budget_cases(test: TestContext) -> Iterator[AlertTest]:
+    limit = test["share"] * (BUDGETS.of(test.context.fleet).series or 0)
     return _around("prometheus_tsdb_head_series", limit, "they are near the budget", "they have room")
 
 
 PACK = Pack(
     "pipeline",
     (
-        Metric("up", EXPORTER, (), lambda site: site.nodes, lambda target: (), basis="exact"),
+        Metric("up", EXPORTER, (), lambda context: context.nodes, lambda target: (), basis="exact"),
         Metric(
             "scrape_samples_post_metric_relabeling",
             EXPORTER,
             (),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
             lambda target: (),
             basis="exact",
         ),
@@ -77,8 +82,8 @@ PACK = Pack(
         Record(
             "cluster:series_budget:max",
             "The spec's `budgets.series`.",
-            lambda site: f"vector({budget})" if (budget := BUDGETS.of(site.fleet).series) else None,
-            lambda site: 1,
+            lambda context: f"vector({budget})" if (budget := BUDGETS.of(context.fleet).series) else None,
+            lambda context: 1,
         ),
         Alert(
             "GPURuleGroupFailing",
@@ -86,7 +91,7 @@ PACK = Pack(
             "critical",
             15 * MINUTE,
             _by_group(f"increase(prometheus_rule_evaluation_failures_total{{{OUR_GROUPS}}}[10m])") + " > 0",
-            carries=("group",),
+            labels=("group",),
             summary="Rules in {{ $labels.group }} fail.",
             description="A rule in {{ $labels.group }} gives an error, so its records have gaps or its alerts cannot "
             "fire.",
@@ -98,8 +103,8 @@ PACK = Pack(
                 act="For duplicates, look for a second scrape of the exporter or a second copy of these rules: "
                 "`kubectl get servicemonitor,prometheusrule -A`. For a limit, bring the spec's pools up to date.",
             ),
-            cases=lambda trial: (
-                Case(
+            cases=lambda test: (
+                AlertTest(
                     name,
                     fires,
                     given={f"prometheus_rule_evaluation_failures_total{series}": (0, 0.03)},
@@ -110,7 +115,7 @@ PACK = Pack(
                     ("someone else's rule fails", False, '{rule_group="rules.yaml;other"}'),
                 )
             ),
-            board="pipeline",
+            dashboard="pipeline",
         ),
         Alert(
             "GPURuleGroupSlow",
@@ -122,7 +127,7 @@ PACK = Pack(
             )
             + " > $share",
             thresholds={"share": Threshold(0.8, "The share of its interval that it takes.", 0.01, 10)},
-            carries=("group",),
+            labels=("group",),
             summary="Rules in {{ $labels.group }} are slow.",
             description="{{ $labels.group }} takes {{ $value | humanizePercentage }} of its interval.",
             runbook=Runbook(
@@ -132,7 +137,7 @@ PACK = Pack(
                 act="Give Prometheus more CPU (`kubectl top pod -n STACK_NAMESPACE`), or raise `collection.interval`.",
             ),
             cases=_slow_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
         Alert(
             "GPUScrapeNearLimit",
@@ -141,7 +146,7 @@ PACK = Pack(
             15 * MINUTE,
             "max by (node) (scrape_samples_post_metric_relabeling{$exporter}) / $sample_limit > $share",
             thresholds={"share": Threshold(0.8, "The share of the limit.", 0.01, 1)},
-            carries=("node",),
+            labels=("node",),
             summary="The exporter on {{ $labels.node }} nears its sample limit.",
             description="Its page has {{ $value | humanizePercentage }} of the samples that a scrape may have.",
             runbook=Runbook(
@@ -153,7 +158,7 @@ PACK = Pack(
                 act="Describe the node's hardware and sharing in a pool, and build again: the limit follows the spec.",
             ),
             cases=_scrape_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
         Alert(
             "GPUSeriesNearBudget",
@@ -162,7 +167,7 @@ PACK = Pack(
             30 * MINUTE,
             "max(prometheus_tsdb_head_series) / on () cluster:series_budget:max > $share",
             thresholds={"share": Threshold(0.9, "The share of the budget.", 0.01, 10)},
-            carries=(),
+            labels=(),
             summary="Prometheus nears its series budget.",
             description="It holds {{ $value | humanizePercentage }} of the budget, counting series that ended in the "
             "last hours.",
@@ -174,7 +179,7 @@ PACK = Pack(
                 act="Drop the label or target that grew, or raise the budget together with Prometheus' memory.",
             ),
             cases=_budget_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
 )

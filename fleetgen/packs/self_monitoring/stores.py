@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE, WEEK
-from fleetgen.model import Alert, Case, Metric, Pack, Record, Runbook, Site, Threshold, Trial
+from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import PROMETHEUS
 from fleetgen.model.signals import Kind
-from fleetgen.model.storage import STORE_JOB, homes, runs_stores, stores
+from fleetgen.model.storage import STORE_JOB, hub_clusters, runs_stores, stores
 from fleetgen.packs.self_monitoring.common import NEWEST_BY_SENDER, OUR_WRITES, SENT
-from fleetgen.promql.text import bracket, constants, fill, quote
+from fleetgen.promql.text import bracket, constants, quote, substitute
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
@@ -27,24 +27,24 @@ _STORE_PODS = "```sh\nkubectl get prometheus,pods,pvc -n STACK_NAMESPACE | grep 
 
 def _own(name: str, *labels: str, kind: Kind = "counter") -> Metric:
     """A metric that Prometheus or Thanos makes itself, so the simulator publishes none."""
-    return Metric(name, PROMETHEUS, labels, lambda site: 3, lambda target: (), kind)
+    return Metric(name, PROMETHEUS, labels, lambda context: 3, lambda target: (), kind)
 
 
 def _cases(
     series: str, healthy: float, broken: float | None, settle: int = 0, **labels: str
-) -> Callable[[Trial], tuple[Case, Case]]:
-    return lambda trial: (
-        Case("it breaks", True, given={series: (healthy, broken)}, labels=labels, settle=settle),
-        Case("it works", False, given={series: (healthy, healthy)}, settle=settle),
+) -> Callable[[TestContext], tuple[AlertTest, AlertTest]]:
+    return lambda test: (
+        AlertTest("it breaks", True, given={series: (healthy, broken)}, labels=labels, settle=settle),
+        AlertTest("it works", False, given={series: (healthy, healthy)}, settle=settle),
     )
 
 
-def _behind_cases(trial: Trial) -> Iterator[Case]:
+def _behind_cases(test: TestContext) -> Iterator[AlertTest]:
     """A test's clock starts at 0, so a timestamp of 0 grows old and one of a week never does."""
     first, second = (f'{SENT}{{remote_name="{_WRITE}", instance="replica-{index}"}}' for index in (0, 1))
-    lag = int(trial["seconds"])
-    yield Case("nothing gets through", True, given={first: (WEEK, 0)}, labels={"remote_name": _WRITE}, lead=lag)
-    yield Case("the first of two replicas sends", False, given={first: (WEEK, WEEK), second: (0, 0)}, lead=lag)
+    lag = int(test["seconds"])
+    yield AlertTest("nothing gets through", True, given={first: (WEEK, 0)}, labels={"remote_name": _WRITE}, lead=lag)
+    yield AlertTest("the first of two replicas sends", False, given={first: (WEEK, WEEK), second: (0, 0)}, lead=lag)
 
 
 SENDING = Pack(
@@ -59,7 +59,7 @@ SENDING = Pack(
             15 * MINUTE,
             f"time() - min by (remote_name) ({NEWEST_BY_SENDER}) > $seconds",
             thresholds={"seconds": Threshold(900, "Its age. Rollups are sent every 300 seconds.", 600, 2 * HOUR)},
-            carries=("remote_name",),
+            labels=("remote_name",),
             summary="Samples do not reach {{ $labels.remote_name }}.",
             description="Prometheus keeps what it could not send to {{ $labels.remote_name }} for about two hours.",
             runbook=Runbook(
@@ -72,7 +72,7 @@ SENDING = Pack(
                 "meanwhile: it would skip its backlog.",
             ),
             cases=_behind_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
         Alert(
             "GPURemoteWriteRejected",
@@ -80,7 +80,7 @@ SENDING = Pack(
             "warning",
             15 * MINUTE,
             f"sum by (remote_name) (increase(prometheus_remote_storage_samples_failed_total{{{OUR_WRITES}}}[15m])) > 0",
-            carries=("remote_name",),
+            labels=("remote_name",),
             summary="{{ $labels.remote_name }} refuses samples.",
             description="{{ $value | humanize }} samples were refused in 15 minutes, and are not sent again.",
             runbook=Runbook(
@@ -93,17 +93,17 @@ SENDING = Pack(
             cases=_cases(
                 f'prometheus_remote_storage_samples_failed_total{{remote_name="{_WRITE}"}}', 0, 1, remote_name=_WRITE
             ),
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
-    enabled=lambda site: bool(stores(site.fleet).receivers or RETENTION.of(site.fleet).remote),
+    enabled=lambda context: bool(stores(context.fleet).tier_servers or RETENTION.of(context.fleet).remote),
 )
 
 
-def _rollup_cases(trial: Trial) -> Iterator[Case]:
+def _rollup_cases(test: TestContext) -> Iterator[AlertTest]:
     live, rollup = "cluster:gpus_installed:sum", "cluster:gpus_installed:avg5m"
-    yield Case("they stop", True, given={live: (8, 8), rollup: (8, None)}, grace=10 * MINUTE, settle=5 * MINUTE)
-    yield Case("they are made", False, given={live: (8, 8), rollup: (8, 8)})
+    yield AlertTest("they stop", True, given={live: (8, 8), rollup: (8, None)}, grace=10 * MINUTE, settle=5 * MINUTE)
+    yield AlertTest("they are made", False, given={live: (8, 8), rollup: (8, 8)})
 
 
 ROLLUPS = Pack(
@@ -115,7 +115,7 @@ ROLLUPS = Pack(
             "warning",
             30 * MINUTE,
             "count(cluster:gpus_installed:sum) unless count(last_over_time(cluster:gpus_installed:avg5m[15m]))",
-            carries=(),
+            labels=(),
             summary="No rollups are being made.",
             description="Nothing new reaches the long-term tiers, so the accounts have a gap.",
             runbook=Runbook(
@@ -126,16 +126,16 @@ ROLLUPS = Pack(
                 "Prometheus operator.",
             ),
             cases=_rollup_cases,
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
     order=95,
-    enabled=lambda site: RETENTION.of(site.fleet).backend is not None,
+    enabled=lambda context: RETENTION.of(context.fleet).backend is not None,
 )
 
 
-def _is_home(site: Site) -> bool:
-    return any(cluster is site.cluster for cluster in homes(site.fleet))
+def _is_home(context: ClusterContext) -> bool:
+    return any(cluster is context.cluster for cluster in hub_clusters(context.fleet))
 
 
 STORES = Pack(
@@ -148,7 +148,7 @@ STORES = Pack(
             "critical",
             15 * MINUTE,
             f"max by (instance) (up{{{_OUR_STORES}}}) == 0",
-            carries=("instance",),
+            labels=("instance",),
             summary="{{ $labels.instance }} is down.",
             description="What {{ $labels.instance }} holds cannot be read or added to.",
             runbook=Runbook(
@@ -159,7 +159,7 @@ STORES = Pack(
                 "`budgets.assume` up to date and build again. Senders catch up if it is back within two hours.",
             ),
             cases=_cases(f'up{{{_OUR_STORES}, instance="{_STORE}"}}', 1, 0, instance=_STORE),
-            board="pipeline",
+            dashboard="pipeline",
         ),
         Alert(
             "GPUStoreFull",
@@ -167,7 +167,7 @@ STORES = Pack(
             "warning",
             5 * MINUTE,
             f"max by (instance) (increase(prometheus_tsdb_size_retentions_total{{{_OUR_STORES}}}[2h])) > 0",
-            carries=("instance",),
+            labels=("instance",),
             summary="{{ $labels.instance }} deletes history early.",
             description="Its volume is too small for its retention.",
             runbook=Runbook(
@@ -179,15 +179,15 @@ STORES = Pack(
             cases=_cases(
                 f'prometheus_tsdb_size_retentions_total{{{_OUR_STORES}, instance="{_STORE}"}}', 0, 0.01, instance=_STORE
             ),
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
-    enabled=lambda site: runs_stores(site.fleet) and _is_home(site),
+    enabled=lambda context: runs_stores(context.fleet) and _is_home(context),
 )
 
 
-def _has_thanos(site: Site) -> bool:
-    return RETENTION.of(site.fleet).backend == "thanos"
+def _has_thanos(context: ClusterContext) -> bool:
+    return RETENTION.of(context.fleet).backend == "thanos"
 
 
 COMPACTOR = Pack(
@@ -200,7 +200,7 @@ COMPACTOR = Pack(
             "warning",
             15 * MINUTE,
             f"max(thanos_compact_halted{{{_OUR_STORES}}}) == 1",
-            carries=(),
+            labels=(),
             summary="The Thanos compactor has halted.",
             description="Nothing is compacted, downsampled or deleted.",
             runbook=Runbook(
@@ -211,10 +211,10 @@ COMPACTOR = Pack(
                 "external labels, or from a second compactor on the bucket.",
             ),
             cases=_cases(f"thanos_compact_halted{{{_OUR_STORES}}}", 0, 1),
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
-    enabled=lambda site: _has_thanos(site) and _is_home(site),
+    enabled=lambda context: _has_thanos(context) and _is_home(context),
 )
 SIDECAR = Pack(
     "thanos-sidecar",
@@ -226,7 +226,7 @@ SIDECAR = Pack(
             "warning",
             30 * MINUTE,
             "max by (instance) (increase(thanos_shipper_upload_failures_total[15m])) > 0",
-            carries=("instance",),
+            labels=("instance",),
             summary="Blocks do not reach the Thanos bucket.",
             description="Uploads from {{ $labels.instance }} fail.",
             runbook=Runbook(
@@ -237,23 +237,23 @@ SIDECAR = Pack(
                 act="Correct the Secret that `retention.bucket` names, or the bucket's policy, and restart the pod.",
             ),
             cases=_cases('thanos_shipper_upload_failures_total{instance="sidecar"}', 0, 0.03, instance="sidecar"),
-            board="pipeline",
+            dashboard="pipeline",
         ),
     ),
     enabled=_has_thanos,
 )
 
 _HEARTBEAT = Record(
-    "cluster:heartbeat:info", "1 while the cluster's Prometheus evaluates its rules.", "vector(1)", lambda site: 1
+    "cluster:heartbeat:info", "1 while the cluster's Prometheus evaluates its rules.", "vector(1)", lambda context: 1
 )
 
 
-def _silent_cases(trial: Trial) -> Iterator[Case]:
-    every = {f"{_HEARTBEAT.name}{{cluster={quote(c.name)}}}": (1, 1) for c in trial.site.fleet.clusters}
-    last = trial.site.fleet.clusters[-1].name
+def _silent_cases(test: TestContext) -> Iterator[AlertTest]:
+    every = {f"{_HEARTBEAT.name}{{cluster={quote(c.name)}}}": (1, 1) for c in test.context.fleet.clusters}
+    last = test.context.fleet.clusters[-1].name
     given = {**every, list(every)[-1]: (1, None)}
-    yield Case("a cluster stops sending", True, given=given, labels={"cluster": last}, settle=5 * MINUTE)
-    yield Case("every cluster sends", False, given=every)
+    yield AlertTest("a cluster stops sending", True, given=given, labels={"cluster": last}, settle=5 * MINUTE)
+    yield AlertTest("every cluster sends", False, given=every)
 
 
 def _silence(fleet: Fleet) -> Iterator[Alert]:
@@ -263,11 +263,11 @@ def _silence(fleet: Fleet) -> Iterator[Alert]:
         "Nothing from one of the spec's clusters reaches the hub.",
         "critical",
         5 * MINUTE,
-        fill(
+        substitute(
             "$expected\nunless on (cluster) (cluster:heartbeat:info or cluster:gpus_installed:sum)",
             expected=bracket(expected),
         ),
-        carries=("cluster",),
+        labels=("cluster",),
         summary="The hub hears nothing from {{ $labels.cluster }}.",
         description="The fleet's figures lack what happens in {{ $labels.cluster }}, whose own alerts may be dead too.",
         runbook=Runbook(
@@ -277,9 +277,9 @@ def _silence(fleet: Fleet) -> Iterator[Alert]:
             act="Restore its Prometheus, or its route to `hub.url`. If the cluster is gone, take it out of the spec.",
         ),
         cases=_silent_cases,
-        board="pipeline",
+        dashboard="pipeline",
         scope="fleet",
     )
 
 
-HUB_PACK = Pack("hub", (_HEARTBEAT,), from_spec=_silence, enabled=lambda site: HUB.of(site.fleet) is not None)
+HUB_PACK = Pack("hub", (_HEARTBEAT,), from_spec=_silence, enabled=lambda context: HUB.of(context.fleet) is not None)

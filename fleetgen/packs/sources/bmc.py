@@ -9,23 +9,23 @@ from functools import partial
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
     Alert,
-    Case,
+    AlertTest,
+    ClusterContext,
     Fault,
     Metric,
     Pack,
-    Reading,
     Record,
     Runbook,
-    Scene,
-    Site,
-    Target,
+    Sample,
+    SimCluster,
+    SimTarget,
+    TestContext,
     Threshold,
-    Trial,
 )
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.doctor import Finding, Patient, Probe
-from fleetgen.model.evidence import Category, Clue, Witness
-from fleetgen.model.scrapes import Nodes, Scrape, discovered_label
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
+from fleetgen.model.evidence import Category, CoverageQuery, Evidence
+from fleetgen.model.scrapes import Nodes, ScrapeJob, discovered_label
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources.rack_layout import FACILITY, OVERHEATING
 from fleetgen.problems import Check
@@ -39,7 +39,7 @@ NO_ADDRESS = Check("sources/bmc-address", "A BMC's address comes from a pattern 
 @dataclass(frozen=True)
 class Bmc:
     ipmi: bool
-    scrape: Scrape
+    scrape: ScrapeJob
     inlet: str
     pools: src.Pools
 
@@ -48,16 +48,22 @@ def _resolve(value: Value) -> Bmc:
     if bool(value["address"]) == bool(value["address_label"]):
         value.report(NO_ADDRESS, "`bmc` needs one of `address` and `address_label`", "Give exactly one of them.")
     nodes = Nodes(value["address"].scalar or "", value["address_label"].scalar or "")
-    via, ipmi = value["exporter"].scalar, value["protocol"].scalar == "ipmi"
+    proxy_exporter, ipmi = value["exporter"].scalar, value["protocol"].scalar == "ipmi"
     if ipmi:
-        needs = f"ipmi_exporter at `{via}`, with the BMCs' login and the `ipmi` and `chassis` collectors in its module."
+        needs = (
+            f"ipmi_exporter at `{proxy_exporter}`, with the BMCs' login and the `ipmi` and `chassis` collectors in "
+            "its module."
+        )
         params = {"module": [value["module"].scalar]}
-        scrape = Scrape(nodes, path="/ipmi", params=params, via=via, least_interval=MINUTE, needs=needs)
+        scrape = ScrapeJob(
+            nodes, path="/ipmi", params=params, proxy_exporter=proxy_exporter, min_interval=MINUTE, prerequisites=needs
+        )
     else:
         needs = (
-            f"idrac_exporter at `{via}`, with the BMCs' login and the groups `system`, `sensors`, `power`, `memory`."
+            f"idrac_exporter at `{proxy_exporter}`, with the BMCs' login and the groups `system`, `sensors`, `power`, "
+            "`memory`."
         )
-        scrape = Scrape(nodes, via=via, least_interval=2 * MINUTE, needs=needs)
+        scrape = ScrapeJob(nodes, proxy_exporter=proxy_exporter, min_interval=2 * MINUTE, prerequisites=needs)
     return Bmc(ipmi, scrape, value["inlet_sensor"].scalar, src.pools_of(value))
 
 
@@ -84,30 +90,34 @@ SECTION = src.section(
 )
 
 
-def _bmc(site: Site) -> Bmc:
-    return src.settings(SECTION, site)
+def _bmc(context: ClusterContext) -> Bmc:
+    return src.settings(SECTION, context)
 
 
-def _described(site: Site) -> str | None:
-    return ("ipmi_exporter" if bmc.ipmi else "idrac_exporter") if (bmc := SECTION.of(site.cluster)) else None
+def _described(context: ClusterContext) -> str | None:
+    return ("ipmi_exporter" if bmc.ipmi else "idrac_exporter") if (bmc := SECTION.of(context.cluster)) else None
 
 
-def _nodes(site: Site) -> int:
-    return src.node_count(_bmc(site).pools, site)
+def _nodes(context: ClusterContext) -> int:
+    return src.node_count(_bmc(context).pools, context)
 
 
-def _targets(site: Site, scene: Scene) -> Iterator[Target]:
-    bmc = _bmc(site)
-    assert isinstance(bmc.scrape.finds, Nodes)
-    for node in (node for node in scene.nodes if src.covers(bmc.pools, node)):
-        labels = {bmc.scrape.finds.label: node.name, **node.labels}
+def _targets(context: ClusterContext, sim: SimCluster) -> Iterator[SimTarget]:
+    bmc = _bmc(context)
+    assert isinstance(bmc.scrape.discovery, Nodes)
+    for node in (node for node in sim.nodes if src.covers(bmc.pools, node)):
+        labels = {bmc.scrape.discovery.label: node.name, **node.labels}
         known = {"__meta_kubernetes_node_name": node.name, **{discovered_label(k): v for k, v in labels.items()}}
-        yield Target(site, scene, node, node.name, {"node": node.name}, known, out_of_band=True)
+        yield SimTarget(context, sim, node, node.name, {"node": node.name}, known, out_of_band=True)
 
 
 CATEGORY = Category(60, "Fans, power supplies, DIMMs and inlet air", _described, SECTION.key)
 BMCS = src.source(
-    "bmc", lambda site: _bmc(site).scrape, per_node=True, pools=lambda site: _bmc(site).pools, simulate=_targets
+    "bmc",
+    lambda context: _bmc(context).scrape,
+    per_node=True,
+    pools=lambda context: _bmc(context).pools,
+    simulate=_targets,
 )
 _JOB = src.job("bmc")
 # What an eight-GPU server is taken to have.
@@ -123,14 +133,14 @@ _OS_DOWN = Fault("node-not-ready", "node", {"ready": False}, "")
 def _health(name: str, kinds: Mapping[str, str]) -> Metric:
     """`kinds` gives each kind of part its IPMI sensor type. A fault strikes the first of its kind."""
 
-    def simulate(target: Target) -> Iterator[Reading]:
+    def simulate(target: SimTarget) -> Iterator[Sample]:
         for part, kind in kinds.items():
             for index in range(_PARTS[part]):
                 sensor = f"{part} {index}"
                 yield {"id": sensor, "name": sensor, "type": kind}, 0 if index else target.node.state.get(part, 0)
 
     sensors = sum(_PARTS[part] for part in kinds)
-    return Metric(name, BMCS, ("id", "name", "type"), lambda site: sensors * _nodes(site), simulate)
+    return Metric(name, BMCS, ("id", "name", "type"), lambda context: sensors * _nodes(context), simulate)
 
 
 def _powered(name: str) -> Metric:
@@ -138,16 +148,16 @@ def _powered(name: str) -> Metric:
 
 
 def _temperatures(name: str) -> Metric:
-    def simulate(target: Target) -> Iterator[Reading]:
-        yield {"id": "0", "name": _bmc(target.site).inlet}, target.node.state.get("inlet_celsius", 23)
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        yield {"id": "0", "name": _bmc(target.context).inlet}, target.node.state.get("inlet_celsius", 23)
         yield from (({"id": str(index), "name": f"#{index}"}, 55) for index in range(1, _THERMOMETERS))
 
-    return Metric(name, BMCS, ("id", "name"), lambda site: _THERMOMETERS * _nodes(site), simulate)
+    return Metric(name, BMCS, ("id", "name"), lambda context: _THERMOMETERS * _nodes(context), simulate)
 
 
-def _either(ipmi: str, redfish: str) -> Callable[[Site], str]:
-    def expr(site: Site) -> str:
-        bmc = _bmc(site)
+def _either(ipmi: str, redfish: str) -> Callable[[ClusterContext], str]:
+    def expr(context: ClusterContext) -> str:
+        bmc = _bmc(context)
         inlet = quote(f"(?i).*{escape_regex(bmc.inlet)}.*")
         return (ipmi if bmc.ipmi else redfish).replace("$ours", _JOB).replace("$inlet", inlet)
 
@@ -163,23 +173,23 @@ def _failing(parts: Mapping[str, tuple[str, str]]) -> str:
     return f"max by (node, part, sensor) {bracket(first_of(branches))}"
 
 
-_cases = partial(src.only_in, lambda site: _bmc(site).pools)
+_cases = partial(src.only_in, lambda context: _bmc(context).pools)
 
 
-def _part_cases(trial: Trial) -> Iterator[Case]:
-    yield Case("a fan stops", True, (FAN,), labels={"part": "fan", "sensor": "fan 0"})
-    yield Case("a memory module fails", True, (DIMM,), labels={"part": "memory"})
-    yield Case("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
-    yield Case("a supply fails and the OS is down", True, (_OS_DOWN, SUPPLY), labels={"part": "power supply"})
-    yield Case("a sensor's state is unknown", False, (FAN.at(10),))
+def _part_cases(test: TestContext) -> Iterator[AlertTest]:
+    yield AlertTest("a fan stops", True, (FAN,), labels={"part": "fan", "sensor": "fan 0"})
+    yield AlertTest("a memory module fails", True, (DIMM,), labels={"part": "memory"})
+    yield AlertTest("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
+    yield AlertTest("a supply fails and the OS is down", True, (_OS_DOWN, SUPPLY), labels={"part": "power supply"})
+    yield AlertTest("a sensor's state is unknown", False, (FAN.at(10),))
 
 
-def _examine(patient: Patient) -> Iterator[Finding | str]:
-    if blind := patient.ask("node:bmc_reporting:info unless on (node) node:inlet_celsius:max"):
-        evidence = f"BMCs have no temperature sensor with `{_bmc(patient.site).inlet}` in its name"
+def _examine(doctor: DoctorContext) -> Iterator[Finding | str]:
+    if blind := doctor.ask("node:bmc_reporting:info unless on (node) node:inlet_celsius:max"):
+        evidence = f"BMCs have no temperature sensor with `{_bmc(doctor.context).inlet}` in its name"
         fix = "Set `sources.bmc.inlet_sensor` to a word in the name of their inlet air sensor."
         yield Finding(evidence, fix, [row.labels["node"] for row in blind], warning=True)
-    if patient.ask("node:bmc_reporting:info"):
+    if doctor.ask("node:bmc_reporting:info"):
         yield "each BMC has an inlet sensor"
 
 
@@ -208,7 +218,7 @@ PACK = Pack(
         Record(
             "node:bmc_expected:info",
             "1 for each node whose BMC should answer, Ready or not.",
-            lambda site: src.in_pools(_bmc(site).pools),
+            lambda context: src.in_pools(_bmc(context).pools),
             _nodes,
         ),
         Record(
@@ -254,7 +264,7 @@ PACK = Pack(
                     }
                 ),
             ),
-            lambda site: 0,
+            lambda context: 0,
         ),
         Alert(
             "GPUNodePartFailing",
@@ -262,7 +272,7 @@ PACK = Pack(
             "warning",
             5 * MINUTE,
             "node:bmc_part_failing:max > 0",
-            carries=("node", "part", "sensor"),
+            labels=("node", "part", "sensor"),
             summary="A {{ $labels.part }} sensor of {{ $labels.node }} reports trouble.",
             description="{{ $labels.sensor }} reads {{ $value }}: 1 is a warning, and 2 a failure.",
             runbook=Runbook(
@@ -273,7 +283,7 @@ PACK = Pack(
                 "first. For memory, run `kubectl cordon NODE` and replace the module once its jobs have gone.",
             ),
             cases=_cases(_part_cases),
-            board="facility",
+            dashboard="facility",
         ),
         Alert(
             "GPUNodeInletHot",
@@ -282,7 +292,7 @@ PACK = Pack(
             10 * MINUTE,
             "node:inlet_celsius:max > $celsius",
             thresholds={"celsius": Threshold(32, "The inlet air's temperature.", 24, 60)},
-            carries=("node",),
+            labels=("node",),
             summary="The inlet air of {{ $labels.node }} is hot.",
             description="It is at {{ $value | humanize }} degrees Celsius.",
             runbook=Runbook(
@@ -292,12 +302,12 @@ PACK = Pack(
                 act="For one node, look for a missing blanking panel. For a rack or a row, call the facility's staff.",
             ),
             cases=_cases(
-                lambda trial: [
-                    Case(name, fires, (src.with_state(OVERHEATING, inlet_celsius=trial["celsius"] + more),))
+                lambda test: [
+                    AlertTest(name, fires, (src.with_state(OVERHEATING, inlet_celsius=test["celsius"] + more),))
                     for name, fires, more in (("the air is hot", True, 1), ("it is warm", False, -1))
                 ]
             ),
-            board="facility",
+            dashboard="facility",
         ),
         src.absence(
             "GPUBMCTelemetryAbsent",
@@ -311,18 +321,18 @@ PACK = Pack(
                 act="If every node alerts, read the exporter's log. For one, check its address and login, then restart "
                 "the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
             ),
-            _cases(lambda trial: (*src.silent_or_not(DOWN), Case("only the OS is down", False, (_OS_DOWN,)))),
-            board="facility",
+            _cases(lambda test: (*src.silent_or_not(DOWN), AlertTest("only the OS is down", False, (_OS_DOWN,)))),
+            dashboard="facility",
         ),
-        Probe("bmc", 68, _examine),
-        Clue("GPUNodeInletHot", "power or cooling", "node", 84, "Have the rack's air cooling checked."),
-        Clue("GPUNodePartFailing", "node hardware", "node", 38, "Replace the part that the BMC names."),
-        Witness("node hardware", "node:bmc_reporting:info"),
-        Witness("power or cooling", "node:inlet_celsius:max"),
+        DoctorCheck("bmc", 68, _examine),
+        Evidence("GPUNodeInletHot", "power or cooling", "node", 84, "Have the rack's air cooling checked."),
+        Evidence("GPUNodePartFailing", "node hardware", "node", 38, "Replace the part that the BMC names."),
+        CoverageQuery("node hardware", "node:bmc_reporting:info"),
+        CoverageQuery("power or cooling", "node:inlet_celsius:max"),
         *(
             Panel(
                 "Inlet air",
-                board,
+                dashboard,
                 "timeseries",
                 "celsius",
                 {"{{node}}": f"topk(20, {query})"},
@@ -332,7 +342,7 @@ PACK = Pack(
                 section=section,
                 limits=AlertLimit("GPUNodeInletHot", "celsius"),
             )
-            for board, section, query in (
+            for dashboard, section, query in (
                 ("investigate", "Power or cooling", src.chosen("node:inlet_celsius:max{$cluster}")),
                 ("facility", "Nodes", "node:inlet_celsius:max{$cluster, $node}"),
             )
@@ -368,5 +378,5 @@ PACK = Pack(
     ),
     order=55,
     enabled=src.is_on(SECTION),
-    problems=lambda site: src.pool_problems(_bmc(site).pools, site),
+    problems=lambda context: src.pool_problems(_bmc(context).pools, context),
 )

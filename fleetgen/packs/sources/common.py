@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Node, Runbook, Site, Source, Trial
-from fleetgen.model.scrapes import Scrape, Services
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Runbook, SimNode, Source, TestContext
+from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.text import one_of, quote
 from fleetgen.spec import schema as s
@@ -18,7 +18,7 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 T = TypeVar("T")
-Cases = Callable[[Trial], Iterable[Case]]
+Cases = Callable[[TestContext], Iterable[AlertTest]]
 Pools = dict[str, Position]  # none: every pool
 
 UNKNOWN_POOL = Check("sources/unknown-pool", "A source that is limited to a misspelt pool would watch no node.")
@@ -43,7 +43,9 @@ def address(description: str) -> Schema:
 
 
 def pod_selector(description: str) -> Schema:
-    return s.mapping(description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()), least=1)
+    return s.mapping(
+        description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()), minimum=1
+    )
 
 
 def port_name(default: str) -> Schema:
@@ -64,19 +66,19 @@ def section(name: str, schema: Schema, resolve: Callable[[Value], T]) -> Section
     return Section(f"sources.{name}", schema, if_on, scopes=("cluster",))
 
 
-def is_on(key: Section[Any]) -> Callable[[Site], bool]:
-    return lambda site: key.of(site.cluster) is not None
+def is_on(key: Section[Any]) -> Callable[[ClusterContext], bool]:
+    return lambda context: key.of(context.cluster) is not None
 
 
-def settings(key: Section[T | None], site: Site) -> T:
+def settings(key: Section[T | None], context: ClusterContext) -> T:
     """Those of a source that is on."""
-    found = key.of(site.cluster)
+    found = key.of(context.cluster)
     assert found is not None, key.key
     return found
 
 
-def source(name: str, scrape: Callable[[Site], Scrape], **more: Any) -> Source:
-    return Source(name, lambda site: f"fleetgen-{name}", scrape=scrape, **more)
+def source(name: str, scrape: Callable[[ClusterContext], ScrapeJob], **more: Any) -> Source:
+    return Source(name, lambda context: f"fleetgen-{name}", scrape=scrape, **more)
 
 
 def job(name: str) -> str:
@@ -84,35 +86,35 @@ def job(name: str) -> str:
     return f"job={quote(f'fleetgen-{name}')}"
 
 
-def node_exporter(site: Site, *collectors: str, **more: Any) -> Scrape:
+def node_exporter(context: ClusterContext, *collectors: str, **more: Any) -> ScrapeJob:
     """A scrape that runs only these collectors, so it costs the node little beside the stack's own."""
     selector = {"app.kubernetes.io/name": ("prometheus-node-exporter",)}
-    finds = Services(selector, "http-metrics", (site.cluster.stack.namespace,))
-    return Scrape(finds, params={"collect[]": list(collectors)}, **more)
+    discovery = Services(selector, "http-metrics", (context.cluster.stack.namespace,))
+    return ScrapeJob(discovery, params={"collect[]": list(collectors)}, **more)
 
 
 def pools_of(value: Value) -> Pools:
     return {pool.scalar: pool.at for pool in value["pools"]}
 
 
-def pool_problems(pools: Pools, site: Site) -> Iterable[Problem]:
-    known = [pool.name for pool in site.pools]
+def pool_problems(pools: Pools, context: ClusterContext) -> Iterable[Problem]:
+    known = [pool.name for pool in context.pools]
     for name, at in pools.items():
         if name not in known:
-            yield UNKNOWN_POOL(at, f"{site.name} has no pool called `{name}`", suggest(name, known))
+            yield UNKNOWN_POOL(at, f"{context.name} has no pool called `{name}`", suggest(name, known))
 
 
-def covers(pools: Pools, subject: Node | Pool | None) -> bool:
-    name = subject.pool if isinstance(subject, Node) else subject and subject.name
+def covers(pools: Pools, subject: SimNode | Pool | None) -> bool:
+    name = subject.pool if isinstance(subject, SimNode) else subject and subject.name
     return not pools or name in pools
 
 
-def only_in(pools: Callable[[Site], Pools], cases: Cases) -> Cases:
-    return lambda trial: cases(trial) if covers(pools(trial.site), trial.pool) else ()
+def only_in(pools: Callable[[ClusterContext], Pools], cases: Cases) -> Cases:
+    return lambda test: cases(test) if covers(pools(test.context), test.pool) else ()
 
 
-def node_count(pools: Pools, site: Site) -> int:
-    return sum(pool.nodes.most for pool in site.pools if covers(pools, pool))
+def node_count(pools: Pools, context: ClusterContext) -> int:
+    return sum(pool.nodes.max for pool in context.pools if covers(pools, pool))
 
 
 def in_pools(pools: Pools) -> str:
@@ -125,8 +127,10 @@ def with_state(fault: Fault, **sets: Any) -> Fault:
     return replace(fault, sets=sets)
 
 
-def either_side(fault: Fault, name: str, over: float, under: float, **labels: str) -> tuple[Case, ...]:
-    return Case(name, True, (fault.at(over),), labels=labels), Case("it is within its limit", False, (fault.at(under),))
+def either_side(fault: Fault, name: str, over: float, under: float, **labels: str) -> tuple[AlertTest, ...]:
+    return AlertTest(name, True, (fault.at(over),), labels=labels), AlertTest(
+        "it is within its limit", False, (fault.at(under),)
+    )
 
 
 def outage(of: Source, on: Literal["node", "cluster"] = "node") -> Fault:
@@ -137,30 +141,30 @@ def absence(
     name: str,
     what: str,
     expr: str,
-    carries: tuple[str, ...],
+    labels: tuple[str, ...],
     runbook: Runbook,
     cases: Cases,
-    hold: int = 15 * MINUTE,
-    board: str = "investigate",
+    for_: int = 15 * MINUTE,
+    dashboard: str = "investigate",
 ) -> Alert:
-    subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in carries) or "the cluster"
+    subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in labels) or "the cluster"
     return Alert(
         name,
         f"{what} is missing.",
         "warning",
-        hold,
+        for_,
         expr,
-        carries=carries,
+        labels=labels,
         summary=f"{what} is missing for {subject}.",
         description="The spec switches this source on. Until it reports, none of its alerts can fire there.",
         runbook=runbook,
         cases=cases,
-        board=board,
+        dashboard=dashboard,
     )
 
 
-def silent_or_not(fault: Fault, **labels: str) -> tuple[Case, ...]:
-    return Case("it stops answering", True, (fault,), labels=labels), Case("it answers", False)
+def silent_or_not(fault: Fault, **labels: str) -> tuple[AlertTest, ...]:
+    return AlertTest("it stops answering", True, (fault,), labels=labels), AlertTest("it answers", False)
 
 
 def chosen(selector: str) -> str:

@@ -9,29 +9,29 @@ from functools import partial
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
     Alert,
-    Case,
+    AlertTest,
+    ClusterContext,
+    Declaration,
     Fault,
-    Item,
     Metric,
     Pack,
-    Reading,
     Record,
     Runbook,
-    Scene,
-    Site,
-    Target,
+    Sample,
+    SimCluster,
+    SimTarget,
+    TestContext,
     Threshold,
-    Trial,
 )
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.evidence import Category, Clue, Witness
-from fleetgen.model.scrapes import Addresses, Scrape
-from fleetgen.model.simulation import Dressing
+from fleetgen.model.evidence import Category, CoverageQuery, Evidence
+from fleetgen.model.scrapes import Addresses, ScrapeJob
+from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.common import runs_rank
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources import rack_layout
 from fleetgen.problems import Check, Position
-from fleetgen.promql.text import bracket, constants, fill, first_of, labelled, quote
+from fleetgen.promql.text import bracket, constants, first_of, labelled, quote, substitute
 from fleetgen.promql.tree import RATES, Query, QueryError, Select, parse
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Cluster, Fleet
@@ -89,7 +89,7 @@ def _resolve(value: Value) -> Cooling:
     signals = {}
     for signal, given in ((signal, value[signal.key]) for signal in _SIGNALS if value[signal.key]):
         try:
-            signals[signal] = Mapped(given.scalar, parse(fill(given.scalar, window="5m")), given.at)
+            signals[signal] = Mapped(given.scalar, parse(substitute(given.scalar, window="5m")), given.at)
         except QueryError as error:
             given.report(BAD_SIGNAL, f"`{signal.key}` cannot be used: {error}", "Write PromQL that 2.42 accepts.")
     if not any(value[signal.key] for signal in _SIGNALS):
@@ -116,30 +116,32 @@ SECTION = src.section(
     _resolve,
 )
 CATEGORY = Category(
-    80, "Liquid cooling", lambda site: "the spec's queries" if SECTION.of(site.cluster) else None, SECTION.key
+    80, "Liquid cooling", lambda context: "the spec's queries" if SECTION.of(context.cluster) else None, SECTION.key
 )
 
 
-def _cooling(site: Site) -> Cooling:
-    return src.settings(SECTION, site)
+def _cooling(context: ClusterContext) -> Cooling:
+    return src.settings(SECTION, context)
 
 
-def _rack_count(site: Site) -> int:
-    return len(_cooling(site).racks) or max(1, site.nodes // rack_layout.USUAL_NODES)
+def _rack_count(context: ClusterContext) -> int:
+    return len(_cooling(context).racks) or max(1, context.nodes // rack_layout.USUAL_NODES)
 
 
-def _exporters(site: Site) -> int:
-    return len(_cooling(site).exporters.labels)
+def _exporters(context: ClusterContext) -> int:
+    return len(_cooling(context).exporters.labels)
 
 
 CDUS = src.source(
     "cooling",
-    lambda site: Scrape(
-        _cooling(site).exporters, path=_cooling(site).path, needs="an exporter at each address that the spec lists."
+    lambda context: ScrapeJob(
+        _cooling(context).exporters,
+        path=_cooling(context).path,
+        prerequisites="an exporter at each address that the spec lists.",
     ),
     labels=("rack",),
     count=_exporters,
-    simulate=lambda site, scene: rack_layout.targets(site, scene, _cooling(site).exporters),
+    simulate=lambda context, sim: rack_layout.targets(context, sim, _cooling(context).exporters),
 )
 LEAKING = Fault(
     "coolant-leak",
@@ -151,15 +153,15 @@ LEAKING = Fault(
 DOWN = src.outage(CDUS)
 
 
-def _simulate(name: str, target: Target) -> Iterator[Reading]:
-    for signal, mapped in _cooling(target.site).signals.items():
+def _simulate(name: str, target: SimTarget) -> Iterator[Sample]:
+    for signal, mapped in _cooling(target.context).signals.items():
         if (series := mapped.plain) and series.metric == name:
             labels = {matcher.label: matcher.value for matcher in series.matchers}
             yield labels, rack_layout.rack_state(target, signal.key, signal.healthy)
 
 
-def _readers(site: Site, name: str) -> int:
-    return sum(name in mapped.query.metrics for mapped in _cooling(site).signals.values())
+def _readers(context: ClusterContext, name: str) -> int:
+    return sum(name in mapped.query.metrics for mapped in _cooling(context).signals.values())
 
 
 def _scraped(coolings: Iterable[Cooling]) -> Iterator[Metric]:
@@ -175,7 +177,7 @@ def _scraped(coolings: Iterable[Cooling]) -> Iterator[Metric]:
             name,
             CDUS,
             tuple(matcher.label for selector in selectors for matcher in selector.matchers),
-            partial(lambda name, site: _exporters(site) * _readers(site, name), name),
+            partial(lambda name, context: _exporters(context) * _readers(context, name), name),
             partial(_simulate, name),
             "counter" if any(selector.function in RATES for selector in selectors) else "gauge",
             at=places[name],
@@ -190,14 +192,14 @@ def _record(signal: Signal, cluster: Cluster | None = None) -> Record:
     return Record(
         signal.record,
         signal.doc,
-        lambda site: expr if site.cluster is cluster else None,
+        lambda context: expr if context.cluster is cluster else None,
         _rack_count,
         basis="estimate",
         at=mapped.at if mapped else None,
     )
 
 
-def _from_spec(fleet: Fleet) -> Iterator[Item]:
+def _from_spec(fleet: Fleet) -> Iterator[Declaration]:
     coolings = {index: cooling for index, cluster in enumerate(fleet.clusters) if (cooling := SECTION.of(cluster))}
     yield from _scraped(coolings.values())
     for index, cooling in coolings.items():
@@ -205,9 +207,9 @@ def _from_spec(fleet: Fleet) -> Iterator[Item]:
     yield SILENT
 
 
-def _silent(site: Site) -> str:
+def _silent(context: ClusterContext) -> str:
     """Without a list of racks, one that reported in the last six hours is expected still, and so is at least one."""
-    cooling, branches = _cooling(site), []
+    cooling, branches = _cooling(context), []
     for signal in cooling.signals:
         expected = constants("rack", dict.fromkeys(cooling.racks, 1))
         expected = expected or f"group by (rack) (present_over_time({signal.record}[6h]))"
@@ -219,38 +221,40 @@ def _silent(site: Site) -> str:
     return first_of(branches)
 
 
-SILENT = Record("rack:coolant_silent:info", "1 for each `signal` that a rack does not report.", _silent, lambda site: 0)
+SILENT = Record(
+    "rack:coolant_silent:info", "1 for each `signal` that a rack does not report.", _silent, lambda context: 0
+)
 
 
 def _cases(
-    signal: Signal, fault: Fault, values: Callable[[Trial], tuple[float, float]]
-) -> Callable[[Trial], Iterator[Case]]:
-    def cases(trial: Trial) -> Iterator[Case]:
-        cooling = _cooling(trial.site)
+    signal: Signal, fault: Fault, values: Callable[[TestContext], tuple[float, float]]
+) -> Callable[[TestContext], Iterator[AlertTest]]:
+    def cases(test: TestContext) -> Iterator[AlertTest]:
+        cooling = _cooling(test.context)
         rack = next(iter(cooling.racks), "rack-0")
-        bad, good = values(trial)
+        bad, good = values(test)
         # The simulated rack must start out no nearer to the limit than the quiet case is.
         playable = cooling.racks and cooling.signals[signal].plain and (signal.healthy - good) * (good - bad) >= 0
         for name, fires, value in (("it is out of range", True, bad), ("it is in range", False, good)):
             if playable:
-                yield Case(name, fires, (src.with_state(fault, **{signal.key: value}),), labels={"rack": rack})
+                yield AlertTest(name, fires, (src.with_state(fault, **{signal.key: value}),), labels={"rack": rack})
             else:
                 given = {f"{signal.record}{{rack={quote(rack)}}}": (good, value)}
-                yield Case(name, fires, given=given, labels={"rack": rack})
+                yield AlertTest(name, fires, given=given, labels={"rack": rack})
 
     return cases
 
 
-def _absent_cases(trial: Trial) -> Iterator[Case]:
-    cooling = _cooling(trial.site)
+def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
+    cooling = _cooling(test.context)
     racks = cooling.racks or ["rack-0"]
     first, *others = (f"{signal.record}{{rack={quote(rack)}}}" for signal in cooling.signals for rack in racks)
     if cooling.racks and all(mapped.plain for mapped in cooling.signals.values()):
         yield from src.silent_or_not(DOWN, rack=racks[0])
         return
     sound: dict[str, tuple[float, float | None]] = dict.fromkeys(others, (1, 1))
-    yield Case("a signal stops", True, given=sound | {first: (1, None)}, labels={"rack": racks[0]}, settle=MINUTE)
-    yield Case("all report", False, given=sound | {first: (1, 1)})
+    yield AlertTest("a signal stops", True, given=sound | {first: (1, None)}, labels={"rack": racks[0]}, settle=MINUTE)
+    yield AlertTest("all report", False, given=sound | {first: (1, 1)})
 
 
 _NODES = "```sh\nkubectl get nodes -l RACK_LABEL=RACK\n```"
@@ -265,7 +269,7 @@ def _low(name: str, signal: Signal, what: str, unit: str, default: float, means:
         5 * MINUTE,
         f"{signal.record} < $least",
         thresholds={"least": Threshold(default, f"In {unit}. Take it from the rack's data sheet.", 0.01, 1e6)},
-        carries=("rack",),
+        labels=("rack",),
         summary=f"The coolant {what} of rack {{{{ $labels.rack }}}} is low.",
         description=f"It is {{{{ $value | humanize }}}} {unit}.",
         runbook=Runbook(
@@ -274,24 +278,24 @@ def _low(name: str, signal: Signal, what: str, unit: str, default: float, means:
             confirm=f"Read the CDU's own display, and the cards' temperatures on the rack's nodes:\n\n{_NODES}",
             act="Call the facility's staff, and keep new work off with `kubectl cordon -l RACK_LABEL=RACK`.",
         ),
-        cases=_cases(signal, LEAKING, lambda trial: (0.9 * trial["least"], 1.1 * trial["least"])),
-        board="facility",
+        cases=_cases(signal, LEAKING, lambda test: (0.9 * test["least"], 1.1 * test["least"])),
+        dashboard="facility",
     )
 
 
 def _panels(
     title: str, unit: str, signals: Mapping[str, Signal], alert: str, limit: AlertLimit | None
 ) -> Iterator[Panel]:
-    for board, section in (("facility", "Cooling"), ("investigate", "Power or cooling")):
+    for dashboard, section in (("facility", "Cooling"), ("investigate", "Power or cooling")):
         queries = {
-            f"{{{{rack}}}} {word}".strip(): dict(rack_layout.on_both_boards(signal.record))[board]
+            f"{{{{rack}}}} {word}".strip(): dict(rack_layout.on_both_boards(signal.record))[dashboard]
             for word, signal in signals.items()
         }
         shows = " ".join(signal.doc for signal in signals.values())
         good = "Steady, and alike in all racks."
         yield Panel(
             title,
-            board,
+            dashboard,
             "timeseries",
             unit,
             queries,
@@ -303,28 +307,28 @@ def _panels(
         )
 
 
-def _witness(site: Site) -> str | None:
+def _witness(context: ClusterContext) -> str | None:
     """The return temperature has no alert, so it clears nothing."""
-    records = [signal.record for signal in _cooling(site).signals if signal is not RETURN]
-    return rack_layout.nodes_of(site, bracket(first_of(records))) if records else None
+    records = [signal.record for signal in _cooling(context).signals if signal is not RETURN]
+    return rack_layout.nodes_of(context, bracket(first_of(records))) if records else None
 
 
-def _dress(site: Site, scene: Scene) -> None:
-    if racks := _cooling(site).racks:
-        rack_layout.place(site, scene, racks)
+def _set_up(context: ClusterContext, sim: SimCluster) -> None:
+    if racks := _cooling(context).racks:
+        rack_layout.place(context, sim, racks)
 
 
 PACK = Pack(
     "cooling",
     (
-        *(LEAKING, DOWN, rack_layout.OVERHEATING, rack_layout.FACILITY, Dressing(_dress), *map(_record, _SIGNALS)),
+        *(LEAKING, DOWN, rack_layout.OVERHEATING, rack_layout.FACILITY, SimSetup(_set_up), *map(_record, _SIGNALS)),
         Alert(
             "GPUCoolantLeak",
             "A leak detector in a rack is wet.",
             "critical",
             0,
             f"{LEAK.record} > 0",
-            carries=("rack",),
+            labels=("rack",),
             summary="Coolant leaks in rack {{ $labels.rack }}.",
             description="A detector is wet. Liquid on live equipment is a danger to people and to the hardware.",
             runbook=Runbook(
@@ -334,8 +338,8 @@ PACK = Pack(
                 act="Call the facility's staff now, and follow the site's procedure for cutting the rack's power and "
                 "closing its valves. Then run `kubectl cordon -l RACK_LABEL=RACK`, and tell the jobs' owners.",
             ),
-            cases=_cases(LEAK, LEAKING, lambda trial: (1, 0)),
-            board="facility",
+            cases=_cases(LEAK, LEAKING, lambda test: (1, 0)),
+            dashboard="facility",
         ),
         Alert(
             "GPUCoolantHot",
@@ -344,7 +348,7 @@ PACK = Pack(
             5 * MINUTE,
             f"{SUPPLY.record} > $celsius",
             thresholds={"celsius": Threshold(45, "Its temperature. Take it from the rack's data sheet.", 28, 90)},
-            carries=("rack",),
+            labels=("rack",),
             summary="The coolant of rack {{ $labels.rack }} is hot.",
             description="It arrives at {{ $value | humanize }} degrees Celsius.",
             runbook=Runbook(
@@ -353,8 +357,8 @@ PACK = Pack(
                 confirm=f"Read the CDU's own display, and the cards' temperatures on the rack's nodes:\n\n{_NODES}",
                 act="Call the facility's staff. Meanwhile, `nvidia-smi -pl WATTS` on the nodes sheds heat.",
             ),
-            cases=_cases(SUPPLY, rack_layout.OVERHEATING, lambda trial: (trial["celsius"] + 1, trial["celsius"] - 1)),
-            board="facility",
+            cases=_cases(SUPPLY, rack_layout.OVERHEATING, lambda test: (test["celsius"] + 1, test["celsius"] - 1)),
+            dashboard="facility",
         ),
         _low(
             "GPUCoolantFlowLow", FLOW, "flow", "litres a minute", 10, "A pump has failed, or a valve or filter is shut."
@@ -382,15 +386,15 @@ PACK = Pack(
                 act="Bring the exporter back, or correct the query under `sources.cooling`.",
             ),
             _absent_cases,
-            hold=5 * MINUTE,
-            board="facility",
+            for_=5 * MINUTE,
+            dashboard="facility",
         ),
-        rack_layout.rack_probe("cooling", bracket(first_of([signal.record for signal in _SIGNALS]))),
-        Clue("GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks."),
-        Clue("GPUCoolantFlowLow", "power or cooling", "rack", 88, "Have the rack's pumps and valves checked."),
-        Clue("GPUCoolantPressureLow", "power or cooling", "rack", 87, "Have the rack's pumps and hoses checked."),
-        Clue("GPUCoolantHot", "power or cooling", "rack", 86, "Have the rack's CDU and its water checked."),
-        Witness("power or cooling", _witness),
+        rack_layout.rack_check("cooling", bracket(first_of([signal.record for signal in _SIGNALS]))),
+        Evidence("GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks."),
+        Evidence("GPUCoolantFlowLow", "power or cooling", "rack", 88, "Have the rack's pumps and valves checked."),
+        Evidence("GPUCoolantPressureLow", "power or cooling", "rack", 87, "Have the rack's pumps and hoses checked."),
+        Evidence("GPUCoolantHot", "power or cooling", "rack", 86, "Have the rack's CDU and its water checked."),
+        CoverageQuery("power or cooling", _witness),
         *_panels("Coolant temperature", "celsius", {"supply": SUPPLY, "return": RETURN}, "GPUCoolantHot", None),
         *_panels(
             "Coolant flow",
@@ -422,5 +426,5 @@ PACK = Pack(
     order=72,  # its queries may read the spec's own records
     from_spec=_from_spec,
     enabled=src.is_on(SECTION),
-    problems=lambda site: rack_layout.label_problems(site, _cooling(site).at),
+    problems=lambda context: rack_layout.label_problems(context, _cooling(context).at),
 )

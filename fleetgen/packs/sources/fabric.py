@@ -8,14 +8,27 @@ from dataclasses import dataclass
 from functools import partial
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Site, Target, Threshold, Trial
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Metric,
+    Pack,
+    Record,
+    Runbook,
+    Sample,
+    SimTarget,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.evidence import Category, Clue, Witness
+from fleetgen.model.evidence import Category, CoverageQuery, Evidence
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.signals import Kind
 from fleetgen.packs.allocation.common import runs_rank
 from fleetgen.packs.sources import common as src
-from fleetgen.promql.text import combined, fill, first_of, labelled, one_of
+from fleetgen.promql.text import combined, first_of, labelled, one_of, substitute
 from fleetgen.spec import schema as s
 
 
@@ -32,8 +45,8 @@ SECTION = src.section(
     s.record(
         "InfiniBand or RoCE ports, from node-exporter.",
         {
-            "ports_per_node": s.integer("How many ports of a node must be active.", least=1, most=64),
-            "gbps": s.integer("The speed of each port, in gigabits a second.", least=1, most=10_000),
+            "ports_per_node": s.integer("How many ports of a node must be active.", minimum=1, maximum=64),
+            "gbps": s.integer("The speed of each port, in gigabits a second.", minimum=1, maximum=10_000),
             "devices": s.one_or_more("The devices that count, such as `mlx5_0`. The default is all.", s.name()),
             "pools": src.POOLS,
         },
@@ -47,10 +60,15 @@ SECTION = src.section(
     ),
 )
 CATEGORY = Category(
-    40, "InfiniBand and RoCE ports", lambda site: "node-exporter" if SECTION.of(site.cluster) else None, SECTION.key
+    40,
+    "InfiniBand and RoCE ports",
+    lambda context: "node-exporter" if SECTION.of(context.cluster) else None,
+    SECTION.key,
 )
 _NEEDS = "node-exporter; 1.11 or later for RoCE's congestion and sequence counters."
-PORTS = src.source("fabric", lambda site: src.node_exporter(site, "infiniband", needs=_NEEDS), per_node=True)
+PORTS = src.source(
+    "fabric", lambda context: src.node_exporter(context, "infiniband", prerequisites=_NEEDS), per_node=True
+)
 _PORT = ("node", "device", "port")
 _ERRORS = ("symbol_error", "port_errors_received", "port_discards_transmitted", "packet_sequence_errors")
 
@@ -64,16 +82,16 @@ LOSSY = Fault("fabric-port-lossy", "node", {"port_errors_per_minute": 600}, "A p
 DOWN = src.outage(PORTS)
 
 
-def _fabric(site: Site) -> Fabric:
-    return src.settings(SECTION, site)
+def _fabric(context: ClusterContext) -> Fabric:
+    return src.settings(SECTION, context)
 
 
-def _nodes(site: Site) -> int:
-    return src.node_count(_fabric(site).pools, site)
+def _nodes(context: ClusterContext) -> int:
+    return src.node_count(_fabric(context).pools, context)
 
 
-def _ports(site: Site) -> int:
-    return _nodes(site) * _fabric(site).ports
+def _ports(context: ClusterContext) -> int:
+    return _nodes(context) * _fabric(context).ports
 
 
 def _simulated_ports(fabric: Fabric) -> list[dict[str, str]]:
@@ -85,8 +103,8 @@ def _simulated_ports(fabric: Fabric) -> list[dict[str, str]]:
 def _metric(name: str, setting: str = "", healthy: float = 0, scale: float = 1, *, of_speed: bool = False) -> Metric:
     """A fault strikes a node's first port."""
 
-    def simulate(target: Target) -> Iterator[Reading]:
-        fabric = _fabric(target.site)
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        fabric = _fabric(target.context)
         for index, port in enumerate(_simulated_ports(fabric) if src.covers(fabric.pools, target.node) else ()):
             value = healthy if index else target.node.state.get(setting, healthy)
             yield port, value * (fabric.bytes_per_second if of_speed else scale)
@@ -95,12 +113,14 @@ def _metric(name: str, setting: str = "", healthy: float = 0, scale: float = 1, 
     return Metric(f"node_infiniband_{name}", PORTS, ("device", "port"), _ports, simulate, kind)
 
 
-def _record(name: str, doc: str, template: str, series: Callable[[Site], int] = _ports) -> Record:
-    def expr(site: Site) -> str:
-        fabric = _fabric(site)
+def _record(name: str, doc: str, template: str, series: Callable[[ClusterContext], int] = _ports) -> Record:
+    def expr(context: ClusterContext) -> str:
+        fabric = _fabric(context)
         ours = ", ".join([src.job("fabric"), *([one_of("device", fabric.devices)] if fabric.devices else [])])
         nodes, port = src.in_pools(fabric.pools), ", ".join(_PORT)
-        return fill(template, ours=ours, nodes=nodes, port=port, ports=fabric.ports, speed=fabric.bytes_per_second)
+        return substitute(
+            template, ours=ours, nodes=nodes, port=port, ports=fabric.ports, speed=fabric.bytes_per_second
+        )
 
     return Record(name, doc, expr, series, basis="estimate")
 
@@ -109,27 +129,27 @@ def _rate(counter: str, by: str = "max by ($port)") -> str:
     return f"{by} (rate(node_infiniband_{counter}_total{{$ours}}[$window]))"
 
 
-_cases = partial(src.only_in, lambda site: _fabric(site).pools)
+_cases = partial(src.only_in, lambda context: _fabric(context).pools)
 
 
 def _on_port(fault: Fault, name: str, threshold: str, over: float = 2, under: float = 0.5) -> src.Cases:
-    def cases(trial: Trial) -> Iterable[Case]:
-        first = _simulated_ports(_fabric(trial.site))[0]
-        return src.either_side(fault, name, over * trial[threshold], under * trial[threshold], **first)
+    def cases(test: TestContext) -> Iterable[AlertTest]:
+        first = _simulated_ports(_fabric(test.context))[0]
+        return src.either_side(fault, name, over * test[threshold], under * test[threshold], **first)
 
     return _cases(cases)
 
 
-def _congested_cases(trial: Trial) -> Iterator[Case]:
-    yield from _on_port(CONGESTED, "it waits to send", "wait_ticks")(trial)
-    yield Case("RoCE slows it", True, (src.with_state(CONGESTED, congestion_notices=2 * trial["notices"]),))
+def _congested_cases(test: TestContext) -> Iterator[AlertTest]:
+    yield from _on_port(CONGESTED, "it waits to send", "wait_ticks")(test)
+    yield AlertTest("RoCE slows it", True, (src.with_state(CONGESTED, congestion_notices=2 * test["notices"]),))
 
 
-def _widespread_cases(trial: Trial) -> Iterator[Case]:
-    count = math.ceil(trial["nodes"])
+def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
+    count = math.ceil(test["nodes"])
     for name, struck in (("many nodes lose a port", count), ("one node fewer does", count - 1)):
         given = {f'node:fabric_ports_missing:count{{node="node-{i}"}}': (0, float(i < struck)) for i in range(count)}
-        yield Case(name, struck == count, given=given)
+        yield AlertTest(name, struck == count, given=given)
 
 
 _CONFIRM = f"On the host:\n\n```sh\nibstat DEVICE\nmlxlink -d DEVICE -c -e -m\n```\n\n{src.PODS_ON_NODE}"
@@ -156,12 +176,12 @@ def _port_alert(
         10 * MINUTE,
         expr,
         thresholds=limits,
-        carries=_PORT,
+        labels=_PORT,
         summary=f"{{{{ $labels.device }}}} of {{{{ $labels.node }}}} {verb}.",
         description=value,
         runbook=Runbook(means=means, affects=_AFFECTS, confirm=_CONFIRM, act=act),
         cases=cases,
-        board="investigate",
+        dashboard="investigate",
     )
 
 
@@ -229,7 +249,7 @@ PACK = Pack(
             and max by ($port) (increase(node_infiniband_link_downed_total{$ours}[15m])) > 0
             and on (node) $nodes
             """,
-            lambda site: 0,
+            lambda context: 0,
         ),
         _record(
             "port:fabric_errors:rate",
@@ -257,7 +277,7 @@ PACK = Pack(
                 ]
             )
             + "\n) and on (node) $nodes",
-            lambda site: 2 * _nodes(site),
+            lambda context: 2 * _nodes(context),
         ),
         Alert(
             "GPUFabricPortDown",
@@ -265,7 +285,7 @@ PACK = Pack(
             "warning",
             5 * MINUTE,
             "node:fabric_ports_missing:count > 0",
-            carries=("node",),
+            labels=("node",),
             summary="{{ $labels.node }} has lost fabric ports.",
             description="{{ $value }} of its ports are not active.",
             runbook=Runbook(
@@ -275,9 +295,12 @@ PACK = Pack(
                 act=f"If its state is Initializing, check the subnet manager with `sminfo`. Otherwise: {_CABLE}",
             ),
             cases=_cases(
-                lambda trial: (Case("a port goes down", True, (PORT_DOWN,)), Case("one is slow", False, (SLOW,)))
+                lambda test: (
+                    AlertTest("a port goes down", True, (PORT_DOWN,)),
+                    AlertTest("one is slow", False, (SLOW,)),
+                )
             ),
-            board="investigate",
+            dashboard="investigate",
         ),
         Alert(
             "GPUFabricOutage",
@@ -292,7 +315,7 @@ PACK = Pack(
             ) >= $nodes
             """,
             thresholds={"nodes": Threshold(4, "How many nodes.", 2, 200)},
-            carries=(),
+            labels=(),
             summary="Many nodes have lost fabric ports.",
             description="{{ $value }} nodes have fewer active ports than they recently had.",
             runbook=Runbook(
@@ -304,7 +327,7 @@ PACK = Pack(
                 "`kubectl cordon NODE` keeps new jobs off them meanwhile.",
             ),
             cases=_widespread_cases,
-            board="investigate",
+            dashboard="investigate",
         ),
         _port_alert(
             "GPUFabricPortSlow",
@@ -361,15 +384,15 @@ PACK = Pack(
                 confirm=f"{src.NODE_EXPORTER}\n\nOn the host, `ls /sys/class/infiniband` lists the devices.",
                 act="Load the adapters' driver. If the node has none, leave its pool out of `sources.fabric.pools`.",
             ),
-            _cases(lambda trial: src.silent_or_not(DOWN)),
+            _cases(lambda test: src.silent_or_not(DOWN)),
         ),
         Inhibit(("GPUFabricOutage",), ("GPUFabricPortDown",)),
-        Clue("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),
-        Clue("GPUFabricPortFlapping", "network", "node", 76, "Move the job off the node, and replace the cable."),
-        Clue("GPUFabricPortSlow", "network", "node", 74, "Reseat or replace the slow port's cable."),
-        Clue("GPUFabricPortLossy", "network", "node", 72, "Check the port's cable and its switch."),
-        Clue("GPUFabricPortCongested", "network", "node", 55, "Look for a slow uplink, or pack the job closer."),
-        Witness("network", "node:fabric_ports_missing:count"),
+        Evidence("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),
+        Evidence("GPUFabricPortFlapping", "network", "node", 76, "Move the job off the node, and replace the cable."),
+        Evidence("GPUFabricPortSlow", "network", "node", 74, "Reseat or replace the slow port's cable."),
+        Evidence("GPUFabricPortLossy", "network", "node", 72, "Check the port's cable and its switch."),
+        Evidence("GPUFabricPortCongested", "network", "node", 55, "Look for a slow uplink, or pack the job closer."),
+        CoverageQuery("network", "node:fabric_ports_missing:count"),
         _panel(
             "Fabric traffic",
             "Bps",
@@ -419,5 +442,5 @@ PACK = Pack(
     ),
     order=55,
     enabled=src.is_on(SECTION),
-    problems=lambda site: src.pool_problems(_fabric(site).pools, site),
+    problems=lambda context: src.pool_problems(_fabric(context).pools, context),
 )

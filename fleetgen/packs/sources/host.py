@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Metric, Pack, Reading, Record, Runbook, Source, Target, Threshold
+from fleetgen.model import Alert, AlertTest, Fault, Metric, Pack, Record, Runbook, Sample, SimTarget, Source, Threshold
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.evidence import Category, Clue, Witness
+from fleetgen.model.evidence import Category, CoverageQuery, Evidence
 from fleetgen.model.queries import HOLDER
 from fleetgen.packs.allocation.common import is_rank, runs_rank
 from fleetgen.packs.sources import common as src
@@ -17,13 +17,15 @@ SECTION = src.section("host", s.boolean("CPU, memory and disk pressure, from nod
 CATEGORY = Category(
     30,
     "Host CPU, memory and disk",
-    lambda site: "node-exporter, cAdvisor" if SECTION.of(site.cluster) else None,
+    lambda context: "node-exporter, cAdvisor" if SECTION.of(context.cluster) else None,
     SECTION.key,
 )
 
 _NEEDS = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
-NODES = src.source("host", lambda site: src.node_exporter(site, "meminfo", "pressure", needs=_NEEDS), per_node=True)
-CADVISOR = Source("cadvisor", lambda site: "kubelet", per_node=True, in_stack=True)
+NODES = src.source(
+    "host", lambda context: src.node_exporter(context, "meminfo", "pressure", prerequisites=_NEEDS), per_node=True
+)
+CADVISOR = Source("cadvisor", lambda context: "kubelet", per_node=True, in_stack=True)
 _JOB, _MEMORY, _PERIODS = src.job("host"), 2**41, 10
 
 STARVED = Fault(
@@ -37,27 +39,29 @@ CPU = Fault("host-cpu-starved", "node", {"cpu_pressure": 0.7, "ceiling": 0.25}, 
 DISK = Fault("host-disk-slow", "node", {"io_pressure": 0.7, "ceiling": 0.25}, "Tasks wait for disks.", suits=runs_rank)
 MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node runs out of memory.")
 DOWN = src.outage(NODES)
-_NO_CADVISOR = Case("cAdvisor stops answering", True, (src.outage(CADVISOR),))
+_NO_CADVISOR = AlertTest("cAdvisor stops answering", True, (src.outage(CADVISOR),))
 
 
 def _gauge(name: str, setting: str, healthy: float, scale: float = 1) -> Metric:
-    def simulate(target: Target) -> list[Reading]:
+    def simulate(target: SimTarget) -> list[Sample]:
         return [({}, scale * target.node.state.get(setting, healthy))]
 
-    return Metric(name, NODES, (), lambda site: site.nodes, simulate, "counter" if name.endswith("_total") else "gauge")
+    return Metric(
+        name, NODES, (), lambda context: context.nodes, simulate, "counter" if name.endswith("_total") else "gauge"
+    )
 
 
 def _periods(name: str, setting: str, healthy: float) -> Metric:
-    def simulate(target: Target) -> Iterator[Reading]:
+    def simulate(target: SimTarget) -> Iterator[Sample]:
         holders = (unit.holder for card in target.node.cards for unit in card.units)
         for pod in dict.fromkeys(filter(None, holders)):
             labels = {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
             yield labels, _PERIODS * pod.state.get(setting, healthy)
 
-    return Metric(name, CADVISOR, ("namespace", "pod", "container"), lambda site: site.pods, simulate, "counter")
+    return Metric(name, CADVISOR, ("namespace", "pod", "container"), lambda context: context.pods, simulate, "counter")
 
 
-def _system_container(target: Target) -> list[Reading]:
+def _system_container(target: SimTarget) -> list[Sample]:
     """Every node runs some container, with or without a job."""
     return [({"namespace": "kube-system", "pod": f"kube-proxy-{target.node.name}", "container": "kube-proxy"}, 0.01)]
 
@@ -68,7 +72,7 @@ def _pressure(resource: str, what: str) -> Record:
         f"The share of the time in which some task waited for {what}.",
         f"max by (node) (rate(node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}[$window]))\n"
         "and on (node) node:gpu_pool:info",
-        lambda site: site.nodes,
+        lambda context: context.nodes,
     )
 
 
@@ -80,7 +84,7 @@ def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, a
         15 * MINUTE,
         f"node:host_{resource}_pressure:ratio > $share",
         thresholds={"share": Threshold(0.4, "The share of the time in which some task waits.", 0.05, 0.95)},
-        carries=("node",),
+        labels=("node",),
         summary=f"Tasks on {{{{ $labels.node }}}} wait for {what}.",
         description="Some task waits for {{ $value | humanizePercentage }} of the time.",
         runbook=Runbook(
@@ -89,8 +93,8 @@ def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, a
             confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{src.PODS_ON_NODE}",
             act=act,
         ),
-        cases=lambda trial: src.either_side(fault, "tasks wait", 1.04 * trial["share"], 0.9 * trial["share"]),
-        board="investigate",
+        cases=lambda test: src.either_side(fault, "tasks wait", 1.04 * test["share"], 0.9 * test["share"]),
+        dashboard="investigate",
     )
 
 
@@ -125,7 +129,7 @@ PACK = Pack(
             "container_cpu_usage_seconds_total",
             CADVISOR,
             ("namespace", "pod", "container"),
-            lambda site: site.nodes + site.pods,
+            lambda context: context.nodes + context.pods,
             _system_container,
             "counter",
         ),
@@ -136,7 +140,7 @@ PACK = Pack(
             "The share of the host's memory that can still be had.",
             f"max by (node) (node_memory_MemAvailable_bytes{{{_JOB}}} / node_memory_MemTotal_bytes{{{_JOB}}})\n"
             "and on (node) node:gpu_pool:info",
-            lambda site: site.nodes,
+            lambda context: context.nodes,
         ),
         Record(
             "pod:cpu_throttled:ratio",
@@ -148,7 +152,7 @@ PACK = Pack(
               / (rate(container_cpu_cfs_periods_total{container!=""}[$window]) > 0)
             )
             """,
-            lambda site: site.pods,
+            lambda context: context.pods,
             basis="upper bound",
         ),
         Alert(
@@ -158,7 +162,7 @@ PACK = Pack(
             30 * MINUTE,
             "(pod:cpu_throttled:ratio > $share) * on (namespace) group_left (team) $teams",
             thresholds={"share": Threshold(0.3, "The share of periods in which it is throttled.", 0.05, 0.95)},
-            carries=("node", *HOLDER),
+            labels=("node", *HOLDER),
             summary="{{ $labels.namespace }}/{{ $labels.pod }} keeps hitting its CPU limit.",
             description="It is throttled in {{ $value | humanizePercentage }} of its periods.",
             runbook=Runbook(
@@ -168,9 +172,9 @@ PACK = Pack(
                 "kubectl top pod -n NAMESPACE POD --containers\n```",
                 act="Raise or remove the CPU limit, or run fewer loader workers and set `OMP_NUM_THREADS`.",
             ),
-            cases=lambda trial: src.either_side(STARVED, "it is throttled", 1.04 * trial["share"], trial["share"] / 2),
+            cases=lambda test: src.either_side(STARVED, "it is throttled", 1.04 * test["share"], test["share"] / 2),
             owner="team",
-            board="investigate",
+            dashboard="investigate",
         ),
         _waiting(
             "GPUHostCPUStarved",
@@ -195,7 +199,7 @@ PACK = Pack(
             15 * MINUTE,
             "node:host_memory_available:ratio < $share",
             thresholds={"share": Threshold(0.05, "The share of its memory that is available.", 0.001, 0.5)},
-            carries=("node",),
+            labels=("node",),
             summary="{{ $labels.node }} is nearly out of memory.",
             description="{{ $value | humanizePercentage }} of its memory is available.",
             runbook=Runbook(
@@ -205,8 +209,8 @@ PACK = Pack(
                 act="Find the largest pod with `kubectl top pod -A --sort-by=memory`. Lower its prefetch depth or its "
                 "number of loader workers, and give it a memory limit.",
             ),
-            cases=lambda trial: src.either_side(MEMORY, "little is left", trial["share"] / 2, 1.1 * trial["share"]),
-            board="investigate",
+            cases=lambda test: src.either_side(MEMORY, "little is left", test["share"] / 2, 1.1 * test["share"]),
+            dashboard="investigate",
         ),
         src.absence(
             "GPUHostTelemetryAbsent",
@@ -229,13 +233,13 @@ PACK = Pack(
                 "port 9100 of the node to Prometheus. For cAdvisor, open port 10250, and see that the stack's "
                 "`kubelet.serviceMonitor.cAdvisor` is on.",
             ),
-            lambda trial: (*src.silent_or_not(DOWN), _NO_CADVISOR),
+            lambda test: (*src.silent_or_not(DOWN), _NO_CADVISOR),
         ),
-        Clue("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
-        Clue("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),
-        Clue("GPUHostCPUStarved", "data loading", "node", 44, "Give the data loader more of the node's CPUs."),
-        Clue("GPUHostDiskSlow", "data loading", "node", 42, "Shard the data set, or move it to a faster disk."),
-        Witness("data loading", "node:host_cpu_pressure:ratio"),
+        Evidence("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
+        Evidence("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),
+        Evidence("GPUHostCPUStarved", "data loading", "node", 44, "Give the data loader more of the node's CPUs."),
+        Evidence("GPUHostDiskSlow", "data loading", "node", 42, "Shard the data set, or move it to a faster disk."),
+        CoverageQuery("data loading", "node:host_cpu_pressure:ratio"),
         _panel(
             "CPU throttling",
             {

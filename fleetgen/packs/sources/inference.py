@@ -10,29 +10,29 @@ from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
     Alert,
-    Case,
+    AlertTest,
+    ClusterContext,
     Fault,
     KubeLabels,
     Metric,
     Pack,
-    Reading,
     Record,
     Runbook,
-    Scene,
-    Site,
-    Target,
+    Sample,
+    SimCluster,
+    SimTarget,
+    TestContext,
     Threshold,
-    Trial,
 )
 from fleetgen.model.evidence import Category
-from fleetgen.model.scrapes import Pods, Scrape
+from fleetgen.model.scrapes import Pods, ScrapeJob
 from fleetgen.model.signals import Kind
-from fleetgen.model.simulation import Dressing
+from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.common import with_workload
 from fleetgen.packs.dashboards.inference import BOARD
 from fleetgen.packs.sources import common as src
 from fleetgen.problems import Check
-from fleetgen.promql.text import bracket, combined, escape_regex, fill, number, one_of, quote
+from fleetgen.promql.text import bracket, combined, escape_regex, number, one_of, quote, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.value import Value
 
@@ -78,11 +78,13 @@ SECTION = src.section(
         {
             "selector": src.pod_selector("The labels of the pods that serve its API, in any namespace."),
             "port": src.port_name("http"),
-            "replicas": s.integer("The most engines that run at once, which sizes the budget.", least=1, most=10**6),
-            "models": s.integer("How many models they serve, counted in each namespace.", 1, least=1, most=10**5),
-            "ttft_seconds": s.real("The target for the time to the first token.", 1, least=0.001, most=10**4),
+            "replicas": s.integer(
+                "The most engines that run at once, which sizes the budget.", minimum=1, maximum=10**6
+            ),
+            "models": s.integer("How many models they serve, counted in each namespace.", 1, minimum=1, maximum=10**5),
+            "ttft_seconds": s.real("The target for the time to the first token.", 1, minimum=0.001, maximum=10**4),
             "inter_token_seconds": s.real(
-                "The target for a request's mean gap between tokens.", 0.1, least=0.001, most=100
+                "The target for a request's mean gap between tokens.", 0.1, minimum=0.001, maximum=100
             ),
             "custom_buckets": s.boolean(
                 "Whether the servers have buckets of their own that end at the targets.", False
@@ -92,38 +94,42 @@ SECTION = src.section(
     ),
     _resolve,
 )
-CATEGORY = Category(100, "Inference servers", lambda site: "vLLM" if SECTION.of(site.cluster) else None, SECTION.key)
+CATEGORY = Category(
+    100, "Inference servers", lambda context: "vLLM" if SECTION.of(context.cluster) else None, SECTION.key
+)
 
 
-def _inference(site: Site) -> Inference:
-    return src.settings(SECTION, site)
+def _inference(context: ClusterContext) -> Inference:
+    return src.settings(SECTION, context)
 
 
-def _replicas(site: Site) -> int:
-    return _inference(site).replicas
+def _replicas(context: ClusterContext) -> int:
+    return _inference(context).replicas
 
 
-def _models(site: Site) -> int:
-    return _inference(site).models
+def _models(context: ClusterContext) -> int:
+    return _inference(context).models
 
 
-def _servers(site: Site, scene: Scene) -> Iterator[Target]:
-    nodes, wanted = {node.name: node for node in scene.nodes}, _inference(site).labels
-    for pod in scene.pods:
+def _servers(context: ClusterContext, sim: SimCluster) -> Iterator[SimTarget]:
+    nodes, wanted = {node.name: node for node in sim.nodes}, _inference(context).labels
+    for pod in sim.pods:
         if pod.phase == "Running" and wanted.items() <= pod.all_labels.items():
             labels = {"node": pod.node, "namespace": pod.namespace, "pod": pod.name}
             known = {"__meta_kubernetes_namespace": pod.namespace, "__meta_kubernetes_pod_name": pod.name}
-            yield Target(site, scene, nodes[pod.node], f"{pod.name}.{pod.namespace}", labels, known, pod)
+            yield SimTarget(context, sim, nodes[pod.node], f"{pod.name}.{pod.namespace}", labels, known, pod)
 
 
-def _dress(site: Site, scene: Scene) -> None:
-    for pod in [pod for pod in scene.pods if pod.state.get("workload") == "inference"][: _replicas(site)]:
-        pod.labels |= _inference(site).labels
+def _set_up(context: ClusterContext, sim: SimCluster) -> None:
+    for pod in [pod for pod in sim.pods if pod.state.get("workload") == "inference"][: _replicas(context)]:
+        pod.labels |= _inference(context).labels
 
 
 SERVERS = src.source(
     "vllm",
-    lambda site: Scrape(_inference(site).pods, needs="vLLM 0.11 or later, without `--disable-log-stats`."),
+    lambda context: ScrapeJob(
+        _inference(context).pods, prerequisites="vLLM 0.11 or later, without `--disable-log-stats`."
+    ),
     labels=("node", "namespace", "pod"),
     count=_replicas,
     simulate=_servers,
@@ -138,18 +144,18 @@ DOWN = src.outage(SERVERS)
 _JOB, _MODEL, _SAMPLE_MODEL, _TOKENS = src.job("vllm"), "namespace, model_name", "simulated-model", 200
 
 
-def _in_time(target: Target) -> float:
-    return float(target.scene.control.state.get("requests_in_time", 1))
+def _in_time(target: SimTarget) -> float:
+    return float(target.sim.control.state.get("requests_in_time", 1))
 
 
-def _requests(target: Target) -> float:
+def _requests(target: SimTarget) -> float:
     """Larger batches get more done in all, and each request more slowly."""
     assert target.pod
     return float((1 + 10 * target.pod.state["activity"]) * (1.8 - 0.8 * _in_time(target)))
 
 
-def _plain(name: str, value: Callable[[Target], float]) -> Metric:
-    def simulate(target: Target) -> list[Reading]:
+def _plain(name: str, value: Callable[[SimTarget], float]) -> Metric:
+    def simulate(target: SimTarget) -> list[Sample]:
         return [({"model_name": _SAMPLE_MODEL, "engine": "0"}, value(target))]
 
     kind: Kind = "counter" if name.endswith("_total") else "gauge"
@@ -159,12 +165,12 @@ def _plain(name: str, value: Callable[[Target], float]) -> Metric:
 def _histogram(name: str, key: str, each: float = 1) -> Metric:
     """Simulated latencies are spread evenly from 0 to a worst one."""
 
-    def bounds(site: Site) -> list[float]:
-        return sorted({*_BOUNDS[key], _inference(site).targets[key], math.inf})
+    def bounds(context: ClusterContext) -> list[float]:
+        return sorted({*_BOUNDS[key], _inference(context).targets[key], math.inf})
 
-    def simulate(target: Target) -> Iterator[Reading]:
-        worst = _inference(target.site).targets[key] / _in_time(target)
-        for bound in bounds(target.site):
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        worst = _inference(target.context).targets[key] / _in_time(target)
+        for bound in bounds(target.context):
             le = "+Inf" if bound == math.inf else str(float(bound))
             yield (
                 {"model_name": _SAMPLE_MODEL, "engine": "0", "le": le},
@@ -184,7 +190,7 @@ def _rate(metric: str, matcher: str = "", by: str = _MODEL) -> str:
     return f"sum by ({by}) (rate({metric}{{{_JOB}{matcher}}}[$window]))"
 
 
-def _record(name: str, doc: str, expr: str | Callable[[Site], str]) -> Record:
+def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str]) -> Record:
     return Record(f"model:{name}", doc, expr, _models, basis="estimate")
 
 
@@ -192,17 +198,17 @@ def _p95(histogram: Metric) -> str:
     return f"histogram_quantile(0.95, {_rate(histogram.name, by=f'{_MODEL}, le')}) >= 0"
 
 
-def _goodput(site: Site) -> str:
+def _goodput(context: ClusterContext) -> str:
     """A whole bound is `1.0` from Prometheus 3 and vLLM itself, and `1` after OTLP."""
     shares = []
     for histogram, key in ((FIRST_TOKEN, "ttft_seconds"), (MEAN_GAP, "inter_token_seconds")):
-        le = quote(escape_regex(number(_inference(site).targets[key])) + r"(\.0)?")
+        le = quote(escape_regex(number(_inference(context).targets[key])) + r"(\.0)?")
         every = _rate(histogram.name, ', le="+Inf"')
         shares.append(f"{_rate(histogram.name, f', le=~{le}')}\n/ ({every} > 0)")
     return combined("min", _MODEL, shares)
 
 
-_COST = fill(
+_COST = substitute(
     """
     1e6 / 3600 * sum by ($model) (
       group by ($model, workload) $serving
@@ -216,31 +222,31 @@ _COST = fill(
 )
 
 
-def _expected(site: Site) -> str:
-    matchers = ", ".join(one_of(names.state_label(key), v) for key, v in _inference(site).pods.selector.items())
+def _expected(context: ClusterContext) -> str:
+    matchers = ", ".join(one_of(names.state_label(key), v) for key, v in _inference(context).pods.selector.items())
     return (
         f"group by ($pod) (pod:gpus_allocated:sum)\nand on (namespace, pod) kube_pod_labels{{{matchers}}}\n"
         'and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1\nand on (node) node:gpu_watched:info'
     )
 
 
-def _serving(trial: Trial) -> Fault:
-    return Fault("serving", "pod", {"labels": _inference(trial.site).labels}, "")
+def _serving(test: TestContext) -> Fault:
+    return Fault("serving", "pod", {"labels": _inference(test.context).labels}, "")
 
 
-def _goodput_cases(trial: Trial) -> Iterator[Case]:
+def _goodput_cases(test: TestContext) -> Iterator[AlertTest]:
     for name, fires, share in (
-        ("most are late", True, trial["share"] / 2),
-        ("enough are in time", False, (1 + trial["share"]) / 2),
+        ("most are late", True, test["share"] / 2),
+        ("enough are in time", False, (1 + test["share"]) / 2),
     ):
-        yield Case(name, fires, (_serving(trial), OVERLOADED.at(share)), labels={"model_name": _SAMPLE_MODEL})
+        yield AlertTest(name, fires, (_serving(test), OVERLOADED.at(share)), labels={"model_name": _SAMPLE_MODEL})
 
 
 PACK = Pack(
     "inference",
     (
-        *(OVERLOADED, DOWN, Dressing(_dress), FIRST_TOKEN, TOKEN_GAP, MEAN_GAP, *BOARD),
-        KubeLabels("pods", lambda site: _inference(site).pods.selector),
+        *(OVERLOADED, DOWN, SimSetup(_set_up), FIRST_TOKEN, TOKEN_GAP, MEAN_GAP, *BOARD),
+        KubeLabels("pods", lambda context: _inference(context).pods.selector),
         _plain("generation_tokens_total", lambda target: _TOKENS * _requests(target)),
         _plain("prefix_cache_queries_total", lambda target: 1000 * _requests(target)),
         _plain("prefix_cache_hits_total", lambda target: 600 * _requests(target) * _in_time(target)),
@@ -303,7 +309,7 @@ PACK = Pack(
                 "share": Threshold(0.9, "The share of requests that must meet them.", 0.01, 0.9999),
                 "per_second": Threshold(0.1, "The fewest requests a second at which it counts.", 0, 5),
             },
-            carries=("namespace", "model_name", "team"),
+            labels=("namespace", "model_name", "team"),
             summary="{{ $labels.model_name }} in {{ $labels.namespace }} misses its latency targets.",
             description="At most {{ $value | humanizePercentage }} of its requests meet them.",
             runbook=Runbook(
@@ -316,7 +322,7 @@ PACK = Pack(
             ),
             cases=_goodput_cases,
             owner="team",
-            board="inference",
+            dashboard="inference",
         ),
         src.absence(
             "GPUInferenceTelemetryAbsent",
@@ -332,12 +338,12 @@ PACK = Pack(
                 act="Name its port as in `sources.inference.port`, and remove `--disable-log-stats`. If it is a "
                 "worker with no API, narrow the selector to the leaders.",
             ),
-            lambda trial: (
-                Case("it stops answering", True, (_serving(trial), DOWN)),
-                Case("it answers", False, (_serving(trial),)),
+            lambda test: (
+                AlertTest("it stops answering", True, (_serving(test), DOWN)),
+                AlertTest("it answers", False, (_serving(test),)),
             ),
-            hold=30 * MINUTE,
-            board="inference",
+            for_=30 * MINUTE,
+            dashboard="inference",
         ),
     ),
     order=55,

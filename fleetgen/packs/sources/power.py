@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Fault, Metric, Pack, Reading, Record, Runbook, Site, Target, Threshold
+from fleetgen.model import Alert, ClusterContext, Fault, Metric, Pack, Record, Runbook, Sample, SimTarget, Threshold
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.evidence import Category, Clue, Witness
-from fleetgen.model.scrapes import Addresses, Scrape
-from fleetgen.model.simulation import Dressing
+from fleetgen.model.evidence import Category, CoverageQuery, Evidence
+from fleetgen.model.scrapes import Addresses, ScrapeJob
+from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources import rack_layout
 from fleetgen.problems import Check, Position
@@ -44,7 +44,7 @@ class Power:
     watts: float
     pdus: Addresses
     limits: Mapping[str, float]  # by rack
-    scrape: Scrape
+    scrape: ScrapeJob
     at: Position
 
     def pdus_in(self, rack: str) -> int:
@@ -52,20 +52,22 @@ class Power:
 
 
 def _resolve(value: Value) -> Power:
-    name, via = value["module"].scalar, value["exporter"].scalar
+    name, proxy_exporter = value["module"].scalar, value["exporter"].scalar
     module = _MODULES[name]
     if not (watts := value["watts_per_unit"].scalar or module.watts):
         fix = "Add `watts_per_unit`: 1 if the PDU reports watts with no decimal digits, 0.1 for one digit."
         value["module"].report(NO_SCALE, f"the unit of `{name}` depends on the device", fix)
     pdus = rack_layout.devices({rack: entry["pdus"] for rack, entry in value["racks"].items()})
-    scrape = Scrape(
+    scrape = ScrapeJob(
         pdus,
         path="/snmp",
         params={"module": [name], "auth": [value["auth"].scalar]},
-        via=via,
-        least_interval=MINUTE,
-        only={label: (wanted,) for label, wanted in module.matches.items()},
-        needs=f"snmp_exporter at `{via}`, with the PDUs' credentials under `auths.{value['auth'].scalar}`.",
+        proxy_exporter=proxy_exporter,
+        min_interval=MINUTE,
+        keep_labels={label: (wanted,) for label, wanted in module.matches.items()},
+        prerequisites=(
+            f"snmp_exporter at `{proxy_exporter}`, with the PDUs' credentials under `auths.{value['auth'].scalar}`."
+        ),
     )
     limits = {rack: entry["watts"].scalar for rack, entry in value["racks"].items()}
     return Power(module, watts or 1, pdus, limits, scrape, value.key_at)
@@ -74,7 +76,7 @@ def _resolve(value: Value) -> Power:
 _RACK = s.record(
     "",
     {
-        "watts": s.integer("What it may draw. With redundant feeds, what is left when one fails.", least=1),
+        "watts": s.integer("What it may draw. With redundant feeds, what is left when one fails.", minimum=1),
         "pdus": s.one_or_more("The addresses of its PDUs, whose readings are added up.", src.address("")),
     },
     required=("watts", "pdus"),
@@ -87,34 +89,38 @@ SECTION = src.section(
             "exporter": src.address("snmp_exporter's host and port."),
             "module": s.choice("Its module for these PDUs.", tuple(_MODULES)),
             "auth": s.name("The name of an entry under its `auths`.", "public_v2"),
-            "watts_per_unit": s.real("Watts for a reading of 1. The default is the module's.", least=1e-6, most=1e6),
-            "racks": s.mapping("The racks, by the value of `topology.rack_label`.", s.name(), _RACK, least=1),
+            "watts_per_unit": s.real(
+                "Watts for a reading of 1. The default is the module's.", minimum=1e-6, maximum=1e6
+            ),
+            "racks": s.mapping("The racks, by the value of `topology.rack_label`.", s.name(), _RACK, minimum=1),
         },
         required=("exporter", "module", "racks"),
     ),
     _resolve,
 )
-CATEGORY = Category(70, "Rack power", lambda site: "snmp_exporter" if SECTION.of(site.cluster) else None, SECTION.key)
+CATEGORY = Category(
+    70, "Rack power", lambda context: "snmp_exporter" if SECTION.of(context.cluster) else None, SECTION.key
+)
 
 
-def _power(site: Site) -> Power:
-    return src.settings(SECTION, site)
+def _power(context: ClusterContext) -> Power:
+    return src.settings(SECTION, context)
 
 
-def _pdus(site: Site) -> int:
-    return len(_power(site).pdus.labels)
+def _pdus(context: ClusterContext) -> int:
+    return len(_power(context).pdus.labels)
 
 
-def _rack_count(site: Site) -> int:
-    return len(_power(site).limits)
+def _rack_count(context: ClusterContext) -> int:
+    return len(_power(context).limits)
 
 
 PDUS = src.source(
     "pdu",
-    lambda site: _power(site).scrape,
+    lambda context: _power(context).scrape,
     labels=("rack",),
     count=_pdus,
-    simulate=lambda site, scene: rack_layout.targets(site, scene, _power(site).pdus),
+    simulate=lambda context, sim: rack_layout.targets(context, sim, _power(context).pdus),
 )
 OVERLOADED = Fault(
     "rack-overloaded", "node", {"rack_power_share": 0.98}, "The node's rack draws nearly all that it may."
@@ -123,8 +129,8 @@ DOWN = src.outage(PDUS)
 
 
 def _reading(module: Module) -> Metric:
-    def simulate(target: Target) -> Iterator[Reading]:
-        power, rack = _power(target.site), target.labels["rack"]
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        power, rack = _power(target.context), target.labels["rack"]
         loads = [card.device.load() for node in rack_layout.simulated_nodes(target) for card in node.cards]
         share = rack_layout.rack_state(target, "rack_power_share", 0.2 + 0.55 * sum(loads) / (len(loads) or 1))
         yield module.matches, share * power.limits[rack] / power.pdus_in(rack) / power.watts
@@ -132,9 +138,9 @@ def _reading(module: Module) -> Metric:
     return Metric(module.metric, PDUS, tuple(module.matches), _pdus, simulate)
 
 
-def _pdu_watts(site: Site) -> str:
+def _pdu_watts(context: ClusterContext) -> str:
     """A negative reading means that the PDU does not measure it."""
-    power = _power(site)
+    power = _power(context)
     matchers = ", ".join([src.job("pdu"), *(f'{label}="{value}"' for label, value in power.module.matches.items())])
     readings = f'label_join({power.module.metric}{{{matchers}}} >= 0, "pdu", "", "instance")'
     return f"{number(power.watts)} * sum by (rack, pdu) ({readings})"
@@ -148,18 +154,18 @@ PACK = Pack(
     "power",
     (
         *(OVERLOADED, DOWN, rack_layout.FACILITY, *map(_reading, _MODULES.values())),
-        Dressing(lambda site, scene: rack_layout.place(site, scene, list(_power(site).limits))),
+        SimSetup(lambda context, sim: rack_layout.place(context, sim, list(_power(context).limits))),
         Record("pdu:power_watts:sum", "What a PDU delivers.", _pdu_watts, _pdus),
         Record(
             "rack:pdus_declared:count",
             "The PDUs that the spec lists for the rack.",
-            lambda site: constants("rack", {rack: _power(site).pdus_in(rack) for rack in _power(site).limits}),
+            lambda context: constants("rack", {rack: _power(context).pdus_in(rack) for rack in _power(context).limits}),
             _rack_count,
         ),
         Record(
             "rack:power_limit_watts:max",
             "What the spec says that the rack may draw.",
-            lambda site: constants("rack", _power(site).limits),
+            lambda context: constants("rack", _power(context).limits),
             _rack_count,
         ),
         Record(
@@ -190,7 +196,7 @@ PACK = Pack(
             10 * MINUTE,
             "rack:power_of_limit:ratio > $share",
             thresholds={"share": Threshold(0.9, "The share of the rack's `watts`.", 0.6, 2)},
-            carries=("rack",),
+            labels=("rack",),
             summary="Rack {{ $labels.rack }} is near its power limit.",
             description="It draws {{ $value | humanizePercentage }} of what it may.",
             runbook=Runbook(
@@ -200,14 +206,14 @@ PACK = Pack(
                 act="Keep new work off the rack with `kubectl cordon -l RACK_LABEL=RACK`, or cap its cards with "
                 "`nvidia-smi -pl WATTS`.",
             ),
-            cases=lambda trial: src.either_side(
+            cases=lambda test: src.either_side(
                 OVERLOADED,
                 "it draws too much",
-                1.01 * trial["share"],
-                0.99 * trial["share"],
-                rack=next(iter(_power(trial.site).limits)),
+                1.01 * test["share"],
+                0.99 * test["share"],
+                rack=next(iter(_power(test.context).limits)),
             ),
-            board="facility",
+            dashboard="facility",
         ),
         src.absence(
             "GPURackPowerTelemetryAbsent",
@@ -220,12 +226,12 @@ PACK = Pack(
                 confirm=f'`up{{job="fleetgen-pdu", rack="RACK"}}` names the PDU.\n\n{_WALK}',
                 act="Check the PDU's address and credentials, and that `sources.power.module` suits its make.",
             ),
-            lambda trial: src.silent_or_not(DOWN, rack=next(iter(_power(trial.site).limits))),
-            board="facility",
+            lambda test: src.silent_or_not(DOWN, rack=next(iter(_power(test.context).limits))),
+            dashboard="facility",
         ),
-        rack_layout.rack_probe("power", "rack:power_limit_watts:max"),
-        Clue("GPURackPowerHigh", "power or cooling", "rack", 30, "See whether the rack's nodes are power-capped."),
-        Witness("power or cooling", lambda site: rack_layout.nodes_of(site, "rack:power_watts:sum")),
+        rack_layout.rack_check("power", "rack:power_limit_watts:max"),
+        Evidence("GPURackPowerHigh", "power or cooling", "rack", 30, "See whether the rack's nodes are power-capped."),
+        CoverageQuery("power or cooling", lambda context: rack_layout.nodes_of(context, "rack:power_watts:sum")),
         Panel(
             "Rack headroom",
             "facility",
@@ -246,20 +252,20 @@ PACK = Pack(
         *(
             Panel(
                 "Rack power",
-                board,
+                dashboard,
                 "timeseries",
                 "percentunit",
                 {"{{rack}}": f"topk(20, {query})"},
                 shows="What each rack draws, as a share of what it may.",
                 good="Below the line.",
                 when_bad="Follow GPURackPowerHigh.",
-                section="Power" if board == "facility" else "Power or cooling",
+                section="Power" if dashboard == "facility" else "Power or cooling",
                 limits=AlertLimit("GPURackPowerHigh", "share"),
             )
-            for board, query in rack_layout.on_both_boards("rack:power_of_limit:ratio")
+            for dashboard, query in rack_layout.on_both_boards("rack:power_of_limit:ratio")
         ),
     ),
     order=55,
     enabled=src.is_on(SECTION),
-    problems=lambda site: rack_layout.label_problems(site, _power(site).at),
+    problems=lambda context: rack_layout.label_problems(context, _power(context).at),
 )

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fleetgen.model import Fault, Node, Site, Target
-from fleetgen.model.dashboards import CLUSTER, NODE, Board, Variable
-from fleetgen.model.doctor import Finding, Patient, Probe
+from fleetgen.model import ClusterContext, Fault, SimNode, SimTarget
+from fleetgen.model.dashboards import CLUSTER, NODE, Dashboard, Variable
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
 from fleetgen.model.queries import newest
 from fleetgen.model.scrapes import Addresses
-from fleetgen.model.simulation import Scene
+from fleetgen.model.simulation import SimCluster
 from fleetgen.packs.allocation.common import runs_rank
 from fleetgen.packs.sources.common import chosen
 from fleetgen.problems import Check, Position, Problem
@@ -47,13 +47,13 @@ USUAL_NODES = 4  # in a rack
 RACKS = newest("node:gpu_rack:info", "node", "rack")
 NVLINK_DOMAINS = newest("node:gpu_nvlink_domain:info", "node", "nvlink_domain")
 
-FACILITY = Board(
+FACILITY = Dashboard(
     "facility",
     "Facility",
     "Do the racks have power and cooling to spare, and are their servers sound?",
     variables=(CLUSTER, Variable("rack", "rack", "Rack", "node:gpu_rack:info{$cluster}"), NODE),
     sections=("Power", "Cooling", "Nodes", "Node hardware"),
-    marks="ALERTS{$own, $cluster}",
+    annotations="ALERTS{$own, $cluster}",
 )
 OVERHEATING = Fault(
     "rack-overheating",
@@ -64,29 +64,29 @@ OVERHEATING = Fault(
 )
 
 
-def label_problems(site: Site, at: Position) -> Iterator[Problem]:
-    if not TOPOLOGY.of(site.cluster).rack:
-        cause = f"nothing says which nodes of {site.name} are in which rack, so no job is traced to one"
+def label_problems(context: ClusterContext, at: Position) -> Iterator[Problem]:
+    if not TOPOLOGY.of(context.cluster).rack:
+        cause = f"nothing says which nodes of {context.name} are in which rack, so no job is traced to one"
         yield NO_RACK_LABEL(at, cause, "Set `topology.rack_label` on the cluster.")
 
 
-def rack_probe(layer: str, record: str) -> Probe:
+def rack_check(layer: str, record: str) -> DoctorCheck:
     """Whether the racks that a source names are those that the nodes are labelled with."""
 
-    def examine(patient: Patient) -> Iterator[Finding | str]:
-        if TOPOLOGY.of(patient.site.cluster).rack:
-            if empty := patient.ask(f"{record} unless on (rack) node:gpu_rack:info"):
+    def examine(doctor: DoctorContext) -> Iterator[Finding | str]:
+        if TOPOLOGY.of(doctor.context.cluster).rack:
+            if empty := doctor.ask(f"{record} unless on (rack) node:gpu_rack:info"):
                 fix = f"Spell each rack under `sources.{layer}` as its nodes' label does."
                 yield Finding("Racks have no GPU node", fix, [row.labels["rack"] for row in empty], warning=True)
-            if patient.ask(record):
+            if doctor.ask(record):
                 yield "each rack has nodes"
 
-    return Probe(layer, 67, examine, needs=("inventory",))
+    return DoctorCheck(layer, 67, examine, needs=("inventory",))
 
 
-def nodes_of(site: Site, racks: str) -> str | None:
+def nodes_of(context: ClusterContext, racks: str) -> str | None:
     """The nodes in the racks that this query has series for."""
-    return f"node:gpu_rack:info and on (rack) {racks}" if TOPOLOGY.of(site.cluster).rack else None
+    return f"node:gpu_rack:info and on (rack) {racks}" if TOPOLOGY.of(context.cluster).rack else None
 
 
 def on_both_boards(record: str) -> list[tuple[str, str]]:
@@ -108,27 +108,27 @@ def devices(by_rack: Mapping[str, Value]) -> Addresses:
     return Addresses(found)
 
 
-def place(site: Site, scene: Scene, racks: list[str]) -> None:
+def place(context: ClusterContext, sim: SimCluster, racks: list[str]) -> None:
     """Deals the nodes out to the racks in runs, so that neighbours share one."""
-    label = TOPOLOGY.of(site.cluster).rack
-    for index, node in enumerate(scene.nodes):
-        node.state["rack"] = racks[index * len(racks) // len(scene.nodes)]
+    label = TOPOLOGY.of(context.cluster).rack
+    for index, node in enumerate(sim.nodes):
+        node.state["rack"] = racks[index * len(racks) // len(sim.nodes)]
         node.labels |= {label: node.state["rack"]} if label else {}
 
 
-def targets(site: Site, scene: Scene, found: Addresses) -> Iterator[Target]:
+def targets(context: ClusterContext, sim: SimCluster, found: Addresses) -> Iterator[SimTarget]:
     """A rack's devices stand with its first node. A node that was never placed is in the first rack."""
     racks = [labels["rack"] for labels in found.labels.values()]
-    firsts = {node.state.get("rack", racks[0]): node for node in reversed(scene.nodes) if racks}
+    firsts = {node.state.get("rack", racks[0]): node for node in reversed(sim.nodes) if racks}
     for address, labels in found.labels.items():
-        node, known = firsts.get(labels["rack"], scene.control), {"__address__": address, **labels}
-        yield Target(site, scene, node, address, labels, known, out_of_band=True)
+        node, known = firsts.get(labels["rack"], sim.control), {"__address__": address, **labels}
+        yield SimTarget(context, sim, node, address, labels, known, out_of_band=True)
 
 
-def simulated_nodes(target: Target) -> list[Node]:
+def simulated_nodes(target: SimTarget) -> list[SimNode]:
     rack = target.labels["rack"]
-    return [node for node in target.scene.nodes if node is target.node or node.state.get("rack") == rack]
+    return [node for node in target.sim.nodes if node is target.node or node.state.get("rack") == rack]
 
 
-def rack_state(target: Target, setting: str, healthy: Any) -> Any:
+def rack_state(target: SimTarget, setting: str, healthy: Any) -> Any:
     return next((node.state[setting] for node in simulated_nodes(target) if setting in node.state), healthy)

@@ -9,26 +9,26 @@ from fleetgen import names
 from fleetgen.durations import HOUR
 from fleetgen.model import (
     Alert,
-    Case,
+    AlertTest,
+    ClusterContext,
     Fault,
     KubeLabels,
     Metric,
     Pack,
-    Reading,
     Record,
     Runbook,
-    Site,
+    Sample,
+    SimTarget,
     Source,
-    Target,
+    TestContext,
     Threshold,
-    Trial,
 )
 from fleetgen.model.dashboards import Panel, Series
 from fleetgen.model.evidence import Category
-from fleetgen.model.scrapes import Scrape, Services
+from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.model.signals import Kind
 from fleetgen.packs.sources import common as src
-from fleetgen.promql.text import bracket, constants, fill, first_of, labelled, quote
+from fleetgen.promql.text import bracket, constants, first_of, labelled, quote, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 
@@ -42,17 +42,17 @@ class System:
     queries: Mapping[str, str]  # by quantity; each keeps that label
 
 
-def _system(title: str, queue: str, pod_label: str, scrape: Scrape, **queries: str) -> System:
+def _system(title: str, queue: str, pod_label: str, scrape: ScrapeJob, **queries: str) -> System:
     name = title.lower()
     ours = {
-        key: fill(query, ours=src.job(name), gpu=f"resource={quote(names.GPU_RESOURCE)}")
+        key: substitute(query, ours=src.job(name), gpu=f"resource={quote(names.GPU_RESOURCE)}")
         for key, query in queries.items()
     }
 
-    def in_its_namespace(site: Site) -> Scrape:
+    def in_its_namespace(context: ClusterContext) -> ScrapeJob:
         """Or any tenant could have Prometheus send its token to a Service with the same labels."""
-        assert isinstance(scrape.finds, Services)
-        return replace(scrape, finds=replace(scrape.finds, namespaces=(src.settings(SECTION, site)[name],)))
+        assert isinstance(scrape.discovery, Services)
+        return replace(scrape, discovery=replace(scrape.discovery, namespaces=(src.settings(SECTION, context)[name],)))
 
     return System(title, src.source(name, in_its_namespace), queue, pod_label, ours)
 
@@ -62,13 +62,13 @@ KUEUE = _system(
     "Kueue",
     "cluster_queue",
     "kueue.x-k8s.io/cluster-queue-name",
-    Scrape(
+    ScrapeJob(
         Services({"app.kubernetes.io/name": ("kueue",), "app.kubernetes.io/component": ("metrics-service",)}, "https"),
         https=True,
         verify=False,  # it signs its own certificate
         own_token=True,
-        only={"resource": (names.GPU_RESOURCE,)},
-        needs="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
+        keep_labels={"resource": (names.GPU_RESOURCE,)},
+        prerequisites="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
     ),
     pending="sum by (cluster_queue) (max by (cluster_queue, status) (kueue_pending_workloads{$ours}))",
     quota="sum by (cluster_queue) (max by (cluster_queue, flavor) (kueue_cluster_queue_nominal_quota{$ours, $gpu}))",
@@ -82,7 +82,7 @@ KAI = _system(
     "KAI",
     "queue_name",
     "kai.scheduler/queue",
-    Scrape(Services({"app": ("queue-controller",)}, "metrics"), needs="KAI Scheduler's queue controller."),
+    ScrapeJob(Services({"app": ("queue-controller",)}, "metrics"), prerequisites="KAI Scheduler's queue controller."),
     quota="max by (queue_name) (kai_queue_deserved_gpus{$ours}) >= 0",  # -1 is no limit
     used="max by (queue_name) (kai_queue_allocated_gpus{$ours})",
 )
@@ -90,10 +90,10 @@ VOLCANO = _system(
     "Volcano",
     "queue_name",
     "volcano.sh/queue-name",
-    Scrape(
+    ScrapeJob(
         Services({"app": ("volcano-scheduler", "volcano-controller")}, "metrics"),
-        only={"resource": (names.GPU_RESOURCE,)},
-        needs="Volcano's scheduler and controller, with their metrics on.",
+        keep_labels={"resource": (names.GPU_RESOURCE,)},
+        prerequisites="Volcano's scheduler and controller, with their metrics on.",
     ),
     pending="""
         max by (queue_name) (volcano_queue_pod_group_pending_count{$ours})
@@ -109,14 +109,14 @@ SECTION: Section[dict[str, str] | None] = src.section(
         "The schedulers that queue GPU jobs here (`kueue`, `kai`, `volcano`), each with the namespace that it runs in.",
         s.text(pattern=f"^({'|'.join(_SYSTEMS)})$", shape=f"one of {', '.join(_SYSTEMS)}"),
         s.dns_label(),
-        least=1,
+        minimum=1,
     ),
     lambda value: {name: namespace.scalar for name, namespace in value.items() if name in _SYSTEMS},
 )
 CATEGORY = Category(
     90,
     "Scheduler queues",
-    lambda site: ", ".join(_SYSTEMS[x].title for x in SECTION.of(site.cluster) or ()),
+    lambda context: ", ".join(_SYSTEMS[x].title for x in SECTION.of(context.cluster) or ()),
     SECTION.key,
 )
 
@@ -126,12 +126,12 @@ STALLED = Fault(
 _QUOTA = 16
 
 
-def _systems(site: Site) -> list[System]:
-    return [_SYSTEMS[name] for name in src.settings(SECTION, site)]
+def _systems(context: ClusterContext) -> list[System]:
+    return [_SYSTEMS[name] for name in src.settings(SECTION, context)]
 
 
-def _stallable(site: Site) -> System:
-    return min(_systems(site), key=lambda system: "pending" not in system.queries)
+def _stallable(context: ClusterContext) -> System:
+    return min(_systems(context), key=lambda system: "pending" not in system.queries)
 
 
 def _metric(
@@ -139,13 +139,13 @@ def _metric(
 ) -> Metric:
     """A queue for each team is assumed. A fault strikes the first."""
 
-    def simulate(target: Target) -> Iterator[Reading]:
-        for index in range(target.site.teams):
-            state = {} if index or system is not _stallable(target.site) else target.scene.control.state
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        for index in range(target.context.teams):
+            state = {} if index or system is not _stallable(target.context) else target.sim.control.state
             yield {system.queue: f"queue-{index}", **labels}, value(state.get)
 
     kind: Kind = "counter" if name.endswith(("_sum", "_count")) and system is KUEUE else "gauge"
-    return Metric(name, system.source, (system.queue, *labels), lambda site: site.teams, simulate, kind)
+    return Metric(name, system.source, (system.queue, *labels), lambda context: context.teams, simulate, kind)
 
 
 def _used(state: Callable[[str, float], float]) -> float:
@@ -157,25 +157,25 @@ def _pending(state: Callable[[str, float], float]) -> float:
 
 
 def _record(name: str, quantity: str, doc: str) -> Record:
-    def having(site: Site) -> list[System]:
-        return [system for system in _systems(site) if quantity in system.queries]
+    def having(context: ClusterContext) -> list[System]:
+        return [system for system in _systems(context) if quantity in system.queries]
 
-    def expr(site: Site) -> str | None:
+    def expr(context: ClusterContext) -> str | None:
         branches = [
             labelled(
                 f'label_join({bracket(x.queries[quantity])}, "queue", "", "{x.queue}")', "scheduler", x.source.name
             )
-            for x in having(site)
+            for x in having(context)
         ]
         return f"max by (scheduler, queue) {bracket(first_of(branches))}" if branches else None
 
-    return Record(name, doc, expr, lambda site: site.teams * len(having(site)), basis="estimate")
+    return Record(name, doc, expr, lambda context: context.teams * len(having(context)), basis="estimate")
 
 
-def _waiting(site: Site) -> str:
+def _waiting(context: ClusterContext) -> str:
     queues = [
         f'label_join(kube_pod_labels{{{label}!=""}}, "queue", "", "{label}")'
-        for label in (names.state_label(system.pod_label) for system in _systems(site))
+        for label in (names.state_label(system.pod_label) for system in _systems(context))
     ]
     template = """
         (time() - max by (namespace, pod) (kube_pod_created) and on (namespace, pod) pod:gpus_pending:sum)
@@ -185,21 +185,21 @@ def _waiting(site: Site) -> str:
           or on (namespace, pod) pod:gpus_pending:sum ^ 0
         )
         """
-    return fill(template, queues=first_of(queues))
+    return substitute(template, queues=first_of(queues))
 
 
-def _stalled_cases(trial: Trial) -> Iterator[Case]:
-    labels = {"queue": "queue-0", "scheduler": _stallable(trial.site).source.name}
-    yield Case("its quota is free", True, (STALLED.at(trial["used"] / 2),), labels=labels)
-    yield Case("its quota is in use", False, (STALLED.at(1),))
+def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
+    labels = {"queue": "queue-0", "scheduler": _stallable(test.context).source.name}
+    yield AlertTest("its quota is free", True, (STALLED.at(test["used"] / 2),), labels=labels)
+    yield AlertTest("its quota is in use", False, (STALLED.at(1),))
 
 
-def _absent_cases(trial: Trial) -> Iterator[Case]:
-    for source in (system.source for system in _systems(trial.site)):
-        yield Case(
+def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
+    for source in (system.source for system in _systems(test.context)):
+        yield AlertTest(
             f"{source.name} stops answering", True, (src.outage(source, "cluster"),), labels={"scheduler": source.name}
         )
-    yield Case("it answers", False)
+    yield AlertTest("it answers", False)
 
 
 _GPU = {"resource": names.GPU_RESOURCE}
@@ -212,7 +212,7 @@ PACK = Pack(
     (
         STALLED,
         *(src.outage(system.source, "cluster") for system in _SYSTEMS.values()),
-        KubeLabels("pods", lambda site: (system.pod_label for system in _systems(site))),
+        KubeLabels("pods", lambda context: (system.pod_label for system in _systems(context))),
         _metric(KUEUE, "kueue_pending_workloads", _pending, status="active"),
         _metric(KUEUE, "kueue_cluster_queue_nominal_quota", lambda state: _QUOTA, flavor="default", **_GPU),
         _metric(KUEUE, "kueue_cluster_queue_resource_usage", _used, flavor="default", **_GPU),
@@ -234,13 +234,13 @@ PACK = Pack(
             "pod:gpu_wait_seconds:max",
             "The age of a pod that waits for GPUs, with its `team` and `queue`.",
             _waiting,
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "scheduler:declared:info",
             "1 for each scheduler that the spec names.",
-            lambda site: constants("scheduler", {system.source.name: 1 for system in _systems(site)}),
-            lambda site: len(_systems(site)),
+            lambda context: constants("scheduler", {system.source.name: 1 for system in _systems(context)}),
+            lambda context: len(_systems(context)),
         ),
         Alert(
             "GPUQueueStalled",
@@ -249,7 +249,7 @@ PACK = Pack(
             HOUR,
             "queue:jobs_pending:sum > 0\nand queue:gpus_used:sum / (queue:gpus_quota:sum > 0) < $used",
             thresholds={"used": Threshold(0.5, "The share of its quota that is in use.", 0.01, 1)},
-            carries=("scheduler", "queue"),
+            labels=("scheduler", "queue"),
             summary="Jobs wait in {{ $labels.queue }}, which has quota to spare.",
             description="{{ $value }} jobs wait in {{ $labels.scheduler }}.",
             runbook=Runbook(
@@ -261,7 +261,7 @@ PACK = Pack(
                 "Then shrink that job, or raise the quota that it lacks.",
             ),
             cases=_stalled_cases,
-            board="platform",
+            dashboard="platform",
         ),
         src.absence(
             "GPUSchedulerTelemetryAbsent",
@@ -276,7 +276,7 @@ PACK = Pack(
                 "service account.",
             ),
             _absent_cases,
-            board="platform",
+            dashboard="platform",
         ),
         Panel(
             "Queues",

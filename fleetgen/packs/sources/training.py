@@ -8,17 +8,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Pack, Record, Runbook, Site, Threshold, Trial
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Board, Panel, Series, Variable
-from fleetgen.model.evidence import Category, Clue
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Dashboard, Panel, Series, Variable
+from fleetgen.model.evidence import Category, Evidence
 from fleetgen.model.queries import CARD, HOLDER
 from fleetgen.model.runbook_steps import smi
 from fleetgen.packs.allocation.common import JOBSET, TRAINING, WORKLOAD, is_rank, runs_rank, with_workload
 from fleetgen.packs.sources import common as src
-from fleetgen.promql.text import bracket, fill, quote
+from fleetgen.promql.text import bracket, quote, substitute
 
 CATEGORY = Category(
-    110, "Training jobs", lambda site: "pod labels, DCGM" if src.is_on(TRAINING)(site) else None, TRAINING.key
+    110, "Training jobs", lambda context: "pod labels, DCGM" if src.is_on(TRAINING)(context) else None, TRAINING.key
 )
 STRAGGLER = Fault(
     "straggler",
@@ -45,37 +45,37 @@ def _of_cards(record: str) -> str:
     return f"rank:gpu_card:info * on ($card) group_left () {record}"
 
 
-def _jobs(site: Site) -> int:
-    return site.pods // _PODS_IN_JOB
+def _jobs(context: ClusterContext) -> int:
+    return context.pods // _PODS_IN_JOB
 
 
-def _straggler_cases(trial: Trial) -> Iterator[Case]:
-    if trial.pool and not trial.pool.mig and trial.pool.replicas == 1:
-        slow = STRAGGLER.at(0.95 * trial["clock_share"])
-        yield Case("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
-        yield Case("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
-        yield Case("the power brake does", False, (_IN_JOB, src.with_state(slow, power_brake=1)), cards=3)
-        yield Case("the pod is in no job", False, (slow,), cards=3)
+def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
+    if test.pool and not test.pool.mig and test.pool.replicas == 1:
+        slow = STRAGGLER.at(0.95 * test["clock_share"])
+        yield AlertTest("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
+        yield AlertTest("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
+        yield AlertTest("the power brake does", False, (_IN_JOB, src.with_state(slow, power_brake=1)), cards=3)
+        yield AlertTest("the pod is in no job", False, (slow,), cards=3)
 
 
-def _hung_cases(trial: Trial) -> Iterator[Case]:
-    if trial.pool and not trial.pool.mig and trial.pool.replicas == 1:
-        yield Case("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
-        yield Case("it works", False, (_IN_JOB,))
-        yield Case("it is idle", False, (_IN_JOB, src.with_state(HUNG, activity=0)))
+def _hung_cases(test: TestContext) -> Iterator[AlertTest]:
+    if test.pool and not test.pool.mig and test.pool.replicas == 1:
+        yield AlertTest("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
+        yield AlertTest("it works", False, (_IN_JOB,))
+        yield AlertTest("it is idle", False, (_IN_JOB, src.with_state(HUNG, activity=0)))
 
 
-def _late_cases(trial: Trial) -> Iterator[Case]:
+def _late_cases(test: TestContext) -> Iterator[AlertTest]:
     namespace = "sample"
-    team = trial.team.name if trial.team else "unassigned"
+    team = test.team.name if test.team else "unassigned"
     for name, fires, gap in (("one rank is late", True, 1.1), ("the ranks are nearly even", False, 0.9)):
         given: dict[str, tuple[float, float]] = {
             f'rank:gpu_utilization:ratio{{namespace="{namespace}", workload="job", node="gpu-node-{rank}", '
-            f'pod="job-{rank}"}}': (1, 1 if rank else 1 - gap * trial["gap"])
+            f'pod="job-{rank}"}}': (1, 1 if rank else 1 - gap * test["gap"])
             for rank in range(2)
         }
         given[f'namespace:gpu_team:info{{namespace="{namespace}", team={quote(team)}}}'] = (1, 1)
-        yield Case(name, fires, given=given, labels={"pod": "job-0", "team": team})
+        yield AlertTest(name, fires, given=given, labels={"pod": "job-0", "team": team})
 
 
 _STACKS = "```sh\nkubectl logs -n NAMESPACE POD --tail=100\nkubectl exec -n NAMESPACE POD -- py-spy dump --pid PID\n```"
@@ -91,20 +91,20 @@ PACK = Pack(
             "1 for each whole card that a job's pod has to itself, with the pod and its `workload`.",
             "group by ($card, namespace, pod, workload) "
             + bracket(with_workload('(pod:gpu_share:ratio{GPU_I_ID=""} == 1)', _JOBS)),
-            lambda site: sum(pool.cards for pool in site.pools if not pool.mig and pool.replicas == 1),
+            lambda context: sum(pool.cards for pool in context.pools if not pool.mig and pool.replicas == 1),
             basis="upper bound",
         ),
         Record(
             "rank:gpu_utilization:ratio",
             "The mean utilization of a job's pod. Ranks that wait for another read high.",
             f"avg by ({_RANK}) ({_of_cards('avg_over_time(gpu:utilization:ratio[$window])')})",
-            lambda site: sum(pool.cards for pool in site.pools if not pool.mig and pool.replicas == 1),
+            lambda context: sum(pool.cards for pool in context.pools if not pool.mig and pool.replicas == 1),
             basis="upper bound",
         ),
         Record(
             "rank:gpu_clock_of_median:ratio",
             "A working card's clock against the median of its job's three or more. Only those under 0.95 are kept.",
-            fill(
+            substitute(
                 """
                 $clocks
                 / on ($job) group_left () quantile by ($job) (0.5, $clocks) < 0.95
@@ -113,7 +113,7 @@ PACK = Pack(
                 clocks=bracket(_of_cards("(gpu:sm_clock_hertz:max and on ($card) gpu:utilization:ratio > 0.2)")),
                 job=WORKLOAD,
             ),
-            lambda site: 0,
+            lambda context: 0,
         ),
         Record(
             "workload:gpu_power_of_limit:max",
@@ -137,7 +137,7 @@ PACK = Pack(
             * on (namespace) group_left (team) $teams
             """,
             thresholds={"clock_share": Threshold(0.85, "Its clock as a share of the job's median.", 0.1, 0.95)},
-            carries=(*CARD, *HOLDER, "workload"),
+            labels=(*CARD, *HOLDER, "workload"),
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} may hold {{ $labels.workload }} back.",
             description="It runs at {{ $value | humanizePercentage }} of the job's median clock.",
             runbook=Runbook(
@@ -149,14 +149,14 @@ PACK = Pack(
             ),
             cases=_straggler_cases,
             owner="team",
-            board="training",
+            dashboard="training",
         ),
         Alert(
             "GPUJobRankLate",
             "One pod's GPUs rest while its job's other pods read fully utilized.",
             "info",
             15 * MINUTE,
-            fill(
+            substitute(
                 """
                 (
                   rank:gpu_utilization:ratio
@@ -167,7 +167,7 @@ PACK = Pack(
                 job=WORKLOAD,
             ),
             thresholds={"gap": Threshold(0.3, "How far its utilization is below the highest.", 0.05, 0.85)},
-            carries=("node", *HOLDER, "workload"),
+            labels=("node", *HOLDER, "workload"),
             summary="{{ $labels.pod }} may hold {{ $labels.workload }} back.",
             description="Its GPUs are utilized for {{ $value | humanizePercentage }} of the time.",
             runbook=Runbook(
@@ -179,14 +179,14 @@ PACK = Pack(
             ),
             cases=_late_cases,
             owner="team",
-            board="training",
+            dashboard="training",
         ),
         Alert(
             "GPUJobHung",
             "A job's cards read fully utilized, and none draws more than idle power.",
             "info",
             15 * MINUTE,
-            fill(
+            substitute(
                 """
                 (
                   workload:gpu_power_of_limit:max < $power
@@ -198,7 +198,7 @@ PACK = Pack(
                 job=WORKLOAD,
             ),
             thresholds={"power": Threshold(0.22, "The highest draw, as a share of the limit.", 0.13, 0.6)},
-            carries=("namespace", "workload", "team"),
+            labels=("namespace", "workload", "team"),
             summary="{{ $labels.namespace }}/{{ $labels.workload }} seems to hang.",
             description="Its cards read busy, and draw at most {{ $value | humanizePercentage }} of their limit.",
             runbook=Runbook(
@@ -209,7 +209,7 @@ PACK = Pack(
             ),
             cases=_hung_cases,
             owner="team",
-            board="training",
+            dashboard="training",
         ),
         src.absence(
             "GPUJobLabelsAbsent",
@@ -223,12 +223,12 @@ PACK = Pack(
                 "| grep allowlist\n```",
                 act="Give it the `pods=[...]` entry that the output's README or values name.",
             ),
-            lambda trial: src.silent_or_not(UNLABELLED),
-            board="training",
+            lambda test: src.silent_or_not(UNLABELLED),
+            dashboard="training",
         ),
-        Clue("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),
-        Clue("GPUJobHung", "compute", "workload", 20, "Dump each rank's stack, then restart from a checkpoint."),
-        Board(
+        Evidence("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),
+        Evidence("GPUJobHung", "compute", "workload", 20, "Dump each rank's stack, then restart from a checkpoint."),
+        Dashboard(
             "training",
             "Training jobs",
             "Does one rank hold a job back, or does the job hang?",
@@ -241,7 +241,7 @@ PACK = Pack(
                 ),
             ),
             audience="Research",
-            marks=f"ALERTS{{$firing, {_OURS}}}",
+            annotations=f"ALERTS{{$firing, {_OURS}}}",
         ),
         Panel(
             "Jobs",

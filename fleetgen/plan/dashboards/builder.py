@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fleetgen import names
-from fleetgen.durations import spell
-from fleetgen.model import Alert, Item, Site
+from fleetgen.durations import format_duration
+from fleetgen.model import Alert, ClusterContext, Declaration
 from fleetgen.model.dashboards import (
     GOOD,
     SEVERITY_COLOURS,
     SUBJECTS,
     TEAM,
     AlertLimit,
-    Board,
+    Dashboard,
     Limit,
     Panel,
     Series,
@@ -24,12 +24,19 @@ from fleetgen.model.dashboards import (
     Variable,
 )
 from fleetgen.model.storage import rollups_in, stores
-from fleetgen.plan.alerts import variants
-from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_UID, Asked, Dashboard, PlannedPanel, PlannedSeries
-from fleetgen.plan.model import Variant
+from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.dashboards.model import (
+    TEAM_LITERAL,
+    TEAM_UID,
+    PanelQuery,
+    PlannedDashboard,
+    PlannedPanel,
+    PlannedSeries,
+)
+from fleetgen.plan.model import AlertSettings
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Position, Problem, suggest
-from fleetgen.promql.text import bracket, fill, one_of
+from fleetgen.promql.text import bracket, one_of, substitute
 from fleetgen.spec.fleet import Fleet
 
 UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
@@ -37,28 +44,28 @@ UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a 
 ANY_TEAM = "\ufdd0"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
-def dashboards(fleet: Fleet, items: Iterable[Item], problems: list[Problem]) -> Iterator[Dashboard]:
+def build_dashboards(fleet: Fleet, items: Iterable[Declaration], problems: list[Problem]) -> Iterator[PlannedDashboard]:
     declared = list(items)
     alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
     tiers = {store.tier for store in stores(fleet)}
-    boards = {
-        board.name: board
-        for board in declared
-        if isinstance(board, Board)
-        and (fleet.teams or not board.per_team)
-        and all(v.tier in tiers for v in board.variables)
+    dashboards = {
+        dashboard.name: dashboard
+        for dashboard in declared
+        if isinstance(dashboard, Dashboard)
+        and (fleet.teams or not dashboard.per_team)
+        and all(v.tier in tiers for v in dashboard.variables)
     }
-    contents: dict[str, list[Panel | Text]] = {name: [] for name in boards}
+    contents: dict[str, list[Panel | Text]] = {name: [] for name in dashboards}
     for item in (i for i in declared if isinstance(i, Text) or (isinstance(i, Panel) and i.tier in tiers)):
-        for name in (item.board,) if isinstance(item.board, str) else item.board:
-            if name in boards:
+        for name in (item.dashboard,) if isinstance(item.dashboard, str) else item.dashboard:
+            if name in dashboards:
                 contents[name].append(item)
             elif isinstance(item, Panel) and item.at:  # a pack's panel may be for the board of a pack that is off
-                fix = suggest(name, boards, f"Use one of {', '.join(boards)}.")
+                fix = suggest(name, dashboards, f"Use one of {', '.join(dashboards)}.")
                 problems.append(UNKNOWN_BOARD(item.at, f"this fleet has no dashboard called `{name}`", fix))
-    for name, board in boards.items():
+    for name, dashboard in dashboards.items():
         if contents[name]:
-            yield _Drafter(fleet, board, alerts, problems).dashboard(contents[name])
+            yield _DashboardBuilder(fleet, dashboard, alerts, problems).build(contents[name])
 
 
 def rate_interval(fleet: Fleet) -> int:
@@ -66,39 +73,39 @@ def rate_interval(fleet: Fleet) -> int:
     return fleet.window + 7
 
 
-def with_data(dashboard: Dashboard, absent: Collection[str]) -> Dashboard:
+def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
     """Without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
     dropped = []
     gone = {*absent, *(rollup for name in absent for tier in ("5m", "1h") for rollup in rollups_in(tier, name))}
     gone.discard("ALERTS")  # Prometheus writes it, whether or not a pack that declares it is on
-    for item in dashboard.contents:
+    for item in planned.contents:
         if isinstance(item, Text):
             contents.append(item)
         elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in gone)):
             contents.append(replace(item, series=series))
         elif item.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(item)
-    return replace(dashboard, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
+    return replace(planned, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
 
 
 @dataclass
 class _Alerts:
     fleet: Fleet
     by_name: Mapping[str, Alert]
-    _variants: dict[str, list[Variant]] = field(default_factory=dict)
+    _variants: dict[str, list[AlertSettings]] = field(default_factory=dict)
 
-    def holes(self, board: Board) -> dict[str, str]:
+    def placeholders(self, dashboard: Dashboard) -> dict[str, str]:
         """Alerts are selected by name: any label could be changed by the spec, or be on someone else's alerts too."""
-        alerts = [alert for alert in self.by_name.values() if "team" in alert.carries or not board.per_team]
+        alerts = [alert for alert in self.by_name.values() if "team" in alert.labels or not dashboard.per_team]
         chosen = {
             "firing": alerts,
             "faults": [alert for alert in alerts if alert.owner == "platform"],
-            "own": [alert for alert in alerts if alert.board == board.name],
+            "own": [alert for alert in alerts if alert.dashboard == dashboard.name],
         }
         return {
-            hole: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in its) or [""])}'
-            for hole, its in chosen.items()
+            placeholder: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in its) or [""])}'
+            for placeholder, its in chosen.items()
         }
 
     def problems(self, limit: AlertLimit, at: Position) -> Iterator[Problem]:
@@ -116,10 +123,15 @@ class _Alerts:
         """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
         if limit.alert not in self._variants:
             alert = self.by_name.get(limit.alert)
-            every = (v for cluster in self.fleet.clusters if alert for v in variants(alert, Site(self.fleet, cluster)))
-            self._variants[limit.alert] = [variant for variant in every if variant.enabled]
+            every = (
+                v
+                for cluster in self.fleet.clusters
+                if alert
+                for v in alert_settings(alert, ClusterContext(self.fleet, cluster))
+            )
+            self._variants[limit.alert] = [settings for settings in every if settings.enabled]
         known = (v for v in self._variants[limit.alert] if limit.threshold in v.thresholds)
-        return list(dict.fromkeys((variant.thresholds[limit.threshold], variant.severity) for variant in known))
+        return list(dict.fromkeys((settings.thresholds[limit.threshold], settings.severity) for settings in known))
 
     def limits(self, given: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
         if not isinstance(given, AlertLimit):
@@ -138,28 +150,28 @@ class _Alerts:
 
 
 @dataclass
-class _Drafter:
+class _DashboardBuilder:
     fleet: Fleet
-    board: Board
+    dashboard: Dashboard
     alerts: _Alerts
     problems: list[Problem]
 
-    def dashboard(self, contents: Iterable[Panel | Text]) -> Dashboard:
-        board = self.board
-        variables = ((v, self._ask(v.among, f"the variable `{v.name}`")) for v in board.variables)
-        return Dashboard(
-            board,
-            TEAM_UID if board.per_team else names.dashboard_uid(self.fleet.name, board.name),
+    def build(self, contents: Iterable[Panel | Text]) -> PlannedDashboard:
+        dashboard = self.dashboard
+        variables = ((v, self._ask(v.query, f"the variable `{v.name}`")) for v in dashboard.variables)
+        return PlannedDashboard(
+            dashboard,
+            TEAM_UID if dashboard.per_team else names.dashboard_uid(self.fleet.name, dashboard.name),
             tuple(self._panel(item) if isinstance(item, Panel) else item for item in contents),
             tuple((variable, asked) for variable, asked in variables if asked),
-            self._ask(board.marks, f"the marks of `{board.name}`") if board.marks else None,
+            self._ask(dashboard.annotations, f"the marks of `{dashboard.name}`") if dashboard.annotations else None,
         )
 
     def _panel(self, panel: Panel) -> PlannedPanel:
         if panel.at and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
-        exprs = [fill(series.expr) for series in declared.values()]
+        exprs = [substitute(series.expr) for series in declared.values()]
         planned = [
             PlannedSeries(name, series, asked, self.alerts.limits(series.limits))
             for (name, series), expr in zip(
@@ -173,26 +185,31 @@ class _Drafter:
         return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
 
     @cached_property
-    def _holes(self) -> dict[str, str]:
-        holes = {variable.name: _matcher(variable) for variable in self.board.variables}
-        if self.board.per_team:
-            holes[TEAM.name] = f'team="{TEAM_LITERAL}"'
-        durations = {"interval": spell(self.fleet.interval), "window": spell(self.fleet.window)}
-        return durations | {"interval_s": str(self.fleet.interval)} | self.alerts.holes(self.board) | holes
+    def _placeholders(self) -> dict[str, str]:
+        placeholders = {variable.name: _matcher(variable) for variable in self.dashboard.variables}
+        if self.dashboard.per_team:
+            placeholders[TEAM.name] = f'team="{TEAM_LITERAL}"'
+        durations = {"interval": format_duration(self.fleet.interval), "window": format_duration(self.fleet.window)}
+        return (
+            durations
+            | {"interval_s": str(self.fleet.interval)}
+            | self.alerts.placeholders(self.dashboard)
+            | placeholders
+        )
 
     @cached_property
     def _lacking(self) -> re.Pattern[str]:
         """The holes of the usual variables that this board has not, with their commas."""
-        hole = rf"\$(?:{'|'.join(v.name for v in SUBJECTS if v.name not in self._holes) or '(?!)'})\b"
-        return re.compile(rf",\s*{hole}(?=\s*[,}}])|(?<=\{{)(?:\s*{hole}\s*(?:,\s*|(?=\}})))+")
+        placeholder = rf"\$(?:{'|'.join(v.name for v in SUBJECTS if v.name not in self._placeholders) or '(?!)'})\b"
+        return re.compile(rf",\s*{placeholder}(?=\s*[,}}])|(?<=\{{)(?:\s*{placeholder}\s*(?:,\s*|(?=\}})))+")
 
-    def _ask(self, template: str, owner: str, at: Position | None = None) -> Asked | None:
-        expr = fill(self._lacking.sub("", template), **self._holes)
-        durations = dict.fromkeys(("__interval", "__range"), self._holes["window"])
+    def _ask(self, template: str, owner: str, at: Position | None = None) -> PanelQuery | None:
+        expr = substitute(self._lacking.sub("", template), **self._placeholders)
+        durations = dict.fromkeys(("__interval", "__range"), self._placeholders["window"])
         numbers = dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1)
-        stand_in = fill(expr, __rate_interval=spell(rate_interval(self.fleet)), **durations, **numbers)
+        stand_in = substitute(expr, __rate_interval=format_duration(rate_interval(self.fleet)), **durations, **numbers)
         query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
-        return Asked(expr, query) if query else None
+        return PanelQuery(expr, query) if query else None
 
 
 def _matcher(variable: Variable) -> str:

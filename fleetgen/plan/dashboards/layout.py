@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fleetgen import names
-from fleetgen.durations import DAY, HOUR, YEAR, spell
+from fleetgen.durations import DAY, HOUR, YEAR, format_duration
 from fleetgen.model.dashboards import Panel, Text, Variable
 from fleetgen.model.storage import Store, Tier, stores
-from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, Dashboard, PlannedPanel
+from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, PlannedDashboard, PlannedPanel
 from fleetgen.plan.model import Plan
 from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
@@ -31,7 +31,7 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """A data source variable, and the store that it starts on."""
 
     variable: str
@@ -50,33 +50,37 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Page:
+class DashboardLayout:
     """A dashboard as it is shown. For the teams', its texts have blanks that each of `copies` fills."""
 
     fleet: Fleet
-    dashboard: Dashboard
-    peers: tuple[Dashboard, ...]  # those that its readers can open, with itself
+    dashboard: PlannedDashboard
+    peers: tuple[PlannedDashboard, ...]  # those that its readers can open, with itself
     path: str
     title: str
     folder: str
     copies: tuple[Mapping[str, str], ...]
 
     @cached_property
-    def sources(self) -> dict[Tier, Source]:
+    def sources(self) -> dict[Tier, DataSource]:
         return _sources(self.fleet, self.dashboard)
 
     @property
     def _heading(self) -> Text:
         """The dashboard's question, and how far back its answers go."""
-        board, reaches = self.dashboard.declared, {tier: source.store.reach for tier, source in self.sources.items()}
-        first, *others = (_in_words(reach) for reach in reaches.values())
-        said = f"**{board.question}** These figures reach back {first}" + "".join(
-            f", and those from the {tier} tier {reach}" for tier, reach in zip(list(reaches)[1:], others, strict=True)
+        declared, reaches = (
+            self.dashboard.declared,
+            {tier: source.store.retention for tier, source in self.sources.items()},
+        )
+        first, *others = (_in_words(retention) for retention in reaches.values())
+        said = f"**{declared.question}** These figures reach back {first}" + "".join(
+            f", and those from the {tier} tier {retention}"
+            for tier, retention in zip(list(reaches)[1:], others, strict=True)
         )
         further = (peer for peer in self.peers if "live" not in peer.tiers and "live" in reaches)
         if older := " and ".join(peer.declared.title for peer in further):
             said += f". For earlier times, open {older}"
-        return Text("", board.name, f"{said}.", height=2)
+        return Text("", declared.name, f"{said}.", height=2)
 
     @property
     def layout(self) -> Iterator[Placed]:
@@ -105,7 +109,7 @@ class Page:
             return self._link(peer, variables[: last + 1], labels)
         return None
 
-    def _link(self, target: Dashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
+    def _link(self, target: PlannedDashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
         here = {variable.name for variable in self.dashboard.declared.variables}
         from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
@@ -114,19 +118,21 @@ class Page:
         return Link(target.declared.title, target.uid, from_labels, kept)
 
 
-def pages(plan: Plan) -> Iterator[Page]:
+def layouts(plan: Plan) -> Iterator[DashboardLayout]:
     fleet = plan.fleet
     shown = [dashboard for dashboard in plan.dashboards if dashboard.panels]
     common = tuple(dashboard for dashboard in shown if not dashboard.declared.per_team)
     for dashboard in shown:
-        board = dashboard.declared
-        if board.per_team:
+        declared = dashboard.declared
+        if declared.per_team:
             copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
-            title, folder = f"{board.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
-            yield Page(fleet, dashboard, (dashboard,), team_path(TEAM_SLUG), title, folder, copies)
+            title, folder = f"{declared.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
+            yield DashboardLayout(fleet, dashboard, (dashboard,), team_path(TEAM_SLUG), title, folder, copies)
         else:
-            folder = f"GPUs of {fleet.name} - {board.audience}"
-            yield Page(fleet, dashboard, common, f"dashboards/{board.name}.json", board.title, folder, ({},))
+            folder = f"GPUs of {fleet.name} - {declared.audience}"
+            yield DashboardLayout(
+                fleet, dashboard, common, f"dashboards/{declared.name}.json", declared.title, folder, ({},)
+            )
 
 
 def team_path(slug: str) -> str:
@@ -141,19 +147,19 @@ def config_map_name(uid: str) -> str:
     return names.object_name("dashboard", uid)
 
 
-def _sources(fleet: Fleet, dashboard: Dashboard) -> dict[Tier, Source]:
+def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource]:
     asked = [store for store in stores(fleet) if store.tier in dashboard.tiers]
     if len({store.uid for store in asked}) == 1:
-        return {store.tier: Source(_ONLY_SOURCE, "Data source", store) for store in asked}
+        return {store.tier: DataSource(_ONLY_SOURCE, "Data source", store) for store in asked}
     return {
-        store.tier: Source("prometheus_datasource", "Prometheus data source", store)
+        store.tier: DataSource("prometheus_datasource", "Prometheus data source", store)
         if store.tier == "live"
-        else Source(f"prometheus_{store.tier}_datasource", f"Prometheus {store.tier} data source", store)
+        else DataSource(f"prometheus_{store.tier}_datasource", f"Prometheus {store.tier} data source", store)
         for store in asked
     }
 
 
-def _only_store(sources: Mapping[Tier, Source]) -> str | None:
+def _only_store(sources: Mapping[Tier, DataSource]) -> str | None:
     return next((source.store.uid for source in sources.values() if source.variable == _ONLY_SOURCE), None)
 
 
@@ -161,7 +167,7 @@ def _in_words(duration: int) -> str:
     for word, size in (("year", YEAR), ("day", DAY), ("hour", HOUR)):
         if duration % size == 0:
             return f"{duration // size} {word}{'s' * (duration != size)}"
-    return spell(duration)
+    return format_duration(duration)
 
 
 def _blanks(fleet: Fleet, team: str) -> dict[str, str]:

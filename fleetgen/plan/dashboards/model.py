@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import get_args
 
-from fleetgen.model.dashboards import Board, Limit, Panel, Series, Text, Variable
+from fleetgen.model.dashboards import Dashboard, Limit, Panel, Series, Text, Variable
 from fleetgen.model.storage import Tier
 from fleetgen.promql.tree import Query
 
@@ -16,7 +16,7 @@ TEAM_NAME, TEAM_LITERAL, TEAM_SLUG, TEAM_UID = (f"{BLANK}{word}{BLANK}" for word
 
 
 @dataclass(frozen=True)
-class Asked:
+class PanelQuery:
     expr: str  # PromQL with Grafana's variables
     parsed: Query  # with stand-ins for them
 
@@ -25,7 +25,7 @@ class Asked:
 class PlannedSeries:
     name: str
     declared: Series
-    query: Asked
+    query: PanelQuery
     limits: tuple[Limit, ...]
 
     @property
@@ -47,12 +47,12 @@ class PlannedPanel:
 
 
 @dataclass(frozen=True)
-class Dashboard:
-    declared: Board
+class PlannedDashboard:
+    declared: Dashboard
     uid: str
     contents: tuple[PlannedPanel | Text, ...]
-    variables: tuple[tuple[Variable, Asked], ...]
-    marks: Asked | None
+    variables: tuple[tuple[Variable, PanelQuery], ...]
+    annotations: PanelQuery | None
     dropped: tuple[PlannedPanel, ...] = ()  # those that no cluster could fill
     absent: frozenset[str] = frozenset()  # the metrics for want of which
 
@@ -64,10 +64,10 @@ class Dashboard:
     def tiers(self) -> list[Tier]:
         """Those that it asks, the live one first."""
         asked = {panel.declared.tier for panel in self.panels} | {variable.tier for variable, _ in self.variables}
-        return [tier for tier in get_args(Tier) if tier in asked or (tier == "live" and self.marks)]
+        return [tier for tier in get_args(Tier) if tier in asked or (tier == "live" and self.annotations)]
 
     @property
     def parsed(self) -> list[Query]:
         """All that it asks."""
-        controls = [*(among for _, among in self.variables), *filter(None, [self.marks])]
+        controls = [*(query for _, query in self.variables), *filter(None, [self.annotations])]
         return [*(query for panel in self.panels for query in panel.parsed), *(asked.parsed for asked in controls)]

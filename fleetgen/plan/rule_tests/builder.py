@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
-from fleetgen.durations import MINUTE, spell
-from fleetgen.model import Alert, Case, Field, Record, Site, Trial
+from fleetgen.durations import MINUTE, format_duration
+from fleetgen.model import Alert, AlertTest, ClusterContext, Field, Record, TestContext
 from fleetgen.plan.alerts import EVENT_MEMORY
-from fleetgen.plan.model import ClusterPlan, Evaluator, Group, Variant
-from fleetgen.plan.rule_tests.fixtures import Subject, sample_pools, sample_teams
+from fleetgen.plan.model import AlertSettings, ClusterPlan, RuleGroup, RuleSet
+from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
 from fleetgen.promql.tree import parse
 from fleetgen.sim import history
-from fleetgen.sim.core import Simulation
+from fleetgen.sim.core import SimExporters
 from fleetgen.vendors.nvidia.exporter.versions import KNOWN
 
 _MEMBERSHIP = "node:gpu_pool:info"
@@ -37,7 +37,7 @@ class UnitTest:
 @dataclass(frozen=True)
 class TestFile:
     alert: str
-    groups: tuple[Group, ...]  # only those that the alert reads through
+    groups: tuple[RuleGroup, ...]  # only those that the alert reads through
     step: int
     tests: tuple[UnitTest, ...]
 
@@ -53,88 +53,94 @@ class _Times:
     last: int
 
 
-def test_files(evaluator: Evaluator) -> Iterator[TestFile]:
-    director = _Director(evaluator)
-    for alert in dict.fromkeys(rule.declared for rule in evaluator.rules if isinstance(rule.declared, Alert)):
-        if (file := director.file(alert)).tests:
+def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
+    builder = _RuleTestBuilder(rule_set)
+    for alert in dict.fromkeys(rule.declared for rule in rule_set.rules if isinstance(rule.declared, Alert)):
+        if (file := builder.file(alert)).tests:
             yield file
 
 
-def limits_of(variant: Variant, evaluator: Evaluator) -> dict[str, float]:
+def limits_of(settings: AlertSettings, rule_set: RuleSet) -> dict[str, float]:
     """The numbers that an alert's cases may follow."""
-    limits = {**variant.thresholds, "lasting": EVENT_MEMORY + variant.hold}
-    return limits | ({"sample_limit": evaluator.sample_limit} if isinstance(evaluator, ClusterPlan) else {})
+    limits = {**settings.thresholds, "lasting": EVENT_MEMORY + settings.for_}
+    return limits | ({"sample_limit": rule_set.sample_limit} if isinstance(rule_set, ClusterPlan) else {})
 
 
-class _Director:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.site = evaluator, evaluator.site
-        self.step = max(MINUTE, self.site.fleet.interval)
-        self.pools, self.teams = sample_pools(self.site), list(sample_teams(self.site))
-        if not isinstance(evaluator, ClusterPlan):  # the hub also sees the teams of other clusters
-            self.teams += [(team, "") for team in self.site.fleet.teams]
+class _RuleTestBuilder:
+    def __init__(self, rule_set: RuleSet) -> None:
+        self.rule_set, self.context = rule_set, rule_set.context
+        self.step = max(MINUTE, self.context.fleet.interval)
+        self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
+        if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
+            self.teams += [(team, "") for team in self.context.fleet.teams]
 
     def file(self, alert: Alert) -> TestFile:
-        evaluator = self.evaluator
+        rule_set = self.rule_set
         played = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in played for series in case.given}
-        reads = [name for rule in evaluator.rules if rule.declared is alert for name in rule.query.metrics]
-        needed = evaluator.behind(reads, stop_at=given) - given
-        groups = tuple(g for g in evaluator.groups if any(r.name in needed or r.declared is alert for r in g.rules))
-        tests = (self._test(alert, variant, subject, case, needed) for variant, subject, case in played)
+        reads = [name for rule in rule_set.rules if rule.declared is alert for name in rule.query.metrics]
+        needed = rule_set.behind(reads, stop_at=given) - given
+        groups = tuple(g for g in rule_set.groups if any(r.name in needed or r.declared is alert for r in g.rules))
+        tests = (self._test(alert, settings, fixture, case, needed) for settings, fixture, case in played)
         return TestFile(alert.name, groups, self.step, tuple(tests))
 
-    def _cases(self, alert: Alert) -> Iterator[tuple[Variant, Subject, Case]]:
+    def _cases(self, alert: Alert) -> Iterator[tuple[AlertSettings, Fixture, AlertTest]]:
         """For each variant, the cases of the first pool and team that it covers and that can raise the alert."""
-        every = self.evaluator.variants[alert.name]
-        scopes = {(variant.pool, variant.team) for variant in every}
+        every = self.rule_set.alert_settings[alert.name]
+        scopes = {(settings.pool, settings.team) for settings in every}
 
         def covering(pool: str | None, team: str | None) -> tuple[str | None, str | None]:
             return pool if (pool, None) in scopes else None, team if (None, team) in scopes else None
 
-        for variant in every:
-            scope = variant.pool, variant.team
-            limits = limits_of(variant, self.evaluator)
-            pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == variant.pool)
-            teams = ((t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == variant.team)
+        for settings in every:
+            scope = settings.pool, settings.team
+            limits = limits_of(settings, self.rule_set)
+            pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == settings.pool)
+            teams = ((t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team)
             for pool, (team, namespace) in product(pools, teams):
-                subject = Subject(pool, team, namespace)
-                cases = list(alert.cases(Trial(self.site, pool, team, limits)))
-                if cases and covering(*_about(alert, subject, cases[0])) == scope:
-                    if not variant.enabled:
+                fixture = Fixture(pool, team, namespace)
+                cases = list(alert.cases(TestContext(self.context, pool, team, limits)))
+                if cases and covering(*_about(alert, fixture, cases[0])) == scope:
+                    if not settings.enabled:
                         cases = [replace(cases[0], name=f"{cases[0].name}, switched off", fires=False)]
-                    yield from ((variant, subject, case) for case in cases)
+                    yield from ((settings, fixture, case) for case in cases)
                     break
 
-    def _test(self, alert: Alert, variant: Variant, subject: Subject, case: Case, needed: set[str]) -> UnitTest:
-        times = self._times(case, variant.hold)
-        labels = {"cluster": self.site.name, "severity": variant.severity, **variant.labels}
+    def _test(
+        self, alert: Alert, settings: AlertSettings, fixture: Fixture, case: AlertTest, needed: set[str]
+    ) -> UnitTest:
+        times = self._times(case, settings.for_)
+        labels = {"cluster": self.context.name, "severity": settings.severity, **settings.labels}
         if case.given:
             series = dict(self._given(name, values, times) for name, values in case.given.items())
             if _MEMBERSHIP in needed:  # for a pool's override to apply, the case's node must be in that pool
-                member = replace(subject, node=_named(case).get("node", subject.node))
-                series |= self._played(member, Case("", fires=False), self.evaluator.behind([_MEMBERSHIP]), times)
+                member = replace(fixture, node=_named(case).get("node", fixture.node))
+                series |= self._played(member, AlertTest("", fires=False), self.rule_set.behind([_MEMBERSHIP]), times)
         else:
-            series = self._played(subject, case, needed, times)
-            labels |= {label: subject.labels[label] for label in alert.carries if label in subject.labels}
-        scope = "".join(f" ({kind} {name})" for kind, name in (("pool", variant.pool), ("team", variant.team)) if name)
+            series = self._played(fixture, case, needed, times)
+            labels |= {label: fixture.labels[label] for label in alert.labels if label in fixture.labels}
+        scope = "".join(
+            f" ({kind} {name})" for kind, name in (("pool", settings.pool), ("team", settings.team)) if name
+        )
         expectations = self._expectations(alert, case, {**labels, **case.labels}, times)
         return UnitTest(f"{'fires' if case.fires else 'quiet'}: {case.name}{scope}", series, tuple(expectations))
 
-    def _times(self, case: Case, hold: int) -> _Times:
+    def _times(self, case: AlertTest, for_: int) -> _Times:
         def steps(seconds: int) -> int:
             return math.ceil(seconds / self.step) * self.step
 
-        window = self.site.fleet.window
+        window = self.context.fleet.window
         onset = steps(case.lead + window)
-        earliest = onset + steps(case.grace + hold)
+        earliest = onset + steps(case.grace + for_)
         seen = earliest + steps(case.settle + window) + self.step
         ends = onset + steps(case.lasts) if case.lasts else seen + self.step if case.clears else None
         return _Times(onset, earliest, seen, ends, max(seen, ends or 0) + steps(case.clears or 0))
 
-    def _expectations(self, alert: Alert, case: Case, labels: dict[str, str], times: _Times) -> Iterator[Expectation]:
+    def _expectations(
+        self, alert: Alert, case: AlertTest, labels: dict[str, str], times: _Times
+    ) -> Iterator[Expectation]:
         firing = f'ALERTS{{alertname="{alert.name}", alertstate="firing"}}'
-        ever = f"max_over_time({firing}[{spell(times.last + self.step)}])"
+        ever = f"max_over_time({firing}[{format_duration(times.last + self.step)}])"
         yield Expectation(times.earliest - self.step if case.fires else times.last, ever, None)
         if case.fires:
             # The spec's own alert may be on a change, such as a `delta()`, and be over by then.
@@ -144,9 +150,9 @@ class _Director:
 
     def _given(self, series: str, values: tuple[float | None, float | None], times: _Times) -> tuple[str, str]:
         (selector,) = parse(series).selectors
-        stored = self.evaluator.metrics.get(selector.metric)
-        labels = {"cluster": self.site.name}
-        labels |= {"job": self.site.exporter.job} if stored and isinstance(stored.declared, Field) else {}
+        stored = self.rule_set.metrics.get(selector.metric)
+        labels = {"cluster": self.context.name}
+        labels |= {"job": self.context.exporter.job} if stored and isinstance(stored.declared, Field) else {}
         labels |= {matcher.label: matcher.value for matcher in selector.matchers}
         counter = stored is not None and stored.kind == "counter"
         past = times.last + self.step
@@ -158,36 +164,38 @@ class _Director:
                 total += value * self.step * (after - first)
         return history.selector((selector.metric, tuple(labels.items()))), history.notation(runs)
 
-    def _played(self, subject: Subject, case: Case, needed: set[str], times: _Times) -> dict[str, str]:
-        assert isinstance(self.evaluator, ClusterPlan), "an alert of the fleet has its series given"
-        scene = subject.scene(self.site, case.cards)
+    def _played(self, fixture: Fixture, case: AlertTest, needed: set[str], times: _Times) -> dict[str, str]:
+        assert isinstance(self.rule_set, ClusterPlan), "an alert of the fleet has its series given"
+        sim = fixture.sim(self.context, case.cards)
         cures: list[Callable[[], None]] = []
         events: dict[int, list[Callable[[], object]]] = {
-            times.onset: [lambda: cures.extend(history.strike(history.subjects(scene, f)[0], f) for f in case.faults)]
+            times.onset: [
+                lambda: cures.extend(history.start_fault(history.subjects(sim, f)[0], f) for f in case.faults)
+            ]
         }
         if times.ends:
             events[times.ends] = [lambda: [heal() for heal in cures]]
-        exporter = replace(self.site.exporter, versions=KNOWN[-1:], sliced_cards=True)
-        site = Site(self.site.fleet, replace(self.site.cluster, exporter=exporter))
-        stored = [self.evaluator.metrics[name].declared for name in sorted(needed) if name in self.evaluator.metrics]
-        simulation = Simulation(site, [m for m in stored if not isinstance(m, Record)], self.evaluator.allowlist)
-        played = history.play(simulation, scene, events, times.last, self.step)
+        exporter = replace(self.context.exporter, versions=KNOWN[-1:], sliced_cards=True)
+        context = ClusterContext(self.context.fleet, replace(self.context.cluster, exporter=exporter))
+        stored = [self.rule_set.metrics[name].declared for name in sorted(needed) if name in self.rule_set.metrics]
+        simulation = SimExporters(context, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist)
+        played = history.play(simulation, sim, events, times.last, self.step)
         return {
             history.selector(series): history.notation(runs) for series, runs in played.items() if series[0] in needed
         }
 
 
-def _named(case: Case) -> dict[str, str]:
+def _named(case: AlertTest) -> dict[str, str]:
     """The labels of a case's given series. The first to have a label says its value."""
     selectors = (parse(series).selectors[0] for series in reversed(list(case.given)))
     return {**{m.label: m.value for selector in selectors for m in selector.matchers}, **case.labels}
 
 
-def _about(alert: Alert, subject: Subject, case: Case) -> tuple[str | None, str | None]:
+def _about(alert: Alert, fixture: Fixture, case: AlertTest) -> tuple[str | None, str | None]:
     """The pool and team of a case. Given series may name others than the subject's, or none."""
     if not case.given:
-        return subject.labels["pool"], subject.labels["team"]
+        return fixture.labels["pool"], fixture.labels["team"]
     named = _named(case)
-    says_pool = "pool" in alert.carries or any(_MEMBERSHIP in parse(series).metrics for series in case.given)
-    by_node = subject.labels["pool"] if "node" in named else None
+    says_pool = "pool" in alert.labels or any(_MEMBERSHIP in parse(series).metrics for series in case.given)
+    by_node = fixture.labels["pool"] if "node" in named else None
     return named.get("pool", by_node) if says_pool else by_node, named.get("team")

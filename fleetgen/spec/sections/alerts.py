@@ -34,7 +34,7 @@ class Override:
     """None leaves a setting as it is."""
 
     enabled: bool | None
-    hold: int | None
+    for_: int | None
     severity: str | None
     thresholds: Mapping[str, float]
     labels: Mapping[str, str]
@@ -58,7 +58,7 @@ def _override(value: Value) -> Override:
     thresholds = [(name, limit) for name, limit in value["thresholds"].items() if not limit.flawed]
     return Override(
         enabled=value["enabled"].scalar,
-        hold=value["for"].scalar,
+        for_=value["for"].scalar,
         severity=value["severity"].scalar,
         thresholds={name: limit.scalar for name, limit in thresholds},
         labels={name: label.scalar for name, label in value["labels"].items()},
@@ -71,7 +71,7 @@ _OVERRIDE = s.record(
     "",
     {
         "enabled": s.boolean("Whether it is evaluated."),
-        "for": s.duration("How long its condition must hold before it fires.", most="1d"),
+        "for": s.duration("How long its condition must hold before it fires.", maximum="1d"),
         "severity": s.choice("`critical` pages, `warning` is a ticket and `info` is a note.", SEVERITIES),
         "thresholds": s.mapping("Its thresholds, by name.", s.prometheus_label(), s.real("")),
         "labels": s.mapping("Labels to add.", s.prometheus_label(), s.line()),

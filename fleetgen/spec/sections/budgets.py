@@ -48,17 +48,17 @@ class Budgets:
 
 
 _LIMITS = {
-    "series": s.integer("Active series in each cluster's Prometheus.", least=1),
-    "series_per_team": s.integer("Series that one team's GPU pods and namespaces may cause in a cluster.", least=1),
+    "series": s.integer("Active series in each cluster's Prometheus.", minimum=1),
+    "series_per_team": s.integer("Series that one team's GPU pods and namespaces may cause in a cluster.", minimum=1),
     "label_values": s.integer(
         f"Values of one label at a time. By default {POD_LABEL_VALUES:,} for `pod_labels`, and any number for others.",
-        least=1,
+        minimum=1,
     ),
-    "labels_per_series": s.integer("Labels on one series, its name included.", least=1),
-    "memory_gib": s.real("The memory that one Prometheus may request.", least=0.1, most=10**6),
+    "labels_per_series": s.integer("Labels on one series, its name included.", minimum=1),
+    "memory_gib": s.real("The memory that one Prometheus may request.", minimum=0.1, maximum=10**6),
     "cost_share": s.real(
         f"The most that monitoring may cost, as a share of the GPUs' cost. Without it, over {COST_SHARE} is a warning.",
-        most=1,
+        maximum=1,
     ),
 }
 _VOLUMES = {
@@ -68,9 +68,11 @@ _VOLUMES = {
     "1h": "the 1h receiver",
 }
 _ASSUME = {
-    "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the churn.", "4h", least="10s"),
-    "namespaces_per_glob": s.integer("Namespaces behind a glob, or behind a team's label.", 3, least=1, most=10**5),
-    "other_namespaces": s.integer("Namespaces that hold GPUs and are in no listed team.", 5, most=10**6),
+    "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the churn.", "4h", minimum="10s"),
+    "namespaces_per_glob": s.integer(
+        "Namespaces behind a glob, or behind a team's label.", 3, minimum=1, maximum=10**5
+    ),
+    "other_namespaces": s.integer("Namespaces that hold GPUs and are in no listed team.", 5, maximum=10**6),
     "base_series": s.mapping(
         "The stack's own series by cluster, if you have measured them. By default they follow from its size.",
         s.name(),
@@ -110,7 +112,10 @@ BUDGETS = Section(
             **_LIMITS,
             "volumes_gib": s.record(
                 "Volumes of a fixed size, which the data must fit. Any other is sized to its data.",
-                {tier: s.integer(f"The volume of {whose}.", least=1, most=10**7) for tier, whose in _VOLUMES.items()},
+                {
+                    tier: s.integer(f"The volume of {whose}.", minimum=1, maximum=10**7)
+                    for tier, whose in _VOLUMES.items()
+                },
             ),
             "assume": s.record("What no spec can know.", _ASSUME),
             "prices": s.record("Dollars a month. The defaults are round figures, not a provider's quote.", _PRICES),

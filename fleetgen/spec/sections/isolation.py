@@ -65,7 +65,7 @@ _VIEWER = s.record(
     "",
     {
         "namespace": s.dns_label("The namespace of the team's own Grafana. Any pod there may ask the team's proxy."),
-        "org": s.integer("The id of the team's organization in the stack's Grafana, which must exist.", least=2),
+        "org": s.integer("The id of the team's organization in the stack's Grafana, which must exist.", minimum=2),
     },
 )
 _ALLOW = s.record(

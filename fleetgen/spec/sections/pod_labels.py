@@ -39,7 +39,7 @@ POD_LABELS = Section(
     s.mapping(
         f"Labels of GPU pods to publish on `{POD_LABELS_RECORD}`, by key.",
         s.label_key(),
-        s.record("", {"values": s.integer("How many different values it has at a time.", least=1)}, ("values",)),
+        s.record("", {"values": s.integer("How many different values it has at a time.", minimum=1)}, ("values",)),
     ),
     _resolve,
 )

@@ -104,8 +104,8 @@ _REMOTE = {
     "auth": AUTH,
     "tenant": s.name("Sent as `X-Scope-OrgID`."),
     "also": s.one_or_more("Metrics to send besides the rollups.", _METRIC),
-    "series": s.integer("Its limit on active series. By default 150,000, and none for VictoriaMetrics.", least=1),
-    "labels_per_series": s.integer("Its limit on labels. By default 30, and 40 for VictoriaMetrics.", least=1),
+    "series": s.integer("Its limit on active series. By default 150,000, and none for VictoriaMetrics.", minimum=1),
+    "labels_per_series": s.integer("Its limit on labels. By default 30, and 40 for VictoriaMetrics.", minimum=1),
 }
 RETENTION = Section(
     "retention",
@@ -115,10 +115,10 @@ RETENTION = Section(
             "backend": s.choice(
                 "What holds the tiers.", ("prometheus", "thanos", "remote_write", "existing"), "prometheus"
             ),
-            "raw": s.duration("How long every sample is kept: by default 7d, or 14d in Thanos' bucket.", least="2h"),
-            "5m": s.duration("How long 5-minute rollups are kept.", "90d", least="1d"),
-            "1h": s.duration("How long hourly trends and the teams' accounts are kept.", "3y", least="1d"),
-            "local": s.duration("For `thanos`: how long each Prometheus keeps its samples.", "2d", least="6h"),
+            "raw": s.duration("How long every sample is kept: by default 7d, or 14d in Thanos' bucket.", minimum="2h"),
+            "5m": s.duration("How long 5-minute rollups are kept.", "90d", minimum="1d"),
+            "1h": s.duration("How long hourly trends and the teams' accounts are kept.", "3y", minimum="1d"),
+            "local": s.duration("For `thanos`: how long each Prometheus keeps its samples.", "2d", minimum="6h"),
             "bucket": s.secret("For `thanos`: its object storage file. By default `bucket.yaml` in `thanos-bucket`."),
             "remote_write": s.record("For `remote_write`: the store.", _REMOTE, required=("url",)),
             "datasource": s.text(

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.plan.counters import renamed_fields
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.targets.artifacts import Data, Manifest, Part, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, kube_object
 
 _HOLDER = ("namespace", "pod", "container")
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        stack, exporter = cluster.site.cluster.stack, cluster.site.exporter
+        stack, exporter = cluster.context.cluster.stack, cluster.context.exporter
         spec = {
             "namespaceSelector": {"matchNames": [exporter.namespace]},
             "selector": {"matchLabels": dict(exporter.selector)},
@@ -34,11 +34,11 @@ def _copy(source: str, target: str) -> Data:
 
 
 def _endpoint(cluster: ClusterPlan) -> Data:
-    exporter, interval = cluster.site.exporter, cluster.site.fleet.interval
+    exporter, interval = cluster.context.exporter, cluster.context.fleet.interval
     return {
         "targetPort" if isinstance(exporter.port, int) else "port": exporter.port,
-        "interval": spell(interval),
-        "scrapeTimeout": spell(min(interval, 30)),
+        "interval": format_duration(interval),
+        "scrapeTimeout": format_duration(min(interval, 30)),
         # The holder's labels get through, since the target's are dropped below. Honouring labels would also let a pod
         # label that the exporter copies overwrite `job`, `node` or `cluster`.
         "honorLabels": False,
@@ -55,7 +55,7 @@ def _endpoint(cluster: ClusterPlan) -> Data:
 
 
 def _metric_relabelings(cluster: ClusterPlan) -> Iterator[Data]:
-    exporter, renamed = cluster.site.exporter, renamed_fields(cluster)
+    exporter, renamed = cluster.context.exporter, renamed_fields(cluster)
     for theirs, ours in renamed.items():
         yield _copy("__name__", "__name__") | {"regex": theirs, "replacement": ours}
     kept = [field.name for field in cluster.fields]

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.model.storage import homes
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.dashboards.layout import FOLDER_ANNOTATION
 from fleetgen.plan.model import Plan
-from fleetgen.targets.artifacts import Note, Part, Values
+from fleetgen.targets.artifacts import Artifact, Note, Values
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     folders = {"folderAnnotation": FOLDER_ANNOTATION, "provider": {"foldersFromFilesStructure": True}}
-    for cluster in homes(plan.fleet):
+    for cluster in hub_clusters(plan.fleet):
         if cluster.stack.managed:
             yield Values(cluster.name, names.STACK_CHART, {"grafana": {"sidecar": {"dashboards": folders}}})
-    if not all(cluster.stack.managed for cluster in homes(plan.fleet)):
+    if not all(cluster.stack.managed for cluster in hub_clusters(plan.fleet)):
         yield Note(
             "Good to know",
             f"The dashboards get their folders only if your Grafana has `sidecar.dashboards.folderAnnotation: "

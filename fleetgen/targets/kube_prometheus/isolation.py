@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetgen import names
-from fleetgen.model import Site
-from fleetgen.model.storage import Store, homes, service_url, stores
+from fleetgen.model import ClusterContext
+from fleetgen.model.storage import Store, hub_clusters, service_url, stores
 from fleetgen.plan.dashboards.layout import config_map_name, team_path, team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step, Values, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
 from fleetgen.targets.kube_prometheus.helm.releases import grafana_release
 from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source
 from fleetgen.targets.placement import chart_globals, scheduling
@@ -30,7 +30,7 @@ _NAME = "app.kubernetes.io/name"
 _THANOS = [names.object_name("thanos", role) for role in ("query", "store", "compact")]
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     fleet = plan.fleet
     if not (isolation := ISOLATION.of(fleet)):
         return
@@ -42,7 +42,7 @@ def parts(plan: Plan) -> Iterator[Part]:
             )
             for team in fleet.teams
         ]
-        for home in homes(fleet)
+        for home in hub_clusters(fleet)
     ]
     for tenants in zip(*in_homes, strict=True):  # one team, in each cluster that `fleet/` goes to
         file, copies = f"team-{tenants[0].slug}.yaml", {tenant.home.name: tenant.objects() for tenant in tenants}
@@ -155,7 +155,7 @@ class _Tenant:
         }
 
 
-def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Part]:
+def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
     fleet, home = tenants[0].fleet, tenants[0].home
     settings = deploy_settings(fleet, home)
     releases, commands = [], []
@@ -165,7 +165,7 @@ def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Part]:
             values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
             values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
             yield Values(home.name, chart, values | chart_globals(settings) | scheduling(settings))
-            releases.append(grafana_release(Site(fleet, home), namespace, chart))
+            releases.append(grafana_release(ClusterContext(fleet, home), namespace, chart))
             *repository, install = releases[-1].install()
             dashboard = f"--set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
             commands += [*repository, f"{install} \\\n  {dashboard}"]
@@ -207,9 +207,9 @@ def _store_policies(fleet: Fleet, isolation: Isolation, cluster: Cluster) -> Ite
         *map(_in_namespace, isolation.namespaces),
         *({"ipBlock": {"cidr": addresses}} for addresses in isolation.ranges),
     ]
-    receivers = [store.receiver for store in stores(fleet) if store.receiver]
+    receivers = [store.server for store in stores(fleet) if store.server]
     guarded = {"prometheus": (_NAME, ["prometheus", "alertmanager"])} if cluster.stack.managed else {}
-    if cluster in homes(fleet):
+    if cluster in hub_clusters(fleet):
         if RETENTION.of(fleet).backend == "thanos":
             guarded["thanos"] = (_NAME, [*_THANOS, "thanos-ruler"])
         elif receivers and not cluster.stack.managed:

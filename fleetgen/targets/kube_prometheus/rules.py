@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from fleetgen import names
-from fleetgen.model.storage import home_namespace
-from fleetgen.plan.model import Group, Plan
+from fleetgen.model.storage import hub_namespace
+from fleetgen.plan.model import Plan, RuleGroup
 from fleetgen.plan.rule_format import group_data
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.artifacts import Data, Manifest, Part, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, kube_object
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        stack = cluster.site.cluster.stack
+        stack = cluster.context.cluster.stack
         for group in cluster.groups:
             yield Manifest(cluster.name, f"rules-{group.file}", (_rule(group, stack.namespace, stack.labels),))
     # Without a hub, the same folder goes to stacks that may select by different labels: one copy for each.
     of_stacks = {str(cluster.stack.labels): cluster.stack.labels for cluster in plan.fleet.clusters}
     selectors = [hub.rule_labels] if (hub := HUB.of(plan.fleet)) else list(of_stacks.values())
     for group in plan.hub.groups:
-        copies = (_rule(group, home_namespace(plan.fleet), labels, index) for index, labels in enumerate(selectors))
+        copies = (_rule(group, hub_namespace(plan.fleet), labels, index) for index, labels in enumerate(selectors))
         yield Manifest(None, f"rules-{group.file}", tuple(copies))
 
 
-def _rule(group: Group, namespace: str | None, labels: Mapping[str, str], copy: int = 0) -> Data:
+def _rule(group: RuleGroup, namespace: str | None, labels: Mapping[str, str], copy: int = 0) -> Data:
     name = names.slug(group.name.replace(".", "-") + (f"-{copy + 1}" if copy else ""))
     return kube_object(
         "monitoring.coreos.com/v1", "PrometheusRule", name, namespace, labels, spec={"groups": [group_data(group)]}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from fleetgen.model.storage import homes
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import SELECTORS, Cluster, Stack
@@ -23,7 +23,7 @@ _OF_EVERY_OBJECT = {"app.kubernetes.io/managed-by": "fleetgen"}
 
 
 def objects_in(cluster: Cluster, plan: Plan, deployment: Deployment) -> list[Data]:
-    owners = (cluster.name, None) if cluster in homes(plan.fleet) else (cluster.name,)
+    owners = (cluster.name, None) if cluster in hub_clusters(plan.fleet) else (cluster.name,)
     return [item for manifest in deployment.manifests if manifest.cluster in owners for item in manifest.objects]
 
 
@@ -33,7 +33,7 @@ def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
         for kind in (kind for kind in SELECTORS if kind in kinds):
             yield from _of_kind(cluster, kind)
     if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1:
-        yield from _taking_the_fleets(plan.hub.site.cluster.stack, hub)
+        yield from _taking_the_fleets(plan.hub.context.cluster.stack, hub)
 
 
 def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:

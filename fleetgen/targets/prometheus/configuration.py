@@ -11,10 +11,10 @@ from typing import Any
 
 from fleetgen import names
 from fleetgen.compiler import Compiled
-from fleetgen.durations import spell
+from fleetgen.durations import format_duration
 from fleetgen.model import Source
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.sim.core import Page
+from fleetgen.sim.core import ScrapeResponse
 
 Data = dict[str, Any]
 CONTROL = "__meta_fleetgen_control_port"
@@ -41,7 +41,7 @@ def prometheus_spec(compiled: Compiled, cluster: ClusterPlan) -> Data:
     return dict(values.get("prometheus", {}).get("prometheusSpec", {}))
 
 
-def discovered(page: Page, address: str, path: str) -> dict[str, str]:
+def discovered(page: ScrapeResponse, address: str, path: str) -> dict[str, str]:
     """What Kubernetes' service discovery knows of a target, and where its page is served."""
     name = page.source.name
     known = {"namespace": "sim-system", "service": name, "pod": f"{name}-{page.node.name}", "container": name}
@@ -61,7 +61,7 @@ def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> D
 
     Relabeling is in the operator's order: its own target labels, the default scrape class, then the endpoint.
     """
-    job = source.job(cluster.site)
+    job = source.job(cluster.context)
     monitor, index, endpoint = next(
         entry
         for entry in (*_endpoints(compiled, cluster), _of_the_stack(cluster, source))
@@ -79,7 +79,7 @@ def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> D
     default: Data = next((entry for entry in classes if entry.get("default")), {})
     relabelings = [*own, *default.get("relabelings", ()), *endpoint["relabelings"], *_TO_LOOPBACK]
     metric_relabelings = [*default.get("metricRelabelings", ()), *endpoint.get("metricRelabelings", ())]
-    interval = spell(cluster.site.fleet.interval)  # a simulated device is never slow to answer
+    interval = format_duration(cluster.context.fleet.interval)  # a simulated device is never slow to answer
     return {
         "job_name": name,
         "honor_labels": endpoint.get("honorLabels", False),
@@ -117,8 +117,8 @@ def _endpoints(compiled: Compiled, cluster: ClusterPlan) -> Iterator[tuple[Data,
 
 def _of_the_stack(cluster: ClusterPlan, source: Source) -> tuple[Data, int, Data]:
     relabelings = [{"sourceLabels": [_NODE_NAME], "targetLabel": "node"}] * source.per_node
-    relabelings.append({"targetLabel": "job", "replacement": source.job(cluster.site)})
-    metadata = {"namespace": cluster.site.cluster.stack.namespace, "name": source.name}
+    relabelings.append({"targetLabel": "job", "replacement": source.job(cluster.context)})
+    metadata = {"namespace": cluster.context.cluster.stack.namespace, "name": source.name}
     monitor = {"kind": "ServiceMonitor", "metadata": metadata, "spec": {}}
     return monitor, 0, {"honorLabels": True, "relabelings": relabelings}
 

@@ -6,10 +6,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Case, Fault, Metric, Reading, Record, Runbook, Site, Source, Target, Threshold, Trial
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Metric,
+    Record,
+    Runbook,
+    Sample,
+    SimTarget,
+    Source,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.dashboards import Panel
 from fleetgen.model.evidence import Category
-from fleetgen.model.scrapes import Addresses, Pods, Scrape, Secret
+from fleetgen.model.scrapes import Addresses, Pods, ScrapeJob, Secret
 from fleetgen.packs.sources import common as src
 from fleetgen.problems import Check
 from fleetgen.promql.text import bracket, first_of, labelled
@@ -24,7 +37,7 @@ class Storage:
     nfs: bool
     exports: int
     lustre: Pods | None
-    vast: Scrape | None
+    vast: ScrapeJob | None
     pools: src.Pools
 
 
@@ -32,15 +45,15 @@ def _secret(value: Value) -> Secret:
     return Secret(value["secret"].scalar, value["key"].scalar)
 
 
-def _vast(value: Value) -> Scrape:
-    return Scrape(
+def _vast(value: Value) -> ScrapeJob:
+    return ScrapeJob(
         Addresses({value["address"].scalar: {}}),
         path="/api/prometheusmetrics/",
-        least_interval=MINUTE,
+        min_interval=MINUTE,
         https=True,
         ca=_secret(value["ca"]) if value["ca"] else None,
         login=(_secret(value["username"]), _secret(value["password"])),
-        needs="VAST 4.7 or later, and a read-only user in the Secrets that the spec names.",
+        prerequisites="VAST 4.7 or later, and a read-only user in the Secrets that the spec names.",
     )
 
 
@@ -78,7 +91,7 @@ SECTION = src.section(
                 },
                 required=("address", "username", "password"),
             ),
-            "mounts_per_node": s.integer("The exports or file systems that a node mounts.", 2, least=1, most=1000),
+            "mounts_per_node": s.integer("The exports or file systems that a node mounts.", 2, minimum=1, maximum=1000),
             "pools": src.POOLS,
         },
     ),
@@ -86,12 +99,12 @@ SECTION = src.section(
 )
 
 
-def of(site: Site) -> Storage:
-    return src.settings(SECTION, site)
+def of(context: ClusterContext) -> Storage:
+    return src.settings(SECTION, context)
 
 
-def _described(site: Site) -> str | None:
-    storage = SECTION.of(site.cluster)
+def _described(context: ClusterContext) -> str | None:
+    storage = SECTION.of(context.cluster)
     on = storage and {"node-exporter (NFS)": storage.nfs, "lustre_exporter": storage.lustre, "VAST": storage.vast}
     return ", ".join(name for name, given in on.items() if given) if on else None
 
@@ -109,39 +122,39 @@ REQUESTS = 200  # each second, in the simulator
 AFFECTS = "Slow reads starve data loaders. Slow writes stop a whole job at each checkpoint."
 
 
-def has(system: str) -> Callable[[Site], bool]:
-    return lambda site: bool(getattr(SECTION.of(site.cluster), system, None))
+def has(system: str) -> Callable[[ClusterContext], bool]:
+    return lambda context: bool(getattr(SECTION.of(context.cluster), system, None))
 
 
-def pools(site: Site) -> src.Pools:
-    return of(site).pools
+def pools(context: ClusterContext) -> src.Pools:
+    return of(context).pools
 
 
-def nodes(site: Site) -> int:
-    return src.node_count(pools(site), site)
+def nodes(context: ClusterContext) -> int:
+    return src.node_count(pools(context), context)
 
 
-def simulated_seconds(target: Target) -> float:
+def simulated_seconds(target: SimTarget) -> float:
     """Spent on requests each second."""
-    return REQUESTS * float(target.scene.control.state.get("storage_seconds", 0.004))
+    return REQUESTS * float(target.sim.control.state.get("storage_seconds", 0.004))
 
 
-def simulated_bytes(target: Target) -> float:
-    return REQUESTS * 2**20 * float(target.scene.control.state.get("ceiling", 1))
+def simulated_bytes(target: SimTarget) -> float:
+    return REQUESTS * 2**20 * float(target.sim.control.state.get("ceiling", 1))
 
 
 def per_mount(
-    name: str, source: Source, label: str, value: Callable[[Target], float], *variants: dict[str, str]
+    name: str, source: Source, label: str, value: Callable[[SimTarget], float], *variants: dict[str, str]
 ) -> Metric:
     """A counter for each mount, which `label` names, and for each variant of its other labels."""
     variants = variants or ({},)
 
-    def simulate(target: Target) -> Iterator[Reading]:
-        for mount in range(of(target.site).exports if src.covers(pools(target.site), target.node) else 0):
-            yield from (({label: f"data{mount}", **variant}, value(target)) for variant in variants)
+    def simulate(target: SimTarget) -> Iterator[Sample]:
+        for mount in range(of(target.context).exports if src.covers(pools(target.context), target.node) else 0):
+            yield from (({label: f"data{mount}", **settings}, value(target)) for settings in variants)
 
-    def count(site: Site) -> int:
-        return nodes(site) * of(site).exports * len(variants)
+    def count(context: ClusterContext) -> int:
+        return nodes(context) * of(context).exports * len(variants)
 
     return Metric(name, source, (label, *variants[0]), count, simulate, "counter")
 
@@ -155,8 +168,8 @@ def of_clients(name: str, doc: str, query: Callable[[str], str]) -> Record:
     return Record(
         name,
         doc,
-        lambda site: f"{bracket(by_operation(query))}\nand on (node) {src.in_pools(pools(site))}",
-        lambda site: 2 * nodes(site),
+        lambda context: f"{bracket(by_operation(query))}\nand on (node) {src.in_pools(pools(context))}",
+        lambda context: 2 * nodes(context),
         basis="upper bound",
     )
 
@@ -165,36 +178,36 @@ def silent(name: str, sign: str) -> Record:
     return Record(
         f"node:{name}_silent:info",
         "1 for each node that should report on this file system, and does not.",
-        lambda site: f"node:gpu_watched:info and on (node) {src.in_pools(pools(site))} unless on (node) {sign}",
-        lambda site: 0,
+        lambda context: f"node:gpu_watched:info and on (node) {src.in_pools(pools(context))} unless on (node) {sign}",
+        lambda context: 0,
     )
 
 
-def slow_cases(trial: Trial) -> tuple[Case, ...]:
-    limits = trial["read_seconds"], trial["write_seconds"]
+def slow_cases(test: TestContext) -> tuple[AlertTest, ...]:
+    limits = test["read_seconds"], test["write_seconds"]
     slow, fast = SLOW.at(2 * max(limits)), SLOW.at(min(limits) / 2)
-    return Case("it is slow", True, (slow,)), Case("it is within its limits", False, (fast,))
+    return AlertTest("it is slow", True, (slow,)), AlertTest("it is within its limits", False, (fast,))
 
 
-def slow(name: str, record: str, subject: str, carries: tuple[str, ...], runbook: Runbook) -> Alert:
+def slow(name: str, record: str, subject: str, labels: tuple[str, ...], runbook: Runbook) -> Alert:
     """One alert for a subject, whose value is that of the slower operation."""
     return Alert(
         name,
-        f"Reads or writes are slow {'on a node' if carries else 'in the storage array'}.",
+        f"Reads or writes are slow {'on a node' if labels else 'in the storage array'}.",
         "warning",
         15 * MINUTE,
-        f'max by ({", ".join(carries)}) (\n  {record}{{operation="read"}} > $read_seconds\n  or\n'
+        f'max by ({", ".join(labels)}) (\n  {record}{{operation="read"}} > $read_seconds\n  or\n'
         f'  {record}{{operation="write"}} > $write_seconds\n)',
         thresholds={
             "read_seconds": Threshold(0.05, "The mean time of a read.", 0.005, 60),
             "write_seconds": Threshold(0.2, "The mean time of a write.", 0.005, 60),
         },
-        carries=carries,
+        labels=labels,
         summary=f"Storage is slow {subject}.",
         description="A request takes {{ $value | humanizeDuration }} on average.",
         runbook=runbook,
-        cases=src.only_in(pools, slow_cases) if carries else slow_cases,
-        board="investigate",
+        cases=src.only_in(pools, slow_cases) if labels else slow_cases,
+        dashboard="investigate",
     )
 
 

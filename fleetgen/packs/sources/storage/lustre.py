@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Fault, Metric, Pack, Record, Runbook, Site
-from fleetgen.model.evidence import Clue
-from fleetgen.model.scrapes import Scrape
+from fleetgen.model import Alert, ClusterContext, Fault, Metric, Pack, Record, Runbook
+from fleetgen.model.evidence import Evidence
+from fleetgen.model.scrapes import ScrapeJob
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources.storage import common as storage
 
 
-def _scrape(site: Site) -> Scrape:
-    pods = storage.of(site).lustre
+def _scrape(context: ClusterContext) -> ScrapeJob:
+    pods = storage.of(context).lustre
     assert pods
-    return Scrape(pods, needs="lustre_exporter with `--collector.client=core`, on each node.")
+    return ScrapeJob(pods, prerequisites="lustre_exporter with `--collector.client=core`, on each node.")
 
 
 LUSTRE = src.source("lustre", _scrape, per_node=True, pools=storage.pools)
@@ -56,7 +56,7 @@ PACK = Pack(
             "warning",
             5 * MINUTE,
             "node:lustre_healthy:bool == 0",
-            carries=("node",),
+            labels=("node",),
             summary="Lustre is unhealthy on {{ $labels.node }}.",
             description="Reads and writes on the node may hang or fail.",
             runbook=Runbook(
@@ -65,8 +65,8 @@ PACK = Pack(
                 confirm="On the host:\n\n```sh\nlctl get_param health_check\nlfs check servers\n```",
                 act="Run `kubectl cordon NODE`. Once its jobs have gone, mount the file system again or reboot.",
             ),
-            cases=src.only_in(storage.pools, lambda trial: src.either_side(UNHEALTHY, "the check fails", 0, 1)),
-            board="investigate",
+            cases=src.only_in(storage.pools, lambda test: src.either_side(UNHEALTHY, "the check fails", 0, 1)),
+            dashboard="investigate",
         ),
         src.absence(
             "GPUStorageLustreTelemetryAbsent",
@@ -79,12 +79,12 @@ PACK = Pack(
                 confirm=src.PODS_ON_NODE,
                 act="Start the exporter on the node, or leave its pool out of `sources.storage.pools`.",
             ),
-            src.only_in(storage.pools, lambda trial: src.silent_or_not(DOWN)),
+            src.only_in(storage.pools, lambda test: src.silent_or_not(DOWN)),
         ),
-        Clue("GPUStorageClientUnhealthy", "storage", "node", 70, "Move the job off the node, and remount Lustre."),
+        Evidence("GPUStorageClientUnhealthy", "storage", "node", 70, "Move the job off the node, and remount Lustre."),
         storage.traffic_panel("Lustre traffic", "node:lustre_bytes:rate"),
     ),
     order=55,
     enabled=storage.has("lustre"),
-    problems=lambda site: src.pool_problems(storage.pools(site), site),
+    problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.model import Metric, Pack, Runbook
-from fleetgen.model.evidence import Clue, Witness
+from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources.storage import common as storage
 
@@ -29,12 +29,14 @@ _MOUNTSTATS = {
 }
 NFS = src.source(
     "nfs",
-    lambda site: src.node_exporter(
-        site,
+    lambda context: src.node_exporter(
+        context,
         "mountstats",
-        only={"operation": ("READ", "WRITE")},
+        keep_labels={"operation": ("READ", "WRITE")},
         stack_values=_MOUNTSTATS,
-        needs="node-exporter with `--collector.mountstats`, which the values set on a stack that fleetgen installs.",
+        prerequisites=(
+            "node-exporter with `--collector.mountstats`, which the values set on a stack that fleetgen installs."
+        ),
     ),
     per_node=True,
 )
@@ -61,7 +63,7 @@ PACK = Pack(
             "node_scrape_collector_success",
             NFS,
             ("collector",),
-            lambda site: site.nodes,
+            lambda context: context.nodes,
             lambda target: [({"collector": "mountstats"}, 1)],
         ),
         storage.per_mount(
@@ -111,10 +113,10 @@ PACK = Pack(
                 confirm=src.NODE_EXPORTER,
                 act="Bring it back, with that flag among its `extraArgs`.",
             ),
-            src.only_in(storage.pools, lambda trial: src.silent_or_not(DOWN)),
+            src.only_in(storage.pools, lambda test: src.silent_or_not(DOWN)),
         ),
-        Clue("GPUStorageSlow", "storage", "node", 62, "Check the file server's load; cache the data on the node."),
-        Witness("storage", "node:nfs_bytes:rate"),
+        Evidence("GPUStorageSlow", "storage", "node", 62, "Check the file server's load; cache the data on the node."),
+        CoverageQuery("storage", "node:nfs_bytes:rate"),
         storage.latency_panel(
             "NFS latency",
             "{{node}} {{operation}}",
@@ -125,5 +127,5 @@ PACK = Pack(
     ),
     order=55,
     enabled=storage.has("nfs"),
-    problems=lambda site: src.pool_problems(storage.pools(site), site),
+    problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

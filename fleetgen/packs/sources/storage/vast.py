@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fleetgen.model import Metric, Pack, Reading, Record, Runbook, Site, Target
-from fleetgen.model.evidence import Clue, Witness
-from fleetgen.model.scrapes import Scrape
+from fleetgen.model import ClusterContext, Metric, Pack, Record, Runbook, Sample, SimTarget
+from fleetgen.model.evidence import CoverageQuery, Evidence
+from fleetgen.model.scrapes import ScrapeJob
 from fleetgen.packs.sources import common as src
 from fleetgen.packs.sources.storage import common as storage
 
 
-def _scrape(site: Site) -> Scrape:
-    scrape = storage.of(site).vast
+def _scrape(context: ClusterContext) -> ScrapeJob:
+    scrape = storage.of(context).vast
     assert scrape
     return scrape
 
@@ -23,11 +23,11 @@ _JOB, _CNODES = src.job("vast"), 8
 _LATENCY = "vast_cnode_metrics_ProtoMetrics_{}_latency_{}"  # in microseconds
 
 
-def _of_array(name: str, value: Callable[[Target], float]) -> Metric:
-    def simulate(target: Target) -> Iterator[Reading]:
+def _of_array(name: str, value: Callable[[SimTarget], float]) -> Metric:
+    def simulate(target: SimTarget) -> Iterator[Sample]:
         return (({"hostname": f"cnode-{i}", "proto_name": "ProtoCommon"}, value(target)) for i in range(_CNODES))
 
-    return Metric(name, VAST, ("hostname", "proto_name"), lambda site: _CNODES, simulate, "counter")
+    return Metric(name, VAST, ("hostname", "proto_name"), lambda context: _CNODES, simulate, "counter")
 
 
 def _latency(operation: str) -> str:
@@ -42,7 +42,7 @@ PACK = Pack(
     "vast",
     (
         *(storage.SLOW, DOWN),
-        Metric("vast_cluster_online", VAST, (), lambda site: 1, lambda target: [({}, 1)]),
+        Metric("vast_cluster_online", VAST, (), lambda context: 1, lambda target: [({}, 1)]),
         *(
             _of_array(_LATENCY.format(operation, part), value)
             for operation in storage.OPERATIONS
@@ -55,7 +55,7 @@ PACK = Pack(
             "array:storage_request_seconds:mean",
             "The array's own time for a read or write.",
             storage.by_operation(_latency),
-            lambda site: 2,
+            lambda context: 2,
         ),
         storage.slow(
             "GPUStorageArraySlow",
@@ -82,10 +82,10 @@ PACK = Pack(
                 "kubectl port-forward -n STACK_NAMESPACE service/prometheus-operated 9090\n```",
                 act="Correct the Secrets, or name the array's certificate in `sources.storage.vast.ca`.",
             ),
-            lambda trial: src.silent_or_not(DOWN),
+            lambda test: src.silent_or_not(DOWN),
         ),
-        Clue("GPUStorageArraySlow", "storage", "cluster", 35, "Check the array's load and its alarms."),
-        Witness("storage", "node:gpu_pool:info and on () array:storage_request_seconds:mean"),
+        Evidence("GPUStorageArraySlow", "storage", "cluster", 35, "Check the array's load and its alarms."),
+        CoverageQuery("storage", "node:gpu_pool:info and on () array:storage_request_seconds:mean"),
         storage.latency_panel(
             "Array latency",
             "{{operation}}",
@@ -95,5 +95,5 @@ PACK = Pack(
     ),
     order=55,
     enabled=storage.has("vast"),
-    problems=lambda site: src.pool_problems(storage.pools(site), site),
+    problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

@@ -11,7 +11,7 @@ from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.sections.alerts import OWNERS
 from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
-from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step, Values, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
 from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
 
 _OURS = "|".join(OWNERS)
@@ -33,7 +33,7 @@ _CHART_INHIBITIONS = [
 ]
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     tree, watchdog = list(routes(plan.fleet)), WATCHDOG.of(plan.fleet)
     if not tree:
         yield Note(
@@ -41,7 +41,7 @@ def parts(plan: Plan) -> Iterator[Part]:
         )
         return
     for cluster in plan.clusters:
-        managed = cluster.site.cluster.stack.managed
+        managed = cluster.context.cluster.stack.managed
         heartbeat = watchdog.receiver if watchdog and managed else _NOBODY
         used = {heartbeat, *(route.receiver for route in tree)}
         receivers = {name: receiver for name, receiver in RECEIVERS.of(plan.fleet).items() if name in used}
@@ -67,7 +67,7 @@ def _secrets(receivers: Iterable[Receiver]) -> dict[str, list[str]]:
 
 
 def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Step:
-    namespace = cluster.site.cluster.stack.namespace
+    namespace = cluster.context.cluster.stack.namespace
     commands = [f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -"]
     commands += [
         f"kubectl create secret generic {secret} --namespace {namespace} "
@@ -107,7 +107,7 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
 
 def _beside_theirs(
     cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
-) -> Iterator[Part]:
+) -> Iterator[Artifact]:
     ours = Matcher("owner", "=~", _OURS)
 
     def matchers(given: Iterable[Matcher]) -> list[Data]:
@@ -129,7 +129,7 @@ def _beside_theirs(
             for rule in inhibitions(cluster)
         ],
     }
-    stack, name = cluster.site.cluster.stack, names.object_name("routing")
+    stack, name = cluster.context.cluster.stack, names.object_name("routing")
     config = kube_object(
         "monitoring.coreos.com/v1alpha1", "AlertmanagerConfig", name, stack.namespace, stack.labels, spec=spec
     )

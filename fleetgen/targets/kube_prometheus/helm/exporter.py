@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.model import Site
+from fleetgen.model import ClusterContext
 from fleetgen.plan.counters import counters_file
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.fleet import Selector
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
-from fleetgen.targets.artifacts import Data, Part, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.helm.images import NVIDIA_IMAGES
 from fleetgen.targets.kube_prometheus.helm.releases import Release, exporter_release
 from fleetgen.targets.placement import mirrored, pull_secrets
@@ -25,29 +25,29 @@ _GPU_NODES: tuple[Selector, ...] = (
 )
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        if release := exporter_release(cluster.site):
+        if release := exporter_release(cluster.context):
             counters = "".join(f"{row.line}\n" for row in counters_file(cluster))
-            chart = cluster.site.exporter.install == "chart"
+            chart = cluster.context.exporter.install == "chart"
             yield Values(cluster.name, release.chart, (_chart_values if chart else _operator_values)(cluster, counters))
             if not release.theirs:  # one that runs already has found its image and its nodes
-                settings = deploy_settings(plan.fleet, cluster.site.cluster)
-                placement = _chart_placement(cluster.site, settings) if chart else _operator_placement(settings)
+                settings = deploy_settings(plan.fleet, cluster.context.cluster)
+                placement = _chart_placement(cluster.context, settings) if chart else _operator_placement(settings)
                 yield Values(cluster.name, release.chart, placement)
             yield _install(release)
 
 
 def _environment(cluster: ClusterPlan) -> list[Data]:
-    site, exporter = cluster.site, cluster.site.exporter
-    environment = {"DCGM_EXPORTER_INTERVAL": str(site.fleet.interval * 1000)}
+    context, exporter = cluster.context, cluster.context.exporter
+    environment = {"DCGM_EXPORTER_INTERVAL": str(context.fleet.interval * 1000)}
     if exporter.operator_version and versions.release(exporter.operator_version) < (
         25,
     ):  # our list replaces its defaults
         environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
     if exporter.virtual_gpus:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"
-    if renamed := sorted({pool.shared_resource for pool in site.pools} - {names.GPU_RESOURCE}):
+    if renamed := sorted({pool.shared_resource for pool in context.pools} - {names.GPU_RESOURCE}):
         environment["NVIDIA_RESOURCE_NAMES"] = ",".join(renamed)
     if exporter.sliced_cards:
         environment["DCGM_EXPORTER_DEVICES_STR"] = "g+i"
@@ -57,14 +57,14 @@ def _environment(cluster: ClusterPlan) -> list[Data]:
 
 
 def _own_monitor(cluster: ClusterPlan) -> Data:
-    return {} if cluster.site.exporter.scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
+    return {} if cluster.context.exporter.scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
 
 
 def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
     # The file is a subPath mount, so only a new name makes the pods restart and read it.
     name = names.object_name("dcgm-counters", names.digest(counters))
     values = {"enabled": True, "config": {"name": name, "create": True, "data": counters}, "env": _environment(cluster)}
-    if cluster.site.exporter.needs_host_pids:
+    if cluster.context.exporter.needs_host_pids:
         values |= {"hostPID": True, "enablePodUID": True}
     return {"dcgmExporter": values | _own_monitor(cluster)}
 
@@ -87,14 +87,14 @@ def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
         "extraConfigMapVolumes": [{"name": volume, "configMap": config_map}],
         "extraVolumeMounts": [{"name": volume, "mountPath": f"/etc/dcgm-exporter/{file}", "subPath": file}],
     }
-    if cluster.site.exporter.needs_host_pids:
+    if cluster.context.exporter.needs_host_pids:
         values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
     return values | _own_monitor(cluster)
 
 
-def _chart_placement(site: Site, settings: Deploy) -> Data:
+def _chart_placement(context: ClusterContext, settings: Deploy) -> Data:
     """By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one."""
-    terms = [_node_term(selector) for selector in (*(pool.selector for pool in site.pools), *_GPU_NODES)]
+    terms = [_node_term(selector) for selector in (*(pool.selector for pool in context.pools), *_GPU_NODES)]
     values: Data = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         "tolerations": [{"operator": "Exists"}],
@@ -102,7 +102,7 @@ def _chart_placement(site: Site, settings: Deploy) -> Data:
     }
     if settings.registry:
         values["image"] = {"repository": mirrored(f"{NVIDIA_IMAGES}/dcgm-exporter", settings.registry)}
-    if site.exporter.gke_plugin:  # GKE has no NVIDIA container runtime to hand in the driver and the devices
+    if context.exporter.gke_plugin:  # GKE has no NVIDIA container runtime to hand in the driver and the devices
         driver = "nvidia-install-dir-host"
         values |= {
             "extraHostVolumes": [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}],
@@ -141,4 +141,4 @@ def _install(release: Release) -> Step:
             )
         if not release.version:
             text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."
-    return Step(release.site.name, 30, title, text, release.install(), (release,))
+    return Step(release.context.name, 30, title, text, release.install(), (release,))

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 
 from fleetgen import names
-from fleetgen.model import Site
+from fleetgen.model import ClusterContext
 from fleetgen.spec.fleet import EXPORTER_CHART
 from fleetgen.spec.raw import NO_VALUES, RawValues
 from fleetgen.spec.sections.deploy import deploy_settings
@@ -23,7 +23,7 @@ _REPOSITORIES = {
 
 @dataclass(frozen=True)
 class Release:
-    site: Site
+    context: ClusterContext
     name: str
     chart: str
     version: str | None
@@ -55,7 +55,7 @@ class Release:
     def install(self) -> tuple[str, ...]:
         alias, url = _REPOSITORIES[self.chart]
         repository = () if self._mirror else (f"helm repo add {alias} {url}",)
-        values = f"-f {values_path(self.site.name, self.values or self.chart)}"
+        values = f"-f {values_path(self.context.name, self.values or self.chart)}"
         if self.theirs:
             return *repository, f"{self._upgrade()} {values}"
         return *repository, (
@@ -73,7 +73,7 @@ class Release:
 
     @property
     def _mirror(self) -> str:
-        return deploy_settings(self.site.fleet, self.site.cluster).charts or ""
+        return deploy_settings(self.context.fleet, self.context.cluster).charts or ""
 
     @property
     def _source(self) -> str:
@@ -84,23 +84,23 @@ class Release:
         return f"{chart} --version {version}" if version else chart
 
 
-def stack_release(site: Site) -> Release:
-    stack = site.cluster.stack
+def stack_release(context: ClusterContext) -> Release:
+    stack = context.cluster.stack
     version = names.STACK_CHART_VERSION if stack.managed else None
-    return Release(site, stack.release, names.STACK_CHART, version, stack.namespace, stack.raw, not stack.managed)
+    return Release(context, stack.release, names.STACK_CHART, version, stack.namespace, stack.raw, not stack.managed)
 
 
-def exporter_release(site: Site) -> Release | None:
+def exporter_release(context: ClusterContext) -> Release | None:
     """Beside an existing stack, the operator is taken to be there too; NVIDIA's chart is if its values are given."""
-    exporter, existing = site.exporter, not site.cluster.stack.managed
+    exporter, existing = context.exporter, not context.cluster.stack.managed
     if exporter.install == "existing":
         return None
     chart, version = names.OPERATOR_CHART, exporter.operator_version
     if exporter.install == "chart":
         chart, version, existing = EXPORTER_CHART, exporter.chart_version, existing and bool(exporter.raw.paths)
-    return Release(site, chart, chart, version, exporter.namespace, exporter.raw, existing)
+    return Release(context, chart, chart, version, exporter.namespace, exporter.raw, existing)
 
 
-def grafana_release(site: Site, namespace: str, values: str) -> Release:
+def grafana_release(context: ClusterContext, namespace: str, values: str) -> Release:
     """A Grafana apart from the stack, of the version that is within it."""
-    return Release(site, "grafana", GRAFANA_CHART, "12.11.1", namespace, values=values)
+    return Release(context, "grafana", GRAFANA_CHART, "12.11.1", namespace, values=values)

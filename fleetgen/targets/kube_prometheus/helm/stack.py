@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import reduce
 
 from fleetgen import names
-from fleetgen.budget.sizing import capacity
-from fleetgen.durations import spell
+from fleetgen.budget.sizing import cluster_sizing
+from fleetgen.durations import format_duration
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, Part, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.helm.releases import stack_release
 from fleetgen.targets.placement import chart_globals, scheduling
 
@@ -22,9 +22,9 @@ _COMPONENTS = (
 )
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        release, settings = stack_release(cluster.site), deploy_settings(plan.fleet, cluster.site.cluster)
+        release, settings = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
         yield Values(cluster.name, names.STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
         if release.theirs:
@@ -41,7 +41,7 @@ def parts(plan: Plan) -> Iterator[Part]:
                 "Install the monitoring stack",
                 (
                     "It goes first because it brings the CRDs. Prometheus claims a volume of "
-                    f"{capacity(cluster).volume_gib} GiB from {storage}."
+                    f"{cluster_sizing(cluster).volume_gib} GiB from {storage}."
                 ),
             )
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
@@ -54,7 +54,7 @@ def _placement(settings: Deploy) -> Iterator[Data]:
 
 
 def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
-    volume = capacity(cluster).volume_gib
+    volume = cluster_sizing(cluster).volume_gib
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume}Gi"}}}
     return {
         # External labels exist only on what leaves Prometheus, so the scrape class sets the same label inside it.
@@ -66,7 +66,7 @@ def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
                 "relabelings": [{"targetLabel": "cluster", "replacement": cluster.name}],
             }
         ],
-        "retention": spell(RETENTION.of(cluster.site.fleet).raw),
+        "retention": format_duration(RETENTION.of(cluster.context.fleet).raw),
         "retentionSize": f"{volume * 85 // 100}GiB",
         "storageSpec": {"volumeClaimTemplate": {"spec": claim}},
     }

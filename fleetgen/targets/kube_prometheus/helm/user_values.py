@@ -49,13 +49,13 @@ def merge_raw_values(plan: Plan, deployment: Deployment) -> None:
             theirs = merged(filed, raw.inline.data or {})
             if release.chart == names.STACK_CHART:
                 ours = _beside(cluster, theirs, ours)
-            whole = merged(theirs, ours, _Arbiter(raw, deployment.problems).settle)
+            whole = merged(theirs, ours, _ConflictResolver(raw, deployment.problems).settle)
             deployment.values[key] = beyond(whole, filed) if release.theirs else whole
             lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
             if lists and release.theirs and not raw.paths:
                 cause = f"the patch for {release.chart} replaces these lists, if you have set them: {', '.join(lists)}"
                 fix = f"Name the values that you install it with in `{release.files_key}`, to have them merged."
-                deployment.problems.append(UNSEEN(cluster.site.cluster.at, cause, fix))
+                deployment.problems.append(UNSEEN(cluster.context.cluster.at, cause, fix))
 
 
 def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
@@ -85,7 +85,7 @@ def _as_text(value: Any, templated: tuple[str, ...], path: str) -> Any:
 
 
 @dataclass
-class _Arbiter:
+class _ConflictResolver:
     raw: RawValues
     problems: list[Problem]
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from fleetgen.discovery import declared
 from fleetgen.model.evidence import Category
 from fleetgen.plan.model import Plan
-from fleetgen.targets.artifacts import Note, Part
+from fleetgen.targets.artifacts import Artifact, Note
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     rows = ["| Telemetry | Collected | From |", "|---|---|---|"]
     for category in sorted(declared("fleetgen.packs", Category), key=lambda category: category.order):
         clusters: dict[str, list[str]] = {}
         for cluster in plan.clusters:
-            if source := category.source(cluster.site):
+            if source := category.source(cluster.context):
                 clusters.setdefault(source, []).append(f"`{cluster.name}`")
         for source, its in clusters.items():
             where = "Yes" if len(its) == len(plan.clusters) else f"In {', '.join(its)}"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from fleetgen.plan.counters import losses
 from fleetgen.plan.model import Plan
-from fleetgen.targets.artifacts import Note, Part
+from fleetgen.targets.artifacts import Artifact, Note
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
         heading, lost = f"Left out in `{cluster.name}`", losses(plan, cluster)
         if lost:

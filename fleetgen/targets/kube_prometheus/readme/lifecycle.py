@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from fleetgen import names
-from fleetgen.model import Site
-from fleetgen.model.storage import homes
+from fleetgen.model import ClusterContext
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
-from fleetgen.targets.artifacts import Deployment, Note, Part, Step
+from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step
 from fleetgen.targets.kube_prometheus.helm.releases import Release
 
 # Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
@@ -19,19 +19,19 @@ _KINDS = (
 )
 
 
-def upkeep(plan: Plan, deployment: Deployment) -> Iterator[Part]:
-    for site in (cluster.site for cluster in plan.clusters):
-        owners = [None, site.name] if site.cluster in homes(plan.fleet) else [site.name]
-        folders, releases = [f"{names.folder(owner)}/manifests" for owner in owners], deployment.releases(site.name)
-        yield from _pull_secrets(site, releases)
-        yield Note("Remove what an update drops", _prune(site, folders))
-        yield Note("Uninstall", _uninstall(site, folders, releases))
+def lifecycle_steps(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
+    for context in (cluster.context for cluster in plan.clusters):
+        owners = [None, context.name] if context.cluster in hub_clusters(plan.fleet) else [context.name]
+        folders, releases = [f"{names.folder(owner)}/manifests" for owner in owners], deployment.releases(context.name)
+        yield from _pull_secrets(context, releases)
+        yield Note("Remove what an update drops", _prune(context, folders))
+        yield Note("Uninstall", _uninstall(context, folders, releases))
 
 
-def _pull_secrets(site: Site, releases: Sequence[Release]) -> Iterator[Step]:
-    secrets = deploy_settings(site.fleet, site.cluster).pull_secrets
+def _pull_secrets(context: ClusterContext, releases: Sequence[Release]) -> Iterator[Step]:
+    secrets = deploy_settings(context.fleet, context.cluster).pull_secrets
     commands = []
-    namespaces = [site.cluster.stack.namespace, *(ours.namespace for ours in releases if not ours.theirs)]
+    namespaces = [context.cluster.stack.namespace, *(ours.namespace for ours in releases if not ours.theirs)]
     for namespace in dict.fromkeys(namespaces) if secrets else ():
         commands.append(f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -")
         commands += [
@@ -40,25 +40,25 @@ def _pull_secrets(site: Site, releases: Sequence[Release]) -> Iterator[Step]:
         ]
     if commands:
         text = "FILE is a Docker `config.json` with the registry's credentials. Do this once, unless they exist."
-        yield Step(site.name, 5, "Create the pull secrets", text, tuple(commands))
+        yield Step(context.name, 5, "Create the pull secrets", text, tuple(commands))
 
 
-def _prune(site: Site, folders: list[str]) -> str:
+def _prune(context: ClusterContext, folders: list[str]) -> str:
     """`kubectl apply --prune` passes over what was applied server-side."""
-    namespace = f"--namespace {site.cluster.stack.namespace}"
+    namespace = f"--namespace {context.cluster.stack.namespace}"
     current = " && ".join(f"kubectl get {namespace} -o name -k {folder}" for folder in folders)
     return (
-        f"`kubectl apply` deletes nothing. In `{site.name}`, after an update, this deletes the objects that have left "
-        f"the output. Argo CD and Flux do that themselves.\n\n```sh\ncurrent=$({current}) &&\n"
+        f"`kubectl apply` deletes nothing. In `{context.name}`, after an update, this deletes the objects that have "
+        f"left the output. Argo CD and Flux do that themselves.\n\n```sh\ncurrent=$({current}) &&\n"
         f"kubectl get {namespace} -o name --selector app.kubernetes.io/managed-by=fleetgen \\\n  {_KINDS} |\n"
         f'  grep /fleetgen- | grep -vxF "$current" | xargs -r kubectl delete {namespace}\n```'
     )
 
 
-def _uninstall(site: Site, folders: list[str], releases: Sequence[Release]) -> str:
-    delete = f"kubectl delete --ignore-not-found --namespace {site.cluster.stack.namespace} -k"
+def _uninstall(context: ClusterContext, folders: list[str], releases: Sequence[Release]) -> str:
+    delete = f"kubectl delete --ignore-not-found --namespace {context.cluster.stack.namespace} -k"
     commands = [f"{delete} {folder}" for folder in folders]
-    text = f"In `{site.name}`. Volumes, Secrets and CRDs stay until you delete them."
+    text = f"In `{context.name}`. Volumes, Secrets and CRDs stay until you delete them."
     for release in reversed(releases):
         if release.chart == names.OPERATOR_CHART and not release.theirs:
             commands.append(f"# {release.undo()}")
@@ -67,6 +67,6 @@ def _uninstall(site: Site, folders: list[str], releases: Sequence[Release]) -> s
             )
         else:
             commands.append(release.undo())
-    if not site.cluster.stack.managed:
+    if not context.cluster.stack.managed:
         text += " An upgrade with only your own values puts back what the patch changed."
     return "\n".join([text, "", "```sh", *commands, "```"])

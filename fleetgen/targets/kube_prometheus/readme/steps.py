@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.model.storage import homes
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.artifacts import Note, Part, Step
+from fleetgen.targets.artifacts import Artifact, Note, Step
 
 _NOT_ALL = (
     "**If your Prometheus selects every PrometheusRule, first have its `ruleSelector` leave out those in "
@@ -17,7 +17,7 @@ _NOT_ALL = (
 )
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.fleet.clusters:
         namespace = cluster.stack.namespace
         apply = f"kubectl apply --server-side --namespace {namespace} -k"
@@ -28,7 +28,7 @@ def parts(plan: Plan) -> Iterator[Part]:
             "",
             (f"{apply} {names.folder(cluster.name)}/manifests",),
         )
-        if cluster in homes(plan.fleet):
+        if cluster in hub_clusters(plan.fleet):
             unseen = not (cluster.stack.managed or cluster.stack.raw.paths)
             text = _NOT_ALL * (unseen and HUB.of(plan.fleet) is not None and len(plan.clusters) > 1)
             yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", text, (f"{apply} fleet/manifests",))

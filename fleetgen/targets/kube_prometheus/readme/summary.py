@@ -20,7 +20,7 @@ from fleetgen.targets.placement import mirrored
 
 def summary(plan: Plan, deployment: Deployment) -> Iterator[Note]:
     for cluster in plan.clusters:
-        if not cluster.site.cluster.stack.managed:
+        if not cluster.context.cluster.stack.managed:
             yield from (
                 Note(f"What changes for current readers in `{cluster.name}`", text, read_first=True)
                 for text in _changes(plan, cluster, deployment)
@@ -33,7 +33,7 @@ def _listed(words: list[str]) -> str:
 
 
 def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterator[str]:
-    kinds = Counter(item["kind"] for item in objects_in(cluster.site.cluster, plan, deployment))
+    kinds = Counter(item["kind"] for item in objects_in(cluster.context.cluster, plan, deployment))
     changes = list(_series_changes(cluster))
     if at(deployment.values[cluster.name, names.STACK_CHART], "prometheus.prometheusSpec.externalLabels"):
         changes.append("**All that leaves Prometheus, alerts and remote writes too, gains the label `cluster`.**")
@@ -67,7 +67,7 @@ def _patched(release: Release, patch: list[tuple[str, Any]]) -> str:
 
 
 def _series_changes(cluster: ClusterPlan) -> Iterator[str]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     allowed = "; ".join(f"{resource}: {_listed(list(keys))}" for resource, keys in cluster.allowlist.items())
     yield f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."
     if exporter.scraped_elsewhere:
@@ -84,7 +84,7 @@ def _series_changes(cluster: ClusterPlan) -> Iterator[str]:
 
 
 def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     yield (
         f'Our ServiceMonitor takes the place of the exporter\'s own, as `job="{exporter.job}"`, and any relabelings of '
         "that one end. **If anything else scrapes the exporter into this Prometheus, sums would double**: remove it, "
@@ -106,7 +106,7 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
 
 
 def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
-    exporter = cluster.site.exporter
+    exporter = cluster.context.exporter
     before, after = [row.name for row in exporter.counters], [row.name for row in counters_file(cluster)]
     if gone := [name for name in before if name not in after]:
         yield f"**The exporter stops publishing** {_listed(gone)}."
@@ -117,7 +117,7 @@ def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
         )
     if added := [name for name in after if name not in before]:
         yield f"It also publishes {_listed(added)}."
-    yield f"It samples every {cluster.site.fleet.interval} seconds, unless your values have it do so more often."
+    yield f"It samples every {cluster.context.fleet.interval} seconds, unless your values have it do so more often."
     if exporter.virtual_gpus:
         yield (
             "**A shared card has series for each of its pods**, where by default it names only one, so a plain sum "
@@ -140,7 +140,7 @@ def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
     rows: set[str] = set()
     operators = []
     for cluster in plan.clusters:
-        settings = deploy_settings(plan.fleet, cluster.site.cluster)
+        settings = deploy_settings(plan.fleet, cluster.context.cluster)
         ours = [release for release in deployment.releases(cluster.name) if not release.theirs]
         for release in ours if settings.charts else ():
             version = release.version or "(any from v25.3)"

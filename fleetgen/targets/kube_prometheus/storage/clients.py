@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.budget.sizing import capacity
-from fleetgen.durations import spell
+from fleetgen.budget.sizing import cluster_sizing
+from fleetgen.durations import format_duration
 from fleetgen.model.storage import stores
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.remote_write import shipments
+from fleetgen.plan.remote_write import remote_writes
 from fleetgen.spec.auth import Auth
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, Note, Part, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Note, Step, Values
 from fleetgen.targets.kube_prometheus.storage.common import remote_write
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
         spec: Data = {}
-        if cluster.site.cluster.stack.managed:
-            spec["resources"] = {"requests": capacity(cluster).requests}
-        if writes := [remote_write(plan, shipment, cluster) for shipment in shipments(plan, cluster)]:
+        if cluster.context.cluster.stack.managed:
+            spec["resources"] = {"requests": cluster_sizing(cluster).requests}
+        if writes := [remote_write(plan, write, cluster) for write in remote_writes(plan, cluster)]:
             spec["remoteWrite"] = writes
             yield from _secrets(plan, cluster)
         if spec:
@@ -33,10 +33,10 @@ def parts(plan: Plan) -> Iterator[Part]:
 def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
     hub, remote = HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
     used: list[Auth] = [remote.auth] if remote else []
-    if hub and hub.cluster != cluster.name and stores(plan.fleet).receivers:
+    if hub and hub.cluster != cluster.name and stores(plan.fleet).tier_servers:
         used.append(hub.auth)
     if lines := [f"- `{ref.key}` in `{ref.secret}`: the {what}" for auth in used for what, ref in auth.items()]:
-        text = f"Prometheus cannot be configured until these are in `{cluster.site.cluster.stack.namespace}`:"
+        text = f"Prometheus cannot be configured until these are in `{cluster.context.cluster.stack.namespace}`:"
         yield Step(cluster.name, 10, "Create the Secrets for remote write", "\n".join([text, "", *lines]))
 
 
@@ -47,11 +47,12 @@ def _theirs(plan: Plan) -> Iterator[Note]:
         return
     yield Note(
         "Long-term storage",
-        f"The store's retention is not set from here. Dashboards expect it to keep {spell(retention.kept['1h'])}."
+        "The store's retention is not set from here. Dashboards expect it to keep "
+        f"{format_duration(retention.kept['1h'])}."
         + " Nothing is installed or sent: each Prometheus must already feed the store, `*:*` records and `ALERTS` too."
         * (retention.backend == "existing"),
     )
-    if hub and not stores(plan.fleet).live.receiver:
+    if hub and not stores(plan.fleet).live.server:
         labels = ", ".join(f"`{key}: {value}`" for key, value in hub.rule_labels.items())
         yield Note(
             "Long-term storage",

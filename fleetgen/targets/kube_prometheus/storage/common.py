@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from fleetgen.durations import HOUR, spell
-from fleetgen.model.storage import Store, home_namespace, receiver_url
+from fleetgen.durations import HOUR, format_duration
+from fleetgen.model.storage import Store, hub_namespace, receiver_url
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.remote_write import ALERTS, Shipment
+from fleetgen.plan.remote_write import ALERTS, RemoteWrite
 from fleetgen.spec.auth import Auth, SecretKey
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
@@ -30,7 +30,7 @@ _REPLICA_LABELS = ("prometheus_replica", "__replica__")
 
 
 def fleet_object(fleet: Fleet, api_version: str, kind: str, name: str, **body: object) -> Data:
-    return kube_object(api_version, kind, name, home_namespace(fleet), {}, **body)
+    return kube_object(api_version, kind, name, hub_namespace(fleet), {}, **body)
 
 
 def image(repository_and_version: tuple[str, str]) -> Data:
@@ -65,9 +65,9 @@ def service(
 
 
 def data_source(fleet: Fleet, store: Store) -> Data:
-    remote, theirs = RETENTION.of(fleet).remote, not (store.receiver or RETENTION.of(fleet).backend == "thanos")
+    remote, theirs = RETENTION.of(fleet).remote, not (store.server or RETENTION.of(fleet).backend == "thanos")
     step = HOUR if store.parameters and store.tier == "1h" else None if theirs else store.step
-    options: Data = {"timeInterval": spell(step or fleet.interval), "httpMethod": "POST"}
+    options: Data = {"timeInterval": format_duration(step or fleet.interval), "httpMethod": "POST"}
     if store.parameters:
         options["customQueryParameters"] = store.parameters
     source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
@@ -77,20 +77,20 @@ def data_source(fleet: Fleet, store: Store) -> Data:
     return source | {"jsonData": options}
 
 
-def remote_write(plan: Plan, shipment: Shipment, cluster: ClusterPlan | None) -> Data:
+def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) -> Data:
     """From a cluster's Prometheus or, without `cluster`, from the hub's live receiver."""
     fleet, hub, remote = plan.fleet, HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
-    entry: Data = {"name": shipment.name}
-    if shipment.to is None:
+    entry: Data = {"name": write.name}
+    if write.to is None:
         assert remote
         entry |= {"url": remote.url, **_credentials(remote.auth), "queueConfig": {"retryOnRateLimit": True}}
         entry |= {"headers": {"X-Scope-OrgID": remote.tenant}} if remote.tenant else {}
     elif hub and cluster and cluster.name != hub.cluster:
-        entry |= {"url": f"{hub.url}/{shipment.to.tier}{WRITE_PATH}", **_credentials(hub.auth)}
+        entry |= {"url": f"{hub.url}/{write.to.tier}{WRITE_PATH}", **_credentials(hub.auth)}
     else:
-        namespace = (cluster or plan.hub).site.cluster.stack.namespace
-        entry["url"] = receiver_url(fleet, shipment.to.tier, namespace) + WRITE_PATH
-    return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": _relabelings(shipment, cluster)}
+        namespace = (cluster or plan.hub).context.cluster.stack.namespace
+        entry["url"] = receiver_url(fleet, write.to.tier, namespace) + WRITE_PATH
+    return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": _relabelings(write, cluster)}
 
 
 def _credentials(auth: Auth) -> Data:
@@ -101,13 +101,13 @@ def _credentials(auth: Auth) -> Data:
     return entry | ({"basicAuth": refs} if refs else {})
 
 
-def _relabelings(shipment: Shipment, cluster: ClusterPlan | None) -> list[Data]:
-    rules: list[Data] = [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(shipment.metrics)}]
-    if cluster and ALERTS in shipment.metrics:
-        ours = "|".join(sorted(cluster.variants))
+def _relabelings(write: RemoteWrite, cluster: ClusterPlan | None) -> list[Data]:
+    rules: list[Data] = [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(write.metrics)}]
+    if cluster and ALERTS in write.metrics:
+        ours = "|".join(sorted(cluster.alert_settings))
         rules.append({"action": "keep", "sourceLabels": ["alertname"], "regex": f"({ours})?"})
     # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
-    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.site.cluster.stack.replica_label] if cluster else [])])
+    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.context.cluster.stack.replica_label] if cluster else [])])
     rules += [{"action": "drop", "sourceLabels": [label], "regex": ".*-[1-9][0-9]*"} for label in labels]
     rules.append({"action": "labeldrop", "regex": "|".join(("prometheus", *labels))})
     if cluster:  # someone else's stack may have no such external label

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.budget.cost import Bill, bill
-from fleetgen.durations import spell
-from fleetgen.model.storage import THANOS_QUERY, home_namespace, homes
+from fleetgen.budget.cost import CostEstimate, estimate_cost
+from fleetgen.durations import format_duration
+from fleetgen.model.storage import THANOS_QUERY, hub_clusters, hub_namespace
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, Manifest, Part, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, Values
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object, secret_ref
 
@@ -22,21 +22,24 @@ _GRPC, _WEB = 10901, 10902
 _REPLICA_LABELS = ("prometheus_replica", "prometheus", "thanos_ruler_replica")
 
 
-def parts(plan: Plan) -> Iterator[Part]:
+def artifacts(plan: Plan) -> Iterator[Artifact]:
     fleet, retention, hub = plan.fleet, RETENTION.of(plan.fleet), HUB.of(plan.fleet)
     if retention.backend != "thanos" or not (bucket := retention.bucket):
         return
     for cluster in plan.clusters:
         yield from _sidecar(cluster, bucket)
-    whole, sidecars = bill(plan), names.object_name("thanos-sidecars")
+    whole, sidecars = estimate_cost(plan), names.object_name("thanos-sidecars")
     sources = [sidecars, names.object_name("thanos-store"), *[names.object_name("thanos-ruler")] * bool(hub)]
     replica_labels = dict.fromkeys([*_REPLICA_LABELS, *(cluster.stack.replica_label for cluster in fleet.clusters)])
     query = [
         "--query.auto-downsampling",
         *(f"--query.replica-label={label}" for label in replica_labels),
-        *(f"--endpoint=dnssrv+_grpc._tcp.{name}.{home_namespace(fleet)}.svc" for name in sources),
+        *(f"--endpoint=dnssrv+_grpc._tcp.{name}.{hub_namespace(fleet)}.svc" for name in sources),
     ]
-    compact = ["--wait", *(f"--retention.resolution-{tier}={spell(kept)}" for tier, kept in retention.kept.items())]
+    compact = [
+        "--wait",
+        *(f"--retention.resolution-{tier}={format_duration(kept)}" for tier, kept in retention.kept.items()),
+    ]
     of_sidecars = common.service(
         fleet, sidecars, {"app.kubernetes.io/name": "prometheus"}, {"grpc": _GRPC}, headless=True
     )
@@ -47,7 +50,7 @@ def parts(plan: Plan) -> Iterator[Part]:
         yield Manifest(None, "thanos-ruler.yaml", _ruler(fleet, whole, hub, bucket))
 
 
-def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Part]:
+def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
     prometheus = {
         "thanosService": {"enabled": True},
         "thanosServiceMonitor": {"enabled": True},
@@ -57,7 +60,7 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Part]:
         },
     }
     yield Values(cluster.name, names.STACK_CHART, {"prometheus": prometheus})
-    namespace = cluster.site.cluster.stack.namespace
+    namespace = cluster.context.cluster.stack.namespace
     yield Step(
         cluster.name,
         10,
@@ -72,7 +75,9 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Part]:
     )
 
 
-def _component(fleet: Fleet, whole: Bill, role: str, args: list[str], bucket: SecretKey | None) -> tuple[Data, Data]:
+def _component(
+    fleet: Fleet, whole: CostEstimate, role: str, args: list[str], bucket: SecretKey | None
+) -> tuple[Data, Data]:
     """With a bucket it has a volume too, and is a StatefulSet, which never runs two pods during an update."""
     name, needs = names.object_name("thanos", role), whole.largest(f"thanos {role}")
     pods, ports = {"app.kubernetes.io/name": name}, {"web": _WEB, **({} if role == "compact" else {"grpc": _GRPC})}
@@ -105,8 +110,8 @@ def _component(fleet: Fleet, whole: Bill, role: str, args: list[str], bucket: Se
     return workload, common.service(fleet, name, pods, ports, headless=bucket is not None)
 
 
-def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
-    name, needs, namespace = names.object_name("thanos-ruler"), whole.largest("thanos ruler"), home_namespace(fleet)
+def _ruler(fleet: Fleet, whole: CostEstimate, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
+    name, needs, namespace = names.object_name("thanos-ruler"), whole.largest("thanos ruler"), hub_namespace(fleet)
     pods = {"fleetgen/component": name}
     spec = {
         **common.image(THANOS_IMAGE),
@@ -114,7 +119,7 @@ def _ruler(fleet: Fleet, whole: Bill, hub: Hub, bucket: SecretKey) -> tuple[Data
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
         "queryEndpoints": [f"{THANOS_QUERY}.{namespace}.svc:{_WEB}"],
         "alertmanagersUrl": [
-            f"dns+http://alertmanager-operated.{namespace}.svc:9093{homes(fleet)[0].stack.alertmanager_path}"
+            f"dns+http://alertmanager-operated.{namespace}.svc:9093{hub_clusters(fleet)[0].stack.alertmanager_path}"
         ],
         "objectStorageConfig": secret_ref(bucket),
         "portName": "web",

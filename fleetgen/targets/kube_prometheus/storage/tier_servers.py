@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.budget.cost import bill
-from fleetgen.budget.sizing import Capacity
-from fleetgen.durations import spell
-from fleetgen.model.storage import ROLLUP_STEP, Store, home_namespace, route_prefix, stores
+from fleetgen.budget.cost import estimate_cost
+from fleetgen.budget.sizing import Sizing
+from fleetgen.durations import format_duration
+from fleetgen.model.storage import ROLLUP_STEP, Store, hub_namespace, route_prefix, stores
 from fleetgen.plan.model import Plan
-from fleetgen.plan.remote_write import hub_shipments
+from fleetgen.plan.remote_write import hub_remote_writes
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, Manifest, Note, Part, Step
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import WRITE_PATH, fleet_object
 
 _BACKLOG = "4h"  # longer than a sender's log reaches, so that a cluster that was cut off can catch up
 
 
-def parts(plan: Plan) -> Iterator[Part]:
-    fleet, receivers = plan.fleet, stores(plan.fleet).receivers
+def artifacts(plan: Plan) -> Iterator[Artifact]:
+    fleet, receivers = plan.fleet, stores(plan.fleet).tier_servers
     if not receivers:
         return
-    whole = bill(plan)
+    whole = estimate_cost(plan)
     for store in receivers:
         name, needs = names.object_name(store.tier), whole.largest(store.tier)
         spec = _spec(fleet, store, needs)
@@ -33,7 +33,7 @@ def parts(plan: Plan) -> Iterator[Part]:
             common.service(fleet, name, {"prometheus": name}, {"web": 9090}, path=route_prefix(fleet, store.tier))
         ]
         if store.tier != "live":
-            spec["query"] = {"lookbackDelta": spell(2 * ROLLUP_STEP + 60)}
+            spec["query"] = {"lookbackDelta": format_duration(2 * ROLLUP_STEP + 60)}
         elif RETENTION.of(fleet).backend == "thanos":  # Query reads it as one more replica, and the ruler has the rules
             spec |= {"thanos": common.image(common.THANOS_IMAGE)}
         else:
@@ -43,21 +43,21 @@ def parts(plan: Plan) -> Iterator[Part]:
         yield Manifest(None, f"receiver-{store.tier}.yaml", (receiver, *objects))
         yield Note(
             "Long-term storage",
-            f"The receiver `{name}` keeps {spell(needs.reach)} on a volume of {needs.volume_gib:,} GiB, and requests "
-            f"{needs.memory_mib:,} MiB of memory.",
+            f"The receiver `{name}` keeps {format_duration(needs.retention)} on a volume of {needs.volume_gib:,} GiB, "
+            f"and requests {needs.memory_mib:,} MiB of memory.",
         )
     if (hub := HUB.of(fleet)) and hub.url:
         yield from _way_in(fleet, hub, hub.url, receivers)
 
 
-def _spec(fleet: Fleet, store: Store, needs: Capacity) -> Data:
+def _spec(fleet: Fleet, store: Store, needs: Sizing) -> Data:
     return {
         **common.image(common.PROMETHEUS_IMAGE),
         "replicas": 1,
-        "serviceName": store.receiver,  # or the operator would rewrite the stack's `prometheus-operated` for it
+        "serviceName": store.server,  # or the operator would rewrite the stack's `prometheus-operated` for it
         "enableRemoteWriteReceiver": True,
         "routePrefix": route_prefix(fleet, store.tier) or "/",
-        "retention": spell(needs.reach),
+        "retention": format_duration(needs.retention),
         "retentionSize": f"{needs.volume_gib * 1024 * 85 // 100}MiB",
         "tsdb": {"outOfOrderTimeWindow": _BACKLOG},
         # With no selector at all, the operator would leave the configuration to us.
@@ -71,10 +71,10 @@ def _spec(fleet: Fleet, store: Store, needs: Capacity) -> Data:
 def _evaluator(plan: Plan, name: str) -> Data:
     hub = HUB.of(plan.fleet)
     assert hub
-    alertmanager = {"namespace": home_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
-    if path := plan.hub.site.cluster.stack.alertmanager_path:
+    alertmanager = {"namespace": hub_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
+    if path := plan.hub.context.cluster.stack.alertmanager_path:
         alertmanager["pathPrefix"] = path
-    writes = [common.remote_write(plan, shipment, None) for shipment in hub_shipments(plan)]
+    writes = [common.remote_write(plan, write, None) for write in hub_remote_writes(plan)]
     return {
         "ruleSelector": {"matchLabels": dict(hub.rule_labels)},
         "serviceAccountName": name,
@@ -98,12 +98,12 @@ def _discovery_rights(fleet: Fleet, name: str) -> Iterator[Data]:
         "RoleBinding",
         name,
         roleRef={"apiGroup": rbac, "kind": "Role", "name": name},
-        subjects=[{"kind": "ServiceAccount", "name": name, "namespace": home_namespace(fleet)}],
+        subjects=[{"kind": "ServiceAccount", "name": name, "namespace": hub_namespace(fleet)}],
     )
 
 
-def _way_in(fleet: Fleet, hub: Hub, url: str, receivers: list[Store]) -> Iterator[Part]:
-    routes = {route_prefix(fleet, store.tier) + WRITE_PATH: store.receiver for store in receivers}
+def _way_in(fleet: Fleet, hub: Hub, url: str, receivers: list[Store]) -> Iterator[Artifact]:
+    routes = {route_prefix(fleet, store.tier) + WRITE_PATH: store.server for store in receivers}
     host = url.split("/")[2]
     if hub.ingress:
         paths = [

@@ -26,7 +26,7 @@ EXPORTER_OF_OPERATOR = {
 TESTED_OPERATORS = ("v25.3.4", "v25.10.1", "v26.3.3", "v26.7.0")
 KNOWN = tuple(dict.fromkeys(EXPORTER_OF_OPERATOR.values()))
 SUPPORTED = tuple(version for version in KNOWN if version.startswith("4."))
-MOST_FIELDS = 127
+MAX_FIELDS = 127
 
 _GPU_UTIL, _FB_USED = 203, 252
 _ROW_REMAP = range(393, 397)
