@@ -16,7 +16,7 @@ from fleetgen.model import SimCluster, SimPod
 from fleetgen.process import servers
 from fleetgen.promapi.client import Client
 from fleetgen.sim import build
-from fleetgen.targets.prometheus import configuration
+from fleetgen.spec.stack import STACK_CHART
 
 Data = dict[str, Any]
 
@@ -92,7 +92,8 @@ class _Operator:
     @contextmanager
     def replica(self, targets: harness.PrometheusHarness, index: int) -> Iterator[servers.Server]:
         cluster = targets.cluster
-        spec, selector = configuration.prometheus_spec(self.result, cluster), cluster.context.cluster.stack.labels
+        spec = self.result.deployment.values[cluster.name, STACK_CHART]["prometheus"]["prometheusSpec"]
+        selector = cluster.context.cluster.stack.labels
         seen = [cluster.name, *[None] * (self.result.plan.hub.context.name == cluster.name)]
         with servers.scratch() as folder:
             config = targets.config(self.every) | self.config(folder, spec, f"kps-{index}", selector, *seen)

@@ -1,4 +1,4 @@
-"""The stages, in order: load, plan, check, deploy, render."""
+"""The one pipeline from a spec to its output: load, plan, estimate, check, deploy and render."""
 
 from __future__ import annotations
 
@@ -6,33 +6,54 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from fleetgen.checks import check
+from fleetgen.budget.cost import CostEstimate
+from fleetgen.budget.what_if import WhatIf
+from fleetgen.checks import budget_problems, plan_problems
 from fleetgen.discovery import declared
 from fleetgen.load import load
 from fleetgen.model import Alert, Pack
+from fleetgen.model.pack import declared_by
 from fleetgen.plan.alerts import override_problems
 from fleetgen.plan.model import Plan
-from fleetgen.plan.planner import declarations_of, make_plan, of_kind
-from fleetgen.problems import Problem, refuse_errors
+from fleetgen.plan.planner import make_plan, packs_for
+from fleetgen.plan.references import reference_problems
+from fleetgen.problems import Problem, RefusedError, in_reading_order, refuse_errors
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.section import Section
 from fleetgen.targets import deploy
 from fleetgen.targets.artifacts import Deployment
 
+# Which problems of a plan are returned and not raised. An error in the spec itself always raises: it leaves no plan.
+Tolerance = Literal["warnings", "over budget", "errors"]
+
 
 @dataclass(frozen=True)
 class Compiled:
+    """A compiled fleet. Its files are rendered when they are first asked for."""
+
     plan: Plan
+    cost: CostEstimate
     deployment: Deployment
-    warnings: tuple[Problem, ...]
+    problems: tuple[Problem, ...]  # in reading order
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        return tuple(problem for problem in self.problems if problem.warning)
+
+    @property
+    def errors(self) -> tuple[Problem, ...]:
+        """The problems that would refuse a build. There are none unless they were tolerated."""
+        return tuple(problem for problem in self.problems if not problem.warning)
 
     @cached_property
     def files(self) -> Mapping[str, bytes]:
-        from fleetgen.render import render  # its libraries are slow to import, and `check` needs none
+        # These are slow to import, and `check` needs neither.
+        from fleetgen.plan.rule_tests.builder import rule_tests
+        from fleetgen.render import render
 
-        return render(self.plan, self.deployment)
+        return render(self.plan, self.cost, self.deployment, rule_tests(self.plan))
 
 
 def all_packs() -> list[Pack]:
@@ -43,15 +64,35 @@ def all_sections() -> list[Section[Any]]:
     return list(dict.fromkeys([*declared("fleetgen.spec.sections", Section), *declared("fleetgen.packs", Section)]))
 
 
-def compile_spec(path: Path, packs: Sequence[Pack] | None = None) -> Compiled:
-    """Raises RefusedError with every problem that it finds."""
-    return compile_fleet(*load(path, all_sections()), packs)
+def compile_spec(
+    path: Path, packs: Sequence[Pack] | None = None, *, what_if: WhatIf | None = None, tolerate: Tolerance = "warnings"
+) -> Compiled:
+    """Compiles a spec file. Raises RefusedError with every problem that it finds, if one of them is not tolerated."""
+    return compile_fleet(*load(path, all_sections()), packs, what_if=what_if, tolerate=tolerate)
 
 
-def compile_fleet(fleet: Fleet, problems: Sequence[Problem] = (), packs: Sequence[Pack] | None = None) -> Compiled:
-    contents = declarations_of(fleet, all_packs() if packs is None else packs)
-    alerts = {alert.name: alert for alert in of_kind(contents, Alert)}
-    warnings = refuse_errors([*problems, *override_problems(fleet, alerts)])
-    plan = make_plan(fleet, contents)
+def compile_fleet(
+    fleet: Fleet,
+    problems: Sequence[Problem] = (),
+    packs: Sequence[Pack] | None = None,
+    *,
+    what_if: WhatIf | None = None,
+    tolerate: Tolerance = "warnings",
+) -> Compiled:
+    """Compiles a loaded fleet, as `compile_spec` does. `problems` are those that loading it found."""
+    what_if, packs = what_if or WhatIf(), all_packs() if packs is None else packs
+    declaring = packs_for(fleet, packs)
+    alerts = {alert.name: alert for alert in declared_by(declaring, Alert)}
+    warnings = refuse_errors([*problems, *override_problems(fleet, alerts), *reference_problems(declaring)])
+    if what_if != WhatIf():
+        fleet = what_if.fleet(fleet)
+        declaring = packs_for(fleet, packs)
+
+    plan, cost = what_if.priced(make_plan(fleet, declaring))
     deployment = deploy(plan)
-    return Compiled(plan, deployment, refuse_errors([*warnings, *check(plan), *deployment.problems]))
+    over_budget, others = list(budget_problems(plan, cost)), [*warnings, *plan_problems(plan), *deployment.problems]
+    found = in_reading_order([*over_budget, *others])
+    refusing = {"warnings": found, "over budget": others, "errors": ()}[tolerate]
+    if any(not problem.warning for problem in refusing):
+        raise RefusedError(*found)
+    return Compiled(plan, cost, deployment, found)

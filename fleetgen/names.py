@@ -9,16 +9,29 @@ import unicodedata
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
 
-GPU_RESOURCE = "nvidia.com/gpu"
-PRODUCT_LABEL = "nvidia.com/gpu.product"
-COUNT_LABEL = "nvidia.com/gpu.count"
-REPLICAS_LABEL = "nvidia.com/gpu.replicas"
-PRESENT_LABEL = "nvidia.com/gpu.present"
-DEPLOY_EXPORTER_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
-
-STACK_CHART = "kube-prometheus-stack"
-STACK_CHART_VERSION = "88.5.3"
-OPERATOR_CHART = "gpu-operator"
+# The released rule groups, by the number that their files start with. Any other group has 50. It orders nothing.
+_GROUPS_BY_NUMBER = {
+    10: "inventory",
+    20: "cards",
+    25: "holders",
+    30: "ledger",
+    35: "jobs topology",
+    40: "availability",
+    45: "slos unmeasured",
+    48: "telemetry",
+    50: "slo-burn workloads",
+    55: "bmc costs fabric faults host inference lustre nfs power scheduler training usage vast",
+    56: "usage-activity",
+    57: "usage-data",
+    58: "usage-nvlink",
+    70: "custom",
+    72: "cooling",
+    75: "diagnosis",
+    80: "rollups-5m",
+    90: "rollups-1h",
+    95: "rollup-health",
+}
+RULE_FILE_NUMBERS = {group: number for number, groups in _GROUPS_BY_NUMBER.items() for group in groups.split()}
 
 
 def digest(text: str) -> str:
@@ -38,8 +51,13 @@ def object_name(*parts: str) -> str:
     return slug("-".join(("fleetgen", *parts)))
 
 
-def group_name(pack: str) -> str:
-    return f"fleetgen.{pack}"
+def group_name(group: str) -> str:
+    return f"fleetgen.{group}"
+
+
+def rule_file(group: str) -> str:
+    """The name of a rule group's file under `rules/`."""
+    return f"{RULE_FILE_NUMBERS.get(group, 50)}-{group}.yaml"
 
 
 def dashboard_uid(fleet: str, dashboard: str) -> str:
@@ -68,3 +86,8 @@ def state_label(key: str) -> str:
 def labels_metric(resource: str) -> str:
     """The metric on which kube-state-metrics publishes the labels of `nodes`, `namespaces` or `pods`."""
     return f"kube_{resource.removesuffix('s')}_labels"
+
+
+def level_of(record: str) -> str:
+    """The first part of a record's `level:metric:operation` name, such as `team`."""
+    return record.partition(":")[0]

@@ -7,10 +7,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from fleetgen.model import SimCluster, SimNode
-from fleetgen.model.queries import EXPORTER
 from fleetgen.process import servers
 from fleetgen.sim.core import SimExporters
-from fleetgen.targets.prometheus import configuration
+from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
+from tests import operator_model
 from tests.support import compiled, spec, unpack
 
 # Cards and watts, read off the pages. The MIG card repeats its power on four instances; the MPS excerpt has no power.
@@ -36,7 +36,7 @@ def targets(context, port):
     """A node for each capture, discovered as any exporter is."""
     address, sim = f"127.0.0.1:{port}", SimCluster([SimNode(name, {}, []) for name in RIGHT])
     return [
-        {"targets": [address], "labels": configuration.discovered(page, address, f"/{page.node.name}.prom")}
+        {"targets": [address], "labels": operator_model.discovered(page, address, f"/{page.node.name}.prom")}
         for page in SimExporters(context, [], {}).scrape(sim, 0)
     ]
 
@@ -49,7 +49,7 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
     result = compiled(tmp_path, spec(collection={"interval": "2s"}))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(ExporterServer, directory=captures)) as pages:
         threading.Thread(target=pages.serve_forever, daemon=True).start()
-        job = configuration.scrape_config(result, result.plan.clusters[0], EXPORTER)
+        job = operator_model.scrape_config(result, result.plan.clusters[0], DCGM_EXPORTER)
         job["static_configs"] = targets(result.plan.clusters[0].context, pages.server_port)
         config = {
             "rule_files": [str(unpack(result, tmp_path / "out") / "clusters/east/rules/*.yaml")],

@@ -14,6 +14,7 @@ from fleetgen.model.dashboards import Dashboard, Panel, Text
 from fleetgen.packs.custom.panels import PANELS
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
+from fleetgen.spec.stack import STACK_CHART
 from tests.charts import example
 from tests.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
 from tests.support import EXAMPLES, compiled, manifests, refusal, spec
@@ -191,7 +192,7 @@ def test_each_dashboard_has_a_config_map_a_folder_and_a_stable_uid(odd):
 @pytest.mark.parametrize("mode", ["managed", "existing"])
 def test_only_our_own_grafana_is_told_to_use_folders(tmp_path, mode):
     deployment = compiled(tmp_path, spec(cluster={"stack": {"mode": mode}})).deployment
-    sidecar = deployment.values["east", names.STACK_CHART].get("grafana", {}).get("sidecar", {}).get("dashboards", {})
+    sidecar = deployment.values["east", STACK_CHART].get("grafana", {}).get("sidecar", {}).get("dashboards", {})
     assert (sidecar.get("folderAnnotation") == "grafana_folder") == (mode == "managed")
     assert any("folderAnnotation" in note.text for note in deployment.notes) == (mode == "existing")
 
@@ -247,7 +248,7 @@ def test_a_panel_of_the_spec_is_shown_and_its_field_collected(odd):
     assert set(exprs.values()) == {'max by (node) (DCGM_FI_DEV_FAN_SPEED{cluster=~"$cluster", node=~"$node"})'}
     assert [p["title"] for p in every["platform"]["panels"][-2:]] == ["Custom", "Fans"]
     assert [p["type"] for p in every["custom"]["panels"]] == ["text", "table", "stat"]
-    assert "DCGM_FI_DEV_FAN_SPEED" in [field.name for field in odd.plan.clusters[0].fields]
+    assert "DCGM_FI_DEV_FAN_SPEED" in [field.name for field in odd.plan.clusters[0].exporter_metrics]
 
 
 def test_a_tables_query_may_end_in_a_comment(tmp_path):

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleetgen import names
 from fleetgen.cli import main
+from fleetgen.spec.stack import STACK_CHART_VERSION
 from tests.authoring import commit, git
 from tests.support import POOL, ROOT, compiled, spec, write_spec
 
@@ -139,7 +139,7 @@ def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
     status, said = call("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, env=environment)
     assert (status, said.count("does not change")) == (0, 2), said
     assert [path for path in re.findall(r"monitoring/[\w/.-]+", page) if not (tmp_path / path).exists()] == []
-    assert set(re.findall(r"(?:version|Revision): (\d\S+)", page)) == {names.STACK_CHART_VERSION}
+    assert set(re.findall(r"(?:version|Revision): (\d\S+)", page)) == {STACK_CHART_VERSION}
 
     blocks = re.findall(r"(?s)```yaml\n(.*?)```", page)
     for name, marker in (("kustomization.yaml", "configMapGenerator"), ("release.yaml", "HelmRelease")):

@@ -111,7 +111,7 @@ def test_each_clue_is_an_alert_that_names_what_it_reaches_and_no_two_weigh_the_s
     clues = stage.cluster.declared(Evidence)
     subject = {"card": "UUID", "nvlink": "UUID", "cluster": None}
     for clue in clues:
-        assert subject.get(clue.reach, clue.reach) in (*alerts[clue.alert].labels, None), clue.alert
+        assert subject.get(clue.scope, clue.scope) in (*alerts[clue.alert].labels, None), clue.alert
     assert len({clue.weight for clue in clues}) == len(clues)
 
 

@@ -13,6 +13,7 @@ from fleetgen.compiler import all_packs, all_sections, compile_spec
 from fleetgen.model import Pack
 from fleetgen.spec.keys import spec_schema
 from fleetgen.targets.merge import merged
+from fleetgen.vendors import all_vendors
 from tests.support import ROOT, compiled, spec, write_spec
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -26,7 +27,7 @@ def blocks(*languages):
 
 def is_spec(text):
     data = next(yaml.safe_load_all(text))
-    return isinstance(data, dict) and set(data) <= set(spec_schema(all_sections())["properties"])
+    return isinstance(data, dict) and set(data) <= set(spec_schema(all_sections(), all_vendors())["properties"])
 
 
 @pytest.mark.parametrize("text", [block for block in blocks("yaml") if is_spec(block.values[0])])

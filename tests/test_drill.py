@@ -3,8 +3,8 @@
 import pytest
 
 from fleetgen.commands.simulate.backfill import Extent
+from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.commands.simulate.harness import targets
-from fleetgen.commands.simulate.injector import FaultInjector
 from fleetgen.commands.simulate.simulation import MAX_CARDS, scaled
 from fleetgen.compiler import compile_spec
 from fleetgen.problems import RefusedError
@@ -33,12 +33,12 @@ def test_the_workloads_have_their_shapes():
 
 
 def test_a_seed_decides_the_workloads(cluster):
-    first, again, other = ([pod.state for pod in FaultInjector(cluster, seed).sim.pods] for seed in (1, 1, 2))
+    first, again, other = ([pod.state for pod in injector_for(cluster, seed).sim.pods] for seed in (1, 1, 2))
     assert first == again != other
 
 
 def test_faults_on_one_subject_heal_in_any_order_and_an_event_ends_by_itself(cluster):
-    injector = FaultInjector(cluster)
+    injector = injector_for(cluster)
     node = injector.sim.nodes[1]
 
     def shown(second):
@@ -89,7 +89,7 @@ def test_relabeling_follows_prometheus():
 def test_no_address_or_secret_of_a_spec_is_used():
     result = compile_spec(ROOT / "specs/ai-factory.yaml")
     (cluster,) = result.plan.clusters
-    with targets(result, cluster, FaultInjector(cluster).sim) as harness:
+    with targets(result, cluster, injector_for(cluster).sim) as harness:
         configs = harness.scrape_configs()
         pages = harness.simulation.scrape(harness.sim, 0)
         found = [relabeled(harness.discovered(page), configs[page.source]["relabel_configs"]) for page in pages]

@@ -23,7 +23,7 @@ def test_breaking_any_alert_fails_its_test(program):
     program("promtool")
     results = list(verdicts(EXAMPLES))
     assert [result for result in results if not result.noticed] == []
-    declared = {item.name for pack in all_packs() for item in pack.items if isinstance(item, Alert)}
+    declared = {item.name for pack in all_packs() for item in pack.declarations if isinstance(item, Alert)}
     assert declared <= {result.alert for result in results}
 
 

@@ -8,9 +8,10 @@ import pytest
 
 from fleetgen.commands.simulate.harness import serving
 from fleetgen.model import SimCluster
-from fleetgen.model.queries import EXPORTER
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
-from fleetgen.targets.prometheus import configuration
+from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
+from fleetgen.vendors.nvidia.vendor import dcgm_settings
+from tests import operator_model
 from tests.charts import counters, environment, example, monitor, values_of
 from tests.support import POOL, ROOT, ask, compiled, manifests, refusal, simulate, spec
 
@@ -81,7 +82,9 @@ def test_gke_nodes_are_known_by_capacity_and_selector_alone(ledger):
 def test_the_default_counters_give_the_ledger_by_utilization(ledger, shared):
     result, sim, pools = estate("existing-exporter")
     page = (shared / "real/captures/whole-l40s-idle.prom").read_text()
-    assert {field.name for field in result.plan.clusters[0].fields} <= set(re.findall(r"^DCGM_\w+", page, re.M))
+    assert {field.name for field in result.plan.clusters[0].exporter_metrics} <= set(
+        re.findall(r"^DCGM_\w+", page, re.M)
+    )
     run(sim, add_node(sim, "a", pools["train"]), "lab/job", 5, 0.3)
     assert ledger(result, sim, "cluster:gpus_reporting:sum") == pytest.approx([8, 5, 3, 5 * 0.5, 0, 8])
     assert [path for path in result.files if "/values/" in path] == ["clusters/hpc/values/kube-prometheus-stack.yaml"]
@@ -116,11 +119,16 @@ def test_an_autoscalers_query_keeps_its_answer(program, name):
     node = add_node(sim, "a", *pools.values())
     for pod, activity in (("shop/web-1", 0.1), ("shop/web-2", 0.5), ("lab/job", 0.7)):
         run(sim, node, pod, 1, activity)
-    theirs = configuration.with_default_labels(configuration.scrape_config(result, cluster, EXPORTER))
+    theirs = operator_model.with_default_labels(operator_model.scrape_config(result, cluster, DCGM_EXPORTER))
     theirs["relabel_configs"].append({"target_label": "job", "replacement": "before"})
-    theirs |= {"job_name": "before", "metric_relabel_configs": [], "file_sd_configs": [{"files": ["exporter.json"]}]}
+    exporter = dcgm_settings(cluster.context.cluster)
+    theirs |= {
+        "job_name": "before",
+        "metric_relabel_configs": [],
+        "file_sd_configs": [{"files": [f"{exporter.job}.json"]}],
+    }
     theirs |= {"scrape_interval": "1s", "scrape_timeout": "1s"}
-    after = ".+" if cluster.context.exporter.scraped_elsewhere else cluster.context.exporter.job
+    after = ".+" if exporter.scraped_elsewhere else exporter.job
     with serving(result, sim, every=1, config={"scrape_configs": [theirs]}) as harness:
         value = harness.prometheus.client.value
         harness.prometheus.until(lambda: value("count(DCGM_FI_DEV_GPU_UTIL)") == 16, "both scrapes")

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from fleetgen import names
+from fleetgen.spec.stack import STACK_CHART
 from tests.dashboards import ODD_TEAM, boards
 from tests.support import compiled, documents, manifests, refusal, spec
 
@@ -97,7 +98,7 @@ def test_each_data_source_leads_through_the_teams_proxy_to_the_store_that_its_da
 
 
 def test_each_grafana_is_given_the_teams_dashboard(result):
-    grafana = result.deployment.values["east", names.STACK_CHART]["grafana"]
+    grafana = result.deployment.values["east", STACK_CHART]["grafana"]
     (provider,) = grafana["dashboardProviders"]["fleetgen.yaml"]["providers"]
     config_map = grafana["dashboardsConfigMaps"][
         provider["options"]["path"].removeprefix("/var/lib/grafana/dashboards/")

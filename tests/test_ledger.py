@@ -6,8 +6,7 @@ import pytest
 
 from fleetgen.model import SimCluster, SimPod
 from fleetgen.sim.build import add_node, free_units, start_pod
-from fleetgen.spec.fleet import Mig
-from fleetgen.vendors.nvidia.hardware.models import Model
+from fleetgen.spec.hardware import Mig, Model
 from tests.support import ask, compiled, simulate, spec
 
 A100 = "NVIDIA-A100-SXM4-80GB"

@@ -12,7 +12,7 @@ from fleetgen.commands.simulate.harness import serving
 from fleetgen.model import Metric
 from fleetgen.process import servers
 from fleetgen.promapi.client import Client
-from fleetgen.targets.prometheus import configuration
+from tests import operator_model
 from tests.factory import Stage, factory, values
 from tests.support import manifests
 
@@ -82,7 +82,7 @@ def jobs(stage, address):
             "__meta_fleetgen_address": address,
             "__meta_fleetgen_path": "/metrics",
         }
-        yield configuration.scrape_config(stage.result, stage.cluster, sources[name]) | {
+        yield operator_model.scrape_config(stage.result, stage.cluster, sources[name]) | {
             "job_name": f"real-{name}",
             "params": monitors[f"fleetgen-{name}"]["endpoints"][0]["params"],
             "static_configs": [{"targets": [address], "labels": found}],

@@ -1,5 +1,7 @@
 """Changing an alert in the spec: for the fleet, a cluster, a pool or a team."""
 
+import json
+
 import pytest
 
 from fleetgen.commands.test.verify import verify
@@ -96,7 +98,8 @@ def test_an_alert_links_to_its_runbook_and_its_subject(result):
     assert rule.annotations["runbook_url"] == f"https://example.com/books/{HEAT}.md"
     assert f"runbooks/{HEAT}.md" in result.files
     path, _, query = rule.annotations["dashboard_url"].partition("?")
-    assert path in [f"https://example.com/grafana/d/{dashboard.uid}" for dashboard in result.plan.dashboards]
+    uids = [json.loads(data)["uid"] for name, data in result.files.items() if name.startswith("dashboards/")]
+    assert path in [f"https://example.com/grafana/d/{uid}" for uid in uids]
     assert query == "var-cluster=east&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}"
 
 

@@ -20,12 +20,13 @@ from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import parse
 from fleetgen.sim.build import add_node, free_units, start_pod
 from fleetgen.spec.keys import spec_schema
+from fleetgen.vendors import all_vendors
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
 from fleetgen.vendors.nvidia.hardware.models import catalogue
 from tests.support import EXAMPLES, ask, compiled, simulate, spec
 
 SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "8")))
-SCHEMA = spec_schema(all_sections())
+SCHEMA = spec_schema(all_sections(), all_vendors())
 ODD = [
     "a\"b'c",
     "{{ .X }} {% y %}",

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from fleetgen.commands.simulate.injector import FaultInjector
+from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.compiler import compile_spec
 from tests.factory import EXAMPLE
 from tests.support import ROOT, ask, simulate
@@ -37,7 +37,7 @@ def test_there_are_six():
 
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.partition("\n")[0])
 def test_a_rehearsal_gives_the_answers_shown(result, program, tmp_path, section):
-    injector, expected = FaultInjector(result.plan.clusters[0]), shown(section)
+    injector, expected = injector_for(result.plan.clusters[0]), shown(section)
     for order in re.findall(r"--break (\S+)", section):
         injector.start(order, 60 * ONSET)
     last = ONSET + int(re.search(r"After (\d+) minutes", section)[1])

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from fleetgen.commands.doctor import examine
-from fleetgen.commands.simulate.injector import catalogue
+from fleetgen.commands.simulate.faults import catalogue
 from fleetgen.commands.simulate.simulation import simulating
 from fleetgen.promapi.client import Client
 from tests.support import ROOT, compiled, fleetgen, spec, write_spec

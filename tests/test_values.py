@@ -1,14 +1,15 @@
 """A user's own Helm values: nothing of theirs or ours is lost, and what would break the rules is refused."""
 
 import subprocess
+from dataclasses import replace
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetgen.targets.kube_prometheus.helm.user_values import merge_raw_values
 from fleetgen.targets.merge import at, beyond, merged
+from fleetgen.targets.user_values import with_user_values
 from tests.charts import counters, environment, layered
 from tests.support import POOL, compiled, documents, refusal, spec
 
@@ -166,9 +167,8 @@ def test_our_text_stays_text_where_the_chart_runs_a_template(tmp_path, program):
     text = "{{ .Release.Name }} `}}` {{{"
     ours = nested({"grafana.additionalDataSources": [{"name": text}], "grafana.other": text})
     result = compiled(tmp_path, spec())
-    deployment = result.deployment
-    deployment.values["east", "kube-prometheus-stack"] = ours
-    merge_raw_values(result.plan, deployment)
+    values = {**result.deployment.values, ("east", "kube-prometheus-stack"): ours}
+    deployment = with_user_values(result.plan, replace(result.deployment, values=values))
     (tmp_path / "chart/templates").mkdir(parents=True)
     (tmp_path / "chart/Chart.yaml").write_text("{apiVersion: v2, name: stand-in, version: 1.0.0}")
     (tmp_path / "chart/values.yaml").write_text(yaml.safe_dump(deployment.values["east", "kube-prometheus-stack"]))

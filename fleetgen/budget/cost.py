@@ -9,7 +9,8 @@ from fleetgen.budget import sizing
 from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing, by_source, metric_lines, total
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext
-from fleetgen.model.storage import ROLLUP_STEP, stores
+from fleetgen.model.rollups import ROLLUP_STEP
+from fleetgen.model.storage import stores
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import hub_remote_writes, remote_writes
 from fleetgen.spec.fleet import Team

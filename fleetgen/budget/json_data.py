@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
-from fleetgen.budget.cost import ClusterCost, CostEstimate, estimate_cost, team_series
+from fleetgen.budget.cost import ClusterCost, CostEstimate, team_series
 from fleetgen.budget.sizing import SeriesLoad, Sizing
 from fleetgen.durations import format_duration
-from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 
 Data = dict[str, Any]
 ESTIMATES = ("churn_per_day", "memory_bytes", "disk_bytes", "dollars_per_month", "cost_share", "teams")
-
-
-def budget_json(plan: Plan) -> str:
-    return json.dumps(budget_data(plan.fleet, estimate_cost(plan)), indent=2) + "\n"
 
 
 def budget_data(fleet: Fleet, whole: CostEstimate) -> Data:

@@ -9,8 +9,7 @@ from typing import get_args
 
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext, Metric
-from fleetgen.model.queries import EXPORTER
-from fleetgen.model.signals import Basis
+from fleetgen.model.metrics import Basis
 from fleetgen.plan import collect
 from fleetgen.plan.model import ClusterPlan, RuleSet, StoredMetric
 from fleetgen.spec.fleet import Fleet
@@ -168,18 +167,16 @@ def _base_stack(context: ClusterContext) -> Iterator[SeriesLoad]:
 
 
 def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
-    """What is stored for our sake although no rule or panel reads it."""
-    context, exporter = cluster.context, cluster.context.exporter
+    """The series that our scrapes and exporter settings cause although no rule or panel reads them."""
+    context = cluster.context
     per_target = sum(name not in cluster.metrics for name in collect.OF_EVERY_TARGET)
-    for source in (EXPORTER, *collect.own_sources(cluster.scraped)):
+    for source in (scrape.source for scrape in cluster.scrapes):
         series = per_target * source.target_count(context)
         yield _line(context, source.name, series, "upper bound", context.fleet.interval, _SCRAPED_SAMPLE)
-    if exporter.scraped_elsewhere:
-        ours = (field.name for field in cluster.fields if exporter.install != "existing")
-        series = sum(map(context.field_series, {*ours, *(row.name for row in exporter.old_fields)}))
-        yield _line(
-            context, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
-        )
+    series = sum(exporter.series_scraped_elsewhere(context, cluster.scraped) for exporter in context.exporters)
+    yield _line(
+        context, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
+    )
 
 
 def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Sizing:

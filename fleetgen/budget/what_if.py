@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from fleetgen.budget.cost import CostEstimate, estimate_cost
 from fleetgen.budget.sizing import SeriesLoad
 from fleetgen.durations import DAY, format_duration
-from fleetgen.model import Field
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, RefusedError, suggest
 from fleetgen.spec.fleet import Cluster, Fleet, Pool, Range
@@ -99,10 +98,11 @@ class WhatIf:
 
     def _labelled(self, cluster: ClusterPlan) -> ClusterPlan:
         factor, added = math.prod(self.multiplying.values()), {*self.churning, *self.multiplying}
+        of_exporters = cluster.exporter_metrics
         fields = {
             name: replace(stored, series=stored.series * factor, labels=stored.labels | added)
             for name, stored in cluster.metrics.items()
-            if isinstance(stored.declared, Field)
+            if stored.declared in of_exporters
         }
         return replace(cluster, metrics={**cluster.metrics, **fields})
 
@@ -112,4 +112,4 @@ def _cards(cluster: Cluster) -> int:
 
 
 def _field_series(cluster: ClusterPlan) -> int:
-    return sum(cluster.metrics[field.name].series for field in cluster.fields)
+    return sum(cluster.metrics[field.name].series for field in cluster.exporter_metrics)

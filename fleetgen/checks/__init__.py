@@ -1,13 +1,31 @@
-"""Plan -> problems. Each module here has a `problems(plan)`, and all of them run before anything is rendered."""
+"""The checks that can refuse a plan. All of them run before anything is rendered, so one run reports every problem."""
 
 from __future__ import annotations
 
-from fleetgen.checks import budgets, fields, isolation, panels, reads, routing, rules, tiers, values
+from fleetgen.checks import isolation, nvidia_fields, nvidia_values, panels, reads, routing, rules, stack_values, tiers
+from fleetgen.checks.budgets import budget_problems
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
 
-_CHECKS = (budgets, fields, isolation, panels, reads, routing, rules, tiers, values)
+__all__ = ["budget_problems", "plan_problems"]
+
+_CHECKS = (
+    reads.problems,
+    rules.problems,
+    panels.problems,
+    routing.problems,
+    tiers.problems,
+    isolation.problems,
+    stack_values.problems,
+    nvidia_fields.problems,
+    nvidia_values.problems,
+)
 
 
-def check(plan: Plan) -> list[Problem]:
-    return [*plan.problems, *(problem for module in _CHECKS for problem in module.problems(plan))]
+def plan_problems(plan: Plan) -> list[Problem]:
+    """All that is wrong with a plan apart from its budgets, which `budget_problems` holds against a cost estimate."""
+    found = [*plan.problems, *(problem for check in _CHECKS for problem in check(plan))]
+    # A mistake in the spec also trips the built-in rules and panels that read it, which have no place to point to.
+    if any(problem.at and not problem.warning for problem in found):
+        return [problem for problem in found if problem.at]
+    return found

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cost, team_series
+from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, team_series
 from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
 from fleetgen.durations import format_duration
-from fleetgen.model import Field
+from fleetgen.model import Metric
 from fleetgen.plan.model import ClusterPlan, Plan, StoredMetric
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem, suggest
@@ -27,14 +27,8 @@ STORE_SERIES = Check("budget/store-series", "Past its limit, a remote store reje
 COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' cost than the spec allows.")
 COSTLY = Check("budget/costly", "Monitoring that costs over 1% of the GPUs is usually kept too finely.", warning=True)
 
-_UNLISTED_FIELD_LABELS = 3  # the host's name, the driver's version and the pod's uid, which no query may read
 
-
-def problems(plan: Plan) -> Iterator[Problem]:
-    return gates(plan, estimate_cost(plan))
-
-
-def gates(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
+def budget_problems(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
     budgets = BUDGETS.of(plan.fleet)
     for cluster in whole.clusters:
         yield from _series(cluster, budgets)
@@ -109,7 +103,7 @@ def _label_values(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
 
 def _label_count(stored: StoredMetric) -> int:
     count = 1 + len(stored.labels)
-    return count + _UNLISTED_FIELD_LABELS if isinstance(stored.declared, Field) else count
+    return count + stored.declared.source.unread_labels if isinstance(stored.declared, Metric) else count
 
 
 def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:

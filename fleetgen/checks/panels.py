@@ -9,12 +9,11 @@ from functools import cached_property
 
 from fleetgen.checks.reads import query_problems
 from fleetgen.model import Record
-from fleetgen.model.storage import Tier, rollups_in
-from fleetgen.plan.dashboards.builder import ANY_TEAM, rate_interval
-from fleetgen.plan.dashboards.model import PlannedDashboard
+from fleetgen.model.rollups import Tier, rollups_in
+from fleetgen.plan.dashboards.model import PanelQuery, PlannedDashboard
 from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem
-from fleetgen.promql.tree import RATES, Matcher, Query, Select
+from fleetgen.promql.tree import RATES, Select
 from fleetgen.spec.sections.hub import HUB
 
 NOT_IN_STORE = Check("panels/not-in-store", "A hub and the long-term tiers hold only some records, and no raw series.")
@@ -62,28 +61,29 @@ class _Checker:
             declared = panel.declared
             asker = _Asker(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
             for series in panel.series:
-                yield from self._query(asker, series.query.parsed, series.labels)
-        for declared in (panel.declared for panel in dashboard.dropped if panel.declared.at):
+                yield from self._query(asker, series.query, series.labels)
+        for declared in (panel.declared for panel in dashboard.dropped if panel.declared.custom):
             cause = f"the panel `{declared.title}` reads what no cluster of this fleet has, and is left out"
             yield NO_DATA(
                 declared.at, cause, "Remove it, or give the spec the prices, sources or fields that it needs."
             )
         for variable, query in dashboard.variables:
             asker = _Asker(dashboard, f"the variable `{variable.name}`", variable.tier)
-            yield from self._query(asker, query.parsed, [variable.label])
+            yield from self._query(asker, query, [variable.label])
         if dashboard.annotations:
-            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.annotations.parsed, [])
+            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.annotations, [])
 
-    def _query(self, asker: _Asker, query: Query, wanted: list[str]) -> Iterator[Problem]:
+    def _query(self, asker: _Asker, asked: PanelQuery, wanted: list[str]) -> Iterator[Problem]:
+        query = asked.parsed
         if query.can_answer(lambda name: name not in asker.dashboard.absent):
             store = replace(self._store, absent=self._store.absent | asker.dashboard.absent)
             yield from query_problems(query, asker.name, asker.at, store, [] if "ALERTS" in query.metrics else wanted)
         for selector in dict.fromkeys(query.selectors):
-            yield from _filter_problems(asker, selector)
+            yield from _filter_problems(asker, asked, selector)
             if selector.metric in self._store.metrics:
-                yield from self._reading_problems(asker, selector)
+                yield from self._reading_problems(asker, asked, selector)
 
-    def _reading_problems(self, asker: _Asker, selector: Select) -> Iterator[Problem]:
+    def _reading_problems(self, asker: _Asker, asked: PanelQuery, selector: Select) -> Iterator[Problem]:
         name, stored = selector.metric, self._store.metrics[selector.metric]
         if asker.tier != "live" and (asker.tier, name) not in self._kept:
             cause = f"{asker.name} reads {name}, which the {asker.tier} tier does not keep"
@@ -91,7 +91,7 @@ class _Checker:
         if HUB.of(self.plan.fleet) and not isinstance(stored.declared, Record):
             cause = f"{asker.name} reads {name}, which stays in its cluster"
             yield NOT_IN_STORE(asker.at, cause, "Record what it needs under `custom.records`, and read that.")
-        if selector.function in ("rate", "irate") and selector.window != rate_interval(self.plan.fleet):
+        if selector.function in ("rate", "irate") and selector in asked.fixed_window:
             yield FIXED_RATE(
                 asker.at, f"{asker.name} takes a rate of {name} over a window of its own", "Use `[$__rate_interval]`."
             )
@@ -101,9 +101,9 @@ class _Checker:
             )
 
 
-def _filter_problems(asker: _Asker, selector: Select) -> Iterator[Problem]:
+def _filter_problems(asker: _Asker, asked: PanelQuery, selector: Select) -> Iterator[Problem]:
     declared = asker.dashboard.declared
-    if declared.per_team and Matcher("team", "=", ANY_TEAM) not in selector.matchers:
+    if declared.per_team and selector in asked.without_team:
         cause = f"{asker.name} is on every team's dashboard, and reads {selector.metric} without `$team`"
         yield OTHER_TEAMS(asker.at, cause, f"Write `{selector.metric}{{$team}}`, on a record that has a `team` label.")
     known = [variable.name for variable in declared.variables]

@@ -12,22 +12,17 @@ from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.vendors.nvidia.exporter.versions import fields
 
 UNKNOWN_METRIC = Check("query/unknown-metric", "A query on a metric that nobody collects is empty, and looks healthy.")
 UNKNOWN_LABEL = Check("query/unknown-label", "A match or join on a label that the series lack is empty or wrong.")
-RATE_OF_GAUGE = Check("query/rate-of-gauge", "Some DCGM fields are rates already, and `rate()` of a steady one is 0.")
+RATE_OF_GAUGE = Check(
+    "query/rate-of-gauge", "Some exporter fields are rates already, and `rate()` of a steady one is 0."
+)
 SHORT_WINDOW = Check("query/short-window", "A rate needs four samples in its window to survive a missed scrape.")
 LONG_WINDOW = Check("query/long-window", "A query cannot look further back than its Prometheus keeps.")
 
 
-def problems(plan: Plan) -> list[Problem]:
-    """A mistake in the spec's query also trips the built-in rules that read it, which the user cannot mend."""
-    found = list(_of_rules(plan))
-    return [problem for problem in found if problem.at] or found
-
-
-def _of_rules(plan: Plan) -> Iterator[Problem]:
+def problems(plan: Plan) -> Iterator[Problem]:
     for rule_set in (*plan.clusters, plan.hub):
         for rule in rule_set.rules:
             at, wanted = rule.declared.at, []
@@ -46,7 +41,11 @@ def query_problems(
     metrics, fleet = where.metrics, where.context.fleet
     unknown = [name for name in query.metrics if name not in metrics and name not in where.absent]
     for name in unknown:
-        fix = suggest(name, [*metrics, *fields()], "Declare it under `custom.metrics`.")
+        fix = suggest(
+            name,
+            [*metrics, *(known for exporter in where.context.exporters for known in exporter.catalogue())],
+            "Declare it under `custom.metrics`.",
+        )
         yield UNKNOWN_METRIC(at, f"{owner} reads {name}, which nothing collects or records", fix)
     flow = follow(query, lambda name: metrics[name].labels if name in metrics else None)
     lost = [(label, "its result") for label in wanted if flow.labels.isdisjoint((label, UNKNOWN)) and not unknown]

@@ -1,17 +1,18 @@
-"""Refuses rules that clash, come before their inputs, or could not tell firing from quiet."""
+"""Refuses rules that clash, are made from themselves, or could not tell firing from quiet."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.model import Alert, Field, Metric, Record
+from fleetgen.model import Alert, Metric, Record
 from fleetgen.plan.alerts import alert_settings
 from fleetgen.plan.model import Plan, Rule, RuleSet
+from fleetgen.plan.ordering import rules_in_order
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, walk
 
 DUPLICATE = Check("rule/duplicate", "Two rules or metrics of one name would overwrite, or be added to, each other.")
-ORDER = Check("rule/order", "Rules run in order, so one that reads a later record, or itself, sees an old value.")
+ORDER = Check("rule/order", "A record that reads itself, or a record that is made from it, sees an old value.")
 NO_CONDITION = Check(
     "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", True
 )
@@ -24,11 +25,11 @@ _FILTERS = COMPARISONS | {"and", "unless"}
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters:
         declared = [
-            *(item for item in cluster.items if not isinstance(item, Record)),
+            *(item for item in cluster.context.declarations if not isinstance(item, Record)),
             *(rule.declared for rule_set in (cluster, plan.hub) for rule in rule_set.rules),
         ]
-        named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Field | Record | Alert))
-        first: dict[str, Metric | Field | Record | Alert] = {}
+        named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Record | Alert))
+        first: dict[str, Metric | Record | Alert] = {}
         for item in named:
             if (other := first.setdefault(item.name, item)) is not item:
                 fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
@@ -45,8 +46,10 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
     """The spec's own rules that no cluster evaluates. What an exporter's fields leave out has its own warning."""
     accounted = {rule.name for cluster in plan.clusters for rule in cluster.rules}
     accounted |= {lost.name for cluster in plan.clusters for lost in cluster.left_out}
-    rules: list[Record | Alert] = [i for c in plan.clusters for i in c.items if isinstance(i, Record | Alert)]
-    for item in dict.fromkeys(rule for rule in rules if rule.at):
+    rules: list[Record | Alert] = [
+        i for c in plan.clusters for i in c.context.declarations if isinstance(i, Record | Alert)
+    ]
+    for item in dict.fromkeys(rule for rule in rules if rule.custom):
         if item.name in accounted or any(problem.at == item.at for problem in plan.problems):
             continue
         if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(item, c.context)):
@@ -56,10 +59,14 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
 
 def _order(rule_set: RuleSet) -> Iterator[Problem]:
     waiting = set(rule_set.records)
-    for rule in rule_set.rules:
+    for rule in rules_in_order(list(rule_set.rules)):
         for name in sorted(waiting.intersection(rule.query.metrics)):
-            fix = "A record cannot read itself." if name == rule.name else f"Declare {name} first."
-            yield ORDER(rule.declared.at, f"{rule.name} reads {name}, which is not recorded before it", fix)
+            fix = "A record cannot read itself." if name == rule.name else "Record one of the two from something else."
+            yield ORDER(
+                rule.declared.at or rule_set.records[name].declared.at,
+                f"{rule.name} reads {name}, which is recorded from it",
+                fix,
+            )
         waiting.discard(rule.name)
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from fleetgen.cli.messages import report
 from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, format_duration, seconds
-from fleetgen.problems import refuse_errors
 
 _LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
 
@@ -81,17 +80,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.budget.cost import estimate_cost
     from fleetgen.budget.json_data import budget_data
     from fleetgen.budget.tables import budget_text
     from fleetgen.budget.what_if import WhatIf
-    from fleetgen.checks import budgets, check
-    from fleetgen.compiler import all_packs, all_sections
-    from fleetgen.load import load
-    from fleetgen.plan.planner import declarations_of, make_plan
+    from fleetgen.compiler import compile_spec
 
-    fleet, problems = load(options.spec, all_sections())
-    warnings = refuse_errors(problems)
     what_if = WhatIf(
         churning={name: lasts for name, values, lasts in options.add_label if not values},
         multiplying={name: values for name, values, _ in options.add_label if values},
@@ -101,17 +94,17 @@ def run(options: argparse.Namespace) -> int:
         nodes=dict(options.nodes),
         growth=options.grow,
     )
-    changes, changed = what_if.described(fleet), what_if.fleet(fleet)
-    plan, whole = what_if.priced(make_plan(changed, declarations_of(changed, all_packs())))
-    before = estimate_cost(make_plan(fleet, declarations_of(fleet, all_packs()))) if changes else None
+    compiled = compile_spec(options.spec, what_if=what_if, tolerate="errors")
+    fleet, changes = compiled.plan.fleet, what_if.described(compiled.plan.fleet)
+    before = compile_spec(options.spec, tolerate="errors") if changes else None
     if options.format == "json":
-        data = budget_data(changed, whole) | (
-            {"what_if": changes, "before": budget_data(fleet, before)} if before else {}
-        )
+        data = budget_data(fleet, compiled.cost)
+        if before:
+            data |= {"what_if": changes, "before": budget_data(before.plan.fleet, before.cost)}
         print(json.dumps(data, indent=2))
     else:
-        print(budget_text(changed, whole, options.format == "markdown", changes, before), end="")
+        markdown = options.format == "markdown"
+        print(budget_text(fleet, compiled.cost, markdown, changes, before.cost if before else None), end="")
     sys.stdout.flush()
-    others = (problem for problem in check(plan) if not problem.id.startswith("budget/"))
-    report(refuse_errors([*warnings, *others, *budgets.gates(plan, whole)]))
-    return 0
+    report(compiled.problems)
+    return 1 if compiled.errors else 0

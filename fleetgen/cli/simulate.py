@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
     report(compiled.warnings)
     cluster = named(compiled.plan, options.cluster or compiled.plan.hub.context.name)
     if options.list_faults:
-        from fleetgen.commands.simulate.injector import catalogue
+        from fleetgen.commands.simulate.faults import catalogue
 
         known = catalogue(cluster).values()
         return _table([(k.fault.name, k.fault.on, ", ".join(k.alerts) or "-", k.fault.summary) for k in known])
@@ -88,7 +88,7 @@ def _list_all() -> int:
     from fleetgen.compiler import all_packs
     from fleetgen.model import Fault
 
-    faults = (item for pack in all_packs() for item in pack.items if isinstance(item, Fault))
+    faults = (item for pack in all_packs() for item in pack.declarations if isinstance(item, Fault))
     return _table(sorted({(fault.name, fault.on, fault.summary) for fault in faults}))
 
 

@@ -12,12 +12,12 @@ from fleetgen.compiler import Compiled
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Row
 from fleetgen.model.queries import placeholders
 from fleetgen.plan.model import ClusterPlan
+from fleetgen.plan.remote_write import remote_writes
 from fleetgen.plan.rules import prune_dead_rules
 from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote, substitute
 from fleetgen.promql.tree import parse
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.prometheus import configuration
 
 Status = Literal["ok", "warning", "broken", "skipped"]
 FIRST = "prometheus"
@@ -122,7 +122,7 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         allowlist=cluster.allowlist,
         series={name: stored.series for name, stored in cluster.metrics.items()},
         groups={g.name: [PlannedRule(r.name, r.query, r.for_, r.labels) for r in g.rules] for g in groups},
-        writes=[entry["name"] for entry in configuration.remote_writes(compiled, cluster)],
+        writes=[write.name for write in remote_writes(plan, cluster)],
         silenced=lambda absent: silenced(frozenset(absent)),
         ask=ask,
         api=api,

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from fleetgen.spec.keys import Sections, included_schema, spec_schema
 from fleetgen.spec.schema import Schema, types
-from fleetgen.vendors.nvidia.hardware.models import catalogue
+from fleetgen.vendors import all_vendors
 
 
 def editor_schema(sections: Sections, included: bool = False) -> Schema:
-    spec = spec_schema(sections)
+    spec = spec_schema(sections, all_vendors())
     schema = _loosened(included_schema(sections) if included else spec, optional=included)
     if not included:
         pool = schema["properties"]["clusters"]["additionalProperties"]["properties"]["pools"]["additionalProperties"]
         model = pool["properties"]["model"]
-        model["examples"] = model["items"]["examples"] = [name for m in catalogue() for name in (m.product, *m.aliases)]
+        model["examples"] = model["items"]["examples"] = [
+            name for vendor in all_vendors() for m in vendor.models() for name in (m.product, *m.aliases)
+        ]
     return {"$schema": spec["$schema"], **schema}
 
 

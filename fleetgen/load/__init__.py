@@ -11,13 +11,14 @@ from fleetgen.load.validate import conform
 from fleetgen.problems import Problem, RefusedError
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.keys import Sections, included_schema, spec_schema
+from fleetgen.vendors import all_vendors
 
 
 def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
     """The fleet, and all that is wrong with it. If there are errors, the fleet is fit only for finding more."""
     problems: list[Problem] = []
     root = read_yaml(path, problems)
-    spec = conform(root, spec_schema(sections), problems)
+    spec = conform(root, spec_schema(sections, all_vendors()), problems)
     parts, size = [], root.size
     for file, asked_at in included_files(path, spec["include"]).items():
         try:

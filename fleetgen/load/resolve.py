@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from fleetgen import names
-from fleetgen.load.exporter import resolve_exporter
-from fleetgen.load.pools import Catalogue, resolve_pools
+from fleetgen.load import values as spec_files
+from fleetgen.load.catalogue import Catalogue
+from fleetgen.load.pools import resolve_pools
 from fleetgen.load.settings import settings
 from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
-from fleetgen.spec.fleet import SELECTORS, Cluster, Fleet, Stack
+from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.keys import Sections
+from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
+from fleetgen.vendors import all_vendors
 
 NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the address follows from its release.")
 SAME_FOLDER = Check("spec/same-folder", "Each cluster has a folder, and some file systems ignore case.")
 
 
 def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
-    catalogue = Catalogue(spec["models"])
+    catalogue = Catalogue(all_vendors(), spec["models"])
     clusters = tuple(_cluster(name, value, catalogue, sections) for name, value in spec["clusters"].items())
     folders: dict[str, str] = {}
     for name, value in spec["clusters"].items():
@@ -39,12 +41,16 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
 def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Cluster:
     pools = resolve_pools(value["pools"], catalogue, sections)
     stack = _stack(value["stack"])
-    exporter = resolve_exporter(value, pools, stack)
-    return Cluster(name, exporter, stack, pools, settings(value, sections, "cluster"), value.key_at)
+    vendors = {
+        vendor: vendor.resolve(value, own, stack, spec_files)
+        for vendor in all_vendors()
+        if (own := tuple(pool for pool in pools if pool.vendor is vendor))
+    }
+    return Cluster(name, stack, pools, vendors, settings(value, sections, "cluster"), value.key_at)
 
 
 def _stack(value: Value) -> Stack:
-    release, raw = value["release"].scalar, raw_values(value, names.STACK_CHART)
+    release, raw = value["release"].scalar, raw_values(value, STACK_CHART)
     managed = value["mode"].scalar == "managed"
     if value["prometheus_url"] and managed and not value["mode"].flawed:
         cause = "`prometheus_url` describes a stack that is there already"

@@ -3,8 +3,9 @@
 from fleetgen.model.alert_tests import AlertTest, TestContext
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.dashboards import Dashboard, Panel
+from fleetgen.model.metrics import KubeLabels, Metric, Source
 from fleetgen.model.pack import Declaration, Pack
-from fleetgen.model.signals import Alert, Field, KubeLabels, Metric, Record, Runbook, Source, Threshold
+from fleetgen.model.rules import Alert, Record, Runbook, Threshold
 from fleetgen.model.simulation import Fault, Sample, SimCard, SimCluster, SimDevice, SimNode, SimPod, SimTarget, SimUnit
 
 __all__ = [
@@ -14,7 +15,6 @@ __all__ = [
     "Dashboard",
     "Declaration",
     "Fault",
-    "Field",
     "KubeLabels",
     "Metric",
     "Pack",

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
-from fleetgen.model.storage import Tier
+from fleetgen.model.rollups import Tier
 from fleetgen.problems import Position
 
 View = Literal["timeseries", "stat", "table", "timeline"]
@@ -123,6 +123,7 @@ class Panel:
     tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
     step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
     whole_retention: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
+    custom: bool = False  # the spec declares it
     at: Position | None = None
 
 
@@ -137,3 +138,8 @@ class Text:
     section: str = ""
     width: int = 24
     height: int = 3
+
+
+def dashboards_of(item: Panel | Text) -> tuple[str, ...]:
+    """The names of the dashboards that a panel is on."""
+    return (item.dashboard,) if isinstance(item.dashboard, str) else item.dashboard

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fleetgen.model.context import ClusterContext
-from fleetgen.model.signals import Field, Metric
+from fleetgen.model.metrics import Metric
 from fleetgen.promql.tree import Query
 
 
@@ -39,7 +39,7 @@ class DoctorContext:
     """The Prometheus under examination, and what the plan expects of it."""
 
     context: ClusterContext
-    scraped: Sequence[Metric | Field]  # what the rules and panels read
+    scraped: Sequence[Metric]  # what the rules and panels read
     allowlist: Mapping[str, Sequence[str]]  # the Kubernetes label keys that they read, by resource
     series: Mapping[str, int]  # that the budget allows each metric
     groups: Mapping[str, Sequence[PlannedRule]]  # by name

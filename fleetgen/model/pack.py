@@ -1,27 +1,76 @@
-"""A subject: everything that fleetgen knows about one part of the fleet."""
+"""A pack: all that fleetgen declares about one subject, such as GPU memory or the fabric."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TypeVar
 
+from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
 from fleetgen.model.context import ClusterContext
+from fleetgen.model.dashboards import Dashboard, Panel, Text
+from fleetgen.model.doctor import DoctorCheck
+from fleetgen.model.evidence import CoverageQuery, Evidence
+from fleetgen.model.exporters import GpuExporter
+from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.metrics import KubeLabels, Metric
+from fleetgen.model.rules import Alert, Record, VendorSteps
+from fleetgen.model.simulation import Fault, SimSetup
 from fleetgen.problems import Problem
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.vendor import Vendor
 
-Declaration = object  # a declaration of any type in `fleetgen.kit`; each stage picks the types that it knows
+T = TypeVar("T")
+Declaration = (
+    Metric
+    | KubeLabels
+    | GpuExporter
+    | AllocationProvider
+    | DevicePluginQueries
+    | Record
+    | Alert
+    | VendorSteps
+    | Inhibit
+    | Dashboard
+    | Panel
+    | Text
+    | Evidence
+    | CoverageQuery
+    | DoctorCheck
+    | Fault
+    | SimSetup
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Pack:
-    """Its records and then its alerts make one rule group, in the order given.
-
-    A rule that reads another group may lag it by one interval, so what must add up at each instant goes in one pack.
-    """
+    """The declarations of one subject. Each stage of the compiler picks out the types that it needs."""
 
     name: str
-    items: tuple[Declaration, ...]
-    order: int = 50  # part of its rule file's name; give a pack a higher one than the packs that it reads
+    declarations: tuple[Declaration, ...]
+    _: KW_ONLY
+    group: str = ""  # the rule group of the rules that name none; by default the pack's name
+    vendor: Vendor | None = None  # the pack is on only in clusters that have a pool of this vendor
     from_spec: Callable[[Fleet], Iterable[Declaration]] = lambda fleet: ()
     enabled: Callable[[ClusterContext], bool] = lambda context: True
     problems: Callable[[ClusterContext], Iterable[Problem]] = lambda context: ()
+
+    def __post_init__(self) -> None:
+        for entry in self.declarations:
+            if not isinstance(entry, Declaration):
+                raise TypeError(f"the pack `{self.name}` holds a {type(entry).__name__}, which is no declaration")
+
+    def for_fleet(self, fleet: Fleet) -> Pack:
+        """This pack with the declarations that follow from the fleet's spec."""
+        return replace(self, declarations=(*self.declarations, *self.from_spec(fleet)), from_spec=lambda fleet: ())
+
+    def is_on(self, context: ClusterContext) -> bool:
+        return (self.vendor is None or self.vendor in context.cluster.vendors) and self.enabled(context)
+
+    def group_of(self, rule: Record | Alert) -> str:
+        return rule.group or self.group or self.name
+
+
+def declared_by(packs: Iterable[Pack], kind: type[T]) -> list[T]:
+    """The packs' declarations of one type, in order."""
+    return [entry for pack in packs for entry in pack.declarations if isinstance(entry, kind)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from typing import Literal
 
 from fleetgen import names
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Selector
 
 
@@ -15,9 +16,37 @@ def discovered_label(key: str) -> str:
     return f"__meta_kubernetes_node_label_{names.sanitized(key)}"
 
 
-class Secret(NamedTuple):
-    name: str
-    key: str
+@dataclass(frozen=True)
+class Relabel:
+    """One step of Prometheus' relabeling. An empty or None field has Prometheus' default."""
+
+    action: Literal["replace", "keep", "drop", "labeldrop"]
+    source_labels: tuple[str, ...] = ()
+    target_label: str = ""
+    regex: str = ""
+    replacement: str | None = None
+
+    @classmethod
+    def copy(cls, source: str, target: str, regex: str = "", replacement: str | None = None) -> Relabel:
+        return cls("replace", (source,), target, regex, replacement)
+
+    @classmethod
+    def set(cls, label: str, value: str) -> Relabel:
+        return cls("replace", target_label=label, replacement=value)
+
+    @classmethod
+    def keep(cls, label: str, regex: str) -> Relabel:
+        return cls("keep", (label,), regex=regex)
+
+    def settings(self) -> dict[str, str | list[str]]:
+        """The fields that are set, under the names that Prometheus' configuration gives them."""
+        given: dict[str, str | list[str]] = {
+            "source_labels": list(self.source_labels),
+            "target_label": self.target_label,
+            "regex": self.regex,
+        }
+        replacement = {} if self.replacement is None else {"replacement": self.replacement}
+        return {"action": self.action, **{key: value for key, value in given.items() if value}, **replacement}
 
 
 @dataclass(frozen=True)
@@ -25,7 +54,7 @@ class Services:
     """The endpoints of the Services that have these labels."""
 
     selector: Selector
-    port: str  # its name
+    port: str | int  # the name of the Service's port, or the number of the container's
     namespaces: tuple[str, ...] = ()  # none: any
 
 
@@ -53,15 +82,21 @@ class Addresses:
 class ScrapeJob:
     discovery: Services | Pods | Nodes | Addresses
     _: KW_ONLY
+    name: str = ""  # of the scrape's configuration; by default the source's
+    file: str = ""  # the released name of its manifest, if that is not `scrape-<name>.yaml`
     path: str = "/metrics"
     params: Mapping[str, list[str]] = field(default_factory=dict)
     keep_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # series with another value are dropped
+    keep_metrics: tuple[str, ...] = ()  # stored although no rule or panel reads them
+    metric_relabelings: tuple[Relabel, ...] = ()  # applied after the keep-lists
+    sample_limit: int = 0  # 0 for any number
     proxy_exporter: str = ""  # an exporter that is given each target's address as its `target` parameter
     min_interval: int = 0  # seconds, for a device that is slow to answer
     https: bool = False
     verify: bool = True
-    ca: Secret | None = None
+    ca: SecretKey | None = None
     own_token: bool = False  # whether Prometheus shows its service account's token
-    login: tuple[Secret, Secret] | None = None  # a user name and a password
-    stack_values: Mapping[str, Any] = field(default_factory=dict)  # what it needs of a stack that we install
+    login: tuple[SecretKey, SecretKey] | None = None  # a user name and a password
+    # node-exporter's collectors that it needs switched on. Their metrics are kept out of the stack's own scrape.
+    node_exporter_collectors: tuple[str, ...] = ()
     prerequisites: str = ""  # what the user must have installed, for the output's README

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fleetgen.model.context import ClusterContext
-from fleetgen.spec.fleet import profile_slices
-from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model
+from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
 
 Sample = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
 
@@ -166,7 +165,7 @@ class SimSetup:
     apply: Callable[[ClusterContext, SimCluster], None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SimTarget:
     """One thing that Prometheus scrapes."""
 

@@ -8,36 +8,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from fleetgen import names
-from fleetgen.durations import MINUTE
+from fleetgen.model.rollups import ROLLUP_STEP, Tier
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 
-Tier = Literal["live", "5m", "1h"]
-Window = Literal["5m", "1h"]
-
-ROLLUP_STEP = 5 * MINUTE  # between the samples of every rollup: an hourly group would lose an hour to one restart
 STORE_JOB = names.object_name("store")  # the `job` of the receivers' and Thanos' own metrics
 THANOS_QUERY = names.object_name("thanos-query")
-_LASTING_LEVELS = ("team", "pool", "cluster", "fleet")
-
-
-def rollup_name(record: str, statistic: Literal["avg", "max"], window: Window) -> str:
-    """`team:gpus_busy:sum` gives `team:gpus_busy:avg5m`, and `cluster:x:ratio` gives `cluster:x:ratio_avg5m`."""
-    stem = record.removesuffix("sum") if record.endswith(":sum") else f"{record}_"
-    return f"{stem}{statistic}{window}"
-
-
-def rollups_in(tier: Tier, record: str) -> tuple[str, ...]:
-    """What a tier keeps of a record that has `rollup=True`."""
-    if tier == "5m":
-        return rollup_name(record, "avg", "5m"), rollup_name(record, "max", "5m")
-    if tier == "1h" and record.partition(":")[0] in _LASTING_LEVELS:
-        return rollup_name(record, "avg", "5m"), rollup_name(record, "avg", "1h"), rollup_name(record, "max", "1h")
-    return ()
 
 
 @dataclass(frozen=True)
@@ -100,33 +79,73 @@ def receiver_url(fleet: Fleet, tier: Tier, namespace: str | None) -> str:
     return service_url(names.object_name(tier), namespace) + route_prefix(fleet, tier)
 
 
+@dataclass(frozen=True)
+class _Backend:
+    """A value of `retention.backend`: what holds each tier. This one has a Prometheus of its own for each."""
+
+    fleet: Fleet
+    namespace: str | None  # where its servers run
+
+    def tier(self, tier: Tier) -> Store:
+        name = names.object_name(tier)
+        return Store(tier, name, receiver_url(self.fleet, tier, self.namespace), self._retention(tier), name)
+
+    def hub_live(self) -> Store:
+        """The store in which the clusters' live records meet."""
+        return self.tier("live")
+
+    def _retention(self, tier: Tier) -> int:
+        retention = RETENTION.of(self.fleet)
+        return retention.raw if tier == "live" else retention.kept[tier]
+
+
+class _Thanos(_Backend):
+    """Every tier is a resolution of one bucket, behind Thanos Query."""
+
+    def tier(self, tier: Tier) -> Store:
+        name, url = names.object_name(tier), service_url(THANOS_QUERY, self.namespace, 10902)
+        if tier != "live":
+            return Store(tier, name, url, self._retention(tier), parameters=f"max_source_resolution={tier}")
+        # Other clusters reach Query through a receiver, as the bucket gets their samples only hours later.
+        server = name if len(self.fleet.clusters) > 1 else None
+        return Store(tier, name, url, RETENTION.of(self.fleet).kept["raw"], server)
+
+
+class _Existing(_Backend):
+    """Every tier is in a store of the user's, which the clusters feed already."""
+
+    def tier(self, tier: Tier) -> Store:
+        uid = RETENTION.of(self.fleet).datasource or names.object_name("store")
+        return Store(tier, uid, self._url(), self._retention(tier))
+
+    def _url(self) -> str | None:
+        hub = HUB.of(self.fleet)
+        return RETENTION.of(self.fleet).query_url or (hub.url if hub else None)
+
+
+class _RemoteWrite(_Existing):
+    """Every tier is in a store of the user's, to which fleetgen has the clusters write."""
+
+    def hub_live(self) -> Store:
+        """With `hub.url`, live records go to a receiver of ours, and not to a store that bills for each series."""
+        hub = HUB.of(self.fleet)
+        return _Backend.tier(self, "live") if hub and hub.url else self.tier("live")
+
+    def _url(self) -> str | None:
+        return RETENTION.of(self.fleet).query_url
+
+
+_BACKENDS = {"prometheus": _Backend, "thanos": _Thanos, "existing": _Existing, "remote_write": _RemoteWrite}
+
+
 def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
-    """Without a hub each cluster has stores of its own, and `home` says whose URLs are wanted."""
+    """The fleet's stores. Without a hub each cluster has its own, and `home` says whose URLs are wanted."""
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
     namespace = home.stack.namespace if home and not hub else hub_namespace(fleet)
-    reaches: dict[Tier, int] = {"live": retention.raw, "5m": retention.kept["5m"], "1h": retention.kept["1h"]}
-
-    def received(tier: Tier) -> Store:
-        name = names.object_name(tier)
-        return Store(tier, name, receiver_url(fleet, tier, namespace), reaches[tier], name)
-
-    def thanos(tier: Tier) -> Store:
-        """Other clusters reach Query through a receiver, as the bucket gets their samples only hours later."""
-        name, url = names.object_name(tier), service_url(THANOS_QUERY, namespace, 10902)
-        if tier == "live":
-            return Store(tier, name, url, retention.kept["raw"], name if len(fleet.clusters) > 1 else None)
-        return Store(tier, name, url, reaches[tier], parameters=f"max_source_resolution={tier}")
-
-    def theirs(tier: Tier) -> Store:
-        url = retention.query_url or (hub.url if hub and retention.backend == "existing" else None)
-        return Store(tier, retention.datasource or names.object_name("store"), url, reaches[tier])
-
-    tier_in = {"thanos": thanos, "remote_write": theirs, "existing": theirs}.get(retention.backend or "", received)
-    if not hub:
-        live = Store("live", "prometheus", (home or fleet.clusters[0]).stack.prometheus_url, retention.raw)
-    else:
-        live = received("live") if retention.backend == "remote_write" and hub.url else tier_in("live")
-    return Stores(live, tier_in("5m"), tier_in("1h")) if retention.backend else Stores(live)
+    backend = _BACKENDS[retention.backend or "prometheus"](fleet, namespace)
+    own = Store("live", "prometheus", (home or fleet.clusters[0]).stack.prometheus_url, retention.raw)
+    live = backend.hub_live() if hub else own
+    return Stores(live, backend.tier("5m"), backend.tier("1h")) if retention.backend else Stores(live)
 
 
 def runs_stores(fleet: Fleet) -> bool:

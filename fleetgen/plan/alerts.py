@@ -11,6 +11,7 @@ from fleetgen import names
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert, ClusterContext
 from fleetgen.model.queries import CARD, HOLDER
+from fleetgen.model.rules import query_template
 from fleetgen.plan.model import AlertSettings, Rule
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest
@@ -84,8 +85,7 @@ def labels_in(*templates: str) -> list[str]:
 
 
 def _divisible(alert: Alert, scope: str) -> bool:
-    of_no_pool = not alert.at and f'pool="{names.NO_POOL}"' in alert.expr
-    return scope in alert.labels or (scope == "pool" and "node" in alert.labels and not of_no_pool)
+    return scope in alert.labels or (scope == "pool" and "node" in alert.labels and alert.by_pool)
 
 
 def alert_settings(alert: Alert, context: ClusterContext) -> tuple[AlertSettings, ...]:
@@ -125,11 +125,12 @@ def alert_rules(
     dashboards: Collection[str],
     problems: list[Problem],
 ) -> Iterator[Rule]:
+    template = query_template(alert, context) or ""
     for settings in every:
         if not settings.enabled:
             continue
         expr = substitute(
-            alert.expr,
+            template,
             **{**placeholders, **settings.thresholds, "lasting": format_duration(EVENT_MEMORY + settings.for_)},
         )
         expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in every if other.pool])

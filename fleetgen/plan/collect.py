@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, Field, KubeLabels, Metric, Record, Source
-from fleetgen.model.queries import EXPORTER, FIELD_LABELS
-from fleetgen.plan.model import Rule, RuleGroup, StoredMetric
+from fleetgen.model import ClusterContext, KubeLabels, Metric, Record
+from fleetgen.model.metrics import Kind
+from fleetgen.plan.model import RuleGroup, StoredMetric
+from fleetgen.plan.ordering import rules_in_order
 from fleetgen.promql.flow import follow
 from fleetgen.promql.tree import RATES, Query
-from fleetgen.vendors.nvidia.exporter.versions import fields
 
 RECORDED = "recorded"
 _TARGET_LABELS = frozenset({"cluster", "job", "instance"})
-_MAX_INSTANCES, _MAX_CARDS = 8, 16
 _MAX_PODS = 150_000  # that Kubernetes supports in a cluster
 OF_EVERY_TARGET = (
     "up",
@@ -26,67 +25,51 @@ OF_EVERY_TARGET = (
 )
 
 
-def with_undeclared(declared: Iterable[Field], queries: Iterable[Query]) -> list[Field]:
-    """Reading a DCGM field is enough to collect it. It is a counter if a query takes its rate."""
-    known = {field.name: field for field in declared}
-    selectors = [s for query in queries if not known.keys() >= fields().keys() & query.metrics for s in query.selectors]
-    counters = {selector.metric for selector in selectors if selector.function in RATES}
-    counters -= {name for name in counters & fields().keys() if fields()[name].is_rate}
-    for name in sorted({selector.metric for selector in selectors} & fields().keys() - known.keys()):
-        known[name] = Field(
-            name, "Read by the spec's own rules or panels.", kind="counter" if name in counters else "gauge"
-        )
-    return list(known.values())
+def offered_metrics(context: ClusterContext, queries: Sequence[Query]) -> dict[str, Metric]:
+    """The metrics that queries may read, by name: those that packs declare, and those of an exporter's catalogue.
+
+    An undeclared metric of a catalogue is taken to be a counter if one of these queries takes its rate.
+    """
+    offered = {metric.name: metric for metric in context.declared(Metric)}
+    for exporter in context.exporters:
+        catalogue = exporter.catalogue()
+        undeclared = {name for query in queries for name in query.metrics if name in catalogue} - offered.keys()
+        readers = (query for query in queries if not undeclared.isdisjoint(query.metrics))
+        rated = {selector.metric for query in readers for selector in query.selectors if selector.function in RATES}
+        for name in sorted(undeclared):
+            kind: Kind = "counter" if name in rated and not exporter.is_rate(name) else "gauge"
+            offered[name] = replace(exporter.metric(name, "Read by the spec's own rules or panels.", kind), custom=True)
+    return offered
 
 
-def with_old_fields(context: ClusterContext, read: Sequence[Metric | Field]) -> list[Metric | Field]:
-    """Also the fields that our scrape stores only for those who read them already."""
-    ours = [fields()[metric.name] for metric in read if isinstance(metric, Field)]
-    rows = () if context.exporter.scraped_elsewhere else context.exporter.old_fields
-    old = (row for row in rows if not any(map(row.stands_for, ours)))
-    return [*read, *(Field(row.name, row.help, kind="counter" if row.kind == "counter" else "gauge") for row in old)]
-
-
-def scraped(
-    context: ClusterContext, metrics: Sequence[Metric | Field], labels: Iterable[KubeLabels]
-) -> Iterator[StoredMetric]:
-    other_targets = sum(source.target_count(context) for source in own_sources(metrics))
-    offered: dict[str, set[str]] = {}
-    for entry in labels:
-        offered.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(context)))
+def stored(context: ClusterContext, metrics: Sequence[Metric]) -> Iterator[StoredMetric]:
+    """The scraped metrics, each with the labels and the number of series that Prometheus stores."""
+    sources = dict.fromkeys(metric.source for metric in metrics)
+    kube_labels: dict[str, set[str]] = {}
+    for entry in context.declared(KubeLabels):
+        kube_labels.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(context)))
     for metric in metrics:
-        if isinstance(metric, Field):
-            own = {*FIELD_LABELS, *metric.labels}
-            yield StoredMetric(
-                metric, EXPORTER.name, _TARGET_LABELS | own, context.field_series(metric.name), "upper bound"
-            )
-        else:
-            own = {*metric.labels, *offered.get(metric.name, ()), *metric.source.target_labels}
-            if metric.name == "up":  # every target has it
-                own.update(
-                    label for other in metrics if isinstance(other, Metric) for label in other.source.target_labels
-                )
-            series = metric.series(context) + (other_targets if metric.name in OF_EVERY_TARGET else 0)
-            yield StoredMetric(metric, metric.source.name, _TARGET_LABELS | own, series, metric.basis)
-
-
-def own_sources(metrics: Iterable[Metric | Field]) -> list[Source]:
-    """Those that are scraped for our sake alone, the exporter aside."""
-    return list(dict.fromkeys(m.source for m in metrics if isinstance(m, Metric) and m.source.scrape))
+        labels = {*metric.labels, *kube_labels.get(metric.name, ()), *metric.source.target_labels}
+        series = metric.series(context)
+        if metric.name == "up":
+            labels.update(label for source in sources for label in source.target_labels)
+        if metric.name in OF_EVERY_TARGET:
+            series += sum(source.target_count(context) for source in sources if source.scrape and not source.core)
+        yield StoredMetric(metric, metric.source.name, _TARGET_LABELS | labels, series, metric.basis)
 
 
 def with_records(
-    context: ClusterContext, inputs: Mapping[str, StoredMetric], rules: Iterable[Rule]
+    context: ClusterContext, inputs: Mapping[str, StoredMetric], groups: Iterable[RuleGroup]
 ) -> dict[str, StoredMetric]:
     """The inputs, and each record with the labels that its query leaves it."""
-    stored = dict(inputs)
-    for rule in rules:
+    known = dict(inputs)
+    for rule in rules_in_order([rule for group in groups for rule in group.rules]):
         if isinstance(record := rule.declared, Record):
-            labels = follow(rule.query, lambda name: stored[name].labels if name in stored else None).labels
-            stored[record.name] = StoredMetric(
+            labels = follow(rule.query, lambda name: known[name].labels if name in known else None).labels
+            known[record.name] = StoredMetric(
                 record, RECORDED, labels | set(rule.labels), record.series(context), record.basis
             )
-    return stored
+    return known
 
 
 def allowlist(
@@ -102,13 +85,6 @@ def allowlist(
                 k for k in entry.keys(context) if names.state_label(k) in used
             )
     return {resource: tuple(sorted(keys)) for resource, keys in sorted(allowed.items()) if keys}
-
-
-def sample_limit(context: ClusterContext, field_count: int) -> int:
-    """One sample over the limit discards the whole scrape, so this is twice what the largest node could need: one
-    that no pool declares, or whose cards are all partitioned at run time."""
-    devices = max(pool.gpus_per_node.max * pool.replicas for pool in context.pools) * _MAX_INSTANCES
-    return 2 * field_count * max(devices, _MAX_CARDS * _MAX_INSTANCES)
 
 
 def with_limits(groups: Iterable[RuleGroup], metrics: Mapping[str, StoredMetric]) -> tuple[RuleGroup, ...]:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from fleetgen.model import Alert, ClusterContext, Declaration, Field, Metric, Record
-from fleetgen.model.signals import Basis, Kind
+from fleetgen.model import Alert, ClusterContext, Metric, Record, Runbook, Source
+from fleetgen.model.metrics import Basis, Kind
 from fleetgen.plan.dashboards.model import PlannedDashboard
+from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.vendor import Vendor
 
 T = TypeVar("T")
 
@@ -58,7 +60,7 @@ class RuleGroup:
 class StoredMetric:
     """A metric that a Prometheus holds."""
 
-    declared: Metric | Field | Record
+    declared: Metric | Record
     source: str  # a source's name, or "recorded"
     labels: frozenset[str]
     series: int
@@ -80,10 +82,10 @@ class StoredMetric:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A rule or panel that could never have a result, for want of exporter fields."""
+    """A rule or panel that could never have a result, because a source does not publish these metrics."""
 
     name: str
-    fields: tuple[Field, ...]
+    metrics: tuple[Metric, ...]
 
 
 @dataclass(frozen=True)
@@ -116,26 +118,31 @@ class RuleSet:
 
 @dataclass(frozen=True)
 class ClusterPlan(RuleSet):
+    """What one cluster's Prometheus scrapes and evaluates."""
+
+    scrapes: tuple[PlannedScrape, ...]
     allowlist: Mapping[str, tuple[str, ...]]  # Kubernetes label keys, by resource
-    sample_limit: int  # for one scrape of the exporter
+    unpublished: tuple[Metric, ...]  # declared or read, and not published by their source here
     left_out: tuple[LeftOut, ...]
-    items: tuple[Declaration, ...]  # all that the packs which are on here declare
 
     def declared(self, kind: type[T]) -> list[T]:
-        return [item for item in self.items if isinstance(item, kind)]
+        return self.context.declared(kind)
 
     @property
     def name(self) -> str:
         return self.context.name
 
     @property
-    def fields(self) -> list[Field]:
-        """The counters file."""
-        return [stored.declared for stored in self.metrics.values() if isinstance(stored.declared, Field)]
+    def scraped(self) -> list[Metric]:
+        return [stored.declared for stored in self.metrics.values() if isinstance(stored.declared, Metric)]
+
+    def scrape_of(self, source: Source) -> PlannedScrape:
+        return next(scrape for scrape in self.scrapes if scrape.source is source)
 
     @property
-    def scraped(self) -> list[Metric | Field]:
-        return [stored.declared for stored in self.metrics.values() if not isinstance(stored.declared, Record)]
+    def exporter_metrics(self) -> list[Metric]:
+        """The scraped metrics that come from the GPU exporters."""
+        return [metric for metric in self.scraped if metric.source in self.context.exporters]
 
 
 @dataclass(frozen=True)
@@ -144,7 +151,17 @@ class Plan:
     clusters: tuple[ClusterPlan, ...]
     hub: RuleSet  # the fleet's rules; without a hub, each cluster evaluates them for itself
     dashboards: tuple[PlannedDashboard, ...]
+    runbooks: Mapping[str, Runbook]  # by alert
     problems: tuple[Problem, ...]
+
+    @property
+    def rule_sets(self) -> dict[str | None, RuleSet]:
+        """Each cluster's rules by its name, and the fleet's under None."""
+        return {**{cluster.name: cluster for cluster in self.clusters}, None: self.hub}
+
+    def clusters_with(self, vendor: Vendor) -> list[ClusterPlan]:
+        """The clusters that have a pool of this vendor."""
+        return [cluster for cluster in self.clusters if vendor in cluster.context.cluster.vendors]
 
     @property
     def alerts(self) -> list[Alert]:

@@ -1,122 +1,91 @@
-"""Fleet and packs -> Plan."""
+"""Joins a fleet and the packs into a plan."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
-from fleetgen.model import Alert, ClusterContext, Dashboard, Field, KubeLabels, Metric, Pack, Record
+from fleetgen.model import Alert, ClusterContext, Dashboard, KubeLabels, Metric, Pack, Record
+from fleetgen.model.pack import declared_by
 from fleetgen.model.queries import placeholders
-from fleetgen.model.storage import rollups_in
+from fleetgen.model.rollups import rollups_in
 from fleetgen.plan import collect
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric
+from fleetgen.plan.ordering import in_evaluation_order
 from fleetgen.plan.queries import parsed
-from fleetgen.plan.rollups import with_rollups
-from fleetgen.plan.rules import Declarations, RuleBuilder, prune_dead_rules, settings_of
+from fleetgen.plan.rollups import rollup_groups
+from fleetgen.plan.rules import RuleBuilder, prune_dead_rules, settings_of
+from fleetgen.plan.runbooks import runbooks
+from fleetgen.plan.scrapes import plan_scrapes
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.vendors.nvidia.exporter.versions import fields
-
-T = TypeVar("T")
 
 
-def declarations_of(fleet: Fleet, packs: Iterable[Pack]) -> Declarations:
-    ordered = sorted(packs, key=lambda pack: (pack.order, pack.name))
-    return [(pack, (*pack.items, *pack.from_spec(fleet))) for pack in ordered]
+def packs_for(fleet: Fleet, packs: Iterable[Pack]) -> list[Pack]:
+    """The packs by name, each with the declarations that follow from the fleet's spec."""
+    return [pack.for_fleet(fleet) for pack in sorted(packs, key=lambda pack: pack.name)]
 
 
-def of_kind(contents: Declarations, kind: type[T]) -> list[T]:
-    return [item for _, items in contents for item in items if isinstance(item, kind)]
-
-
-def make_plan(fleet: Fleet, contents: Declarations) -> Plan:
+def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
+    """Plans a fleet from the packs that `packs_for` gave for it."""
     problems: list[Problem] = []
-    contexts = [ClusterContext(fleet, cluster) for cluster in fleet.clusters]
-    anywhere = [(pack, items) for pack, items in contents if any(map(pack.enabled, contexts))]
-    dashboards = list(build_dashboards(fleet, (item for _, items in anywhere for item in items), problems))
-    planner = _Planner(contents, anywhere, dashboards, HUB.of(fleet) is not None, problems)
+    contexts = [ClusterContext(fleet, cluster, packs) for cluster in fleet.clusters]
+    in_use = [pack for pack in packs if any(pack in context.packs for context in contexts)]
+    dashboards = list(build_dashboards(fleet, in_use, problems))
+    hub = HUB.of(fleet)
+    planner = _Planner(packs, in_use, dashboards, hub is not None, problems)
     clusters = tuple(planner.cluster(context) for context in contexts)
-    hub = planner.hub(
-        next((s for s in contexts if (given := HUB.of(fleet)) and s.name == given.cluster), contexts[0]), clusters
-    )
+    of_fleet = planner.hub(next((c for c in contexts if hub and c.name == hub.cluster), contexts[0]), clusters)
     return Plan(
-        fleet, clusters, hub, tuple(with_data(dashboard, hub.absent) for dashboard in dashboards), tuple(problems)
+        fleet,
+        clusters,
+        of_fleet,
+        tuple(with_data(dashboard, of_fleet.absent) for dashboard in dashboards),
+        runbooks(in_use),
+        tuple(problems),
     )
 
 
 @dataclass
 class _Planner:
-    contents: Declarations
-    anywhere: Declarations  # the packs that are on in any cluster
+    packs: Sequence[Pack]
+    in_use: Sequence[Pack]  # those that are on in any cluster
     dashboards: Sequence[PlannedDashboard]
     has_hub: bool
     problems: list[Problem]
 
-    def _in_hub(self, rule: Record | Alert) -> bool:
-        return rule.scope == "fleet" and (self.has_hub or isinstance(rule, Record))
-
-    def _builder(self, context: ClusterContext, labels: dict[str, str], **more: float) -> RuleBuilder:
-        return RuleBuilder(
-            context,
-            placeholders(context) | more,
-            labels,
-            [b.name for b in of_kind(self.anywhere, Dashboard)],
-            self.problems,
-        )
-
-    def _undefined(self, groups: Iterable[RuleGroup], inputs: Iterable[str]) -> set[str]:
-        """What some pack declares, and is neither among the inputs nor recorded by these groups."""
-        declared = (item for _, items in self.contents for item in items)
-        known = {item.name for item in declared if isinstance(item, Metric | Field | Record)}
-        return known - set(inputs) - {rule.name for group in groups for rule in group.rules}
-
-    def _sent_on(self, fleet: Fleet) -> list[Query]:
-        """To send a metric to a remote store is to read it."""
-        also = remote.also if (remote := RETENTION.of(fleet).remote) else {}
-        return list(filter(None, (parsed(name, "`also`", at, self.problems) for name, at in also.items())))
-
     def cluster(self, context: ClusterContext) -> ClusterPlan:
-        contents = [(pack, items) for pack, items in self.contents if pack.enabled(context)]
-        self.problems += [problem for pack, _ in contents for problem in pack.problems(context)]
-        labels = of_kind(contents, KubeLabels)
-        limit = collect.sample_limit(context, len(of_kind(contents, Field)) + len(context.exporter.old_fields))
-        builder = self._builder(context, {"cluster": context.name}, sample_limit=limit)
-        drafts = list(builder.groups(contents, lambda rule: not self._in_hub(rule)))
-        outside = [
-            *(query for dashboard in self.dashboards for query in dashboard.parsed),
-            *self._sent_on(context.fleet),
-        ]
-        asked = [*(rule.query for group in drafts for rule in group.rules), *outside]
-        all_fields = collect.with_undeclared(of_kind(contents, Field), asked)
-        offered: dict[str, Metric | Field] = {m.name: m for m in of_kind(contents, Metric)}
-        offered |= {field.name: field for field in all_fields}
-        lacking = {field.name: field for field in all_fields if not context.exporter.reports(fields()[field.name])}
+        self.problems += [problem for pack in context.packs for problem in pack.problems(context)]
+        builder = self._builder(context, {"cluster": context.name}, sample_limit=context.sample_limit)
+        drafts = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
+        other_readers = [*(q for dashboard in self.dashboards for q in dashboard.parsed), *self._sent_on(context.fleet)]
 
+        offered = collect.offered_metrics(context, [*_queries(drafts), *other_readers])
+        unpublished = {name: m for name, m in offered.items() if not m.source.published_as(context, m)}
         wanted, absent = prune_dead_rules(drafts, self._undefined(drafts, offered))
-        groups, absent = prune_dead_rules(wanted, absent | set(lacking))
-        groups = with_rollups(builder, groups)
+        kept, absent = prune_dead_rules(wanted, absent | unpublished.keys())
+        groups = in_evaluation_order([*kept, *rollup_groups(builder, kept)])
 
-        rules = [rule for group in groups for rule in group.rules]
-        queries = [*(r.query for r in rules), *outside]
-        read = {name for query in queries for name in query.metrics} - absent
-        stored = collect.with_old_fields(context, [offered[name] for name in sorted(read) if name in offered])
-        metrics = collect.with_records(context, {m.name: m for m in collect.scraped(context, stored, labels)}, rules)
+        queries = [*_queries(groups), *other_readers]
+        read_names = {name for query in queries for name in query.metrics} - absent
+        read = [offered[name] for name in sorted(read_names & offered.keys())]
+        scraped = [*read, *(old for exporter in context.exporters for old in exporter.kept_for_others(context, read))]
+        metrics = collect.with_records(context, {m.name: m for m in collect.stored(context, scraped)}, groups)
         return ClusterPlan(
             context=context,
             groups=collect.with_limits(groups, metrics),
             metrics=metrics,
             alert_settings=settings_of(groups, context),
             absent=absent,
-            allowlist=collect.allowlist(context, labels, queries),
-            sample_limit=limit,
-            left_out=tuple(_left_out(RuleSet(context, wanted, {}, {}, absent), groups, lacking)),
-            items=tuple(item for _, items in contents for item in items),
+            scrapes=tuple(plan_scrapes(context, scraped)),
+            allowlist=collect.allowlist(context, context.declared(KubeLabels), queries),
+            unpublished=tuple(unpublished.values()),
+            left_out=tuple(_left_out(RuleSet(context, wanted, {}, {}, absent), groups, unpublished)),
         )
 
     def hub(self, context: ClusterContext, clusters: Iterable[ClusterPlan]) -> RuleSet:
@@ -129,17 +98,39 @@ class _Planner:
                 else stored
             )
         builder = self._builder(context, {})
-        drafts = list(builder.groups(self.anywhere, self._in_hub))
-        groups, absent = prune_dead_rules(drafts, self._undefined(drafts, inputs))
-        groups = with_rollups(builder, groups)
+        drafts = builder.groups(self.in_use, self._in_hub)
+        kept, absent = prune_dead_rules(drafts, self._undefined(drafts, inputs))
+        ordered = in_evaluation_order([*kept, *rollup_groups(builder, kept)])
+        groups = tuple(replace(group, name=f"{group.name}.fleet") for group in ordered)
         absent |= {name for record in absent for tier in ("5m", "1h") for name in rollups_in(tier, record)}
-        groups = tuple(replace(group, name=f"{group.name}.fleet") for group in groups)
-        metrics = collect.with_records(context, inputs, (rule for group in groups for rule in group.rules))
+        metrics = collect.with_records(context, inputs, groups)
         return RuleSet(context, collect.with_limits(groups, metrics), metrics, settings_of(groups, context), absent)
 
+    def _in_hub(self, rule: Record | Alert) -> bool:
+        return rule.scope == "fleet" and (self.has_hub or isinstance(rule, Record))
 
-def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], lacking: dict[str, Field]) -> Iterator[LeftOut]:
+    def _builder(self, context: ClusterContext, labels: dict[str, str], **more: float) -> RuleBuilder:
+        dashboards = [dashboard.name for dashboard in declared_by(self.in_use, Dashboard)]
+        return RuleBuilder(context, placeholders(context) | more, labels, dashboards, self.problems)
+
+    def _undefined(self, groups: Iterable[RuleGroup], inputs: Iterable[str]) -> set[str]:
+        """The metrics that some pack declares, and that are neither among the inputs nor recorded by these groups."""
+        declared: list[Metric | Record] = [*declared_by(self.packs, Metric), *declared_by(self.packs, Record)]
+        recorded = {rule.name for group in groups for rule in group.rules}
+        return {metric.name for metric in declared} - set(inputs) - recorded
+
+    def _sent_on(self, fleet: Fleet) -> list[Query]:
+        """A query for each metric that the spec sends to a remote store, since that counts as reading it."""
+        also = remote.also if (remote := RETENTION.of(fleet).remote) else {}
+        return list(filter(None, (parsed(name, "`also`", at, self.problems) for name, at in also.items())))
+
+
+def _queries(groups: Iterable[RuleGroup]) -> list[Query]:
+    return [rule.query for group in groups for rule in group.rules]
+
+
+def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], unpublished: Mapping[str, Metric]) -> Iterator[LeftOut]:
     names = {rule.name for group in kept for rule in group.rules}
     for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in names}.items():
         behind = wanted.behind(rule.query.metrics, stop_at=names)
-        yield LeftOut(name, tuple(field for field in lacking.values() if field.name in behind))
+        yield LeftOut(name, tuple(metric for metric in unpublished.values() if metric.name in behind))

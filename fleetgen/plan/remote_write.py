@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetgen import names
-from fleetgen.model.storage import Store, rollups_in, stores
+from fleetgen.model.rollups import rollups_in
+from fleetgen.model.scrapes import Relabel
+from fleetgen.model.storage import Store, stores
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.plan.rollups import kept_records
 from fleetgen.spec.sections.hub import HUB
@@ -14,12 +16,14 @@ from fleetgen.spec.sections.pod_labels import POD_LABELS_RECORD
 from fleetgen.spec.sections.retention import RETENTION
 
 ALERTS = "ALERTS"
+_REPLICA_LABELS = ("prometheus_replica", "__replica__")
 
 
 @dataclass(frozen=True)
 class RemoteWrite:
     to: Store | None  # a receiver, or None for the remote store
     metrics: tuple[str, ...]
+    relabelings: tuple[Relabel, ...]
 
     @property
     def name(self) -> str:
@@ -50,7 +54,21 @@ def _remote_writes(plan: Plan, clients: list[RuleSet], cluster: ClusterPlan | No
             loads.setdefault(store if store.server else None, set()).update(metrics)
     if remote and cluster:
         loads[None] |= cluster.metrics.keys() & {*remote.also, POD_LABELS_RECORD}
-    return (RemoteWrite(store, tuple(sorted(metrics))) for store, metrics in loads.items() if metrics)
+    for to, load in loads.items():
+        if sent := tuple(sorted(load)):
+            yield RemoteWrite(to, sent, tuple(_relabelings(sent, cluster)))
+
+
+def _relabelings(metrics: tuple[str, ...], cluster: ClusterPlan | None) -> Iterator[Relabel]:
+    yield Relabel.keep("__name__", "|".join(metrics))
+    if cluster and ALERTS in metrics:
+        yield Relabel.keep("alertname", f"({'|'.join(sorted(cluster.alert_settings))})?")
+    # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
+    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.context.cluster.stack.replica_label] if cluster else [])])
+    yield from (Relabel("drop", (label,), regex=".*-[1-9][0-9]*") for label in labels)
+    yield Relabel("labeldrop", regex="|".join(("prometheus", *labels)))
+    if cluster:  # someone else's stack may have no such external label
+        yield Relabel.set("cluster", cluster.name)
 
 
 def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:

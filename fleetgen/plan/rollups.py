@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from fleetgen import names
 from fleetgen.durations import HOUR, format_duration
 from fleetgen.model import ClusterContext, Record
-from fleetgen.model.storage import ROLLUP_STEP, Window, rollup_name, rollups_in
+from fleetgen.model.rollups import ROLLUP_STEP, Window, rollup_name, rollups_in
 from fleetgen.plan.model import RuleGroup
-from fleetgen.plan.rules import RuleBuilder
+from fleetgen.plan.rules import RuleBuilder, rule_group
 from fleetgen.spec.sections.retention import RETENTION
 
-_WINDOWS: dict[Window, tuple[int, int]] = {"5m": (80, ROLLUP_STEP), "1h": (90, HOUR)}  # file order, seconds
+_WINDOWS: dict[Window, int] = {"5m": ROLLUP_STEP, "1h": HOUR}
 
 
 def kept_records(groups: Iterable[RuleGroup]) -> list[Record]:
@@ -21,39 +21,34 @@ def kept_records(groups: Iterable[RuleGroup]) -> list[Record]:
     return [record for record in declared if isinstance(record, Record) and record.rollup]
 
 
-def with_rollups(builder: RuleBuilder, groups: Sequence[RuleGroup]) -> tuple[RuleGroup, ...]:
-    return tuple(
-        sorted([*groups, *_rollup_groups(builder, groups)], key=lambda group: int(group.file.partition("-")[0]))
-    )
-
-
-def _rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator[RuleGroup]:
+def rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator[RuleGroup]:
+    """A group for each long-term tier, with the means and peaks of the groups' records that it keeps."""
     fleet, kept = builder.context.fleet, kept_records(groups)
-    for window, (order, _) in _WINDOWS.items() if RETENTION.of(fleet).backend else ():
+    if not RETENTION.of(fleet).backend:
+        return
+    for window in _WINDOWS:
         rollups = (rollup for r in kept if rollups_in(window, r.name) for rollup in _rollups(r, window, fleet.interval))
-        if rules := tuple(rule for rollup in rollups for rule in builder.record(rollup)):
-            yield RuleGroup(names.group_name(f"rollups-{window}"), f"{order}-rollups-{window}.yaml", ROLLUP_STEP, rules)
+        if rules := [rule for rollup in rollups for rule in builder.record(rollup)]:
+            yield rule_group(f"rollups-{window}", ROLLUP_STEP, rules)
 
 
 def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
     """A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset
     keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there."""
-    seconds = _WINDOWS[window][1]
+    seconds = _WINDOWS[window]
     step = max(n for n in range(1, interval + 1) if ROLLUP_STEP % n == 0)
     points = f"[{window}:{format_duration(step)}] offset 1s"
     mean = f"avg_over_time({record.name}{points})"
     peak = replace(record, expr=f"max_over_time({record.name}{points})")
-    if record.name.endswith(":sum"):
+    if record.rollup == "sum":
         # An absent sum is 0: `avg_over_time` would read 8 GPUs held for six minutes as 8 for the hour, not 0.8.
         mean = f"sum_over_time({record.name}{points}) / {seconds // step}"
-        if (level := record.name.partition(":")[0]) in ("namespace", "team"):
+        if (level := names.level_of(record.name)) in ("namespace", "team"):
             # Peaks in two pools need not coincide, so they cannot be added up later.
             def owners(context: ClusterContext) -> int:
                 return min(record.series(context), context.teams if level == "team" else context.namespaces)
 
             peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
     about = f"of `{record.name}` over the last {window}."
-    yield replace(
-        record, name=rollup_name(record.name, "avg", window), doc=f"The mean {about}", expr=mean, rollup=False
-    )
-    yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=False)
+    yield replace(record, name=rollup_name(record.name, "avg", window), doc=f"The mean {about}", expr=mean, rollup=None)
+    yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=None)

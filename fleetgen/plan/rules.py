@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from fleetgen import names
-from fleetgen.model import Alert, ClusterContext, Declaration, Pack, Record
+from fleetgen.model import Alert, ClusterContext, Pack, Record
+from fleetgen.model.rules import query_template
 from fleetgen.plan.alerts import alert_rules, alert_settings
 from fleetgen.plan.model import AlertSettings, Rule, RuleGroup
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Problem
-from fleetgen.promql.text import substitute
-
-Declarations = Sequence[tuple[Pack, Sequence[Declaration]]]  # each pack, with its items for one fleet
+from fleetgen.promql.text import bracket, first_of, substitute
+from fleetgen.spec.vendor import Vendor
 
 
 @dataclass
@@ -24,23 +24,54 @@ class RuleBuilder:
     dashboards: Collection[str]
     problems: list[Problem]
 
-    def groups(self, contents: Declarations, here: Callable[[Record | Alert], bool]) -> Iterator[RuleGroup]:
-        for pack, items in contents:
-            rules = [rule for item in items if isinstance(item, Record) and here(item) for rule in self.record(item)]
-            for alert in (item for item in items if isinstance(item, Alert) and here(item)):
-                every = alert_settings(alert, self.context)
-                rules += map(
-                    _about_any,
-                    alert_rules(alert, self.context, every, self.placeholders, self.dashboards, self.problems),
-                )
-            file = f"{pack.order}-{pack.name}.yaml"
-            yield RuleGroup(names.group_name(pack.name), file, self.context.fleet.interval, tuple(rules))
+    def groups(self, packs: Iterable[Pack], here: Callable[[Record | Alert], bool]) -> list[RuleGroup]:
+        """The packs' rules for which `here` holds, each in the group that it names. They are not in order yet."""
+        by_group: dict[str, list[Rule]] = {}
+        for group, declared in _merge_vendors_records(packs):
+            if here(declared):
+                rules = self.record(declared) if isinstance(declared, Record) else self._alert(declared)
+                by_group.setdefault(group, []).extend(rules)
+        return [rule_group(group, self.context.fleet.interval, rules) for group, rules in by_group.items()]
+
+    def _alert(self, alert: Alert) -> Iterator[Rule]:
+        every = alert_settings(alert, self.context)
+        return map(
+            _about_any, alert_rules(alert, self.context, every, self.placeholders, self.dashboards, self.problems)
+        )
 
     def record(self, record: Record) -> Iterator[Rule]:
-        if template := record.expr if isinstance(record.expr, str) else record.expr(self.context):
+        if template := query_template(record, self.context):
             expr = substitute(template, **self.placeholders)
             if query := parsed(expr, record.name, record.at, self.problems):
                 yield Rule(record, expr, query, self.labels)
+
+
+def rule_group(name: str, interval: int, rules: Iterable[Rule]) -> RuleGroup:
+    return RuleGroup(names.group_name(name), names.rule_file(name), interval, tuple(rules))
+
+
+def _merge_vendors_records(packs: Iterable[Pack]) -> list[tuple[str, Record | Alert]]:
+    """Each declared rule with its group. Records of one name from the packs of several vendors become one."""
+    rules: list[tuple[str, Record | Alert]] = []
+    first_of_name: dict[str, tuple[int, Record, Vendor]] = {}
+    for pack in packs:
+        for rule in (entry for entry in pack.declarations if isinstance(entry, Record | Alert)):
+            if isinstance(rule, Record) and pack.vendor:
+                index, earlier, vendor = first_of_name.setdefault(rule.name, (len(rules), rule, pack.vendor))
+                if vendor is not pack.vendor:
+                    merged = _either(earlier, rule)
+                    rules[index], first_of_name[rule.name] = (rules[index][0], merged), (index, merged, pack.vendor)
+                    continue
+            rules.append((pack.group_of(rule), rule))
+    return rules
+
+
+def _either(first: Record, second: Record) -> Record:
+    def expr(context: ClusterContext) -> str:
+        templates = (query_template(record, context) for record in (first, second))
+        return first_of([bracket(substitute(template)) for template in templates if template])
+
+    return replace(first, expr=expr, series=lambda context: first.series(context) + second.series(context))
 
 
 def _about_any(rule: Rule) -> Rule:

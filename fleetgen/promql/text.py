@@ -51,6 +51,13 @@ def substitute(template: str, /, **placeholders: str | float) -> str:
     return _STRING_OR_PLACEHOLDER.sub(replace, text).strip() if "$" in text else text.strip()
 
 
+def split_at(query: str, placeholder: str) -> list[str]:
+    """The pieces of a query between the uses of one `$placeholder`, outside string literals."""
+    uses = [match for match in _STRING_OR_PLACEHOLDER.finditer(query) if match[1] == placeholder]
+    starts, ends = [0, *(use.end() for use in uses)], [*(use.start() for use in uses), len(query)]
+    return [query[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
 def bracket(expr: str) -> str:
     """A comment would swallow a bracket on its own line."""
     return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr or "#" in expr else f"({expr})"

@@ -1,55 +1,55 @@
-"""Plan -> {path: bytes}. Renderers decide nothing."""
+"""Turns a plan and its deployment into the bytes of each output file. What is in them has been decided already."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen import names
-from fleetgen.budget.json_data import budget_json
+from fleetgen.budget.cost import CostEstimate
+from fleetgen.budget.json_data import budget_data
+from fleetgen.plan.dashboards.layout import layouts
 from fleetgen.plan.model import Plan
 from fleetgen.plan.rule_format import group_data
-from fleetgen.plan.rule_tests.builder import test_files
-from fleetgen.render.dashboards import dashboard_files
+from fleetgen.plan.rule_tests.builder import TestFile
+from fleetgen.render.grafana import dashboard_data
+from fleetgen.render.json_template import JsonTemplate
 from fleetgen.render.prose import readme, runbook
 from fleetgen.render.unit_tests import test_data
 from fleetgen.render.yaml_text import to_yaml
-from fleetgen.targets.artifacts import Deployment, Manifest, values_path
+from fleetgen.targets.artifacts import Data, Deployment, OutputFile
 
 
-def render(plan: Plan, deployment: Deployment) -> dict[str, bytes]:
-    return dict(sorted((path, text.encode()) for path, text in _texts(plan, deployment)))
+def render(
+    plan: Plan, cost: CostEstimate, deployment: Deployment, tests: Iterable[tuple[str | None, TestFile]]
+) -> dict[str, bytes]:
+    """Each file by its path. They are encoded one at a time, so that a large output is not also held as text."""
+    files = {path: text.encode() for path, text in _plan_files(plan, cost, tests)}
+    files["README.md"] = readme(plan, deployment).encode()
+    for path, documents in deployment.documents():
+        files[path] = to_yaml(*(_with_contents(document, files) for document in documents)).encode()
+    return dict(sorted(files.items()))
 
 
-def _texts(plan: Plan, deployment: Deployment) -> Iterator[tuple[str, str]]:
-    """One at a time, so that a large output is not held both as text and as bytes."""
-    yield "README.md", readme(plan, deployment)
-    yield "budget.json", budget_json(plan)
-    yield from ((values_path(*key), to_yaml(data)) for key, data in deployment.values.items())
-    yield from _rules(plan)
-    yield from ((names.runbook_path(alert.name), runbook(alert)) for alert in plan.alerts)
-    dashboards, config_maps = dashboard_files(plan)
-    yield from dashboards.items()
-    yield from _manifests([*deployment.manifests, *config_maps])
-
-
-def _manifests(manifests: list[Manifest]) -> Iterator[tuple[str, str]]:
-    listed: dict[str, list[str]] = {}
-    for manifest in manifests:
-        folder = f"{names.folder(manifest.cluster)}/manifests"
-        listed.setdefault(folder, []).append(manifest.file)
-        yield f"{folder}/{manifest.file}", to_yaml(*manifest.objects)
-    for folder, files in listed.items():
-        kustomization = {
-            "apiVersion": "kustomize.config.k8s.io/v1beta1",
-            "kind": "Kustomization",
-            "resources": sorted(files),
-        }
-        yield f"{folder}/kustomization.yaml", to_yaml(kustomization)
-
-
-def _rules(plan: Plan) -> Iterator[tuple[str, str]]:
-    for name, rule_set in (*((cluster.name, cluster) for cluster in plan.clusters), (None, plan.hub)):
+def _plan_files(
+    plan: Plan, cost: CostEstimate, tests: Iterable[tuple[str | None, TestFile]]
+) -> Iterator[tuple[str, str]]:
+    yield "budget.json", json.dumps(budget_data(plan.fleet, cost), indent=2) + "\n"
+    for cluster, rule_set in plan.rule_sets.items():
         for group in rule_set.groups:
-            yield f"{names.folder(name)}/rules/{group.file}", to_yaml({"groups": [group_data(group)]})
-        for file in test_files(rule_set):
-            yield f"{names.folder(name)}/tests/{file.alert}.yaml", to_yaml(test_data(file))
+            yield f"{names.folder(cluster)}/rules/{group.file}", to_yaml({"groups": [group_data(group)]})
+    for cluster, test_file in tests:
+        yield f"{names.folder(cluster)}/tests/{test_file.alert}.yaml", to_yaml(test_data(test_file))
+    for alert in plan.alerts:
+        yield names.runbook_path(alert.name), runbook(alert, plan.runbooks[alert.name])
+    for layout in layouts(plan):
+        template = JsonTemplate(dashboard_data(layout))
+        yield from ((file.path, template.text(file)) for file in layout.files)
+
+
+def _with_contents(document: Data, files: Mapping[str, bytes]) -> Data:
+    """A ConfigMap with the text of each output file that it names. Any other document is returned as it is."""
+    if document.get("kind") != "ConfigMap" or not isinstance(data := document.get("data"), dict):
+        return document
+    texts = {key: files[value.path].decode() for key, value in data.items() if isinstance(value, OutputFile)}
+    return document | {"data": data | texts}

@@ -7,19 +7,23 @@ since added go in as `extraJson`.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 from grafanalib import core
 
 from fleetgen.durations import format_duration
 from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable
-from fleetgen.model.storage import Tier
+from fleetgen.model.rollups import Tier
 from fleetgen.plan.dashboards.layout import DashboardLayout, DataSource, Link, Placed
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedPanel, PlannedSeries
+from fleetgen.promql.text import split_at
+from fleetgen.render.json_template import PerFile, Piece
 
 Json = dict[str, Any]
 
 _SCHEMA_VERSION = 42
+_TITLE, _UID, _TEAM_MATCHER = map(attrgetter, ("title", "uid", "team_matcher"))
 _OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
 _OBSOLETE: dict[type, set[str]] = {
     core.Dashboard: {"__inputs", "hideControls", "rows", "sharedCrosshair", "style", "timepicker", "version"},
@@ -34,25 +38,25 @@ _OBSOLETE: dict[type, set[str]] = {
 }
 
 
-def dashboard_data(page: DashboardLayout) -> Json:
-    dashboard, declared = page.dashboard, page.dashboard.declared
-    sources = {source.variable: source for source in page.sources.values()}.values()
+def dashboard_data(layout: DashboardLayout) -> Json:
+    dashboard, declared = layout.dashboard, layout.dashboard.declared
+    sources = {source.variable: source for source in layout.sources.values()}.values()
     built = core.Dashboard(
-        title=page.title,
+        title=PerFile((_TITLE,)),
         description=declared.question,
-        uid=dashboard.uid,
+        uid=PerFile((_UID,)),
         tags=["fleetgen", "gpu"],
         editable=False,
         graphTooltip=core.GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
         timezone="browser",
         time=core.Time(f"now-{declared.time_range}", "now"),
         refresh=declared.refresh,
-        links=[_link(link) for link in page.menu],
-        annotations=core.Annotations([_annotations(dashboard.annotations, page)] if dashboard.annotations else []),
+        links=[_link(link) for link in layout.menu],
+        annotations=core.Annotations([_annotations(dashboard.annotations, layout)] if dashboard.annotations else []),
         templating=core.Templating(
-            [*map(_source_variable, sources), *(_variable(*pair, page) for pair in dashboard.variables)]
+            [*map(_source_variable, sources), *(_variable(*pair, layout) for pair in dashboard.variables)]
         ),
-        panels=[_panel(placed, page) for placed in page.layout],
+        panels=[_panel(placed, layout) for placed in layout.placed],
         schemaVersion=_SCHEMA_VERSION,
     )
     data: Json = _upgraded(built.auto_panel_ids())
@@ -61,7 +65,7 @@ def dashboard_data(page: DashboardLayout) -> Json:
 
 def _upgraded(value: Any) -> Any:
     """As plain data, without nulls and obsolete keys. A threshold's value is the one null that means something."""
-    if isinstance(value, str | int | float) or value is None:
+    if isinstance(value, str | int | float | PerFile) or value is None:
         return value
     if isinstance(value, list):
         return [_upgraded(element) for element in value]
@@ -69,21 +73,30 @@ def _upgraded(value: Any) -> Any:
     return {k: _upgraded(v) for k, v in data.items() if k not in obsolete and (v is not None or k == "value")}
 
 
+def _query(expr: str) -> str | PerFile:
+    """A query as it is or, if it has `$team`, with each team's matcher in that place."""
+    first, *others = split_at(expr, "team")
+    pieces: list[Piece] = [first]
+    for piece in others:
+        pieces += [_TEAM_MATCHER, piece]
+    return PerFile(tuple(pieces)) if others else expr
+
+
 def _source_variable(source: DataSource) -> Json:
     data: Json = _upgraded(core.Template(source.variable, "prometheus", label=source.title, type="datasource"))
     return data | {"current": {"text": source.store.uid, "value": source.store.uid}}
 
 
-def _source(page: DashboardLayout, tier: Tier) -> Json:
-    return {"type": "prometheus", "uid": f"${{{page.sources[tier].variable}}}"}
+def _source(layout: DashboardLayout, tier: Tier) -> Json:
+    return {"type": "prometheus", "uid": f"${{{layout.sources[tier].variable}}}"}
 
 
-def _variable(variable: Variable, query: PanelQuery, page: DashboardLayout) -> Json:
+def _variable(variable: Variable, query: PanelQuery, layout: DashboardLayout) -> Json:
     template = core.Template(
         variable.name,
-        f"label_values({query.expr}, {variable.label})",
+        _query(f"label_values({query.expr}, {variable.label})"),
         label=variable.title,
-        dataSource=_source(page, variable.tier),
+        dataSource=_source(layout, variable.tier),
         refresh=core.REFRESH_ON_TIME_RANGE_CHANGE,
         multi=variable.many,
         includeAll=variable.many,
@@ -93,14 +106,14 @@ def _variable(variable: Variable, query: PanelQuery, page: DashboardLayout) -> J
     return data | ({"current": {"text": ["All"], "value": ["$__all"]}} if variable.many else {})
 
 
-def _annotations(annotations: PanelQuery, page: DashboardLayout) -> Json:
+def _annotations(annotations: PanelQuery, layout: DashboardLayout) -> Json:
     return {
         "name": "Alerts",
-        "datasource": _source(page, "live"),
+        "datasource": _source(layout, "live"),
         "enable": True,
         "iconColor": "red",
-        "expr": annotations.expr,
-        "step": format_duration(page.fleet.interval),
+        "expr": _query(annotations.expr),
+        "step": format_duration(layout.fleet.interval),
         "titleFormat": "{{alertname}}",
         "tagKeys": "severity,node,gpu,namespace,pod",
     }
@@ -114,11 +127,13 @@ def _link(link: Link, label_path: str = "") -> Any:
         *(f"var-{name}=${{{label_path}.{label}:percentencode}}" for name, label in link.from_labels.items()),
         *(f"${{{name}:queryparam}}" for name in link.kept),
     ]
-    url = f"/d/{link.uid}?{'&'.join(terms)}".removesuffix("?")
-    return core.DashboardLink(title=link.title, type="link", icon="dashboard", uri=url, keepTime=not label_path)
+    parameters = f"?{'&'.join(terms)}" if terms else ""
+    url = f"/d/{link.uid}{parameters}" if link.uid else PerFile(("/d/", _UID, parameters))
+    built = core.DashboardLink(title=link.title, type="link", icon="dashboard", uri="/", keepTime=not label_path)
+    return _upgraded(built) | {"url": url}  # grafanalib takes only a plain string
 
 
-def _panel(placed: Placed, page: DashboardLayout) -> Any:
+def _panel(placed: Placed, layout: DashboardLayout) -> Any:
     item, position = placed.item, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
     if isinstance(item, str):
         return core.RowPanel(title=item, gridPos=position)
@@ -129,18 +144,18 @@ def _panel(placed: Placed, page: DashboardLayout) -> Any:
     defaults: Json = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
     defaults |= {"thresholds": _thresholds(item.limits), "mappings": _mappings(declared.states)}
     if declared.kind == "table":
-        overrides = list(_column_overrides(item, page))
+        overrides = list(_column_overrides(item, layout))
         defaults["color"] = {"mode": "thresholds"}
     else:
         overrides = [_override("byFrameRefID", _ref(n), _look(series)) for n, series in enumerate(item.series)]
-        defaults["links"] = _legend_links(item, page)
+        defaults["links"] = _legend_links(item, layout)
     return kind(
         title=declared.title,
         description=item.description,
         gridPos=position,
-        dataSource=_source(page, declared.tier),
-        timeFrom=format_duration(page.sources[declared.tier].store.retention) if declared.whole_retention else None,
-        targets=[_target(item, number, page) for number in range(len(item.series))],
+        dataSource=_source(layout, declared.tier),
+        timeFrom=format_duration(layout.sources[declared.tier].store.retention) if declared.whole_retention else None,
+        targets=[_target(item, number, layout) for number in range(len(item.series))],
         overrides=[override for override in overrides if override["properties"]],
         extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
         **own,
@@ -151,13 +166,13 @@ def _ref(number: int) -> str:
     return chr(ord("A") + number % 26) + str(number // 26 or "")
 
 
-def _target(panel: PlannedPanel, number: int, page: DashboardLayout) -> Any:
+def _target(panel: PlannedPanel, number: int, layout: DashboardLayout) -> Any:
     series, kind, tier = panel.series[number], panel.declared.kind, panel.declared.tier
-    between_samples = page.sources[tier].store.step or page.fleet.interval
+    between_samples = layout.sources[tier].store.step or layout.fleet.interval
     return core.Target(
         refId=_ref(number),
-        expr=series.query.expr,
-        datasource=_source(page, tier),
+        expr=_query(series.query.expr),
+        datasource=_source(layout, tier),
         legendFormat=series.name,
         format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
         instant=kind in ("stat", "table"),
@@ -196,18 +211,18 @@ def _override(matcher: str, which: str, properties: Json) -> Json:
     return {"matcher": {"id": matcher, "options": which}, "properties": given}
 
 
-def _legend_links(panel: PlannedPanel, page: DashboardLayout) -> list[Any]:
+def _legend_links(panel: PlannedPanel, layout: DashboardLayout) -> list[Any]:
     """Only a label that every legend names is sure to be on the series that was clicked."""
     first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
-    links = {link.uid: link for label in labels if (link := page.link(label, labels))}
+    links = {link.uid: link for label in labels if (link := layout.link(label, labels))}
     return [_link(link, "__field.labels") for link in links.values()]
 
 
-def _column_overrides(panel: PlannedPanel, page: DashboardLayout) -> Iterator[Json]:
+def _column_overrides(panel: PlannedPanel, layout: DashboardLayout) -> Iterator[Json]:
     columns = panel.declared.columns
     for label, title in columns.items():
-        links = [_link(link, "__data.fields")] if (link := page.link(label, columns)) else []
+        links = [_link(link, "__data.fields")] if (link := layout.link(label, columns)) else []
         # As a string, or Grafana would format a card's index or an XID in the panel's unit.
         yield _override("byName", title, {"unit": "string", "links": links})
     for series in panel.series:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fleetgen.model import Alert
+from fleetgen.model import Alert, Runbook
 from fleetgen.plan.model import Plan
 from fleetgen.render.yaml_text import NOTICE
 from fleetgen.targets.artifacts import Deployment
@@ -30,5 +30,5 @@ def readme(plan: Plan, deployment: Deployment) -> str:
     return _templates().get_template("README.md.j2").render(plan=plan, deployment=deployment)
 
 
-def runbook(alert: Alert) -> str:
-    return _templates().get_template("runbook.md.j2").render(alert=alert)
+def runbook(alert: Alert, text: Runbook) -> str:
+    return _templates().get_template("runbook.md.j2").render(alert=alert, runbook=text)

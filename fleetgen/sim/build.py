@@ -8,21 +8,13 @@ from itertools import cycle
 from fleetgen import names
 from fleetgen.model import ClusterContext, SimCard, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.spec.fleet import Pool, Team
-from fleetgen.vendors.nvidia.hardware.models import Model
+from fleetgen.spec.hardware import Model
 
 
 def add_node(sim: SimCluster, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> SimNode:
-    """A node of the pool, labelled as the GPU Operator and the pool's selector would have it."""
+    """A node of the pool, labelled as its vendor and the pool's selector would have it."""
     count, model = cards or pool.gpus_per_node.max, model or pool.models[0]
-    single = pool.mig.instances if pool.mig and pool.mig.single else 0
-    products = dict(zip((known.product for known in pool.models), pool.products, strict=True))
-    labels = {
-        names.PRESENT_LABEL: "true",
-        names.DEPLOY_EXPORTER_LABEL: "true",
-        names.PRODUCT_LABEL: products.get(model.product, model.product),
-        names.COUNT_LABEL: str(count * (single or 1)),
-        names.REPLICAS_LABEL: "0" if pool.mig and not single else str(pool.replicas),
-    }
+    labels = pool.vendor.node_labels(pool, model, count)
     labels |= {key: values[0] for key, values in pool.selector.items() if labels.get(key) not in values}
     node = SimNode(name, labels, [SimCard(i, f"GPU-{name}-{i}", model, _units(pool)) for i in range(count)], pool.name)
     sim.nodes.append(node)

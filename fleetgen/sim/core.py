@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, Field, Metric, SimCluster, SimNode, SimTarget, Source
-from fleetgen.model.queries import EXPORTER
-from fleetgen.sim.exporter import copies
+from fleetgen.model import ClusterContext, Metric, SimCluster, SimNode, SimTarget, Source
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -38,21 +37,27 @@ class SimExporters:
     """Publishes the given metrics, as far as the allow-list of Kubernetes labels lets them through."""
 
     def __init__(
-        self, context: ClusterContext, metrics: Iterable[Metric | Field], allowlist: Mapping[str, Collection[str]]
+        self, context: ClusterContext, metrics: Iterable[Metric], allowlist: Mapping[str, Collection[str]]
     ) -> None:
         self.context = context
-        self._fields: list[Field] = []
-        self._metrics: dict[Source, list[Metric]] = {EXPORTER: []}
+        self._metrics: dict[Source, list[Metric]] = {exporter: [] for exporter in context.exporters}
         for metric in metrics:
-            if isinstance(metric, Field):
-                self._fields.append(metric)
-            else:
-                self._metrics.setdefault(metric.source, []).append(metric)
+            self._metrics.setdefault(metric.source, []).append(metric)
         self._allowed = {
             names.labels_metric(resource): set(map(names.state_label, keys)) for resource, keys in allowlist.items()
         }
         self._counters: dict[tuple[str, str, Labels], tuple[float, float, float]] = {}
         self._frozen: dict[tuple[Source, str], list[ScrapedSample]] = {}
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(self._metrics)
+
+    def restarted(self) -> SimExporters:
+        """The same exporters with their counters and frozen pages forgotten."""
+        fresh = copy(self)
+        fresh._counters, fresh._frozen = {}, {}
+        return fresh
 
     def scrape(self, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
         with sim.with_derived_states():
@@ -83,28 +88,23 @@ class SimExporters:
         return self._frozen[key]
 
     def _read(self, source: Source, target: SimTarget, now: float) -> Iterator[ScrapedSample]:
-        node, timed = target.name, replace(target, now=now)
-        for field, labels, holder, value in (
-            copies(target.node, self._fields, self.context.exporter) if source is EXPORTER else ()
-        ):
-            own = tuple(labels.items())
-            reading = (
-                self._count((field.name, node, own), value, now, field.starts_at)
-                if field.kind == "counter"
-                else (value, 0)
-            )
-            yield ScrapedSample(field.name, own + tuple(holder.items()), *reading)
+        timed = replace(target, now=now)
         for metric in self._metrics[source]:
             allowed = self._allowed.get(metric.name)
             for labels, value in metric.simulate(timed):
                 own = tuple(
-                    (k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)
+                    [(k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)]
                 )
-                reading = self._count((metric.name, node, own), value, now) if metric.kind == "counter" else (value, 0)
-                yield ScrapedSample(metric.name, own, *reading)
+                if metric.kind == "counter":
+                    counted = tuple([pair for pair in own if pair[0] not in source.holder_labels])
+                    total = self._count((metric.name, target.name, counted), value, now, metric.starts_at)
+                    yield ScrapedSample(metric.name, own, total, value)
+                else:
+                    yield ScrapedSample(metric.name, own, value)
 
-    def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float = 0) -> tuple[float, float]:
+    def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float) -> float:
+        """A counter's value now, from which it grows at `rate`."""
         total, old_rate, then = self._counters.get(key, (first, 0, now))
         total += old_rate * (now - then)
         self._counters[key] = (total, rate, now)
-        return total, rate
+        return total

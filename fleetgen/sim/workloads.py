@@ -47,7 +47,7 @@ def notebook(seed: str, second: float) -> State:
 
 
 def tiny_kernel(seed: str, second: float) -> State:
-    """One small kernel always runs, so `nvidia-smi` reads 100% while nearly all of the card waits."""
+    """One small kernel always runs, so utilization reads 100% while nearly all of the card waits."""
     activity = round(0.08 + _jitter(seed, second, 0.01), 3)
     return {"activity": activity, "utilization": 1.0, "occupancy": 0.04, "memory": 0.1}
 

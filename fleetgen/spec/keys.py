@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fleetgen import names
 from fleetgen.spec import schema as s
-from fleetgen.spec.fleet import EXPORTER_CHART_VERSION
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section, SpecLevel
-from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
+from fleetgen.spec.stack import STACK_CHART
+from fleetgen.spec.vendor import Vendor
 
 Sections = Sequence[Section[Any]]
 VERSION = 1
@@ -20,7 +19,7 @@ def selector(description: str) -> Schema:
     return s.mapping(description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()))
 
 
-def _span(description: str, minimum: int, maximum: int, required: tuple[str, ...]) -> Schema:
+def _range(description: str, minimum: int, maximum: int, required: tuple[str, ...]) -> Schema:
     keys = {
         "min": s.integer("The fewest.", minimum, minimum=minimum, maximum=maximum),
         "max": s.integer("The most, which sizes the budgets.", minimum=minimum, maximum=maximum),
@@ -34,36 +33,41 @@ _PRICE = s.record(
     required=("cost",),
 )
 _PROFILE = s.text(pattern=r"^[1-8]g\.[0-9]{1,3}gb([+.-][a-z.]+)?$", shape="a MIG profile, such as `1g.10gb`")
-_POOL = {
-    "model": s.one_or_more("The `nvidia.com/gpu.product` label or a short alias, or a list of them.", s.line()),
-    "nodes": _span("How many nodes it has: a number, or `{min, max}` under an autoscaler.", 0, 10**7, ("max",)),
-    "gpus_per_node": _span("Physical cards in a node: a number, or `{max}` where it varies.", 1, 128, ("max",)),
-    "selector": selector("The labels of its nodes. The default selects by model."),
-    "cost_per_gpu_hour": s.either(
-        "The price of a physical card for an hour, or a list of prices in which the first match wins.",
-        s.real(""),
-        s.sequence("", _PRICE, minimum=1),
-    ),
-    "mig": s.record(
-        "How its cards are partitioned.",
-        {
-            "strategy": s.choice("The device plugin's MIG strategy.", ("single", "mixed")),
-            "profiles": s.mapping("Instances on each card.", _PROFILE, s.integer("", minimum=1, maximum=8), minimum=1),
-        },
-        required=("strategy", "profiles"),
-    ),
-    "sharing": s.record(
-        "Time-slicing or MPS.",
-        {
-            "replicas": s.integer("How many pods share a card or instance.", minimum=2, maximum=999),
-            "resource": s.label_key("What pods request, such as `nvidia.com/gpu.shared`.", names.GPU_RESOURCE),
-        },
-        required=("replicas",),
-    ),
-}
 
 
-def _raw_values(chart: str) -> dict[str, Schema]:
+def _pool_keys(usual: Vendor) -> dict[str, Schema]:
+    return {
+        "model": s.one_or_more(f"The `{usual.product_label}` label or a short alias, or a list of them.", s.line()),
+        "nodes": _range("How many nodes it has: a number, or `{min, max}` under an autoscaler.", 0, 10**7, ("max",)),
+        "gpus_per_node": _range("Physical cards in a node: a number, or `{max}` where it varies.", 1, 128, ("max",)),
+        "selector": selector("The labels of its nodes. The default selects by model."),
+        "cost_per_gpu_hour": s.either(
+            "The price of a physical card for an hour, or a list of prices in which the first match wins.",
+            s.real(""),
+            s.sequence("", _PRICE, minimum=1),
+        ),
+        "mig": s.record(
+            "How its cards are partitioned.",
+            {
+                "strategy": s.choice("The device plugin's MIG strategy.", ("single", "mixed")),
+                "profiles": s.mapping(
+                    "Instances on each card.", _PROFILE, s.integer("", minimum=1, maximum=8), minimum=1
+                ),
+            },
+            required=("strategy", "profiles"),
+        ),
+        "sharing": s.record(
+            "Time-slicing or MPS.",
+            {
+                "replicas": s.integer("How many pods share a card or instance.", minimum=2, maximum=999),
+                "resource": s.label_key(f"What pods request, such as `{usual.resource}.shared`.", usual.resource),
+            },
+            required=("replicas",),
+        ),
+    }
+
+
+def values_keys(chart: str) -> dict[str, Schema]:
     return {
         "values": s.anything(
             f"Helm values for {chart}, merged with the generated ones so that no list loses an entry."
@@ -72,67 +76,11 @@ def _raw_values(chart: str) -> dict[str, Schema]:
     }
 
 
-def _labels(description: str) -> Schema:
+def labels(description: str) -> Schema:
     return s.mapping(description, s.label_key(), s.label_value(), minimum=1)
 
 
-_EXPORTER = {
-    "install": s.choice(
-        "What installs it: the GPU Operator, NVIDIA's own chart, or somebody else, whose exporter is only scraped.",
-        ("operator", "chart", "existing"),
-        "operator",
-    ),
-    "version": s.text(
-        f"With `chart` (default {EXPORTER_CHART_VERSION}) or `existing`: its version, or its image's tag.",
-        pattern=r"^([0-9]{1,4}(\.[0-9]{1,4}){2}-)?[0-9]{1,4}(\.[0-9]{1,4}){2}(-[a-z][a-z0-9.-]*)?$",
-        shape="a version such as `4.8.2`, or a tag such as `4.5.3-4.8.2-distroless`",
-    ),
-    "namespace": s.dns_label("With `chart` (default `dcgm-exporter`) or `existing` (the operator's): where it runs."),
-    "selector": _labels("With `existing`: its Service's labels. The default is `app: nvidia-dcgm-exporter`."),
-    "port": s.text(
-        "With `existing`: the name of that Service's port (default `gpu-metrics`), or the container's port number.",
-        pattern=r"^([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|(?=.*[a-z])[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)$",
-        shape="a port's name or number",
-    )
-    | {"type": ["string", "integer"]},
-    "counters": s.line("The counters file that it runs with now, relative to the spec. The default is NVIDIA's."),
-    "keep_fields": s.boolean(
-        "Whether the fields that it publishes now stay, though no rule reads them. By default they do on an existing "
-        "stack, and where you give counters of your own for the operator or the chart."
-    ),
-    "keep_exported_labels": s.boolean(
-        "Whether a card's holder is also in `exported_namespace`, `exported_pod` and `exported_container`. By default "
-        "it is on an existing stack, unless another monitor gives those."
-    ),
-    "scraped_elsewhere": s.boolean(
-        "Whether a monitor of yours goes on scraping it into the same Prometheus. By default, only if both the "
-        "exporter and the stack are `existing`."
-    ),
-    "virtual_gpus": s.boolean(
-        "Whether it names every pod on a shared card (`KUBERNETES_VIRTUAL_GPUS`). By default it does where a pool "
-        "has `sharing`, unless it is `existing`."
-    ),
-    "device_plugin": s.choice(
-        "Whose device plugin hands out the cards. The default is `gke` if a pool selects a `cloud.google.com/` label "
-        "and there is no GPU Operator, or its values switch its own plugin off.",
-        ("nvidia", "gke"),
-    ),
-    **_raw_values("NVIDIA's dcgm-exporter chart"),
-}
 _CLUSTER = {
-    "gpu_operator": s.record(
-        "NVIDIA's GPU Operator in this cluster.",
-        {
-            "version": s.text(
-                f"Its exact version. Tested: {', '.join(TESTED_OPERATORS)}. Without it, the output suits all of those.",
-                pattern=r"^v?[0-9]{1,4}\.[0-9]{1,4}(\.[0-9]{1,4})?$",
-                shape="a version, such as `v26.7.0`",
-            ),
-            "namespace": s.dns_label("Where it runs.", "gpu-operator"),
-            **_raw_values(names.OPERATOR_CHART),
-        },
-    ),
-    "exporter": s.record("dcgm-exporter in this cluster.", _EXPORTER),
     "stack": s.record(
         "kube-prometheus-stack in this cluster.",
         {
@@ -141,29 +89,31 @@ _CLUSTER = {
             ),
             "release": s.dns_label("Its Helm release.", "kps"),
             "namespace": s.dns_label("Where it runs.", "monitoring"),
-            "labels": _labels(
+            "labels": labels(
                 "What its Prometheus selects monitors and rules by. The default is `release`, and any `matchLabels` "
                 "in your values."
             ),
             "prometheus_url": s.url(
                 "With `existing`: its Prometheus, from within the cluster, if not the chart's Service."
             ),
-            **_raw_values(names.STACK_CHART),
+            **values_keys(STACK_CHART),
         },
     ),
 }
-_CLAIM = s.text(
+_NAMESPACE_PATTERN = s.text(
     pattern=r"^([A-Za-z0-9._-]{1,63}/)?[a-z0-9*?-]{1,63}$",
     shape="a namespace or a glob such as `vision-*`, in lower case, with `cluster/` in front to mean one cluster",
 )
 _TEAM = {
-    "namespaces": s.one_or_more("Names or globs (`*`, `?`). `cluster/name` holds in one cluster only.", _CLAIM),
+    "namespaces": s.one_or_more(
+        "Names or globs (`*`, `?`). `cluster/name` holds in one cluster only.", _NAMESPACE_PATTERN
+    ),
     "quota_gpus": s.real("The physical GPUs that it may hold across the fleet."),
 }
 _MODEL = s.record(
     "",
     {
-        "profiling": s.boolean("Whether it has DCGM's `PROF` fields. Data-centre cards do; GeForce and vGPU do not."),
+        "profiling": s.boolean("Whether it reports SM activity. Data-centre cards do; GeForce cards and vGPUs do not."),
         "mig_slices": s.integer("Its compute slices under MIG, or 0 if it has no MIG.", 0, maximum=8),
         "nvlink": s.boolean("Whether it has NVLink.", False),
         "row_remap": s.boolean("Whether it remaps bad memory rows, as Ampere and later do.", True),
@@ -196,12 +146,18 @@ def included_schema(sections: Sections) -> Schema:
     return s.record("A file that a spec includes.", {"teams": _teams(sections)})
 
 
-def spec_schema(sections: Sections) -> Schema:
-    pool = s.record("", _with_sections(_POOL, sections, "pool"), required=("model", "nodes", "gpus_per_node"))
+def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
+    """The schema of a whole spec. The first vendor is the one whose names its defaults and examples use."""
+    pool = s.record(
+        "", _with_sections(_pool_keys(vendors[0]), sections, "pool"), required=("model", "nodes", "gpus_per_node")
+    )
     pools = s.mapping(
         "Groups of like nodes, by name. A node is in the first pool that selects it.", s.name(), pool, minimum=1
     )
-    cluster = s.record("", _with_sections(_CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",))
+    of_vendors = {key: schema for vendor in vendors for key, schema in vendor.cluster_keys().items()}
+    cluster = s.record(
+        "", _with_sections(of_vendors | _CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",)
+    )
     interval = s.duration(
         "Exporter sampling, scraping and rule windows all follow it.", "30s", minimum="1s", maximum="2m"
     )

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetgen import names
 from fleetgen.problems import Problem
 from fleetgen.targets.merge import merged
 
 if TYPE_CHECKING:
-    from fleetgen.targets.kube_prometheus.helm.releases import Release
+    from fleetgen.targets.releases import Release
 
+T = TypeVar("T")
 Data = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    """A value in a ConfigMap's `data` that stands for the text of another file of the output."""
+
+    path: str
 
 
 @dataclass(frozen=True)
@@ -53,36 +61,62 @@ class Note:
     read_first: bool = False  # it goes before the steps
 
 
-Artifact = Values | Manifest | Step | Note | Problem
+@dataclass(frozen=True)
+class ReaderChange:
+    """A way in which the install changes the series that a cluster's existing queries read."""
+
+    cluster: str
+    text: str
 
 
-@dataclass
+Artifact = Values | Manifest | Step | Note | ReaderChange | Problem
+
+
+@dataclass(frozen=True)
 class Deployment:
-    values: dict[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
-    manifests: list[Manifest] = field(default_factory=list)
-    images: set[tuple[str, str]] = field(default_factory=set)  # each cluster's, by their public names
-    steps: list[Step] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    """All that an output installs, and the steps and notes of its README."""
 
-    def add(self, artifacts: Iterable[Artifact]) -> None:
-        for artifact in artifacts:
-            match artifact:
-                case Values():
-                    key = (artifact.cluster, artifact.chart)
-                    self.values[key] = merged(self.values.get(key, {}), artifact.data)
-                case Manifest():
-                    self.manifests.append(artifact)
-                case Step():
-                    self.steps.append(artifact)
-                case Note():
-                    self.notes.append(artifact)
-                case Problem():
-                    self.problems.append(artifact)
-        self.steps.sort(key=lambda step: step.order)
+    values: Mapping[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
+    manifests: tuple[Manifest, ...] = ()
+    steps: tuple[Step, ...] = ()
+    notes: tuple[Note, ...] = ()
+    reader_changes: tuple[ReaderChange, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    images: frozenset[tuple[str, str]] = frozenset()  # a cluster, and the public name of an image that it pulls
+
+    def plus(self, artifacts: Iterable[Artifact]) -> Deployment:
+        """This deployment with more artifacts. Values of one chart are merged."""
+        added, values = list(artifacts), dict(self.values)
+
+        def those(kind: type[T]) -> list[T]:
+            return [artifact for artifact in added if isinstance(artifact, kind)]
+
+        for part in those(Values):
+            values[part.cluster, part.chart] = merged(values.get((part.cluster, part.chart), {}), part.data)
+        return replace(
+            self,
+            values=values,
+            manifests=(*self.manifests, *those(Manifest)),
+            steps=tuple(sorted([*self.steps, *those(Step)], key=lambda step: step.order)),
+            notes=(*self.notes, *those(Note)),
+            reader_changes=(*self.reader_changes, *those(ReaderChange)),
+            problems=(*self.problems, *those(Problem)),
+        )
 
     def releases(self, cluster: str) -> list[Release]:
         return [release for step in self.steps if step.cluster == cluster for release in step.releases]
+
+    def documents(self) -> Iterator[tuple[str, Sequence[Data]]]:
+        """Each YAML file's path and documents: the values, the manifests, and each folder's kustomization."""
+        yield from ((values_path(*key), [data]) for key, data in self.values.items())
+        by_folder: dict[str, list[str]] = {}
+        for manifest in self.manifests:
+            folder = f"{names.folder(manifest.cluster)}/manifests"
+            by_folder.setdefault(folder, []).append(manifest.file)
+            yield f"{folder}/{manifest.file}", manifest.objects
+        for folder, files in by_folder.items():
+            kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+            yield f"{folder}/kustomization.yaml", [{**kustomization, "resources": sorted(files)}]
 
 
 def kube_object(
@@ -94,3 +128,8 @@ def kube_object(
 
 def values_path(cluster: str, chart: str) -> str:
     return f"{names.folder(cluster)}/values/{chart}.yaml"
+
+
+def listed(words: list[str]) -> str:
+    """The words as a list of Markdown code spans."""
+    return ", ".join(f"`{word}`" for word in words)

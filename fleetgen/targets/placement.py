@@ -18,22 +18,22 @@ NO_ONE_PLACE = Check("deploy/differs", "Without a hub, the same `fleet/` folder 
 _RUN_BY_OPERATOR = ("Prometheus", "PrometheusAgent", "ThanosRuler", "Alertmanager")
 
 
-def apply_placement(plan: Plan, deployment: Deployment) -> None:
+def apply_placement(plan: Plan, deployment: Deployment) -> Deployment:
     settings = {cluster.name: deploy_settings(plan.fleet, cluster) for cluster in plan.fleet.clusters}
     first, *others = hub_clusters(plan.fleet)
-    for index, manifest in enumerate(deployment.manifests):
-        for cluster in [manifest.cluster] if manifest.cluster else [c.name for c in (first, *others)]:
-            named = _images(manifest.objects) if settings[cluster].registry else ()
-            deployment.images |= {(cluster, image) for image in named}
-        objects = tuple(_placed(item, settings[manifest.cluster or first.name]) for item in manifest.objects)
-        deployment.manifests[index] = replace(manifest, objects=objects)
-        for other in () if manifest.cluster else others:
-            if objects != tuple(_placed(item, settings[other.name]) for item in manifest.objects):
+    manifests, problems = [], []
+    images = {(cluster, image) for (cluster, _), values in deployment.values.items() for image in _images(values)}
+    for manifest in deployment.manifests:
+        clusters = [manifest.cluster] if manifest.cluster else [cluster.name for cluster in (first, *others)]
+        images |= {(name, image) for name in clusters if settings[name].registry for image in _images(manifest.objects)}
+        objects, *elsewhere = (tuple(_placed(item, settings[name]) for item in manifest.objects) for name in clusters)
+        manifests.append(replace(manifest, objects=objects))
+        for other, its_objects in zip(others, elsewhere, strict=False):
+            if its_objects != objects:
                 cause = f"`deploy` differs between {first.name} and {other.name}, which share the pods in `fleet/`"
-                deployment.problems.append(NO_ONE_PLACE(other.at, cause, "Name a `hub`, or set `deploy` at the top."))
-    for key, values in deployment.values.items():
-        deployment.images |= {(key[0], image) for image in _images(values)}
-        deployment.values[key] = _stored(values, settings[key[0]])
+                problems.append(NO_ONE_PLACE(other.at, cause, "Name a `hub`, or set `deploy` at the top."))
+    values = {key: _stored(values, settings[key[0]]) for key, values in deployment.values.items()}
+    return replace(deployment, values=values, manifests=tuple(manifests), images=frozenset(images)).plus(problems)
 
 
 def mirrored(image: str, registry: str) -> str:

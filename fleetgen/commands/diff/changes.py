@@ -6,20 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fleetgen.commands.diff.cost_delta import cost_delta
 from fleetgen.commands.diff.owners import moves
 from fleetgen.commands.diff.risks import risks
-from fleetgen.compiler import Compiled, all_packs, all_sections, compile_fleet
+from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
-from fleetgen.load import load
 from fleetgen.plan.model import AlertSettings, Plan, RuleSet
-from fleetgen.plan.planner import declarations_of, make_plan
-from fleetgen.problems import RefusedError
 from fleetgen.spec.fleet import Fleet, Pool
-from fleetgen.targets import deploy
 
 _MAX_NAMED = 12
 
@@ -34,21 +29,9 @@ class Changes:
         return [(title, lines) for title, lines in {"Take care": self.risks, **self.others}.items() if lines]
 
 
-def compile_despite_budgets(path: Path) -> Compiled:
-    """The change that breaks a budget, and the one that mends it, need a diff most. Such errors join `warnings`."""
-    fleet, problems = load(path, all_sections())
-    try:
-        return compile_fleet(fleet, problems)
-    except RefusedError as error:
-        if not all(problem.warning or problem.id.startswith("budget/") for problem in error.problems):
-            raise
-        plan = make_plan(fleet, declarations_of(fleet, all_packs()))
-        return Compiled(plan, deploy(plan), error.problems)
-
-
 def changes(old: Compiled | None, new: Compiled) -> Changes:
     """`old` is None for a new spec."""
-    refused = [f"The build is refused: {_code(problem.id)}." for problem in new.warnings if not problem.warning]
+    refused = [f"The build is refused: {_code(problem.id)}." for problem in new.errors]
     if old is None:
         summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
         return Changes(refused, cost_delta(None, new.plan), {"Output": [summary]})

@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from fleetgen import names
+from fleetgen.commands.diff import nvidia_risks
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
-from fleetgen.spec.fleet import EXPORTER_CHART, Cluster, Fleet
+from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION, Retention
-from fleetgen.targets.artifacts import Data
 
 _BYTES = {"": 1} | {u + i: base**n for n, u in enumerate("KMGTP", 1) for i, base in (("", 1000), ("i", 1024))}
 
@@ -93,24 +92,7 @@ def _cluster(before: Cluster, after: Cluster, old: Compiled, new: Compiled) -> I
         after.stack.namespace,
     ) and after.stack.managed:
         yield f"The stack in `{after.name}` becomes another Helm release, whose Prometheus starts with an empty volume."
-    (exporter, rest), (new_exporter, new_rest) = (_exporter_values(side, after.name) for side in (old, new))
-    upgraded = (
-        after.exporter.install == "operator" and before.exporter.operator_version != after.exporter.operator_version
-    )
-    if before.exporter.install != after.exporter.install:
-        yield f"The exporter in `{after.name}` is replaced. Remove the old one, or cards are reported twice."
-    elif upgraded or rest != new_rest:
-        yield f"The GPU Operator in `{after.name}` changes version or values, which may restart drivers and exporters."
-    elif exporter != new_exporter:
-        yield f"The exporter restarts on every GPU node of `{after.name}`: a short gap, and its XID counts start anew."
-
-
-def _exporter_values(compiled: Compiled, cluster: str) -> tuple[Data, Data]:
-    """Those that shape the exporter's pods, and the GPU Operator's others."""
-    values = compiled.deployment.values
-    operator = dict(values.get((cluster, names.OPERATOR_CHART), {}))
-    exporter = operator.pop("dcgmExporter", None) or values.get((cluster, EXPORTER_CHART), {})
-    return {key: value for key, value in exporter.items() if key != "serviceMonitor"}, operator
+    yield from nvidia_risks.exporter_risks(before, after, old, new)
 
 
 def _objects(compiled: Compiled) -> Iterator[tuple[str, str | None, Any]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from fleetgen import names
 from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.grouping import NodeGroup, group_nodes
 from fleetgen.commands.init.node_hardware import Hardware
@@ -12,7 +11,8 @@ from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.render.yaml_text import inline
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
-from fleetgen.vendors.nvidia.hardware.models import catalogue, lookup_key
+from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
+from fleetgen.vendors.nvidia.labels import DEPLOY_EXPORTER_LABEL, GPU_RESOURCE, PRODUCT_LABEL
 
 NO_GPUS = Check("init/no-gpus", "A spec needs a pool, and no node describes one.")
 
@@ -63,7 +63,7 @@ def from_nodes(nodes: Sequence[KubernetesNode]) -> tuple[str, list[Problem]]:
         fix = "Check the kubectl context, or start from plain `fleetgen init`."
         raise RefusedError(*warnings, NO_GPUS(None, f"no NVIDIA GPU was recognised on {len(nodes)} node(s)", fix))
     labels = {key for group in groups for node in group.nodes for key in node.labels}
-    exporter = _OPERATOR if labels & {names.PRODUCT_LABEL, names.DEPLOY_EXPORTER_LABEL} else _CHART
+    exporter = _OPERATOR if labels & {PRODUCT_LABEL, DEPLOY_EXPORTER_LABEL} else _CHART
     pools = "".join(_pool(name, group) for name, group in _named(groups).items())
     return _HEAD + exporter + _POOLS + pools + _models(groups) + _TAIL, warnings
 
@@ -78,7 +78,7 @@ def _named(groups: Sequence[NodeGroup]) -> dict[str, NodeGroup]:
 
 
 def _stem(hardware: Hardware) -> str:
-    short = (*hardware.model.aliases, lookup_key(hardware.product))[0][:36].strip("-._") or "gpu"
+    short = (*hardware.model.aliases, model_key(hardware.product))[0][:36].strip("-._") or "gpu"
     return short + "-mig" * bool(hardware.strategy) + "-shared" * (hardware.replicas > 1)
 
 
@@ -101,7 +101,7 @@ def _pool_lines(group: NodeGroup) -> Iterator[str]:
     if hardware.strategy:
         yield f"mig: {inline({'strategy': hardware.strategy, 'profiles': dict(hardware.profiles)})}  # on each card"
     if hardware.replicas > 1:
-        renamed = {"resource": hardware.resource} if hardware.resource != names.GPU_RESOURCE else {}
+        renamed = {"resource": hardware.resource} if hardware.resource != GPU_RESOURCE else {}
         yield f"sharing: {inline({'replicas': hardware.replicas, **renamed})}"
 
 

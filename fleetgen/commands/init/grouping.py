@@ -7,21 +7,21 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fleetgen import names
 from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.node_hardware import Hardware, UnreadableError, hardware
 from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Selector
+from fleetgen.vendors.nvidia.labels import COUNT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
 
 LEFT_OUT = Check("init/node-left-out", "A GPU node that is in no pool counts under `undeclared`.", warning=True)
 GUESSED = Check("init/guess", "A node's labels do not say all that a pool declares.", warning=True)
 
 _HOSTNAME = "kubernetes.io/hostname"
-_COUNTS = (names.COUNT_LABEL, *cloud_labels.COUNT_LABELS)
+_COUNTS = (COUNT_LABEL, *cloud_labels.COUNT_LABELS)
 _PREFERRED = (  # labels that a new node of the same kind will also have
     *(*_COUNTS, cloud_labels.GKE_PARTITION, cloud_labels.GKE_REPLICAS),
-    *("nvidia.com/mig.config", names.REPLICAS_LABEL, cloud_labels.INSTANCE_TYPE, *cloud_labels.POOL_LABELS),
+    *("nvidia.com/mig.config", REPLICAS_LABEL, cloud_labels.INSTANCE_TYPE, *cloud_labels.POOL_LABELS),
 )
 _LAST_RESORTS = re.compile(r"nvidia\.com/(mig-.*\.count|device-plugin\.config)|[^/]*")
 
@@ -46,7 +46,7 @@ def group_nodes(nodes: Sequence[KubernetesNode]) -> tuple[list[NodeGroup], list[
         except UnreadableError as error:
             remarks[LEFT_OUT, str(error)].append(node)
     # Feature discovery may yet reach the nodes that lack its label, and a spec is checked as if it had.
-    labels = {node: {names.PRODUCT_LABEL: kind.product, **node.labels} for kind in waiting for node in waiting[kind]}
+    labels = {node: {PRODUCT_LABEL: kind.product, **node.labels} for kind in waiting for node in waiting[kind]}
     groups: list[NodeGroup] = []
     while waiting:
         if group := _next_group(waiting, labels):

@@ -7,17 +7,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleetgen import names
 from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.nodes import KubernetesNode
-from fleetgen.spec.fleet import profile_slices
-from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES, Model, catalogue, lookup_key
+from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
+from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
+from fleetgen.vendors.nvidia.labels import COUNT_LABEL, GPU_RESOURCE, PRESENT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
 
 _PROFILE = r"[1-8]g\.[0-9]{1,3}gb(?:[.-](?:me|gfx|all))*"
 _PRODUCT = re.compile(rf"(.+?)(?:-MIG-(INVALID|{_PROFILE}))?(-SHARED)?")
-_RENAMED = f"{names.GPU_RESOURCE}.shared"
+_RENAMED = f"{GPU_RESOURCE}.shared"
 _SIGNS_OF_A_CARD = (
-    names.PRESENT_LABEL,
+    PRESENT_LABEL,
     "feature.node.kubernetes.io/pci-10de.present",
     "kubernetes.azure.com/accelerator",
 )
@@ -47,9 +47,9 @@ def hardware(node: KubernetesNode) -> Hardware | None:
     """None for a node without GPUs."""
     if others := [resource for resource in node.capacity if not resource.startswith("nvidia.com/")]:
         raise UnreadableError(f"`{others[0]}` is not an NVIDIA GPU")
-    if product := _PRODUCT.fullmatch(node.labels.get(names.PRODUCT_LABEL, "")):
-        label, (name, single, suffixed) = names.PRODUCT_LABEL, product.groups()
-        stated = node.number(names.COUNT_LABEL)
+    if product := _PRODUCT.fullmatch(node.labels.get(PRODUCT_LABEL, "")):
+        label, (name, single, suffixed) = PRODUCT_LABEL, product.groups()
+        stated = node.number(COUNT_LABEL)
     elif offer := cloud_labels.offer(node):
         label, name, stated, suffixed = offer.label, offer.model, offer.cards, None
         single = next(iter(re.findall(_PROFILE, node.labels.get(cloud_labels.GKE_PARTITION, ""))), None)
@@ -62,8 +62,8 @@ def hardware(node: KubernetesNode) -> Hardware | None:
     mixed = {} if single else _instances(node)
     model, doubts = _model(name, node, sliced=bool(single or mixed))
     per_card = _most_on_a_card(single, model) if single else 1
-    devices = stated if label == names.PRODUCT_LABEL else stated * per_card  # NVIDIA's label counts instances
-    offered = node.capacity.get(names.GPU_RESOURCE, 0) + node.capacity.get(_RENAMED, 0)
+    devices = stated if label == PRODUCT_LABEL else stated * per_card  # NVIDIA's label counts instances
+    offered = node.capacity.get(GPU_RESOURCE, 0) + node.capacity.get(_RENAMED, 0)
     replicas = _replicas(node, mixed) or (offered // devices if devices and not mixed else 0) or 1
     if mixed:
         cards, profiles = _mixed(node, model, mixed, devices, offered // replicas, doubts)
@@ -76,7 +76,7 @@ def hardware(node: KubernetesNode) -> Hardware | None:
     if not 0 < cards <= _MAX_CARDS or replicas > _MAX_REPLICAS:
         raise UnreadableError("neither labels nor capacity give a believable number of cards")
     renamed = any(resource.endswith(".shared") for resource in node.capacity)
-    if not node.capacity and label == names.PRODUCT_LABEL:  # feature discovery marks only what is not renamed
+    if not node.capacity and label == PRODUCT_LABEL:  # feature discovery marks only what is not renamed
         renamed = not suffixed and not any(value.endswith("-SHARED") for value in node.labels.values())
     return Hardware(
         product=model.product,
@@ -84,7 +84,7 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         strategy="single" if single else "mixed" if mixed else None,
         profiles=tuple((re.sub(r"gb\.", "gb+", profile), count) for profile, count in sorted(profiles.items())),
         replicas=replicas,
-        resource=_RENAMED if renamed and replicas > 1 else names.GPU_RESOURCE,
+        resource=_RENAMED if renamed and replicas > 1 else GPU_RESOURCE,
         model=model,
         label=label,
         doubts=tuple(doubts),
@@ -93,7 +93,7 @@ def hardware(node: KubernetesNode) -> Hardware | None:
 
 def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[str]]:
     for model in catalogue():
-        if lookup_key(name) in map(lookup_key, (model.product, *model.aliases)):
+        if model_key(name) in map(model_key, (model.product, *model.aliases)):
             if sliced and not model.mig_slices:
                 raise UnreadableError(f"there are MIG instances, but {model.product} has no MIG")
             return model, []
@@ -126,7 +126,7 @@ def _instances(node: KubernetesNode) -> dict[str, int]:
 def _replicas(node: KubernetesNode, mixed: Mapping[str, int]) -> int:
     """0 unless a label says that it is shared."""
     keys = [f"nvidia.com/mig-{profile}.replicas" for profile in mixed] or [
-        names.REPLICAS_LABEL,
+        REPLICAS_LABEL,
         cloud_labels.GKE_REPLICAS,
     ]
     most = max(map(node.number, keys))
@@ -149,9 +149,9 @@ def _mixed(
     slices = sum(profile_slices(profile) * count for profile, count in instances.items())
     fewest = max(math.ceil(count / _most_on_a_card(profile, model)) for profile, count in instances.items())
     fewest = max(fewest, math.ceil(slices / model.mig_slices))
-    if not node.capacity and node.number(names.REPLICAS_LABEL) and stated < fewest:
+    if not node.capacity and node.number(REPLICAS_LABEL) and stated < fewest:
         whole = stated
-    elif not node.capacity and node.number(names.REPLICAS_LABEL):
+    elif not node.capacity and node.number(REPLICAS_LABEL):
         doubts.append("labels alone do not say whether whole cards sit beside the sliced ones")
     sliced = stated - whole
     if sliced < fewest:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetgen.commands.simulate.harness import PrometheusHarness
-from fleetgen.commands.simulate.injector import FaultInjector
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import Record
 from fleetgen.plan.model import Rule
@@ -17,6 +16,7 @@ from fleetgen.promapi.remote_write import Points
 from fleetgen.promql.text import template_text
 from fleetgen.sim import history
 from fleetgen.sim.core import Labels, ScrapedSample, ScrapeResponse
+from fleetgen.sim.injector import FaultInjector
 from fleetgen.sim.relabel import Scraper
 
 LONGEST = 2 * DAY

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from fleetgen import names
-from fleetgen.commands.simulate import exporters
+from fleetgen.commands.simulate import exporters, scrapes
+from fleetgen.commands.simulate.scrapes import Data
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
 from fleetgen.model import SimCluster, Source
-from fleetgen.model.queries import EXPORTER, PROMETHEUS
+from fleetgen.model.queries import PROMETHEUS
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import ClusterPlan, RuleGroup
 from fleetgen.plan.rule_format import group_data
@@ -23,8 +24,6 @@ from fleetgen.process import servers
 from fleetgen.process.servers import Server, as_json
 from fleetgen.sim.core import ScrapeResponse, SimExporters
 from fleetgen.targets.merge import merged
-from fleetgen.targets.prometheus import configuration
-from fleetgen.targets.prometheus.configuration import Data
 
 
 @dataclass
@@ -45,7 +44,10 @@ class PrometheusHarness:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return list(dict.fromkeys([EXPORTER, *(getattr(m, "source", EXPORTER) for m in self.cluster.scraped)]))
+        """The sources that are scraped. The series that Prometheus adds to each target have no job of their own."""
+        context = self.cluster.context
+        read = dict.fromkeys([*context.exporters, *(metric.source for metric in self.cluster.scraped)])
+        return [source for source in read if source.job(context)]
 
     @cached_property
     def groups(self) -> dict[str, RuleGroup]:
@@ -60,9 +62,9 @@ class PrometheusHarness:
 
     def discovered(self, page: ScrapeResponse) -> dict[str, str]:
         if page.source is PROMETHEUS:  # the one target that is real
-            control = {configuration.CONTROL: str(self.pages.server_port)}
-            return configuration.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
-        return configuration.discovered(page, self.pages.address, exporters.path(page))
+            control = {scrapes.CONTROL: str(self.pages.server_port)}
+            return scrapes.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
+        return scrapes.discovered(page, self.pages.address, exporters.path(page))
 
     def refresh(self) -> None:
         """Shows what has changed in the scene."""
@@ -74,7 +76,10 @@ class PrometheusHarness:
             found = (self.discovered(page) for page in current if page.source is source and source in scraped)
             targets = [{"targets": [labels.pop("__address__")], "labels": labels} for labels in found]
             (staged := self.folder / "targets.new").write_bytes(as_json(targets))
-            staged.replace(self.folder / f"{source.name}.json")
+            staged.replace(self.folder / self._targets_file(source))
+
+    def _targets_file(self, source: Source) -> str:
+        return f"{source.job(self.cluster.context)}.json"
 
     def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
         """`every` replaces the interval of each group, and the records in `without` are left out."""
@@ -89,20 +94,20 @@ class PrometheusHarness:
         with self.sim.with_derived_states():
             for source in self.sources:
                 status = self.sim.control.state.get(source.name)
-                config = configuration.scrape_config(self.compiled, self.cluster, source)
+                config = scrapes.scrape_config(self.cluster, source)
                 if not (source.per_node and status == "absent"):
-                    configs[source] = configuration.with_default_labels(config) if status == "exported" else config
+                    configs[source] = scrapes.with_stock_labels(config) if status == "exported" else config
         return configs
 
     def config(self, every: int | None = None) -> Data:
         """`every` replaces the interval of each scrape."""
         pace = {"scrape_interval": format_duration(every), "scrape_timeout": format_duration(every)} if every else {}
-        external = configuration.prometheus_spec(self.compiled, self.cluster).get("externalLabels", {})
+        external = scrapes.external_labels(self.cluster)
         return {
             "global": {"external_labels": external},
             "rule_files": list(self.groups),
             "scrape_configs": [
-                config | pace | {"file_sd_configs": [{"files": [f"{source.name}.json"]}]}
+                config | pace | {"file_sd_configs": [{"files": [self._targets_file(source)]}]}
                 for source, config in self.scrape_configs().items()
             ],
         }

@@ -12,23 +12,25 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
-from fleetgen import names
-from fleetgen.commands.simulate import backfill, grafana
+from fleetgen.commands.simulate import backfill, grafana, scrapes
+from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.commands.simulate.harness import PrometheusHarness, targets
-from fleetgen.commands.simulate.injector import ActiveFault, FaultInjector
+from fleetgen.commands.simulate.scrapes import Data
 from fleetgen.compiler import Compiled, compile_fleet
 from fleetgen.durations import format_duration
 from fleetgen.model import Source
 from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.plan.model import ClusterPlan
+from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.process import programs, servers
 from fleetgen.process.servers import Server, as_json
 from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote
+from fleetgen.sim.injector import ActiveFault, FaultInjector
 from fleetgen.spec.fleet import Range
-from fleetgen.targets.prometheus import configuration
-from fleetgen.targets.prometheus.configuration import Data
+from fleetgen.spec.stack import STACK_CHART
+from fleetgen.targets.prometheus.configuration import remote_write_config
 
 NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
 MAX_CARDS = 4096
@@ -66,9 +68,8 @@ class Simulation:
         config = self.harness.config(self.scrape_interval) | self.extra
         config["global"] = {"external_labels": config["global"]["external_labels"] | {"simulated": "true"}}
         sink = {"url": f"http://{self.harness.pages.address}/", "metadata_config": {"send": False}}
-        config["remote_write"] = [
-            entry | sink for entry in configuration.remote_writes(self.harness.compiled, self.harness.cluster)
-        ]
+        writes = remote_writes(self.harness.compiled.plan, self.harness.cluster)
+        config["remote_write"] = [remote_write_config(write) | sink for write in writes]
         return config
 
     def refresh(self) -> None:
@@ -164,7 +165,7 @@ def simulating(
     """Yields once the records have data, the faults' alerts fire, and each target has been scraped."""
     declared = cluster.context.cards
     compiled, cluster = scaled(compiled, cluster)
-    context, injector = cluster.context, FaultInjector(cluster, seed)
+    context, injector = cluster.context, injector_for(cluster, seed)
     active = injector.start_before(faults)
     programs.require(program)
     with ExitStack() as stack:
@@ -246,7 +247,7 @@ def _resume(stack: ExitStack, simulation: Simulation, program: str, recorded: se
 
 def _alertmanager(harness: PrometheusHarness) -> AbstractContextManager[Server]:
     """With the spec's routes and inhibitions, and receivers that have only their names, so that nobody is paged."""
-    values = harness.compiled.deployment.values.get((harness.cluster.name, names.STACK_CHART), {})
+    values = harness.compiled.deployment.values.get((harness.cluster.name, STACK_CHART), {})
     given = values.get("alertmanager", {}).get("config", {})
     config: Data = {"route": {"receiver": "null"}, "receivers": [{"name": "null"}]}
     if given.get("route", {}).get("receiver") and "receivers" in given:
@@ -284,7 +285,7 @@ def command(port: int, verb: str, order: str) -> list[str]:
     """Has the simulator whose Prometheus is at `port` break or heal something. Its targets say where it listens."""
     try:
         found = Client(f"http://{servers.HOST}:{port}", timeout=30).api("targets", state="active")["activeTargets"]
-        addresses = {target["discoveredLabels"].get(configuration.CONTROL, "") for target in found}
+        addresses = {target["discoveredLabels"].get(scrapes.CONTROL, "") for target in found}
         control = Client(f"http://{servers.HOST}:{int(max(addresses))}")
         answer = json.loads(control.request(urllib.parse.quote(f"{verb}/{order}", errors="replace"), method="PUT"))
     except (PrometheusApiError, LookupError, TypeError, ValueError):

@@ -12,7 +12,7 @@ from fleetgen.compiler import Compiled
 from fleetgen.process import programs, servers
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.targets.artifacts import values_path
-from fleetgen.targets.kube_prometheus.helm.releases import Release
+from fleetgen.targets.releases import Release
 
 _FIX = "Check the values that the spec passes on, and that this is the chart version which the spec names."
 
@@ -27,13 +27,13 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
         for cluster in compiled.plan.clusters:
             mirror = deploy_settings(compiled.plan.fleet, cluster.context.cluster).charts
             for release in compiled.deployment.releases(cluster.name):
-                values = values_path(cluster.name, release.values or release.chart)
+                values = values_path(cluster.name, release.values)
                 if not programs.find("helm"):
                     chart: Path | str = "`helm` is not on PATH"
                 elif charts:
                     chart = _in_folder(release, charts)
                 else:
-                    chart = pulled(mirror or release.upstream, release.chart, release.version)
+                    chart = pulled(mirror or release.chart.url, release.chart.name, release.version)
                 if isinstance(chart, str):
                     yield Outcome(f"helm template {values}", skipped=chart)
                     continue
@@ -46,11 +46,11 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
 
 def _in_folder(release: Release, folder: Path) -> Path | str:
     """The chart, or why there is none."""
-    stem = f"{release.chart}-{release.version}"
-    wanted = [*([f"{stem}.tgz", stem] if release.version else []), release.chart]
+    stem = f"{release.chart.name}-{release.version}"
+    wanted = [*([f"{stem}.tgz", stem] if release.version else []), release.chart.name]
     found = [folder / name for name in wanted if (folder / name).exists()]
     if not release.version:
-        found += sorted(folder.glob(f"{release.chart}-[v0-9]*"))[-1:]
+        found += sorted(folder.glob(f"{release.chart.name}-[v0-9]*"))[-1:]
     return found[0].absolute() if found else f"{folder} has no {' or '.join(wanted)}"
 
 

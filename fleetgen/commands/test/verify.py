@@ -11,9 +11,9 @@ from textwrap import indent
 
 import yaml
 
-from fleetgen import names
 from fleetgen.problems import Check, Problem
 from fleetgen.process import programs, servers
+from fleetgen.spec.stack import STACK_CHART
 
 REJECTED = Check(
     "test/rejected", "A program that consumes the output rejects it, or an alert does not do as its test says."
@@ -55,9 +55,9 @@ def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
 def _alertmanager_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """The whole Alertmanager configurations that the stacks' values hold, as files of their own."""
     found = {}
-    for path in (path for path in files if path.endswith(f"/values/{names.STACK_CHART}.yaml")):
+    for path in (path for path in files if path.endswith(f"/values/{STACK_CHART}.yaml")):
         if config := (yaml.safe_load(files[path]) or {}).get("alertmanager", {}).get("config"):
-            found[path.replace(names.STACK_CHART, "alertmanager")] = servers.as_json(config)
+            found[path.replace(STACK_CHART, "alertmanager")] = servers.as_json(config)
     return found
 
 

@@ -28,7 +28,7 @@ def _of_teams(use: str) -> Record:
         _by_team(f"pod:gpus_{use}:sum {_PRICED}"),
         lambda context: sum(min(context.teams, pool.units) for pool in _priced(context)),
         basis="upper bound",
-        rollup=True,
+        rollup="sum",
     )
 
 
@@ -38,7 +38,7 @@ def _of_pools(use: str) -> Record:
         f"The price of the pool's {use} GPUs, which no team pays.",
         f"sum by (pool) (node:gpus_{use}:sum {_PRICED})",
         lambda context: sum(bool(pool.nodes.max) for pool in _priced(context)),
-        rollup=True,
+        rollup="sum",
     )
 
 
@@ -53,15 +53,14 @@ PACK = Pack(
             f"{_by_team(f'pod:gpus_allocated:sum {_UNPRICED}')}\nor 0 * sum by (team, pool) (team:gpus_allocated:sum)",
             lambda context: sum(min(context.teams, pool.units) for pool in context.pools),
             basis="upper bound",
-            rollup=True,
+            rollup="sum",
         ),
         Record(
             "pool:gpus_unpriced:sum",
             "The installed GPUs that have no price.",
             f"sum by (pool) (node:gpus_installed:sum {_UNPRICED} or 0 * node:gpus_installed:sum)",
             lambda context: sum(bool(pool.nodes.max) for pool in context.pools),
-            rollup=True,
+            rollup="sum",
         ),
     ),
-    order=55,
 )

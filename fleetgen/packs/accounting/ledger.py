@@ -15,12 +15,12 @@ from functools import partial
 from fleetgen import names
 from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
-from fleetgen.promql.text import bracket, combined, constants, first_of, labelled, one_of, quote, substitute
+from fleetgen.packs.allocation.providers import by_provider, of_any_provider
+from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.vendors.nvidia.hardware.models import USUAL_MIG_SLICES
 
 _MEANINGS = {
     "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, NotReady ones too.",
@@ -38,49 +38,6 @@ _MEANINGS = {
 _HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded")
 _COST, _POWER, _PENDING = "gpu_cost_per_hour", "gpu_power_watts", "gpus_pending"
 _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
-
-
-def _requested(node_matcher: str) -> str:
-    """What unfinished pods ask for: their containers together, or an init container if that asks for more."""
-    return substitute(
-        """
-        max by ($keys, resource) (
-          sum by ($keys, resource) (
-            max by ($keys, container, resource) (kube_pod_container_resource_requests{$gpu_resource, $node})
-          )
-          or
-          kube_pod_init_container_resource_requests{$gpu_resource, $node}
-        )
-        unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
-        """,
-        keys="node, namespace, pod, uid",
-        node=node_matcher,
-    )
-
-
-def _pending_share(context: ClusterContext) -> str:
-    """A pod without a node has no card yet, so its share is that on the nodes, or in the pools, that offer it."""
-    offered = {names.sanitized(name): share for pool in reversed(context.pools) for name, share in pool.shares.items()}
-    offered.pop("nvidia_com_gpu", None)
-    asked = 'group by (resource) (kube_pod_container_resource_requests{$gpu_resource, node=""})'
-    by_name = substitute(
-        """
-        max by (resource) (
-          label_replace($asked, "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
-          * on (number) group_left () cluster:number:value / $slices
-        )
-        """,
-        asked=asked,
-        slices=USUAL_MIG_SLICES,
-    )
-    branches = [
-        constants("resource", {"nvidia_com_gpu": 1}),
-        "max by (resource) (node:gpu_unit_share:ratio)",
-        constants("resource", offered),
-        by_name,
-        asked,
-    ]
-    return first_of([branch for branch in branches if branch])
 
 
 def _team_of_namespace(context: ClusterContext) -> str:
@@ -105,37 +62,18 @@ def _team_of_namespace(context: ClusterContext) -> str:
     return f"group by (namespace, team) {bracket(first_of([*exact, *by_label, *globbed, rest], on='namespace'))}"
 
 
+def _pending(context: ClusterContext) -> str:
+    requested = of_any_provider(context, lambda provider: provider.pending, on="namespace, pod")
+    return f"{requested} > 0\nunless on (namespace, pod) pod:gpus_allocated:sum"
+
+
 def _pods() -> Iterator[Record]:
     def record(quantity: str, expr: str | Callable[[ClusterContext], str]) -> Record:
         count = (lambda context: 0) if quantity == _PENDING else (lambda context: context.pods)
         return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
 
-    yield record(
-        "gpus_allocated",
-        substitute(
-            """
-            sum by ($pod) (
-              $requested
-              * on (node, resource) group_left () node:gpu_unit_share:ratio
-            ) > 0
-            """,
-            requested=bracket(_requested('node!=""')),
-        ),
-    )
-    yield record(
-        _PENDING,
-        lambda context: substitute(
-            """
-            sum by (namespace, pod) (
-              $requested
-              * on (resource) group_left () $share
-            ) > 0
-            unless on (namespace, pod) pod:gpus_allocated:sum
-            """,
-            requested=bracket(_requested('node=""')),
-            share=bracket(_pending_share(context)),
-        ),
-    )
+    yield record("gpus_allocated", lambda context: f"{by_provider(context, lambda provider: provider.held)} > 0")
+    yield record(_PENDING, _pending)
     # Rounding keeps the dust of adding up sevenths from reading as an unmeasured GPU.
     yield record(
         "gpus_unmeasured",
@@ -212,7 +150,7 @@ def _owners(quantity: str) -> Iterator[Record]:
         f"{by_namespace}\n* on (namespace) group_left (team) $teams",
         lambda context: count(context, context.namespaces),
         basis="estimate",
-        rollup=True,
+        rollup="sum",
     )
     yield Record(
         f"team:{quantity}:sum",
@@ -220,7 +158,7 @@ def _owners(quantity: str) -> Iterator[Record]:
         f"sum by ({by_team}) (namespace:{quantity}:sum)",
         lambda context: count(context, context.teams),
         basis="upper bound",
-        rollup=True,
+        rollup="sum",
     )
 
 
@@ -236,13 +174,13 @@ def _totals(quantity: str) -> Iterator[Record]:
             doc,
             f"sum by (pool) ({nodes})",
             lambda context: sum(bool(pool.nodes.max) for pool in _pools_with(context, quantity)),
-            rollup=True,
+            rollup="sum",
         )
     if quantity not in (_COST, _POWER):
         total += " or 0 * group(cluster:gpu_inventory:info)"
-    yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup=True)
+    yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup="sum")
     yield Record(
-        f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda context: 1, scope="fleet", rollup=True
+        f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda context: 1, scope="fleet", rollup="sum"
     )
 
 
@@ -288,5 +226,4 @@ PACK = Pack(
         *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owners(quantity)),
         *(record for quantity in _MEANINGS for record in _totals(quantity)),
     ),
-    order=30,
 )

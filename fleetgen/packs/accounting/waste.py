@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
-from fleetgen.model.runbook_steps import smi
-from fleetgen.promql.text import constants, quote
+from fleetgen.packs.allocation.providers import by_provider
+from fleetgen.promql.text import substitute
 
 IDLE = Fault("idle-pod", "pod", {"activity": 0.0}, "The pod keeps its GPUs and stops using them.")
 UNSCHEDULABLE = Fault(
@@ -19,7 +18,7 @@ GATED = Fault("gated-pod", "pod", {"unschedulable": True, "gated": True}, "A que
 FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' memory.")
 
 _ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
-_IN_POD = "```sh\nkubectl exec -n NAMESPACE POD -- nvidia-smi\nkubectl logs -n NAMESPACE POD --tail=50\n```"
+_IN_POD = "```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
 
 
 def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
@@ -31,7 +30,7 @@ def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
 
 def _stranded_cases(test: TestContext) -> tuple[AlertTest, ...]:
     """A pool that selects only nodes of one card cannot raise it."""
-    return () if test.pool and test.pool.selector.get(names.COUNT_LABEL) == ("1",) else _idle_cases(test)
+    return () if test.pool and test.pool.selector.get(test.pool.vendor.count_label) == ("1",) else _idle_cases(test)
 
 
 def _collapse_cases(test: TestContext) -> Iterator[AlertTest]:
@@ -43,16 +42,6 @@ def _collapse_cases(test: TestContext) -> Iterator[AlertTest]:
             "cluster:gpus_allocated:sum": (gpus, held),
         }
         yield AlertTest(name, fires, given=given, lead=HOUR + int(test["lasting"]))
-
-
-def _quota_cases(test: TestContext) -> Iterator[AlertTest]:
-    if test.team and (quota := test.team.quota_gpus) is not None:
-        series, limit = f"team:gpus_allocated:sum{{team={quote(test.team.name)}}}", quota * test["of_quota"]
-        given: dict[str, tuple[float, float]] = {f"team:gpus_quota:max{{team={quote(test.team.name)}}}": (quota, quota)}
-        yield AlertTest(
-            "one GPU too many", True, given=given | {series: (limit, limit + 1)}, labels={"team": test.team.name}
-        )
-        yield AlertTest("exactly the quota", False, given=given | {series: (limit, limit)})
 
 
 ALLOCATED_BUT_IDLE = Alert(
@@ -92,7 +81,8 @@ NODE_STRANDED = Alert(
     "warning",
     HOUR,
     # Pods that follow one another on a card are all in the window, and the card counts once.
-    """
+    lambda context: substitute(
+        """
     sum by (node) (
       clamp_max(
         sum by ($card) (
@@ -102,10 +92,12 @@ NODE_STRANDED = Alert(
         1
       )
     )
-    / sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio > 0)
+    / $offered
     >= $share
     and on (node) node:gpu_cards:max >= 2
     """,
+        offered=by_provider(context, lambda provider: provider.offered),
+    ),
     thresholds={
         "activity": _ACTIVITY,
         "share": Threshold(0.85, "The share of the node that is held and idle.", 0.1, 0.99),
@@ -116,7 +108,7 @@ NODE_STRANDED = Alert(
     runbook=Runbook(
         means="A large job hangs or was forgotten, or something on the node, such as a dead mount, stops its jobs.",
         affects="The holders pay for it, and jobs that need a whole node wait.",
-        confirm='`pod:gpus_stranded:sum{node="NODE"}` lists the holders. ' + smi("nvidia-smi", "dmesg -T | tail -n 50"),
+        confirm='`pod:gpus_stranded:sum{node="NODE"}` lists the holders.',
         act="If it is one job, ask its owner to stop it. If unrelated pods are all idle, check the node's storage and "
         "network, and `kubectl cordon NODE` until they work.",
     ),
@@ -222,34 +214,9 @@ MEMORY_NEARLY_FULL = Alert(
     owner="team",
     dashboard="researcher",
 )
-OVER_QUOTA = Alert(
-    "GPUTeamOverQuota",
-    "A team holds more GPUs than its `quota_gpus`.",
-    "info",
-    30 * MINUTE,
-    """
-    sum by (team) (max by (cluster, team, pool) (team:gpus_allocated:sum))
-    > max by (team) (team:gpus_quota:max) * $of_quota + 0.001
-    """,
-    thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", maximum=100)},
-    labels=("team",),
-    summary="{{ $labels.team }} holds more GPUs than its quota.",
-    description="{{ $labels.team }} holds {{ $value | humanize }} GPUs.",
-    runbook=Runbook(
-        means="The quota in the spec is an agreement: fleetgen reports on it, and nothing enforces it.",
-        affects="Other teams, whose share is in use.",
-        confirm='`namespace:gpus_allocated:sum{team="TEAM"}` shows where they are, and `namespace:gpus_stranded:sum` '
-        "which could be given up.\n\n```sh\nkubectl get pods -n NAMESPACE -o wide\n```",
-        act="Release idle GPUs first, or agree on a new `quota_gpus`.",
-    ),
-    cases=_quota_cases,
-    owner="team",
-    dashboard="finance",
-    scope="fleet",
-)
 
 PACK = Pack(
-    "workloads",
+    "waste",
     (
         *(IDLE, UNSCHEDULABLE, GATED, FULL),
         Record(
@@ -264,27 +231,7 @@ PACK = Pack(
             "cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)",
             lambda context: 1,
         ),
-        Record(
-            "device:gpu_memory_used:ratio",
-            "The share of a card's or MIG instance's memory that is in use.",
-            """
-            max by ($device) (DCGM_FI_DEV_FB_USED{$exporter})
-            / (
-              max by ($device) (DCGM_FI_DEV_FB_USED{$exporter}) + max by ($device) (DCGM_FI_DEV_FB_FREE{$exporter}) > 0
-            )
-            unless on ($card) gpu:frozen:info
-            """,
-            lambda context: context.devices,
-        ),
-        Record(
-            "team:gpus_quota:max",
-            "The team's `quota_gpus`. It is for the whole fleet, so take the `max` over clusters.",
-            lambda context: constants(
-                "team", {t.name: t.quota_gpus for t in context.fleet.teams if t.quota_gpus is not None}
-            ),
-            lambda context: sum(team.quota_gpus is not None for team in context.fleet.teams),
-            rollup=True,
-        ),
-        *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL, OVER_QUOTA),
+        *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL),
     ),
+    group="workloads",
 )

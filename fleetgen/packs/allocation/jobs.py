@@ -91,5 +91,4 @@ PACK = Pack(
             lambda context: 0,
         ),
     ),
-    order=35,
 )

@@ -54,7 +54,8 @@ def _rack_wide(sim: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]
 
 
 def _set_up(context: ClusterContext, sim: SimCluster) -> None:
-    place(context, sim, [f"rack-{index}" for index in range(len(sim.nodes) // USUAL_NODES or 1)])
+    if not any("rack" in node.state for node in sim.nodes):  # the racks that a source names take precedence
+        place(context, sim, [f"rack-{index}" for index in range(len(sim.nodes) // USUAL_NODES or 1)])
     if label := TOPOLOGY.of(context.cluster).nvlink_domain:
         for index, node in enumerate(sim.nodes):
             node.labels[label] = f"domain-{index // _NODES_IN_DOMAIN}"
@@ -72,5 +73,4 @@ PACK = Pack(
         _record("rack", "rack"),
         _record("nvlink_domain", "NVLink domain"),
     ),
-    order=35,
 )

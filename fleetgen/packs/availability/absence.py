@@ -7,26 +7,24 @@ from collections.abc import Iterator
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, KubeLabels, Pack, Record, Runbook, TestContext
+from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.model.queries import EXPORTER, KUBE_STATE, declared
-from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, EXPORTER_POD, smi
-from fleetgen.problems import Check, Problem
+from fleetgen.model.queries import KUBE_STATE, from_pools, on_pools
+from fleetgen.packs.common import DRAIN
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
+from fleetgen.vendors import all_vendors
 
-HIDDEN_CARDS = Check(
-    "exporter/hides-free-cards",
-    "Before exporter 4.8.2, crediting shared cards to their pods makes a node's free cards vanish once one is held.",
-    warning=True,
-)
-
-ABSENT = Fault("exporter-absent", "node", {EXPORTER.name: "absent"}, "The node's exporter is no scrape target.")
-DOWN = Fault("exporter-down", "node", {EXPORTER.name: "down"}, "The node's exporter does not answer.")
-FROZEN = Fault("exporter-frozen", "node", {EXPORTER.name: "frozen"}, "The exporter repeats its last values.")
+ABSENT = Fault("exporter-absent", "node", {EXPORTER: "absent"}, "The node's exporter is no scrape target.")
+DOWN = Fault("exporter-down", "node", {EXPORTER: "down"}, "The node's exporter does not answer.")
+FROZEN = Fault("exporter-frozen", "node", {EXPORTER: "frozen"}, "The exporter repeats its last values.")
 PAUSED = Fault(
     "exporter-paused",
     "node",
-    {"labels": {names.DEPLOY_EXPORTER_LABEL: "paused-for-driver-upgrade"}, EXPORTER.name: "absent"},
-    "The GPU Operator takes the exporter away for an upgrade.",
+    {
+        "labels": {v.pause_label: "paused-for-driver-upgrade" for v in all_vendors() if v.pause_label},
+        EXPORTER: "absent",
+    },
+    "The vendor's operator takes the exporter away for an upgrade.",
 )
 CARD_LOST = Fault("card-lost", "card", {"lost": True}, "The card stops reporting.")
 NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
@@ -36,21 +34,12 @@ NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"},
 _NO_DATA = "The node's jobs run on, but their GPUs count as unmeasured, and no hardware alert can fire for its cards."
 
 
-def _problems(context: ClusterContext) -> Iterator[Problem]:
-    if context.exporter.hides_free_cards:
-        cause = (
-            f"{context.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of "
-            "any node that has a held one. They count as installed and free, but have no telemetry, and nothing "
-            "pages for it"
-        )
-        yield HIDDEN_CARDS(context.exporter.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
-
-
 def _expected(context: ClusterContext) -> str:
     cards = first_of(
-        [*declared(context, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
+        [*from_pools(context, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
     )
-    if context.exporter.hides_free_cards:
+    hiding = [exporter.vendor for exporter in context.exporters if exporter.hides_free_cards(context)]
+    if hiding:
         # Only the held cards are sure to show. An unhealthy device is a reason to expect them all.
         held = """
             (
@@ -61,8 +50,19 @@ def _expected(context: ClusterContext) -> str:
               )
             )
             """
-        cards = first_of([substitute(held), cards], on="node")
+        cards = first_of(
+            [on_pools(context, substitute(held), [p for p in context.pools if p.vendor in hiding]), cards], on="node"
+        )
     return f"{bracket(cards)}\nand on (node) node:gpu_watched:info"
+
+
+def _pause_labels(context: ClusterContext) -> list[str]:
+    return [vendor.pause_label for vendor in context.cluster.vendors if vendor.pause_label]
+
+
+def _paused(context: ClusterContext) -> str:
+    labels = map(names.state_label, _pause_labels(context))
+    return first_of([f'group by (node) (kube_node_labels{{{label}=~"paused-.*"}})' for label in labels])
 
 
 def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
@@ -71,7 +71,8 @@ def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     yield from _fault_and_health(ABSENT, "the exporter is gone")
-    if not test.pool or names.DEPLOY_EXPORTER_LABEL not in test.pool.selector:  # or a pause takes it from its pool
+    pause_label = (test.pool or test.context.pools[0]).vendor.pause_label
+    if pause_label and not (test.pool and pause_label in test.pool.selector):  # or a pause takes the node from its pool
         yield AlertTest("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
 
 
@@ -102,13 +103,8 @@ EXPORTER_ABSENT = Alert(
         means="Prometheus does not even try to scrape this node. Either no exporter pod runs on it, or, if every GPU "
         "node alerts, Prometheus does not select the ServiceMonitor.",
         affects=_NO_DATA,
-        confirm=f"{EXPORTER_POD}\n\n```sh\nkubectl get node NODE --show-labels | tr , '\\n' | grep gpu.deploy\n"
-        "kubectl get servicemonitor -A --show-labels | grep dcgm\n```",
-        act="- No pod: the node needs the label `nvidia.com/gpu.deploy.dcgm-exporter=true` and no taint that the "
-        "exporter does not tolerate. A value of `paused-*` means that a driver upgrade or MIG change is stuck.\n"
-        "- A pod stuck in `Init`: it waits for the driver or toolkit; read the `nvidia-operator-validator` pod's "
-        "logs.\n"
-        "- Every node alerts: make `stack.release` and `gpu_operator.namespace` in the spec match the cluster.",
+        confirm="```sh\nkubectl get servicemonitor -A --show-labels | grep fleetgen\n```",
+        act="If every node alerts, make `stack.release` and the exporter's namespace in the spec match the cluster.",
     ),
     cases=_absent_cases,
     dashboard="pipeline",
@@ -125,10 +121,8 @@ EXPORTER_DOWN = Alert(
     runbook=Runbook(
         means="The exporter is a target, but it is crashing, hung, unreachable, or over the scrape's sample limit.",
         affects=_NO_DATA,
-        confirm=f"Prometheus' Targets page gives the error of the last scrape.\n\n{EXPORTER_POD}",
-        act="- A crash loop that names a field: `gpu_operator.version` in the spec is not the one that runs.\n"
-        "- A time-out: a hung driver blocks DCGM. If `nvidia-smi` hangs too, reboot the node.\n"
-        f"- Otherwise restart it: `kubectl delete pod -n GPU_NAMESPACE EXPORTER_POD`. No job is disturbed.\n\n{DRAIN}",
+        confirm="Prometheus' Targets page gives the error of the last scrape.",
+        act=f"Restart the exporter's pod, which disturbs no job. If the driver hangs, reboot the node.\n\n{DRAIN}",
     ),
     cases=lambda test: (
         AlertTest("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
@@ -153,9 +147,9 @@ MISSING = Alert(
     runbook=Runbook(
         means="A card has dropped off the PCIe bus or failed to initialise, or `gpus_per_node` is wrong for this node.",
         affects="A job on the lost card has crashed or hangs. Jobs that need the whole node cannot start.",
-        confirm=smi("nvidia-smi -L", "lspci -d 10de:", "dmesg -T | grep -i xid"),
+        confirm="Compare the cards that the driver lists with those on the PCIe bus.",
         act="If the node was built with fewer cards, correct its pool. Otherwise drain it and power-cycle it; if the "
-        f"card stays away, have it reseated or replaced.\n\n{DRAIN}\n\n{DIAGNOSE}",
+        f"card stays away, have it reseated or replaced.\n\n{DRAIN}",
     ),
     cases=_missing_cases,
     dashboard="platform",
@@ -170,12 +164,10 @@ STALE = Alert(
     summary="GPU telemetry on {{ $labels.node }} is frozen.",
     description="The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.",
     runbook=Runbook(
-        means="DCGM has stopped sampling, and the exporter serves its last values as if they were new.",
+        means="The exporter has stopped sampling, and serves its last values as if they were new.",
         affects=_NO_DATA,
-        confirm='`gpu:energy_joules:total{node="NODE"}` is flat, while the cards themselves show a changing draw. '
-        + smi("nvidia-smi --query-gpu=index,power.draw --format=csv -l 1"),
-        act=f"Delete the exporter's pod, and the node's `nvidia-dcgm` pod if it has one. No job is "
-        f"disturbed.\n\n{EXPORTER_POD}",
+        confirm='`gpu:energy_joules:total{node="NODE"}` is flat, while the cards themselves show a changing draw.',
+        act="Delete the exporter's pod. No job is disturbed.",
     ),
     cases=lambda test: _fault_and_health(FROZEN, "the values stand still"),
     dashboard="pipeline",
@@ -263,19 +255,20 @@ IN_NO_POOL = Alert(
         confirm="```sh\nkubectl get node NODE --show-labels | tr , '\\n'\n```",
         act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
     ),
+    by_pool=False,
     cases=lambda test: () if not test.pool else _fault_and_health(UNLABELLED, "the node loses its labels"),
     dashboard="platform",
 )
 
 PACK = Pack(
-    "availability",
+    "absence",
     (
         *(ABSENT, DOWN, FROZEN, PAUSED, CARD_LOST, NOT_READY, UNLABELLED, NO_INVENTORY),
-        KubeLabels("nodes", lambda context: [names.DEPLOY_EXPORTER_LABEL]),
+        KubeLabels("nodes", _pause_labels),
         Record(
             "node:gpu_exporter_paused:info",
-            "1 while the GPU Operator keeps the exporter off the node.",
-            f'group by (node) (kube_node_labels{{{names.state_label(names.DEPLOY_EXPORTER_LABEL)}=~"paused-.*"}})',
+            "1 while the vendor's operator keeps the exporter off the node.",
+            _paused,
             lambda context: 0,
         ),
         Record(
@@ -301,6 +294,5 @@ PACK = Pack(
         *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
         Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),
     ),
-    order=40,
-    problems=_problems,
+    group="availability",
 )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from fleetgen.durations import HOUR, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.model.runbook_steps import EXPORTER_POD
 from fleetgen.promql.text import constants, first_of, labelled, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
@@ -79,14 +78,14 @@ def _burn(name: str, pace: str, long: int, short: int, rate: float, for_: int) -
             means="Too much telemetry is missing or old. Short faults add up here even when none lasts long enough for "
             "an alert of its own.\n\n" + "\n".join(f"- `{slo}`: {doc}" for slo, (doc, _) in _INDICATORS.items()),
             affects="Usage figures have more unmeasured GPUs, and hardware faults can pass unseen.",
-            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps, and '
-            f"`count by (node) (count_over_time(gpu:frozen:info[6h]))` those that froze.\n\n{EXPORTER_POD}",
+            confirm="`count by (node) (count_over_time(gpu:frozen:info[6h]))` gives the nodes whose values froze.",
             act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. If "
             "the "
             "fleet is too small for the objective, lower it under `slos` in the spec.",
         ),
         cases=cases,
         dashboard="pipeline",
+        group="slo-burn",
     )
 
 
@@ -99,17 +98,12 @@ PACK = Pack(
             first_of([labelled(substitute(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
             lambda context: len(_INDICATORS),
         ),
-    ),
-    order=45,
-)
-BURN = Pack(
-    "slo-burn",
-    (
         Record(
             "cluster:gpu_telemetry_target:ratio",
             "Each objective's target, by `slo`.",
             lambda context: constants("slo", TARGETS.of(context.fleet)),
             lambda context: len(_INDICATORS),
+            group="slo-burn",
         ),
         Inhibit(("GPUExporterAbsent", "GPUExporterDown", "GPUMissing", "GPUTelemetryStale"), (_FAST, _SLOW)),
         Inhibit((_FAST,), (_SLOW,), equal=("slo",)),

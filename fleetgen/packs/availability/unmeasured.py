@@ -6,13 +6,18 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext
-from fleetgen.model.runbook_steps import EXPORTER_POD
+from fleetgen.model.queries import on_pools
 from fleetgen.promql.text import combined, substitute
+from fleetgen.spec.vendor import Vendor
 
 UNATTRIBUTED = Fault(
     "pods-unattributed", "node", {"attributes_pods": False}, "The exporter cannot tell who holds its cards."
 )
 IMPOSSIBLE = Fault("impossible-values", "card", {"impossible_values": 1}, "The card reports a utilization of 2619%.")
+
+
+def _naming_one_holder(context: ClusterContext) -> list[Vendor]:
+    return [exporter.vendor for exporter in context.exporters if not exporter.names_every_holder(context)]
 
 
 def _unexplained(context: ClusterContext) -> str:
@@ -27,11 +32,14 @@ def _unexplained(context: ClusterContext) -> str:
         cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
     )
     # An exporter that is not told of sharing credits each card to one of its holders, by design.
-    return expr if context.exporter.virtual_gpus else f"{expr}\nunless on (node) node:gpu_replicas:max > 1"
+    if vendors := _naming_one_holder(context):
+        shared = on_pools(context, "node:gpu_replicas:max > 1", [p for p in context.pools if p.vendor in vendors])
+        return f"{expr}\nunless on (node) {shared}"
+    return expr
 
 
 def _cases(test: TestContext) -> Iterator[AlertTest]:
-    if test.context.exporter.virtual_gpus or not test.pool or test.pool.replicas == 1:
+    if not test.pool or test.pool.replicas == 1 or test.pool.vendor not in _naming_one_holder(test.context):
         yield AlertTest("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
         yield AlertTest("a card's values are impossible", True, (IMPOSSIBLE,), settle=2 * MINUTE)
         yield AlertTest("nothing is wrong", False)
@@ -60,9 +68,7 @@ PACK = Pack(
             runbook=Runbook(
                 means="The exporter's series name no pod, or an activity outside 0-100%.",
                 affects="The holders are billed, but nobody can tell whether their GPUs are busy or stranded.",
-                confirm="`fleetgen doctor` names the cause. By hand, see whether "
-                '`DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a '
-                f'`pod` label, and what `DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads.\n\n{EXPORTER_POD}',
+                confirm="`fleetgen doctor` names the cause.",
                 act="- No `pod` label: the exporter cannot reach the kubelet, or the device plugin's ids are not "
                 "those that "
                 "it expects. On GKE, check `exporter.device_plugin` in the spec.\n"
@@ -73,5 +79,4 @@ PACK = Pack(
             dashboard="pipeline",
         ),
     ),
-    order=45,
 )

@@ -76,6 +76,7 @@ def _panel(title: str, value: Value) -> Panel:
         if limit
         else (),
         columns=columns,
+        custom=True,
         at=value.key_at,
     )
 
@@ -96,6 +97,5 @@ PACK = Pack(
             variables=(CLUSTER, POOL, NODE, TEAM, NAMESPACE, POD),
         ),
     ),
-    order=70,
     from_spec=PANELS.of,
 )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fleetgen.durations import DAY, format_duration
-from fleetgen.model import Alert, AlertTest, Field, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
+from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
+from fleetgen.model.metrics import Count
 from fleetgen.model.queries import placeholders
-from fleetgen.model.signals import Count
 from fleetgen.problems import Check, suggest
 from fleetgen.promql.text import substitute, template_text
 from fleetgen.promql.tree import QueryError, Select, parse
@@ -16,7 +17,7 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.spec.sections.alerts import SEVERITIES
 from fleetgen.spec.value import Value
-from fleetgen.vendors.nvidia.exporter.versions import fields
+from fleetgen.vendors import EXPORTERS
 
 NO_COUNT = Check("custom/series", "A metric or record is counted in the budget, so it must say how many series it has.")
 BAD_FIELD = Check("custom/unknown-field", "A name that the exporter does not know makes it crash-loop.")
@@ -84,22 +85,25 @@ def _count(value: Value) -> Count:
     return lambda context: round(gpu * context.cards + node * context.nodes + pod * context.pods)
 
 
-def _metric(name: str, value: Value) -> Metric | Field:
+def _metric(name: str, value: Value) -> Metric:
     kind, labels = value["type"].scalar, tuple(label.scalar for label in value["labels"])
-    if name in fields():
-        return Field(name, "Declared in the spec.", kind=kind, labels=labels, at=value.key_at)
-    if name.startswith("DCGM_"):
-        fix = suggest(name, fields(), "Only numeric fields of a GPU can be collected.")
+    exporter = next((exporter for exporter in EXPORTERS if name.startswith(exporter.metric_prefix)), None)
+    if exporter and name in exporter.catalogue():
+        return replace(exporter.metric(name, "Declared in the spec.", kind, labels), custom=True, at=value.key_at)
+    if exporter:
+        fix = suggest(name, exporter.catalogue(), "Only numeric fields of a GPU can be collected.")
         value.report(BAD_FIELD, f"{name} is not a field that fleetgen can collect", fix, key=True)
     elif not value["series"]:
         value.report(NO_COUNT, f"{name} does not say how many series it has", "Add `series:`.")
-    sample = dict.fromkeys(labels, "simulated")
-    return Metric(name, THEIRS, labels, _count(value["series"]), lambda target: [(sample, 0)], kind, at=value.key_at)
+    sample, count = dict.fromkeys(labels, "simulated"), _count(value["series"])
+    return Metric(name, THEIRS, labels, count, lambda target: [(sample, 0)], kind, custom=True, at=value.key_at)
 
 
 def _record(name: str, value: Value) -> Record:
     expr, count = value["expr"], _count(value["series"])
-    return Record(name, "Declared in the spec.", expr.scalar, count, value["type"].scalar, "estimate", at=expr.at)
+    return Record(
+        name, "Declared in the spec.", expr.scalar, count, value["type"].scalar, "estimate", custom=True, at=expr.at
+    )
 
 
 def _template(text: str) -> str:
@@ -158,6 +162,7 @@ def _alert(name: str, value: Value) -> Alert:
         thresholds={threshold: Threshold(default, "Declared in the spec.") for threshold, default in limits.items()},
         owner=value["owner"].scalar,
         dashboard="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
+        custom=True,
         at=value["expr"].at,
     )
 
@@ -165,7 +170,7 @@ def _alert(name: str, value: Value) -> Alert:
 METRICS = Section(
     "custom.metrics",
     s.mapping(
-        "Metrics that your own monitors scrape, so that queries may read them. A DCGM field needs no entry.",
+        "Metrics that your own monitors scrape, so that queries may read them. A GPU exporter's field needs no entry.",
         _NAME,
         s.record("", {"type": _TYPE, "labels": s.one_or_more("Its labels.", s.prometheus_label()), "series": _SERIES}),
     ),
@@ -174,7 +179,7 @@ METRICS = Section(
 RECORDS = Section(
     "custom.records",
     s.mapping(
-        "Recording rules, evaluated in this order in each cluster.",
+        "Recording rules, evaluated in each cluster, each after those that it reads.",
         _RECORD_NAME,
         s.record("", {"expr": _EXPR, "series": _SERIES, "type": _TYPE}, required=("expr", "series")),
     ),
@@ -186,4 +191,4 @@ ALERTS = Section(
     lambda value: [_alert(name, entry) for name, entry in value.items()],
 )
 
-PACK = Pack("custom", (), order=70, from_spec=lambda fleet: (*METRICS.of(fleet), *RECORDS.of(fleet), *ALERTS.of(fleet)))
+PACK = Pack("custom", (), from_spec=lambda fleet: (*METRICS.of(fleet), *RECORDS.of(fleet), *ALERTS.of(fleet)))

@@ -20,10 +20,10 @@ from fleetgen.model.dashboards import (
     Series,
     Variable,
 )
-from fleetgen.model.storage import ROLLUP_STEP, Tier, rollup_name, stores
-from fleetgen.promql.text import first_of, one_of
+from fleetgen.model.rollups import ROLLUP_STEP, Tier, rollup_name
+from fleetgen.model.storage import stores
+from fleetgen.promql.text import first_of
 from fleetgen.spec.fleet import Fleet
-from fleetgen.vendors.nvidia.hardware.xids import xids
 
 HELD = ("busy", "stranded", "unmeasured")
 USES = (*HELD, "free", "unavailable")
@@ -31,7 +31,6 @@ USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free"
 BUSY_MEANS = "Busy is SM activity, or GPU_UTIL on cards without profiling, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 SEVERITIES = {level: (name, SEVERITY_COLOURS[name]) for level, name in enumerate(("info", "warning", "critical"), 1)}
-HARDWARE_XIDS = one_of("xid", (str(xid.code) for xid in xids("hardware", "reset")))
 CARD_COLUMNS = {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID"}
 POD_COLUMNS = {"cluster": "Cluster", "namespace": "Namespace", "pod": "Pod"}
 
@@ -95,3 +94,10 @@ class Accounts:
     def mean(self, record: str, matchers: str, by: str = "", operator: str = "sum") -> str:
         """The mean over each step of a chart, so that no job falls between two points."""
         return f"{self._summed(record, matchers, by, '$__interval', operator)} * {1000 * self.step} / $__interval_ms"
+
+
+ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
+
+
+def increase_in_range(counter: str) -> str:
+    return f"round(sum(increase({counter}{{$uuid}}[$__range])))"

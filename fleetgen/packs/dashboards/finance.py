@@ -232,4 +232,4 @@ def _items(fleet: Fleet) -> Iterator[Declaration]:
     yield from (*_totals(accounts), *_tables(accounts), *_trends(accounts))
 
 
-PACK = Pack("finance-board", (), order=41, from_spec=_items)
+PACK = Pack("finance-dashboard", (), from_spec=_items)

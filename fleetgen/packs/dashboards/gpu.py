@@ -8,20 +8,17 @@ from fleetgen.model import Pack
 from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
-    GOOD,
     INFO,
     NODE,
     UUID,
     WARNING,
     AlertLimit,
     Dashboard,
-    Limit,
     Panel,
     Series,
 )
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, HARDWARE_XIDS, SEVERITIES, alert_table, severity_of
+from fleetgen.packs.dashboards.common import SEVERITIES, alert_table, severity_of
 
-_ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
 # Bits of NVML's clock event reasons, each with its colour while it is set.
 _REASONS = {
     "Power cap": (4, INFO),
@@ -40,15 +37,6 @@ def _now(record: str) -> str:
 
 def _per_minute(counter: str) -> str:
     return f"60 * sum(rate({counter}{{$uuid}}[$__rate_interval]))"
-
-
-def _in_range(counter: str) -> str:
-    return f"round(sum(increase({counter}{{$uuid}}[$__range])))"
-
-
-def _xids_in_range(matcher: str) -> str:
-    logged = f"sum(sum_over_time(device:gpu_new_xids:count{{$uuid, {matcher}}}[$__range]))"
-    return f"{logged}\nor 0 * group(present_over_time(gpu:all_xids:count{{$uuid}}[$__range]))"
 
 
 _TOP = (
@@ -89,7 +77,7 @@ _LOAD = (
         queries={"Used": _now("gpu:memory_used_bytes:sum"), "Free": _now("gpu:memory_free_bytes:sum")},
         shows="The card's memory, over all its MIG instances.",
         good="Some is free, and all of it once no pod holds the card.",
-        when_bad="Memory in use with no holder is a stray process: find it with `nvidia-smi` on the node.",
+        when_bad="Memory in use with no holder is a stray process: look for it on the node.",
         stacked=True,
         section="Load",
     ),
@@ -223,7 +211,9 @@ _HISTORY = (
         },
         shows="The pods that held the card, or a part of it.",
         good="Pods end when their work does.",
-        when_bad="If unrelated pods die on this card one after the other, drain its node and run `dcgmi diag -r 3`.",
+        when_bad=(
+            "If unrelated pods die on this card one after the other, drain its node and run the vendor's diagnostics."
+        ),
         states={1: ("Held", INFO)},
         no_data="No holder is known",
         section="History",
@@ -241,31 +231,10 @@ _HISTORY = (
         no_data="No alert is known",
         section="History",
     ),
-    Panel(
-        "Reliability",
-        "gpu",
-        "stat",
-        "short",
-        {
-            "Hardware XIDs": Series(_xids_in_range(HARDWARE_XIDS), limits=_ANY_IS_CRITICAL),
-            "Other XIDs": _xids_in_range(HARDWARE_XIDS.replace("=~", "!~")),
-            "Uncorrectable errors": Series(_in_range("gpu:double_bit_errors:total"), limits=_ANY_IS_CRITICAL),
-            "Corrected errors": _in_range("gpu:single_bit_errors:total"),
-            "Remap pending": Series("max(gpu:row_remap_pending:bool{$uuid})", "bool_yes_no", limits=ANY_IS_BAD),
-            "Remap failed": Series("max(gpu:row_remap_failed:bool{$uuid})", "bool_yes_no", limits=_ANY_IS_CRITICAL),
-        },
-        shows="The card's errors over all the live data that is kept, and the state of its spare memory rows.",
-        good="No hardware XID, no uncorrectable error and no failed remap.",
-        when_bad="Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
-        section="History",
-        width=24,
-        height=4,
-        whole_retention=True,
-    ),
 )
 
 PACK = Pack(
-    "gpu-board",
+    "gpu-dashboard",
     (
         Dashboard(
             "gpu",
@@ -278,5 +247,4 @@ PACK = Pack(
         ),
         *(*_TOP, *_LOAD, *_CLOCKS, *_ERRORS, *_HISTORY),
     ),
-    order=40,
 )

@@ -8,7 +8,7 @@ from functools import partial
 from fleetgen.durations import HOUR
 from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import Dashboard, Panel, Series
-from fleetgen.model.storage import ROLLUP_STEP, rollup_name
+from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, Accounts, by_use
 from fleetgen.spec.fleet import Fleet
 
@@ -101,7 +101,7 @@ def _items(fleet: Fleet) -> Iterator[Declaration]:
 
 
 PACK = Pack(
-    "history-board",
+    "history-dashboard",
     (
         Dashboard(
             "history",
@@ -112,6 +112,5 @@ PACK = Pack(
             refresh="",
         ),
     ),
-    order=41,
     from_spec=_items,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import get_args
 
+from fleetgen.model import Pack
 from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
@@ -168,3 +169,6 @@ BOARD = (
         columns=_WHO | {"pod": "Pod", "node": "Node"},
     ),
 )
+
+
+PACK = Pack("investigate-dashboard", BOARD)

@@ -278,5 +278,4 @@ PACK = Pack(
         alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
         *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),
     ),
-    order=48,
 )

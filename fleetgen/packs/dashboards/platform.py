@@ -173,7 +173,7 @@ _HARDWARE = (
 )
 
 PACK = Pack(
-    "platform-board",
+    "platform-dashboard",
     (
         Dashboard(
             "platform",
@@ -202,5 +202,4 @@ PACK = Pack(
         _ledger("By node", {"cluster": "Cluster", "pool": "Pool", "node": "Node"}),
         *(*_CAPACITY, *_HARDWARE),
     ),
-    order=40,
 )

@@ -74,7 +74,7 @@ def _meaning(title: str, shows: str, good: str, when_bad: str) -> Panel:
 _FOUR = (
     _meaning(
         "Any kernel running",
-        "The share of time in which any kernel ran, however small: what `nvidia-smi` calls utilization.",
+        "The share of time in which any kernel ran, however small: what the driver calls utilization.",
         "Near 100% while training. That alone proves little.",
         "The GPU waits. Look at data loading, checkpoints and synchronisation.",
     ),
@@ -195,7 +195,7 @@ _TABLES = (
 )
 
 PACK = Pack(
-    "researcher-board",
+    "researcher-dashboard",
     (
         Dashboard(
             "researcher",
@@ -241,5 +241,4 @@ PACK = Pack(
         alert_table("team", f"$firing, {_PODS}", POD_COLUMNS),
         *(*_FOUR, *_DATA, *_TABLES),
     ),
-    order=40,
 )

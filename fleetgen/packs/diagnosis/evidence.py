@@ -6,21 +6,16 @@ Both read the alerts that packs declare as clues, so they follow the spec's thre
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from typing import TypeVar, get_args
+from typing import get_args
 
-from fleetgen.discovery import declared
 from fleetgen.model import ClusterContext, Metric, Pack, Record
 from fleetgen.model.evidence import CoverageQuery, Domain, Evidence, Scope
 from fleetgen.model.queries import PROMETHEUS
 from fleetgen.packs.allocation.common import WORKLOAD, with_workload
-from fleetgen.packs.dashboards.investigate import BOARD
 from fleetgen.packs.sources.rack_layout import NVLINK_DOMAINS, RACKS, TOPOLOGY
 from fleetgen.promql.text import bracket, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
-
-T = TypeVar("T")
 
 UNDERUSE = Section(
     "diagnosis",
@@ -51,15 +46,6 @@ _GPU_EVIDENCE = (
 )
 
 
-@cache
-def _packs() -> list[Pack]:
-    return sorted(declared("fleetgen.packs", Pack), key=lambda pack: pack.name)
-
-
-def _declared(context: ClusterContext, kind: type[T]) -> list[T]:
-    return [item for pack in _packs() if pack.enabled(context) for item in pack.items if isinstance(item, kind)]
-
-
 def _with(expr: str, **labels: str) -> str:
     for label, value in labels.items():
         expr = labelled(expr, label, value)
@@ -74,7 +60,7 @@ def _clues(context: ClusterContext) -> str:
             domain=clue.domain,
             action=clue.action,
         )
-        for clue in _declared(context, Evidence)
+        for clue in context.declared(Evidence)
     ]
     return first_of(branches)
 
@@ -105,7 +91,7 @@ def _alerts(clues: Iterable[Evidence], more: str = "") -> str:
 
 def _found(context: ClusterContext) -> str:
     groups: dict[tuple[Domain, Scope], list[Evidence]] = {}
-    for clue in _declared(context, Evidence):
+    for clue in context.declared(Evidence):
         groups.setdefault((clue.domain, "card" if clue.scope == "nvlink" else clue.scope), []).append(clue)
     branches = [
         _heaviest(*touched, _alerts(clues))
@@ -119,7 +105,7 @@ def _evidence(context: ClusterContext) -> str:
     underused = f"group by ({_OWNER}) (pod:gpu_underused:info)"
     branches = [_with(_found(context), finding="evidence")]
     witnesses = [
-        (w.domain, w.nodes if isinstance(w.nodes, str) else w.nodes(context)) for w in _declared(context, CoverageQuery)
+        (w.domain, w.nodes if isinstance(w.nodes, str) else w.nodes(context)) for w in context.declared(CoverageQuery)
     ]
     for domain in get_args(Domain):
         if watched := first_of([nodes for its, nodes in witnesses if its == domain and nodes], on="node"):
@@ -133,7 +119,7 @@ def _evidence(context: ClusterContext) -> str:
 def _blast(context: ClusterContext) -> str:
     """A job that the fault has killed still counts for one window."""
     pods = "(pod:gpu_workload:info or pod:gpu_workload:info offset $window)"
-    faults = [clue for clue in _declared(context, Evidence) if clue.domain in _FAULTS]
+    faults = [clue for clue in context.declared(Evidence) if clue.domain in _FAULTS]
     scopes: dict[str, tuple[Scope, str]] = {
         "card": ("card", "UUID"),
         "node": ("node", "node"),
@@ -165,7 +151,7 @@ def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str]) ->
 PACK = Pack(
     "diagnosis",
     (
-        *(*_GPU_EVIDENCE, *BOARD),
+        *_GPU_EVIDENCE,
         CoverageQuery("compute", "gpu:sm_clock_hertz:max"),
         Metric(
             "ALERTS",
@@ -226,5 +212,4 @@ PACK = Pack(
             f"workload:gpu_blast:info",
         ),
     ),
-    order=75,
 )

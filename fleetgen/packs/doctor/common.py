@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetgen import names
-from fleetgen.model.doctor import DoctorContext
+from fleetgen.model.doctor import DoctorContext, Finding
 from fleetgen.spec.fleet import Pool
-from fleetgen.vendors.nvidia.hardware.models import Model
+from fleetgen.spec.hardware import Model
+from fleetgen.spec.vendor import Vendor
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class GpuNode:
     labels: Mapping[str, str]  # as kube-state-metrics spells them
     capacity: Mapping[str, float]  # by GPU resource
     pool: Pool | None
+    vendor: Vendor
     ready: bool
     new: bool
 
@@ -26,21 +29,22 @@ class GpuNode:
     @property
     def excused(self) -> bool:
         """Whether it may have no exporter for now."""
-        return self.new or self.label(names.DEPLOY_EXPORTER_LABEL).startswith("paused-")
+        return self.new or self.label(self.vendor.pause_label).startswith("paused-")
 
     @property
     def cards(self) -> int | None:
         """By Kubernetes' word alone, which under MIG counts instances and so says nothing."""
-        if "-MIG-" in self.label(names.PRODUCT_LABEL) or any("_mig_" in r for r, n in self.capacity.items() if n):
+        resources = [resource for resource, count in self.capacity.items() if count]
+        if self.vendor.is_partitioned(self.label(self.vendor.product_label), resources):
             return None
-        if (count := self.label(names.COUNT_LABEL)).isdecimal():
+        if (count := self.label(self.vendor.count_label)).isdecimal():
             return int(count)
         if not self.pool or self.pool.mig:
             return None
         return int(sum(self.capacity.values())) // self.pool.replicas or None
 
     def model(self, models: Iterable[Model]) -> Model | None:
-        product = self.label(names.PRODUCT_LABEL).removesuffix("-SHARED").partition("-MIG-")[0]
+        product = self.vendor.product_in(self.label(self.vendor.product_label))
         return next((model for model in models if model.product == product), None)
 
 
@@ -59,11 +63,35 @@ def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
             for pool in doctor.context.pools
             if all(its.get(names.state_label(key)) in values for key, values in pool.selector.items())
         )
-        node = GpuNode(name, its, units, next(pools, None), bool(ready.get(name)), name in new)
-        if any(units.values()) or node.label(names.PRESENT_LABEL) == "true" or (units and node.pool):
+        pool = next(pools, None)
+        vendor = pool.vendor if pool else _vendor(list(doctor.context.cluster.vendors), its, units)
+        node = GpuNode(name, its, units, pool, vendor, bool(ready.get(name)), name in new)
+        if any(units.values()) or node.label(vendor.present_label) == "true" or (units and node.pool):
             found.append(node)
     return found
 
 
+def _vendor(vendors: Sequence[Vendor], labels: Mapping[str, str], resources: Iterable[str]) -> Vendor:
+    """The vendor of a node that is in no pool, by its labels and resources."""
+    for vendor in vendors:
+        if names.state_label(vendor.present_label) in labels or any(
+            re.fullmatch(vendor.resource_pattern, r) for r in resources
+        ):
+            return vendor
+    return vendors[0]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+Findings = Iterator[Finding | str]
+
+
+def exporters_up(doctor: DoctorContext) -> dict[str, float]:
+    return doctor.by("node", "max by (node) (up{$exporter})")
+
+
+def reporting_nodes(doctor: DoctorContext) -> list[GpuNode]:
+    up = exporters_up(doctor)
+    return [node for node in gpu_nodes(doctor) if up.get(node.name)]

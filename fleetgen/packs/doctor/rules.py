@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
-from fleetgen.model import Field, Pack
+from fleetgen.model import Pack
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule
 from fleetgen.model.storage import STORE_JOB
-from fleetgen.packs.doctor.common import counted, gpu_nodes
+from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Binary, Call, Literal, Query, QueryError, Select, parse, walk
 from fleetgen.spec.sections.budgets import BUDGETS
-
-Findings = Iterator[Finding | str]
 
 _LEDGER = "cluster:gpus_installed:sum"
 _APPLY = "Build the output again and apply its manifests."
@@ -99,24 +97,6 @@ def _teams(doctor: DoctorContext) -> Findings:
     yield f"{counted(len(teams), 'namespace')} with GPU pods, each with a team"
 
 
-def _dra(doctor: DoctorContext) -> Findings:
-    fix = "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources. Those of a claim look free."
-    claims = "group by (namespace, pod) (kube_pod_resourceclaim_info)"
-    counted_already = "unless on (namespace, pod) kube_pod_container_resource_requests{$gpu_resource}"
-    on_a_card = "and on (namespace, pod) DCGM_FI_DEV_POWER_USAGE{$exporter}"
-    surely, perhaps = (
-        {f"{row.labels['namespace']}/{row.labels['pod']}" for row in doctor.ask(f"{claims} {more} {counted_already}")}
-        for more in (on_a_card, "")
-    )
-    if surely:
-        yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", fix, sorted(surely))
-    if perhaps - surely:
-        yield Finding("These pods have DRA claims, which may be for GPUs", fix, sorted(perhaps - surely), warning=True)
-    if targets := doctor.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
-        yield Finding("The GPU Operator runs in DRA mode, by the job name of these targets", fix, sorted(targets))
-    yield "no pod has a claim for Dynamic Resource Allocation"
-
-
 def _tiers(doctor: DoctorContext) -> Findings:
     def own(metric: str, template: str = "{}") -> dict[str, float]:
         series = f"prometheus_remote_storage_{metric}{{{_NOT_A_STORE}}}"
@@ -153,7 +133,7 @@ def _tiers(doctor: DoctorContext) -> Findings:
 
 def _budget(doctor: DoctorContext) -> Findings:
     budget = BUDGETS.of(doctor.context.fleet).series
-    wanted = [field.name for field in doctor.scraped if isinstance(field, Field)]
+    wanted = [metric.name for metric in doctor.scraped if metric.source in doctor.context.exporters]
     planned = sum(doctor.series[name] for name in wanted)
     live = sum(row.value for name in wanted for row in doctor.ask(f"count({name}{{$exporter}})"))
     if live > 1.1 * planned:
@@ -172,7 +152,7 @@ def _spec(doctor: DoctorContext) -> Findings:
     nodes, context = gpu_nodes(doctor), doctor.context
     fix = "Correct the spec, or the nodes. `fleetgen init --from-nodes` describes them as they are."
     for node in nodes:
-        product, model = node.label(names.PRODUCT_LABEL), node.model(context.fleet.models)
+        product, model = node.label(node.vendor.product_label), node.model(context.fleet.models)
         if not (pool := node.pool):
             yield Finding(f"No pool selects these nodes{f' with {product}' * bool(product)}", fix, [node.name])
         elif model and model.product not in (known.product for known in pool.models):
@@ -193,7 +173,6 @@ PACK = Pack(
     (
         DoctorCheck("rules", 70, _rules),
         DoctorCheck("teams", 80, _teams, needs=("inventory", "rules")),
-        DoctorCheck("dra", 90, _dra, needs=("inventory",)),
         DoctorCheck("tiers", 100, _tiers),
         DoctorCheck("budget", 110, _budget),
         DoctorCheck("spec", 120, _spec, needs=("inventory",)),

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.problems import Check, Problem
+from fleetgen.vendors.nvidia.exporter.series import device_count, holder_count
+from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
 NO_PROFILING = Check(
     "hardware/no-profiling",
@@ -15,7 +17,7 @@ NO_PROFILING = Check(
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
-    for pool in context.pools:
+    for pool in nvidia_pools(context.cluster):
         if plain := [model.product for model in pool.models if not model.profiling]:
             cause = (
                 f"{', '.join(plain)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, not SM activity"
@@ -24,7 +26,7 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
 
 
 PACK = Pack(
-    "holders",
+    "attribution",
     (
         Record(
             "device:gpu_activity:ratio",
@@ -42,7 +44,7 @@ PACK = Pack(
             )
             unless on ($card) gpu:frozen:info
             """,
-            lambda context: context.devices,
+            device_count,
         ),
         Record(
             "pod:gpu_share:ratio",
@@ -66,30 +68,10 @@ PACK = Pack(
             )
             / on (node) group_left () node:gpu_replicas:max
             """,
-            lambda context: context.pods,
-        ),
-        Record(
-            "pod:gpus_measured:sum",
-            "What the exporter sees the pod hold, on devices whose telemetry is sound.",
-            "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
-            lambda context: context.pods,
-        ),
-        Record(
-            "pod:gpu_activity:ratio",
-            "The mean activity of those devices.",
-            """
-            sum by ($pod) (pod:gpu_share:ratio * on ($device) group_left () device:gpu_activity:ratio)
-            / on ($pod) pod:gpus_measured:sum
-            """,
-            lambda context: context.pods,
-        ),
-        Record(
-            "pod:gpu_power_watts:sum",
-            "The pod's share of the power that its cards draw.",
-            "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
-            lambda context: context.pods,
+            holder_count,
         ),
     ),
-    order=25,
     problems=_problems,
+    vendor=NVIDIA,
+    group="holders",
 )

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from fleetgen.model import Field, Pack, Record, SimDevice
-from fleetgen.model.queries import cards_with, per_card, simulated_power_share
-from fleetgen.promql.text import bracket, first_of, substitute
+from collections.abc import Iterator
 
+from fleetgen.model import ClusterContext, Metric, Pack, Record, SimDevice
+from fleetgen.model.queries import simulated_power_share
+from fleetgen.packs.nvidia.common import cards_with, per_card
+from fleetgen.problems import Check, Problem
+from fleetgen.promql.text import bracket, first_of, substitute
+from fleetgen.vendors.nvidia.exporter.series import card_count, instance_count
+from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER, dcgm_field
+from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
+
+HIDDEN_CARDS = Check(
+    "exporter/hides-free-cards",
+    "Before exporter 4.8.2, crediting shared cards to their pods makes a node's free cards vanish once one is held.",
+    warning=True,
+)
 _UNKNOWN_WATTS, _UNKNOWN_GB = 300, 24
 
 
@@ -26,44 +38,46 @@ def _memory(device: SimDevice, used: bool) -> float:
     return round((device.card.model.memory_gb or _UNKNOWN_GB) * 1024 * device.share * (share if used else 1 - share))
 
 
-UTILIZATION = Field(
+UTILIZATION = dcgm_field(
     "DCGM_FI_DEV_GPU_UTIL",
     "Share of time in which any kernel ran (in %).",
     lambda device: round(100 * _ratio(device, "utilization", 1.3)),
 )
-ENGINE_ACTIVE = Field(
+ENGINE_ACTIVE = dcgm_field(
     "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
     "Share of time in which the compute engine was active (0-1).",
     lambda device: _ratio(device, "utilization", 1.3),
 )
-SM_ACTIVE = Field(
+SM_ACTIVE = dcgm_field(
     "DCGM_FI_PROF_SM_ACTIVE",
     "Share of time in which an SM had a warp assigned (0-1).",
     lambda device: _ratio(device, "activity", 1),
 )
-SM_OCCUPANCY = Field(
+SM_OCCUPANCY = dcgm_field(
     "DCGM_FI_PROF_SM_OCCUPANCY",
     "Resident warps as a share of the most that fit (0-1).",
     lambda device: _ratio(device, "occupancy", 0.55),
 )
-POWER = Field("DCGM_FI_DEV_POWER_USAGE", "Power draw (in W).", _watts)
-POWER_LIMIT = Field("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "The power limit in force (in W).", _limit)
-ENERGY = Field(
+POWER = dcgm_field("DCGM_FI_DEV_POWER_USAGE", "Power draw (in W).", _watts)
+POWER_LIMIT = dcgm_field("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "The power limit in force (in W).", _limit)
+ENERGY = dcgm_field(
     "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION",
     "Energy used since the driver was loaded (in mJ).",
     lambda device: round(1000 * _watts(device)),
     kind="counter",
     starts_at=1e9,
 )
-MEMORY_USED = Field("DCGM_FI_DEV_FB_USED", "GPU memory in use (in MiB).", lambda device: _memory(device, used=True))
-MEMORY_FREE = Field("DCGM_FI_DEV_FB_FREE", "Free GPU memory (in MiB).", lambda device: _memory(device, used=False))
+MEMORY_USED = dcgm_field(
+    "DCGM_FI_DEV_FB_USED", "GPU memory in use (in MiB).", lambda device: _memory(device, used=True)
+)
+MEMORY_FREE = dcgm_field("DCGM_FI_DEV_FB_FREE", "Free GPU memory (in MiB).", lambda device: _memory(device, used=False))
 
 
-def _whole(field: Field) -> str:
+def _whole(field: Metric) -> str:
     return f'max by ($card) ({field.name}{{$exporter, GPU_I_ID=""}})'
 
 
-def _weighted(field: Field) -> str:
+def _weighted(field: Metric) -> str:
     return substitute(
         """
         sum by ($card) (
@@ -85,15 +99,28 @@ def _believable(*sources: str) -> str:
     )
 
 
-def _summed(field: Field) -> str:
+def _summed(field: Metric) -> str:
     """Replicas repeat their device's value, and a MIG card's memory is that of its instances."""
     instances = f'sum by ($card) (max by ($device) ({field.name}{{$exporter, GPU_I_ID!=""}}))'
     return f"2 ^ 20 * {bracket(first_of([instances, _whole(field)]))}"
 
 
+def _problems(context: ClusterContext) -> Iterator[Problem]:
+    if dcgm_settings(context.cluster).hides_free_cards:
+        cause = (
+            f"{context.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of "
+            "any node that has a held one. They count as installed and free, but have no telemetry, and nothing "
+            "pages for it"
+        )
+        yield HIDDEN_CARDS(
+            dcgm_settings(context.cluster).at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`."
+        )
+
+
 PACK = Pack(
     "cards",
     (
+        DCGM_EXPORTER,
         *(UTILIZATION, ENGINE_ACTIVE, SM_ACTIVE, SM_OCCUPANCY, POWER, POWER_LIMIT, ENERGY, MEMORY_USED, MEMORY_FREE),
         Record(
             "gpu:reporting:info",
@@ -103,7 +130,7 @@ PACK = Pack(
             or
             group by ($card, modelName) (DCGM_FI_DEV_FB_USED{$exporter})
             """,
-            lambda context: context.cards,
+            card_count,
         ),
         per_card("gpu:energy_joules:total", "Energy used.", ENERGY, "/ 1000"),
         Record(
@@ -129,7 +156,7 @@ PACK = Pack(
               max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (gpu:reporting:info)
             )
             """,
-            lambda context: context.slices,
+            instance_count,
         ),
         Record(
             "gpu:utilization:ratio",
@@ -164,5 +191,6 @@ PACK = Pack(
         Record("gpu:memory_used_bytes:sum", "GPU memory in use.", _summed(MEMORY_USED), cards_with(MEMORY_USED)),
         Record("gpu:memory_free_bytes:sum", "Free GPU memory.", _summed(MEMORY_FREE), cards_with(MEMORY_FREE)),
     ),
-    order=20,
+    vendor=NVIDIA,
+    problems=_problems,
 )

@@ -3,26 +3,60 @@
 from __future__ import annotations
 
 from fleetgen.model import Pack, Record
-from fleetgen.packs.dashboards.common import HARDWARE_XIDS
-from fleetgen.promql.text import first_of, labelled
+from fleetgen.model.dashboards import Panel, Series
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, increase_in_range
+from fleetgen.promql.text import first_of, labelled, one_of
+from fleetgen.vendors.nvidia.exporter.series import cards_with
+from fleetgen.vendors.nvidia.hardware.xids import xids
+from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _XIDS = "DCGM_EXP_XID_ERRORS_COUNT"
 
+_HARDWARE_XIDS = one_of("xid", (str(xid.code) for xid in xids("hardware", "reset")))
+
+
+def _xids_in_range(matcher: str) -> str:
+    logged = f"sum(sum_over_time(device:gpu_new_xids:count{{$uuid, {matcher}}}[$__range]))"
+    return f"{logged}\nor 0 * group(present_over_time(gpu:all_xids:count{{$uuid}}[$__range]))"
+
+
+_RELIABILITY = Panel(
+    "Reliability",
+    "gpu",
+    "stat",
+    "short",
+    {
+        "Hardware XIDs": Series(_xids_in_range(_HARDWARE_XIDS), limits=ANY_IS_CRITICAL),
+        "Other XIDs": _xids_in_range(_HARDWARE_XIDS.replace("=~", "!~")),
+        "Uncorrectable errors": Series(increase_in_range("gpu:double_bit_errors:total"), limits=ANY_IS_CRITICAL),
+        "Corrected errors": increase_in_range("gpu:single_bit_errors:total"),
+        "Remap pending": Series("max(gpu:row_remap_pending:bool{$uuid})", "bool_yes_no", limits=ANY_IS_BAD),
+        "Remap failed": Series("max(gpu:row_remap_failed:bool{$uuid})", "bool_yes_no", limits=ANY_IS_CRITICAL),
+    },
+    shows="The card's errors over all the live data that is kept, and the state of its spare memory rows.",
+    good="No hardware XID, no uncorrectable error and no failed remap.",
+    when_bad="Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
+    section="History",
+    width=24,
+    height=4,
+    whole_retention=True,
+)
+
 PACK = Pack(
-    "faults",
+    "error-counts",
     (
         Record(
             "gpu:all_xids:count",
             "XIDs of any code in the last five minutes. It is 0 for a card that logged none, and absent if unknown.",
             f"sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter}}))",
-            lambda context: context.cards_with(_XIDS),
+            lambda context: cards_with(context, _XIDS),
         ),
         Record(
             "gpu:hardware_faults:sum",
             "The card's new hardware XIDs and uncorrectable errors, by `fault`. No series while there are none.",
             first_of(
                 [
-                    labelled(f"sum by ($card) (device:gpu_new_xids:count{{{HARDWARE_XIDS}}})", "fault", "xid"),
+                    labelled(f"sum by ($card) (device:gpu_new_xids:count{{{_HARDWARE_XIDS}}})", "fault", "xid"),
                     labelled(
                         "sum by ($card) (gpu:double_bit_errors:total - gpu:double_bit_errors:total offset $interval "
                         "> 0)",
@@ -32,15 +66,17 @@ PACK = Pack(
                 ]
             ),
             lambda context: 0,
-            rollup=True,
+            rollup="sum",
         ),
         Record(
             "cluster:gpu_hardware_faults:sum",
             "The same over the cluster; 0 while its cards are watched and have none.",
             "sum(gpu:hardware_faults:sum) or 0 * (group(gpu:all_xids:count) or group(gpu:double_bit_errors:total))",
             lambda context: 1,
-            rollup=True,
+            rollup="sum",
         ),
+        _RELIABILITY,
     ),
-    order=55,
+    vendor=NVIDIA,
+    group="faults",
 )

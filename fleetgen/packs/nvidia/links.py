@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Record, Runbook, SimDevice, Threshold
-from fleetgen.model.queries import CARD, cards_with, per_card
-from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, SimDevice, Threshold
+from fleetgen.model.queries import CARD
+from fleetgen.packs.common import DRAIN
+from fleetgen.packs.nvidia.common import cards_with, per_card
 from fleetgen.promql.text import combined
+from fleetgen.vendors.nvidia.exporter.source import dcgm_field
+from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 
 def _nvlink_errors(device: SimDevice) -> float:
     return device.state("nvlink_errors_per_minute") / 60
 
 
-REPLAYS = Field(
+REPLAYS = dcgm_field(
     "DCGM_FI_DEV_PCIE_REPLAY_COUNTER",
     "PCIe packets that were sent again.",
     lambda device: device.state("pcie_replays_per_minute") / 60,
     kind="counter",
 )
-WIDTH = Field(
+WIDTH = dcgm_field(
     "DCGM_FI_DEV_PCIE_LINK_WIDTH", "PCIe lanes in use.", lambda device: device.state("pcie_lanes", healthy=16)
 )
 NVLINK = (
-    Field(
+    dcgm_field(
         "DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", "NVLink packets that were sent again.", _nvlink_errors, "counter"
     ),
-    Field("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "Times that an NVLink was retrained.", kind="counter"),
-    Field("DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS", "Packets that arrived damaged on NVLink 5.", kind="counter"),
+    dcgm_field("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "Times that an NVLink was retrained.", kind="counter"),
+    dcgm_field("DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS", "Packets that arrived damaged on NVLink 5.", kind="counter"),
 )
 
 RESENDING = Fault("pcie-replays", "card", {"pcie_replays_per_minute": 3000}, "The card's PCIe link corrupts packets.")
@@ -124,4 +128,5 @@ PACK = Pack(
             dashboard="gpu",
         ),
     ),
+    vendor=NVIDIA,
 )

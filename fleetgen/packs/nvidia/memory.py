@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Runbook, Threshold
-from fleetgen.model.queries import CARD, per_card
-from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, Threshold
+from fleetgen.model.queries import CARD
+from fleetgen.packs.common import DRAIN
+from fleetgen.packs.nvidia.common import per_card
+from fleetgen.vendors.nvidia.exporter.source import dcgm_field
+from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.vendor import NVIDIA
 
-DOUBLE_BIT = Field(
+DOUBLE_BIT = dcgm_field(
     "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL",
     "Double-bit memory errors since the driver was loaded.",
     lambda device: device.state("double_bit_errors_per_minute") / 60,
     kind="counter",
 )
-SINGLE_BIT = Field(
+SINGLE_BIT = dcgm_field(
     "DCGM_FI_DEV_ECC_SBE_VOL_TOTAL",
     "Single-bit memory errors since the driver was loaded.",
     lambda device: device.state("single_bit_errors_per_minute") / 60,
     kind="counter",
 )
-REMAP_FAILURE = Field(
+REMAP_FAILURE = dcgm_field(
     "DCGM_FI_DEV_ROW_REMAP_FAILURE", "1 if a bad row could not be replaced.", lambda d: d.state("remap_failed")
 )
-REMAP_PENDING = Field(
+REMAP_PENDING = dcgm_field(
     "DCGM_FI_DEV_ROW_REMAP_PENDING", "1 if a bad row awaits a reset.", lambda d: d.state("remap_pending")
 )
 
@@ -135,4 +139,5 @@ PACK = Pack(
             dashboard="gpu",
         ),
     ),
+    vendor=NVIDIA,
 )

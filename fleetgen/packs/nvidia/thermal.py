@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Field, Pack, Runbook, SimDevice, TestContext, Threshold
-from fleetgen.model.queries import CARD, per_card
-from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, SimDevice, TestContext, Threshold
+from fleetgen.model.queries import CARD
+from fleetgen.packs.common import DRAIN
+from fleetgen.packs.nvidia.common import cards_with, per_card
 from fleetgen.promql.text import substitute
-from fleetgen.spec.fleet import Pool, profile_slices
+from fleetgen.spec.fleet import Pool
+from fleetgen.spec.hardware import profile_slices
+from fleetgen.vendors.nvidia.exporter.source import dcgm_field
+from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
 
@@ -38,10 +43,10 @@ def _reasons(device: SimDevice) -> float:
     return sum(bit for bit, on in holds.items() if on)
 
 
-TEMPERATURE = Field("DCGM_FI_DEV_GPU_TEMP", "GPU temperature (in C).", _celsius)
-CLOCK = Field("DCGM_FI_DEV_SM_CLOCK", "SM clock (in MHz).", _megahertz)
-REASONS = Field("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "A bit for each reason why the clocks are lowered.", _reasons)
-THROTTLED = Field(
+TEMPERATURE = dcgm_field("DCGM_FI_DEV_GPU_TEMP", "GPU temperature (in C).", _celsius)
+CLOCK = dcgm_field("DCGM_FI_DEV_SM_CLOCK", "SM clock (in MHz).", _megahertz)
+REASONS = dcgm_field("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "A bit for each reason why the clocks are lowered.", _reasons)
+THROTTLED = dcgm_field(
     "DCGM_FI_DEV_THERMAL_VIOLATION",
     "Time for which heat lowered the clocks (in ns).",
     lambda device: 1e9 * device.state("throttled_share"),
@@ -101,7 +106,7 @@ def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
     yield AlertTest("one card is slow", True, (slow,), cards=3)
     yield AlertTest("one card is a little slow", False, (SLOW.at((1 + test["clock_share"]) / 2),), cards=3)
     # The throttle counter shows heat a scrape after the clock does, which only a `for` bridges.
-    if test.context.cards_with(THROTTLED.name) and test["lasting"] > 15 * MINUTE:
+    if cards_with(THROTTLED)(test.context) and test["lasting"] > 15 * MINUTE:
         yield AlertTest("heat explains it", False, (slow, OVERHEATED), cards=3)
 
 
@@ -207,4 +212,5 @@ PACK = Pack(
             dashboard="gpu",
         ),
     ),
+    vendor=NVIDIA,
 )

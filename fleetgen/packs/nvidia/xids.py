@@ -8,12 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Field, Pack, Record, Runbook, Sample, SimDevice
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, Sample, SimDevice
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.model.runbook_steps import DIAGNOSE, DRAIN, smi
+from fleetgen.packs.common import DRAIN
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import quote, substitute
+from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.hardware.xids import xids
+from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 BLIND_ON_MIG = Check(
     "exporter/mig-blind",
@@ -28,7 +31,7 @@ def _simulate(device: SimDevice) -> Iterator[Sample]:
     yield {"window_size_in_ms": "300000", **({"xid": str(code)} if code else {})}, bool(code)
 
 
-COUNT = Field(
+COUNT = dcgm_field(
     "DCGM_EXP_XID_ERRORS_COUNT", "XIDs in the last five minutes.", _simulate, labels=("xid", "window_size_in_ms")
 )
 HARDWARE = Fault("xid-hardware", "card", {"xid": 48}, "The card logs XID 48, a double-bit error.", lasts=5 * MINUTE)
@@ -62,12 +65,16 @@ def _event(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[Aler
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
-    if (sliced := [f"`{pool.name}`" for pool in context.pools if pool.mig]) and not context.exporter.sliced_cards:
+    if (sliced := [f"`{pool.name}`" for pool in nvidia_pools(context.cluster) if pool.mig]) and not dcgm_settings(
+        context.cluster
+    ).sliced_cards:
         cause = (
             "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, so "
             f"nothing pages for them in {', '.join(sliced)}"
         )
-        yield BLIND_ON_MIG(context.exporter.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
+        yield BLIND_ON_MIG(
+            dcgm_settings(context.cluster).at, cause, "Run v26.7.0, and name it in `gpu_operator.version`."
+        )
 
 
 # The XID may have killed its pod, and another may have the card by now. So the holder is the one just before the
@@ -203,4 +210,5 @@ PACK = Pack(
         ),
     ),
     problems=_problems,
+    vendor=NVIDIA,
 )

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, TestContext, Threshold
-from fleetgen.model.queries import EXPORTER, PROMETHEUS
+from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
+from fleetgen.model.exporters import EXPORTER
+from fleetgen.model.queries import PROMETHEUS
 from fleetgen.packs.self_monitoring.common import OUR_GROUPS
 from fleetgen.promql.text import quote
 from fleetgen.spec.sections.budgets import BUDGETS
 
+# Prometheus adds these series to each target itself. Most targets are GPU exporters, so they share their budget line.
+_EVERY_TARGET = Source(EXPORTER, lambda context: "", per_node=True, simulate=lambda context, sim: (), core=True)
 _GROUP = names.group_name("ledger")
 _SAMPLE_GROUP = f'{{rule_group="rules.yaml;{_GROUP}"}}'
 _PORT_FORWARD = """\
@@ -52,7 +55,8 @@ def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 def _scrape_cases(test: TestContext) -> Iterator[AlertTest]:
-    series = f'scrape_samples_post_metric_relabeling{{job={quote(test.context.exporter.job)}, node="gpu-node-0"}}'
+    job = test.context.exporters[0].job(test.context)
+    series = f'scrape_samples_post_metric_relabeling{{job={quote(job)}, node="gpu-node-0"}}'
     return _around(
         series, test["share"] * test["sample_limit"], "it is near the limit", "it has room", node="gpu-node-0"
     )
@@ -66,10 +70,10 @@ def _budget_cases(test: TestContext) -> Iterator[AlertTest]:
 PACK = Pack(
     "pipeline",
     (
-        Metric("up", EXPORTER, (), lambda context: context.nodes, lambda target: (), basis="exact"),
+        Metric("up", _EVERY_TARGET, (), lambda context: context.nodes, lambda target: (), basis="exact"),
         Metric(
             "scrape_samples_post_metric_relabeling",
-            EXPORTER,
+            _EVERY_TARGET,
             (),
             lambda context: context.nodes,
             lambda target: (),
@@ -152,7 +156,7 @@ PACK = Pack(
             runbook=Runbook(
                 means="The node has more cards, instances or replicas than any pool of the spec allows for.",
                 affects="Nobody yet. One sample over the limit discards the whole scrape.",
-                confirm='`count by (__name__) ({job=~".*dcgm-exporter", node="NODE"})` shows what there is most '
+                confirm='`count by (__name__) ({instance="NODE"})` shows what there is most '
                 "of.\n\n"
                 "```sh\nkubectl get node NODE -o jsonpath='{.status.capacity}'\n```",
                 act="Describe the node's hardware and sharing in a pool, and build again: the limit follows the spec.",

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE, WEEK
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model.metrics import Kind
 from fleetgen.model.queries import PROMETHEUS
-from fleetgen.model.signals import Kind
 from fleetgen.model.storage import STORE_JOB, hub_clusters, runs_stores, stores
 from fleetgen.packs.self_monitoring.common import NEWEST_BY_SENDER, OUR_WRITES, SENT
 from fleetgen.promql.text import bracket, constants, quote, substitute
@@ -129,7 +129,6 @@ ROLLUPS = Pack(
             dashboard="pipeline",
         ),
     ),
-    order=95,
     enabled=lambda context: RETENTION.of(context.fleet).backend is not None,
 )
 

@@ -376,7 +376,6 @@ PACK = Pack(
             no_data="None that a BMC reports",
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
     problems=lambda context: src.pool_problems(_bmc(context).pools, context),
 )

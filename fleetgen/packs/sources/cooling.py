@@ -180,6 +180,7 @@ def _scraped(coolings: Iterable[Cooling]) -> Iterator[Metric]:
             partial(lambda name, context: _exporters(context) * _readers(context, name), name),
             partial(_simulate, name),
             "counter" if any(selector.function in RATES for selector in selectors) else "gauge",
+            custom=True,
             at=places[name],
         )
 
@@ -195,6 +196,7 @@ def _record(signal: Signal, cluster: Cluster | None = None) -> Record:
         lambda context: expr if context.cluster is cluster else None,
         _rack_count,
         basis="estimate",
+        custom=mapped is not None,
         at=mapped.at if mapped else None,
     )
 
@@ -321,7 +323,10 @@ def _set_up(context: ClusterContext, sim: SimCluster) -> None:
 PACK = Pack(
     "cooling",
     (
-        *(LEAKING, DOWN, rack_layout.OVERHEATING, rack_layout.FACILITY, SimSetup(_set_up), *map(_record, _SIGNALS)),
+        *(LEAKING, DOWN, rack_layout.OVERHEATING),
+        rack_layout.FACILITY,
+        SimSetup(_set_up),
+        *map(_record, _SIGNALS),
         Alert(
             "GPUCoolantLeak",
             "A leak detector in a rack is wet.",
@@ -355,7 +360,7 @@ PACK = Pack(
                 means="The CDU cannot shed the rack's heat: the building's water is warm or scarce, or a valve sticks.",
                 affects=_AFFECTS,
                 confirm=f"Read the CDU's own display, and the cards' temperatures on the rack's nodes:\n\n{_NODES}",
-                act="Call the facility's staff. Meanwhile, `nvidia-smi -pl WATTS` on the nodes sheds heat.",
+                act="Call the facility's staff. Meanwhile, a lower power cap on the cards sheds heat.",
             ),
             cases=_cases(SUPPLY, rack_layout.OVERHEATING, lambda test: (test["celsius"] + 1, test["celsius"] - 1)),
             dashboard="facility",
@@ -423,7 +428,6 @@ PACK = Pack(
             states={0: ("Dry", "green"), 1: ("Wet", "red")},
         ),
     ),
-    order=72,  # its queries may read the spec's own records
     from_spec=_from_spec,
     enabled=src.is_on(SECTION),
     problems=lambda context: rack_layout.label_problems(context, _cooling(context).at),

@@ -25,7 +25,7 @@ from fleetgen.model import (
 from fleetgen.model.dashboards import AlertLimit, Panel
 from fleetgen.model.evidence import Category, CoverageQuery, Evidence
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.model.signals import Kind
+from fleetgen.model.metrics import Kind
 from fleetgen.packs.allocation.common import runs_rank
 from fleetgen.packs.sources import common as src
 from fleetgen.promql.text import combined, first_of, labelled, one_of, substitute
@@ -440,7 +440,6 @@ PACK = Pack(
             no_data="No alert about a port fires",
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
     problems=lambda context: src.pool_problems(_fabric(context).pools, context),
 )

@@ -269,6 +269,5 @@ PACK = Pack(
             below=True,
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
 )

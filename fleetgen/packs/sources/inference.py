@@ -25,8 +25,8 @@ from fleetgen.model import (
     Threshold,
 )
 from fleetgen.model.evidence import Category
+from fleetgen.model.metrics import Kind
 from fleetgen.model.scrapes import Pods, ScrapeJob
-from fleetgen.model.signals import Kind
 from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.common import with_workload
 from fleetgen.packs.dashboards.inference import BOARD
@@ -346,6 +346,5 @@ PACK = Pack(
             dashboard="inference",
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
 )

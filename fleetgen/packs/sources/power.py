@@ -153,7 +153,9 @@ _WALK = "```sh\nkubectl port-forward -n EXPORTER_NAMESPACE service/SNMP_EXPORTER
 PACK = Pack(
     "power",
     (
-        *(OVERLOADED, DOWN, rack_layout.FACILITY, *map(_reading, _MODULES.values())),
+        *(OVERLOADED, DOWN),
+        rack_layout.FACILITY,
+        *map(_reading, _MODULES.values()),
         SimSetup(lambda context, sim: rack_layout.place(context, sim, list(_power(context).limits))),
         Record("pdu:power_watts:sum", "What a PDU delivers.", _pdu_watts, _pdus),
         Record(
@@ -203,8 +205,7 @@ PACK = Pack(
                 means="A burst of work, or the loss of a feed, could trip a breaker.",
                 affects="Every node in the rack, and every job with a rank there.",
                 confirm=f'`pdu:power_watts:sum{{rack="RACK"}}` shows each PDU. To read one yourself:\n\n{_WALK}',
-                act="Keep new work off the rack with `kubectl cordon -l RACK_LABEL=RACK`, or cap its cards with "
-                "`nvidia-smi -pl WATTS`.",
+                act="Keep new work off the rack with `kubectl cordon -l RACK_LABEL=RACK`, or cap its cards' power.",
             ),
             cases=lambda test: src.either_side(
                 OVERLOADED,
@@ -265,7 +266,6 @@ PACK = Pack(
             for dashboard, query in rack_layout.on_both_boards("rack:power_of_limit:ratio")
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
     problems=lambda context: rack_layout.label_problems(context, _power(context).at),
 )

@@ -37,7 +37,9 @@ TOPOLOGY = Section(
         "The node labels that say where a node stands.",
         {
             "rack_label": s.label_key("Its value is the node's rack."),
-            "nvlink_domain_label": s.label_key("Its value is the NVLink domain, as in `nvidia.com/gpu.clique`."),
+            "nvlink_domain_label": s.label_key(
+                "Its value is the NVLink domain, as in feature discovery's `gpu.clique` label."
+            ),
         },
     ),
     lambda value: Topology(value["rack_label"].scalar or "", value["nvlink_domain_label"].scalar or ""),

@@ -25,12 +25,15 @@ from fleetgen.model import (
 )
 from fleetgen.model.dashboards import Panel, Series
 from fleetgen.model.evidence import Category
+from fleetgen.model.metrics import Kind
 from fleetgen.model.scrapes import ScrapeJob, Services
-from fleetgen.model.signals import Kind
 from fleetgen.packs.sources import common as src
-from fleetgen.promql.text import bracket, constants, first_of, labelled, quote, substitute
+from fleetgen.promql.text import bracket, constants, first_of, labelled, one_of, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
+from fleetgen.vendors import all_vendors
+
+_RESOURCES = tuple(vendor.resource for vendor in all_vendors())
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,7 @@ class System:
 def _system(title: str, queue: str, pod_label: str, scrape: ScrapeJob, **queries: str) -> System:
     name = title.lower()
     ours = {
-        key: substitute(query, ours=src.job(name), gpu=f"resource={quote(names.GPU_RESOURCE)}")
-        for key, query in queries.items()
+        key: substitute(query, ours=src.job(name), gpu=one_of("resource", _RESOURCES)) for key, query in queries.items()
     }
 
     def in_its_namespace(context: ClusterContext) -> ScrapeJob:
@@ -67,7 +69,7 @@ KUEUE = _system(
         https=True,
         verify=False,  # it signs its own certificate
         own_token=True,
-        keep_labels={"resource": (names.GPU_RESOURCE,)},
+        keep_labels={"resource": _RESOURCES},
         prerequisites="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
     ),
     pending="sum by (cluster_queue) (max by (cluster_queue, status) (kueue_pending_workloads{$ours}))",
@@ -92,7 +94,7 @@ VOLCANO = _system(
     "volcano.sh/queue-name",
     ScrapeJob(
         Services({"app": ("volcano-scheduler", "volcano-controller")}, "metrics"),
-        keep_labels={"resource": (names.GPU_RESOURCE,)},
+        keep_labels={"resource": _RESOURCES},
         prerequisites="Volcano's scheduler and controller, with their metrics on.",
     ),
     pending="""
@@ -202,7 +204,7 @@ def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     yield AlertTest("it answers", False)
 
 
-_GPU = {"resource": names.GPU_RESOURCE}
+_GPU = {"resource": _RESOURCES[0]}
 _LIST = (
     "```sh\nkubectl describe clusterqueue QUEUE   # Kueue\nkubectl describe queue QUEUE          # KAI, Volcano\n```"
 )
@@ -225,7 +227,7 @@ PACK = Pack(
         _metric(VOLCANO, "volcano_queue_deserved_scalar_resources", lambda state: 1000 * _QUOTA, **_GPU),
         _metric(VOLCANO, "volcano_queue_allocated_scalar_resources", lambda state: 1000 * _used(state), **_GPU),
         _record("queue:jobs_pending:sum", "pending", "Jobs that wait, with or without GPUs. KAI does not report it."),
-        _record("queue:gpus_quota:sum", "quota", "The queue's own share of `nvidia.com/gpu`."),
+        _record("queue:gpus_quota:sum", "quota", "The queue's own share of whole GPUs."),
         _record("queue:gpus_used:sum", "used", "What its admitted jobs hold."),
         _record(
             "queue:admission_wait_seconds:mean1h", "wait", "Kueue: the wait of the jobs admitted in the last hour."
@@ -309,6 +311,5 @@ PACK = Pack(
             no_data="No pod is known to wait",
         ),
     ),
-    order=55,
     enabled=src.is_on(SECTION),
 )

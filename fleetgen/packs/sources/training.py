@@ -12,13 +12,15 @@ from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record
 from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Dashboard, Panel, Series, Variable
 from fleetgen.model.evidence import Category, Evidence
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.model.runbook_steps import smi
 from fleetgen.packs.allocation.common import JOBSET, TRAINING, WORKLOAD, is_rank, runs_rank, with_workload
 from fleetgen.packs.sources import common as src
 from fleetgen.promql.text import bracket, quote, substitute
 
 CATEGORY = Category(
-    110, "Training jobs", lambda context: "pod labels, DCGM" if src.is_on(TRAINING)(context) else None, TRAINING.key
+    110,
+    "Training jobs",
+    lambda context: "pod labels, the GPU exporter" if src.is_on(TRAINING)(context) else None,
+    TRAINING.key,
 )
 STRAGGLER = Fault(
     "straggler",
@@ -144,7 +146,7 @@ PACK = Pack(
                 means="Every step ends when its slowest rank does. Pipeline and expert parallel jobs, and jobs on "
                 "mixed models, are uneven by design.",
                 affects="The whole job.",
-                confirm=smi("nvidia-smi -q -i UUID -d PERFORMANCE,POWER,CLOCK"),
+                confirm="Compare the card's clocks, power and throttling with those of its peers.",
                 act="Restart the job from a checkpoint without this node, and tell the platform team.",
             ),
             cases=_straggler_cases,
@@ -307,6 +309,5 @@ PACK = Pack(
             limits=AlertLimit("GPUJobHung", "power", below=True),
         ),
     ),
-    order=55,
     enabled=src.is_on(TRAINING),
 )

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from fleetgen import names
 from fleetgen.durations import format_duration
-from fleetgen.model import Alert, ClusterContext, Declaration
+from fleetgen.model import Alert, ClusterContext, Pack
 from fleetgen.model.dashboards import (
     GOOD,
     SEVERITY_COLOURS,
@@ -22,12 +21,13 @@ from fleetgen.model.dashboards import (
     Series,
     Text,
     Variable,
+    dashboards_of,
 )
-from fleetgen.model.storage import rollups_in, stores
+from fleetgen.model.pack import declared_by
+from fleetgen.model.rollups import rollups_in
+from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
 from fleetgen.plan.dashboards.model import (
-    TEAM_LITERAL,
-    TEAM_UID,
     PanelQuery,
     PlannedDashboard,
     PlannedPanel,
@@ -37,40 +37,45 @@ from fleetgen.plan.model import AlertSettings
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.text import bracket, one_of, substitute
+from fleetgen.promql.tree import parse
 from fleetgen.spec.fleet import Fleet
 
-UNKNOWN_BOARD = Check("panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen.")
+UNKNOWN_DASHBOARD = Check(
+    "panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen."
+)
 UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a threshold that an alert has.")
-ANY_TEAM = "\ufdd0"  # what `$team` is in the parsed queries of the teams' dashboard
 
 
-def build_dashboards(fleet: Fleet, items: Iterable[Declaration], problems: list[Problem]) -> Iterator[PlannedDashboard]:
-    declared = list(items)
-    alerts = _Alerts(fleet, {item.name: item for item in declared if isinstance(item, Alert)})
+def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem]) -> Iterator[PlannedDashboard]:
+    """The dashboards that the fleet's teams and tiers allow, by name.
+
+    Within each row, the panels of the dashboard's own pack come first, and those of the spec last.
+    """
+    alerts = _Alerts(fleet, {alert.name: alert for alert in declared_by(packs, Alert)})
     tiers = {store.tier for store in stores(fleet)}
     dashboards = {
-        dashboard.name: dashboard
-        for dashboard in declared
-        if isinstance(dashboard, Dashboard)
-        and (fleet.teams or not dashboard.per_team)
-        and all(v.tier in tiers for v in dashboard.variables)
+        dashboard.name: (dashboard, pack)
+        for pack in packs
+        for dashboard in declared_by([pack], Dashboard)
+        if (fleet.teams or not dashboard.per_team) and all(v.tier in tiers for v in dashboard.variables)
     }
-    contents: dict[str, list[Panel | Text]] = {name: [] for name in dashboards}
-    for item in (i for i in declared if isinstance(i, Text) or (isinstance(i, Panel) and i.tier in tiers)):
-        for name in (item.dashboard,) if isinstance(item.dashboard, str) else item.dashboard:
-            if name in dashboards:
-                contents[name].append(item)
-            elif isinstance(item, Panel) and item.at:  # a pack's panel may be for the board of a pack that is off
-                fix = suggest(name, dashboards, f"Use one of {', '.join(dashboards)}.")
-                problems.append(UNKNOWN_BOARD(item.at, f"this fleet has no dashboard called `{name}`", fix))
-    for name, dashboard in dashboards.items():
-        if contents[name]:
-            yield _DashboardBuilder(fleet, dashboard, alerts, problems).build(contents[name])
-
-
-def rate_interval(fleet: Fleet) -> int:
-    """What `$__rate_interval` is in the parsed queries: a window that nobody would write."""
-    return fleet.window + 7
+    contents: dict[str, list[tuple[int, Panel | Text]]] = {name: [] for name in sorted(dashboards)}
+    for pack in packs:
+        for item in pack.declarations:
+            if isinstance(item, Text) or (isinstance(item, Panel) and item.tier in tiers):
+                custom = item if isinstance(item, Panel) and item.custom else None
+                for name in dashboards_of(item):
+                    if name in dashboards:
+                        contents[name].append((2 if custom else 0 if dashboards[name][1] is pack else 1, item))
+                    elif custom:  # a pack's panel may be for the dashboard of a pack that is off
+                        fix = suggest(name, contents, f"Use one of {', '.join(contents)}.")
+                        problems.append(
+                            UNKNOWN_DASHBOARD(custom.at, f"this fleet has no dashboard called `{name}`", fix)
+                        )
+    for name, ranked in contents.items():
+        if ranked:
+            items = [item for _, item in sorted(ranked, key=lambda entry: entry[0])]
+            yield _DashboardBuilder(fleet, dashboards[name][0], alerts, problems).build(items)
 
 
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
@@ -108,7 +113,7 @@ class _Alerts:
             for placeholder, its in chosen.items()
         }
 
-    def problems(self, limit: AlertLimit, at: Position) -> Iterator[Problem]:
+    def problems(self, limit: AlertLimit, at: Position | None) -> Iterator[Problem]:
         if not (alert := self.by_name.get(limit.alert)):
             yield UNKNOWN_LIMIT(
                 at,
@@ -161,14 +166,13 @@ class _DashboardBuilder:
         variables = ((v, self._ask(v.query, f"the variable `{v.name}`")) for v in dashboard.variables)
         return PlannedDashboard(
             dashboard,
-            TEAM_UID if dashboard.per_team else names.dashboard_uid(self.fleet.name, dashboard.name),
             tuple(self._panel(item) if isinstance(item, Panel) else item for item in contents),
             tuple((variable, asked) for variable, asked in variables if asked),
             self._ask(dashboard.annotations, f"the marks of `{dashboard.name}`") if dashboard.annotations else None,
         )
 
     def _panel(self, panel: Panel) -> PlannedPanel:
-        if panel.at and isinstance(panel.limits, AlertLimit):
+        if panel.custom and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
         exprs = [substitute(series.expr) for series in declared.values()]
@@ -188,7 +192,7 @@ class _DashboardBuilder:
     def _placeholders(self) -> dict[str, str]:
         placeholders = {variable.name: _matcher(variable) for variable in self.dashboard.variables}
         if self.dashboard.per_team:
-            placeholders[TEAM.name] = f'team="{TEAM_LITERAL}"'
+            placeholders[TEAM.name] = "$team"  # each team's file has its own matcher
         durations = {"interval": format_duration(self.fleet.interval), "window": format_duration(self.fleet.window)}
         return (
             durations
@@ -205,11 +209,29 @@ class _DashboardBuilder:
 
     def _ask(self, template: str, owner: str, at: Position | None = None) -> PanelQuery | None:
         expr = substitute(self._lacking.sub("", template), **self._placeholders)
-        durations = dict.fromkeys(("__interval", "__range"), self._placeholders["window"])
-        numbers = dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1)
-        stand_in = substitute(expr, __rate_interval=format_duration(rate_interval(self.fleet)), **durations, **numbers)
-        query = parsed(stand_in.replace(TEAM_LITERAL, ANY_TEAM), owner, at, self.problems)
-        return PanelQuery(expr, query) if query else None
+        query = parsed(self._with_stand_ins(expr, 0), owner, at, self.problems)
+        if not query:
+            return None
+        # What follows a variable changes with its stand-in.
+        varies = self.dashboard.per_team or "$__rate_interval" in expr
+        other = parse(self._with_stand_ins(expr, 1)) if varies else query
+        pairs = list(zip(query.selectors, other.selectors, strict=True))
+        return PanelQuery(
+            expr,
+            query,
+            without_team=frozenset(first for first, second in pairs if first.matchers == second.matchers),
+            fixed_window=frozenset(first for first, second in pairs if first.window == second.window),
+        )
+
+    def _with_stand_ins(self, expr: str, choice: int) -> str:
+        """The query as PromQL, with a value for each of Grafana's own variables and for the team."""
+        return substitute(
+            expr,
+            team=f'team="{choice}"',
+            __rate_interval=format_duration(self.fleet.window + choice),
+            **dict.fromkeys(("__interval", "__range"), self._placeholders["window"]),
+            **dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1),
+        )
 
 
 def _matcher(variable: Variable) -> str:

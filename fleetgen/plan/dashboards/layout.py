@@ -9,15 +9,16 @@ from functools import cached_property
 
 from fleetgen import names
 from fleetgen.durations import DAY, HOUR, YEAR, format_duration
+from fleetgen.model import Dashboard
 from fleetgen.model.dashboards import Panel, Text, Variable
-from fleetgen.model.storage import Store, Tier, stores
-from fleetgen.plan.dashboards.model import TEAM_LITERAL, TEAM_NAME, TEAM_SLUG, TEAM_UID, PlannedDashboard, PlannedPanel
+from fleetgen.model.rollups import Tier
+from fleetgen.model.storage import Store, stores
+from fleetgen.plan.dashboards.model import PlannedDashboard, PlannedPanel
 from fleetgen.plan.model import Plan
 from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
 
 WIDTH = 24
-FOLDER_ANNOTATION = "grafana_folder"
 _ONLY_SOURCE = "datasource"
 
 
@@ -44,22 +45,30 @@ class Link:
     """A variable of the dashboard that it leads to is set from the series that was clicked, or kept as it is."""
 
     title: str
-    uid: str
+    uid: str | None  # None: the same file, as on a team's dashboard
     from_labels: Mapping[str, str]  # variable: label
     kept: tuple[str, ...]
 
 
 @dataclass(frozen=True)
+class DashboardFile:
+    """One file of a dashboard. The teams' dashboard has one for each team, and they differ only in these."""
+
+    path: str
+    uid: str
+    title: str
+    folder: str  # in Grafana
+    team_matcher: str = ""  # what stands for `$team`
+
+
+@dataclass(frozen=True)
 class DashboardLayout:
-    """A dashboard as it is shown. For the teams', its texts have blanks that each of `copies` fills."""
+    """A dashboard as it is shown."""
 
     fleet: Fleet
     dashboard: PlannedDashboard
-    peers: tuple[PlannedDashboard, ...]  # those that its readers can open, with itself
-    path: str
-    title: str
-    folder: str
-    copies: tuple[Mapping[str, str], ...]
+    peers: tuple[PlannedDashboard, ...]  # the dashboards that its readers can open, itself among them
+    files: tuple[DashboardFile, ...]
 
     @cached_property
     def sources(self) -> dict[Tier, DataSource]:
@@ -83,7 +92,7 @@ class DashboardLayout:
         return Text("", declared.name, f"{said}.", height=2)
 
     @property
-    def layout(self) -> Iterator[Placed]:
+    def placed(self) -> Iterator[Placed]:
         sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
         for item in (self._heading, *self.dashboard.contents):
             sections.setdefault(_declared(item).section, []).append(item)
@@ -115,7 +124,8 @@ class DashboardLayout:
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
         if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):
             kept += (_ONLY_SOURCE,)
-        return Link(target.declared.title, target.uid, from_labels, kept)
+        uid = None if target.declared.per_team else names.dashboard_uid(self.fleet.name, target.declared.name)
+        return Link(target.declared.title, uid, from_labels, kept)
 
 
 def layouts(plan: Plan) -> Iterator[DashboardLayout]:
@@ -125,14 +135,13 @@ def layouts(plan: Plan) -> Iterator[DashboardLayout]:
     for dashboard in shown:
         declared = dashboard.declared
         if declared.per_team:
-            copies = tuple(_blanks(fleet, team.name) for team in fleet.teams)
-            title, folder = f"{declared.title}: {TEAM_NAME}", f"GPUs of {fleet.name} - Team {TEAM_SLUG}"
-            yield DashboardLayout(fleet, dashboard, (dashboard,), team_path(TEAM_SLUG), title, folder, copies)
-        else:
-            folder = f"GPUs of {fleet.name} - {declared.audience}"
             yield DashboardLayout(
-                fleet, dashboard, common, f"dashboards/{declared.name}.json", declared.title, folder, ({},)
+                fleet, dashboard, (dashboard,), tuple(_team_file(fleet, declared, t.name) for t in fleet.teams)
             )
+        else:
+            uid, folder = names.dashboard_uid(fleet.name, declared.name), f"GPUs of {fleet.name} - {declared.audience}"
+            file = DashboardFile(f"dashboards/{declared.name}.json", uid, declared.title, folder)
+            yield DashboardLayout(fleet, dashboard, common, (file,))
 
 
 def team_path(slug: str) -> str:
@@ -141,10 +150,6 @@ def team_path(slug: str) -> str:
 
 def team_uid(fleet: Fleet, slug: str) -> str:
     return names.dashboard_uid(fleet.name, f"teams/{slug}")
-
-
-def config_map_name(uid: str) -> str:
-    return names.object_name("dashboard", uid)
 
 
 def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource]:
@@ -170,11 +175,12 @@ def _in_words(duration: int) -> str:
     return format_duration(duration)
 
 
-def _blanks(fleet: Fleet, team: str) -> dict[str, str]:
+def _team_file(fleet: Fleet, dashboard: Dashboard, team: str) -> DashboardFile:
     slug = names.slug(team)
     # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
-    literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team)[1:-1])
-    return {TEAM_NAME: team, TEAM_LITERAL: literal, TEAM_SLUG: slug, TEAM_UID: team_uid(fleet, slug)}
+    literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team))
+    title, folder = f"{dashboard.title}: {team}", f"GPUs of {fleet.name} - Team {slug}"
+    return DashboardFile(team_path(slug), team_uid(fleet, slug), title, folder, f"team={literal}")
 
 
 def _declared(item: PlannedPanel | Text) -> Panel | Text:

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from typing import get_args
 
 from fleetgen.model.dashboards import Dashboard, Limit, Panel, Series, Text, Variable
-from fleetgen.model.storage import Tier
-from fleetgen.promql.tree import Query
-
-# The teams' dashboard is planned and rendered once, with these where each team's own words go.
-BLANK = "\0"
-TEAM_NAME, TEAM_LITERAL, TEAM_SLUG, TEAM_UID = (f"{BLANK}{word}{BLANK}" for word in ("name", "literal", "slug", "uid"))
+from fleetgen.model.rollups import Tier
+from fleetgen.promql.tree import Query, Select
 
 
 @dataclass(frozen=True)
 class PanelQuery:
-    expr: str  # PromQL with Grafana's variables
+    """A query of a dashboard."""
+
+    expr: str  # PromQL with Grafana's variables and, on the teams' dashboard, with `$team`
     parsed: Query  # with stand-ins for them
+    without_team: frozenset[Select]  # the selectors that lack `$team`
+    fixed_window: frozenset[Select]  # the selectors whose range is not `$__rate_interval`
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,6 @@ class PlannedPanel:
 @dataclass(frozen=True)
 class PlannedDashboard:
     declared: Dashboard
-    uid: str
     contents: tuple[PlannedPanel | Text, ...]
     variables: tuple[tuple[Variable, PanelQuery], ...]
     annotations: PanelQuery | None

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 from fleetgen.durations import MINUTE, format_duration
-from fleetgen.model import Alert, AlertTest, ClusterContext, Field, Record, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.plan.alerts import EVENT_MEMORY
-from fleetgen.plan.model import AlertSettings, ClusterPlan, RuleGroup, RuleSet
+from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, RuleGroup, RuleSet
 from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
 from fleetgen.promql.tree import parse
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
-from fleetgen.vendors.nvidia.exporter.versions import KNOWN
 
 _MEMBERSHIP = "node:gpu_pool:info"
 
@@ -53,6 +53,12 @@ class _Times:
     last: int
 
 
+def rule_tests(plan: Plan) -> Iterator[tuple[str | None, TestFile]]:
+    """The test file of each alert, with the name of the cluster that evaluates it, or None for the fleet."""
+    for name, rule_set in plan.rule_sets.items():
+        yield from ((name, file) for file in test_files(rule_set))
+
+
 def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
     builder = _RuleTestBuilder(rule_set)
     for alert in dict.fromkeys(rule.declared for rule in rule_set.rules if isinstance(rule.declared, Alert)):
@@ -63,7 +69,7 @@ def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
 def limits_of(settings: AlertSettings, rule_set: RuleSet) -> dict[str, float]:
     """The numbers that an alert's cases may follow."""
     limits = {**settings.thresholds, "lasting": EVENT_MEMORY + settings.for_}
-    return limits | ({"sample_limit": rule_set.sample_limit} if isinstance(rule_set, ClusterPlan) else {})
+    return limits | ({"sample_limit": rule_set.context.sample_limit} if isinstance(rule_set, ClusterPlan) else {})
 
 
 class _RuleTestBuilder:
@@ -73,6 +79,14 @@ class _RuleTestBuilder:
         self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
         if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
             self.teams += [(team, "") for team in self.context.fleet.teams]
+
+    @cached_property
+    def _newest(self) -> ClusterContext:
+        """The cluster with exporters that report all that they can, since these tests are of the rules."""
+        cluster = self.context.cluster
+        for exporter in self.context.exporters:
+            cluster = exporter.at_newest_version(cluster)
+        return replace(self.context, cluster=cluster)
 
     def file(self, alert: Alert) -> TestFile:
         rule_set = self.rule_set
@@ -144,7 +158,9 @@ class _RuleTestBuilder:
         yield Expectation(times.earliest - self.step if case.fires else times.last, ever, None)
         if case.fires:
             # The spec's own alert may be on a change, such as a `delta()`, and be over by then.
-            yield Expectation(times.seen, f"count by ({', '.join(labels)}) ({ever if alert.at else firing})", labels)
+            yield Expectation(
+                times.seen, f"count by ({', '.join(labels)}) ({ever if alert.custom else firing})", labels
+            )
         if case.fires and case.clears:
             yield Expectation(times.last, firing, None)
 
@@ -152,7 +168,8 @@ class _RuleTestBuilder:
         (selector,) = parse(series).selectors
         stored = self.rule_set.metrics.get(selector.metric)
         labels = {"cluster": self.context.name}
-        labels |= {"job": self.context.exporter.job} if stored and isinstance(stored.declared, Field) else {}
+        if stored and isinstance(stored.declared, Metric) and stored.declared.source in self.context.exporters:
+            labels["job"] = stored.declared.source.job(self.context)
         labels |= {matcher.label: matcher.value for matcher in selector.matchers}
         counter = stored is not None and stored.kind == "counter"
         past = times.last + self.step
@@ -175,10 +192,10 @@ class _RuleTestBuilder:
         }
         if times.ends:
             events[times.ends] = [lambda: [heal() for heal in cures]]
-        exporter = replace(self.context.exporter, versions=KNOWN[-1:], sliced_cards=True)
-        context = ClusterContext(self.context.fleet, replace(self.context.cluster, exporter=exporter))
         stored = [self.rule_set.metrics[name].declared for name in sorted(needed) if name in self.rule_set.metrics]
-        simulation = SimExporters(context, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist)
+        simulation = SimExporters(
+            self._newest, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist
+        )
         played = history.play(simulation, sim, events, times.last, self.step)
         return {
             history.selector(series): history.notation(runs) for series, runs in played.items() if series[0] in needed

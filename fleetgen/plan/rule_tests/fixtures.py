@@ -12,7 +12,7 @@ from fleetgen.model import ClusterContext, SimCluster
 from fleetgen.sim import build
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool, Range, Team
-from fleetgen.vendors.nvidia.hardware.models import Model
+from fleetgen.spec.hardware import Model
 
 NODE, POD = "gpu-node-0", "job-0"
 _BUSY, _NOBODYS = 0.7, "no-team"
@@ -45,9 +45,9 @@ class Fixture:
         """Its cards report every field, since these tests are of the rules and not of the hardware."""
         like = self.pool or replace(
             context.pools[0], models=(Model("Sample-GPU"),), own_selector={}, mig=None, replicas=1,
-            shared_resource=names.GPU_RESOURCE, gpus_per_node=Range(cards, cards),
+            shared_resource=context.pools[0].vendor.resource, gpus_per_node=Range(cards, cards),
         )  # fmt: skip
-        if any(names.COUNT_LABEL in pool.selector for pool in context.pools):
+        if any(pool.vendor.count_label in pool.selector for pool in context.pools):
             cards = max(cards, like.gpus_per_node.max)
         sim, model = SimCluster(), replace(like.models[0], profiling=True, nvlink=True, row_remap=True)
         node = build.add_node(sim, self.node, like, cards, model)

@@ -7,17 +7,12 @@ from dataclasses import dataclass
 
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.section import Section
 from fleetgen.spec.sections.alerts import SEVERITIES
 from fleetgen.spec.value import Value
 
 NO_CHANNEL = Check("routing/empty-receiver", "A receiver with no way to deliver would drop its alerts without a word.")
-
-
-@dataclass(frozen=True)
-class SecretKey:
-    secret: str
-    key: str
 
 
 @dataclass(frozen=True)

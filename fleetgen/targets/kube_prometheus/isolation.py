@@ -13,14 +13,16 @@ from functools import cached_property
 from fleetgen import names
 from fleetgen.model import ClusterContext
 from fleetgen.model.storage import Store, hub_clusters, service_url, stores
-from fleetgen.plan.dashboards.layout import config_map_name, team_path, team_uid
+from fleetgen.plan.dashboards.layout import team_path, team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
-from fleetgen.targets.kube_prometheus.helm.releases import grafana_release
+from fleetgen.targets.kube_prometheus.grafana import config_map_name
+from fleetgen.targets.kube_prometheus.helm.charts import grafana_release
 from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source
 from fleetgen.targets.placement import chart_globals, scheduling
 
@@ -175,9 +177,7 @@ def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
     if in_orgs := [tenant for tenant in tenants if tenant.viewer.org]:
         # The sidecar feeds one organization, so each other gets its dashboard through a volume.
         mounted = {tenant.volume: config_map_name(team_uid(fleet, tenant.slug)) for tenant in in_orgs}
-        yield Values(
-            home.name, names.STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}}
-        )
+        yield Values(home.name, STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}})
         orgs = ", ".join(f"{tenant.viewer.org} for `{tenant.slug}`" for tenant in in_orgs)
         text = (
             f"These values need the organizations {orgs}, and Grafana does not start without them. On a new stack, "

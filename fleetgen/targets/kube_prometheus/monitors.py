@@ -1,141 +1,117 @@
-"""A ServiceMonitor, PodMonitor or ScrapeConfig for each source that declares its scrape and is read."""
+"""Renders each planned scrape as a ServiceMonitor, PodMonitor or ScrapeConfig of the Prometheus operator."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 
-from fleetgen import names
 from fleetgen.durations import format_duration
-from fleetgen.model import ClusterContext, Metric, Source
-from fleetgen.model.scrapes import Addresses, Nodes, Pods, ScrapeJob, Services, discovered_label
-from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.promql.text import escape_regex
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, Values, kube_object
+from fleetgen.model import ClusterContext
+from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, Services
+from fleetgen.plan.model import Plan
+from fleetgen.plan.scrapes import PlannedScrape
+from fleetgen.spec.auth import SecretKey
+from fleetgen.spec.fleet import Selector
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, kube_object
 
+# The operator puts these on each target. They name the exporter's own pod, which a query would take for a workload.
 _OPERATOR_LABELS = ("namespace", "pod", "container", "service", "endpoint")
-_POOL = "__tmp_fleetgen_pool"
 _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+_CAMEL_CASE = {"source_labels": "sourceLabels", "target_label": "targetLabel"}
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        needs = []
-        for source, kept in _read(cluster).items():
-            if source.scrape:
-                scrape = source.scrape(cluster.context)
-                yield Manifest(
-                    cluster.name, f"scrape-{source.name}.yaml", (_object(cluster.context, source, scrape, kept),)
-                )
-                if scrape.stack_values and cluster.context.cluster.stack.managed:
-                    yield Values(cluster.name, names.STACK_CHART, dict(scrape.stack_values))
-                needs += [f"- `{source.name}`: {scrape.prerequisites}"] * bool(scrape.prerequisites)
-        if needs:
+        for scrape in cluster.scrapes:
+            file = scrape.declared.file or f"scrape-{scrape.name}.yaml"
+            yield Manifest(cluster.name, file, (_monitor(cluster.context, scrape),))
+        if needs := [f"- `{s.name}`: {s.declared.prerequisites}" for s in cluster.scrapes if s.declared.prerequisites]:
             text = "fleetgen scrapes these and does not install them. Each raises an alert while it is missing."
             yield Step(cluster.name, 35, "Have the other sources ready", "\n".join([text, "", *needs]))
 
 
-def _read(cluster: ClusterPlan) -> dict[Source, list[str]]:
-    read: dict[Source, list[str]] = {}
-    for metric in cluster.scraped:
-        if isinstance(metric, Metric):
-            read.setdefault(metric.source, []).append(metric.name)
-    return dict(sorted(read.items(), key=lambda entry: entry[0].name))
+def relabelings(steps: Iterable[Relabel]) -> list[Data]:
+    """Relabeling steps as the operator spells them."""
+    return [{_CAMEL_CASE.get(key, key): value for key, value in step.settings().items()} for step in steps]
 
 
-def _copy(source: str, label: str, **more: str) -> Data:
-    return {"action": "replace", "sourceLabels": [source], "targetLabel": label, **more}
+def secret_ref(secret: SecretKey) -> Data:
+    return {"name": secret.secret, "key": secret.key}
 
 
-def _set(label: str, value: str) -> Data:
-    return {"action": "replace", "targetLabel": label, "replacement": value}
-
-
-def _object(context: ClusterContext, source: Source, scrape: ScrapeJob, kept: list[str]) -> Data:
-    interval = max(context.fleet.interval, scrape.min_interval)
-    tls = {"insecureSkipVerify": not scrape.verify, "ca": scrape.ca and {"secret": scrape.ca._asdict()}}
-    login = scrape.login and {"username": scrape.login[0]._asdict(), "password": scrape.login[1]._asdict()}
-    only = (
-        {"action": "keep", "sourceLabels": [label], "regex": "|".join(["", *map(escape_regex, values)])}
-        for label, values in scrape.keep_labels.items()
-    )
-    common: Data = {
-        "scrapeTimeout": format_duration(min(interval, max(30, scrape.min_interval))),
-        "params": dict(scrape.params),
-        "tlsConfig": _filled(tls),
-        "basicAuth": login,
-        "relabelings": [
-            *_relabelings(context, source, scrape),
-            _set("job", source.job(context)),
-            _set("cluster", context.name),
-        ],
-        "metricRelabelings": [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(kept)}, *only],
-    }
-    discovery = scrape.discovery
+def _monitor(context: ClusterContext, scrape: PlannedScrape) -> Data:
+    discovery, stack = scrape.declared.discovery, context.cluster.stack
     if isinstance(discovery, Services | Pods):
         version, kind = "v1", "PodMonitor" if isinstance(discovery, Pods) else "ServiceMonitor"
-        endpoint = {"port": discovery.port, "path": scrape.path, "interval": format_duration(interval)}
-        endpoint |= {"scheme": "https" * scrape.https, "bearerTokenFile": _TOKEN * scrape.own_token}
-        wanted = [{"key": key, "operator": "In", "values": list(values)} for key, values in discovery.selector.items()]
-        spec = {
-            "namespaceSelector": {"matchNames": list(discovery.namespaces)} if discovery.namespaces else {"any": True},
-            "selector": {"matchExpressions": wanted},
-            "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": [_filled(endpoint | common)],
-        }
+        spec = _monitor_spec(scrape, discovery)
     else:
-        version, kind = "v1alpha1", "ScrapeConfig"
-        own = {
-            "metricsPath": scrape.path,
-            "scrapeInterval": format_duration(interval),
-            "scheme": "HTTPS" * scrape.https,
-        }
-        spec = _filled(_discovery(discovery) | own | common)
-    stack, name = context.cluster.stack, names.object_name(source.name)
-    return kube_object(f"monitoring.coreos.com/{version}", kind, name, stack.namespace, stack.labels, spec=spec)
+        version, kind, spec = "v1alpha1", "ScrapeConfig", _scrape_config_spec(context, scrape, discovery)
+    api_version = f"monitoring.coreos.com/{version}"
+    return kube_object(api_version, kind, scrape.object_name, stack.namespace, stack.labels, spec=_filled(spec))
+
+
+def _monitor_spec(scrape: PlannedScrape, discovery: Services | Pods) -> Data:
+    declared = scrape.declared
+    dropped = (label for label in _OPERATOR_LABELS if label not in scrape.source.target_labels)
+    endpoint = {
+        "targetPort" if isinstance(discovery.port, int) else "port": discovery.port,
+        "path": declared.path,
+        "interval": format_duration(scrape.interval),
+        "scheme": "https" if declared.https else None,
+        "bearerTokenFile": _TOKEN if declared.own_token else None,
+        "honorLabels": False,
+        **_common(scrape, Relabel("labeldrop", regex="|".join(dropped))),
+    }
+    return {
+        "namespaceSelector": {"matchNames": list(discovery.namespaces)} if discovery.namespaces else {"any": True},
+        "selector": _label_selector(discovery.selector),
+        "sampleLimit": declared.sample_limit or None,
+        "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": [_filled(endpoint)],
+    }
+
+
+def _scrape_config_spec(context: ClusterContext, scrape: PlannedScrape, discovery: Nodes | Addresses) -> Data:
+    targets: Data
+    if isinstance(discovery, Nodes):
+        selectors = ({"role": "Node", "label": f"{vendor.present_label}=true"} for vendor in context.cluster.vendors)
+        targets = {"kubernetesSDConfigs": [{"role": "Node", "selectors": [selector]} for selector in selectors]}
+    else:
+        static = ({"targets": [address], "labels": dict(labels)} for address, labels in discovery.labels.items())
+        targets = {"staticConfigs": list(map(_filled, static))}
+    return {
+        **targets,
+        "metricsPath": scrape.declared.path,
+        "scrapeInterval": format_duration(scrape.interval),
+        "scheme": "HTTPS" if scrape.declared.https else None,
+        "sampleLimit": scrape.declared.sample_limit or None,
+        **_common(scrape),
+    }
+
+
+def _common(scrape: PlannedScrape, *more_relabelings: Relabel) -> Data:
+    """The settings that all three kinds spell alike."""
+    declared = scrape.declared
+    tls = {
+        "insecureSkipVerify": None if declared.verify else True,
+        "ca": declared.ca and {"secret": secret_ref(declared.ca)},
+    }
+    login = declared.login and {"username": secret_ref(declared.login[0]), "password": secret_ref(declared.login[1])}
+    return {
+        "scrapeTimeout": format_duration(scrape.timeout),
+        "params": dict(declared.params),
+        "tlsConfig": _filled(tls),
+        "basicAuth": login,
+        "relabelings": relabelings([*scrape.relabelings, *more_relabelings]),
+        "metricRelabelings": relabelings(scrape.metric_relabelings),
+    }
+
+
+def _label_selector(selector: Selector) -> Data:
+    if all(len(values) == 1 for values in selector.values()):
+        return {"matchLabels": {key: values[0] for key, values in selector.items()}}
+    return {
+        "matchExpressions": [{"key": key, "operator": "In", "values": list(values)} for key, values in selector.items()]
+    }
 
 
 def _filled(data: Data) -> Data:
-    return {key: value for key, value in data.items() if value}
-
-
-def _discovery(discovery: Nodes | Addresses) -> Data:
-    if isinstance(discovery, Nodes):
-        selector = {"role": "Node", "label": f"{names.PRESENT_LABEL}=true"}
-        return {"kubernetesSDConfigs": [{"role": "Node", "selectors": [selector]}]}
-    static = (_filled({"targets": [address], "labels": dict(labels)}) for address, labels in discovery.labels.items())
-    return {"staticConfigs": list(static)}
-
-
-def _in_pools(context: ClusterContext, wanted: Collection[str]) -> Iterator[Data]:
-    """Keeps the nodes of these pools. A node is in the first pool that selects it, so that one is written last."""
-    for pool in reversed(context.pools):
-        regex = ";".join(f"({'|'.join(map(escape_regex, values))})" for values in pool.selector.values())
-        yield _set(_POOL, pool.name) | {"sourceLabels": list(map(discovered_label, pool.selector)), "regex": regex}
-    yield {"action": "keep", "sourceLabels": [_POOL], "regex": "|".join(map(escape_regex, wanted))}
-
-
-def _relabelings(context: ClusterContext, source: Source, scrape: ScrapeJob) -> Iterator[Data]:
-    match scrape.discovery:
-        case Services() | Pods():
-            if "node" in source.target_labels:
-                yield _copy("__meta_kubernetes_pod_node_name", "node")
-            if source.per_node:
-                yield _copy("node", "instance")
-            # They name the exporter's own pod, which a query would take for a workload.
-            dropped = (label for label in _OPERATOR_LABELS if label not in source.target_labels)
-            yield {"action": "labeldrop", "regex": "|".join(dropped)}
-        case Nodes(address, label):
-            if pools := source.pools(context):
-                yield from _in_pools(context, pools)
-            yield _copy("__meta_kubernetes_node_name", "node")
-            yield _copy("node", "instance")
-            if label:
-                meta = discovered_label(label)
-                yield {"action": "keep", "sourceLabels": [meta], "regex": ".+"}
-                yield _copy(meta, "__address__")
-            else:
-                yield _copy("node", "__address__", replacement=address.replace("{node}", "${1}"))
-        case Addresses():
-            yield _copy("__address__", "instance")
-    if scrape.proxy_exporter:
-        yield _copy("__address__", "__param_target")
-        yield _set("__address__", scrape.proxy_exporter)
+    return {key: value for key, value in data.items() if value not in (None, {}, [])}

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
-from fleetgen.spec.fleet import SELECTORS, Cluster, Stack
+from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.hub import HUB, Hub
+from fleetgen.spec.stack import SELECTORS, Stack
 from fleetgen.spec.value import Value
 from fleetgen.targets.artifacts import Data, Deployment
 

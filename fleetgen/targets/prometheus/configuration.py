@@ -1,127 +1,44 @@
-"""The scrape configurations that the Prometheus operator would make of an output's monitors and values.
+"""Renders planned scrapes and remote writes as a Prometheus' own configuration has them.
 
-Addresses, schemes and credentials are left out: a simulation contacts nothing that a spec names.
+Service discovery, addresses and credentials are left to the caller.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from fleetgen import names
-from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
-from fleetgen.model import Source
-from fleetgen.plan.model import ClusterPlan
-from fleetgen.sim.core import ScrapeResponse
+from fleetgen.model.scrapes import Pods, Relabel, Services
+from fleetgen.plan.remote_write import RemoteWrite
+from fleetgen.plan.scrapes import PlannedScrape
 
-Data = dict[str, Any]
-CONTROL = "__meta_fleetgen_control_port"
-_SERVED_AT = "__meta_fleetgen_address"
-_SERVED_UNDER = "__meta_fleetgen_path"
-_NODE_NAME = "__meta_kubernetes_pod_node_name"
-_DISCOVERED = {
+# What Kubernetes' service discovery calls the labels that a source may want on its targets.
+DISCOVERED = {
     "namespace": "__meta_kubernetes_namespace",
     "service": "__meta_kubernetes_service_name",
     "pod": "__meta_kubernetes_pod_name",
     "container": "__meta_kubernetes_pod_container_name",
 }
-_LIMITS = ("sampleLimit", "labelLimit", "labelNameLengthLimit", "labelValueLengthLimit")
-_ENDPOINTS = {"ServiceMonitor": "endpoints", "PodMonitor": "podMetricsEndpoints"}
-_TO_LOOPBACK: list[Data] = [
-    {"sourceLabels": [_SERVED_AT], "targetLabel": "__address__"},
-    {"sourceLabels": [_SERVED_UNDER], "targetLabel": "__metrics_path__"},
-]
 
 
-def prometheus_spec(compiled: Compiled, cluster: ClusterPlan) -> Data:
-    """What the output sets on the stack's Prometheus: nothing, if the stack is someone else's."""
-    values = compiled.deployment.values.get((cluster.name, names.STACK_CHART), {})
-    return dict(values.get("prometheus", {}).get("prometheusSpec", {}))
-
-
-def discovered(page: ScrapeResponse, address: str, path: str) -> dict[str, str]:
-    """What Kubernetes' service discovery knows of a target, and where its page is served."""
-    name = page.source.name
-    known = {"namespace": "sim-system", "service": name, "pod": f"{name}-{page.node.name}", "container": name}
+def scrape_config(scrape: PlannedScrape) -> dict[str, Any]:
+    wanted = scrape.source.target_labels if isinstance(scrape.declared.discovery, Services | Pods) else ()
+    copies = (Relabel.copy(discovered, label) for label, discovered in DISCOVERED.items() if label in wanted)
     return {
-        **{_DISCOVERED[key]: value for key, value in known.items()},
-        _NODE_NAME: page.node.name,
-        "__address__": address,
-        "instance": page.target.name,  # they all share one address
-        **page.target.discovered,
-        _SERVED_AT: address,
-        _SERVED_UNDER: path,
+        "job_name": scrape.object_name,
+        "honor_labels": False,
+        "scrape_interval": format_duration(scrape.interval),
+        "scrape_timeout": format_duration(scrape.timeout),
+        "sample_limit": scrape.declared.sample_limit,
+        "relabel_configs": relabel_configs([*copies, *scrape.relabelings]),
+        "metric_relabel_configs": relabel_configs(scrape.metric_relabelings),
     }
 
 
-def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> Data:
-    """That of the emitted monitor which gives the source's job its name, else of the one that the stack has for it.
-
-    Relabeling is in the operator's order: its own target labels, the default scrape class, then the endpoint.
-    """
-    job = source.job(cluster.context)
-    monitor, index, endpoint = next(
-        entry
-        for entry in (*_endpoints(compiled, cluster), _of_the_stack(cluster, source))
-        if any((r.get("targetLabel"), r.get("replacement")) == ("job", job) for r in entry[2].get("relabelings", ()))
-    )
-    kind, metadata = monitor["kind"], monitor["metadata"]
-    name = f"{kind[0].lower()}{kind[1:]}/{metadata.get('namespace', 'default')}/{metadata['name']}"
-    own: list[Data] = []
-    if kind in _ENDPOINTS:
-        name += f"/{index}"
-        copied = (label for label in _DISCOVERED if label != "service" or kind == "ServiceMonitor")
-        own = [{"sourceLabels": [_DISCOVERED[label]], "targetLabel": label} for label in copied]
-        own.append({"targetLabel": "endpoint", "replacement": str(endpoint.get("port", "http"))})
-    classes = prometheus_spec(compiled, cluster).get("scrapeClasses", ())
-    default: Data = next((entry for entry in classes if entry.get("default")), {})
-    relabelings = [*own, *default.get("relabelings", ()), *endpoint["relabelings"], *_TO_LOOPBACK]
-    metric_relabelings = [*default.get("metricRelabelings", ()), *endpoint.get("metricRelabelings", ())]
-    interval = format_duration(cluster.context.fleet.interval)  # a simulated device is never slow to answer
-    return {
-        "job_name": name,
-        "honor_labels": endpoint.get("honorLabels", False),
-        "scrape_interval": interval,
-        "scrape_timeout": interval,
-        **_snake_case({key: value for key, value in monitor["spec"].items() if key in _LIMITS}),
-        "relabel_configs": list(map(_snake_case, relabelings)),
-        "metric_relabel_configs": list(map(_snake_case, metric_relabelings)),
-    }
+def remote_write_config(write: RemoteWrite) -> dict[str, Any]:
+    return {"name": write.name, "write_relabel_configs": relabel_configs(write.relabelings)}
 
 
-def remote_writes(compiled: Compiled, cluster: ClusterPlan) -> list[Data]:
-    """Those that fleetgen adds, each without its destination."""
-    return [
-        {"name": entry["name"], "write_relabel_configs": list(map(_snake_case, entry.get("writeRelabelConfigs", ())))}
-        for entry in prometheus_spec(compiled, cluster).get("remoteWrite", ())
-        if str(entry.get("name")).startswith(f"{names.object_name()}-")
-    ]
-
-
-def with_default_labels(config: Data) -> Data:
-    """As a monitor that leaves the operator's labels alone: the holder becomes `exported_namespace` and so on."""
-    kept = [rule for rule in config["relabel_configs"] if rule.get("action") != "labeldrop"]
-    return config | {"honor_labels": False, "relabel_configs": kept}
-
-
-def _endpoints(compiled: Compiled, cluster: ClusterPlan) -> Iterator[tuple[Data, int, Data]]:
-    for manifest in compiled.deployment.manifests:
-        for monitor in manifest.objects if manifest.cluster in (cluster.name, None) else ():
-            if key := _ENDPOINTS.get(monitor["kind"]):
-                yield from ((monitor, index, endpoint) for index, endpoint in enumerate(monitor["spec"][key]))
-            elif monitor["kind"] == "ScrapeConfig":
-                yield monitor, 0, monitor["spec"]
-
-
-def _of_the_stack(cluster: ClusterPlan, source: Source) -> tuple[Data, int, Data]:
-    relabelings = [{"sourceLabels": [_NODE_NAME], "targetLabel": "node"}] * source.per_node
-    relabelings.append({"targetLabel": "job", "replacement": source.job(cluster.context)})
-    metadata = {"namespace": cluster.context.cluster.stack.namespace, "name": source.name}
-    monitor = {"kind": "ServiceMonitor", "metadata": metadata, "spec": {}}
-    return monitor, 0, {"honorLabels": True, "relabelings": relabelings}
-
-
-def _snake_case(data: Mapping[str, Any]) -> Data:
-    return {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value for key, value in data.items()}
+def relabel_configs(steps: Iterable[Relabel]) -> list[dict[str, Any]]:
+    return [step.settings() for step in steps]

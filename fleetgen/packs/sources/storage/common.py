@@ -22,11 +22,12 @@ from fleetgen.model import (
 )
 from fleetgen.model.dashboards import Panel
 from fleetgen.model.evidence import Category
-from fleetgen.model.scrapes import Addresses, Pods, ScrapeJob, Secret
+from fleetgen.model.scrapes import Addresses, Pods, ScrapeJob
 from fleetgen.packs.sources import common as src
 from fleetgen.problems import Check
 from fleetgen.promql.text import bracket, first_of, labelled
 from fleetgen.spec import schema as s
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.value import Value
 
 NO_SYSTEM = Check("sources/no-storage-system", "A storage source that names no system would collect nothing.")
@@ -41,8 +42,8 @@ class Storage:
     pools: src.Pools
 
 
-def _secret(value: Value) -> Secret:
-    return Secret(value["secret"].scalar, value["key"].scalar)
+def _secret(value: Value) -> SecretKey:
+    return SecretKey(value["secret"].scalar, value["key"].scalar)
 
 
 def _vast(value: Value) -> ScrapeJob:

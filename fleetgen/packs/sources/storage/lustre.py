@@ -84,7 +84,6 @@ PACK = Pack(
         Evidence("GPUStorageClientUnhealthy", "storage", "node", 70, "Move the job off the node, and remount Lustre."),
         storage.traffic_panel("Lustre traffic", "node:lustre_bytes:rate"),
     ),
-    order=55,
     enabled=storage.has("lustre"),
     problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

@@ -9,31 +9,13 @@ from fleetgen.packs.sources.storage import common as storage
 
 SECTION, CATEGORY = storage.SECTION, storage.CATEGORY  # discovery looks only in public modules
 
-# Our list of arguments replaces the chart's, whose two filters keep each pod's mounts out of the stack's own scrape.
-_MOUNTSTATS = {
-    "prometheus-node-exporter": {
-        "extraArgs": [
-            "--collector.filesystem.mount-points-exclude="
-            "^/(dev|proc|sys|run/containerd/.+|var/lib/docker/.+|var/lib/kubelet/.+)($|/)",
-            "--collector.filesystem.fs-types-exclude=^(autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|"
-            "devtmpfs|fusectl|hugetlbfs|iso9660|mqueue|nsfs|overlay|proc|procfs|pstore|rpc_pipefs|securityfs|"
-            "selinuxfs|squashfs|sysfs|tracefs|erofs)$",
-            "--collector.mountstats",
-        ],
-        "prometheus": {
-            "monitor": {
-                "metricRelabelings": [{"action": "drop", "sourceLabels": ["__name__"], "regex": "node_mountstats_.+"}]
-            }
-        },
-    }
-}
 NFS = src.source(
     "nfs",
     lambda context: src.node_exporter(
         context,
         "mountstats",
         keep_labels={"operation": ("READ", "WRITE")},
-        stack_values=_MOUNTSTATS,
+        node_exporter_collectors=("mountstats",),
         prerequisites=(
             "node-exporter with `--collector.mountstats`, which the values set on a stack that fleetgen installs."
         ),
@@ -125,7 +107,6 @@ PACK = Pack(
         ),
         storage.traffic_panel("NFS traffic", "node:nfs_bytes:rate"),
     ),
-    order=55,
     enabled=storage.has("nfs"),
     problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

@@ -93,7 +93,6 @@ PACK = Pack(
             "The mean time of a read and of a write inside the array, for all its clients.",
         ),
     ),
-    order=55,
     enabled=storage.has("vast"),
     problems=lambda context: src.pool_problems(storage.pools(context), context),
 )

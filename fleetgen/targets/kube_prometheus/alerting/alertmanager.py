@@ -9,8 +9,10 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.routing import Inhibition, Route, clusters_heard, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.sections.alerts import OWNERS
-from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver, SecretKey
+from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver
+from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
 from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
 
@@ -51,7 +53,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
                 "config": _config(cluster, tree, receivers, heartbeat),
                 "alertmanagerSpec": {"secrets": list(secrets)},
             }
-            yield Values(cluster.name, names.STACK_CHART, {"alertmanager": values})
+            yield Values(cluster.name, STACK_CHART, {"alertmanager": values})
         else:
             yield from _beside_theirs(cluster, clusters_heard(plan.fleet, cluster.name), tree, receivers)
         if secrets:
@@ -135,7 +137,7 @@ def _beside_theirs(
     )
     yield Manifest(cluster.name, "alertmanager-config.yaml", (config,))
     strategy = {"alertmanagerConfigMatcherStrategy": {"type": "OnNamespaceExceptForAlertmanagerNamespace"}}
-    yield Values(cluster.name, names.STACK_CHART, {"alertmanager": {"alertmanagerSpec": strategy}})
+    yield Values(cluster.name, STACK_CHART, {"alertmanager": {"alertmanagerSpec": strategy}})
     yield Note(
         "Good to know",
         f"In `{cluster.name}`, an AlertmanagerConfig routes the GPU alerts, and your own routes are left alone. By "

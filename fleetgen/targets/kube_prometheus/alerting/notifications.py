@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fleetgen.promql.text import template_text
-from fleetgen.spec.sections.receivers import Channel, Receiver, SecretKey
+from fleetgen.spec.auth import SecretKey
+from fleetgen.spec.sections.receivers import Channel, Receiver
 from fleetgen.targets.artifacts import Data
 
 SECRETS_FOLDER = "/etc/alertmanager/secrets"

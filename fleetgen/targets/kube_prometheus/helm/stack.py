@@ -5,16 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import reduce
 
-from fleetgen import names
 from fleetgen.budget.sizing import cluster_sizing
 from fleetgen.durations import format_duration
+from fleetgen.model.scrapes import Relabel
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
-from fleetgen.targets.kube_prometheus.helm.releases import stack_release
+from fleetgen.targets.kube_prometheus.helm.charts import stack_release
+from fleetgen.targets.kube_prometheus.monitors import relabelings
 from fleetgen.targets.placement import chart_globals, scheduling
 
+# Our list of arguments replaces the chart's, whose two filters keep each pod's mounts out of the stack's own scrape.
+_NODE_EXPORTER_ARGUMENTS = (
+    "--collector.filesystem.mount-points-exclude="
+    "^/(dev|proc|sys|run/containerd/.+|var/lib/docker/.+|var/lib/kubelet/.+)($|/)",
+    "--collector.filesystem.fs-types-exclude=^(autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|"
+    "devtmpfs|fusectl|hugetlbfs|iso9660|mqueue|nsfs|overlay|proc|procfs|pstore|rpc_pipefs|securityfs|"
+    "selinuxfs|squashfs|sysfs|tracefs|erofs)$",
+)
 # The parts of the chart that run on any node. node-exporter runs on all of them, whatever their taints.
 _COMPONENTS = (
     *("prometheus.prometheusSpec", "alertmanager.alertmanagerSpec", "grafana", "kube-state-metrics"),
@@ -26,12 +36,16 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
         release, settings = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
-        yield Values(cluster.name, names.STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
+        yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
         if release.theirs:
             title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
         else:
-            for values in ({"prometheus": {"prometheusSpec": _prometheus(cluster)}}, *_placement(settings)):
-                yield Values(cluster.name, names.STACK_CHART, values)
+            for values in (
+                {"prometheus": {"prometheusSpec": _prometheus(cluster)}},
+                *_placement(settings),
+                _node_exporter(cluster),
+            ):
+                yield Values(cluster.name, STACK_CHART, values)
             storage = (
                 f"the storage class `{settings.storage_class}`"
                 if settings.storage_class
@@ -45,6 +59,18 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
                 ),
             )
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
+
+
+def _node_exporter(cluster: ClusterPlan) -> Data:
+    """Switches on the collectors that our scrapes need, and keeps their metrics out of the stack's own scrape."""
+    collectors = sorted({name for scrape in cluster.scrapes for name in scrape.declared.node_exporter_collectors})
+    if not collectors:
+        return {}
+    drops = relabelings(Relabel("drop", ("__name__",), regex=f"node_{name}_.+") for name in collectors)
+    arguments = [*_NODE_EXPORTER_ARGUMENTS, *(f"--collector.{name}" for name in collectors)]
+    return {
+        "prometheus-node-exporter": {"extraArgs": arguments, "prometheus": {"monitor": {"metricRelabelings": drops}}}
+    }
 
 
 def _placement(settings: Deploy) -> Iterator[Data]:

@@ -10,7 +10,7 @@ from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step
-from fleetgen.targets.kube_prometheus.helm.releases import Release
+from fleetgen.targets.releases import Release
 
 # Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
 _KINDS = (
@@ -60,11 +60,9 @@ def _uninstall(context: ClusterContext, folders: list[str], releases: Sequence[R
     commands = [f"{delete} {folder}" for folder in folders]
     text = f"In `{context.name}`. Volumes, Secrets and CRDs stay until you delete them."
     for release in reversed(releases):
-        if release.chart == names.OPERATOR_CHART and not release.theirs:
+        if release.chart.uninstall_warning and not release.theirs:
             commands.append(f"# {release.undo()}")
-            text += (
-                " Removing the GPU Operator takes the driver and the device plugin with it, so that line is a comment."
-            )
+            text += f" {release.chart.uninstall_warning}"
         else:
             commands.append(release.undo())
     if not context.cluster.stack.managed:

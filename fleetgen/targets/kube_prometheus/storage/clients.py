@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen import names
 from fleetgen.budget.sizing import cluster_sizing
 from fleetgen.durations import format_duration
 from fleetgen.model.storage import stores
@@ -13,6 +12,7 @@ from fleetgen.plan.remote_write import remote_writes
 from fleetgen.spec.auth import Auth
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Note, Step, Values
 from fleetgen.targets.kube_prometheus.storage.common import remote_write
 
@@ -26,7 +26,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             spec["remoteWrite"] = writes
             yield from _secrets(plan, cluster)
         if spec:
-            yield Values(cluster.name, names.STACK_CHART, {"prometheus": {"prometheusSpec": spec}})
+            yield Values(cluster.name, STACK_CHART, {"prometheus": {"prometheusSpec": spec}})
     yield from _theirs(plan)
 
 

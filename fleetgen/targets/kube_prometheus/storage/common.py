@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from fleetgen.durations import HOUR, format_duration
 from fleetgen.model.storage import Store, hub_namespace, receiver_url
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.remote_write import ALERTS, RemoteWrite
-from fleetgen.spec.auth import Auth, SecretKey
+from fleetgen.plan.remote_write import RemoteWrite
+from fleetgen.spec.auth import Auth
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.targets.artifacts import Data, kube_object
+from fleetgen.targets.kube_prometheus.monitors import relabelings, secret_ref
 
 PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # those of the stack's chart
 THANOS_IMAGE = "quay.io/thanos/thanos", "v0.42.4"
@@ -26,7 +27,6 @@ POD_SECURITY = {
     "fsGroup": 2000,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-_REPLICA_LABELS = ("prometheus_replica", "__replica__")
 
 
 def fleet_object(fleet: Fleet, api_version: str, kind: str, name: str, **body: object) -> Data:
@@ -39,10 +39,6 @@ def image(repository_and_version: tuple[str, str]) -> Data:
 
 def claim(volume_gib: int) -> Data:
     return {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume_gib}Gi"}}}}
-
-
-def secret_ref(secret: SecretKey) -> Data:
-    return {"name": secret.secret, "key": secret.key}
 
 
 def service(
@@ -90,7 +86,7 @@ def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) ->
     else:
         namespace = (cluster or plan.hub).context.cluster.stack.namespace
         entry["url"] = receiver_url(fleet, write.to.tier, namespace) + WRITE_PATH
-    return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": _relabelings(write, cluster)}
+    return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": relabelings(write.relabelings)}
 
 
 def _credentials(auth: Auth) -> Data:
@@ -99,17 +95,3 @@ def _credentials(auth: Auth) -> Data:
     if "token" in refs:
         return entry | {"authorization": {"credentials": refs["token"]}}
     return entry | ({"basicAuth": refs} if refs else {})
-
-
-def _relabelings(write: RemoteWrite, cluster: ClusterPlan | None) -> list[Data]:
-    rules: list[Data] = [{"action": "keep", "sourceLabels": ["__name__"], "regex": "|".join(write.metrics)}]
-    if cluster and ALERTS in write.metrics:
-        ours = "|".join(sorted(cluster.alert_settings))
-        rules.append({"action": "keep", "sourceLabels": ["alertname"], "regex": f"({ours})?"})
-    # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
-    labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.context.cluster.stack.replica_label] if cluster else [])])
-    rules += [{"action": "drop", "sourceLabels": [label], "regex": ".*-[1-9][0-9]*"} for label in labels]
-    rules.append({"action": "labeldrop", "regex": "|".join(("prometheus", *labels))})
-    if cluster:  # someone else's stack may have no such external label
-        rules.append({"action": "replace", "targetLabel": "cluster", "replacement": cluster.name})
-    return rules

@@ -13,9 +13,11 @@ from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, Values
+from fleetgen.targets.kube_prometheus.monitors import secret_ref
 from fleetgen.targets.kube_prometheus.storage import common
-from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object, secret_ref
+from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object
 
 _GRPC, _WEB = 10901, 10902
 # The second tells the hub's live receiver, which drops both labels from what it is sent, from the same series' blocks.
@@ -59,7 +61,7 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
             "thanos": {"objectStorageConfig": {"existingSecret": secret_ref(bucket)}},
         },
     }
-    yield Values(cluster.name, names.STACK_CHART, {"prometheus": prometheus})
+    yield Values(cluster.name, STACK_CHART, {"prometheus": prometheus})
     namespace = cluster.context.cluster.stack.namespace
     yield Step(
         cluster.name,

@@ -8,7 +8,8 @@ from fleetgen import names
 from fleetgen.budget.cost import estimate_cost
 from fleetgen.budget.sizing import Sizing
 from fleetgen.durations import format_duration
-from fleetgen.model.storage import ROLLUP_STEP, Store, hub_namespace, route_prefix, stores
+from fleetgen.model.rollups import ROLLUP_STEP
+from fleetgen.model.storage import Store, hub_namespace, route_prefix, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.remote_write import hub_remote_writes
 from fleetgen.spec.fleet import Fleet

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
+from fleetgen.spec.hardware import Model
 from fleetgen.vendors.nvidia.hardware import table
-from fleetgen.vendors.nvidia.hardware.models import Model
 
 # Patch releases change the exporter too, so only an exact version counts as known.
 EXPORTER_OF_OPERATOR = {

@@ -2,25 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
 from functools import cache
 
+from fleetgen.spec.hardware import Model, lookup_key
 from fleetgen.vendors.nvidia.hardware import table
 
-USUAL_MIG_SLICES = 7
-
-
-@dataclass(frozen=True)
-class Model:
-    product: str  # the nvidia.com/gpu.product label, without a MIG or sharing suffix
-    aliases: tuple[str, ...] = ()
-    memory_gb: int | None = None
-    power_watts: int | None = None
-    mig_slices: int = 0
-    profiling: bool = True
-    nvlink: bool = False
-    row_remap: bool = True
+BRANDS = ("nvidia", "tesla")
 
 
 @cache
@@ -40,11 +27,6 @@ def catalogue() -> tuple[Model, ...]:
     )
 
 
-def product_label(name: str) -> str:
-    """The label that GPU feature discovery makes of the name that `nvidia-smi` prints."""
-    return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", name).split())
-
-
-def lookup_key(name: str) -> str:
-    """The same for every spelling of one model: any case, spaces or hyphens, with or without the brand."""
-    return re.sub(r"^(nvidia-|tesla-)+", "", product_label(name).lower().replace("_", "-"))
+def model_key(name: str) -> str:
+    """A key that every spelling of one NVIDIA model shares."""
+    return lookup_key(name, BRANDS)

@@ -38,34 +38,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU platform",
+          "title": "Investigate",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-platform?${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${team:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU pipeline",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-investigate?${cluster:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -86,10 +62,34 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "Investigate",
+          "title": "GPU pipeline",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-investigate?${cluster:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU platform",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-platform?${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU jobs",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${team:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [

@@ -37,30 +37,6 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU platform",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
           "title": "GPU finance",
           "tooltip": "",
           "type": "link",
@@ -73,10 +49,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "Investigate",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -97,10 +73,34 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "Investigate",
+          "title": "GPU pipeline",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU platform",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU jobs",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -235,7 +235,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The card's memory, over all its MIG instances.\n\n**Good:** Some is free, and all of it once no pod holds the card.\n\n**If not:** Memory in use with no holder is a stray process: find it with `nvidia-smi` on the node.",
+          "description": "The card's memory, over all its MIG instances.\n\n**Good:** Some is free, and all of it once no pod holds the card.\n\n**If not:** Memory in use with no holder is a stray process: look for it on the node.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "bytes", "noValue": "No data", "links": []},
             "overrides": []
@@ -604,7 +604,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The pods that held the card, or a part of it.\n\n**Good:** Pods end when their work does.\n\n**If not:** If unrelated pods die on this card one after the other, drain its node and run `dcgmi diag -r 3`.",
+          "description": "The pods that held the card, or a part of it.\n\n**Good:** Pods end when their work does.\n\n**If not:** If unrelated pods die on this card one after the other, drain its node and run the vendor's diagnostics.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [{"type": "value", "options": {"1": {"text": "Held", "color": "blue", "index": 0}}}], "unit": "none", "noValue": "No holder is known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-namespace=${__field.labels.namespace:percentencode}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]},
             "overrides": []

@@ -37,10 +37,46 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
+          "title": "GPU finance",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
           "title": "GPU card",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU overview",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU pipeline",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -65,42 +101,6 @@ data:
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-researcher?${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU finance",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU pipeline",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU overview",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [

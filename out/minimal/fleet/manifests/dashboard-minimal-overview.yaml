@@ -26,10 +26,46 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
+          "title": "GPU finance",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
           "title": "GPU card",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Investigate",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU pipeline",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -54,42 +90,6 @@ data:
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU finance",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU pipeline",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "Investigate",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [

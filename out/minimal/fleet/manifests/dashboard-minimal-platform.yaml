@@ -26,30 +26,6 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU card",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
           "title": "GPU finance",
           "tooltip": "",
           "type": "link",
@@ -62,10 +38,22 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "GPU card",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Investigate",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -86,10 +74,22 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "Investigate",
+          "title": "GPU pipeline",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-investigate?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU jobs",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [

@@ -37,30 +37,6 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU card",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-gpu?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU platform",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-platform?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
           "title": "GPU finance",
           "tooltip": "",
           "type": "link",
@@ -73,10 +49,22 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "GPU card",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-pipeline?${cluster:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-gpu?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Investigate",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-investigate?${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -97,10 +85,22 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "Investigate",
+          "title": "GPU pipeline",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-investigate?${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-pipeline?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "GPU platform",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-platform?${cluster:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -201,7 +201,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The share of time in which any kernel ran, however small: what `nvidia-smi` calls utilization. Over the cards and MIG instances of the chosen pods.\n\n**Good:** Near 100% while training. That alone proves little.\n\n**If not:** The GPU waits. Look at data loading, checkpoints and synchronisation.",
+          "description": "The share of time in which any kernel ran, however small: what the driver calls utilization. Over the cards and MIG instances of the chosen pods.\n\n**Good:** Near 100% while training. That alone proves little.\n\n**If not:** The GPU waits. Look at data loading, checkpoints and synchronisation.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
             "overrides": []

@@ -17,9 +17,10 @@ spec:
   sampleLimit: 7168
   endpoints:
   - port: gpu-metrics
+    path: /metrics
     interval: 30s
-    scrapeTimeout: 30s
     honorLabels: false
+    scrapeTimeout: 30s
     relabelings:
     - action: replace
       sourceLabels:
@@ -27,7 +28,7 @@ spec:
       targetLabel: node
     - action: replace
       sourceLabels:
-      - __meta_kubernetes_pod_node_name
+      - node
       targetLabel: instance
     - action: replace
       targetLabel: job

@@ -4,11 +4,12 @@ groups:
   interval: 30s
   limit: 300000
   rules:
-  - record: cluster:gpu_inventory:info
+  - record: node:gpu_units:sum
     expr: |-
-      group(kube_node_status_capacity)
-      and group(kube_node_labels)
-      and group(kube_node_status_condition{condition="Ready"})
+      max by (node, resource) (kube_node_status_capacity{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"})
+      or
+      0 * group by (node, resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} > 0)
+      and on (node) kube_node_status_capacity
     labels:
       cluster: main
   - record: cluster:number:value
@@ -74,14 +75,6 @@ groups:
       )
     labels:
       cluster: main
-  - record: node:gpu_units:sum
-    expr: |-
-      max by (node, resource) (kube_node_status_capacity{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"})
-      or
-      0 * group by (node, resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} > 0)
-      and on (node) kube_node_status_capacity
-    labels:
-      cluster: main
   - record: node:gpu_pool:info
     expr: |-
       (
@@ -90,29 +83,6 @@ groups:
         label_replace(group by (node) (node:gpu_units:sum > 0 or kube_node_labels{label_nvidia_com_gpu_present="true"}), "pool", "undeclared", "", "")
       )
       and on (node) (node:gpu_units:sum or kube_node_labels{label_nvidia_com_gpu_present="true"})
-    labels:
-      cluster: main
-  - record: pool:gpu_nodes:sum
-    expr: |-
-      count by (pool) (group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))))
-      or
-      (label_replace(vector(0), "pool", "train", "", "")) and on () cluster:gpu_inventory:info
-    labels:
-      cluster: main
-  - record: node:gpu_count_label:value
-    expr: |-
-      max by (node) (
-        sum by (node, label_nvidia_com_gpu_count) (
-          (
-            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "$1", "label_nvidia_com_gpu_count", "[0-9]{0,2}([0-9])")
-            or
-            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "${1}0", "label_nvidia_com_gpu_count", "[0-9]?([0-9])[0-9]")
-            or
-            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "${1}00", "label_nvidia_com_gpu_count", "([0-9])[0-9]{2}")
-          )
-          * on (number) group_left () cluster:number:value
-        )
-      )
     labels:
       cluster: main
   - record: node:gpu_replicas:max
@@ -163,6 +133,36 @@ groups:
         node:gpu_units:sum ^ 0
       )
       / on (node) group_left () node:gpu_replicas:max
+    labels:
+      cluster: main
+  - record: cluster:gpu_inventory:info
+    expr: |-
+      group(kube_node_status_capacity)
+      and group(kube_node_labels)
+      and group(kube_node_status_condition{condition="Ready"})
+    labels:
+      cluster: main
+  - record: pool:gpu_nodes:sum
+    expr: |-
+      count by (pool) (group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))))
+      or
+      (label_replace(vector(0), "pool", "train", "", "")) and on () cluster:gpu_inventory:info
+    labels:
+      cluster: main
+  - record: node:gpu_count_label:value
+    expr: |-
+      max by (node) (
+        sum by (node, label_nvidia_com_gpu_count) (
+          (
+            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "$1", "label_nvidia_com_gpu_count", "[0-9]{0,2}([0-9])")
+            or
+            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "${1}0", "label_nvidia_com_gpu_count", "[0-9]?([0-9])[0-9]")
+            or
+            label_replace(group by (node, label_nvidia_com_gpu_count) (kube_node_labels), "number", "${1}00", "label_nvidia_com_gpu_count", "([0-9])[0-9]{2}")
+          )
+          * on (number) group_left () cluster:number:value
+        )
+      )
     labels:
       cluster: main
   - record: node:gpu_cards:max

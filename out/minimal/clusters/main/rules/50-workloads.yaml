@@ -4,14 +4,6 @@ groups:
   interval: 30s
   limit: 300000
   rules:
-  - record: cluster:gpus_measured:sum
-    expr: cluster:gpus_busy:sum + cluster:gpus_stranded:sum
-    labels:
-      cluster: main
-  - record: cluster:gpus_busy_of_measured:ratio
-    expr: cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)
-    labels:
-      cluster: main
   - record: device:gpu_memory_used:ratio
     expr: |-
       max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter"})
@@ -19,6 +11,14 @@ groups:
         max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter"}) + max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_FREE{job="nvidia-dcgm-exporter"}) > 0
       )
       unless on (node, gpu, UUID) gpu:frozen:info
+    labels:
+      cluster: main
+  - record: cluster:gpus_measured:sum
+    expr: cluster:gpus_busy:sum + cluster:gpus_stranded:sum
+    labels:
+      cluster: main
+  - record: cluster:gpus_busy_of_measured:ratio
+    expr: cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)
     labels:
       cluster: main
   - alert: GPUAllocatedButIdle

@@ -13,12 +13,6 @@ groups:
       )
     labels:
       cluster: main
-  - record: holder:gpu_memory_used:ratio
-    expr: |-
-      holder:gpu_share:ratio ^ 0
-      * on (node, gpu, UUID, GPU_I_ID) group_left () (device:gpu_memory_used:ratio)
-    labels:
-      cluster: main
   - record: holder:gpu_pcie_bytes:rate
     expr: |-
       holder:gpu_share:ratio ^ 0
@@ -27,5 +21,11 @@ groups:
         + max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_PCIE_RX_BYTES{job="nvidia-dcgm-exporter", GPU_I_ID=""})
         unless on (node, gpu, UUID) gpu:frozen:info
       )
+    labels:
+      cluster: main
+  - record: holder:gpu_memory_used:ratio
+    expr: |-
+      holder:gpu_share:ratio ^ 0
+      * on (node, gpu, UUID, GPU_I_ID) group_left () (device:gpu_memory_used:ratio)
     labels:
       cluster: main

@@ -10,10 +10,10 @@ tests:
   input_series:
   - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
-    values: 0+0x4 1+0x21 stale
   - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0+0x4 1+0x21 stale
   - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
   promql_expr_test:
@@ -30,10 +30,10 @@ tests:
   input_series:
   - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 1+0x21 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
-    values: 0+0x4 1+0x21 stale
   - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0+0x4 1+0x21 stale
   - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
   promql_expr_test:

@@ -1,0 +1,167 @@
+"""Refuses settings, in the user's own Helm values, that would take away what the rules read."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fleetgen.budget.sizing import GIB, cluster_sizing
+from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.remote_write import remote_writes
+from fleetgen.problems import Check, Problem
+from fleetgen.spec.raw import RawValues
+from fleetgen.spec.sections.retention import RETENTION
+
+ELSEWHERE = Check(
+    "values/own-kube-state-metrics",
+    "The patch reaches only the chart's kube-state-metrics, and the rules need its labels from whichever one runs.",
+    warning=True,
+)
+TOO_SMALL = Check("values/too-small", "Prometheus would fill its disk, cut its history short, or never get a pod.")
+
+_SPEC, _STATE = "prometheus.prometheusSpec", "kube-state-metrics"
+_EVERY_POD = "the ledger needs the pods of every namespace"
+_OWN_NAMESPACE = "the rules need `namespace` to be that of the pod that a series is about"
+
+
+def _several(value: Any) -> bool:
+    return str(value) not in ("None", "", "0", "1")
+
+
+def _amount(value: object) -> float | None:
+    """Of a Kubernetes quantity, or of a size as Prometheus writes it."""
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(?:(m)|([kKMGTP])(i?))?(B?)", str(value))):
+        return None
+    number, milli, prefix, binary, of_prometheus = match.groups()
+    power = -1 if milli else "KMGTP".index(prefix.upper()) + 1 if prefix else 0
+    return float(number) * math.pow(1024 if binary or of_prometheus else 1000, power)
+
+
+_NOT_A_NAME = (
+    lambda value: value and not re.fullmatch(r"[a-z0-9][a-z0-9-]*", str(value)),
+    "a Service cannot be named so",
+)
+_STACK: Guards = {
+    **dict.fromkeys(("nameOverride", "fullnameOverride"), _NOT_A_NAME),
+    "prometheus.enabled": (is_off, "the rules need its Prometheus"),
+    "prometheus.agentMode": (is_on, "the rules need a Prometheus that evaluates them"),
+    f"{_SPEC}.shards": (_several, "the rules need one Prometheus to have all of the cluster's series"),
+    f"{_SPEC}.enforcedNamespaceLabel": (is_on, "the rules need the series of every namespace"),
+    f"{_SPEC}.overrideHonorLabels": (is_on, _OWN_NAMESPACE),
+    f"{_SPEC}.ignoreNamespaceSelectors": (is_on, "the exporter's monitor needs to look into another namespace"),
+    f"{_STATE}.namespaces": (is_on, _EVERY_POD),
+    f"{_STATE}.releaseNamespace": (is_on, _EVERY_POD),
+    f"{_STATE}.prometheus.monitor.http.honorLabels": (is_off, _OWN_NAMESPACE),
+}
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    for cluster in plan.clusters:
+        yield from _stack(cluster)
+        yield from _sizes(cluster)
+        yield from _outbound(plan, cluster)
+        yield from _state_metrics(cluster)
+
+
+def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
+    stack = cluster.context.cluster.stack
+    moved = (lambda value: value and value != stack.namespace, f"the manifests go to `{stack.namespace}`")
+    yield from guarded(stack.raw, _STACK | {"namespaceOverride": moved})
+    for entry in stack.raw.entries(f"{_SPEC}.scrapeClasses") if stack.managed else ():
+        if entry["default"].scalar and entry["name"].scalar != "fleetgen":
+            why = "the generated class `fleetgen`, which sets `cluster`, is the default; Prometheus takes only one"
+            fix = "Name yours `fleetgen` to have the two merged."
+            yield breaks(entry["default"], f"{_SPEC}.scrapeClasses[{entry['name'].scalar}].default", why, fix)
+
+
+def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
+    """Their sizes take the place of the generated ones, or limit them."""
+    stack = cluster.context.cluster.stack
+    if not stack.managed or not any(stack.raw.find(_SPEC)):
+        return
+    needs = cluster_sizing(cluster)
+    least = {
+        "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": (
+            f"{needs.volume_gib}Gi",
+            "Remove it. `budgets.volumes_gib.raw` sets a size, which is checked against the retention.",
+        ),
+        "retentionSize": (f"{math.ceil(10 * needs.disk_bytes / GIB) / 10}GiB", "Remove it, or shorten the retention."),
+    }
+    for name, request in needs.requests.items():
+        if not stack.raw.last(f"{_SPEC}.resources.requests.{name}"):
+            least[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
+    for key, (needed, fix) in least.items():
+        if (value := stack.raw.last(f"{_SPEC}.{key}")) and 0 < (_amount(value.scalar) or 0) < (_amount(needed) or 0):
+            cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
+            yield TOO_SMALL(value.at, cause, fix)
+
+
+def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
+    """Settings that matter once the series leave the cluster's Prometheus."""
+    stack = cluster.context.cluster.stack
+    raw, backend = stack.raw, RETENTION.of(plan.fleet).backend
+    guards: Guards = {}
+    if backend == "thanos" or remote_writes(plan, cluster):
+        guards[f"{_SPEC}.replicaExternalLabelName"] = (
+            lambda value: value and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(value)),
+            "a label cannot be named so",
+        )
+        if (replicas := raw.last(f"{_SPEC}.replicas")) and _several(replicas.scalar):
+            guards[f"{_SPEC}.replicaExternalLabelNameClear"] = (is_on, "replicas need that label to count once")
+    if backend == "thanos":
+        why = "`retention.bucket` would take its place; for a Thanos of your own, set `retention.backend: existing`"
+        guards[f"{_SPEC}.thanos.objectStorageConfig.secret"] = (bool, why)
+    if backend == "existing" and not stack.managed and any(found.data for found in raw.find(f"{_SPEC}.thanos")):
+        guards[f"{_SPEC}.externalLabels.cluster"] = (
+            lambda value: value and "{{" not in str(value) and str(value) != cluster.name,
+            f"Thanos would put it in the place of `{cluster.name}`; give the cluster your name for it in the spec",
+        )
+    yield from guarded(raw, guards)
+
+
+def _matches(pattern: object, name: str) -> bool:
+    try:
+        return bool(re.fullmatch(str(pattern), name))
+    except (re.error, RecursionError, OverflowError):
+        return False
+
+
+def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
+    stack = cluster.context.cluster.stack
+    raw, read = stack.raw, sorted(metric.name for metric in cluster.metrics.values() if metric.source == _STATE)
+    if (enabled := raw.last("kubeStateMetrics.enabled")) and is_off(enabled.scalar):
+        if stack.managed:
+            yield breaks(enabled, "kubeStateMetrics.enabled", "the ledger reads kube-state-metrics")
+        else:
+            fix = "Give the one that you run the `metricLabelsAllowlist` of the generated values."
+            yield ELSEWHERE(enabled.at, "your values switch the chart's kube-state-metrics off", fix)
+    for entry in raw.entries(f"{_STATE}.metricDenylist"):
+        if hit := [name for name in read if _matches(entry.scalar, name)]:
+            yield breaks(entry, f"{_STATE}.metricDenylist", f"the rules read {', '.join(hit)}", "Narrow this entry.")
+    for path in (
+        f"{_STATE}.prometheus.monitor.metricRelabelings",
+        f"{_STATE}.prometheus.monitor.http.metricRelabelings",
+    ):
+        for step in (step for step in raw.entries(path) if step["sourceLabels"].data == ["__name__"]):
+            drops = {"drop": True, "keep": False}.get(str(step["action"].scalar).lower())
+            if hit := [name for name in read if _matches(step["regex"].scalar or ".*", name) is drops]:
+                yield breaks(step, path, f"the rules read {', '.join(hit)}, which this drops", "Let them through.")
+    for flag in raw.entries(f"{_STATE}.extraArgs"):
+        if str(flag.scalar).startswith("--metric-labels-allowlist"):
+            fix = f"Move its entries to `{_STATE}.metricLabelsAllowlist`, where they are merged."
+            yield breaks(flag, f"{_STATE}.extraArgs", "the generated values set the same flag", fix)
+    yield from _collectors(raw, {name.split("_")[1] + "s" for name in read} & {"nodes", "pods", "namespaces"})
+
+
+def _collectors(raw: RawValues, needed: set[str]) -> Iterator[Problem]:
+    def named(key: str) -> set[str]:
+        return {str(entry.scalar) for found in raw.find(f"{_STATE}.{key}") for entry in found}
+
+    missing = {"collectors": needed - named("collectors") - named("collectorsExtra")}
+    missing["collectorsExclude"] = needed & named("collectorsExclude")
+    for key, lacking in missing.items():
+        if (value := raw.last(f"{_STATE}.{key}")) and value.data and lacking:
+            yield breaks(value, f"{_STATE}.{key}", f"the rules read {', '.join(sorted(lacking))}", "Collect those too.")

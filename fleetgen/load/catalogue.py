@@ -1,0 +1,52 @@
+"""Finds a pool's GPU models, and so its vendor, by any spelling of their names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fleetgen.problems import Check, suggest
+from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, lookup_key, product_label
+from fleetgen.spec.value import Value
+from fleetgen.spec.vendor import Vendor
+
+UNKNOWN_MODEL = Check("pool/unknown-model", "What a card can report, and so its series and rules, depend on its model.")
+
+
+class Catalogue:
+    """Every vendor's models, with the spec's own in place of any that have their name."""
+
+    def __init__(self, vendors: Sequence[Vendor], declared: Value) -> None:
+        self.usual_vendor = vendors[0]
+        self._vendors = vendors
+        self._by_key = {
+            self._key(name): (vendor, model)
+            for vendor in vendors
+            for model in vendor.models()
+            for name in (model.product, *model.aliases)
+        }
+        for name, facts in declared.items():
+            vendor, known = self._by_key.get(self._key(name), (self.usual_vendor, Model(product_label(name))))
+            model = Model(known.product, known.aliases, **facts.data)
+            self._by_key |= {self._key(spelling): (vendor, model) for spelling in (model.product, *model.aliases)}
+        self.models = tuple(dict.fromkeys(model for _, model in self._by_key.values()))
+
+    def find(self, value: Value) -> tuple[Vendor, Model]:
+        """The model that the value names. An unknown one is reported, and a stand-in returned."""
+        if found := self._by_key.get(self._key(value.scalar)):
+            return found
+        value.report(UNKNOWN_MODEL, f"`{value.scalar}` is not a known GPU model", self._advice(value.scalar))
+        return self.usual_vendor, Model(value.scalar, mig_slices=USUAL_MIG_SLICES)
+
+    def _key(self, name: str) -> str:
+        return lookup_key(name, (brand for vendor in self._vendors for brand in vendor.brands))
+
+    def _advice(self, name: str) -> str:
+        for vendor in self._vendors:
+            if found := self._by_key.get(self._key(vendor.product_in(self._key(name).upper()))):
+                return f"Write `{found[1].product}`, and describe the rest under `mig` or `sharing`."
+        declare = f"describe it at the top of the spec: `models: {{{product_label(name)}: {{profiling: true}}}}`."
+        start = f"{self._key(name)}-"
+        if variants := sorted({model.product for key, (_, model) in self._by_key.items() if key.startswith(start)}):
+            return f"Did you mean {' or '.join(f'`{product}`' for product in variants)}? If not, {declare}"
+        spellings = [spelling for model in self.models for spelling in (model.product, *model.aliases)]
+        return f"{suggest(name, spellings, 'Check the spelling.')} If it is right, {declare}"

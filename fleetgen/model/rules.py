@@ -1,0 +1,102 @@
+"""Recording rules and alerts. Their queries have `$placeholders`, which `fleetgen.model.queries` lists.
+
+A rule that reads another rule group may lag it by one interval, so rules that must add up at each instant name the
+same group. Within a group, and among the groups, each rule is evaluated after the records that it reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fleetgen.model.alert_tests import AlertTest, TestContext
+from fleetgen.model.context import ClusterContext
+from fleetgen.model.metrics import Basis, Count, Kind
+from fleetgen.problems import Position
+
+RuleScope = Literal["cluster", "fleet"]
+# How the long-term tiers average a record. While a `sum` has no series it counts as 0; a `gauge` is then unknown.
+Rollup = Literal["sum", "gauge"]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A recording rule. It is left out where its expression is None, or could never have a result.
+
+    The packs of several vendors may each declare a record of one name. They become one rule with all their series.
+    """
+
+    name: str
+    doc: str
+    expr: str | Callable[[ClusterContext], str | None]
+    series: Count
+    kind: Kind = "gauge"
+    basis: Basis = "exact"
+    scope: RuleScope = "cluster"
+    rollup: Rollup | None = None  # None: the long-term tiers do not keep it
+    group: str = ""  # its rule group, if not its pack's
+    custom: bool = False  # the spec declares it
+    at: Position | None = None
+
+
+@dataclass(frozen=True)
+class Runbook:
+    """An alert's runbook, in Markdown. In commands, NODE, UUID, NAMESPACE and POD stand for the alert's labels."""
+
+    means: str
+    affects: str
+    confirm: str
+    act: str
+
+
+@dataclass(frozen=True)
+class VendorSteps:
+    """One vendor's commands for the runbooks of alerts that hold for every vendor. They follow each one's text."""
+
+    alerts: tuple[str, ...]
+    confirm: str = ""
+    act: str = ""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A number in an alert's query that the spec can change."""
+
+    default: float
+    doc: str
+    minimum: float = 0
+    maximum: float = 1e15
+
+
+@dataclass(frozen=True, eq=False)
+class Alert:
+    """An alerting rule, with its runbook and tests.
+
+    Each threshold is a placeholder of its query. So is `$lasting`, the range in which to look for a single event: 15
+    minutes plus the alert's `for`.
+    """
+
+    name: str
+    doc: str  # when it fires
+    severity: Literal["critical", "warning", "info"]
+    for_: int  # seconds
+    expr: str | Callable[[ClusterContext], str]
+    labels: tuple[str, ...]  # those that name what it is about
+    summary: str  # this and the description are Go templates, as Prometheus expands them
+    description: str
+    runbook: Runbook
+    cases: Callable[[TestContext], Iterable[AlertTest]]  # none, if this pool or team cannot raise it
+    thresholds: Mapping[str, Threshold] = field(default_factory=dict)
+    owner: Literal["platform", "team"] = "platform"
+    dashboard: str = "overview"  # the one that it links to
+    scope: RuleScope = "cluster"  # "fleet": evaluated in the hub, if there is one
+    by_pool: bool = True  # False for an alert about nodes that are in no pool, which no pool can override
+    group: str = ""  # its rule group, if not its pack's
+    custom: bool = False  # the spec declares it
+    at: Position | None = None
+
+
+def query_template(rule: Record | Alert, context: ClusterContext) -> str | None:
+    """The rule's query for one cluster, with its placeholders still in it."""
+    return rule.expr if isinstance(rule.expr, str) else rule.expr(context)

@@ -1,0 +1,37 @@
+"""Joins the allocation providers of a cluster's pools, so that each node and pod is counted by one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fleetgen.model import ClusterContext
+from fleetgen.model.allocation import AllocationProvider, Query
+from fleetgen.model.queries import on_pools
+from fleetgen.promql.text import bracket, first_of
+from fleetgen.spec.fleet import Pool
+from fleetgen.spec.sections.allocation import ALLOCATION, DEVICE_PLUGIN
+
+
+def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query]) -> str:
+    """One query of each provider, on the nodes of that provider's pools. The device plugin has the nodes of no pool."""
+    providers = _in_use(context)
+    branches = [
+        on_pools(context, query(provider)(context), pools, undeclared=provider.name == DEVICE_PLUGIN)
+        for provider, pools in providers.items()
+    ]
+    return branches[0] if len(branches) == 1 else bracket(first_of(branches))
+
+
+def of_any_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query], on: str) -> str:
+    """One query of each provider, for what has no pool yet. Where two have a series, the device plugin's gives way."""
+    branches = [query(provider)(context) for provider in _in_use(context)]
+    return branches[0] if len(branches) == 1 else bracket(first_of([bracket(branch) for branch in branches], on=on))
+
+
+def _in_use(context: ClusterContext) -> dict[AllocationProvider, list[Pool]]:
+    """Each provider with its pools. The device plugin comes last, and is there even without any."""
+    declared = sorted(context.declared(AllocationProvider), key=lambda provider: provider.name == DEVICE_PLUGIN)
+    pools = {
+        provider: [pool for pool in context.pools if ALLOCATION.of(pool) == provider.name] for provider in declared
+    }
+    return {provider: own for provider, own in pools.items() if own or provider.name == DEVICE_PLUGIN}

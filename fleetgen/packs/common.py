@@ -1,0 +1,37 @@
+"""What the packs of several folders share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fleetgen.model import Record
+from fleetgen.promql.text import bracket
+from fleetgen.spec.fleet import Pool
+
+DRAIN = """\
+A drain ends every job on the node, and a distributed job loses its other ranks too. Stop new work first, then see what
+would be lost and tell its owners:
+
+```sh
+kubectl cordon NODE
+kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
+```
+
+The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold its GPUs. When they can go, repeat the drain
+without `--dry-run`. Afterwards, `kubectl uncordon NODE`."""
+
+
+def of_holders(
+    name: str, doc: str, value: str, group: str, has: Callable[[Pool], bool] = lambda pool: True, on: str = "$device"
+) -> Record:
+    """The record `holder:<name>`: a value of each card or instance, once for each pod on it, with the pod's team.
+
+    `has` says which pools report the value.
+    """
+    return Record(
+        f"holder:{name}",
+        doc,
+        f"holder:gpu_share:ratio ^ 0\n* on ({on}) group_left () {bracket(value)}",
+        lambda context: sum(pool.units for pool in context.pools if has(pool)),
+        group=group,
+    )

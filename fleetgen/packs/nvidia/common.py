@@ -1,0 +1,18 @@
+"""What NVIDIA's packs share."""
+
+from __future__ import annotations
+
+from fleetgen.model import Metric, Record
+from fleetgen.model.metrics import Count
+from fleetgen.vendors.nvidia.exporter import series
+
+
+def cards_with(*fields: Metric) -> Count:
+    """Counts the cards that report any of these fields."""
+    return lambda context: series.cards_with(context, *(field.name for field in fields))
+
+
+def per_card(name: str, doc: str, field: Metric, scale: str = "") -> Record:
+    """A record of a field as one series for each card, whoever holds the card and however it is shared or sliced."""
+    expr = f"max by ($card) ({field.name}{{$exporter}}) {scale}"
+    return Record(name, doc, expr, cards_with(field), kind=field.kind)

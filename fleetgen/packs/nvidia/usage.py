@@ -1,0 +1,133 @@
+"""What each pod does with its NVIDIA cards, where that needs DCGM's own fields and not only the per-card records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fleetgen.model import Metric, Pack, Record, SimDevice
+from fleetgen.packs.common import of_holders
+from fleetgen.promql.text import first_of
+from fleetgen.spec.fleet import Pool
+from fleetgen.vendors.nvidia.exporter.series import device_count
+from fleetgen.vendors.nvidia.exporter.source import dcgm_field
+from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
+
+
+def _traffic(field: str, what: str, most: float, of_card: Callable[[SimDevice], bool] = lambda device: True) -> Metric:
+    return dcgm_field(field, f"{what} (in bytes/s).", lambda device: round(most * device.load() * of_card(device)))
+
+
+def _linked(device: SimDevice) -> bool:
+    return device.card.model.nvlink
+
+
+TENSOR = dcgm_field(
+    "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+    "Share of time in which the tensor cores were active (0-1).",
+    lambda device: round(device.load("tensor", 0.6), 6),
+)
+PCIE = (
+    _traffic("DCGM_FI_PROF_PCIE_TX_BYTES", "Data sent over PCIe", 1e9),
+    _traffic("DCGM_FI_PROF_PCIE_RX_BYTES", "Data received over PCIe", 4e9),
+)
+NVLINK = (
+    _traffic("DCGM_FI_PROF_NVLINK_TX_BYTES", "Data sent over NVLink", 5e10, _linked),
+    _traffic("DCGM_FI_PROF_NVLINK_RX_BYTES", "Data received over NVLink", 5e10, _linked),
+)
+
+
+def _profiled(pool: Pool) -> bool:
+    return pool.vendor is NVIDIA and any(model.profiling for model in pool.models)
+
+
+def _whole_and_profiled(pool: Pool) -> bool:
+    return _profiled(pool) and not pool.mig
+
+
+def _ratio(field: str, matcher: str = "") -> str:
+    sound = f"clamp_max(max by ($device) ({field}{{$exporter{matcher}}}) >= 0 <= 1.01, 1)"
+    return f"{sound}\nunless on ($card) gpu:frozen:info"
+
+
+def _own(field: str, of_card: str) -> str:
+    """A MIG instance's own value: its card's would mix in the neighbours' work."""
+    return first_of([_ratio(field, ', GPU_I_ID!=""'), of_card])
+
+
+def _both_ways(fields: tuple[Metric, Metric]) -> str:
+    sent, received = (f'max by ($device) ({field.name}{{$exporter, GPU_I_ID=""}})' for field in fields)
+    return f"{sent}\n+ {received}\nunless on ($card) gpu:frozen:info"
+
+
+PACK = Pack(
+    "nvidia-usage",
+    (
+        *(TENSOR, *PCIE),
+        Record(
+            "device:gpu_memory_used:ratio",
+            "The share of a card's or MIG instance's memory that is in use.",
+            """
+            max by ($device) (DCGM_FI_DEV_FB_USED{$exporter})
+            / (
+              max by ($device) (DCGM_FI_DEV_FB_USED{$exporter}) + max by ($device) (DCGM_FI_DEV_FB_FREE{$exporter}) > 0
+            )
+            unless on ($card) gpu:frozen:info
+            """,
+            device_count,
+            group="workloads",
+        ),
+        of_holders(
+            "gpu_utilization:ratio",
+            "The share of time in which any kernel ran on the pod's card or MIG instance.",
+            _own("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "gpu:utilization:ratio"),
+            "usage-activity",
+            lambda pool: pool.vendor is NVIDIA,
+        ),
+        of_holders(
+            "gpu_sm_active:ratio",
+            "Its SM activity.",
+            _own("DCGM_FI_PROF_SM_ACTIVE", "gpu:sm_active:ratio"),
+            "usage-activity",
+            _profiled,
+        ),
+        of_holders(
+            "gpu_sm_occupancy:ratio",
+            "Its SM occupancy.",
+            _own("DCGM_FI_PROF_SM_OCCUPANCY", "gpu:sm_occupancy:ratio"),
+            "usage-activity",
+            _profiled,
+        ),
+        of_holders(
+            "gpu_tensor_active:ratio",
+            "The share of time in which its tensor cores worked.",
+            _ratio(TENSOR.name),
+            "usage-data",
+            _profiled,
+        ),
+        of_holders(
+            "gpu_pcie_bytes:rate",
+            "Bytes a second over its PCIe link, both ways. MIG instances have none.",
+            _both_ways(PCIE),
+            "usage-data",
+            _whole_and_profiled,
+        ),
+    ),
+    vendor=NVIDIA,
+)
+NVLINK_PACK = Pack(
+    "usage-nvlink",
+    (
+        *NVLINK,
+        of_holders(
+            "gpu_nvlink_bytes:rate",
+            "Bytes a second over its NVLinks, both ways. MIG instances have none.",
+            _both_ways(NVLINK),
+            "usage-nvlink",
+            _whole_and_profiled,
+        ),
+    ),
+    vendor=NVIDIA,
+    enabled=lambda context: any(
+        model.nvlink for pool in nvidia_pools(context.cluster) if not pool.mig for model in pool.models
+    ),
+)

@@ -1,0 +1,72 @@
+"""Checks the names by which one declaration refers to another, in fleetgen's own packs as in a spec.
+
+A pack may refer to one that is off in this fleet, so these checks look at all packs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from fleetgen import names
+from fleetgen.model import Alert, Dashboard, Declaration, Pack, Panel, Record
+from fleetgen.model.allocation import AllocationProvider
+from fleetgen.model.dashboards import AlertLimit, Series, Text, dashboards_of
+from fleetgen.model.doctor import DoctorCheck
+from fleetgen.model.evidence import Evidence
+from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.pack import declared_by
+from fleetgen.model.rules import VendorSteps
+from fleetgen.problems import Check, Problem, suggest
+from fleetgen.spec.sections.allocation import ALLOCATION
+
+UNKNOWN = Check(
+    "pack/unknown-reference", "A pack of fleetgen's own names something that no pack declares, which would be dropped."
+)
+_REPORT = "This is a bug in fleetgen, not in the spec."
+
+
+def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
+    alerts = declared_by(packs, Alert)
+    known: Mapping[str, Collection[str]] = {
+        "alert": {alert.name for alert in alerts},
+        "threshold": {f"{alert.name}.{threshold}" for alert in alerts for threshold in alert.thresholds},
+        "dashboard": {dashboard.name for dashboard in declared_by(packs, Dashboard)},
+        "doctor layer": {check.layer for check in declared_by(packs, DoctorCheck)},
+        "rule group": {*names.RULE_FILE_NUMBERS, *(pack.name for pack in packs)},
+        "`allocation` choice": ALLOCATION.schema["enum"],
+    }
+    for pack in packs:
+        references = [reference for entry in pack.declarations for reference in _references(entry)]
+        for kind, name in [("rule group", pack.group or pack.name), *references]:
+            if name not in known[kind]:
+                cause = f"the pack `{pack.name}` names the {kind} `{name}`, which nothing declares"
+                yield UNKNOWN(None, cause, f"{suggest(name, known[kind], 'Declare it.')} {_REPORT}")
+
+
+def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
+    """The kind and name of all that a declaration refers to. The spec's panels are checked as they are planned."""
+    if isinstance(entry, Record | Alert) and entry.group:
+        yield "rule group", entry.group
+    match entry:
+        case Alert():
+            yield "dashboard", entry.dashboard
+        case Panel(custom=False):
+            yield from (("dashboard", name) for name in dashboards_of(entry))
+            looks: list[Panel | Series] = [
+                entry,
+                *(query for query in entry.queries.values() if isinstance(query, Series)),
+            ]
+            for limit in (look.limits for look in looks if isinstance(look.limits, AlertLimit)):
+                yield "threshold", f"{limit.alert}.{limit.threshold}"
+        case Text():
+            yield from (("dashboard", name) for name in dashboards_of(entry))
+        case Inhibit():
+            yield from (("alert", name) for name in (*entry.sources, *entry.targets))
+        case VendorSteps():
+            yield from (("alert", name) for name in entry.alerts)
+        case Evidence():
+            yield "alert", entry.alert
+        case DoctorCheck():
+            yield from (("doctor layer", layer) for layer in entry.needs)
+        case AllocationProvider():
+            yield "`allocation` choice", entry.name

@@ -1,0 +1,65 @@
+"""Writes a dashboard's JSON once, and then each of its files by filling in the few texts in which they differ."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from fleetgen.plan.dashboards.layout import DashboardFile
+
+Piece = str | Callable[[DashboardFile], str]
+
+_DEEPEST = 8  # the indentation of a panel's queries
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+@dataclass(frozen=True)
+class PerFile:
+    """A JSON string made of fixed pieces, and of pieces that are read from the file."""
+
+    pieces: tuple[Piece, ...]
+
+
+class JsonTemplate:
+    """It has a line for each query and setting, which reads well in a diff. `json`'s own indenting is much slower."""
+
+    def __init__(self, data: object) -> None:
+        self._pieces: list[Piece] = []
+        for is_text, run in groupby([*_pieces(data, ""), "\n"], key=lambda piece: isinstance(piece, str)):
+            pieces = list(run)
+            self._pieces += ["".join(map(str, pieces))] if is_text else pieces
+
+    def text(self, file: DashboardFile) -> str:
+        varying = {piece: _encode(piece(file))[1:-1] for piece in set(self._pieces) if not isinstance(piece, str)}
+        return "".join([piece if isinstance(piece, str) else varying[piece] for piece in self._pieces])
+
+
+def _pieces(value: object, indent: str | None) -> Iterator[Piece]:
+    """Without an indent, the value goes on one line."""
+    if isinstance(value, PerFile):
+        yield from ('"', *(_encode(piece)[1:-1] if isinstance(piece, str) else piece for piece in value.pieces), '"')
+        return
+    if not value or not isinstance(value, dict | list):
+        yield _encode(value)
+        return
+    if indent is None or len(indent) == _DEEPEST:
+        try:
+            yield _encode(value)
+            return
+        except TypeError:  # it holds a PerFile
+            inner, first, between, last = None, "", ", ", ""
+    else:
+        inner = f"{indent}  "
+        first, between, last = f"\n{inner}", f",\n{inner}", f"\n{indent}"
+    entries = (
+        [(f"{_encode(key)}: ", child) for key, child in value.items()]
+        if isinstance(value, dict)
+        else [("", child) for child in value]
+    )
+    brackets = "{}" if isinstance(value, dict) else "[]"
+    for index, (key, child) in enumerate(entries):
+        yield (between if index else brackets[0] + first) + key
+        yield from _pieces(child, inner)
+    yield last + brackets[1]

@@ -1,0 +1,46 @@
+"""GPU models, and the spellings of their names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+USUAL_MIG_SLICES = 7
+
+
+@dataclass(frozen=True)
+class Model:
+    product: str  # as the vendor's product label has it, without a suffix for partitions or sharing
+    aliases: tuple[str, ...] = ()
+    memory_gb: int | None = None
+    power_watts: int | None = None
+    mig_slices: int = 0
+    profiling: bool = True
+    nvlink: bool = False
+    row_remap: bool = True
+
+
+def product_label(name: str) -> str:
+    """The label value that feature discovery makes of a model's name as its driver prints it."""
+    return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", name).split())
+
+
+@dataclass(frozen=True)
+class Mig:
+    single: bool
+    profiles: Mapping[str, int]  # instances on each card
+
+    @property
+    def instances(self) -> int:
+        return sum(self.profiles.values())
+
+
+def profile_slices(profile: str) -> int:
+    """How many of its card's compute slices a MIG profile such as `3g.40gb` has."""
+    return int(profile[0])
+
+
+def lookup_key(name: str, brands: Iterable[str]) -> str:
+    """A key that every spelling of one model shares: in any case, with spaces or hyphens, with or without a brand."""
+    return re.sub(f"^(({'|'.join(brands)})-)+", "", product_label(name).lower().replace("_", "-"))

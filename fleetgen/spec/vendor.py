@@ -1,0 +1,71 @@
+"""What the spec needs to know of a GPU vendor: its models, its node labels, and the keys that describe its exporter."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from fleetgen.spec.hardware import Model
+from fleetgen.spec.raw import RawValues
+from fleetgen.spec.schema import Schema
+from fleetgen.spec.stack import Stack
+from fleetgen.spec.value import Value
+
+if TYPE_CHECKING:
+    from fleetgen.spec.fleet import Pool
+
+
+class SpecFiles(Protocol):
+    """Reads the files that a spec names. `fleetgen.load` passes one in, so that a vendor opens none itself."""
+
+    def named_file(self, path: Value) -> tuple[str, str] | None: ...
+
+    def raw_values(self, owner: Value, chart: str) -> RawValues: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Vendor:
+    """A maker of GPUs. A pool's model says whose it is. The methods' defaults suit whole, unshared cards."""
+
+    title: str
+    brands: tuple[str, ...]  # in lower case: the words that a model's name may start with, or leave out
+    resource: str  # what a pod requests to get a whole card
+    resource_pattern: str  # a regex for all its usual resources, as kube-state-metrics spells them
+    product_label: str  # the node label that names the model
+    present_label: str  # the node label that is `true` on each node with its cards
+    count_label: str = ""  # the node label that counts the cards
+    pause_label: str = ""  # the node label that starts with `paused-` while an operator keeps the exporter away
+
+    def models(self) -> tuple[Model, ...]:
+        """The vendor's part of the catalogue."""
+        return ()
+
+    def cluster_keys(self) -> Mapping[str, Schema]:
+        """The keys that the vendor adds to each cluster of the spec."""
+        return {}
+
+    def resolve(self, cluster: Value, pools: tuple[Pool, ...], stack: Stack, files: SpecFiles) -> object:
+        """The vendor's settings for a cluster, from those keys. `pools` are the vendor's own."""
+        return None
+
+    def product_values(self, pool: Pool) -> tuple[str, ...]:
+        """The value of `product_label` on the pool's nodes, for each of its models."""
+        return tuple(model.product for model in pool.models)
+
+    def product_in(self, value: str) -> str:
+        """The model that a value of `product_label` names, without what it says of partitions and sharing."""
+        return value
+
+    def instance_resource(self, pool: Pool, profile: str) -> str:
+        """What a pod requests to get an instance of this profile on the pool's partitioned cards."""
+        return pool.shared_resource
+
+    def is_partitioned(self, product_value: str, resources: Collection[str]) -> bool:
+        """Whether a node's cards are partitioned, by its `product_label` and the resources that it has."""
+        return False
+
+    def node_labels(self, pool: Pool, model: Model, cards: int) -> dict[str, str]:
+        """The labels that the vendor's software gives a node of the pool. The simulator uses them."""
+        products = dict(zip((known.product for known in pool.models), self.product_values(pool), strict=True))
+        return {self.present_label: "true", self.product_label: products.get(model.product, model.product)}

@@ -1,0 +1,92 @@
+"""The charts of kube-prometheus-stack and Grafana: their images, and what a user's own values may not change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fleetgen.model import ClusterContext
+from fleetgen.plan.model import ClusterPlan
+from fleetgen.spec.stack import STACK_CHART, STACK_CHART_VERSION
+from fleetgen.targets.artifacts import Data
+from fleetgen.targets.merge import at
+from fleetgen.targets.releases import Chart, Release
+
+_GRAFANA = "docker.io/grafana/grafana:13.2.0"
+_OF_STACK = (  # at STACK_CHART_VERSION
+    _GRAFANA,
+    "ghcr.io/jkroepke/kube-webhook-certgen:1.8.7",
+    "quay.io/kiwigrid/k8s-sidecar:2.10.1",
+    "quay.io/prometheus-operator/prometheus-config-reloader:v0.93.1",
+    "quay.io/prometheus-operator/prometheus-operator:v0.93.1",
+    "quay.io/prometheus/alertmanager:v0.34.0",
+    "quay.io/prometheus/node-exporter:v1.12.1-distroless",
+    "quay.io/prometheus/prometheus:v3.14.0-distroless",
+    "quay.io/thanos/thanos:v0.42.4",
+    "registry.k8s.io/kube-state-metrics/kube-state-metrics:v2.20.0",
+)
+_SPEC = "prometheus.prometheusSpec"
+_STRATEGY = "alertmanager.alertmanagerSpec.alertmanagerConfigMatcherStrategy.type"
+_REQUIRED = {
+    f"{_SPEC}.thanos.objectStorageConfig": "Remove it, and name the bucket in `retention.bucket`.",
+    "prometheus.thanosService.enabled": "Remove it. Thanos reads the newest data through that Service.",
+    f"{_SPEC}.externalLabels.cluster": "Remove it, or give the cluster that name in the spec.",
+    f"{_SPEC}.retention": "Set `retention.raw` in the spec instead, which the volume and the dashboards follow.",
+    _STRATEGY: "Remove it, or set `None`: the GPU alerts are about other namespaces, and would not be routed.",
+}
+_TEMPLATED = (
+    *(f"{_SPEC}.{key}" for key in ("externalLabels", "scrapeClasses", "remoteWrite", "storageSpec", "secrets")),
+    *(f"{_SPEC}.{key}" for key in ("additionalScrapeConfigs", "podMetadata")),
+    *("grafana.additionalDataSources", "extraManifests"),
+)
+
+
+def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
+    """Our values for the stack, made to suit theirs. Takes their routes out of `theirs` and puts them among ours."""
+    templated = (*_TEMPLATED, "alertmanager.config") if at(theirs, "alertmanager.tplConfig") else _TEMPLATED
+    ours = {key: _as_text(value, templated, key) for key, value in ours.items()}
+    if at(theirs, "kube-state-metrics.metricAllowlist"):
+        read = sorted(metric.name for metric in cluster.metrics.values() if metric.source == "kube-state-metrics")
+        ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = read
+    our_root, their_root = at(ours, "alertmanager.config.route"), at(theirs, "alertmanager.config.route")
+    if our_root and isinstance(at(their_root, "routes"), list) and their_root["routes"]:
+        # The first route that matches ends the search, so in one list either side would hide some of the other's.
+        # An alert goes down both branches, and reaches their default receiver only if no route of either has it.
+        taken = [{"receiver": "null", "matchers": route.get("matchers", [])} for route in our_root["routes"]]
+        ours_first = {"receiver": "null", "continue": True, "routes": our_root["routes"]}
+        our_root["routes"] = [ours_first, {"routes": [*their_root.pop("routes"), *taken]}]
+    return ours
+
+
+def _as_text(value: Any, templated: tuple[str, ...], path: str) -> Any:
+    """Where the chart runs a value as a template, our `{{` must come out as it went in."""
+    if isinstance(value, dict):
+        return {key: _as_text(child, templated, f"{path}.{key}") for key, child in value.items()}
+    if isinstance(value, list):
+        return [_as_text(child, templated, path) for child in value]
+    return value.replace("{{", "{{`{{`}}") if isinstance(value, str) and path.startswith(templated) else value
+
+
+_STACK = Chart(
+    STACK_CHART,
+    "prometheus-community",
+    "https://prometheus-community.github.io/helm-charts",
+    files_key="stack.values_files",
+    images=lambda version: _OF_STACK,
+    required=_REQUIRED,
+    combine=lambda path, theirs, ours: theirs if (path, theirs) == (_STRATEGY, "None") else None,
+    adapt=_beside,
+)
+_GRAFANA_CHART = Chart(
+    "grafana", "grafana-community", "https://grafana-community.github.io/helm-charts", images=lambda version: [_GRAFANA]
+)
+
+
+def stack_release(context: ClusterContext) -> Release:
+    stack = context.cluster.stack
+    version = STACK_CHART_VERSION if stack.managed else None
+    return Release(context, stack.release, _STACK, version, stack.namespace, stack.raw, not stack.managed)
+
+
+def grafana_release(context: ClusterContext, namespace: str, values: str) -> Release:
+    """A Grafana apart from the stack, of the version that the stack has."""
+    return Release(context, "grafana", _GRAFANA_CHART, "12.11.1", namespace, own_values=values)

@@ -1,0 +1,152 @@
+"""The values that make the GPU Operator, or NVIDIA's own chart, run dcgm-exporter as the rules need it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen import names
+from fleetgen.model import ClusterContext
+from fleetgen.plan.model import ClusterPlan
+from fleetgen.spec.fleet import Selector
+from fleetgen.spec.sections.deploy import Deploy, deploy_settings
+from fleetgen.targets.artifacts import Artifact, Data, Step, Values
+from fleetgen.targets.nvidia.charts import NVIDIA_IMAGES, OPERATOR, exporter_release
+from fleetgen.targets.placement import mirrored, pull_secrets
+from fleetgen.targets.releases import Release
+from fleetgen.vendors.nvidia.exporter import versions
+from fleetgen.vendors.nvidia.exporter.counters_file import counters_file
+from fleetgen.vendors.nvidia.labels import GPU_RESOURCE, PRESENT_LABEL
+from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
+
+# Labels that mark a node with NVIDIA cards, so that one in no pool gets an exporter too.
+_GPU_NODES: tuple[Selector, ...] = (
+    {PRESENT_LABEL: ("true",)},
+    {"cloud.google.com/gke-accelerator": ()},
+    {"kubernetes.azure.com/accelerator": ("nvidia",)},
+    {"karpenter.k8s.aws/instance-gpu-manufacturer": ("nvidia",)},
+)
+
+
+def exporter_install(cluster: ClusterPlan) -> Iterator[Artifact]:
+    """The values and the README step of the release that runs the exporter, if fleetgen manages one."""
+    context = cluster.context
+    if not (release := exporter_release(context)):
+        return
+    counters = "".join(f"{row.line}\n" for row in counters_file(context, cluster.scraped))
+    operator = release.chart is OPERATOR
+    yield Values(cluster.name, release.values, (_operator_values if operator else _chart_values)(cluster, counters))
+    if not release.theirs:  # one that runs already has found its image and its nodes
+        settings = deploy_settings(context.fleet, context.cluster)
+        placement = _operator_placement(settings) if operator else _chart_placement(context, settings)
+        yield Values(cluster.name, release.values, placement)
+    yield _install(release)
+
+
+def _environment(cluster: ClusterPlan) -> list[Data]:
+    context, exporter = cluster.context, dcgm_settings(cluster.context.cluster)
+    environment = {"DCGM_EXPORTER_INTERVAL": str(context.fleet.interval * 1000)}
+    if exporter.operator_version and versions.release(exporter.operator_version) < (
+        25,
+    ):  # our list replaces its defaults
+        environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
+    if exporter.virtual_gpus:
+        environment["KUBERNETES_VIRTUAL_GPUS"] = "true"
+    if renamed := sorted({pool.shared_resource for pool in nvidia_pools(context.cluster)} - {GPU_RESOURCE}):
+        environment["NVIDIA_RESOURCE_NAMES"] = ",".join(renamed)
+    if exporter.sliced_cards:
+        environment["DCGM_EXPORTER_DEVICES_STR"] = "g+i"
+    if exporter.gke_plugin:
+        environment["DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE"] = "device-name"
+    return [{"name": name, "value": value} for name, value in environment.items()]
+
+
+def _own_monitor(cluster: ClusterPlan) -> Data:
+    return {} if dcgm_settings(cluster.context.cluster).scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
+
+
+def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
+    # The file is a subPath mount, so only a new name makes the pods restart and read it.
+    name = names.object_name("dcgm-counters", names.digest(counters))
+    values = {"enabled": True, "config": {"name": name, "create": True, "data": counters}, "env": _environment(cluster)}
+    if dcgm_settings(cluster.context.cluster).needs_host_pids:
+        values |= {"hostPID": True, "enablePodUID": True}
+    return {"dcgmExporter": values | _own_monitor(cluster)}
+
+
+def _operator_placement(settings: Deploy) -> Data:
+    values: Data = {"imagePullSecrets": list(settings.pull_secrets)} if settings.pull_secrets else {}
+    if settings.registry:
+        values["repository"] = mirrored(NVIDIA_IMAGES, settings.registry)
+    return {"dcgmExporter": values}
+
+
+def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
+    volume, file = "exporter-metrics-volume", "default-counters.csv"
+    config_map = {"name": "exporter-metrics-config-map", "items": [{"key": "metrics", "path": file}]}
+    values: Data = {
+        "customMetrics": counters,
+        "podAnnotations": {"checksum/counters": names.digest(counters)},  # nothing else restarts the pods on an edit
+        "extraEnv": _environment(cluster),
+        # The chart mounts the counters by these two defaults, which any other entry would replace.
+        "extraConfigMapVolumes": [{"name": volume, "configMap": config_map}],
+        "extraVolumeMounts": [{"name": volume, "mountPath": f"/etc/dcgm-exporter/{file}", "subPath": file}],
+    }
+    if dcgm_settings(cluster.context.cluster).needs_host_pids:
+        values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
+    return values | _own_monitor(cluster)
+
+
+def _chart_placement(context: ClusterContext, settings: Deploy) -> Data:
+    """By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one."""
+    terms = [
+        _node_term(selector) for selector in (*(pool.selector for pool in nvidia_pools(context.cluster)), *_GPU_NODES)
+    ]
+    values: Data = {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "tolerations": [{"operator": "Exists"}],
+        **pull_secrets(settings),
+    }
+    if settings.registry:
+        values["image"] = {"repository": mirrored(f"{NVIDIA_IMAGES}/dcgm-exporter", settings.registry)}
+    if dcgm_settings(
+        context.cluster
+    ).gke_plugin:  # GKE has no NVIDIA container runtime to hand in the driver and the devices
+        driver = "nvidia-install-dir-host"
+        values |= {
+            "extraHostVolumes": [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}],
+            "extraVolumeMounts": [{"name": driver, "mountPath": "/usr/local/nvidia", "readOnly": True}],
+            "securityContext": {"privileged": True, "allowPrivilegeEscalation": True},
+            "priorityClassName": "",  # outside kube-system, GKE admits the chart's class only under a quota
+        }
+    return values
+
+
+def _node_term(selector: Selector) -> Data:
+    return {
+        "matchExpressions": [
+            {"key": key, "operator": "In", "values": list(values)} if values else {"key": key, "operator": "Exists"}
+            for key, values in selector.items()
+        ]
+    }
+
+
+def _install(release: Release) -> Step:
+    operator = release.chart is OPERATOR
+    subject = "the GPU Operator" if operator else "dcgm-exporter"
+    if release.theirs:
+        title = f"Patch {subject}"
+        text = (
+            "Use your release's name, if it is another. This restarts the exporter and nothing else. Go straight on "
+            f"to the manifests, which bring its monitor. {release.advice}"
+        )
+    else:
+        title, text = f"Install {subject}", "It runs on the nodes of the spec's pools, whatever their taints."
+        if operator:
+            text = (
+                "fleetgen sets only the exporter's values. If the operator is installed already, use its release's "
+                "name, and first name your own values in `gpu_operator.values_files`, or Helm resets your driver, MIG "
+                "and sharing settings."
+            )
+        if not release.version:
+            text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."
+    return Step(release.context.name, 30, title, text, release.install(), (release,))

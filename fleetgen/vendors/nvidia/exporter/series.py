@@ -1,0 +1,54 @@
+"""How many series dcgm-exporter makes of a field, which follows from the pools' hardware, MIG and sharing."""
+
+from __future__ import annotations
+
+from fleetgen.model.context import ClusterContext
+from fleetgen.spec.fleet import Pool
+from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
+from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
+
+
+def series_on_card(context: ClusterContext, pool: Pool, field: FieldFacts) -> int:
+    """How many series of a field one card of the pool has."""
+    exporter = dcgm_settings(context.cluster)
+    if not any(map(field.supported_by, pool.models)):
+        return 0
+    if field.fanout > 1:
+        return field.fanout
+    per_device = pool.replicas + (field.per_process and exporter.reports_per_process)
+    if not pool.mig:
+        return per_device
+    of_instances = pool.mig.instances * per_device if field.on_slices else 0
+    return of_instances + (exporter.sliced_cards and field.on_sliced_card)
+
+
+def field_series(context: ClusterContext, name: str) -> int:
+    """How many series of a field the cluster has."""
+    return sum(pool.cards * series_on_card(context, pool, fields()[name]) for pool in nvidia_pools(context.cluster))
+
+
+def cards_with(context: ClusterContext, *field_names: str) -> int:
+    """How many cards report any of these fields."""
+    reported = [fields()[name] for name in field_names if dcgm_settings(context.cluster).reports(fields()[name])]
+    pools = nvidia_pools(context.cluster)
+    return sum(pool.cards for pool in pools if any(series_on_card(context, pool, field) for field in reported))
+
+
+def card_count(context: ClusterContext) -> int:
+    return sum(pool.cards for pool in nvidia_pools(context.cluster))
+
+
+def instance_count(context: ClusterContext) -> int:
+    return sum(pool.slices for pool in nvidia_pools(context.cluster))
+
+
+def device_count(context: ClusterContext) -> int:
+    """How many cards and MIG instances the exporter reports on."""
+    with_partitioned = dcgm_settings(context.cluster).sliced_cards
+    cards = sum(pool.cards for pool in nvidia_pools(context.cluster) if with_partitioned or not pool.mig)
+    return cards + instance_count(context)
+
+
+def holder_count(context: ClusterContext) -> int:
+    """How many pods can hold NVIDIA's cards, instances and replicas at once."""
+    return sum(pool.units for pool in nvidia_pools(context.cluster))

@@ -1,0 +1,86 @@
+"""NVIDIA as a vendor: its catalogue, and how its software labels a node and names a resource."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import cast
+
+from fleetgen.spec.fleet import Cluster, Pool
+from fleetgen.spec.hardware import Model
+from fleetgen.spec.schema import Schema
+from fleetgen.spec.stack import Stack
+from fleetgen.spec.value import Value
+from fleetgen.spec.vendor import SpecFiles, Vendor
+from fleetgen.vendors.nvidia.exporter.keys import CLUSTER_KEYS
+from fleetgen.vendors.nvidia.exporter.resolve import resolve_exporter
+from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
+from fleetgen.vendors.nvidia.hardware.models import BRANDS, catalogue
+from fleetgen.vendors.nvidia.labels import (
+    COUNT_LABEL,
+    DEPLOY_EXPORTER_LABEL,
+    GPU_RESOURCE,
+    PRESENT_LABEL,
+    PRODUCT_LABEL,
+    REPLICAS_LABEL,
+)
+
+
+class _Nvidia(Vendor):
+    def models(self) -> tuple[Model, ...]:
+        return catalogue()
+
+    def cluster_keys(self) -> Mapping[str, Schema]:
+        return CLUSTER_KEYS
+
+    def resolve(self, cluster: Value, pools: tuple[Pool, ...], stack: Stack, files: SpecFiles) -> DcgmSettings:
+        return resolve_exporter(cluster, pools, stack, files)
+
+    def product_values(self, pool: Pool) -> tuple[str, ...]:
+        suffix = f"-MIG-{next(iter(pool.mig.profiles))}".replace("+", ".") if pool.mig and pool.mig.single else ""
+        if pool.replicas > 1 and pool.shared_resource == GPU_RESOURCE:
+            suffix += "-SHARED"
+        return tuple(model.product + suffix for model in pool.models)
+
+    def product_in(self, value: str) -> str:
+        return value.removesuffix("-SHARED").partition("-MIG-")[0]
+
+    def instance_resource(self, pool: Pool, profile: str) -> str:
+        if not pool.mig or pool.mig.single:
+            return pool.shared_resource
+        renamed = ".shared" if pool.shared_resource.endswith(".shared") else ""
+        return f"nvidia.com/mig-{profile.replace('+', '.')}{renamed}"
+
+    def is_partitioned(self, product_value: str, resources: Collection[str]) -> bool:
+        return "-MIG-" in product_value or any("_mig_" in resource for resource in resources)
+
+    def node_labels(self, pool: Pool, model: Model, cards: int) -> dict[str, str]:
+        """Under MIG `single` the count label counts instances, and under `mixed` the replicas label reads 0."""
+        single = pool.mig.instances if pool.mig and pool.mig.single else 0
+        return {
+            PRESENT_LABEL: "true",
+            DEPLOY_EXPORTER_LABEL: "true",
+            **super().node_labels(pool, model, cards),
+            COUNT_LABEL: str(cards * (single or 1)),
+            REPLICAS_LABEL: "0" if pool.mig and not single else str(pool.replicas),
+        }
+
+
+NVIDIA = _Nvidia(
+    title="NVIDIA",
+    brands=BRANDS,
+    resource=GPU_RESOURCE,
+    resource_pattern="nvidia_com_(gpu|gpu_shared|mig_.+)",
+    product_label=PRODUCT_LABEL,
+    present_label=PRESENT_LABEL,
+    count_label=COUNT_LABEL,
+    pause_label=DEPLOY_EXPORTER_LABEL,
+)
+
+
+def dcgm_settings(cluster: Cluster) -> DcgmSettings:
+    """How dcgm-exporter runs in a cluster that has an NVIDIA pool."""
+    return cast(DcgmSettings, cluster.vendors[NVIDIA])
+
+
+def nvidia_pools(cluster: Cluster) -> list[Pool]:
+    return [pool for pool in cluster.pools if pool.vendor is NVIDIA]

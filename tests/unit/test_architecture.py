@@ -1,0 +1,110 @@
+"""The rules of docs/development/architecture.md hold in the source."""
+
+import ast
+import re
+from collections import Counter
+
+import pytest
+
+from tests.support import ROOT
+
+LAYERS = [
+    *("problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors", "packs", "load", "sim"),
+    *("plan", "budget", "checks", "targets", "render", "compiler", "write", "promapi", "process", "commands", "cli"),
+    "__main__",
+]
+PACKAGE = ROOT / "fleetgen"
+TEXTS = {
+    path.relative_to(PACKAGE).as_posix(): path.read_text(encoding="utf-8")
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path != PACKAGE / "__init__.py"
+}
+NODES = {path: list(ast.walk(ast.parse(text))) for path, text in TEXTS.items()}
+
+
+def layer(path):
+    return path.split("/")[0].removesuffix(".py")
+
+
+def imports(path):
+    for node in NODES[path]:
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+OWN_IMPORTS = [(path, name) for path in TEXTS for name in imports(path) if name.startswith("fleetgen.")]
+
+
+def calls(path):
+    """The last part of the name of each function that the module calls."""
+    called = (node.func for node in NODES[path] if isinstance(node, ast.Call))
+    return {getattr(function, "attr", None) or getattr(function, "id", None) for function in called}
+
+
+def test_a_module_imports_only_earlier_layers():
+    assert [(p, name) for p, name in OWN_IMPORTS if LAYERS.index(name.split(".")[1]) > LAYERS.index(layer(p))] == []
+
+
+def test_no_module_imports_a_private_name():
+    assert [(path, name) for path, name in OWN_IMPORTS if "._" in name] == []
+
+
+def test_only_packs_import_from_packs_and_none_imports_a_module_that_declares_one():
+    declaring = {f"fleetgen.{path[:-3].replace('/', '.')}" for path in TEXTS if "Pack" in calls(path)}
+    of_packs = [(path, name) for path, name in OWN_IMPORTS if name.startswith("fleetgen.packs")]
+    assert len(declaring) > 30
+    assert {layer(path) for path, _ in of_packs} == {"packs"}
+    assert [(path, name) for path, name in of_packs if {name, name.rpartition(".")[0]} & declaring] == []
+
+
+@pytest.mark.parametrize(
+    ("library", "users"),
+    [
+        ("grafanalib", {"render"}),
+        ("promql_parser", {"promql"}),
+        ("subprocess", {"process"}),
+        ("socket", {"process"}),
+        ("http", {"promapi", "commands"}),
+    ],
+)
+def test_a_library_stays_in_its_layer(library, users):
+    assert {layer(path) for path in TEXTS if any(name.split(".")[0] == library for name in imports(path))} == users
+
+
+def test_of_the_compilers_stages_only_load_and_write_touch_the_users_files():
+    touching = {"open", "read_text", "read_bytes", "write_text", "write_bytes", "mkdir", "FileSystemLoader"}
+    stages = LAYERS[: LAYERS.index("write") + 1]
+    found = {path for path in TEXTS if layer(path) in stages and calls(path) & touching}
+    # The two others read only the package's own tables and templates.
+    assert {path for path in found if layer(path) not in ("load", "write")} == {
+        "vendors/nvidia/hardware/__init__.py",
+        "render/prose.py",
+    }
+
+
+def test_only_the_command_line_prints_or_exits():
+    assert {layer(path) for path in TEXTS if calls(path) & {"print", "exit"}} == {"cli", "__main__"}
+
+
+def test_a_module_names_a_vendor_only_if_its_path_does():
+    naming = {path for path, text in TEXTS.items() if re.search(r"(?i)nvidia|dcgm|gpu.operator", text)}
+    assert {path for path in naming if "nvidia" not in path and not path.startswith("commands/init/")} == {
+        # Each of these only lists the vendor's part among the others.
+        "vendors/__init__.py",
+        "checks/__init__.py",
+        "targets/__init__.py",
+        "commands/diff/risks.py",
+    }
+
+
+def test_the_packs_and_the_plan_know_no_helm_chart_and_no_operator_object():
+    neutral = ("model", "packs", "sim", "plan", "budget", "render")
+    pattern = r"STACK_CHART|prometheusSpec|monitoring\.coreos\.com|sourceLabels"
+    assert [path for path, text in TEXTS.items() if layer(path) in neutral and re.search(pattern, text)] == []
+
+
+def test_a_public_class_name_has_one_meaning():
+    names = Counter(node.name for nodes in NODES.values() for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
