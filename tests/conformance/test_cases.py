@@ -1,0 +1,11 @@
+"""fleetgen's output gives the expected answers in every conformance case, on Prometheus 3 and on Prometheus 2."""
+
+import pytest
+
+from tests.conformance.cases import CASES
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(runner, promtool, case):
+    if problems := runner.problems(case, promtool):
+        pytest.fail("\n".join(problems), pytrace=False)
