@@ -28,7 +28,7 @@ _KINDS = {
 def pages() -> dict[str, str]:
     packs = sorted(all_packs(), key=lambda pack: pack.name)
     written = {"spec": _spec(), "alerts": _alerts(packs), "metrics": _metrics(packs), "problems": _problems()}
-    return {f"docs/{name}.md": "\n\n".join([_NOTICE, *blocks]) + "\n" for name, blocks in written.items()}
+    return {f"docs/reference/{name}.md": "\n\n".join([_NOTICE, *blocks]) + "\n" for name, blocks in written.items()}
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -88,7 +88,7 @@ def _alerts(packs: Iterable[Pack]) -> Iterator[str]:
     yield "# Alert reference"
     yield (
         "Each alert also carries `cluster`, `severity` and `owner`, and has a runbook in the output's `runbooks/`. "
-        "[Alerting](alerting.md) says how to change and route them."
+        "[Alerting](../guides/alerting.md) says how to change and route them."
     )
     for pack in packs:
         if alerts := [item for item in pack.declarations if isinstance(item, Alert)]:
@@ -110,9 +110,9 @@ def _alerts(packs: Iterable[Pack]) -> Iterator[str]:
 def _metrics(packs: Sequence[Pack]) -> Iterator[str]:
     yield "# Metric reference"
     yield (
-        "[The ledger](ledger.md) explains the levels and quantities, and [retention](retention.md) the rollups. A "
-        "record "
-        "that could never have a result in a cluster, such as a cost where nothing is priced, is left out there."
+        "[The ledger](../guides/ledger.md) explains the levels and quantities, and "
+        "[retention](../guides/retention.md) the rollups. A record that could never have a result in a cluster, such "
+        "as a cost where nothing is priced, is left out there."
     )
     for pack in packs:
         by_meaning: dict[tuple[str, str], list[str]] = {}

@@ -119,7 +119,7 @@ def test_the_hooks_pass_on_a_first_commit_and_fail_on_a_bad_spec(tmp_path, monke
 
 
 def test_the_documented_workflow_passes_actionlint_against_this_action(tmp_path, program):
-    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/gitops.md").read_text())
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/guides/gitops.md").read_text())
     (workflow,) = (block for block in blocks if "jobs:" in block)
     git(tmp_path, "init")
     shutil.copy(ROOT / "action.yml", tmp_path)
@@ -129,7 +129,7 @@ def test_the_documented_workflow_passes_actionlint_against_this_action(tmp_path,
 
 
 def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
-    page = (ROOT / "docs/gitops.md").read_text()
+    page = (ROOT / "docs/guides/gitops.md").read_text()
     labels = {"nvidia.com/gpu.product": "NVIDIA-L4", "nvidia.com/gpu.count": "2"}
     script = f"kubectl() {{ echo '{json.dumps(labels)}'; }}\n" + "".join(re.findall(r"(?s)```sh\n(.*?)```", page))
     script = f'fleetgen() {{ "{sys.executable}" -m fleetgen "$@"; }}\n' + script.replace(

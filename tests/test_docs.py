@@ -65,7 +65,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_example_pack_is_all_that_a_subject_takes(program, tmp_path):
     program("promtool")
-    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development/architecture.md").read_text(), re.S)
     exec(source, scope := {})
     assert isinstance(scope["PACK"], Pack)
     files = compiled(tmp_path, spec(), [*all_packs(), scope["PACK"]]).files

@@ -10,7 +10,7 @@ from fleetgen.compiler import compile_spec
 from tests.factory import EXAMPLE
 from tests.support import ROOT, ask, simulate
 
-SECTIONS = (ROOT / "docs/rehearsals.md").read_text(encoding="utf-8").split("\n## ")[1:]
+SECTIONS = (ROOT / "docs/guides/rehearsals.md").read_text(encoding="utf-8").split("\n## ")[1:]
 ONSET = 2
 
 

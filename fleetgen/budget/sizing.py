@@ -1,4 +1,7 @@
-"""What a Prometheus must hold, and what that takes. docs/budgets.md gives each constant's origin."""
+"""What a Prometheus must hold, and what that takes.
+
+docs/guides/budgets.md gives the origin of each constant.
+"""
 
 from __future__ import annotations
 
