@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from fleetgen.load.includes import included_files
-from fleetgen.load.read import MAX_VALUES, TOO_LARGE, read_yaml, too_many_values
+from fleetgen.load.limits import MAX_VALUES, TOO_LARGE, too_many_values
+from fleetgen.load.read import read_yaml
 from fleetgen.load.resolve import resolve
 from fleetgen.load.validate import conform
 from fleetgen.problems import Problem, RefusedError

@@ -9,8 +9,8 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from fleetgen.load.read import YamlNode, follows_comma
 from fleetgen.load.scalars import MisreadError, read_scalar, read_untyped
+from fleetgen.load.yaml_nodes import YamlNode, follows_comma
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
 from fleetgen.spec.keys import VERSION
 from fleetgen.spec.schema import Schema, types

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetgen.load.includes import inside
-from fleetgen.load.read import YamlNode, parse_yaml, read_text
+from fleetgen.load.read import parse_yaml, read_text
 from fleetgen.load.validate import untyped
+from fleetgen.load.yaml_nodes import YamlNode
 from fleetgen.problems import Check, RefusedError
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
