@@ -5,13 +5,15 @@ from __future__ import annotations
 import codecs
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from fleetgen.load.limits import MAX_BYTES, MAX_DEPTH, TOO_LARGE, too_deep
-from fleetgen.load.yaml_nodes import ENCODING, QUOTE_GLOB, SYNTAX, Composer, YamlNode
+from fleetgen.load.yaml_nodes import ENCODING, QUOTE_GLOB, SYNTAX, Composer, YamlNode, position_at
 from fleetgen.problems import Check, Position, Problem, RefusedError
 
 __all__ = ["FAST_LOADER", "MAX_BYTES", "MAX_DEPTH", "UNREADABLE", "decode", "parse_yaml", "read_text", "read_yaml"]
@@ -19,7 +21,6 @@ __all__ = ["FAST_LOADER", "MAX_BYTES", "MAX_DEPTH", "UNREADABLE", "decode", "par
 UNREADABLE = Check("file/unreadable", "The spec, or a file that it includes, cannot be opened.")
 
 FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
-_MAX_STRICT_WORK = 12_000  # roughly in values: what ruamel.yaml reads in half a second
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -53,14 +54,16 @@ def decode(data: bytes, file: str) -> str:
 
 
 def parse_yaml(text: str, file: str, problems: list[Problem]) -> YamlNode:
-    """libyaml is about ten times faster, so it goes first. ruamel.yaml decides on what libyaml, at 1.1, refuses,
-    unless the file is so large that a refusal would take seconds."""
+    """Parses a file of any size in one way: with libyaml or, if that refuses it, with ruamel.yaml.
+
+    libyaml goes first because it is about ten times faster. It implements YAML 1.1, and ruamel.yaml 1.2.
+    """
     composer = Composer(file, text.split("\n"))
     if odd := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
-        at = composer.position(text.count("\n", 0, odd.start()), len(odd[0]) - 1)
+        at = position_at(text, file, odd.end() - 1)
         raise RefusedError(SYNTAX(at, "YAML reads this no-break or typographic space as text", "Type a plain space."))
     if control := _CONTROL.search(text):
-        at = composer.position(text.count("\n", 0, control.start()), len(text[: control.start()].rpartition("\n")[2]))
+        at = position_at(text, file, control.start())
         fix = "Remove it, and save the file as UTF-8."
         raise RefusedError(ENCODING(at, "the file has a control character here", fix))
     try:
@@ -68,21 +71,35 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> YamlNode:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting" in f"{error.problem}":
             raise too_deep(composer.position(error.problem_mark.line, error.problem_mark.column)) from None
-        if len(text) // 20 + sum(map(text.count, ",:\n")) > _MAX_STRICT_WORK:
-            raise RefusedError(_not_yaml(error, composer)) from None
         composer = Composer(file, composer.lines)
+        _refuse_invalid_quickly(text, composer)
         _compose_strictly(text, composer)
     problems += composer.problems
     return composer.root or YamlNode(composer.position(0, 0), "", plain=True)
 
 
+def _refuse_invalid_quickly(text: str, composer: Composer) -> None:
+    # ruamel.yaml is slow to import and few specs need it, so these three functions import it late.
+    from fleetgen.load.syntax_scan import raise_shared_error
+
+    with _refusing_syntax_errors(composer):
+        raise_shared_error(text, composer.file, FAST_LOADER)
+
+
 def _compose_strictly(text: str, composer: Composer) -> None:
     from ruamel.yaml import YAML
+
+    with _refusing_syntax_errors(composer):
+        composer.compose(YAML(typ="safe", pure=True).parse(text))
+
+
+@contextmanager
+def _refusing_syntax_errors(composer: Composer) -> Iterator[None]:
     from ruamel.yaml.error import YAMLError
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            composer.compose(YAML(typ="safe", pure=True).parse(text))
+            yield
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise RefusedError(_not_yaml(error, composer)) from None
 

@@ -32,6 +32,12 @@ class YamlNode:
         return self.plain and self.text in ("", "~", "null", "Null", "NULL")
 
 
+def position_at(text: str, file: str, index: int) -> Position:
+    """The position of the character at an index of a file's text."""
+    line_start = text.rfind("\n", 0, index) + 1
+    return Position(file, text.count("\n", 0, index) + 1, index - line_start + 1, text[line_start:].partition("\n")[0])
+
+
 def follows_comma(at: Position) -> bool:
     return at.source_line[max(0, at.column - 3) : at.column - 1].rstrip().endswith(",")
 
