@@ -33,11 +33,11 @@ def read_text(path: Path, asked_at: Position | None = None) -> str:
     start = Position(str(path))
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(2 * MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = f"cannot read {path}: {getattr(error, 'strerror', error)}"
         raise RefusedError(UNREADABLE(asked_at or start, cause, "Check the path and its permissions.")) from None
-    if len(data) > MAX_BYTES:
+    if len(data) - data.count(b"\r\n") > MAX_BYTES:  # a file that fits still does when Git checks it out with CRLF
         fix = "Move teams into files of their own, under `include`."
         raise RefusedError(TOO_LARGE(start, f"the file is larger than {MAX_BYTES >> 20} MiB", fix))
     return decode(data, str(path))

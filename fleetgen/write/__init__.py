@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from fleetgen.problems import Check, Problem, RefusedError
@@ -46,7 +47,7 @@ def write(files: Mapping[str, bytes], folder: Path) -> None:
                 if not _differences(files, folder, contents):
                     return
                 _require_room(files, folder, contents)
-            swap.replace(folder, {**files, LIST_NAME: encode_list(files)}, contents)
+            swap.replace(folder, _with_found_line_endings(files, folder, contents), contents)
     except OSError as error:
         raise RefusedError(_failure("write", folder, error)) from error
 
@@ -74,12 +75,30 @@ def _differences(files: Mapping[str, bytes], folder: Path, contents: Contents) -
             found.append(_stale(path, "is left over from an earlier build"))
         elif name not in contents.owned:
             found.append(_stale(path, "was not written by fleetgen" if os.path.lexists(path) else "is missing"))
-        elif path.read_bytes() != files[name]:
+        elif not _same_text(path.read_bytes(), files[name]):
             found.append(_stale(path, "differs from what the spec gives"))
     listing = folder / LIST_NAME
-    if not found and not (listing.exists() and listing.read_bytes() == encode_list(files)):
+    if not found and not (listing.exists() and _same_text(listing.read_bytes(), encode_list(files))):
         found.append(_stale(listing, "does not list exactly the generated files"))
     return found
+
+
+def _same_text(found: bytes, generated: bytes) -> bool:
+    """Git may check a file out with CRLF line endings. Every generated file is text that means the same with them."""
+    return found == generated or found.replace(b"\r\n", b"\n") == generated.replace(b"\r\n", b"\n")
+
+
+def _with_found_line_endings(files: Mapping[str, bytes], folder: Path, contents: Contents) -> dict[str, bytes]:
+    """The files and their list, with the folder's own bytes for each one whose text is unchanged.
+
+    `git status` would otherwise show every file of a CRLF checkout as modified, since its size would have changed.
+    """
+    result = {**files, LIST_NAME: encode_list(files)}
+    for name in result.keys() & {*contents.owned, LIST_NAME}:
+        with suppress(OSError):  # a file that cannot be read is replaced
+            if _same_text(found := (folder / name).read_bytes(), result[name]):
+                result[name] = found
+    return result
 
 
 def _require_ownable(files: Mapping[str, bytes]) -> None:
