@@ -13,6 +13,13 @@ from fleetgen.problems import Check, RefusedError
 
 LIST_NAME = ".fleetgen.json"
 LIST_FORMAT = 1
+# What version control and file managers leave in an otherwise empty folder, in lower case. Not every hidden file
+# counts, since a new home folder has nothing else.
+_HOUSEKEEPING = {
+    *(".git", ".gitattributes", ".gitignore", ".gitkeep", ".hg", ".hgignore", ".hgkeep", ".jj", ".svn"),
+    *(".editorconfig", ".empty", ".keep", ".keepme", ".placeholder"),
+    *(".directory", ".ds_store", ".localized", "desktop.ini", "thumbs.db"),
+}
 
 NOT_OURS = Check("output/not-ours", "A mistyped `-o` must not mix generated files into a folder of other work.")
 DAMAGED_LIST = Check("output/damaged-list", "Without its list, fleetgen cannot tell its own files from yours.")
@@ -50,9 +57,16 @@ def has_list(folder: Path) -> bool:
     return os.path.lexists(folder / LIST_NAME)
 
 
+def _is_housekeeping(name: str) -> bool:
+    return name.lower() in _HOUSEKEEPING or name.startswith("._")  # macOS keeps a file's attributes in `._NAME`
+
+
 def require_ours(folder: Path) -> None:
-    if not has_list(folder) and any(folder.iterdir()):
-        cause = f"{folder} is not empty, and has no {LIST_NAME} to show that fleetgen wrote it."
+    """Refuses a folder of other work: one with no list, and with more in it than an empty folder tends to collect."""
+    if has_list(folder):
+        return
+    if other := min((path.name for path in folder.iterdir() if not _is_housekeeping(path.name)), default=None):
+        cause = f"{folder} is not empty (it holds {other!r}), and has no {LIST_NAME} to show that fleetgen wrote it."
         raise RefusedError(NOT_OURS(None, cause, "Build into a new or empty folder."))
 
 
