@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from fleetgen.load.includes import included_files
+from fleetgen.load.includes import included_files, warn_if_empty
 from fleetgen.load.limits import MAX_VALUES, TOO_LARGE, too_many_values
 from fleetgen.load.read import read_yaml
 from fleetgen.load.resolve import resolve
@@ -32,4 +32,7 @@ def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
             if (size := size + parts[-1].size) > MAX_VALUES:
                 raise too_many_values(parts[-1].at)
     schema = included_schema(sections)
-    return resolve(spec, [conform(part, schema, problems) for part in parts], sections), problems
+    included = [conform(part, schema, problems) for part in parts]
+    for value in included:
+        warn_if_empty(value)
+    return resolve(spec, included, sections), problems

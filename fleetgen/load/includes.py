@@ -16,6 +16,11 @@ MAX_FILES = 2000
 NO_MATCH = Check("include/no-match", "A mistyped path would silently leave its teams' GPUs unassigned.")
 OUTSIDE = Check("include/outside", "A spec reads only files of its own Git repository or, outside one, of its folder.")
 TOO_MANY = Check("include/limit", f"A spec may include {MAX_FILES:,} files.")
+NO_TEAMS = Check(
+    "include/empty",
+    "If a file was emptied by mistake, its teams' dashboards and routes go, and their GPUs count as unassigned.",
+    warning=True,
+)
 
 
 def repository(spec: Path) -> Path:
@@ -50,6 +55,14 @@ def included_files(spec: Path, patterns: Value) -> dict[Path, Position]:
             if (real := os.path.realpath(file)) != itself and inside(spec, file, pattern):
                 found.setdefault(real, (file, pattern.at))
     return dict(found.values())
+
+
+def warn_if_empty(included: Value) -> None:
+    """Warns of an included file that declares no team, unless an error in it is the reason."""
+    file = included.at.file
+    if not included["teams"].items() and not any(p.at and p.at.file == file for p in included.problems):
+        fix = "Restore its `teams:`, or delete the file and any `include` that names only it."
+        included.problems.append(NO_TEAMS(Position(file), "this included file declares no team", fix))
 
 
 def _matches(folder: Path, pattern: str) -> Iterator[Path]:

@@ -14,6 +14,11 @@ from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
 
 NOT_VALUES = Check("values/not-values", "Lists in a file that fleetgen cannot read as the chart does would be lost.")
+EMPTY = Check(
+    "values/empty",
+    "If a file was emptied by mistake, the next `helm upgrade` resets all that it set to the chart's defaults.",
+    warning=True,
+)
 
 
 def named_file(path: Value) -> tuple[str, str] | None:
@@ -32,9 +37,11 @@ def raw_values(owner: Value, chart: str) -> RawValues:
     """From `values_files` and `values` under the key of the spec that stands for the chart."""
     filed = Value(owner.at, owner.key_at, owner.problems, entries={}, given=False)
     for path in owner["values_files"]:
-        if (root := _parsed(path)) is None or root.null:
+        if (root := _parsed(path)) is None:
             continue
-        if root.entries is None or "apiVersion" in root.entries:
+        if root.null or root.entries == {}:
+            path.report(EMPTY, f"{path.scalar} has no values", "Restore the file, or remove it from `values_files`.")
+        elif root.entries is None or "apiVersion" in root.entries:
             path.report(NOT_VALUES, f"{path.scalar} is not a file of Helm values", "Name what you give `helm -f`.")
         elif chart in root.entries:
             cause = f"{path.scalar} has its values under `{chart}:`, as for a chart that wraps it"
