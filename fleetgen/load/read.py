@@ -44,6 +44,10 @@ def read_text(path: Path, asked_at: Position | None = None) -> str:
 
 
 def decode(data: bytes, file: str) -> str:
+    """A file's text, with no byte-order mark and with LF line endings."""
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):  # how .xlsx and .ods files start, and how .xls does
+        cause = "the file is a workbook, a document or an archive, and not text"
+        raise RefusedError(ENCODING(Position(file), cause, "Save it as plain text: a spreadsheet as CSV in UTF-8."))
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         return re.sub(r"\r\n?", "\n", data.decode(encoding))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
@@ -17,8 +18,10 @@ class Counter:
 
     @property
     def line(self) -> str:
-        """A comma, a quote or a line break in the help would make the exporter crash-loop."""
-        plain = " ".join(self.help.replace(",", ";").replace('"', "'").split())
+        """The row as text. A comma, a quote or a line break in the help would make the exporter crash-loop."""
+        # Helm refuses to render a control character, such as a terminal's colour code has.
+        printable = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", self.help)
+        plain = " ".join(printable.replace(",", ";").replace('"', "'").split())
         return f"{self.name}, {self.kind}, {plain}".rstrip()
 
     def stands_for(self, field: FieldFacts) -> bool:

@@ -74,7 +74,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         versions, at = _exporter_versions(tag)[1], tag.at
 
     in_values = raw.last("customMetrics" if chart else "dcgmExporter.config.data")
-    own_counters = _own_counters(value["counters"], in_values, files)
+    own_counters = _own_counters(value["counters"], in_values, files, in_use=theirs)
     elsewhere = _or(value["scraped_elsewhere"], theirs and not stack.managed)
     if elsewhere and value["keep_exported_labels"].scalar:
         cause = "the other monitor gives these labels already"
@@ -158,13 +158,13 @@ def _exporter_versions(given: Value) -> tuple[str | None, tuple[str, ...]]:
     return version, KNOWN if found and release(version) < (4,) else SUPPORTED
 
 
-def _own_counters(path: Value, in_values: Value | None, files: SpecFiles) -> tuple[Counter, ...]:
+def _own_counters(path: Value, in_values: Value | None, files: SpecFiles, *, in_use: bool) -> tuple[Counter, ...]:
     if in_values and in_values.scalar:
         if path:
             path.report(NO_EFFECT, f"the values hold the counters already, at {in_values.at}", "Remove one of the two.")
         return read_counters(str(in_values.scalar), in_values)
     file = files.named_file(path) if path else None
-    return read_counters(file[1], path, file[0]) if file else ()
+    return read_counters(file[1], path, file[0], in_use=in_use) if file else ()
 
 
 def _chart_selector(raw: RawValues) -> Mapping[str, str]:
