@@ -9,6 +9,7 @@ from fleetgen.problems import Check
 from fleetgen.spec.fleet import Pool, Price, Range, Selector
 from fleetgen.spec.hardware import Mig, Model, profile_slices
 from fleetgen.spec.keys import Sections
+from fleetgen.spec.kubernetes_names import check_product_label
 from fleetgen.spec.value import Value
 
 TWO_VENDORS = Check("pool/two-vendors", "A pool's nodes all run the exporter and the device plugin of one vendor.")
@@ -23,6 +24,9 @@ def resolve_pools(value: Value, models: Catalogue, sections: Sections) -> tuple[
     pools = tuple(_pool(name, entry, models, sections) for name, entry in value.items())
     sound = [pool for pool in pools if not value[pool.name].flawed]
     for index, pool in enumerate(sound):
+        if not pool.own_selector:
+            for product in pool.products:
+                check_product_label(value[pool.name]["model"], pool.vendor.product_label, product)
         surely_has = {pool.vendor.product_label: pool.products, **pool.selector}
         if earlier := next((other for other in sound[:index] if _covers(other.selector, surely_has)), None):
             how = "selector" if earlier.own_selector else "model"

@@ -11,6 +11,7 @@ from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.keys import Sections
+from fleetgen.spec.kubernetes_names import check_release
 from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
@@ -52,6 +53,8 @@ def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) 
 def _stack(value: Value) -> Stack:
     release, raw = value["release"].scalar, raw_values(value, STACK_CHART)
     managed = value["mode"].scalar == "managed"
+    if not value["mode"].flawed:
+        check_release(value["release"], managed)
     if value["prometheus_url"] and managed and not value["mode"].flawed:
         cause = "`prometheus_url` describes a stack that is there already"
         value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)

@@ -13,6 +13,7 @@ from fleetgen.load.scalars import MisreadError, read_scalar, read_untyped
 from fleetgen.load.yaml_nodes import YamlNode, follows_comma
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
 from fleetgen.spec.keys import VERSION
+from fleetgen.spec.kubernetes_names import check_label_key
 from fleetgen.spec.schema import Schema, types
 from fleetgen.spec.value import Value
 
@@ -73,6 +74,16 @@ def _unknown_key(key: str, at: Position, child: YamlNode, schema: Schema) -> Pro
         cause = f"a comma ends a value inside braces, so `{key}` reads as a key"
         return UNKNOWN_KEY(at, cause, "Put text with commas in quotes, and a list in brackets: `[a, b]`.")
     return UNKNOWN_KEY(at, f"`{key}` is not a key here", suggest(key, schema["properties"]))
+
+
+def _check_label_keys(value: Value, schema: Schema) -> None:
+    """Checks the label keys that match the schema's pattern, which is a little wider than Kubernetes' own rule."""
+    if "x-label-key" in schema and value.scalar:
+        check_label_key(value.scalar, value, at_key=False)
+    if "x-label-key" in schema.get("propertyNames", ()):
+        for key, entry in value.items():
+            if re.search(schema["propertyNames"]["pattern"], key):
+                check_label_key(key, entry, at_key=True)
 
 
 def _child_schema(schema: Schema, key: str) -> Any:
@@ -176,6 +187,7 @@ class _Shaper:
             for key, inner in schema.get("properties", {}).items():
                 if key not in value.entries:
                     value.entries[key] = self._left_out(value, key, inner, key in schema.get("required", ()))
+        _check_label_keys(value, schema)
         inside = [(child, _child_schema(schema, key)) for key, child in value.items()]
         inside += [(element, schema["items"]) for element in value.elements or ()]
         value.flawed |= any([self.complete(child, inner).flawed for child, inner in inside])  # noqa: C419

@@ -88,7 +88,8 @@ def dns_label(description: str = "", default: str | None = None) -> Schema:
 
 def label_key(description: str = "", default: str | None = None) -> Schema:
     pattern = r"^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$"
-    return text(description, default, pattern=pattern, shape="a Kubernetes label key, such as `example.com/pool`")
+    shape = "a Kubernetes label key, such as `example.com/pool`"
+    return text(description, default, pattern=pattern, shape=shape) | {"x-label-key": True}
 
 
 def label_value(description: str = "") -> Schema:

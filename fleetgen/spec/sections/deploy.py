@@ -9,6 +9,7 @@ from typing import Any
 from fleetgen.problems import Check
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.kubernetes_names import check_object_name
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
@@ -62,6 +63,9 @@ def _toleration(value: Value) -> dict[str, str]:
 
 
 def _given(value: Value) -> Mapping[str, Any]:
+    check_object_name(value["storage_class"], "StorageClass")
+    for secret in value["pull_secrets"]:
+        check_object_name(secret, "Secret")
     lists = {
         "pull_secrets": tuple(secret.scalar for secret in value["pull_secrets"]),
         "tolerations": tuple(map(_toleration, value["tolerations"])),

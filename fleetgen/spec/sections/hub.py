@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.auth import AUTH, Auth, auth_of
+from fleetgen.spec.kubernetes_names import check_ingress_host, check_object_name
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
@@ -37,6 +38,9 @@ def _resolve(value: Value) -> Hub | None:
     if not value:
         return None
     url, ingress = value["url"].scalar, value["ingress"]
+    check_object_name(ingress["class"], "IngressClass")
+    if url and ingress:
+        check_ingress_host(value["url"])
     return Hub(
         value["cluster"].scalar,
         url and url.rstrip("/"),
