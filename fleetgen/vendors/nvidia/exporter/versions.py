@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from fleetgen.spec.hardware import Model
-from fleetgen.vendors.nvidia.hardware import table
+from fleetgen.vendors.nvidia.tables import read_table
 
 # Patch releases change the exporter too, so only an exact version counts as known.
 EXPORTER_OF_OPERATOR = {
@@ -80,5 +80,5 @@ def fields() -> dict[str, FieldFacts]:
     """The numeric fields of a GPU or MIG instance, by name."""
     return {
         row["name"]: FieldFacts(row["name"], int(row["id"]), frozenset(row["rejected_by"].split()))
-        for row in table("fields")
+        for row in read_table("exporter/fields.csv")
     }

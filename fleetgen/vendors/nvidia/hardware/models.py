@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from fleetgen.spec.hardware import Model, lookup_key
-from fleetgen.vendors.nvidia.hardware import table
+from fleetgen.vendors.nvidia.tables import read_table
 
 BRANDS = ("nvidia", "tesla")
 
@@ -23,7 +23,7 @@ def catalogue() -> tuple[Model, ...]:
             nvlink=row["nvlink"] == "1",
             row_remap=row["row_remap"] == "1",
         )
-        for row in table("models")
+        for row in read_table("hardware/models.csv")
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
-from fleetgen.vendors.nvidia.hardware import table
+from fleetgen.vendors.nvidia.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -18,5 +18,5 @@ class Xid:
 @cache
 def xids(*kinds: str) -> tuple[Xid, ...]:
     """The listed XIDs of these kinds, or all of them."""
-    listed = (Xid(int(row["code"]), row["class"], row["meaning"]) for row in table("xids"))
+    listed = (Xid(int(row["code"]), row["class"], row["meaning"]) for row in read_table("hardware/xids.csv"))
     return tuple(xid for xid in listed if xid.kind in kinds or not kinds)
