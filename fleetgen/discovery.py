@@ -1,4 +1,4 @@
-"""Finds what the modules of a package declare, so that adding a file is enough to add a subject."""
+"""Finds what the modules of a package declare, so that a new pack or spec section needs only a new file."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def declared(package: str, kind: type[T]) -> list[T]:
-    """The module-level instances of a class anywhere below the package, each once."""
+    """Imports every module below the package, and returns each module-level instance of `kind` once."""
     found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
     modules = (importlib.import_module(module.name) for module in found)
     values = (value for module in modules for value in vars(module).values() if isinstance(value, kind))

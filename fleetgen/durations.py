@@ -1,4 +1,4 @@
-"""Durations. Inside fleetgen they are whole seconds."""
+"""Parses and formats durations, which inside fleetgen are whole seconds."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([A-Za-z]+) ?"
 
 
 def seconds(text: str) -> int | None:
-    """Reads `90s`, `1h30m` or `7 days`. None for anything else, such as `3M`, which may be minutes or months."""
+    """The seconds in `90s`, `1h30m` or `7 days`. None for other text, such as `3M`, which may be minutes or months."""
     if text == "0":
         return 0
     if not re.fullmatch(f"(?:{_PART})+", text):
@@ -34,7 +34,7 @@ def seconds(text: str) -> int | None:
 
 
 def format_duration(duration: int) -> str:
-    """As Prometheus writes it, in the largest unit that fits exactly."""
+    """Seconds as a Prometheus duration, in the largest unit that divides them exactly."""
     for unit, size in (("y", YEAR), ("d", DAY), ("h", HOUR), ("m", MINUTE)):
         if duration and duration % size == 0:
             return f"{duration // size}{unit}"

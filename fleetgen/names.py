@@ -9,7 +9,8 @@ import unicodedata
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
 
-# The released rule groups, by the number that their files start with. Any other group has 50. It orders nothing.
+# The released rule groups, by the number that their file names start with. Any other group gets 50. The numbers only
+# keep those names stable: they do not decide the order of evaluation.
 _GROUPS_BY_NUMBER = {
     10: "inventory",
     20: "cards",
@@ -35,11 +36,12 @@ RULE_FILE_NUMBERS = {group: number for number, groups in _GROUPS_BY_NUMBER.items
 
 
 def digest(text: str) -> str:
+    """A short hash of the text, for use in a name."""
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def slug(text: str, limit: int = 63) -> str:
-    """A name fit for a file, a uid and a Kubernetes object. Where anything is lost, a hash keeps it distinct."""
+    """The text as a valid name for a file, a uid or a Kubernetes object. If that changes it, a hash is appended."""
     ascii_only = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     plain = re.sub(r"[^a-z0-9]+", "-", ascii_only.lower()).strip("-")
     if plain == text and len(plain) <= limit:
@@ -48,6 +50,7 @@ def slug(text: str, limit: int = 63) -> str:
 
 
 def object_name(*parts: str) -> str:
+    """The name of a generated Kubernetes object: `fleetgen-` and the parts."""
     return slug("-".join(("fleetgen", *parts)))
 
 
@@ -65,7 +68,7 @@ def dashboard_uid(fleet: str, dashboard: str) -> str:
 
 
 def folder(cluster: str | None) -> str:
-    """Where a cluster's files go in the output; None stands for the fleet."""
+    """The output folder for a cluster's files or, given None, for the files of the whole fleet."""
     return f"clusters/{cluster}" if cluster else "fleet"
 
 
@@ -74,7 +77,7 @@ def runbook_path(alert: str) -> str:
 
 
 def sanitized(name: str) -> str:
-    """A resource or label name as Prometheus exporters spell it."""
+    """A resource or label name as Prometheus exporters write it, with `_` for each special character."""
     return re.sub(r"[^a-zA-Z0-9_]", "_", name)
 
 

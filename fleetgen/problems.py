@@ -1,4 +1,4 @@
-"""What fleetgen tells a user is wrong. Stages return problems as data; only the CLI formats them."""
+"""The errors and warnings that fleetgen reports. Stages return problems as data; only the CLI formats them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Problem:
+    """One error or warning: the id of its Check, what is wrong, how to fix it, and where it is."""
+
     id: str
     cause: str
     fix: str
@@ -50,6 +52,7 @@ class RefusedError(Exception):
 
 
 def in_reading_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """The problems without duplicates, sorted by file, line and column."""
     return tuple(sorted(dict.fromkeys(problems), key=lambda problem: problem.at or Position("")))
 
 
@@ -62,7 +65,7 @@ def refuse_errors(problems: Iterable[Problem]) -> tuple[Problem, ...]:
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """A fix for a word that is not among the choices: the nearest one, else `otherwise`, else the list."""
+    """The fix for a word that is not among the choices: the closest choice, or `otherwise`, or all the choices."""
     by_folded = {choice.casefold(): choice for choice in sorted(choices)}
     if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean `{by_folded[nearest[0]]}`?"

@@ -1,4 +1,4 @@
-"""Spec files -> Fleet."""
+"""Loads a spec and the files that it names into a Fleet."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from fleetgen.load.includes import included_files, warn_if_empty
 from fleetgen.load.limits import MAX_VALUES, TOO_LARGE, too_many_values
 from fleetgen.load.read import read_yaml
 from fleetgen.load.resolve import resolve
-from fleetgen.load.validate import conform
+from fleetgen.load.validate import validate
 from fleetgen.problems import Problem, RefusedError
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.keys import Sections, included_schema, spec_schema
@@ -16,23 +16,23 @@ from fleetgen.vendors import all_vendors
 
 
 def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
-    """The fleet, and all that is wrong with it. If there are errors, the fleet is fit only for finding more."""
+    """The fleet and its problems. If any is an error, the fleet has placeholder values and must not be built."""
     problems: list[Problem] = []
     root = read_yaml(path, problems)
-    spec = conform(root, spec_schema(sections, all_vendors()), problems)
-    parts, size = [], root.size
-    for file, asked_at in included_files(path, spec["include"]).items():
+    spec = validate(root, spec_schema(sections, all_vendors()), problems)
+    roots, size = [], root.size
+    for file, named_at in included_files(path, spec["include"]).items():
         try:
-            parts.append(read_yaml(file, problems, asked_at))
+            roots.append(read_yaml(file, problems, named_at))
         except RefusedError as error:
             if error.problems[0].id == TOO_LARGE.id:
                 raise
             problems += error.problems
         else:
-            if (size := size + parts[-1].size) > MAX_VALUES:
-                raise too_many_values(parts[-1].at)
+            if (size := size + roots[-1].size) > MAX_VALUES:
+                raise too_many_values(roots[-1].at)
     schema = included_schema(sections)
-    included = [conform(part, schema, problems) for part in parts]
+    included = [validate(node, schema, problems) for node in roots]
     for value in included:
         warn_if_empty(value)
     return resolve(spec, included, sections), problems

@@ -1,4 +1,4 @@
-"""Finds a pool's GPU models, and so its vendor, by any spelling of their names."""
+"""Looks up a GPU model and its vendor by any spelling of the model's name."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, lookup_key, product_
 from fleetgen.spec.value import Value
 from fleetgen.spec.vendor import Vendor
 
-UNKNOWN_MODEL = Check("pool/unknown-model", "What a card can report, and so its series and rules, depend on its model.")
+UNKNOWN_MODEL = Check("pool/unknown-model", "The metrics that a GPU reports, and so its rules, depend on its model.")
 
 
 class Catalogue:
-    """Every vendor's models, with the spec's own in place of any that have their name."""
+    """Every vendor's GPU models, and those under the spec's `models`, which replace any of the same name."""
 
     def __init__(self, vendors: Sequence[Vendor], declared: Value) -> None:
-        self.usual_vendor = vendors[0]
+        self.default_vendor = vendors[0]
         self._vendors = vendors
         self._by_key = {
             self._key(name): (vendor, model)
@@ -25,22 +25,22 @@ class Catalogue:
             for name in (model.product, *model.aliases)
         }
         for name, facts in declared.items():
-            vendor, known = self._by_key.get(self._key(name), (self.usual_vendor, Model(product_label(name))))
-            model = Model(known.product, known.aliases, **facts.data)
+            vendor, listed = self._by_key.get(self._key(name), (self.default_vendor, Model(product_label(name))))
+            model = Model(listed.product, listed.aliases, **facts.data)
             self._by_key |= {self._key(spelling): (vendor, model) for spelling in (model.product, *model.aliases)}
         self.models = tuple(dict.fromkeys(model for _, model in self._by_key.values()))
 
     def find(self, value: Value) -> tuple[Vendor, Model]:
-        """The model that the value names. An unknown one is reported, and a stand-in returned."""
+        """The vendor and model that the value names. Reports an unknown model, and returns a placeholder for it."""
         if found := self._by_key.get(self._key(value.scalar)):
             return found
-        value.report(UNKNOWN_MODEL, f"`{value.scalar}` is not a known GPU model", self._advice(value.scalar))
-        return self.usual_vendor, Model(value.scalar, mig_slices=USUAL_MIG_SLICES)
+        value.report(UNKNOWN_MODEL, f"`{value.scalar}` is not a known GPU model", self._fix_for(value.scalar))
+        return self.default_vendor, Model(value.scalar, mig_slices=USUAL_MIG_SLICES)
 
     def _key(self, name: str) -> str:
         return lookup_key(name, (brand for vendor in self._vendors for brand in vendor.brands))
 
-    def _advice(self, name: str) -> str:
+    def _fix_for(self, name: str) -> str:
         for vendor in self._vendors:
             if found := self._by_key.get(self._key(vendor.product_in(self._key(name).upper()))):
                 return f"Write `{found[1].product}`, and describe the rest under `mig` or `sharing`."

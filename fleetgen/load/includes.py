@@ -15,7 +15,7 @@ MAX_FILES = 2000
 
 NO_MATCH = Check("include/no-match", "A mistyped path would silently leave its teams' GPUs unassigned.")
 OUTSIDE = Check("include/outside", "A spec reads only files of its own Git repository or, outside one, of its folder.")
-TOO_MANY = Check("include/limit", f"A spec may include {MAX_FILES:,} files.")
+TOO_MANY = Check("include/limit", f"A spec may include at most {MAX_FILES:,} files.")
 NO_TEAMS = Check(
     "include/empty",
     "If a file was emptied by mistake, its teams' dashboards and routes go, and their GPUs count as unassigned.",
@@ -24,12 +24,12 @@ NO_TEAMS = Check(
 
 
 def repository(spec: Path) -> Path:
-    """The folder that a spec may read files from."""
+    """The folder that a spec may read files from: the top of its Git repository or, outside one, its own folder."""
     folder = spec.parent.resolve()
     return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
 
 
-def inside(spec: Path, path: Path, value: Value) -> bool:
+def may_read(spec: Path, path: Path, value: Value) -> bool:
     """Whether the spec may read the path that `value` gives. Reports it if not."""
     allowed = Path(os.path.realpath(path)).is_relative_to(repository(spec))
     if not allowed:
@@ -38,11 +38,11 @@ def inside(spec: Path, path: Path, value: Value) -> bool:
 
 
 def included_files(spec: Path, patterns: Value) -> dict[Path, Position]:
-    """Each file once, in a stable order, with the place that asks for it."""
+    """Each included file once, in a stable order, with the position of the first pattern that matches it."""
     found: dict[str, tuple[Path, Position]] = {}
-    itself = os.path.realpath(spec)
+    spec_path = os.path.realpath(spec)
     for pattern in patterns:
-        if pattern.flawed or not inside(spec, spec.parent / pattern.scalar, pattern):
+        if pattern.flawed or not may_read(spec, spec.parent / pattern.scalar, pattern):
             continue
         files = sorted(islice(_matches(spec.parent, os.path.normpath(pattern.scalar)), MAX_FILES + 1))
         if not files:
@@ -52,7 +52,7 @@ def included_files(spec: Path, patterns: Value) -> dict[Path, Position]:
             pattern.report(TOO_MANY, f"this includes more than {MAX_FILES:,} files", "Narrow the pattern.")
             return {}
         for file in files:
-            if (real := os.path.realpath(file)) != itself and inside(spec, file, pattern):
+            if (real := os.path.realpath(file)) != spec_path and may_read(spec, file, pattern):
                 found.setdefault(real, (file, pattern.at))
     return dict(found.values())
 
@@ -66,7 +66,7 @@ def warn_if_empty(included: Value) -> None:
 
 
 def _matches(folder: Path, pattern: str) -> Iterator[Path]:
-    """As in a shell, a wildcard passes over hidden files, such as an editor's. `**` follows no links."""
+    """The files that match a glob. As in a shell, wildcards skip hidden files, and `**` follows no links."""
     with suppress(OSError, ValueError, IndexError, NotImplementedError):  # how pathlib refuses a pattern
         for path in folder.glob(pattern):
             if path.is_file() and (path.name[0] != "." or Path(pattern).name[0] == "."):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fleetgen import names
 from fleetgen.load.catalogue import Catalogue
-from fleetgen.load.settings import settings
+from fleetgen.load.settings import resolve_sections
 from fleetgen.problems import Check
 from fleetgen.spec.fleet import Pool, Price, Range, Selector
 from fleetgen.spec.hardware import Mig, Model, profile_slices
@@ -13,22 +13,22 @@ from fleetgen.spec.kubernetes_names import check_product_label
 from fleetgen.spec.value import Value
 
 TWO_VENDORS = Check("pool/two-vendors", "A pool's nodes all run the exporter and the device plugin of one vendor.")
-BAD_RANGE = Check("pool/range", "`min` cannot exceed `max`.")
-BAD_MIG = Check("pool/mig", "The MIG layout cannot exist on this card.")
-OVERLAP = Check("pool/overlap", "A node is in the first pool that selects it, so this pool would never have one.")
+BAD_RANGE = Check("pool/range", "A range's `min` cannot exceed its `max`.")
+BAD_MIG = Check("pool/mig", "A pool's MIG profiles must fit its GPU model and its MIG strategy.")
+OVERLAP = Check("pool/overlap", "A node belongs to the first pool that selects it, so this pool would have no nodes.")
 DEAD_PRICE = Check("pool/unreachable-price", "The first price that matches a node wins, so this one never applies.")
 RESERVED = Check("pool/reserved-name", f"`{names.NO_POOL}` stands for the GPU nodes that are in no pool.")
 
 
-def resolve_pools(value: Value, models: Catalogue, sections: Sections) -> tuple[Pool, ...]:
-    pools = tuple(_pool(name, entry, models, sections) for name, entry in value.items())
-    sound = [pool for pool in pools if not value[pool.name].flawed]
-    for index, pool in enumerate(sound):
+def resolve_pools(value: Value, catalogue: Catalogue, sections: Sections) -> tuple[Pool, ...]:
+    pools = tuple(_pool(name, entry, catalogue, sections) for name, entry in value.items())
+    valid = [pool for pool in pools if not value[pool.name].flawed]
+    for index, pool in enumerate(valid):
         if not pool.own_selector:
             for product in pool.products:
                 check_product_label(value[pool.name]["model"], pool.vendor.product_label, product)
-        surely_has = {pool.vendor.product_label: pool.products, **pool.selector}
-        if earlier := next((other for other in sound[:index] if _covers(other.selector, surely_has)), None):
+        node_labels = {pool.vendor.product_label: pool.products, **pool.selector}
+        if earlier := next((other for other in valid[:index] if _covers(other.selector, node_labels)), None):
             how = "selector" if earlier.own_selector else "model"
             cause = f"every node of `{pool.name}` is taken by the {how} of `{earlier.name}` (line {earlier.at.line})"
             value[pool.name].report(OVERLAP, cause, "Give each a `selector` with node labels that tell them apart.")
@@ -36,31 +36,32 @@ def resolve_pools(value: Value, models: Catalogue, sections: Sections) -> tuple[
 
 
 def _covers(broad: Selector, narrow: Selector) -> bool:
+    """Whether `broad` matches every node that `narrow` matches."""
     return all(key in narrow and set(narrow[key]) <= set(values) for key, values in broad.items())
 
 
-def _pool(name: str, value: Value, models: Catalogue, sections: Sections) -> Pool:
+def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Pool:
     if name == names.NO_POOL:
         value.report(RESERVED, f"a pool cannot be called `{name}`", "Rename it.", key=True)
-    listed = [models.find(model) for model in value["model"]] or [(models.usual_vendor, Model(""))]
+    listed = [catalogue.find(model) for model in value["model"]] or [(catalogue.default_vendor, Model(""))]
     vendor, *others = dict.fromkeys(vendor for vendor, _ in listed)
     if others:
         cause = f"`{name}` has models of both {vendor.title} and {others[0].title}"
         value["model"].report(TWO_VENDORS, cause, "Give each vendor's nodes a pool of their own.")
-    found = tuple(dict.fromkeys(model for _, model in listed))
+    models = tuple(dict.fromkeys(model for _, model in listed))
     resource = value["sharing"]["resource"]
     return Pool(
         name=name,
         vendor=vendor,
-        models=found,
+        models=models,
         nodes=_range(value["nodes"]),
         gpus_per_node=_range(value["gpus_per_node"]),
         own_selector=_selector(value["selector"]),
         prices=_prices(value["cost_per_gpu_hour"]),
-        mig=_mig(value["mig"], found, judge=not value["model"].flawed),
+        mig=_mig(value["mig"], models, models_known=not value["model"].flawed),
         replicas=value["sharing"]["replicas"].scalar or 1,
         shared_resource=resource.scalar if resource else vendor.resource,
-        settings=settings(value, sections, "pool"),
+        settings=resolve_sections(value, sections, "pool"),
         at=value.key_at,
     )
 
@@ -68,10 +69,12 @@ def _pool(name: str, value: Value, models: Catalogue, sections: Sections) -> Poo
 def _range(value: Value) -> Range:
     if value.entries is None:
         return Range(value.scalar, value.scalar)
-    span = Range(value["min"].scalar, value["max"].scalar)
-    if span.min > span.max:
-        value.report(BAD_RANGE, f"`min` is {span.min}, which is more than `max`, {span.max}", "Swap or correct them.")
-    return span
+    bounds = Range(value["min"].scalar, value["max"].scalar)
+    if bounds.min > bounds.max:
+        value.report(
+            BAD_RANGE, f"`min` is {bounds.min}, which is more than `max`, {bounds.max}", "Swap or correct them."
+        )
+    return bounds
 
 
 def _selector(value: Value) -> Selector:
@@ -90,15 +93,18 @@ def _prices(value: Value) -> tuple[Price, ...]:
     return tuple(prices)
 
 
-def _mig(value: Value, models: tuple[Model, ...], judge: bool) -> Mig | None:
+def _mig(value: Value, models: tuple[Model, ...], models_known: bool) -> Mig | None:
+    # A profile that does not start with its number of slices has been reported already.
     profiles = {name: count.scalar for name, count in value["profiles"].items() if name[:1] in tuple("12345678")}
     if not profiles:
         return None
     mig = Mig(value["strategy"].scalar == "single", profiles)
     if mig.single and len(profiles) > 1:
         value.report(BAD_MIG, "the `single` strategy allows one profile", "Keep one, or use `strategy: mixed`.")
+    if not models_known:
+        return mig
     used = sum(profile_slices(profile) * count for profile, count in profiles.items())
-    for model in models if judge else ():
+    for model in models:
         if not model.mig_slices:
             value.report(BAD_MIG, f"{model.product} has no MIG", "Remove `mig`. Time-slicing goes under `sharing`.")
         elif used > model.mig_slices:

@@ -18,25 +18,26 @@ from fleetgen.problems import Check, Position, Problem, RefusedError
 
 __all__ = ["FAST_LOADER", "MAX_BYTES", "MAX_DEPTH", "UNREADABLE", "decode", "parse_yaml", "read_text", "read_yaml"]
 
-UNREADABLE = Check("file/unreadable", "The spec, or a file that it includes, cannot be opened.")
+UNREADABLE = Check("file/unreadable", "The spec, or a file that it names, cannot be opened.")
 
 FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
-def read_yaml(path: Path, problems: list[Problem], asked_at: Position | None = None) -> YamlNode:
-    """Raises where the file cannot be read at all, and adds lesser problems to the list."""
-    return parse_yaml(read_text(path, asked_at), str(path), problems)
+def read_yaml(path: Path, problems: list[Problem], named_at: Position | None = None) -> YamlNode:
+    """Parses a YAML file. Raises if that fails, and adds other problems, such as a duplicate key, to the list."""
+    return parse_yaml(read_text(path, named_at), str(path), problems)
 
 
-def read_text(path: Path, asked_at: Position | None = None) -> str:
+def read_text(path: Path, named_at: Position | None = None) -> str:
+    """A file's text. If it cannot be opened, the problem is reported at `named_at`, where the spec names it."""
     start = Position(str(path))
     try:
         with path.open("rb") as file:
             data = file.read(2 * MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = f"cannot read {path}: {getattr(error, 'strerror', error)}"
-        raise RefusedError(UNREADABLE(asked_at or start, cause, "Check the path and its permissions.")) from None
+        raise RefusedError(UNREADABLE(named_at or start, cause, "Check the path and its permissions.")) from None
     if len(data) - data.count(b"\r\n") > MAX_BYTES:  # a file that fits still does when Git checks it out with CRLF
         fix = "Move teams into files of their own, under `include`."
         raise RefusedError(TOO_LARGE(start, f"the file is larger than {MAX_BYTES >> 20} MiB", fix))
@@ -63,8 +64,8 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> YamlNode:
     libyaml goes first because it is about ten times faster. It implements YAML 1.1, and ruamel.yaml 1.2.
     """
     composer = Composer(file, text.split("\n"))
-    if odd := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
-        at = position_at(text, file, odd.end() - 1)
+    if space := re.search(r"(?m)^ *([\w./-]+:|-)?[\xa0\u2000-\u200b\u3000]", text):  # pasted from a web page
+        at = position_at(text, file, space.end() - 1)
         raise RefusedError(SYNTAX(at, "YAML reads this no-break or typographic space as text", "Type a plain space."))
     if control := _CONTROL.search(text):
         at = position_at(text, file, control.start())
@@ -109,7 +110,7 @@ def _refusing_syntax_errors(composer: Composer) -> Iterator[None]:
 
 
 def _not_yaml(error: Any, composer: Composer) -> Problem:
-    """From either parser's error."""
+    """The problem for an error of either parser."""
     if not (mark := getattr(error, "problem_mark", None)):
         return SYNTAX(composer.position(0, 0), f"this is not YAML 1.2: {error}", "Check its directives and escapes.")
     began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""

@@ -1,11 +1,11 @@
-"""Makes a Fleet of a spec's values."""
+"""Builds a Fleet from a spec's validated values."""
 
 from __future__ import annotations
 
 from fleetgen.load import values as spec_files
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.pools import resolve_pools
-from fleetgen.load.settings import settings
+from fleetgen.load.settings import resolve_sections
 from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
@@ -16,8 +16,8 @@ from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
 
-NOT_EXISTING = Check("stack/no-effect", "For a managed stack, the address follows from its release.")
-SAME_FOLDER = Check("spec/same-folder", "Each cluster has a folder, and some file systems ignore case.")
+NOT_EXISTING = Check("stack/no-effect", "A managed stack's Prometheus URL is derived from its release name.")
+SAME_FOLDER = Check("spec/same-folder", "Each cluster has an output folder, and some file systems ignore case.")
 
 
 def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
@@ -34,7 +34,7 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
         team_label=spec["team_label"].scalar,
         models=catalogue.models,
         interval=spec["collection"]["interval"].scalar,
-        settings=settings(spec, sections, "fleet"),
+        settings=resolve_sections(spec, sections, "fleet"),
         at=spec.at,
     )
 
@@ -43,11 +43,11 @@ def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) 
     pools = resolve_pools(value["pools"], catalogue, sections)
     stack = _stack(value["stack"])
     vendors = {
-        vendor: vendor.resolve(value, own, stack, spec_files)
+        vendor: vendor.resolve(value, vendor_pools, stack, spec_files)
         for vendor in all_vendors()
-        if (own := tuple(pool for pool in pools if pool.vendor is vendor))
+        if (vendor_pools := tuple(pool for pool in pools if pool.vendor is vendor))
     }
-    return Cluster(name, stack, pools, vendors, settings(value, sections, "cluster"), value.key_at)
+    return Cluster(name, stack, pools, vendors, resolve_sections(value, sections, "cluster"), value.key_at)
 
 
 def _stack(value: Value) -> Stack:
@@ -56,9 +56,9 @@ def _stack(value: Value) -> Stack:
     if not value["mode"].flawed:
         check_release(value["release"], managed)
     if value["prometheus_url"] and managed and not value["mode"].flawed:
-        cause = "`prometheus_url` describes a stack that is there already"
+        cause = "`prometheus_url` applies only to an existing stack"
         value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)
-    selected = {
+    selector_labels = {
         key: str(label.scalar)
         for path in SELECTORS.values()
         for labels in raw.find(f"{path}Selector.matchLabels")
@@ -68,7 +68,7 @@ def _stack(value: Value) -> Stack:
     return Stack(
         release=release,
         namespace=value["namespace"].scalar,
-        labels=value["labels"].data or {"release": release} | selected,
+        labels=value["labels"].data or {"release": release} | selector_labels,
         raw=raw,
         managed=managed,
         own_url=value["prometheus_url"].scalar,

@@ -15,23 +15,26 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _HELM_BOOLEANS = _BOOLEANS | {"y": True, "n": False}
 
 
-class MisreadError(Exception):
+class ScalarError(Exception):
+    """A scalar's text is not of the type that its key takes, or could be read in two ways."""
+
     def __init__(self, cause: str, fix: str) -> None:
         self.cause, self.fix = cause, fix
 
 
 def read_scalar(text: str, schema: Schema) -> Any:
+    """The text as the type that the schema's `x-read` names."""
     match schema["x-read"]:
         case "boolean":
             if (word := text.strip().lower()) not in _BOOLEANS:
-                raise MisreadError(f"`{text}` is neither true nor false", "Write `true` or `false`.")
+                raise ScalarError(f"`{text}` is neither true nor false", "Write `true` or `false`.")
             return _BOOLEANS[word]
         case "integer":
             if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", text.strip()):
                 fix = "Write nothing, or `_`, between thousands: `3_000_000`."
-                raise MisreadError(f"the point in `{text}` may mark decimals or thousands", fix)
+                raise ScalarError(f"the point in `{text}` may mark decimals or thousands", fix)
             if (number := _number(text)) != int(number):
-                raise MisreadError(f"`{text}` is not a whole number", "Write a whole number.")
+                raise ScalarError(f"`{text}` is not a whole number", "Write a whole number.")
             return int(number)
         case "number":
             return float(_number(text)) + 0.0  # never -0.0
@@ -41,7 +44,7 @@ def read_scalar(text: str, schema: Schema) -> Any:
 
 
 def read_untyped(text: str, plain: bool) -> Any:
-    """As Helm would type it, since these scalars are passed on to Helm: `no` is false, and `0644` is octal."""
+    """A scalar of Helm values, typed as Helm types it: without quotes, `no` is false and `0644` is octal."""
     if not plain:
         return text
     if text in (text.lower(), text.title(), text.upper()) and text.lower() in _HELM_BOOLEANS:
@@ -59,11 +62,11 @@ def read_untyped(text: str, plain: bool) -> Any:
 def _number(text: str) -> Decimal:
     if re.fullmatch(r"[0-9.]+(,[0-9.]+)+", text):
         fix = "Write a point before decimals and nothing, or `_`, between thousands: `2.50`, `3_000_000`."
-        raise MisreadError(f"the comma in `{text}` may mark decimals or thousands", fix)
+        raise ScalarError(f"the comma in `{text}` may mark decimals or thousands", fix)
     if re.fullmatch(r"0+[1-7][0-7]+", text.strip()):
-        raise MisreadError(f"`{text}` is octal to some YAML readers and decimal to others", "Drop the leading zero.")
+        raise ScalarError(f"`{text}` is octal to some YAML readers and decimal to others", "Drop the leading zero.")
     if not (match := _NUMBER.fullmatch(text.strip())):
-        raise MisreadError(
+        raise ScalarError(
             f"`{text}` is not a number", "Write a number with no unit or symbol, such as `8`, `2.5` or `3M`."
         )
     return Decimal(match[1].replace("_", "")) * _SCALES[match[2]]
@@ -73,10 +76,10 @@ def _duration(text: str, schema: Schema) -> int:
     duration = durations.seconds(text.strip())
     if duration is None:
         fix = "Write whole seconds or more with a unit, such as `30s`, `15m`, `7d` or `3y`. For months, give days."
-        raise MisreadError(f"`{text}` is not a duration", fix)
-    least, most = schema.get("x-least", "0"), schema.get("x-most", "100y")
-    if duration < (durations.seconds(least) or 0):
-        raise MisreadError(f"`{text}` is too short", f"Give at least {least}.")
-    if duration > (durations.seconds(most) or 0):
-        raise MisreadError(f"`{text}` is too long", f"Give at most {most}.")
+        raise ScalarError(f"`{text}` is not a duration", fix)
+    minimum, maximum = schema.get("x-minimum", "0"), schema.get("x-maximum", "100y")
+    if duration < (durations.seconds(minimum) or 0):
+        raise ScalarError(f"`{text}` is too short", f"Give at least {minimum}.")
+    if duration > (durations.seconds(maximum) or 0):
+        raise ScalarError(f"`{text}` is too long", f"Give at most {maximum}.")
     return duration

@@ -1,4 +1,4 @@
-"""Resolves the keys that sections own."""
+"""Resolves the spec keys that are declared as a Section."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from fleetgen.spec.section import Settings, SpecLevel
 from fleetgen.spec.value import Value
 
 
-def settings(value: Value, sections: Sections, scope: SpecLevel) -> Settings:
+def resolve_sections(value: Value, sections: Sections, scope: SpecLevel) -> Settings:
+    """The resolved value of each section that a fleet, cluster, pool or team can have, by its key."""
     return {
         section.key: section.resolve(reduce(Value.__getitem__, section.key.split("."), value))
         for section in sections

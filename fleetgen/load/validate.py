@@ -1,4 +1,4 @@
-"""Holds a file's nodes against the schema, and makes Values of them that resolvers can trust."""
+"""Validates a file's YAML nodes against the schema, and converts them to Values with the schema's types."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from fleetgen.load.scalars import MisreadError, read_scalar, read_untyped
+from fleetgen.load.scalars import ScalarError, read_scalar, read_untyped
 from fleetgen.load.yaml_nodes import YamlNode, follows_comma
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
 from fleetgen.spec.keys import VERSION
@@ -17,8 +17,8 @@ from fleetgen.spec.kubernetes_names import check_label_key
 from fleetgen.spec.schema import Schema, types
 from fleetgen.spec.value import Value
 
-UNKNOWN_KEY = Check("spec/unknown-key", "A misspelt key would otherwise be ignored without a word.")
-MISSING_KEY = Check("spec/missing-key", "The key has no default.")
+UNKNOWN_KEY = Check("spec/unknown-key", "A misspelt key would otherwise be silently ignored.")
+MISSING_KEY = Check("spec/missing-key", "A required key has no default.")
 BAD_VALUE = Check("spec/bad-value", "The value is not of the kind, or within the range, that its key takes.")
 UNKNOWN_NAME = Check("spec/unknown-name", "The value must name something that the spec declares.")
 NEWER_VERSION = Check("spec/version", "The spec is in a format that this fleetgen does not read.")
@@ -32,17 +32,18 @@ _SCALAR_WORDS = {
 }
 
 
-def conform(root: YamlNode, schema: Schema, problems: list[Problem]) -> Value:
+def validate(root: YamlNode, schema: Schema, problems: list[Problem]) -> Value:
+    """The file as a Value that fits the schema. What does not fit is reported, and replaced by a placeholder."""
     _refuse_other_versions(root, schema)
-    shaper = _Shaper(root, problems)
-    value = shaper.read(root, root.at, schema, "the file")
+    validator = _Validator(root, problems)
+    value = validator.read(root, root.at, schema, "the file")
     for error in Draft202012Validator(schema).iter_errors(value.data):
-        shaper.explain(value, error)
-    return shaper.complete(value, schema)
+        validator.explain(value, error)
+    return validator.complete(value, schema)
 
 
 def untyped(node: YamlNode, key_at: Position, problems: list[Problem]) -> Value:
-    """For what has no schema and is passed on to Helm."""
+    """Converts Helm values, which have no schema, and types their scalars as Helm does."""
     value = Value(node.at, key_at, problems)
     if node.entries is not None:
         value.entries = {key: untyped(child, at, problems) for key, (at, child) in node.entries.items()}
@@ -54,7 +55,7 @@ def untyped(node: YamlNode, key_at: Position, problems: list[Problem]) -> Value:
 
 
 def _refuse_other_versions(root: YamlNode, schema: Schema) -> None:
-    """Nothing else is worth saying about a file in a format that we do not know."""
+    """Raises at once for another version of the format, since every other problem would be noise."""
     if "version" in schema["properties"] and (entry := (root.entries or {}).get("version")):
         text = entry[1].text or ""
         if re.fullmatch(r"[0-9]{1,9}", text) and int(text) != VERSION:
@@ -63,6 +64,7 @@ def _refuse_other_versions(root: YamlNode, schema: Schema) -> None:
 
 
 def _expected(schema: Schema) -> str:
+    """What the schema takes, in words, such as "a whole number or a mapping"."""
     kinds = [_SCALAR_WORDS.get(schema["x-read"], "text")] if schema.get("x-read", "any") != "any" else []
     return " or ".join(kinds + [_WORDS[kind] for kind in types(schema) if kind in _WORDS])
 
@@ -91,11 +93,14 @@ def _child_schema(schema: Schema, key: str) -> Any:
 
 
 @dataclass
-class _Shaper:
+class _Validator:
+    """Validates one file in three passes: `read`, `explain` for each of jsonschema's errors, and `complete`."""
+
     root: YamlNode
     problems: list[Problem]
 
     def _flag(self, value: Value, problem: Problem) -> Value:
+        """Marks the value as flawed, and reports the problem if it is the value's first."""
         if not value.flawed:
             self.problems.append(problem)
         value.flawed, value.scalar = True, None
@@ -113,7 +118,7 @@ class _Shaper:
         elif node.text is not None and not node.null and schema.get("x-read", "any") != "any":
             try:
                 value.scalar = read_scalar(node.text, schema)
-            except MisreadError as error:
+            except ScalarError as error:
                 return self._flag(value, BAD_VALUE(node.at, error.cause, error.fix))
             self._check_name(value, schema.get("x-names", ""))
         else:
@@ -135,15 +140,17 @@ class _Shaper:
                 yield key, self.read(child, key_at, inner, f"`{key}`")
 
     def _names(self, section: str) -> list[str]:
+        """The keys under a top-level key, such as the names of the `clusters`."""
         entry = (self.root.entries or {}).get(section)
         return list(entry[1].entries or ()) if entry else []
 
     def _check_name(self, value: Value, section: str) -> None:
-        if (known := self._names(section)) and value.scalar not in known:
+        if (declared := self._names(section)) and value.scalar not in declared:
             cause = f"`{value.scalar}` is not among the spec's {section}"
-            self._flag(value, UNKNOWN_NAME(value.at, cause, suggest(value.scalar, known)))
+            self._flag(value, UNKNOWN_NAME(value.at, cause, suggest(value.scalar, declared)))
 
     def explain(self, root: Value, error: ValidationError) -> None:
+        """Reports one of jsonschema's errors in plain words, at the value's position."""
         value, name = root, "the file"
         for step in error.absolute_path:
             value, name = (list(value)[step], name) if isinstance(step, int) else (value[step], f"`{step}`")
@@ -175,11 +182,11 @@ class _Shaper:
         self._flag(value, BAD_VALUE(value.at, cause, fix))
 
     def complete(self, value: Value, schema: Schema) -> Value:
-        """Fills in defaults, gives stand-ins for what is missing or wrong, and marks all that holds one as flawed."""
+        """Fills in defaults, and placeholders for missing or wrong values. What contains a placeholder is flawed."""
         if schema.get("x-read") == "any":
             return value
         if value.entries is None and value.elements is None and value.scalar is None:
-            self._stand_in(value, schema)
+            self._fill_in(value, schema)
         if value.flawed and "minProperties" in schema and not value.entries:
             # So that even a refused fleet has a cluster, and each cluster a pool.
             value.entries, value.elements = {"": Value(value.at, value.key_at, self.problems, flawed=True)}, None
@@ -188,9 +195,10 @@ class _Shaper:
                 if key not in value.entries:
                     value.entries[key] = self._left_out(value, key, inner, key in schema.get("required", ()))
         _check_label_keys(value, schema)
-        inside = [(child, _child_schema(schema, key)) for key, child in value.items()]
-        inside += [(element, schema["items"]) for element in value.elements or ()]
-        value.flawed |= any([self.complete(child, inner).flawed for child, inner in inside])  # noqa: C419
+        children = [(child, _child_schema(schema, key)) for key, child in value.items()]
+        children += [(element, schema["items"]) for element in value.elements or ()]
+        for child, inner in children:
+            value.flawed |= self.complete(child, inner).flawed
         return value
 
     def _left_out(self, parent: Value, key: str, schema: Schema, required: bool) -> Value:
@@ -202,7 +210,7 @@ class _Shaper:
                 self.problems.append(MISSING_KEY(parent.key_at, f"`{key}` is missing", fix))
         return value
 
-    def _stand_in(self, value: Value, schema: Schema) -> None:
+    def _fill_in(self, value: Value, schema: Schema) -> None:
         if "default" in schema:
             value.scalar = read_scalar(str(schema["default"]), schema)
         elif "properties" in schema and "x-read" not in schema:

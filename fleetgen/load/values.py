@@ -1,11 +1,11 @@
-"""Reads a user's own Helm values."""
+"""Reads the files that a spec names, and a user's own Helm values for a chart."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
 
-from fleetgen.load.includes import inside
+from fleetgen.load.includes import may_read
 from fleetgen.load.read import parse_yaml, read_text
 from fleetgen.load.validate import untyped
 from fleetgen.load.yaml_nodes import YamlNode
@@ -13,7 +13,10 @@ from fleetgen.problems import Check, RefusedError
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
 
-NOT_VALUES = Check("values/not-values", "Lists in a file that fleetgen cannot read as the chart does would be lost.")
+NOT_VALUES = Check(
+    "values/not-values",
+    "If fleetgen cannot read your values as the chart does, its lists would replace yours and not join them.",
+)
 EMPTY = Check(
     "values/empty",
     "If a file was emptied by mistake, the next `helm upgrade` resets all that it set to the chart's defaults.",
@@ -22,9 +25,9 @@ EMPTY = Check(
 
 
 def named_file(path: Value) -> tuple[str, str] | None:
-    """The name and text of a file that the spec names. None, with a problem, if it cannot be had."""
+    """The name and text of a file that the spec names. Reports a problem and returns None if it cannot be read."""
     spec = Path(path.at.file)
-    if path.flawed or not inside(spec, file := spec.parent / path.scalar, path):
+    if path.flawed or not may_read(spec, file := spec.parent / path.scalar, path):
         return None
     try:
         return str(file), read_text(file, path.at)
@@ -34,8 +37,8 @@ def named_file(path: Value) -> tuple[str, str] | None:
 
 
 def raw_values(owner: Value, chart: str) -> RawValues:
-    """From `values_files` and `values` under the key of the spec that stands for the chart."""
-    filed = Value(owner.at, owner.key_at, owner.problems, entries={}, given=False)
+    """The user's values for a chart, from `values_files` and `values` under `owner`, such as a cluster's `stack`."""
+    from_files = Value(owner.at, owner.key_at, owner.problems, entries={}, given=False)
     for path in owner["values_files"]:
         if (root := _parsed(path)) is None:
             continue
@@ -47,8 +50,8 @@ def raw_values(owner: Value, chart: str) -> RawValues:
             cause = f"{path.scalar} has its values under `{chart}:`, as for a chart that wraps it"
             path.report(NOT_VALUES, cause, "Put what is under that key in a file of its own, and name that.")
         else:
-            filed = _overlaid(filed, untyped(root, root.at, path.problems))
-    return RawValues(tuple(path.scalar for path in owner["values_files"]), filed, owner["values"])
+            from_files = _overlaid(from_files, untyped(root, root.at, path.problems))
+    return RawValues(tuple(path.scalar for path in owner["values_files"]), from_files, owner["values"])
 
 
 def _parsed(path: Value) -> YamlNode | None:
@@ -62,6 +65,7 @@ def _parsed(path: Value) -> YamlNode | None:
 
 
 def _overlaid(under: Value, over: Value) -> Value:
+    """Merges two values files as Helm does: mappings key by key, and otherwise the later value wins."""
     if under.entries is None or over.entries is None:
         return over
     return replace(over, entries=under.entries | {key: _overlaid(under[key], value) for key, value in over.items()})

@@ -10,7 +10,9 @@ from typing import Any
 from fleetgen.load.limits import MAX_DEPTH, MAX_VALUES, too_deep, too_many_values
 from fleetgen.problems import Check, Position, Problem, RefusedError
 
-ENCODING = Check("file/encoding", "Specs are UTF-8, or UTF-16 with a byte-order mark.")
+ENCODING = Check(
+    "file/encoding", "A spec and the files that it names are text in UTF-8, or in UTF-16 with a byte-order mark."
+)
 SYNTAX = Check("yaml/syntax", "The file is not one YAML 1.2 document.")
 DUPLICATE_KEY = Check("yaml/duplicate-key", "Most YAML readers would silently keep only the last of the two.")
 
@@ -19,12 +21,14 @@ QUOTE_GLOB = 'If this is a glob, put it in quotes: "*-dev".'
 
 @dataclass(eq=False, slots=True)
 class YamlNode:
+    """A scalar (`text`), a mapping (`entries`, each with its key's position) or a list (`elements`)."""
+
     at: Position
     text: str | None = None
     plain: bool = False  # a scalar without quotes
     entries: dict[str, tuple[Position, YamlNode]] | None = None
     elements: list[YamlNode] | None = None
-    size: int = 1  # values, with aliases expanded
+    size: int = 1  # how many nodes it has, itself included, with aliases expanded
     depth: int = 1
 
     @property
@@ -39,6 +43,7 @@ def position_at(text: str, file: str, index: int) -> Position:
 
 
 def follows_comma(at: Position) -> bool:
+    """Whether a comma, with at most one space after it, comes just before the position."""
     return at.source_line[max(0, at.column - 3) : at.column - 1].rstrip().endswith(",")
 
 
@@ -50,9 +55,10 @@ class Composer:
     lines: list[str]
     problems: list[Problem] = field(default_factory=list)
     root: YamlNode | None = None
+    # Each collection that has started and not ended, with its anchor and its members so far.
     open: list[tuple[YamlNode, str | None, list[YamlNode]]] = field(default_factory=list)
     anchors: dict[str, YamlNode] = field(default_factory=dict)
-    values: int = 0  # so far, with aliases expanded
+    values: int = 0  # how many nodes there are so far, with aliases expanded
 
     def position(self, line: int, column: int) -> Position:
         line = min(line, len(self.lines) - 1)
@@ -137,14 +143,18 @@ class Composer:
 
 
 def _text(value: str, at: Position) -> str:
+    """A scalar's text, with each surrogate pair joined into one character. JSON escapes an emoji as such a pair."""
     try:
-        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON's pairs
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
         raise RefusedError(ENCODING(at, "an escape here is not a character", "Type the character.")) from None
 
 
 def _pairs(members: list[YamlNode]) -> list[tuple[YamlNode, YamlNode]]:
-    """Keys with their values. YAML reads `{cost: 2,50}` as two keys; this joins the number, to be refused as one."""
+    """Pairs a mapping's keys with their values.
+
+    YAML reads `{cost: 2,50}` as two keys. This joins the number again, so that the error is about its comma.
+    """
     pairs: list[tuple[YamlNode, YamlNode]] = []
     for key, value in zip(members[::2], members[1::2], strict=True):
         before = pairs[-1][1] if pairs and value.null and follows_comma(key.at) else None

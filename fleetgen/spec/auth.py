@@ -8,11 +8,15 @@ from fleetgen.problems import Check
 from fleetgen.spec import schema as s
 from fleetgen.spec.value import Value
 
-AMBIGUOUS = Check("auth/method", "Prometheus refuses a remote write with two ways to log in, or half of one.")
+AMBIGUOUS = Check(
+    "auth/method", "Prometheus refuses a remote write with both basic authentication and a token, or with half a login."
+)
 
 
 @dataclass(frozen=True)
 class SecretKey:
+    """A reference to one key of a Kubernetes Secret."""
+
     secret: str
     key: str
 
@@ -20,10 +24,10 @@ class SecretKey:
 Auth = dict[str, SecretKey]  # by the keys of AUTH
 
 AUTH = s.record(
-    "How senders log in: with `username` and `password`, or with `token`.",
+    "How Prometheus logs in to send by remote write: with `username` and `password`, or with `token`.",
     {
-        "username": s.secret("For basic authentication."),
-        "password": s.secret("For basic authentication."),
+        "username": s.secret("The user name for basic authentication."),
+        "password": s.secret("The password for basic authentication."),
         "token": s.secret("A bearer token."),
         "ca": s.secret("The certificate authority to trust, if it is a private one."),
     },
@@ -31,6 +35,7 @@ AUTH = s.record(
 
 
 def auth_of(value: Value) -> Auth:
+    """The Secrets that an `auth` key names. Reports a combination that Prometheus would refuse."""
     given = {name: SecretKey(entry["secret"].scalar, entry["key"].scalar) for name, entry in value.items() if entry}
     if (method := given.keys() - {"ca"}) not in (set(), {"token"}, {"username", "password"}):
         cause = f"`auth` has {' and '.join(f'`{key}`' for key in sorted(method))}"

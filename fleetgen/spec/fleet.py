@@ -1,4 +1,4 @@
-"""The spec, typed and frozen, with its defaults resolved."""
+"""The fleet that a spec describes, as frozen dataclasses with every default filled in."""
 
 from __future__ import annotations
 
@@ -22,17 +22,22 @@ class Range:
 
     @property
     def fixed(self) -> int | None:
+        """The number, if the range has only one."""
         return self.max if self.min == self.max else None
 
 
 @dataclass(frozen=True)
 class Price:
+    """The price of a GPU-hour on the nodes that the selector matches."""
+
     selector: Selector
     per_gpu_hour: float
 
 
 @dataclass(frozen=True)
 class Pool:
+    """A group of nodes with the same GPUs, partitioned and shared in the same way."""
+
     name: str
     vendor: Vendor
     models: tuple[Model, ...]
@@ -41,8 +46,8 @@ class Pool:
     own_selector: Selector  # empty where the pool is selected by model
     prices: tuple[Price, ...]
     mig: Mig | None
-    replicas: int  # 1 without sharing
-    shared_resource: str
+    replicas: int  # how many pods share a card or MIG instance; 1 without sharing
+    shared_resource: str  # what pods request to get a card, or one replica of it
     settings: Settings
     at: Position
 
@@ -52,11 +57,12 @@ class Pool:
 
     @property
     def products(self) -> tuple[str, ...]:
-        """The values that its nodes have in the vendor's product label."""
+        """The values that the pool's nodes have in the vendor's product label."""
         return self.vendor.product_values(self)
 
     @property
     def card_slices(self) -> int:
+        """How many MIG compute slices one card has."""
         return self.models[0].mig_slices or USUAL_MIG_SLICES
 
     def resource(self, profile: str = "") -> str:
@@ -65,7 +71,7 @@ class Pool:
 
     @property
     def shares(self) -> dict[str, float]:
-        """The share of a card that one unit of each of its resources is."""
+        """For each of the pool's resources, the fraction of a physical card that one unit stands for."""
         if not self.mig:
             return {self.resource(): 1 / self.replicas}
         return {self.resource(p): profile_slices(p) / self.card_slices / self.replicas for p in self.mig.profiles}
@@ -76,13 +82,13 @@ class Pool:
         return self.nodes.max * self.gpus_per_node.max
 
     @property
-    def slices(self) -> int:
+    def mig_instances(self) -> int:
         return self.cards * self.mig.instances if self.mig else 0
 
     @property
     def units(self) -> int:
-        """How many pods it can serve at once."""
-        return (self.slices or self.cards) * self.replicas
+        """How many cards, MIG instances or replicas the pool can hand out to pods at once."""
+        return (self.mig_instances or self.cards) * self.replicas
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class Cluster:
     name: str
     stack: Stack
     pools: tuple[Pool, ...]
-    vendors: Mapping[Vendor, object]  # each that has a pool here, with what its `resolve` returned
+    vendors: Mapping[Vendor, object]  # each vendor with a pool here, and the settings that its `resolve` returned
     settings: Settings
     at: Position
 
@@ -113,7 +119,8 @@ class Team:
     at: Position
 
     def patterns(self, cluster: str) -> list[str]:
-        return list(dict.fromkeys(claim.pattern for claim in self.namespaces if claim.cluster in (None, cluster)))
+        """The namespaces and globs that the team owns in a cluster."""
+        return list(dict.fromkeys(entry.pattern for entry in self.namespaces if entry.cluster in (None, cluster)))
 
 
 @dataclass(frozen=True)
@@ -129,5 +136,5 @@ class Fleet:
 
     @cached_property
     def window(self) -> int:
-        """The shortest range that is sure to hold four samples, and no less than five minutes."""
+        """The range of a `rate` or the like, in seconds: four samples long, and at least five minutes."""
         return max(4 * self.interval, 300)

@@ -11,25 +11,29 @@ USUAL_MIG_SLICES = 7
 
 @dataclass(frozen=True)
 class Model:
+    """A GPU model, and what it can report."""
+
     product: str  # as the vendor's product label has it, without a suffix for partitions or sharing
     aliases: tuple[str, ...] = ()
     memory_gb: int | None = None
     power_watts: int | None = None
-    mig_slices: int = 0
-    profiling: bool = True
+    mig_slices: int = 0  # compute slices; 0 if it has no MIG
+    profiling: bool = True  # it reports SM activity and the other profiling metrics
     nvlink: bool = False
-    row_remap: bool = True
+    row_remap: bool = True  # it remaps bad memory rows
 
 
 def product_label(name: str) -> str:
-    """The label value that feature discovery makes of a model's name as its driver prints it."""
+    """The node label value that feature discovery derives from the model name that the driver prints."""
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", name).split())
 
 
 @dataclass(frozen=True)
 class Mig:
-    single: bool
-    profiles: Mapping[str, int]  # instances on each card
+    """How each card of a pool is partitioned into MIG instances."""
+
+    single: bool  # the device plugin's strategy is `single`, and not `mixed`
+    profiles: Mapping[str, int]  # how many instances of each profile a card has
 
     @property
     def instances(self) -> int:

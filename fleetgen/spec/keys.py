@@ -16,51 +16,70 @@ VERSION = 1
 
 
 def selector(description: str) -> Schema:
-    return s.mapping(description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()))
+    """The schema of a node selector, in which each label may list several values."""
+    return s.mapping(
+        description,
+        s.label_key(),
+        s.one_or_more("The label's value, or a list of values of which any matches.", s.label_value()),
+    )
 
 
 def _range(description: str, minimum: int, maximum: int, required: tuple[str, ...]) -> Schema:
     keys = {
-        "min": s.integer("The fewest.", minimum, minimum=minimum, maximum=maximum),
-        "max": s.integer("The most, which sizes the budgets.", minimum=minimum, maximum=maximum),
+        "min": s.integer("The lowest number.", minimum, minimum=minimum, maximum=maximum),
+        "max": s.integer("The highest number, which the budgets are computed for.", minimum=minimum, maximum=maximum),
     }
     return s.either(description, s.integer("", minimum=minimum, maximum=maximum), s.record("", keys, required))
 
 
 _PRICE = s.record(
     "",
-    {"selector": selector("Node labels. Leave it out for every other node."), "cost": s.real("Their price.")},
+    {
+        "selector": selector("The labels of the nodes that have this price. Leave it out to match every other node."),
+        "cost": s.real("The price of a physical card for an hour on those nodes."),
+    },
     required=("cost",),
 )
 _PROFILE = s.text(pattern=r"^[1-8]g\.[0-9]{1,3}gb([+.-][a-z.]+)?$", shape="a MIG profile, such as `1g.10gb`")
 
 
-def _pool_keys(usual: Vendor) -> dict[str, Schema]:
+def _pool_keys(default_vendor: Vendor) -> dict[str, Schema]:
     return {
-        "model": s.one_or_more(f"The `{usual.product_label}` label or a short alias, or a list of them.", s.line()),
-        "nodes": _range("How many nodes it has: a number, or `{min, max}` under an autoscaler.", 0, 10**7, ("max",)),
+        "model": s.one_or_more(
+            f"The GPU model, as its `{default_vendor.product_label}` label or a short alias; or a list of models.",
+            s.line(),
+        ),
+        "nodes": _range(
+            "How many nodes the pool has: a number, or `{min, max}` under an autoscaler.", 0, 10**7, ("max",)
+        ),
         "gpus_per_node": _range("Physical cards in a node: a number, or `{max}` where it varies.", 1, 128, ("max",)),
-        "selector": selector("The labels of its nodes. The default selects by model."),
+        "selector": selector("The labels of the pool's nodes. By default, nodes are selected by their GPU model."),
         "cost_per_gpu_hour": s.either(
             "The price of a physical card for an hour, or a list of prices in which the first match wins.",
             s.real(""),
             s.sequence("", _PRICE, minimum=1),
         ),
         "mig": s.record(
-            "How its cards are partitioned.",
+            "How the pool's cards are partitioned into MIG instances.",
             {
                 "strategy": s.choice("The device plugin's MIG strategy.", ("single", "mixed")),
                 "profiles": s.mapping(
-                    "Instances on each card.", _PROFILE, s.integer("", minimum=1, maximum=8), minimum=1
+                    "How many instances of each profile one card has.",
+                    _PROFILE,
+                    s.integer("", minimum=1, maximum=8),
+                    minimum=1,
                 ),
             },
             required=("strategy", "profiles"),
         ),
         "sharing": s.record(
-            "Time-slicing or MPS.",
+            "How pods share the pool's cards, by time-slicing or MPS.",
             {
                 "replicas": s.integer("How many pods share a card or instance.", minimum=2, maximum=999),
-                "resource": s.label_key(f"What pods request, such as `{usual.resource}.shared`.", usual.resource),
+                "resource": s.label_key(
+                    f"The resource that pods request, such as `{default_vendor.resource}.shared`.",
+                    default_vendor.resource,
+                ),
             },
             required=("replicas",),
         ),
@@ -68,11 +87,14 @@ def _pool_keys(usual: Vendor) -> dict[str, Schema]:
 
 
 def values_keys(chart: str) -> dict[str, Schema]:
+    """The keys `values` and `values_files`, by which a user gives their own Helm values for a chart."""
     return {
         "values": s.anything(
             f"Helm values for {chart}, merged with the generated ones so that no list loses an entry."
         ),
-        "values_files": s.one_or_more("The same from your own files, relative to the spec.", s.line()),
+        "values_files": s.one_or_more(
+            f"Files of Helm values for {chart}, relative to the spec. They are merged as `values` is.", s.line()
+        ),
     }
 
 
@@ -85,16 +107,18 @@ _CLUSTER = {
         "kube-prometheus-stack in this cluster.",
         {
             "mode": s.choice(
-                "Whether the output installs it, or only adds to yours.", ("managed", "existing"), "managed"
+                "`managed` installs the stack, and `existing` only adds to one that you have.",
+                ("managed", "existing"),
+                "managed",
             ),
-            "release": s.dns_label("Its Helm release.", "kps"),
-            "namespace": s.dns_label("Where it runs.", "monitoring"),
+            "release": s.dns_label("The name of the stack's Helm release. Helm takes at most 53 characters.", "kps"),
+            "namespace": s.dns_label("The namespace that the stack runs in.", "monitoring"),
             "labels": labels(
-                "What its Prometheus selects monitors and rules by. The default is `release`, and any `matchLabels` "
-                "in your values."
+                "The labels by which the stack's Prometheus selects monitors and rules. "
+                "The default is `release`, and any `matchLabels` in your values."
             ),
             "prometheus_url": s.url(
-                "With `existing`: its Prometheus, from within the cluster, if not the chart's Service."
+                "With `existing`: the URL of the stack's Prometheus within the cluster, if not the chart's Service."
             ),
             **values_keys(STACK_CHART),
         },
@@ -106,25 +130,29 @@ _NAMESPACE_PATTERN = s.text(
 )
 _TEAM = {
     "namespaces": s.one_or_more(
-        "Names or globs (`*`, `?`). `cluster/name` holds in one cluster only.", _NAMESPACE_PATTERN
+        "The team's namespaces, as names or globs (`*`, `?`). `cluster/name` applies to one cluster only.",
+        _NAMESPACE_PATTERN,
     ),
-    "quota_gpus": s.real("The physical GPUs that it may hold across the fleet."),
+    "quota_gpus": s.real("How many physical GPUs the team may hold across the fleet."),
 }
 _MODEL = s.record(
     "",
     {
-        "profiling": s.boolean("Whether it reports SM activity. Data-centre cards do; GeForce cards and vGPUs do not."),
-        "mig_slices": s.integer("Its compute slices under MIG, or 0 if it has no MIG.", 0, maximum=8),
-        "nvlink": s.boolean("Whether it has NVLink.", False),
-        "row_remap": s.boolean("Whether it remaps bad memory rows, as Ampere and later do.", True),
-        "memory_gb": s.integer("Its memory.", minimum=1, maximum=9999),
-        "power_watts": s.integer("Its power limit.", minimum=1, maximum=4999),
+        "profiling": s.boolean(
+            "Whether the model reports SM activity. Data-centre cards do; GeForce cards and vGPUs do not."
+        ),
+        "mig_slices": s.integer("A card's MIG compute slices, or 0 if the model has no MIG.", 0, maximum=8),
+        "nvlink": s.boolean("Whether the model has NVLink.", False),
+        "row_remap": s.boolean("Whether the model remaps bad memory rows, as Ampere and later do.", True),
+        "memory_gb": s.integer("A card's memory, in GB.", minimum=1, maximum=9999),
+        "power_watts": s.integer("A card's power limit, in watts.", minimum=1, maximum=4999),
     },
     required=("profiling",),
 )
 
 
 def _with_sections(keys: dict[str, Schema], sections: Sections, scope: SpecLevel) -> dict[str, Schema]:
+    """The keys of one level of the spec, with those that sections add to that level."""
     keys = dict(keys)
     for section in sections:
         if scope in section.scopes:
@@ -139,7 +167,7 @@ def _with_sections(keys: dict[str, Schema], sections: Sections, scope: SpecLevel
 
 def _teams(sections: Sections) -> Schema:
     team = s.record("", _with_sections(_TEAM, sections, "team"))
-    return s.mapping("Who owns which namespaces, by team name.", s.line() | {"maxLength": 200}, team)
+    return s.mapping("The teams by name, and the namespaces that each owns.", s.line() | {"maxLength": 200}, team)
 
 
 def included_schema(sections: Sections) -> Schema:
@@ -152,17 +180,23 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
         "", _with_sections(_pool_keys(vendors[0]), sections, "pool"), required=("model", "nodes", "gpus_per_node")
     )
     pools = s.mapping(
-        "Groups of like nodes, by name. A node is in the first pool that selects it.", s.name(), pool, minimum=1
+        "Groups of nodes with the same GPUs, by name. A node is in the first pool that selects it.",
+        s.name(),
+        pool,
+        minimum=1,
     )
-    of_vendors = {key: schema for vendor in vendors for key, schema in vendor.cluster_keys().items()}
+    vendor_keys = {key: schema for vendor in vendors for key, schema in vendor.cluster_keys().items()}
     cluster = s.record(
-        "", _with_sections(of_vendors | _CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",)
+        "", _with_sections(vendor_keys | _CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",)
     )
     interval = s.duration(
-        "Exporter sampling, scraping and rule windows all follow it.", "30s", minimum="1s", maximum="2m"
+        "The time between samples. It sets exporter sampling, scrapes and rule windows.",
+        "30s",
+        minimum="1s",
+        maximum="2m",
     )
     keys = {
-        "version": s.integer("The version of this format.", VERSION),
+        "version": s.integer("The version of the spec format.", VERSION),
         "name": s.name("The fleet's name. Dashboard uids derive from it."),
         "include": s.one_or_more("Files, or globs of files, that hold `teams:` only; relative to the spec.", s.line()),
         "clusters": s.mapping(
@@ -170,7 +204,7 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
         ),
         "models": s.mapping("GPU models that the catalogue lacks or has wrong, by product label.", s.line(), _MODEL),
         "teams": _teams(sections),
-        "team_label": s.label_key("A namespace label whose value is the team, be it listed under `teams` or not."),
+        "team_label": s.label_key("A namespace label whose value is the owning team, whether or not `teams` lists it."),
         "collection": s.record("How telemetry is collected.", {"interval": interval}),
     }
     root = s.record("A GPU fleet.", _with_sections(keys, sections, "fleet"), required=("name", "clusters"))

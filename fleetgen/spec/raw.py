@@ -12,20 +12,20 @@ from fleetgen.spec.value import Value
 
 @dataclass(frozen=True)
 class RawValues:
-    paths: tuple[str, ...]  # of the files, as the spec gives them
-    filed: Value  # the files, laid over each other as Helm would
-    inline: Value
+    paths: tuple[str, ...]  # the spec's `values_files`, as written
+    filed: Value  # the values of those files, merged as Helm would merge them
+    inline: Value  # the spec's `values`
 
     def find(self, path: str) -> Iterator[Value]:
-        """What the files say at a dotted path, and then what the spec says."""
+        """The value at a dotted path in the files, and then in the inline values, where each has one."""
         return filter(None, (reduce(Value.__getitem__, path.split("."), top) for top in (self.filed, self.inline)))
 
     def last(self, path: str) -> Value | None:
-        """The one of those that holds, for a scalar."""
+        """The value that takes effect for a scalar at a dotted path: the inline one, or else that of the files."""
         return next(reversed(list(self.find(path))), None)
 
     def entries(self, path: str) -> list[Value]:
-        """The entries of a list, from both."""
+        """The entries of the list at a dotted path, from the files and then from the inline values."""
         return [entry for found in self.find(path) for entry in found.elements or ()]
 
 

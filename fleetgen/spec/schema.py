@@ -2,6 +2,9 @@
 
 Scalars are read as text and converted as their schema's `x-read` says, so that `no` and `1.10` stay what the user
 typed. A key that takes two shapes lists both types in one schema, which gives plainer errors than `oneOf`.
+
+The other `x-` keywords are `x-shape` (a pattern in words), `x-minimum` and `x-maximum` (a duration's bounds), `x-names`
+(the top-level key whose names the value must be among) and `x-label-key` (the value is a Kubernetes label key).
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ def _schema(kind: str | list[str], description: str, default: Any = None, **keyw
 
 
 def text(description: str = "", default: str | None = None, *, pattern: str = "", shape: str = "") -> Schema:
-    """`shape` says in words what `pattern` accepts."""
+    """Text that is not empty. `shape` says in words what `pattern` accepts."""
     return _schema("string", description, default, minLength=1, pattern=pattern, x_shape=shape, x_read="text")
 
 
@@ -31,7 +34,7 @@ def boolean(description: str, default: bool | None = None) -> Schema:
 
 
 def integer(description: str, default: int | None = None, *, minimum: int = 0, maximum: int = 10**12) -> Schema:
-    """Also takes `3M`, `200k` and `3_000_000`."""
+    """A whole number, which may also be written as `3M`, `200k` or `3_000_000`."""
     return _schema(["integer", "string"], description, default, minimum=minimum, maximum=maximum, x_read="integer")
 
 
@@ -40,12 +43,12 @@ def real(description: str, default: float | None = None, *, minimum: float = 0, 
 
 
 def duration(description: str, default: str | None = None, *, minimum: str = "", maximum: str = "") -> Schema:
-    """Resolves to seconds."""
-    return _schema(["string", "integer"], description, default, x_least=minimum, x_most=maximum, x_read="duration")
+    """A duration such as `90s` or `7 days`, which is read as seconds."""
+    return _schema(["string", "integer"], description, default, x_minimum=minimum, x_maximum=maximum, x_read="duration")
 
 
 def anything(description: str) -> Schema:
-    """A mapping that is passed on as it is, with its scalars typed as YAML 1.2 types them."""
+    """A mapping of Helm values, which is not validated. Its scalars are typed as Helm types them."""
     return _schema("object", description, x_read="any")
 
 
@@ -64,19 +67,23 @@ def sequence(description: str, item: Schema, *, minimum: int | None = None) -> S
 
 
 def types(schema: Schema) -> list[str]:
+    """The JSON types that a schema allows."""
     kind = schema.get("type", [])
     return [kind] if isinstance(kind, str) else list(kind)
 
 
 def either(description: str, scalar: Schema, collection: Schema) -> Schema:
+    """A key that takes a scalar, or else a list or mapping."""
     return scalar | collection | {"type": types(scalar) + types(collection), "description": description}
 
 
 def one_or_more(description: str, item: Schema) -> Schema:
+    """A list, which needs no brackets if it has one item."""
     return either(description, item, sequence("", item, minimum=1))
 
 
 def name(description: str = "", default: str | None = None) -> Schema:
+    """A name that is also a valid Kubernetes label value."""
     shape = "up to 63 letters, digits, `.`, `_` and `-`, starting and ending with a letter or digit"
     return text(description, default, pattern=r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$", shape=shape)
 
@@ -113,8 +120,9 @@ def url(description: str) -> Schema:
 
 
 def secret(description: str) -> Schema:
+    """A reference to one key of a Kubernetes Secret."""
     keys = {
         "secret": dns_label("The name of a Secret in the stack's namespace."),
-        "key": name("The key within it."),
+        "key": name("The key within that Secret."),
     }
     return record(description, keys, required=("secret", "key"))

@@ -1,4 +1,4 @@
-"""A key of the spec that one subject owns. Declaring a Section in `spec/sections/` or in a pack adds the key."""
+"""A spec key with its own schema and resolver. Declaring one in `spec/sections/` or in a pack adds the key."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fleetgen.spec.value import Value
 
 T = TypeVar("T")
 SpecLevel = Literal["fleet", "cluster", "pool", "team"]
-Settings = Mapping[str, Any]
+Settings = Mapping[str, Any]  # each section's resolved value, by its key
 
 
 class HasSettings(Protocol):
@@ -24,8 +24,8 @@ class Section(Generic[T]):
     key: str  # dots nest it, as in `sources.host`
     schema: Schema
     resolve: Callable[[Value], T]  # also called where the key is left out
-    scopes: tuple[SpecLevel, ...] = ("fleet",)
+    scopes: tuple[SpecLevel, ...] = ("fleet",)  # the levels of the spec that take the key
 
     def of(self, owner: HasSettings) -> T:
-        """Its value on a fleet, cluster, pool or team."""
+        """The section's resolved value for a fleet, cluster, pool or team."""
         return cast(T, owner.settings[self.key])

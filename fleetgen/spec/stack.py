@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 from fleetgen.spec.raw import RawValues
 
-# Where kube-prometheus-stack's values say which objects of a kind it takes, before `Selector` or `NamespaceSelector`.
+STACK_CHART = "kube-prometheus-stack"
+STACK_CHART_VERSION = "88.5.3"
+
+# For each kind of object, the path in the chart's values that selects it, once `Selector` or `NamespaceSelector` is
+# appended.
 SELECTORS = {
     "ServiceMonitor": "prometheus.prometheusSpec.serviceMonitor",
     "PodMonitor": "prometheus.prometheusSpec.podMonitor",
@@ -25,12 +29,12 @@ class Stack:
     namespace: str
     labels: Mapping[str, str]  # what its Prometheus selects monitors and rules by
     raw: RawValues
-    managed: bool  # False: someone else's, which we only add to
-    own_url: str | None
+    managed: bool  # the output installs it; otherwise it exists already, and the output only adds to it
+    own_url: str | None  # the spec's `prometheus_url`
 
     @property
     def service_prefix(self) -> str:
-        """What the chart starts its objects' names with."""
+        """The prefix that the chart gives the names of its Services and other objects."""
         name = self._text("nameOverride") or STACK_CHART
         full = self._text("fullnameOverride") or (self.release if name in self.release else f"{self.release}-{name}")
         return full[:26].removesuffix("-")
@@ -53,10 +57,6 @@ class Stack:
         return self._route_prefix("alertmanager.alertmanagerSpec")
 
     def _route_prefix(self, server: str) -> str:
-        """What it serves under, with no slash at the end."""
+        """The path that Prometheus or Alertmanager serves under, with no slash at the end."""
         prefix = self._text(f"{server}.routePrefix").strip("/")
-        return prefix and f"/{prefix}"
-
-
-STACK_CHART = "kube-prometheus-stack"
-STACK_CHART_VERSION = "88.5.3"
+        return f"/{prefix}" if prefix else ""

@@ -11,7 +11,10 @@ from fleetgen.problems import Check, Position, Problem
 
 @dataclass(eq=False)
 class Value:
-    """Resolvers can trust its shape: what broke the schema is replaced by a stand-in and marked `flawed`."""
+    """A scalar, a mapping (`entries`) or a list (`elements`), which is true if the spec gives it.
+
+    It always has the shape that the schema asks for: an invalid value is replaced by a placeholder and marked `flawed`.
+    """
 
     at: Position
     key_at: Position
@@ -20,7 +23,7 @@ class Value:
     entries: dict[str, Value] | None = None
     elements: list[Value] | None = None
     given: bool = True  # False for a default or a key that was left out
-    flawed: bool = False  # it, or something in it, has been reported already
+    flawed: bool = False  # an error in it, or in something that it contains, has been reported already
 
     def __bool__(self) -> bool:
         return self.given
@@ -39,13 +42,16 @@ class Value:
 
     @property
     def data(self) -> Any:
-        """As plain dicts, lists and scalars."""
+        """The value as plain dicts, lists and scalars."""
         if self.entries is not None:
             return {key: value.data for key, value in self.entries.items()}
         return self.scalar if self.elements is None else [element.data for element in self.elements]
 
     def report(self, check: Check, cause: str, fix: str, *, key: bool = False) -> None:
-        """Reports a problem here, or at its key, unless it may merely follow from one that is reported already."""
+        """Reports a problem with the value or, given `key`, with its key.
+
+        A problem with a flawed value is dropped, since it may only follow from the error that is reported already.
+        """
         if key or not self.flawed:
             at_key = key or self.entries is not None
             self.problems.append(check(self.key_at if at_key else self.at, cause, fix))

@@ -26,16 +26,16 @@ class SpecFiles(Protocol):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Vendor:
-    """A maker of GPUs. A pool's model says whose it is. The methods' defaults suit whole, unshared cards."""
+    """A maker of GPUs. A pool's model decides its vendor. The methods' defaults suit whole, unshared cards."""
 
     title: str
     brands: tuple[str, ...]  # in lower case: the words that a model's name may start with, or leave out
     resource: str  # what a pod requests to get a whole card
-    resource_pattern: str  # a regex for all its usual resources, as kube-state-metrics spells them
+    resource_pattern: str  # a regex for all its usual resources, as kube-state-metrics writes them
     product_label: str  # the node label that names the model
     present_label: str  # the node label that is `true` on each node with its cards
     count_label: str = ""  # the node label that counts the cards
-    pause_label: str = ""  # the node label that starts with `paused-` while an operator keeps the exporter away
+    pause_label: str = ""  # the node label that starts with `paused-` while an operator has stopped the exporter
 
     def models(self) -> tuple[Model, ...]:
         """The vendor's part of the catalogue."""
@@ -46,7 +46,7 @@ class Vendor:
         return {}
 
     def resolve(self, cluster: Value, pools: tuple[Pool, ...], stack: Stack, files: SpecFiles) -> object:
-        """The vendor's settings for a cluster, from those keys. `pools` are the vendor's own."""
+        """The vendor's settings for a cluster, from its `cluster_keys`. `pools` are those with its GPUs."""
         return None
 
     def product_values(self, pool: Pool) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ class Vendor:
         return tuple(model.product for model in pool.models)
 
     def product_in(self, value: str) -> str:
-        """The model that a value of `product_label` names, without what it says of partitions and sharing."""
+        """The model that a value of `product_label` names, without any suffix for partitions or sharing."""
         return value
 
     def instance_resource(self, pool: Pool, profile: str) -> str:
@@ -67,5 +67,5 @@ class Vendor:
 
     def node_labels(self, pool: Pool, model: Model, cards: int) -> dict[str, str]:
         """The labels that the vendor's software gives a node of the pool. The simulator uses them."""
-        products = dict(zip((known.product for known in pool.models), self.product_values(pool), strict=True))
+        products = dict(zip((listed.product for listed in pool.models), self.product_values(pool), strict=True))
         return {self.present_label: "true", self.product_label: products.get(model.product, model.product)}

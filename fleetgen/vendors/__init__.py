@@ -6,7 +6,7 @@ from fleetgen.model.exporters import GpuExporter
 from fleetgen.spec.vendor import Vendor
 from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
 
-# One for each vendor. A model that a spec adds to the catalogue is the first vendor's.
+# One exporter for each vendor. A model that a spec adds to the catalogue belongs to the first vendor.
 EXPORTERS: list[GpuExporter] = [DCGM_EXPORTER]
 
 

@@ -10,19 +10,23 @@ from pathlib import Path
 
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.write import swap
-from fleetgen.write.owned import LIST_NAME, Contents, encode_list, folders_of, is_ownable, require_ours, survey
+from fleetgen.write.owned import LIST_NAME, FolderContents, encode_list, folders_of, is_ownable, require_ours, survey
 
 __all__ = ["stale", "write"]
 
-BAD_PATH = Check("output/bad-path", "Every generated file must have a place of its own inside the output folder.")
-NOT_A_FOLDER = Check("output/not-a-folder", "The output is a folder, and fleetgen replaces no file to make room.")
-CURRENT_FOLDER = Check("output/current-folder", "A build replaces the folder, which would strand a shell inside it.")
+BAD_PATH = Check("output/bad-path", "Every generated file needs a path of its own inside the output folder.")
+NOT_A_FOLDER = Check(
+    "output/not-a-folder", "The output is a folder, and fleetgen does not delete a file to make room for it."
+)
+CURRENT_FOLDER = Check(
+    "output/current-folder", "A build replaces the folder, which would leave a shell inside it in a deleted directory."
+)
 FILESYSTEM = Check("output/filesystem", "The output is staged beside its folder and then renamed into place.")
 STALE = Check("output/stale", "Committed output that differs from its spec installs something that nobody reviewed.")
 
 _PERMISSION_FIX = "Build where you can write to both the output folder and its parent."
 _SPACE_FIX = "Free some space: a build needs room for the old and the new output at once."
-_MOUNT_FIX = "Build into a new folder that is no mount point, holds none, and is not part of a container's image."
+_MOUNT_FIX = "Build into a new folder that is not a mount point, contains none, and is not part of a container's image."
 _FIXES: Mapping[int | None, str] = {
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), _PERMISSION_FIX),
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), _SPACE_FIX),
@@ -39,8 +43,8 @@ def write(files: Mapping[str, bytes], folder: Path) -> None:
         _require_outside(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with swap.locked(folder):
-            swap.settle(folder)
-            contents = Contents(frozenset(), frozenset(), frozenset())
+            swap.finish_or_undo(folder)
+            contents = FolderContents(frozenset(), frozenset(), frozenset())
             if folder.exists():
                 require_ours(folder)
                 contents = survey(folder)
@@ -53,7 +57,7 @@ def write(files: Mapping[str, bytes], folder: Path) -> None:
 
 
 def stale(files: Mapping[str, bytes], folder: Path) -> list[Problem]:
-    """Why the folder is not what `write` would make of it; empty if it is. Neither writes nor raises."""
+    """Each way in which the folder differs from what `write` would leave there. Neither writes nor raises."""
     try:
         _require_ownable(files)
         _require_folder(folder)
@@ -67,7 +71,7 @@ def stale(files: Mapping[str, bytes], folder: Path) -> list[Problem]:
         return [_failure("read", folder, error)]
 
 
-def _differences(files: Mapping[str, bytes], folder: Path, contents: Contents) -> list[Problem]:
+def _differences(files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> list[Problem]:
     found = []
     for name in sorted({*files, *contents.owned}):
         path = folder / name
@@ -88,7 +92,7 @@ def _same_text(found: bytes, generated: bytes) -> bool:
     return found == generated or found.replace(b"\r\n", b"\n") == generated.replace(b"\r\n", b"\n")
 
 
-def _with_found_line_endings(files: Mapping[str, bytes], folder: Path, contents: Contents) -> dict[str, bytes]:
+def _with_found_line_endings(files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> dict[str, bytes]:
     """The files and their list, with the folder's own bytes for each one whose text is unchanged.
 
     `git status` would otherwise show every file of a CRLF checkout as modified, since its size would have changed.
@@ -124,8 +128,9 @@ def _require_outside(folder: Path) -> None:
         raise RefusedError(CURRENT_FOLDER(None, f"{folder} is or contains the current directory.", fix))
 
 
-def _require_room(files: Mapping[str, bytes], folder: Path, contents: Contents) -> None:
-    # A foreign directory may share its name with one of ours, so the paths below it are looked at too.
+def _require_room(files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> None:
+    """Refuses the build if someone else's file is at a path that the output needs."""
+    # A foreign directory may share its name with a generated one, so the paths below it are looked at too.
     taken = set(files) & folders_of(contents.foreign)
     for name in {*files, *folders_of(files)} - contents.owned - contents.owned_folders:
         path = folder / name
@@ -141,5 +146,5 @@ def _stale(path: Path, how: str) -> Problem:
 
 def _failure(verb: str, folder: Path, error: OSError) -> Problem:
     where = f" ({error.filename})" if error.filename and str(error.filename) != str(folder) else ""
-    fix = _FIXES.get(error.errno, "Put that right and try again, or choose another folder.")
+    fix = _FIXES.get(error.errno, "Correct that and try again, or choose another folder.")
     return FILESYSTEM(None, f"Cannot {verb} {folder}: {error.strerror or error}{where}.", fix)

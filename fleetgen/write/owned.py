@@ -1,4 +1,4 @@
-"""Which files in an output folder are fleetgen's, and which are someone else's."""
+"""Tells the files that fleetgen wrote in an output folder from foreign ones, by the list in `.fleetgen.json`."""
 
 from __future__ import annotations
 
@@ -22,25 +22,27 @@ _HOUSEKEEPING = {
 }
 
 NOT_OURS = Check("output/not-ours", "A mistyped `-o` must not mix generated files into a folder of other work.")
-DAMAGED_LIST = Check("output/damaged-list", "Without its list, fleetgen cannot tell its own files from yours.")
-NEWER_LIST = Check("output/newer-format", "A list from a later fleetgen may mean something that this one would miss.")
+DAMAGED_LIST = Check("output/damaged-list", "Without `.fleetgen.json`, fleetgen cannot tell its own files from yours.")
+NEWER_LIST = Check("output/newer-format", "This fleetgen could misread the `.fleetgen.json` of a later one.")
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a folder holds, as relative paths. The list itself is in none of the sets."""
+class FolderContents:
+    """What a folder holds, as relative paths. `.fleetgen.json` itself is in none of the sets."""
 
-    owned: frozenset[str]
-    owned_folders: frozenset[str]
+    owned: frozenset[str]  # the files that fleetgen wrote
+    owned_folders: frozenset[str]  # the folders that those are in
     foreign: frozenset[str]  # a foreign directory stands for everything in it
 
 
 def is_ownable(name: str) -> bool:
+    """Whether a generated file may have this path: one inside the output folder, and neither the list nor Git's."""
     parts = name.split("/")
     return parts[0] != LIST_NAME and "\0" not in name and {"", ".", "..", ".git"}.isdisjoint(parts)
 
 
 def folders_of(names: Iterable[str]) -> set[str]:
+    """Every folder that contains one of the paths, at any depth."""
     found: set[str] = set()
     for name in names:
         while (name := posixpath.dirname(name)) and name not in found:
@@ -70,8 +72,8 @@ def require_ours(folder: Path) -> None:
         raise RefusedError(NOT_OURS(None, cause, "Build into a new or empty folder."))
 
 
-def survey(folder: Path) -> Contents:
-    """Sorts what is really there by the list. No link is followed, so no entry can lead out of the folder."""
+def survey(folder: Path) -> FolderContents:
+    """Sorts the folder's contents into owned and foreign. It follows no link, so no path can lead out of the folder."""
     listed = _read_list(folder / LIST_NAME) if has_list(folder) else set()
     listed_folders = folders_of(listed)
     owned, owned_folders, foreign = set(), set(), set()
@@ -82,7 +84,7 @@ def survey(folder: Path) -> Contents:
             owned_folders.add(name)
         elif name != LIST_NAME:
             foreign.add(name)
-    return Contents(frozenset(owned), frozenset(owned_folders), frozenset(foreign))
+    return FolderContents(frozenset(owned), frozenset(owned_folders), frozenset(foreign))
 
 
 def _entries(folder: Path, prefix: str, descend: set[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:

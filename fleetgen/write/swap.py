@@ -1,4 +1,4 @@
-"""Replaces a folder whole, in steps that the next build can finish or undo wherever they stop.
+"""Replaces a whole folder, in steps that the next build can finish or undo wherever they stop.
 
 The work is done in `.NAME.fleetgen-swap`, beside the folder:
 
@@ -23,7 +23,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fleetgen.problems import Check, Problem, RefusedError
-from fleetgen.write.owned import LIST_NAME, Contents, folders_of, has_list, survey
+from fleetgen.write.owned import LIST_NAME, FolderContents, folders_of, has_list, survey
 
 LOCK_WAIT_SECONDS = 30.0
 _NO_HARD_LINK = {errno.EPERM, errno.EACCES, errno.EMLINK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
@@ -57,7 +57,8 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def replace(folder: Path, files: Mapping[str, bytes], contents: Contents) -> None:
+def replace(folder: Path, files: Mapping[str, bytes], contents: FolderContents) -> None:
+    """Replaces the folder with one that has `files` and the foreign part of its present `contents`."""
     work = _work_folder(folder)
     if folder.exists():
         for name in ["", *sorted(contents.owned_folders)]:
@@ -68,28 +69,28 @@ def replace(folder: Path, files: Mapping[str, bytes], contents: Contents) -> Non
         if folder.exists():
             folder.rename(work / "old")
         (work / "new").rename(folder)
-        settle(folder)
+        finish_or_undo(folder)
     except BaseException:
         with suppress(OSError, RefusedError):  # the first failure is the one to report
-            settle(folder)
+            finish_or_undo(folder)
         raise
 
 
-def settle(folder: Path) -> None:
-    """Takes a swap from any of its steps to one whole folder with nothing beside it."""
+def finish_or_undo(folder: Path) -> None:
+    """Finishes or undoes a swap that stopped at any step, and removes its work folder."""
     work = _work_folder(folder)
     if not os.path.lexists(work):
         return
     old, new = work / "old", work / "new"
     if not is_real_folder(work):
         raise RefusedError(in_the_way(work))
-    if strangers := [path for path in sorted(work.iterdir()) if path not in (old, new) or not is_real_folder(path)]:
-        raise RefusedError(*map(in_the_way, strangers))
+    if foreign := [path for path in sorted(work.iterdir()) if path not in (old, new) or not is_real_folder(path)]:
+        raise RefusedError(*map(in_the_way, foreign))
     if old.exists():
         if not folder.exists():
             old.rename(folder)
         elif has_list(folder):
-            _retire(old, folder)
+            _remove_old(old, folder)
         else:
             _restore(old, folder)
     if new.exists():
@@ -109,7 +110,7 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _stage(new: Path, files: Mapping[str, bytes], folder: Path, contents: Contents) -> None:
+def _stage(new: Path, files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> None:
     folders = ["", *sorted(folders_of([*files, *contents.foreign]))]
     for name in folders:
         (new / name).mkdir()
@@ -117,13 +118,14 @@ def _stage(new: Path, files: Mapping[str, bytes], folder: Path, contents: Conten
         with (new / name).open("xb") as file:
             file.write(data)
     for name in sorted(contents.foreign):
-        _carry(folder / name, new / name)
+        _link_foreign(folder / name, new / name)
     for name in reversed(folders):
         if is_real_folder(folder / name):
             _copy_attributes(folder / name, new / name)
 
 
-def _carry(source: Path, target: Path) -> None:
+def _link_foreign(source: Path, target: Path) -> None:
+    """Recreates a foreign file, link or folder in the staged output, with hard links where they are possible."""
     if source.is_symlink():
         target.symlink_to(os.readlink(source))  # noqa: PTH115 (a Path would normalise the link's text)
     elif source.is_dir():
@@ -131,7 +133,7 @@ def _carry(source: Path, target: Path) -> None:
         if not target.is_dir():
             target.mkdir()
         for child in sorted(source.iterdir()):
-            _carry(child, target / child.name)
+            _link_foreign(child, target / child.name)
         _copy_attributes(source, target)
     else:
         try:
@@ -158,7 +160,8 @@ def _copy_attributes(source: Path, target: Path) -> None:
     shutil.copystat(source, target)
 
 
-def _retire(old: Path, folder: Path) -> None:
+def _remove_old(old: Path, folder: Path) -> None:
+    """Step 4: deletes the previous output, and moves to the folder any foreign file that it lacks."""
     contents = survey(old)
     for name in ["", *sorted(contents.owned_folders)]:
         _make_writable(old / name)
@@ -171,7 +174,7 @@ def _retire(old: Path, folder: Path) -> None:
 
 
 def _restore(old: Path, folder: Path) -> None:
-    """Someone made the folder afresh between steps 2 and 3. The old output joins what they put there."""
+    """Moves the previous output back into a folder that someone else created between steps 2 and 3."""
     contents = survey(old)
     taken = [name for name in contents.owned if os.path.lexists(folder / name)]
     taken += [n for n in contents.owned_folders if os.path.lexists(folder / n) and not is_real_folder(folder / n)]
@@ -204,7 +207,7 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _discard(staged: Path) -> None:
-    """Like `shutil.rmtree`, which stops at a read-only directory."""
+    """Deletes a folder and its contents. `shutil.rmtree` would stop at a read-only directory."""
     _make_writable(staged)
     for child in sorted(staged.iterdir()):
         if is_real_folder(child):

@@ -1,4 +1,4 @@
-"""`alerts` and `links`: changes to any alert, and where alerts point."""
+"""`alerts` and `links`: overrides of alerts' settings, and the URLs that alerts link to."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 SEVERITIES = ("critical", "warning", "info")
-OWNERS = ("platform", "team")  # the values of `owner`, which tells our alerts from everyone else's
-UNKNOWN_OWNER = Check("alerts/owner", "Our routes know an alert by its `owner`, and would miss any other value.")
+OWNERS = ("platform", "team")  # the values of `owner`, which tells fleetgen's alerts from all others
+UNKNOWN_OWNER = Check("alerts/owner", "The generated routes match `owner` as `platform` or `team`, and no other value.")
 RESERVED_LABEL = Check("alerts/reserved-label", "Routing, inhibition and links depend on an alert's own labels.")
 _RESERVED = (
     "alertname",
@@ -31,7 +31,7 @@ _RESERVED = (
 
 @dataclass(frozen=True)
 class Override:
-    """None leaves a setting as it is."""
+    """A spec's changes to one alert. None leaves a setting as it is."""
 
     enabled: bool | None
     for_: int | None
@@ -70,17 +70,19 @@ def _override(value: Value) -> Override:
 _OVERRIDE = s.record(
     "",
     {
-        "enabled": s.boolean("Whether it is evaluated."),
-        "for": s.duration("How long its condition must hold before it fires.", maximum="1d"),
+        "enabled": s.boolean("Whether the alert is evaluated."),
+        "for": s.duration("How long the alert's condition must be true before it fires.", maximum="1d"),
         "severity": s.choice("`critical` pages, `warning` is a ticket and `info` is a note.", SEVERITIES),
-        "thresholds": s.mapping("Its thresholds, by name.", s.prometheus_label(), s.real("")),
-        "labels": s.mapping("Labels to add.", s.prometheus_label(), s.line()),
+        "thresholds": s.mapping("The alert's thresholds, by name.", s.prometheus_label(), s.real("")),
+        "labels": s.mapping("Labels to add to the alert.", s.prometheus_label(), s.line()),
     },
 )
 OVERRIDES = Section(
     "alerts",
     s.mapping(
-        "Changes to alerts, by name. A team's win over a pool's, a cluster's and the fleet's.", s.line(), _OVERRIDE
+        "Overrides of alerts, by alert name. A team's take precedence over a pool's, a cluster's and the fleet's.",
+        s.line(),
+        _OVERRIDE,
     ),
     lambda value: {name: _override(entry) for name, entry in value.items()},
     scopes=("fleet", "cluster", "pool", "team"),
@@ -88,7 +90,7 @@ OVERRIDES = Section(
 LINKS = Section(
     "links",
     s.record(
-        "Where alerts link to. Without these, the links are relative.",
+        "The base URLs of the links in alerts. Without these, the links are relative.",
         {
             "runbooks": s.url("The URL under which the output's `runbooks/` folder can be read."),
             "grafana": s.url("Grafana's URL."),

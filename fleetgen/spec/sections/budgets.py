@@ -1,4 +1,4 @@
-"""`budgets`: the limits that a spec is held to before anything is written, and what its figures assume."""
+"""`budgets`: the limits that a spec must meet before anything is written, and what the estimates assume."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ COST_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Assumptions:
-    pod_lifetime: int
+    """What the estimates take as given, because the rest of the spec does not say it."""
+
+    pod_lifetime: int  # seconds
     namespaces_per_glob: int
     other_namespaces: int
     base_series: Mapping[str, int]  # by cluster
@@ -24,7 +26,7 @@ class Assumptions:
 
 @dataclass(frozen=True)
 class Prices:
-    """Dollars a month."""
+    """What monitoring's own resources cost, in dollars a month."""
 
     cpu_core: float
     memory_gib: float
@@ -35,6 +37,8 @@ class Prices:
 
 @dataclass(frozen=True)
 class Budgets:
+    """The spec's `budgets`. A limit that it does not set is None."""
+
     series: int | None
     series_per_team: int | None
     label_values: int | None
@@ -48,14 +52,17 @@ class Budgets:
 
 
 _LIMITS = {
-    "series": s.integer("Active series in each cluster's Prometheus.", minimum=1),
-    "series_per_team": s.integer("Series that one team's GPU pods and namespaces may cause in a cluster.", minimum=1),
+    "series": s.integer("The most active series in each cluster's Prometheus.", minimum=1),
+    "series_per_team": s.integer(
+        "The most series that one team's GPU pods and namespaces may cause in a cluster.", minimum=1
+    ),
     "label_values": s.integer(
-        f"Values of one label at a time. By default {POD_LABEL_VALUES:,} for `pod_labels`, and any number for others.",
+        f"The most values of one label at a time. "
+        f"By default {POD_LABEL_VALUES:,} for `pod_labels`, and otherwise no limit.",
         minimum=1,
     ),
-    "labels_per_series": s.integer("Labels on one series, its name included.", minimum=1),
-    "memory_gib": s.real("The memory that one Prometheus may request.", minimum=0.1, maximum=10**6),
+    "labels_per_series": s.integer("The most labels on one series, its name included.", minimum=1),
+    "memory_gib": s.real("The most memory that one Prometheus may request, in GiB.", minimum=0.1, maximum=10**6),
     "cost_share": s.real(
         f"The most that monitoring may cost, as a share of the GPUs' cost. Without it, over {COST_SHARE} is a warning.",
         maximum=1,
@@ -63,28 +70,28 @@ _LIMITS = {
 }
 _VOLUMES = {
     "raw": "each cluster's Prometheus",
-    "live": "the hub's live receiver",
-    "5m": "the 5m receiver",
-    "1h": "the 1h receiver",
+    "live": "the hub's Prometheus that receives live data",
+    "5m": "the Prometheus that keeps the 5m tier",
+    "1h": "the Prometheus that keeps the 1h tier",
 }
 _ASSUME = {
-    "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the churn.", "4h", minimum="10s"),
+    "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the series churn.", "4h", minimum="10s"),
     "namespaces_per_glob": s.integer(
-        "Namespaces behind a glob, or behind a team's label.", 3, minimum=1, maximum=10**5
+        "How many namespaces a glob, or a team's label, matches.", 3, minimum=1, maximum=10**5
     ),
-    "other_namespaces": s.integer("Namespaces that hold GPUs and are in no listed team.", 5, maximum=10**6),
+    "other_namespaces": s.integer("How many namespaces hold GPUs and belong to no listed team.", 5, maximum=10**6),
     "base_series": s.mapping(
-        "The stack's own series by cluster, if you have measured them. By default they follow from its size.",
+        "The stack's own series by cluster, if you have measured them. By default they are estimated.",
         s.name(),
         s.integer(""),
     ),
 }
 _PRICES = {
-    "cpu_core": s.real("A CPU core.", 25),
-    "memory_gib": s.real("A GiB of memory.", 3.5),
-    "disk_gib": s.real("A GiB of a volume.", 0.08),
-    "bucket_gib": s.real("A GiB of object storage.", 0.025),
-    "thousand_series": s.real("1,000 series in a remote store, at up to one sample a minute.", 8),
+    "cpu_core": s.real("The monthly price of a CPU core.", 25),
+    "memory_gib": s.real("The monthly price of a GiB of memory.", 3.5),
+    "disk_gib": s.real("The monthly price of a GiB of a volume.", 0.08),
+    "bucket_gib": s.real("The monthly price of a GiB of object storage.", 0.025),
+    "thousand_series": s.real("The monthly price of 1,000 series in a remote store, at up to one sample a minute.", 8),
 }
 
 
@@ -107,18 +114,22 @@ def _resolve(value: Value) -> Budgets:
 BUDGETS = Section(
     "budgets",
     s.record(
-        "Limits, and what the figures that are held against them assume.",
+        "Limits on the size and cost of monitoring, and what their estimates assume.",
         {
             **_LIMITS,
             "volumes_gib": s.record(
-                "Volumes of a fixed size, which the data must fit. Any other is sized to its data.",
+                "Fixed volume sizes, which the data must fit. Any other volume is sized to its data.",
                 {
-                    tier: s.integer(f"The volume of {whose}.", minimum=1, maximum=10**7)
-                    for tier, whose in _VOLUMES.items()
+                    tier: s.integer(f"The volume of {server}, in GiB.", minimum=1, maximum=10**7)
+                    for tier, server in _VOLUMES.items()
                 },
             ),
-            "assume": s.record("What no spec can know.", _ASSUME),
-            "prices": s.record("Dollars a month. The defaults are round figures, not a provider's quote.", _PRICES),
+            "assume": s.record(
+                "What the estimates assume about things that the rest of the spec does not say.", _ASSUME
+            ),
+            "prices": s.record(
+                "Prices in dollars a month. The defaults are round figures, not a provider's quote.", _PRICES
+            ),
         },
     ),
     _resolve,

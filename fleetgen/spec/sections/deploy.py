@@ -1,4 +1,4 @@
-"""Where images and charts come from, and where the pods and volumes that the output adds go."""
+"""`deploy`: where images and charts come from, and the nodes and storage class for what the output installs."""
 
 from __future__ import annotations
 
@@ -18,13 +18,15 @@ BAD_TOLERATION = Check("deploy/toleration", "Kubernetes would reject every pod t
 _HOST_AND_PATH = r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?(/[A-Za-z0-9][A-Za-z0-9._-]*)*"
 _TOLERATION = {
     "key": s.label_key("The taint's key. Leave it out to tolerate every taint."),
-    "operator": s.choice("The default is `Equal` where a value is given, and else `Exists`.", ("Equal", "Exists")),
+    "operator": s.choice("The default is `Equal` where a value is given, and otherwise `Exists`.", ("Equal", "Exists")),
     "value": s.label_value("The taint's value."),
-    "effect": s.choice("Leave it out for any effect.", ("NoSchedule", "PreferNoSchedule", "NoExecute")),
+    "effect": s.choice(
+        "The taint's effect. Leave it out to tolerate any effect.", ("NoSchedule", "PreferNoSchedule", "NoExecute")
+    ),
 }
 _KEYS = {
     "registry": s.text(
-        "A mirror that stands in for the registry host of every image.",
+        "A mirror that replaces the registry host of every image.",
         pattern=f"^{_HOST_AND_PATH}$",
         shape="a host with any port and path, such as `registry.example.com/mirror`",
     ),
@@ -34,10 +36,10 @@ _KEYS = {
         shape="an `oci://` or `https://` address, with no slash at its end",
     ),
     "pull_secrets": s.one_or_more("Secrets that hold the registry's credentials.", s.name()),
-    "storage_class": s.name("The class of every volume. The default is the cluster's."),
-    "tolerations": s.sequence("For the pods that the output adds.", s.record("", _TOLERATION)),
+    "storage_class": s.name("The storage class of every volume. By default, the cluster's default class."),
+    "tolerations": s.sequence("Tolerations for the pods that the output adds.", s.record("", _TOLERATION)),
     "node_selector": s.mapping(
-        "For those pods, except the ones that run on each node.", s.label_key(), s.label_value()
+        "A node selector for the pods that the output adds, except those of DaemonSets.", s.label_key(), s.label_value()
     ),
 }
 
@@ -63,6 +65,7 @@ def _toleration(value: Value) -> dict[str, str]:
 
 
 def _given(value: Value) -> Mapping[str, Any]:
+    """The fields of Deploy that this `deploy` key sets."""
     check_object_name(value["storage_class"], "StorageClass")
     for secret in value["pull_secrets"]:
         check_object_name(secret, "Secret")
@@ -82,4 +85,5 @@ DEPLOY = Section(
 
 
 def deploy_settings(fleet: Fleet, cluster: Cluster) -> Deploy:
+    """The fleet's `deploy`, with each key that the cluster sets replaced."""
     return replace(Deploy(**DEPLOY.of(fleet)), **DEPLOY.of(cluster))

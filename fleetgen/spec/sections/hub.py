@@ -1,4 +1,4 @@
-"""`hub`: where the clusters' data meet."""
+"""`hub`: the cluster that collects every cluster's data, and evaluates the fleet's rules."""
 
 from __future__ import annotations
 
@@ -54,22 +54,26 @@ def _resolve(value: Value) -> Hub | None:
 
 
 _INGRESS = {
-    "class": s.name("Its ingress class."),
+    "class": s.name("The Ingress's class."),
     "tls_secret": s.dns_label("The Secret with the certificate of the URL's host."),
-    "annotations": s.mapping("For the controller, which must check the senders' credentials.", s.label_key(), s.line()),
+    "annotations": s.mapping(
+        "Annotations for the ingress controller, which must check the other clusters' credentials.",
+        s.label_key(),
+        s.line(),
+    ),
 }
 HUB = Section(
     "hub",
     s.record(
-        "Where the clusters' data meet. Without it, each cluster is a fleet of its own.",
+        "The cluster that collects every cluster's data. Without it, each cluster is a fleet of its own.",
         {
             "cluster": s.name("The cluster that `fleet/` is installed in.") | {"x-names": "clusters"},
-            "url": s.url("Where the other clusters reach its receivers."),
+            "url": s.url("The URL at which the other clusters reach the hub by remote write."),
             "auth": AUTH,
             "ingress": s.record("An Ingress for `url`, which exposes the write paths only.", _INGRESS, ("class",)),
             "rule_labels": s.mapping(
-                "The labels of the fleet's PrometheusRules, for a ruler of your own to select. By default "
-                "`fleetgen/evaluator: hub`.",
+                "The labels of the fleet's PrometheusRules, for a ruler of your own to select. "
+                "By default `fleetgen/evaluator: hub`.",
                 s.label_key(),
                 s.label_value(),
             ),

@@ -1,4 +1,4 @@
-"""`isolation`: a proxy for each team, and who may reach it and the stores."""
+"""`isolation`: a query proxy for each team, and who else may reach Prometheus and the long-term stores."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
-BAD_CLIENT = Check("isolation/address", "Kubernetes refuses a NetworkPolicy whose address range is not one.")
-TWO_PLACES = Check("isolation/two-places", "A team has a Grafana of its own, or an organization in the stack's.")
+BAD_CLIENT = Check("isolation/address", "Kubernetes refuses a NetworkPolicy with an invalid address range.")
+TWO_PLACES = Check(
+    "isolation/two-places", "A team has either its own Grafana or an organization in the stack's Grafana."
+)
 
 
 @dataclass(frozen=True)
 class Viewer:
-    """Where a team's Grafana is: in a namespace of its own, or an organization of the stack's."""
+    """Where a team's Grafana is: in a namespace of its own, or as an organization in the stack's Grafana."""
 
     namespace: str | None
     org: int | None
@@ -27,12 +29,13 @@ class Viewer:
 
 @dataclass(frozen=True)
 class Isolation:
-    given: Mapping[str, Viewer]
-    namespaces: tuple[str, ...]  # with `ranges`, who else may reach the stores
-    ranges: tuple[str, ...]
+    given: Mapping[str, Viewer]  # by team, for the teams under `grafana`
+    namespaces: tuple[str, ...]  # the other namespaces that may reach Prometheus and the stores
+    ranges: tuple[str, ...]  # the address ranges that may too
     at: Position
 
     def viewer(self, team: str) -> Viewer:
+        """Where the team's Grafana is: as the spec says, or else in the namespace `grafana-<team>`."""
         return self.given.get(team) or Viewer(names.slug(f"grafana-{names.slug(team)}"), None, self.at)
 
 
@@ -64,15 +67,17 @@ def _resolve(value: Value) -> Isolation | None:
 _VIEWER = s.record(
     "",
     {
-        "namespace": s.dns_label("The namespace of the team's own Grafana. Any pod there may ask the team's proxy."),
+        "namespace": s.dns_label("The namespace of the team's own Grafana. Any pod there may query the team's proxy."),
         "org": s.integer("The id of the team's organization in the stack's Grafana, which must exist.", minimum=2),
     },
 )
 _ALLOW = s.record(
     "Who may reach Prometheus and the stores, besides the stack's own namespace. They see every team.",
     {
-        "namespaces": s.one_or_more("Such as the ingress controller's.", s.dns_label()),
-        "addresses": s.one_or_more("Address ranges, such as `10.0.0.0/8`.", s.line()),
+        "namespaces": s.one_or_more(
+            "Namespaces that may query every team's data, such as the ingress controller's.", s.dns_label()
+        ),
+        "addresses": s.one_or_more("Address ranges that may query every team's data, such as `10.0.0.0/8`.", s.line()),
     },
 )
 

@@ -1,4 +1,4 @@
-"""`pod_labels`: the only way by which a pod's own labels reach the metrics."""
+"""`pod_labels`: which of a pod's own labels are published in the metrics. No others are."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
-SAME_NAME = Check("budget/pod-label-clash", "Two keys that give one label would be published under other names.")
+SAME_NAME = Check(
+    "budget/pod-label-clash", "kube-state-metrics renames two pod labels whose keys give the same Prometheus label."
+)
 POD_LABELS_RECORD = "pod:gpu_labels:info"
 
 
 @dataclass(frozen=True)
 class PodLabel:
     key: str
-    values: int
+    values: int  # how many different values it has at a time
     at: Position | None
 
     @property
@@ -39,7 +41,9 @@ POD_LABELS = Section(
     s.mapping(
         f"Labels of GPU pods to publish on `{POD_LABELS_RECORD}`, by key.",
         s.label_key(),
-        s.record("", {"values": s.integer("How many different values it has at a time.", minimum=1)}, ("values",)),
+        s.record(
+            "", {"values": s.integer("How many different values the label has at a time.", minimum=1)}, ("values",)
+        ),
     ),
     _resolve,
 )

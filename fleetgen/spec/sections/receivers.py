@@ -12,7 +12,7 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.sections.alerts import SEVERITIES
 from fleetgen.spec.value import Value
 
-NO_CHANNEL = Check("routing/empty-receiver", "A receiver with no way to deliver would drop its alerts without a word.")
+NO_CHANNEL = Check("routing/empty-receiver", "A receiver with no way to deliver would silently drop its alerts.")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Receiver:
 
 @dataclass(frozen=True)
 class Reference:
+    """The name of a receiver, and where the spec uses it."""
+
     receiver: str
     at: Position
 
@@ -39,39 +41,41 @@ _CHANNELS = {
         "A Slack incoming webhook.",
         {
             "url": s.secret("The webhook's URL."),
-            "channel": s.line("A channel, in quotes, if the webhook lets you choose."),
+            "channel": s.line("The Slack channel, in quotes, if the webhook lets you choose one."),
         },
         required=("url",),
     ),
     "pagerduty": s.record(
-        "A PagerDuty service.", {"routing_key": s.secret("Its Events API v2 key.")}, required=("routing_key",)
+        "A PagerDuty service.", {"routing_key": s.secret("The service's Events API v2 key.")}, required=("routing_key",)
     ),
     "email": s.record(
         "Mail, sent with STARTTLS.",
         {
-            "to": s.line("Addresses, with commas between."),
-            "from": s.line("The sender."),
+            "to": s.line("The recipients' addresses, separated by commas."),
+            "from": s.line("The sender's address."),
             "smarthost": _SMARTHOST,
             "username": s.line("The SMTP login."),
-            "password": s.secret("Its password."),
+            "password": s.secret("The SMTP password."),
         },
         required=("to", "from", "smarthost"),
     ),
     "webhook": s.record(
-        "Anything that takes Alertmanager's JSON.",
-        {"url": s.either("Its URL, or a reference if that holds a token.", s.url(""), s.secret(""))},
+        "An HTTP endpoint that takes Alertmanager's JSON.",
+        {"url": s.either("The endpoint's URL, or a Secret if the URL has a token in it.", s.url(""), s.secret(""))},
         required=("url",),
     ),
 }
 
 
+def _text_or_secret(value: Value) -> str | SecretKey:
+    return value.scalar or SecretKey(value["secret"].scalar, value["key"].scalar)
+
+
 def _receiver(name: str, value: Value) -> Receiver:
     channels = tuple(
-        Channel(
-            kind, {key: v.scalar or SecretKey(v["secret"].scalar, v["key"].scalar) for key, v in settings.items() if v}
-        )
-        for kind, settings in value.items()
-        if settings
+        Channel(kind, {key: _text_or_secret(entry) for key, entry in channel.items() if entry})
+        for kind, channel in value.items()
+        if channel
     )
     if not channels:
         value.report(NO_CHANNEL, f"the receiver `{name}` delivers nowhere", f"Give it one of: {', '.join(_CHANNELS)}.")
@@ -95,7 +99,8 @@ RECEIVERS = Section(
 NOTIFY = Section(
     "notify",
     s.either(
-        "A receiver, or one for each severity. The fleet's gets the platform's alerts and any that no team takes.",
+        "The receiver of alerts, or one for each severity. The fleet's receiver gets the platform's alerts, "
+        "and those for which a team has no receiver.",
         s.name(),
         s.record("", {severity: s.name(f"The receiver of `{severity}` alerts.") for severity in SEVERITIES}),
     ),

@@ -13,16 +13,25 @@ from fleetgen.spec.auth import AUTH, Auth, SecretKey, auth_of
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
-BACKEND_KEYS = Check("retention/backend", "Each backend has keys that it needs, and would ignore those of another.")
+BACKEND_KEYS = Check(
+    "retention/backend", "Each retention backend needs its own keys, and would ignore another backend's."
+)
 
 Backend = Literal["prometheus", "thanos", "remote_write", "existing"]
 _READ_KEYS = ("datasource", "query_url")
-_OWN_KEYS = {"thanos": ("local", "bucket"), "remote_write": ("remote_write", *_READ_KEYS), "existing": _READ_KEYS}
+_KEYS_OF_BACKEND = {
+    "thanos": ("local", "bucket"),
+    "remote_write": ("remote_write", *_READ_KEYS),
+    "existing": _READ_KEYS,
+}
+# Each store's default limits on active series, and on the labels of one series.
 _STORE_LIMITS = {"mimir": (150_000, 30), "grafana-cloud": (150_000, 30), "victoriametrics": (None, 40)}
 
 
 @dataclass(frozen=True)
 class RemoteStore:
+    """A long-term store that someone else runs, and that takes the rollups by remote write."""
+
     kind: str
     url: str
     auth: Auth
@@ -37,9 +46,9 @@ class RemoteStore:
 class Retention:
     backend: Backend | None  # None without tiers
     kept: Mapping[str, int]  # seconds, by `raw`, `5m` and `1h`
-    kept_at: Mapping[str, Position]  # of those that are given
+    kept_at: Mapping[str, Position]  # the position of each of those that the spec gives
     at: Position
-    local: int | None = None  # under Thanos, whose bucket has the rest of the raw samples
+    local: int | None = None  # with Thanos: seconds that Prometheus keeps raw samples; the bucket has the rest
     bucket: SecretKey | None = None
     remote: RemoteStore | None = None
     query_url: str | None = None
@@ -67,7 +76,7 @@ def _remote(value: Value) -> RemoteStore:
 
 def _check_keys(value: Value, backend: str) -> None:
     for key in ("local", "bucket", "remote_write", *_READ_KEYS):
-        if value[key] and key not in _OWN_KEYS.get(backend, ()):
+        if value[key] and key not in _KEYS_OF_BACKEND.get(backend, ()):
             cause = f"the `{backend}` backend has no use for `{key}`"
             value[key].report(BACKEND_KEYS, cause, "Remove it, or change `backend`.")
     if backend == "remote_write" and not value["remote_write"]:
@@ -100,34 +109,43 @@ def _resolve(value: Value) -> Retention:
 _METRIC = s.text(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$", shape="a metric's name")
 _REMOTE = {
     "url": s.url("The store's remote-write endpoint."),
-    "store": s.choice("What it is, which sets the default limits.", tuple(_STORE_LIMITS), "mimir"),
+    "store": s.choice("Which product the store is. This sets the default limits.", tuple(_STORE_LIMITS), "mimir"),
     "auth": AUTH,
-    "tenant": s.name("Sent as `X-Scope-OrgID`."),
+    "tenant": s.name("The tenant, sent as `X-Scope-OrgID`."),
     "also": s.one_or_more("Metrics to send besides the rollups.", _METRIC),
-    "series": s.integer("Its limit on active series. By default 150,000, and none for VictoriaMetrics.", minimum=1),
-    "labels_per_series": s.integer("Its limit on labels. By default 30, and 40 for VictoriaMetrics.", minimum=1),
+    "series": s.integer(
+        "The store's limit on active series. By default 150,000, and none for VictoriaMetrics.", minimum=1
+    ),
+    "labels_per_series": s.integer(
+        "The store's limit on a series' labels. By default 30, and 40 for VictoriaMetrics.", minimum=1
+    ),
 }
 RETENTION = Section(
     "retention",
     s.record(
-        "Long-term tiers. Without it nothing more is installed, and each Prometheus keeps 15 days.",
+        "Long-term storage, in tiers of resolution. "
+        "Without it, no store is installed and each Prometheus keeps 15 days.",
         {
             "backend": s.choice(
-                "What holds the tiers.", ("prometheus", "thanos", "remote_write", "existing"), "prometheus"
+                "What stores the tiers.", ("prometheus", "thanos", "remote_write", "existing"), "prometheus"
             ),
             "raw": s.duration("How long every sample is kept: by default 7d, or 14d in Thanos' bucket.", minimum="2h"),
             "5m": s.duration("How long 5-minute rollups are kept.", "90d", minimum="1d"),
-            "1h": s.duration("How long hourly trends and the teams' accounts are kept.", "3y", minimum="1d"),
+            "1h": s.duration("How long hourly trends and the teams' GPU-hours and costs are kept.", "3y", minimum="1d"),
             "local": s.duration("For `thanos`: how long each Prometheus keeps its samples.", "2d", minimum="6h"),
-            "bucket": s.secret("For `thanos`: its object storage file. By default `bucket.yaml` in `thanos-bucket`."),
-            "remote_write": s.record("For `remote_write`: the store.", _REMOTE, required=("url",)),
+            "bucket": s.secret(
+                "For `thanos`: the Secret with its object storage configuration. "
+                "By default `bucket.yaml` in `thanos-bucket`."
+            ),
+            "remote_write": s.record("For `remote_write`: the store to write to.", _REMOTE, required=("url",)),
             "datasource": s.text(
                 "For `remote_write` and `existing`: the uid of the store's data source in Grafana.",
                 pattern=r"^[A-Za-z0-9_-]{1,40}$",
                 shape="a Grafana uid: up to 40 letters, digits, `_` and `-`",
             ),
             "query_url": s.url(
-                "For `remote_write` and `existing`: the store's query API. Without `datasource`, one is made for it."
+                "For `remote_write` and `existing`: the store's query API. "
+                "Without `datasource`, a Grafana data source is generated for it."
             ),
         },
     ),

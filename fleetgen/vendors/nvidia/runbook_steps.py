@@ -22,4 +22,5 @@ the vendor will ask for."""
 
 
 def smi(*commands: str) -> str:
+    """A runbook step that says where `nvidia-smi` runs, and then gives these commands."""
     return "\n".join([SMI, "", "```sh", *commands, "```"])

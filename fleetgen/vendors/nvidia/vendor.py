@@ -36,7 +36,9 @@ class _Nvidia(Vendor):
         return resolve_exporter(cluster, pools, stack, files)
 
     def product_values(self, pool: Pool) -> tuple[str, ...]:
-        suffix = f"-MIG-{next(iter(pool.mig.profiles))}".replace("+", ".") if pool.mig and pool.mig.single else ""
+        suffix = ""
+        if pool.mig and pool.mig.single:
+            suffix = f"-MIG-{next(iter(pool.mig.profiles))}".replace("+", ".")
         if pool.replicas > 1 and pool.shared_resource == GPU_RESOURCE:
             suffix += "-SHARED"
         return tuple(model.product + suffix for model in pool.models)
@@ -55,13 +57,13 @@ class _Nvidia(Vendor):
 
     def node_labels(self, pool: Pool, model: Model, cards: int) -> dict[str, str]:
         """Under MIG `single` the count label counts instances, and under `mixed` the replicas label reads 0."""
-        single = pool.mig.instances if pool.mig and pool.mig.single else 0
+        instances = pool.mig.instances if pool.mig and pool.mig.single else 0
         return {
             PRESENT_LABEL: "true",
             DEPLOY_EXPORTER_LABEL: "true",
             **super().node_labels(pool, model, cards),
-            COUNT_LABEL: str(cards * (single or 1)),
-            REPLICAS_LABEL: "0" if pool.mig and not single else str(pool.replicas),
+            COUNT_LABEL: str(cards * (instances or 1)),
+            REPLICAS_LABEL: "0" if pool.mig and not instances else str(pool.replicas),
         }
 
 

@@ -1,4 +1,4 @@
-"""The rows of dcgm-exporter's counters file, and those that it has unless it is given another."""
+"""A row of dcgm-exporter's counters file, and the rows of its default file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ KINDS = ("gauge", "counter", "label")
 
 @dataclass(frozen=True)
 class Counter:
+    """One row of a counters file, which tells the exporter to publish a DCGM field."""
+
     name: str
     kind: str  # a `label` row makes no series: it puts its value on all the others
     help: str
@@ -25,7 +27,7 @@ class Counter:
         return f"{self.name}, {self.kind}, {plain}".rstrip()
 
     def stands_for(self, field: FieldFacts) -> bool:
-        """Most fields have an old name and a new one."""
+        """Whether this row publishes the field. Most fields have two names, an old and a new one, with one id."""
         own = fields().get(self.name)
         return own is not None and (own.id == field.id if field.id else own.name == field.name)
 
@@ -61,5 +63,7 @@ _DRIVER = Counter("DCGM_FI_DRIVER_VERSION", "label", "The driver's version.")
 
 
 def default_counters(of_chart: bool, recent: bool) -> tuple[Counter, ...]:
-    """NVIDIA's chart brings a list of its own. The image's has two more rows, one of them only if it is recent."""
-    return _DEFAULTS if of_chart else (*_DEFAULTS, *[_RESERVED] * recent, _DRIVER)
+    """The default rows of NVIDIA's chart or, if not `of_chart`, of the image. `recent` means later than 4.0.4."""
+    if of_chart:
+        return _DEFAULTS
+    return (*_DEFAULTS, _RESERVED, _DRIVER) if recent else (*_DEFAULTS, _DRIVER)

@@ -18,7 +18,7 @@ def rows_for(metrics: Iterable[Metric]) -> list[Counter]:
 
 
 def counters_file(context: ClusterContext, read: Iterable[Metric]) -> list[Counter]:
-    """The rows that stay for the cluster's existing queries, and one for each other field that is read."""
+    """The rows kept for the cluster's existing queries, and a row for each other field that the output reads."""
     exporter = dcgm_settings(context.cluster)
     return [*exporter.staying, *(row for row in rows_for(read) if not exporter.row(fields()[row.name]))]
 

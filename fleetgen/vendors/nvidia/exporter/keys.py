@@ -9,43 +9,53 @@ from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
 
 _EXPORTER = {
     "install": s.choice(
-        "What installs it: the GPU Operator, NVIDIA's own chart, or somebody else, whose exporter is only scraped.",
+        "What installs the exporter: the GPU Operator, NVIDIA's own chart, or someone else. "
+        "An `existing` exporter is only scraped.",
         ("operator", "chart", "existing"),
         "operator",
     ),
     "version": s.text(
-        f"With `chart` (default {EXPORTER_CHART_VERSION}) or `existing`: its version, or its image's tag.",
+        f"With `chart` (default {EXPORTER_CHART_VERSION}) or `existing`: the exporter's version, or its image's tag.",
         pattern=r"^([0-9]{1,4}(\.[0-9]{1,4}){2}-)?[0-9]{1,4}(\.[0-9]{1,4}){2}(-[a-z][a-z0-9.-]*)?$",
         shape="a version such as `4.8.2`, or a tag such as `4.5.3-4.8.2-distroless`",
     ),
-    "namespace": s.dns_label("With `chart` (default `dcgm-exporter`) or `existing` (the operator's): where it runs."),
-    "selector": labels("With `existing`: its Service's labels. The default is `app: nvidia-dcgm-exporter`."),
+    "namespace": s.dns_label(
+        "With `chart` (default `dcgm-exporter`) or `existing` (default: the operator's): the exporter's namespace."
+    ),
+    "selector": labels(
+        "With `existing`: the labels of the exporter's Service. The default is `app: nvidia-dcgm-exporter`."
+    ),
     "port": s.text(
-        "With `existing`: the name of that Service's port (default `gpu-metrics`), or the container's port number.",
+        "With `existing`: the name of the port on the exporter's Service (default `gpu-metrics`), "
+        "or the container's port number.",
         pattern=r"^([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|(?=.*[a-z])[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)$",
         shape="a port's name or number",
     )
     | {"type": ["string", "integer"]},
-    "counters": s.line("The counters file that it runs with now, relative to the spec. The default is NVIDIA's."),
+    "counters": s.line(
+        "The counters file that the exporter runs with now, relative to the spec. The default is NVIDIA's."
+    ),
     "keep_fields": s.boolean(
-        "Whether the fields that it publishes now stay, though no rule reads them. By default they do on an existing "
-        "stack, and where you give counters of your own for the operator or the chart."
+        "Whether to keep the fields that the exporter publishes now, even if no generated rule reads them. "
+        "By default they are kept on an existing stack, "
+        "and where you give counters of your own for the operator or the chart."
     ),
     "keep_exported_labels": s.boolean(
-        "Whether a card's holder is also in `exported_namespace`, `exported_pod` and `exported_container`. By default "
-        "it is on an existing stack, unless another monitor gives those."
+        "Whether the pod that holds a card is also in `exported_namespace`, `exported_pod` and `exported_container`. "
+        "By default it is on an existing stack, unless another monitor already gives those labels."
     ),
     "scraped_elsewhere": s.boolean(
-        "Whether a monitor of yours goes on scraping it into the same Prometheus. By default, only if both the "
-        "exporter and the stack are `existing`."
+        "Whether a monitor of yours also scrapes the exporter into the same Prometheus. "
+        "By default, only if both the exporter and the stack are `existing`."
     ),
     "virtual_gpus": s.boolean(
-        "Whether it names every pod on a shared card (`KUBERNETES_VIRTUAL_GPUS`). By default it does where a pool "
-        "has `sharing`, unless it is `existing`."
+        "Whether the exporter names every pod on a shared card (`KUBERNETES_VIRTUAL_GPUS`). "
+        "By default it does where a pool has `sharing`, unless the exporter is `existing`."
     ),
     "device_plugin": s.choice(
-        "Whose device plugin hands out the cards. The default is `gke` if a pool selects a `cloud.google.com/` label "
-        "and there is no GPU Operator, or its values switch its own plugin off.",
+        "Whose device plugin hands out the cards. "
+        "The default is `gke` if a pool selects a `cloud.google.com/` label, "
+        "and the GPU Operator is absent or has its own plugin switched off.",
         ("nvidia", "gke"),
     ),
     **values_keys("NVIDIA's dcgm-exporter chart"),
@@ -56,11 +66,12 @@ CLUSTER_KEYS = {
         "NVIDIA's GPU Operator in this cluster.",
         {
             "version": s.text(
-                f"Its exact version. Tested: {', '.join(TESTED_OPERATORS)}. Without it, the output suits all of those.",
+                f"The operator's exact version. Tested: {', '.join(TESTED_OPERATORS)}. "
+                "Without it, the output suits all of those.",
                 pattern=r"^v?[0-9]{1,4}\.[0-9]{1,4}(\.[0-9]{1,4})?$",
                 shape="a version, such as `v26.7.0`",
             ),
-            "namespace": s.dns_label("Where it runs.", "gpu-operator"),
+            "namespace": s.dns_label("The namespace that the operator runs in.", "gpu-operator"),
             **values_keys(OPERATOR_CHART),
         },
     ),

@@ -1,4 +1,4 @@
-"""Resolves how dcgm-exporter runs in a cluster, and who else reads it."""
+"""Resolves how dcgm-exporter runs in a cluster, and whether anything else scrapes it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ UNKNOWN_VERSION = Check(
     "A field or setting that the exporter does not know makes it crash-loop, so fleetgen does not guess.",
     warning=True,
 )
-NO_EFFECT = Check("exporter/no-effect", "The key means nothing with this way of installing the exporter.")
+NO_EFFECT = Check("exporter/no-effect", "The key has no effect with this value of `exporter.install`.")
 DOUBLED = Check("exporter/doubled", "Two scrapes with `exported_pod` would double the sums that autoscalers read.")
 NO_DISCOVERY = Check(
     "exporter/no-feature-discovery",
@@ -39,13 +39,14 @@ ONE_HOLDER = Check(
     "Without `KUBERNETES_VIRTUAL_GPUS`, the exporter names one of the pods on a shared card. The rest are unmeasured.",
     warning=True,
 )
-WHOSE_PLUGIN = Check(
+UNSURE_PLUGIN = Check(
     "exporter/device-plugin",
     "GKE's device plugin names cards `nvidia0` and NVIDIA's by UUID. With the wrong id type, no card has a pod.",
     warning=True,
 )
 
 _OPERATOR_APP = "nvidia-dcgm-exporter"
+# The values of `exporter.install` with which each key has an effect.
 _ONLY_WITH = {
     ("gpu_operator", "values"): ("operator",),
     ("gpu_operator", "values_files"): ("operator",),
@@ -62,20 +63,21 @@ _ONLY_WITH = {
 def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, files: SpecFiles) -> DcgmSettings:
     value, operator = cluster["exporter"], cluster["gpu_operator"]
     install = value["install"].scalar
-    _refuse_idle_keys(cluster, install)
-    chart, theirs = install == "chart", install == "existing"
+    _refuse_unused_keys(cluster, install)
+    chart, existing = install == "chart", install == "existing"
     raw = files.raw_values(value, EXPORTER_CHART) if chart else files.raw_values(operator, OPERATOR_CHART)
     given = value["version"] if chart or value["version"] else operator["version"]
     version, versions = _exporter_versions(given) if given is value["version"] else _operator_versions(given)
     if chart and not given:
         version, versions = EXPORTER_CHART_VERSION, (EXPORTER_CHART_VERSION,)
-    at = (value["counters"] or value["install"]).at if theirs else given.at
-    if (tag := raw.last("image.tag" if chart else "dcgmExporter.version")) and tag.scalar:  # it outranks the chart's
+    at = (value["counters"] or value["install"]).at if existing else given.at
+    # An image tag in the user's values overrides the exporter version that the chart would bring.
+    if (tag := raw.last("image.tag" if chart else "dcgmExporter.version")) and tag.scalar:
         versions, at = _exporter_versions(tag)[1], tag.at
 
     in_values = raw.last("customMetrics" if chart else "dcgmExporter.config.data")
-    own_counters = _own_counters(value["counters"], in_values, files, in_use=theirs)
-    elsewhere = _or(value["scraped_elsewhere"], theirs and not stack.managed)
+    own_counters = _own_counters(value["counters"], in_values, files, in_use=existing)
+    elsewhere = _flag(value["scraped_elsewhere"], existing and not stack.managed)
     if elsewhere and value["keep_exported_labels"].scalar:
         cause = "the other monitor gives these labels already"
         value["keep_exported_labels"].report(DOUBLED, cause, "Remove this, or that monitor and `scraped_elsewhere`.")
@@ -84,22 +86,21 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
     }
     shared = any(pool.replicas > 1 for pool in pools)
     already_virtual = str(environment.get("KUBERNETES_VIRTUAL_GPUS")).lower() in ("true", "t", "1")
-    virtual = _or(value["virtual_gpus"], already_virtual or (shared and not theirs))
+    virtual = _flag(value["virtual_gpus"], already_virtual or (shared and not existing))
     if shared and not virtual and not value["virtual_gpus"]:
         fix = "Have its owner set `KUBERNETES_VIRTUAL_GPUS=true`. Then, or if not, say so in `exporter.virtual_gpus`."
         value["install"].report(ONE_HOLDER, "the exporter is taken to name only one pod on each shared card", fix)
-    for pool in (pool for pool in pools if chart and not pool.own_selector):
-        cause = f"unless feature discovery runs here, the nodes of `{pool.name}` count as `{names.NO_POOL}`"
-        cluster["pools"][pool.name].report(NO_DISCOVERY, cause, "Give the pool a `selector`.")
+    if chart:
+        _warn_of_pools_selected_by_model(cluster, pools)
     return DcgmSettings(
         operator_version=None if given is value["version"] else version,
         versions=versions,
         namespace=value["namespace"].scalar or (EXPORTER_CHART if chart else operator["namespace"].scalar),
         virtual_gpus=virtual,
-        sliced_cards=not theirs and any(pool.mig for pool in pools) and release(versions[0]) >= release("4.8.3"),
+        sliced_cards=not existing and any(pool.mig for pool in pools) and release(versions[0]) >= release("4.8.3"),
         at=at,
         raw=raw,
-        # The job of the monitor that ours replaces, or one that no other scrape has.
+        # The job of the monitor that the generated one replaces or, if that monitor stays, a job of its own.
         job=names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else _OPERATOR_APP,
         install=install,
         chart_version=version if chart else None,
@@ -107,14 +108,15 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         port=_port(value["port"].scalar or ("metrics" if chart else "gpu-metrics")),
         counters=own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4")),
         own_counters=bool(own_counters),
-        keeps_fields=_or(value["keep_fields"], not stack.managed or (bool(own_counters) and not theirs)),
-        exported_labels=_or(value["keep_exported_labels"], not stack.managed and not elsewhere),
+        keeps_fields=_flag(value["keep_fields"], not stack.managed or (bool(own_counters) and not existing)),
+        exported_labels=_flag(value["keep_exported_labels"], not stack.managed and not elsewhere),
         scraped_elsewhere=elsewhere,
-        gke_plugin=not theirs and _gke_plugin(cluster, pools, raw),
+        gke_plugin=not existing and _gke_plugin(cluster, pools, raw),
     )
 
 
-def _or(value: Value, default: bool) -> bool:
+def _flag(value: Value, default: bool) -> bool:
+    """A boolean key's value, or the default if the spec leaves it out."""
     return bool(value.scalar) if value else default
 
 
@@ -122,7 +124,7 @@ def _port(text: str) -> str | int:
     return int(text) if text.isascii() and text.isdigit() else text
 
 
-def _refuse_idle_keys(cluster: Value, install: str) -> None:
+def _refuse_unused_keys(cluster: Value, install: str) -> None:
     if cluster["exporter"]["install"].flawed:
         return
     for (parent, key), installs in _ONLY_WITH.items():
@@ -135,30 +137,41 @@ def _refuse_idle_keys(cluster: Value, install: str) -> None:
         cluster["gpu_operator"].report(NO_EFFECT, cause, "Remove one of the two.", key=True)
 
 
+def _warn_of_pools_selected_by_model(cluster: Value, pools: tuple[Pool, ...]) -> None:
+    for pool in pools:
+        if not pool.own_selector:
+            cause = f"unless feature discovery runs here, the nodes of `{pool.name}` count as `{names.NO_POOL}`"
+            cluster["pools"][pool.name].report(NO_DISCOVERY, cause, "Give the pool a `selector`.")
+
+
 def _operator_versions(given: Value) -> tuple[str | None, tuple[str, ...]]:
+    """The GPU Operator's version, if it is given, and each exporter version that it may run."""
     if not given or given.flawed:
         return None, SUPPORTED
     version = "v" + given.scalar.removeprefix("v")
     if version in EXPORTER_OF_OPERATOR:
         return version, (EXPORTER_OF_OPERATOR[version],)
     cause = f"gpu-operator {version} is not known, so only what every supported exporter accepts is used"
-    given.report(UNKNOWN_VERSION, cause, f"Nothing, if it is right. Tested: {', '.join(TESTED_OPERATORS)}.")
+    given.report(UNKNOWN_VERSION, cause, f"Ignore this if the version is right. Tested: {', '.join(TESTED_OPERATORS)}.")
     return version, KNOWN if release(version) < (25,) else SUPPORTED
 
 
 def _exporter_versions(given: Value) -> tuple[str | None, tuple[str, ...]]:
+    """The exporter version in a version or an image tag, if one is given, and each known version that it may be."""
     if not given or given.flawed:
         return None, SUPPORTED
-    found = re.match(r"(?:[0-9.]+-)?([0-9]{1,4}(?:\.[0-9]{1,4}){2})\b", str(given.scalar))  # a tag has DCGM's first
+    # An image tag starts with DCGM's version, as in `4.5.3-4.8.2-distroless`.
+    found = re.match(r"(?:[0-9.]+-)?([0-9]{1,4}(?:\.[0-9]{1,4}){2})\b", str(given.scalar))
     version = found[1] if found else str(given.scalar)
     if version in KNOWN:
         return version, (version,)
     cause = f"dcgm-exporter {version} is not known, so only what every supported exporter accepts is used"
-    given.report(UNKNOWN_VERSION, cause, f"Nothing, if it is right. Known: {', '.join(KNOWN)}.")
+    given.report(UNKNOWN_VERSION, cause, f"Ignore this if the version is right. Known: {', '.join(KNOWN)}.")
     return version, KNOWN if found and release(version) < (4,) else SUPPORTED
 
 
 def _own_counters(path: Value, in_values: Value | None, files: SpecFiles, *, in_use: bool) -> tuple[Counter, ...]:
+    """The user's counters, from their Helm values or from the file that the spec names. Empty if they give none."""
     if in_values and in_values.scalar:
         if path:
             path.report(NO_EFFECT, f"the values hold the counters already, at {in_values.at}", "Remove one of the two.")
@@ -168,12 +181,13 @@ def _own_counters(path: Value, in_values: Value | None, files: SpecFiles, *, in_
 
 
 def _chart_selector(raw: RawValues) -> Mapping[str, str]:
-    """Not by release, so that a release of any name is found."""
+    """The labels of the chart's Service, without the release's, so that a release of any name is found."""
     renamed = raw.last("nameOverride")
     return {"app.kubernetes.io/name": str(renamed.scalar) if renamed and renamed.scalar else EXPORTER_CHART}
 
 
 def _gke_plugin(cluster: Value, pools: tuple[Pool, ...], raw: RawValues) -> bool:
+    """Whether GKE's device plugin hands out the cards, and not NVIDIA's."""
     value = cluster["exporter"]
     if value["device_plugin"]:
         return bool(value["device_plugin"].scalar == "gke")
@@ -185,5 +199,5 @@ def _gke_plugin(cluster: Value, pools: tuple[Pool, ...], raw: RawValues) -> bool
     if enabled := raw.last("devicePlugin.enabled"):  # a node can have only one of the two plugins
         return enabled.scalar is False
     fix = "Set `exporter.device_plugin` to `nvidia`, or to `gke` if GKE's plugin runs in its place."
-    cluster.report(WHOSE_PLUGIN, "the pools are GKE's, and the operator's plugin is taken to hand out the cards", fix)
+    cluster.report(UNSURE_PLUGIN, "the pools are GKE's, and the operator's plugin is taken to hand out the cards", fix)
     return False

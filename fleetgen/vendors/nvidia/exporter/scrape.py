@@ -6,19 +6,20 @@ from fleetgen.model.context import ClusterContext
 from fleetgen.model.scrapes import Relabel, ScrapeJob, Services
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
-_HOLDER = ("namespace", "pod", "container")
+_HOLDER_LABELS = ("namespace", "pod", "container")
 
 
 def scrape_job(context: ClusterContext) -> ScrapeJob:
     exporter = dcgm_settings(context.cluster)
     selector = {key: (value,) for key, value in exporter.selector.items()}
     keeps_old_fields = exporter.keeps_fields and not exporter.scraped_elsewhere
-    exported = (Relabel.copy(label, f"exported_{label}") for label in _HOLDER)
+    kept = (row.name for row in exporter.counters if row.kind != "label")
+    exported = (Relabel.copy(label, f"exported_{label}") for label in _HOLDER_LABELS)
     return ScrapeJob(
         Services(selector, exporter.port, (exporter.namespace,)),
         name="dcgm-exporter",
         file="dcgm-exporter-monitor.yaml",
         sample_limit=context.sample_limit,
-        keep_metrics=tuple(row.name for row in exporter.counters if keeps_old_fields and row.kind != "label"),
+        keep_metrics=tuple(kept) if keeps_old_fields else (),
         metric_relabelings=tuple(exported) if exporter.exported_labels else (),
     )

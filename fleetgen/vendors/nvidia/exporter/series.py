@@ -15,11 +15,14 @@ def series_on_card(context: ClusterContext, pool: Pool, field: FieldFacts) -> in
         return 0
     if field.fanout > 1:
         return field.fanout
-    per_device = pool.replicas + (field.per_process and exporter.reports_per_process)
+    per_device = pool.replicas
+    if field.per_process and exporter.reports_per_process:
+        per_device += 1  # the device's own value, besides each pod's
     if not pool.mig:
         return per_device
-    of_instances = pool.mig.instances * per_device if field.on_slices else 0
-    return of_instances + (exporter.sliced_cards and field.on_sliced_card)
+    of_instances = pool.mig.instances * per_device if field.on_instances else 0
+    of_card = 1 if exporter.sliced_cards and field.on_partitioned_card else 0
+    return of_instances + of_card
 
 
 def field_series(context: ClusterContext, name: str) -> int:
@@ -39,7 +42,7 @@ def card_count(context: ClusterContext) -> int:
 
 
 def instance_count(context: ClusterContext) -> int:
-    return sum(pool.slices for pool in nvidia_pools(context.cluster))
+    return sum(pool.mig_instances for pool in nvidia_pools(context.cluster))
 
 
 def device_count(context: ClusterContext) -> int:

@@ -12,6 +12,7 @@ from fleetgen.spec.raw import RawValues
 from fleetgen.vendors.nvidia.exporter.counters import Counter
 from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields, release
 
+OPERATOR_CHART = "gpu-operator"
 EXPORTER_CHART = "dcgm-exporter"
 EXPORTER_CHART_VERSION = "4.8.2"
 
@@ -23,65 +24,67 @@ class DcgmSettings:
     operator_version: str | None
     versions: tuple[str, ...]  # every version that it may be; the output must suit them all
     namespace: str
-    virtual_gpus: bool  # it credits a shared card to each of its holders
+    virtual_gpus: bool  # it names every pod on a shared card, and not only one
     sliced_cards: bool  # it reports a MIG card as well as the card's instances
     at: Position
-    raw: RawValues  # for the chart that installs it
-    job: str  # of our scrape
+    raw: RawValues  # the user's values for the chart that installs it
+    job: str  # the `job` label of the generated scrape
     install: Literal["operator", "chart", "existing"]
     chart_version: str | None
     selector: Mapping[str, str]  # its Service's labels
     port: str | int  # that Service's port by name, or the container's by number
-    counters: tuple[Counter, ...]  # what it publishes without us
-    own_counters: bool  # those are the user's, and not NVIDIA's default
-    keeps_fields: bool  # those go on being published and stored, for whoever reads them now
-    exported_labels: bool  # our scrape also gives the holder as `exported_pod` and so on
-    scraped_elsewhere: bool  # a monitor that is not ours goes on scraping it
+    counters: tuple[Counter, ...]  # what it publishes before the output is installed
+    own_counters: bool  # `counters` are the user's, and not NVIDIA's default
+    keeps_fields: bool  # `counters` stay published and stored, for the queries that read them now
+    exported_labels: bool  # the generated scrape also gives the pod as `exported_pod` and so on
+    scraped_elsewhere: bool  # a monitor of the user's also scrapes it
     gke_plugin: bool  # GKE's device plugin hands out the cards
 
     def surely(self, version: str) -> bool:
-        """Whether it is known to be this version or a later one."""
+        """Whether the exporter is known to be this version or a later one."""
         return all(release(candidate) >= release(version) for candidate in self.versions)
 
     def accepts(self, field: FieldFacts) -> bool:
-        """Whether it is sure to start with this field in its counters file."""
+        """Whether the exporter is sure to start with this field in its counters file."""
         return field.rejected_by.isdisjoint(self.versions)
 
     @property
     def staying(self) -> tuple[Counter, ...]:
-        """The rows of its present counters file that it goes on publishing."""
+        """The rows of the exporter's present counters file that remain once the output is installed."""
         return self.counters if self.keeps_fields or self.install == "existing" else ()
 
     def row(self, field: FieldFacts) -> Counter | None:
-        """The one of those that stands for the field, under any of the field's names."""
+        """The remaining row that publishes the field, under any of the field's names."""
         return next((row for row in self.staying if row.stands_for(field)), None)
 
     def reports(self, field: FieldFacts) -> bool:
+        """Whether the exporter publishes the field as a series, or will if the output asks for it."""
         if row := self.row(field):
             return row.kind != "label"
         return self.install != "existing" and self.accepts(field)
 
     @cached_property
     def old_fields(self) -> tuple[Counter, ...]:
-        """The GPU fields that are stored for others to read: by their monitor if they have one, or else by ours."""
+        """The GPU fields that stay stored for the user's own queries, by their monitor or else by the generated one."""
         stored = self.keeps_fields or (self.scraped_elsewhere and self.install == "existing")
         return tuple(row for row in self.counters if stored and row.kind != "label" and row.name in fields())
 
     @property
     def hides_free_cards(self) -> bool:
-        """Whether a free card may vanish from its page while another card of the node is held."""
+        """Whether a free card may vanish from the metrics while another card of the node is held."""
         return self.virtual_gpus and not self.surely("4.8.2")
 
     @property
     def reports_per_process(self) -> bool:
+        """Whether the exporter may report each pod's own usage of a shared card, apart from the card's."""
         return self.virtual_gpus and release(self.versions[-1]) >= release("4.8.2")
 
     @property
     def needs_host_pids(self) -> bool:
-        """Without them each pod's own utilization reads 0. No rule reads it, but an autoscaler may."""
+        """Whether the exporter's pod needs `hostPID`, without which each pod's own utilization reads 0.
+
+        No generated rule reads that utilization, but a user's autoscaler may.
+        """
         return (
             self.reports_per_process and self.install != "existing" and (self.exported_labels or self.scraped_elsewhere)
         )
-
-
-OPERATOR_CHART = "gpu-operator"

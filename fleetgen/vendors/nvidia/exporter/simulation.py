@@ -1,4 +1,4 @@
-"""Which series dcgm-exporter makes of a field: a copy for each MIG instance and each holder."""
+"""Simulates dcgm-exporter's samples of a field: one for each card or MIG instance, and for each pod that holds it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
 
 class _Reported(NamedTuple):
-    """A device on the exporter's page."""
+    """A device that the exporter reports, with its own labels and those of each pod that holds it."""
 
     device: SimDevice
     labels: dict[str, str]
@@ -24,7 +24,7 @@ def samples(
     field: FieldFacts, simulate: Callable[[SimDevice], float | Iterable[Sample]], target: SimTarget
 ) -> Iterator[Sample]:
     """A field's samples on one node, from a function that gives its value on one device."""
-    apart = field.per_process and dcgm_settings(target.context.cluster).reports_per_process
+    per_process = field.per_process and dcgm_settings(target.context.cluster).reports_per_process
     for device, identity, holders in _devices(target):
         if not _reports(device, field):
             continue
@@ -32,25 +32,26 @@ def samples(
         for extra, value in [({}, result)] if isinstance(result, int | float) else result:
             labels = {**identity, **extra}
             # Without the host's process ids, each pod's own usage reads 0.
-            yield from ((labels | holder, 0 if apart else value) for holder in holders)
-            if apart or not holders:
+            yield from ((labels | holder, 0 if per_process else value) for holder in holders)
+            if per_process or not holders:
                 yield labels, value
 
 
 @lru_cache(maxsize=1)  # each scrape has a target object of its own, and asks once for each field
 def _devices(target: SimTarget) -> list[_Reported]:
-    """The devices that a node reports. With `attributes_pods` off in its state, it does not name their holders."""
+    """The devices that a node reports. If its `attributes_pods` state is off, they have no pod labels."""
     node, exporter = target.node, dcgm_settings(target.context.cluster)
-    named = node.state.get("attributes_pods", True)
-    hides = exporter.hides_free_cards and named and any(map(_held, node.cards))
+    names_pods = node.state.get("attributes_pods", True)
+    hides_free = exporter.hides_free_cards and names_pods and any(map(_held, node.cards))
     found = []
     for card in node.cards:
-        if card.state.get("lost") or (hides and not _held(card)):
+        if card.state.get("lost") or (hides_free and not _held(card)):
             continue
         devices = card.instances
         if not devices or exporter.sliced_cards:
             devices.append(card.device)
-        found += [_Reported(one, _identity(one), _holders(one, exporter) if named else []) for one in devices]
+        for device in devices:
+            found.append(_Reported(device, _identity(device), _holders(device, exporter) if names_pods else []))
     return found
 
 
@@ -61,7 +62,7 @@ def _held(card: SimCard) -> bool:
 def _reports(device: SimDevice, facts: FieldFacts) -> bool:
     if not facts.supported_by(device.card.model):
         return False
-    return facts.on_slices if device.profile else bool(device.units) or facts.on_sliced_card
+    return facts.on_instances if device.profile else bool(device.units) or facts.on_partitioned_card
 
 
 def _identity(device: SimDevice) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""dcgm-exporter as a source, and its fields as metrics."""
+"""Declares dcgm-exporter as a source of metrics, and a DCGM field as one of its metrics."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def dcgm_field(
 
 
 def dcgm_fields(metrics: Iterable[Metric]) -> list[Metric]:
-    """Those of the metrics that are DCGM fields."""
+    """The metrics among these that are DCGM fields."""
     return [metric for metric in metrics if metric.source is DCGM_EXPORTER]
 
 
@@ -62,7 +62,7 @@ class _DcgmExporter(GpuExporter):
         return fields()[name].is_rate
 
     def published_as(self, context: ClusterContext, metric: Metric) -> str | None:
-        """Most fields have two names, and a counters file that is kept may have the other one."""
+        """The field's name in this cluster. Most fields have two, and the user's counters file may use the other."""
         exporter, field = dcgm_settings(context.cluster), fields()[metric.name]
         if not exporter.reports(field):
             return None
@@ -81,8 +81,8 @@ class _DcgmExporter(GpuExporter):
         exporter = dcgm_settings(context.cluster)
         if exporter.scraped_elsewhere:
             return []
-        ours = [fields()[metric.name] for metric in dcgm_fields(read)]
-        old = (row for row in exporter.old_fields if not any(map(row.stands_for, ours)))
+        read_fields = [fields()[metric.name] for metric in dcgm_fields(read)]
+        old = (row for row in exporter.old_fields if not any(map(row.stands_for, read_fields)))
         return [dcgm_field(row.name, row.help, kind="counter" if row.kind == "counter" else "gauge") for row in old]
 
     def series_scraped_elsewhere(self, context: ClusterContext, read: Sequence[Metric]) -> int:

@@ -24,39 +24,45 @@ EXPORTER_OF_OPERATOR = {
     "v26.7.0": "4.8.3",
 }
 TESTED_OPERATORS = ("v25.3.4", "v25.10.1", "v26.3.3", "v26.7.0")
+# Exporter versions, oldest first. Where a spec names none, the output suits all that are SUPPORTED.
 KNOWN = tuple(dict.fromkeys(EXPORTER_OF_OPERATOR.values()))
 SUPPORTED = tuple(version for version in KNOWN if version.startswith("4."))
-MAX_FIELDS = 127
+MAX_FIELDS = 127  # in one counters file
 
+# These numbers, and those below, are DCGM's field ids.
 _GPU_UTIL, _FB_USED = 203, 252
 _ROW_REMAP = range(393, 397)
+_PROFILING = range(1000, 1100)
 
 
 def release(version: str) -> tuple[int, ...]:
+    """A version as numbers that can be compared: `v25.3.4` gives (25, 3, 4)."""
     return tuple(int(part) for part in version.removeprefix("v").split("."))
 
 
 @dataclass(frozen=True)
 class FieldFacts:
+    """A DCGM field: which exporters accept it, and which devices report it."""
+
     name: str
-    id: int  # 0 for what the exporter works out itself
-    rejected_by: frozenset[str]
+    id: int  # 0 for a field that the exporter computes itself
+    rejected_by: frozenset[str]  # the exporter versions that do not start with it in their counters file
 
     def supported_by(self, model: Model) -> bool:
-        if 1000 <= self.id < 1100:
+        if self.id in _PROFILING:
             return model.profiling
         if self.id in _ROW_REMAP:
             return model.row_remap
         return model.nvlink or not self.name.startswith("DCGM_FI_DEV_NVLINK_")
 
     @property
-    def on_slices(self) -> bool:
-        """Whether a MIG instance reports it, be that its own value or a copy of its card's."""
+    def on_instances(self) -> bool:
+        """Whether a MIG instance reports the field, as its own value or as a copy of its card's."""
         return self.id not in (_GPU_UTIL, 204, 206, 207, 1009, 1010, *_ROW_REMAP)
 
     @property
-    def on_sliced_card(self) -> bool:
-        """Whether a partitioned card reports it, where the exporter lists such cards beside their instances."""
+    def on_partitioned_card(self) -> bool:
+        """Whether a partitioned card reports the field, where the exporter lists such cards beside their instances."""
         return self.id != _GPU_UTIL
 
     @property
@@ -66,12 +72,12 @@ class FieldFacts:
 
     @property
     def is_rate(self) -> bool:
-        """Whether it is a rate or a share already, whatever its name and the exporter's type for it suggest."""
-        return 1000 <= self.id < 1100 or any(word in self.name for word in ("BANDWIDTH", "THROUGHPUT"))
+        """Whether the field is already a rate or a ratio, even if its name or its type suggests a counter."""
+        return self.id in _PROFILING or any(word in self.name for word in ("BANDWIDTH", "THROUGHPUT"))
 
     @property
     def fanout(self) -> int:
-        """The most series that one healthy device has."""
+        """The most series of the field that one healthy device has."""
         return {"DCGM_EXP_GPU_HEALTH_STATUS": 11, "DCGM_EXP_P2P_STATUS": 7}.get(self.name, 1)
 
 

@@ -1,4 +1,4 @@
-"""The catalogue of GPU models."""
+"""The catalogue of NVIDIA's GPU models."""
 
 from __future__ import annotations
 

@@ -10,6 +10,8 @@ from fleetgen.vendors.nvidia.tables import read_table
 
 @dataclass(frozen=True)
 class Xid:
+    """An error code that the NVIDIA driver reports for a GPU."""
+
     code: int
     kind: str  # hardware, reset, application or ignore
     meaning: str
@@ -17,6 +19,6 @@ class Xid:
 
 @cache
 def xids(*kinds: str) -> tuple[Xid, ...]:
-    """The listed XIDs of these kinds, or all of them."""
+    """The XIDs in `xids.csv` that are of these kinds or, given no kind, all of them."""
     listed = (Xid(int(row["code"]), row["class"], row["meaning"]) for row in read_table("hardware/xids.csv"))
     return tuple(xid for xid in listed if xid.kind in kinds or not kinds)
