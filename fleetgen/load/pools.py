@@ -24,7 +24,7 @@ def resolve_pools(value: Value, catalogue: Catalogue, sections: Sections) -> tup
     pools = tuple(_pool(name, entry, catalogue, sections) for name, entry in value.items())
     valid = [pool for pool in pools if not value[pool.name].flawed]
     for index, pool in enumerate(valid):
-        if not pool.own_selector:
+        if not pool.own_selector and set(pool.models) <= set(catalogue.models):  # an unknown model is an error already
             for product in pool.products:
                 check_product_label(value[pool.name]["model"], pool.vendor.product_label, product)
         node_labels = {pool.vendor.product_label: pool.products, **pool.selector}

@@ -94,3 +94,7 @@ def test_a_host_with_a_port_and_a_path_is_fine(tmp_path):
 def test_a_product_label_that_its_suffix_makes_too_long(tmp_path, length, selector, expected):
     pool = POOL | {"model": "X" * length, "sharing": {"replicas": 2}, "selector": selector}  # which adds `-SHARED`
     assert verdict(tmp_path, spec({"train": pool}, models={"X" * length: {"profiling": True}})) == expected
+
+
+def test_an_unknown_model_gets_only_its_error(tmp_path):
+    assert verdict(tmp_path, spec({"train": POOL | {"model": "NVIDIA Z9"}})) == [("pool/unknown-model", False)]
