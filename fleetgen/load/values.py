@@ -42,8 +42,9 @@ def raw_values(owner: Value, chart: str) -> RawValues:
     for path in owner["values_files"]:
         if (root := _parsed(path)) is None:
             continue
-        if root.null or root.entries == {}:
-            path.report(EMPTY, f"{path.scalar} has no values", "Restore the file, or remove it from `values_files`.")
+        if root.null:
+            fix = "Restore the file, or remove it from `values_files`. If it is meant to be empty, write `{}` in it."
+            path.report(EMPTY, f"{path.scalar} has no values", fix)
         elif root.entries is None or "apiVersion" in root.entries:
             path.report(NOT_VALUES, f"{path.scalar} is not a file of Helm values", "Name what you give `helm -f`.")
         elif chart in root.entries:

@@ -6,7 +6,7 @@ from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from tests.support import spec, write_spec
 
-EMPTY = ["", "\n\n", "\ufeff", "# moved\n# teams:\n", "---\n", "{}\n", "null\n"]
+EMPTY = ["", "\n\n", "\ufeff", "# moved\n# teams:\n", "---\n", "null\n"]
 VALUES_KEYS = {
     "stack": {"stack": {"values_files": "mine.yaml"}},
     "gpu_operator": {"gpu_operator": {"values_files": ["mine.yaml"]}},
@@ -20,7 +20,7 @@ def problems(folder, text, **keys):
     return load(write_spec(folder, spec(POOLS, **keys)), all_sections())[1]
 
 
-@pytest.mark.parametrize("text", [*EMPTY, "teams:\n", "teams: {}\n", "teams: []\n", "teams:\n  # vision: {}\n"])
+@pytest.mark.parametrize("text", [*EMPTY, "{}\n", "teams:\n", "teams: {}\n", "teams: []\n", "teams:\n  # vision: {}\n"])
 def test_a_team_file_without_teams(tmp_path, text):
     (tmp_path / "more.yaml").write_text("teams: {speech: {namespaces: speech}}")
     (problem,) = problems(tmp_path, text, include="m*.yaml")
@@ -38,6 +38,10 @@ def test_a_values_file_without_values(tmp_path, cluster, text):
     (problem,) = problems(tmp_path, text, cluster=cluster)
     assert (problem.id, problem.warning) == ("values/empty", True)
     assert "mine.yaml" in problem.at.source_line
+
+
+def test_braces_say_that_a_stack_was_installed_with_no_values(tmp_path):
+    assert problems(tmp_path, "{}\n", cluster=VALUES_KEYS["stack"]) == []
 
 
 def test_a_key_with_nothing_after_it_is_a_value_since_helm_removes_its_default(tmp_path):
