@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from fleetgen.checks import isolation, nvidia_fields, nvidia_values, panels, reads, routing, rules, stack_values, tiers
+from fleetgen.checks import (
+    isolation,
+    nvidia_fields,
+    nvidia_values,
+    panels,
+    reads,
+    routing,
+    rules,
+    stack_values,
+    syntax,
+    tiers,
+)
 from fleetgen.checks.budgets import budget_problems
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
@@ -10,6 +21,7 @@ from fleetgen.problems import Problem
 __all__ = ["budget_problems", "plan_problems"]
 
 _CHECKS = (
+    syntax.problems,
     reads.problems,
     rules.problems,
     panels.problems,

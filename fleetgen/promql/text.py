@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import indent
 
-STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*""")
+STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#[^\r\n]*""")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)} | {ord("\\"): "\\\\", ord('"'): '\\"'}
 _REGEX_ESCAPES = {ord(mark): f"\\{mark}" for mark in "\\.+*?()|[]{}^$"}
 _STRING_OR_PLACEHOLDER = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")

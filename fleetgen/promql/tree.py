@@ -1,6 +1,7 @@
-"""Parses PromQL into a small tree of our own. The only user of promql-parser.
+"""Parses PromQL into a small tree of our own.
 
-Only the syntax of Prometheus 2.42 passes: the parser accepts more, and the oldest server that we support would not.
+The parser accepts more than Prometheus 2.42, the oldest server that fleetgen supports. `parse` refuses the functions
+and the common spellings that 2.42 lacks, and `fleetgen.promql.dialects` finds the rest.
 """
 
 from __future__ import annotations
@@ -96,6 +97,7 @@ Expr = Literal | Select | Call | Aggregate | Binary
 @dataclass(frozen=True, eq=False)
 class Query:
     root: Expr
+    text: str
 
     @cached_property
     def selectors(self) -> tuple[Select, ...]:
@@ -125,7 +127,7 @@ def parse(text: str) -> Query:
             root = root.expr
         if isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
             raise QueryError("it must give one value for each series, not a range or text")
-        return Query(_convert(root, 0))
+        return Query(_convert(root, 0), text)
     except RecursionError:
         raise QueryError("it is nested too deeply") from None
     except (ValueError, OverflowError) as error:
