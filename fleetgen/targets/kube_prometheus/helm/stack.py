@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import reduce
 
-from fleetgen.budget.sizing import cluster_sizing
+from fleetgen.budget.sizing import GIB, Sizing, cluster_sizing
 from fleetgen.durations import format_duration
 from fleetgen.model.scrapes import Relabel
 from fleetgen.plan.model import ClusterPlan, Plan
@@ -15,6 +15,7 @@ from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.helm.charts import stack_release
 from fleetgen.targets.kube_prometheus.monitors import relabelings
+from fleetgen.targets.kube_prometheus.storage.common import claim, retention_size_mib
 from fleetgen.targets.placement import chart_globals, scheduling
 
 # Our list of arguments replaces the chart's, whose two filters keep each pod's mounts out of the stack's own scrape.
@@ -79,9 +80,15 @@ def _placement(settings: Deploy) -> Iterator[Data]:
         yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), scheduling(settings))
 
 
+def _retention_size(sizing: Sizing) -> str:
+    """In whole GiB, unless rounding down to those would cut the history short, or give 0, which means no limit."""
+    mib = retention_size_mib(sizing.volume_gib)
+    gib = mib // 1024
+    return f"{gib}GiB" if gib and gib * GIB >= sizing.disk_bytes else f"{mib}MiB"
+
+
 def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
-    volume = cluster_sizing(cluster).volume_gib
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume}Gi"}}}
+    sizing = cluster_sizing(cluster)
     return {
         # External labels exist only on what leaves Prometheus, so the scrape class sets the same label inside it.
         "externalLabels": {"cluster": cluster.name},
@@ -93,6 +100,6 @@ def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
             }
         ],
         "retention": format_duration(RETENTION.of(cluster.context.fleet).raw),
-        "retentionSize": f"{volume * 85 // 100}GiB",
-        "storageSpec": {"volumeClaimTemplate": {"spec": claim}},
+        "retentionSize": _retention_size(sizing),
+        "storageSpec": {"volumeClaimTemplate": claim(sizing.volume_gib)},
     }

@@ -41,6 +41,11 @@ def claim(volume_gib: int) -> Data:
     return {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume_gib}Gi"}}}}
 
 
+def retention_size_mib(volume_gib: int) -> int:
+    """The most that a Prometheus may store on a volume. Compaction needs the rest."""
+    return volume_gib * 1024 * 85 // 100
+
+
 def service(
     fleet: Fleet,
     name: str,

@@ -59,7 +59,7 @@ def _spec(fleet: Fleet, store: Store, needs: Sizing) -> Data:
         "enableRemoteWriteReceiver": True,
         "routePrefix": route_prefix(fleet, store.tier) or "/",
         "retention": format_duration(needs.retention),
-        "retentionSize": f"{needs.volume_gib * 1024 * 85 // 100}MiB",
+        "retentionSize": f"{common.retention_size_mib(needs.volume_gib)}MiB",
         "tsdb": {"outOfOrderTimeWindow": _BACKLOG},
         # With no selector at all, the operator would leave the configuration to us.
         "serviceMonitorSelector": {"matchLabels": {"fleetgen/scraped-by": "nothing"}},
