@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Record
+from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.alerts import labels_in
 from fleetgen.plan.model import Plan, RuleSet
+from fleetgen.plan.rollups import kept_records
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
@@ -34,6 +36,13 @@ def problems(plan: Plan) -> Iterator[Problem]:
                     yield UNKNOWN_METRIC(at, f"{rule.name} reads {name}, which stays in its cluster", "Read a record.")
 
 
+def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
+    if name in all_rollups(record.name for record in kept_records(rule_set.groups)):
+        return "Set `retention.backend`: rollups are recorded only for the long-term tiers."
+    collectable = (field for exporter in rule_set.context.exporters for field in exporter.catalogue())
+    return suggest(name, [*rule_set.metrics, *collectable], "Declare it under `custom.metrics`.")
+
+
 def query_problems(
     query: Query, owner: str, at: Position | None, where: RuleSet, wanted: list[str]
 ) -> Iterator[Problem]:
@@ -41,12 +50,8 @@ def query_problems(
     metrics, fleet = where.metrics, where.context.fleet
     unknown = [name for name in query.metrics if name not in metrics and name not in where.absent]
     for name in unknown:
-        fix = suggest(
-            name,
-            [*metrics, *(known for exporter in where.context.exporters for known in exporter.catalogue())],
-            "Declare it under `custom.metrics`.",
-        )
-        yield UNKNOWN_METRIC(at, f"{owner} reads {name}, which nothing collects or records", fix)
+        cause = f"{owner} reads {name}, which nothing collects or records"
+        yield UNKNOWN_METRIC(at, cause, _unknown_metric_fix(name, where))
     flow = follow(query, lambda name: metrics[name].labels if name in metrics else None)
     lost = [(label, "its result") for label in wanted if flow.labels.isdisjoint((label, UNKNOWN)) and not unknown]
     for label, place in (*flow.missing, *lost):

@@ -9,7 +9,7 @@ from fleetgen.plan.alerts import alert_settings
 from fleetgen.plan.model import Plan, Rule, RuleSet
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.problems import Check, Problem
-from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, walk
+from fleetgen.promql.tree import ABSENCES, COMPARISONS, Aggregate, Binary, Call, walk
 
 DUPLICATE = Check("rule/duplicate", "Two rules or metrics of one name would overwrite, or be added to, each other.")
 ORDER = Check("rule/order", "A record that reads itself, or a record that is made from it, sees an old value.")
@@ -54,7 +54,7 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
             continue
         if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(item, c.context)):
             fix = "Read `cluster:` records for `fleet:` ones, or give the spec the prices or sources that it needs."
-            yield NO_INPUT(item.at, f"{item.name} reads what no cluster has, and is left out", fix)
+            yield NO_INPUT(item.at, f"{item.name} is left out, because no cluster has the metrics that it reads", fix)
 
 
 def _order(rule_set: RuleSet) -> Iterator[Problem]:
@@ -74,7 +74,7 @@ def _condition(rule: Rule) -> Iterator[Problem]:
     nodes = list(walk(rule.query.root))
     filters = (
         (isinstance(node, Binary) and node.operator in _FILTERS and not node.boolean)
-        or (isinstance(node, Call) and node.function.startswith("absent"))
+        or (isinstance(node, Call) and node.function in ABSENCES)
         for node in nodes
     )
     if not any(filters):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from fleetgen import names
@@ -9,6 +10,7 @@ from fleetgen.durations import MINUTE
 
 Tier = Literal["live", "5m", "1h"]
 Window = Literal["5m", "1h"]
+LONG_TIERS: tuple[Window, ...] = ("5m", "1h")
 ROLLUP_STEP = 5 * MINUTE  # between the samples of every rollup: an hourly group would lose an hour to one restart
 _LASTING_LEVELS = ("team", "pool", "cluster", "fleet")
 
@@ -26,3 +28,8 @@ def rollups_in(tier: Tier, record: str) -> tuple[str, ...]:
     if tier == "1h" and names.level_of(record) in _LASTING_LEVELS:
         return rollup_name(record, "avg", "5m"), rollup_name(record, "avg", "1h"), rollup_name(record, "max", "1h")
     return ()
+
+
+def all_rollups(records: Iterable[str]) -> set[str]:
+    """The names of the rollups that any long-term tier would keep of these records."""
+    return {rollup for record in records for tier in LONG_TIERS for rollup in rollups_in(tier, record)}

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from fleetgen.model import Alert, ClusterContext, Dashboard, KubeLabels, Metric, Pack, Record
 from fleetgen.model.pack import declared_by
 from fleetgen.model.queries import placeholders
-from fleetgen.model.rollups import rollups_in
+from fleetgen.model.rollups import all_rollups
 from fleetgen.plan import collect
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric
 from fleetgen.plan.ordering import in_evaluation_order
 from fleetgen.plan.queries import parsed
-from fleetgen.plan.rollups import rollup_groups
+from fleetgen.plan.rollups import kept_records, rollup_groups
 from fleetgen.plan.rules import RuleBuilder, prune_dead_rules, settings_of
 from fleetgen.plan.runbooks import runbooks
 from fleetgen.plan.scrapes import plan_scrapes
@@ -62,14 +62,15 @@ class _Planner:
     def cluster(self, context: ClusterContext) -> ClusterPlan:
         self.problems += [problem for pack in context.packs for problem in pack.problems(context)]
         builder = self._builder(context, {"cluster": context.name}, sample_limit=context.sample_limit)
-        drafts = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
+        declared = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
+        drafts = [*declared, *rollup_groups(builder, declared)]
         other_readers = [*(q for dashboard in self.dashboards for q in dashboard.parsed), *self._sent_on(context.fleet)]
 
         offered = collect.offered_metrics(context, [*_queries(drafts), *other_readers])
         unpublished = {name: m for name, m in offered.items() if not m.source.published_as(context, m)}
-        wanted, absent = prune_dead_rules(drafts, self._undefined(drafts, offered))
+        wanted, absent = prune_dead_rules(drafts, self._undefined(context.fleet, drafts, offered))
         kept, absent = prune_dead_rules(wanted, absent | unpublished.keys())
-        groups = in_evaluation_order([*kept, *rollup_groups(builder, kept)])
+        groups = in_evaluation_order(kept)
 
         queries = [*_queries(groups), *other_readers]
         read_names = {name for query in queries for name in query.metrics} - absent
@@ -98,11 +99,11 @@ class _Planner:
                 else stored
             )
         builder = self._builder(context, {})
-        drafts = builder.groups(self.in_use, self._in_hub)
-        kept, absent = prune_dead_rules(drafts, self._undefined(drafts, inputs))
-        ordered = in_evaluation_order([*kept, *rollup_groups(builder, kept)])
-        groups = tuple(replace(group, name=f"{group.name}.fleet") for group in ordered)
-        absent |= {name for record in absent for tier in ("5m", "1h") for name in rollups_in(tier, record)}
+        declared = builder.groups(self.in_use, self._in_hub)
+        drafts = [*declared, *rollup_groups(builder, declared)]
+        kept, absent = prune_dead_rules(drafts, self._undefined(context.fleet, drafts, inputs))
+        groups = tuple(replace(group, name=f"{group.name}.fleet") for group in in_evaluation_order(kept))
+        absent |= all_rollups(absent)  # also without long-term tiers, so that a panel on one is left out
         metrics = collect.with_records(context, inputs, groups)
         return RuleSet(context, collect.with_limits(groups, metrics), metrics, settings_of(groups, context), absent)
 
@@ -113,11 +114,13 @@ class _Planner:
         dashboards = [dashboard.name for dashboard in declared_by(self.in_use, Dashboard)]
         return RuleBuilder(context, placeholders(context) | more, labels, dashboards, self.problems)
 
-    def _undefined(self, groups: Iterable[RuleGroup], inputs: Iterable[str]) -> set[str]:
-        """The metrics that some pack declares, and that are neither among the inputs nor recorded by these groups."""
-        declared: list[Metric | Record] = [*declared_by(self.packs, Metric), *declared_by(self.packs, Record)]
-        recorded = {rule.name for group in groups for rule in group.rules}
-        return {metric.name for metric in declared} - set(inputs) - recorded
+    def _undefined(self, fleet: Fleet, groups: Iterable[RuleGroup], inputs: Iterable[str]) -> set[str]:
+        """The metrics, records and rollups of any pack that are neither among the inputs nor in these groups."""
+        records = declared_by(self.packs, Record)
+        declared = {metric.name for metric in declared_by(self.packs, Metric)} | {record.name for record in records}
+        if RETENTION.of(fleet).backend:
+            declared |= all_rollups(record.name for record in records if record.rollup)
+        return declared - set(inputs) - {rule.name for group in groups for rule in group.rules}
 
     def _sent_on(self, fleet: Fleet) -> list[Query]:
         """A query for each metric that the spec sends to a remote store, since that counts as reading it."""
@@ -130,7 +133,9 @@ def _queries(groups: Iterable[RuleGroup]) -> list[Query]:
 
 
 def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], unpublished: Mapping[str, Metric]) -> Iterator[LeftOut]:
+    """The wanted rules that were not kept. A rollup goes with its record, and is not listed."""
     names = {rule.name for group in kept for rule in group.rules}
-    for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in names}.items():
+    unlisted = names | all_rollups(record.name for record in kept_records(wanted.groups))
+    for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in unlisted}.items():
         behind = wanted.behind(rule.query.metrics, stop_at=names)
         yield LeftOut(name, tuple(metric for metric in unpublished.values() if metric.name in behind))

@@ -30,6 +30,7 @@ _NEWER_SYNTAX = re.compile(r"\[\s*[\d.]+\s*[\]:]|:\s*[\d.]+\s*\]|\boffset\s+-?[\
 _MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
 MAX_DEPTH = 100
 RATES = frozenset({"rate", "irate", "increase"})
+ABSENCES = frozenset({"absent", "absent_over_time"})
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 
 
@@ -156,6 +157,8 @@ def _can_answer(node: Expr, exists: Callable[[str], bool]) -> bool:
     match node:
         case Select():
             return exists(node.metric)
+        case Call() if node.function in ABSENCES:
+            return True
         case Binary(operator="or"):
             return _can_answer(node.left, exists) or _can_answer(node.right, exists)
         case Binary(operator="unless"):

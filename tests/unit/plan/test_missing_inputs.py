@@ -1,0 +1,97 @@
+"""What becomes of a rule or panel that reads a metric which a cluster does not have."""
+
+import pytest
+
+from fleetgen.compiler import compile_spec
+from fleetgen.plan.rules import prune_dead_rules
+from fleetgen.promql.tree import Call, Select, walk
+from tests.support import EXAMPLES, POOL, compiled, refusal, spec
+
+PRICE = "node:gpu_hourly_price:max"
+COST_ROLLUP = "cluster:gpu_cost_per_hour:avg1h"
+TIERS = {"backend": "prometheus"}
+
+
+def alert(expr):
+    return {"alerts": {"Mine": {"expr": expr, "summary": "It happened."}}}
+
+
+def rule_names(cluster):
+    return {rule.name for rule in cluster.rules}
+
+
+def warnings(result):
+    return {warning.id: warning for warning in result.warnings if warning.id != "custom/untested"}
+
+
+@pytest.mark.parametrize(
+    ("expr", "kept"),
+    [
+        (f"absent({PRICE})", True),
+        (f"absent_over_time({PRICE}[1h])", True),
+        (f"absent_over_time(max({PRICE})[1h:5m])", True),
+        (f"absent(sum({PRICE} > 0) * cluster:gpus_busy:sum)", True),
+        (f"cluster:gpus_busy:sum > 0 and on () max(absent({PRICE}))", True),
+        (f"{PRICE} > 9 or absent({PRICE})", True),
+        (f"absent({PRICE}) and on () {PRICE}", False),
+        (f"{PRICE} unless on () absent(up)", False),
+    ],
+)
+def test_absent_has_a_result_without_its_metric(tmp_path, expr, kept):
+    result = compiled(tmp_path, spec(custom=alert(expr)))
+    assert ("Mine" in rule_names(result.plan.clusters[0])) == kept
+    assert list(warnings(result)) == ([] if kept else ["rule/no-input"])
+
+
+def test_so_have_a_record_what_reads_it_and_a_panel(tmp_path):
+    panel = {"queries": {"none": f"absent({PRICE})"}, "shows": "Prices.", "good": "Empty.", "when_bad": "Set one."}
+    records = {"cluster:unpriced:info": {"expr": f"absent({PRICE})", "series": 1}}
+    custom = alert("cluster:unpriced:info > 0") | {"records": records, "panels": {"No price": panel}}
+    result = compiled(tmp_path, spec(custom=custom))
+    assert {"Mine", "cluster:unpriced:info"} <= rule_names(result.plan.clusters[0])
+    assert b"No price" in result.files["dashboards/custom.json"]
+    assert warnings(result) == {}
+
+
+def test_the_alert_on_missing_inventory_is_not_among_those_that_it_silences(tmp_path):
+    cluster = compiled(tmp_path, spec()).plan.clusters[0]
+    groups, _ = prune_dead_rules(cluster.groups, {"cluster:gpu_inventory:info"})
+    assert "GPUInventoryAbsent" in {rule.name for group in groups for rule in group.rules}
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_no_built_in_rule_waits_for_a_metric_that_the_spec_does_without(path):
+    """Such an alert would fire for ever. Its pack must be off wherever the metric is."""
+    for rule_set in compile_spec(path).plan.rule_sets.values():
+        nodes = (node for rule in rule_set.rules if not rule.declared.custom for node in walk(rule.query.root))
+        calls = (node for node in nodes if isinstance(node, Call) and node.function.startswith("absent"))
+        awaited = {node.metric for call in calls for node in walk(call) if isinstance(node, Select)}
+        assert awaited.isdisjoint(rule_set.absent)
+
+
+def test_a_rule_on_a_rollup_is_kept_in_the_clusters_that_record_it(tmp_path):
+    data = spec(custom=alert(f"{COST_ROLLUP} > 100"), retention=TIERS)
+    data["clusters"]["west"] = spec({"train": POOL | {"cost_per_gpu_hour": 9}})["clusters"]["east"]
+    clusters = compiled(tmp_path, data).plan.clusters
+    assert {cluster.name: "Mine" in rule_names(cluster) for cluster in clusters} == {"east": False, "west": True}
+
+
+@pytest.mark.parametrize("rollup", [COST_ROLLUP, "fleet:gpus_busy:avg1h"])
+def test_a_rule_on_a_rollup_that_no_cluster_records_is_left_out_with_a_warning(tmp_path, rollup):
+    result = compiled(tmp_path, spec(custom=alert(f"{rollup} > 100"), retention=TIERS))
+    assert list(warnings(result)) == ["rule/no-input"]
+
+
+def test_a_rule_on_the_rollup_of_an_unpublished_field_is_named_with_that_field(tmp_path):
+    (tmp_path / "counters.csv").write_text("DCGM_FI_DEV_GPU_UTIL, gauge, Use.\nDCGM_FI_DEV_GPU_TEMP, gauge, Heat.\n")
+    data = spec(custom=alert("cluster:gpu_power_watts:avg1h > 100"), retention=TIERS)
+    data["clusters"]["east"]["exporter"] = {"install": "existing", "counters": "counters.csv"}
+    causes = [warning.cause for warning in compiled(tmp_path, data).warnings if warning.id == "exporter/missing-field"]
+    (cause,) = (cause for cause in causes if "Mine" in cause)
+    assert "DCGM_FI_DEV_POWER_USAGE" in cause
+    assert "avg1h" not in cause
+
+
+def test_a_rollup_without_tiers_is_refused_with_the_key_that_it_needs(tmp_path):
+    (problem,) = refusal(tmp_path, spec(custom=alert("cluster:gpus_busy:avg1h < 1")))
+    assert (problem.id, "`retention.backend`" in problem.fix) == ("query/unknown-metric", True)
