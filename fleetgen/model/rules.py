@@ -74,7 +74,7 @@ class Alert:
     """An alerting rule, with its runbook and tests.
 
     Each threshold is a placeholder of its query. So is `$lasting`, the range in which to look for a single event: 15
-    minutes plus the alert's `for`.
+    minutes plus the alert's `for`. A threshold hides any other placeholder of the same name.
     """
 
     name: str

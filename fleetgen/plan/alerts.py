@@ -15,7 +15,7 @@ from fleetgen.model.rules import query_template
 from fleetgen.plan.model import AlertSettings, Rule
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest
-from fleetgen.promql.text import bracket, constants, one_of, substitute, template_text
+from fleetgen.promql.text import bracket, constants, one_of, substitute, substitute_durations, template_text
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, RESERVED_LABEL, Override
 from fleetgen.spec.sections.hub import HUB
@@ -129,10 +129,7 @@ def alert_rules(
     for settings in every:
         if not settings.enabled:
             continue
-        expr = substitute(
-            template,
-            **{**placeholders, **settings.thresholds, "lasting": format_duration(EVENT_MEMORY + settings.for_)},
-        )
+        expr = _substituted(template, placeholders, settings)
         expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in every if other.pool])
         expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in every if other.team])
         if query := parsed(expr, alert.name, alert.at, problems):
@@ -141,6 +138,13 @@ def alert_rules(
                 name: template_text(v) for name, v in (own | {"owner": alert.owner, **settings.labels}).items() if v
             }
             yield Rule(alert, expr, query, labels, settings.for_, KEEP_FIRING, _annotations(alert, context, dashboards))
+
+
+def _substituted(template: str, placeholders: Mapping[str, str | float], settings: AlertSettings) -> str:
+    lasting = format_duration(EVENT_MEMORY + settings.for_)
+    if "lasting" in settings.thresholds:  # a number cannot be a range, so `[$lasting]` keeps its usual meaning
+        template = substitute_durations(template, "lasting", lasting)
+    return substitute(template, **{**placeholders, "lasting": lasting, **settings.thresholds})
 
 
 def _narrowed(expr: str, alert: Alert, scope: str, only: str | None, overridden: list[str]) -> str:

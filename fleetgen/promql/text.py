@@ -11,6 +11,7 @@ STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)} | {ord("\\"): "\\\\", ord('"'): '\\"'}
 _REGEX_ESCAPES = {ord(mark): f"\\{mark}" for mark in "\\.+*?()|[]{}^$"}
 _STRING_OR_PLACEHOLDER = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
+_BEFORE_DURATION = re.compile(r"(?:[\[:]|\boffset(?:\s*-)?)\s*\Z", re.IGNORECASE)
 
 
 def quote(text: str) -> str:
@@ -56,6 +57,13 @@ def split_at(query: str, placeholder: str) -> list[str]:
     uses = [match for match in _STRING_OR_PLACEHOLDER.finditer(query) if match[1] == placeholder]
     starts, ends = [0, *(use.end() for use in uses)], [*(use.start() for use in uses), len(query)]
     return [query[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+def substitute_durations(query: str, placeholder: str, duration: str) -> str:
+    """Replaces one `$placeholder` only where a duration must stand: as a range, a subquery's step or an offset."""
+    *before_uses, rest = split_at(query, placeholder)
+    pieces = (piece + (duration if _BEFORE_DURATION.search(piece) else f"${placeholder}") for piece in before_uses)
+    return "".join(pieces) + rest
 
 
 def bracket(expr: str) -> str:

@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetgen.durations import DAY, format_duration
 from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
 from fleetgen.model.metrics import Count
-from fleetgen.model.queries import placeholders
 from fleetgen.problems import Check, suggest
-from fleetgen.promql.text import substitute, template_text
+from fleetgen.promql.text import substitute_durations, template_text
 from fleetgen.promql.tree import QueryError, Select, parse
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
@@ -23,6 +21,11 @@ NO_COUNT = Check("custom/series", "A metric or record is counted in the budget, 
 BAD_FIELD = Check("custom/unknown-field", "A name that the exporter does not know makes it crash-loop.")
 BAD_EXAMPLE = Check("custom/example", 'An example is a series, such as `name{label="value"}`, with its value.')
 UNTESTED = Check("custom/untested", "Without examples, no test shows that the alert can fire.", warning=True)
+AS_DURATION = Check(
+    "custom/threshold-as-duration",
+    "A threshold is a number, so as a range or offset `$lasting` is the built-in duration and not the threshold.",
+    warning=True,
+)
 
 THEIRS = Source("custom", lambda context: "custom")
 
@@ -131,20 +134,16 @@ def _alert(name: str, value: Value) -> Alert:
     firing, quiet = _example(value["examples"]["firing"]), _example(value["examples"]["quiet"])
     if not value["examples"]:
         value.report(UNTESTED, f"{name} has no test", "Give it `examples`, with a `firing` and a `quiet` input.")
+    if "lasting" in limits and expr and substitute_durations(expr, "lasting", "") != expr:
+        cause = f"as a range or offset, `$lasting` in {name} is 15m plus its `for`, and not the threshold `lasting`"
+        value["expr"].report(AS_DURATION, cause, "Rename the threshold, or write the duration out.")
 
     def cases(test: TestContext) -> Iterator[AlertTest]:
         """The examples hold for its thresholds as they are declared, and not for an override's."""
         if firing and all(test[threshold] == limits[threshold] for threshold in limits):
-            lasting = format_duration(int(test["lasting"]))
-            query = parse(
-                substitute(expr, **{**placeholders(test.context), **limits, "lasting": lasting, "sample_limit": 1})
-            )
-            lookback = min(max((selector.lookback for selector in query.selectors), default=0), DAY)
             changes = {series.text: (quiet.get(series), firing.get(series)) for series in (*firing, *quiet)}
-            yield AlertTest("its example", True, given=changes, lead=lookback, settle=lookback)
-            yield AlertTest(
-                "its example", False, given={series.text: (v, v) for series, v in quiet.items()}, lead=lookback
-            )
+            yield AlertTest("its example", True, given=changes)
+            yield AlertTest("its example", False, given={series.text: (v, v) for series, v in quiet.items()})
 
     subject = [label.scalar for label in value["subject"]] + ["team"] * (value["owner"].scalar == "team")
     texts = {part: text.scalar or "The spec does not say." for part, text in value["runbook"].items()}

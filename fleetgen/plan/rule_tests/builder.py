@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
-from fleetgen.durations import MINUTE, format_duration
+from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
-from fleetgen.plan.alerts import EVENT_MEMORY
+from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
 from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, RuleGroup, RuleSet
+from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
-from fleetgen.promql.tree import parse
+from fleetgen.promql.tree import Query, parse
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
 
@@ -67,9 +68,11 @@ def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
 
 
 def limits_of(settings: AlertSettings, rule_set: RuleSet) -> dict[str, float]:
-    """The numbers that an alert's cases may follow."""
-    limits = {**settings.thresholds, "lasting": EVENT_MEMORY + settings.for_}
-    return limits | ({"sample_limit": rule_set.context.sample_limit} if isinstance(rule_set, ClusterPlan) else {})
+    """The numbers that an alert's test cases may use. As in its query, a threshold hides another of the same name."""
+    limits: dict[str, float] = {"lasting": EVENT_MEMORY + settings.for_}
+    if isinstance(rule_set, ClusterPlan):
+        limits["sample_limit"] = rule_set.context.sample_limit
+    return {**limits, **settings.thresholds}
 
 
 class _RuleTestBuilder:
@@ -92,11 +95,28 @@ class _RuleTestBuilder:
         rule_set = self.rule_set
         played = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in played for series in case.given}
-        reads = [name for rule in rule_set.rules if rule.declared is alert for name in rule.query.metrics]
-        needed = rule_set.behind(reads, stop_at=given) - given
+        queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
+        needed = rule_set.behind((name for query in queries for name in query.metrics), stop_at=given) - given
+        if alert.custom:  # a spec's examples do not say how long its ranges take to fill
+            lookback = min(self._lookback(queries, needed, given), DAY)
+            lead = lookback + KEEP_FIRING + self.step if lookback else 0
+            played = [
+                (settings, fixture, replace(case, lead=lead, settle=lookback if case.fires else 0))
+                for settings, fixture, case in played
+            ]
         groups = tuple(g for g in rule_set.groups if any(r.name in needed or r.declared is alert for r in g.rules))
         tests = (self._test(alert, settings, fixture, case, needed) for settings, fixture, case in played)
         return TestFile(alert.name, groups, self.step, tuple(tests))
+
+    def _lookback(self, queries: Iterable[Query], needed: set[str], given: set[str]) -> int:
+        """How many seconds back the queries read the given series, adding the ranges of the records in between."""
+        records = self.rule_set.records
+        delays = dict.fromkeys(given, 0)
+        for rule in rules_in_order([records[name] for name in sorted(needed & records.keys())]):
+            if inputs := [selector for selector in rule.query.selectors if selector.metric in delays]:
+                delays[rule.name] = max(selector.lookback + delays[selector.metric] for selector in inputs)
+        selectors = (selector for query in queries for selector in query.selectors)
+        return max((selector.lookback + delays.get(selector.metric, 0) for selector in selectors), default=0)
 
     def _cases(self, alert: Alert) -> Iterator[tuple[AlertSettings, Fixture, AlertTest]]:
         """For each variant, the cases of the first pool and team that it covers and that can raise the alert."""
@@ -154,13 +174,18 @@ class _RuleTestBuilder:
         self, alert: Alert, case: AlertTest, labels: dict[str, str], times: _Times
     ) -> Iterator[Expectation]:
         firing = f'ALERTS{{alertname="{alert.name}", alertstate="firing"}}'
-        ever = f"max_over_time({firing}[{format_duration(times.last + self.step)}])"
-        yield Expectation(times.earliest - self.step if case.fires else times.last, ever, None)
+
+        def fired_by(second: int) -> str:
+            # A spec's own alert may fire while its ranges fill: an hourly mean starts at 0, for example.
+            seconds = second - case.lead if alert.custom and case.lead else times.last + self.step
+            return f"max_over_time({firing}[{format_duration(seconds)}])"
+
+        quiet_until = times.earliest - self.step if case.fires else times.last
+        yield Expectation(quiet_until, fired_by(quiet_until), None)
         if case.fires:
-            # The spec's own alert may be on a change, such as a `delta()`, and be over by then.
-            yield Expectation(
-                times.seen, f"count by ({', '.join(labels)}) ({ever if alert.custom else firing})", labels
-            )
+            # A spec's own alert may be on a change, such as a `delta()`, and be over by then.
+            fired = fired_by(times.seen) if alert.custom else firing
+            yield Expectation(times.seen, f"count by ({', '.join(labels)}) ({fired})", labels)
         if case.fires and case.clears:
             yield Expectation(times.last, firing, None)
 
