@@ -9,7 +9,7 @@ from functools import cached_property
 
 from fleetgen.checks.reads import query_problems
 from fleetgen.model import Record
-from fleetgen.model.rollups import Tier, rollups_in
+from fleetgen.model.rollups import LONG_TIERS, Tier, rollups_in
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedDashboard
 from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem
@@ -53,8 +53,7 @@ class _Checker:
     @cached_property
     def _kept(self) -> set[tuple[Tier, str]]:
         lasting = [m.name for m in self._store.metrics.values() if isinstance(m.declared, Record) and m.declared.rollup]
-        tiers: tuple[Tier, ...] = ("5m", "1h")
-        return {(tier, rollup) for tier in tiers for name in lasting for rollup in rollups_in(tier, name)}
+        return {(tier, rollup) for tier in LONG_TIERS for name in lasting for rollup in rollups_in(tier, name)}
 
     def problems(self, dashboard: PlannedDashboard) -> Iterator[Problem]:
         for panel in dashboard.panels:

@@ -46,10 +46,8 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
     """The spec's own rules that no cluster evaluates. What an exporter's fields leave out has its own warning."""
     accounted = {rule.name for cluster in plan.clusters for rule in cluster.rules}
     accounted |= {lost.name for cluster in plan.clusters for lost in cluster.left_out}
-    rules: list[Record | Alert] = [
-        i for c in plan.clusters for i in c.context.declarations if isinstance(i, Record | Alert)
-    ]
-    for item in dict.fromkeys(rule for rule in rules if rule.custom):
+    declared = (entry for cluster in plan.clusters for entry in cluster.context.declarations)
+    for item in dict.fromkeys(rule for rule in declared if isinstance(rule, Record | Alert) and rule.custom):
         if item.name in accounted or any(problem.at == item.at for problem in plan.problems):
             continue
         if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(item, c.context)):

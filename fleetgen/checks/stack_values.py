@@ -9,6 +9,7 @@ from typing import Any
 
 from fleetgen.budget.sizing import GIB, cluster_sizing
 from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
+from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem
@@ -131,7 +132,7 @@ def _matches(pattern: object, name: str) -> bool:
 
 def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
-    raw, read = stack.raw, sorted(metric.name for metric in cluster.metrics.values() if metric.source == _STATE)
+    raw, read = stack.raw, cluster.read_from(KUBE_STATE)
     if (enabled := raw.last("kubeStateMetrics.enabled")) and is_off(enabled.scalar):
         if stack.managed:
             yield breaks(enabled, "kubeStateMetrics.enabled", "the ledger reads kube-state-metrics")

@@ -120,12 +120,13 @@ def _changed(settings: AlertSettings, *overrides: Override | None) -> AlertSetti
 def alert_rules(
     alert: Alert,
     context: ClusterContext,
-    every: tuple[AlertSettings, ...],
     placeholders: Mapping[str, str | float],
     dashboards: Collection[str],
     problems: list[Problem],
 ) -> Iterator[Rule]:
-    template = query_template(alert, context) or ""
+    template, every = query_template(alert, context) or "", alert_settings(alert, context)
+    # A fleet's alert that is about a cluster keeps the `cluster` that its query gives, and not the hub's name.
+    cluster = None if alert.scope == "fleet" and "cluster" in alert.labels else context.name
     for settings in every:
         if not settings.enabled:
             continue
@@ -133,10 +134,9 @@ def alert_rules(
         expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in every if other.pool])
         expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in every if other.team])
         if query := parsed(expr, alert.name, alert.at, problems):
-            own = {"cluster": context.name, "pool": settings.pool, "team": settings.team, "severity": settings.severity}
-            labels = {
-                name: template_text(v) for name, v in (own | {"owner": alert.owner, **settings.labels}).items() if v
-            }
+            wanted = {"cluster": cluster, "pool": settings.pool, "team": settings.team, "severity": settings.severity}
+            wanted |= {"owner": alert.owner, **settings.labels}
+            labels = {name: template_text(value) for name, value in wanted.items() if value}
             yield Rule(alert, expr, query, labels, settings.for_, KEEP_FIRING, _annotations(alert, context, dashboards))
 
 

@@ -72,14 +72,12 @@ def with_records(
     return known
 
 
-def allowlist(
-    context: ClusterContext, labels: Iterable[KubeLabels], queries: Iterable[Query]
-) -> dict[str, tuple[str, ...]]:
+def allowlist(context: ClusterContext, queries: Sequence[Query]) -> dict[str, tuple[str, ...]]:
     """The Kubernetes labels that a query names."""
-    entries, readers = list(labels), list(queries)
+    entries = context.declared(KubeLabels)
     allowed: dict[str, set[str]] = {}
     for metric in {entry.metric for entry in entries}:
-        used = {label for q in readers if metric in q.metrics for label in follow(q, lambda name: None).used}
+        used = {label for q in queries if metric in q.metrics for label in follow(q, lambda name: None).used}
         for entry in (entry for entry in entries if entry.metric == metric):
             allowed.setdefault(entry.resource, set()).update(
                 k for k in entry.keys(context) if names.state_label(k) in used

@@ -56,6 +56,12 @@ class RuleGroup:
     limit: int = 0  # the most series that one of its rules may give; 0 for any number
 
 
+def alerts_in(groups: Iterable[RuleGroup]) -> list[Alert]:
+    """The alerts that have a rule in these groups, each once."""
+    declared = (rule.declared for group in groups for rule in group.rules)
+    return list(dict.fromkeys(alert for alert in declared if isinstance(alert, Alert)))
+
+
 @dataclass(frozen=True)
 class StoredMetric:
     """A metric that a Prometheus holds."""
@@ -136,6 +142,10 @@ class ClusterPlan(RuleSet):
     def scraped(self) -> list[Metric]:
         return [stored.declared for stored in self.metrics.values() if isinstance(stored.declared, Metric)]
 
+    def read_from(self, source: Source) -> list[str]:
+        """The sorted names of the metrics that are collected from one source."""
+        return sorted(metric.name for metric in self.scraped if metric.source is source)
+
     def scrape_of(self, source: Source) -> PlannedScrape:
         return next(scrape for scrape in self.scrapes if scrape.source is source)
 
@@ -166,5 +176,4 @@ class Plan:
     @property
     def alerts(self) -> list[Alert]:
         """Those that are evaluated anywhere."""
-        rules = (rule for rule_set in (*self.clusters, self.hub) for rule in rule_set.rules)
-        return list(dict.fromkeys(rule.declared for rule in rules if isinstance(rule.declared, Alert)))
+        return alerts_in(group for rule_set in self.rule_sets.values() for group in rule_set.groups)

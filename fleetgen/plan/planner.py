@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fleetgen.model import Alert, ClusterContext, Dashboard, KubeLabels, Metric, Pack, Record
+from fleetgen.model import Alert, ClusterContext, Dashboard, Metric, Pack, Record
 from fleetgen.model.pack import declared_by
 from fleetgen.model.queries import placeholders
 from fleetgen.model.rollups import all_rollups
@@ -84,7 +84,7 @@ class _Planner:
             alert_settings=settings_of(groups, context),
             absent=absent,
             scrapes=tuple(plan_scrapes(context, scraped)),
-            allowlist=collect.allowlist(context, context.declared(KubeLabels), queries),
+            allowlist=collect.allowlist(context, queries),
             unpublished=tuple(unpublished.values()),
             left_out=tuple(_left_out(RuleSet(context, wanted, {}, {}, absent), groups, unpublished)),
         )

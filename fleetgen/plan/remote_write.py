@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetgen import names
-from fleetgen.model.rollups import rollups_in
+from fleetgen.model.rollups import all_rollups, rollups_in
 from fleetgen.model.scrapes import Relabel
 from fleetgen.model.storage import Store, stores
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
@@ -76,6 +76,6 @@ def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
         *(rule.query for rule in plan.hub.rules),
         *(q for dashboard in plan.dashboards for q in dashboard.parsed),
     ]
-    rollups = {name for r in kept_records(cluster.groups) for t in ("5m", "1h") for name in rollups_in(t, r.name)}
+    rollups = all_rollups(record.name for record in kept_records(cluster.groups))
     read = {POD_LABELS_RECORD, *(name for query in queries for name in query.metrics)}
     return {ALERTS} | (read & cluster.metrics.keys() - rollups)

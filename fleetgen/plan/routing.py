@@ -13,6 +13,8 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.receivers import NOTIFY, Reference
 
+GROUP_BY = ("cluster", "alertname", "namespace")  # alerts that agree on these labels come as one notification
+
 
 @dataclass(frozen=True)
 class Route:
@@ -34,11 +36,11 @@ def routes(fleet: Fleet) -> Iterator[Route]:
     for team in fleet.teams:
         for severity, receiver in _by_receiver(NOTIFY.of(team)):
             matchers = (Matcher("owner", "=", "team"), Matcher("team", "=", team.name), severity)
-            yield Route(matchers, receiver, ("cluster", "alertname", "namespace"))
+            yield Route(matchers, receiver, GROUP_BY)
     # A node's card alerts come as one notification. The rest group by name, so 200 dead exporters are one too.
     cards = Route((Matcher("UUID", "!=", ""), Matcher("owner", "=", "platform")), None, ("cluster", "node"))
     for severity, receiver in _by_receiver(NOTIFY.of(fleet)):
-        yield Route((severity,), receiver, ("cluster", "alertname", "namespace"), (cards,))
+        yield Route((severity,), receiver, GROUP_BY, (cards,))
 
 
 def _by_receiver(notify: Mapping[str, Reference]) -> Iterator[tuple[Matcher, str]]:

@@ -9,7 +9,7 @@ from fleetgen import names
 from fleetgen.model import Alert, ClusterContext, Pack, Record
 from fleetgen.model.rules import query_template
 from fleetgen.plan.alerts import alert_rules, alert_settings
-from fleetgen.plan.model import AlertSettings, Rule, RuleGroup
+from fleetgen.plan.model import AlertSettings, Rule, RuleGroup, alerts_in
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Problem
 from fleetgen.promql.text import bracket, first_of, substitute
@@ -34,10 +34,7 @@ class RuleBuilder:
         return [rule_group(group, self.context.fleet.interval, rules) for group, rules in by_group.items()]
 
     def _alert(self, alert: Alert) -> Iterator[Rule]:
-        every = alert_settings(alert, self.context)
-        return map(
-            _about_any, alert_rules(alert, self.context, every, self.placeholders, self.dashboards, self.problems)
-        )
+        return alert_rules(alert, self.context, self.placeholders, self.dashboards, self.problems)
 
     def record(self, record: Record) -> Iterator[Rule]:
         if template := query_template(record, self.context):
@@ -74,13 +71,6 @@ def _either(first: Record, second: Record) -> Record:
     return replace(first, expr=expr, series=lambda context: first.series(context) + second.series(context))
 
 
-def _about_any(rule: Rule) -> Rule:
-    """An alert of the fleet that names a cluster keeps the one that its query gives, not the hub."""
-    if isinstance(rule.declared, Alert) and rule.declared.scope == "fleet" and "cluster" in rule.declared.labels:
-        return replace(rule, labels={name: value for name, value in rule.labels.items() if name != "cluster"})
-    return rule
-
-
 def prune_dead_rules(
     groups: Iterable[RuleGroup], absent: Collection[str]
 ) -> tuple[tuple[RuleGroup, ...], frozenset[str]]:
@@ -93,5 +83,4 @@ def prune_dead_rules(
 
 
 def settings_of(groups: Iterable[RuleGroup], context: ClusterContext) -> dict[str, tuple[AlertSettings, ...]]:
-    alerts = dict.fromkeys(r.declared for group in groups for r in group.rules if isinstance(r.declared, Alert))
-    return {alert.name: alert_settings(alert, context) for alert in alerts}
+    return {alert.name: alert_settings(alert, context) for alert in alerts_in(groups)}

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetgen import names
+from fleetgen.model.storage import hub_clusters
 from fleetgen.problems import Problem
+from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.targets.merge import merged
 
 if TYPE_CHECKING:
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Data = dict[str, Any]
+
+# The headings of the output's README under which several modules put notes.
+GOOD_TO_KNOW = "Good to know"
+LONG_TERM_STORAGE = "Long-term storage"
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,11 @@ class Deployment:
     def releases(self, cluster: str) -> list[Release]:
         return [release for step in self.steps if step.cluster == cluster for release in step.releases]
 
+    def objects_in(self, fleet: Fleet, cluster: Cluster) -> list[Data]:
+        """The Kubernetes objects that are applied in a cluster."""
+        owners = manifest_owners(fleet, cluster)
+        return [entry for manifest in self.manifests if manifest.cluster in owners for entry in manifest.objects]
+
     def documents(self) -> Iterator[tuple[str, Sequence[Data]]]:
         """Each YAML file's path and documents: the values, the manifests, and each folder's kustomization."""
         yield from ((values_path(*key), [data]) for key, data in self.values.items())
@@ -119,11 +130,9 @@ class Deployment:
             yield f"{folder}/kustomization.yaml", [{**kustomization, "resources": sorted(files)}]
 
 
-def kube_object(
-    api_version: str, kind: str, name: str, namespace: str | None, labels: Mapping[str, str], **body: Any
-) -> Data:
-    metadata = {"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "fleetgen", **labels}}
-    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, **body}
+def manifest_owners(fleet: Fleet, cluster: Cluster) -> list[str | None]:
+    """Whose manifests are applied in a cluster: its own and, where `fleet/` is installed, the fleet's (None)."""
+    return [None, cluster.name] if cluster in hub_clusters(fleet) else [cluster.name]
 
 
 def values_path(cluster: str, chart: str) -> str:

@@ -24,7 +24,6 @@ from fleetgen.model.dashboards import (
     dashboards_of,
 )
 from fleetgen.model.pack import declared_by
-from fleetgen.model.rollups import rollups_in
 from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
 from fleetgen.plan.dashboards.model import (
@@ -82,8 +81,7 @@ def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDash
     """Without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
     dropped = []
-    gone = {*absent, *(rollup for name in absent for tier in ("5m", "1h") for rollup in rollups_in(tier, name))}
-    gone.discard("ALERTS")  # Prometheus writes it, whether or not a pack that declares it is on
+    gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
     for item in planned.contents:
         if isinstance(item, Text):
             contents.append(item)

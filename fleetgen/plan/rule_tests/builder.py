@@ -11,7 +11,7 @@ from itertools import product
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
-from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, RuleGroup, RuleSet
+from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
 from fleetgen.promql.tree import Query, parse
@@ -62,7 +62,7 @@ def rule_tests(plan: Plan) -> Iterator[tuple[str | None, TestFile]]:
 
 def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
     builder = _RuleTestBuilder(rule_set)
-    for alert in dict.fromkeys(rule.declared for rule in rule_set.rules if isinstance(rule.declared, Alert)):
+    for alert in alerts_in(rule_set.groups):
         if (file := builder.file(alert)).tests:
             yield file
 

@@ -9,7 +9,8 @@ from fleetgen.model.storage import hub_clusters, hub_namespace
 from fleetgen.plan.dashboards.layout import layouts
 from fleetgen.plan.model import Plan
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Manifest, Note, OutputFile, Values, kube_object
+from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Manifest, Note, OutputFile, Values
+from fleetgen.targets.kubernetes import kube_object
 
 FOLDER_ANNOTATION = "grafana_folder"
 
@@ -22,7 +23,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield Values(cluster.name, STACK_CHART, {"grafana": {"sidecar": {"dashboards": folders}}})
     if not all(cluster.stack.managed for cluster in hub_clusters(plan.fleet)):
         yield Note(
-            "Good to know",
+            GOOD_TO_KNOW,
             f"The dashboards get their folders only if your Grafana has `sidecar.dashboards.folderAnnotation: "
             f"{FOLDER_ANNOTATION}` and `sidecar.dashboards.provider.foldersFromFilesStructure: true`. fleetgen sets "
             "neither, since they could move your other dashboards.",

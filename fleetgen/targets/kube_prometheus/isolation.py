@@ -5,7 +5,6 @@ A team's data sources have the uids of the stores behind them, so its dashboard 
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,10 +19,11 @@ from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
+from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
 from fleetgen.targets.kube_prometheus.grafana import config_map_name
 from fleetgen.targets.kube_prometheus.helm.charts import grafana_release
-from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source
+from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source, data_sources_config_map
+from fleetgen.targets.kubernetes import NAMESPACE_NAME_LABEL, kube_object, match_expressions
 from fleetgen.targets.placement import chart_globals, scheduling
 
 _IMAGE = "quay.io/prometheuscommunity/prom-label-proxy:v0.13.0"
@@ -58,7 +58,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         if policies := tuple(_store_policies(fleet, isolation, cluster)):
             yield Manifest(cluster.name, "stores-policy.yaml", policies)
     yield Note(
-        "Good to know",
+        GOOD_TO_KNOW,
         "Teams are isolated only if the cluster's network plugin enforces NetworkPolicies, and only in their own "
         "Grafana or organization. Whoever can log in to the stack's main organization sees every team.",
     )
@@ -129,8 +129,7 @@ class _Tenant:
             _policy(self.name, namespace, {"matchLabels": pods}, [client]),
         ]
         if self.viewer.org:
-            data = {f"{self.name}.yaml": json.dumps(self.data_sources, indent=2) + "\n"}
-            made.append(kube_object("v1", "ConfigMap", self.name, namespace, {"grafana_datasource": "1"}, data=data))
+            made.append(data_sources_config_map(self.name, namespace, self.data_sources))
         return tuple(made)
 
     def _container(self, upstream: str | None, port: int) -> Data:
@@ -192,7 +191,7 @@ def _providers(tenants: Sequence[_Tenant]) -> Data:
 
 
 def _in_namespace(name: str) -> Data:
-    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+    return {"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: name}}}
 
 
 def _policy(name: str, namespace: str, pods: Data, clients: list[Data]) -> Data:
@@ -215,5 +214,5 @@ def _store_policies(fleet: Fleet, isolation: Isolation, cluster: Cluster) -> Ite
         elif receivers and not cluster.stack.managed:
             guarded["receivers"] = ("prometheus", receivers)
     for name, (label, values) in guarded.items():
-        pods = {"matchExpressions": [{"key": label, "operator": "In", "values": values}]}
+        pods = match_expressions({label: tuple(values)})
         yield _policy(names.object_name(name), cluster.stack.namespace, pods, clients)

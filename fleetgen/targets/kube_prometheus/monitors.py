@@ -9,9 +9,9 @@ from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, Services
 from fleetgen.plan.model import Plan
 from fleetgen.plan.scrapes import PlannedScrape
-from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Selector
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step
+from fleetgen.targets.kubernetes import kube_object, match_expressions, secret_ref
 
 # The operator puts these on each target. They name the exporter's own pod, which a query would take for a workload.
 _OPERATOR_LABELS = ("namespace", "pod", "container", "service", "endpoint")
@@ -32,10 +32,6 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
 def relabelings(steps: Iterable[Relabel]) -> list[Data]:
     """Relabeling steps as the operator spells them."""
     return [{_CAMEL_CASE.get(key, key): value for key, value in step.settings().items()} for step in steps]
-
-
-def secret_ref(secret: SecretKey) -> Data:
-    return {"name": secret.secret, "key": secret.key}
 
 
 def _monitor(context: ClusterContext, scrape: PlannedScrape) -> Data:
@@ -108,9 +104,7 @@ def _common(scrape: PlannedScrape, *more_relabelings: Relabel) -> Data:
 def _label_selector(selector: Selector) -> Data:
     if all(len(values) == 1 for values in selector.values()):
         return {"matchLabels": {key: values[0] for key, values in selector.items()}}
-    return {
-        "matchExpressions": [{"key": key, "operator": "In", "values": list(values)} for key, values in selector.items()]
-    }
+    return match_expressions(selector)
 
 
 def _filled(data: Data) -> Data:

@@ -9,7 +9,8 @@ from fleetgen.model.storage import hub_namespace
 from fleetgen.plan.model import Plan, RuleGroup
 from fleetgen.plan.rule_format import group_data
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, kube_object
+from fleetgen.targets.artifacts import Artifact, Data, Manifest
+from fleetgen.targets.kubernetes import kube_object
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.stack import SELECTORS, Stack
 from fleetgen.spec.value import Value
-from fleetgen.targets.artifacts import Data, Deployment
+from fleetgen.targets.artifacts import Deployment
+from fleetgen.targets.kubernetes import MANAGED_BY, NAMESPACE_NAME_LABEL
 
 UNSELECTED = Check("values/unselected", "The stack ignores a monitor or rule that it does not select, without a word.")
 TWICE = Check(
@@ -19,18 +19,10 @@ TWICE = Check(
     "A cluster's Prometheus that evaluates the fleet's rules sees one cluster only, and pages for each of the others.",
 )
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
-_OF_EVERY_OBJECT = {"app.kubernetes.io/managed-by": "fleetgen"}
-
-
-def objects_in(cluster: Cluster, plan: Plan, deployment: Deployment) -> list[Data]:
-    owners = (cluster.name, None) if cluster in hub_clusters(plan.fleet) else (cluster.name,)
-    return [item for manifest in deployment.manifests if manifest.cluster in owners for item in manifest.objects]
-
 
 def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
     for cluster in plan.fleet.clusters:
-        kinds = {item["kind"] for item in objects_in(cluster, plan, deployment)}
+        kinds = {item["kind"] for item in deployment.objects_in(plan.fleet, cluster)}
         for kind in (kind for kind in SELECTORS if kind in kinds):
             yield from _of_kind(cluster, kind)
     if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1:
@@ -38,7 +30,7 @@ def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
 
 
 def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:
-    key, labels = f"{SELECTORS['PrometheusRule']}Selector", {**_OF_EVERY_OBJECT, **hub.rule_labels}
+    key, labels = f"{SELECTORS['PrometheusRule']}Selector", {**MANAGED_BY, **hub.rule_labels}
     given = [found for found in stack.raw.find(key) if found.data]
     by_release = stack.raw.last(f"{key}NilUsesHelmValues")
     wide = None  # the setting by which it takes them
@@ -60,11 +52,11 @@ def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:
 def _of_kind(cluster: Cluster, kind: str) -> Iterator[Problem]:
     stack, key = cluster.stack, SELECTORS[kind]
     ours = ", ".join(f"{label}: {value}" for label, value in stack.labels.items())
-    for where, label in _unmet(stack, f"{key}Selector", {**_OF_EVERY_OBJECT, **stack.labels}):
+    for where, label in _unmet(stack, f"{key}Selector", {**MANAGED_BY, **stack.labels}):
         cause = f"your `{key}Selector` turns away each {kind} of the output by `{label}`; they have `{ours}`"
         yield UNSELECTED(where.at, cause, "Give labels that it selects in `stack.labels`.")
-    for where, label in _unmet(stack, f"{key}NamespaceSelector", {_NAME_LABEL: stack.namespace}):
-        if label == _NAME_LABEL:  # we do not know a namespace's other labels
+    for where, label in _unmet(stack, f"{key}NamespaceSelector", {NAMESPACE_NAME_LABEL: stack.namespace}):
+        if label == NAMESPACE_NAME_LABEL:  # we do not know a namespace's other labels
             cause = f"your `{key}NamespaceSelector` leaves out `{stack.namespace}`, where the output puts each {kind}"
             yield UNSELECTED(where.at, cause, "Add that namespace to it.")
     by_release = stack.raw.last(f"{key}SelectorNilUsesHelmValues")

@@ -10,6 +10,7 @@ from fleetgen.plan.model import ClusterPlan
 from fleetgen.spec.fleet import Selector
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
+from fleetgen.targets.kubernetes import match_expressions
 from fleetgen.targets.nvidia.charts import NVIDIA_IMAGES, OPERATOR, exporter_release
 from fleetgen.targets.placement import mirrored, pull_secrets
 from fleetgen.targets.releases import Release
@@ -98,9 +99,8 @@ def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
 
 def _chart_placement(context: ClusterContext, settings: Deploy) -> Data:
     """By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one."""
-    terms = [
-        _node_term(selector) for selector in (*(pool.selector for pool in nvidia_pools(context.cluster)), *_GPU_NODES)
-    ]
+    selectors = [*(pool.selector for pool in nvidia_pools(context.cluster)), *_GPU_NODES]
+    terms = [match_expressions(selector) for selector in selectors]
     values: Data = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         "tolerations": [{"operator": "Exists"}],
@@ -119,15 +119,6 @@ def _chart_placement(context: ClusterContext, settings: Deploy) -> Data:
             "priorityClassName": "",  # outside kube-system, GKE admits the chart's class only under a quota
         }
     return values
-
-
-def _node_term(selector: Selector) -> Data:
-    return {
-        "matchExpressions": [
-            {"key": key, "operator": "In", "values": list(values)} if values else {"key": key, "operator": "Exists"}
-            for key, values in selector.items()
-        ]
-    }
 
 
 def _install(release: Release) -> Step:

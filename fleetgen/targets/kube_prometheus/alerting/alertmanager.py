@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen import names
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import Inhibition, Route, clusters_heard, inhibitions, routes
+from fleetgen.plan.routing import GROUP_BY, Inhibition, Route, clusters_heard, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.sections.alerts import OWNERS
 from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step, Values, kube_object
+from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
 from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
+from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_object
 
 _OURS = "|".join(OWNERS)
 _NOBODY = "null"
-_GROUP_BY = ["cluster", "alertname", "namespace"]
 
 # Helm replaces lists, so the chart's four inhibitions are restated. The first two also compare an alert's subject, or
 # one node's critical would mute another's warning. The third spares ours, or no team would get an `info` alert.
@@ -39,7 +39,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     tree, watchdog = list(routes(plan.fleet)), WATCHDOG.of(plan.fleet)
     if not tree:
         yield Note(
-            "Good to know", "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
+            GOOD_TO_KNOW, "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
         )
         return
     for cluster in plan.clusters:
@@ -70,12 +70,8 @@ def _secrets(receivers: Iterable[Receiver]) -> dict[str, list[str]]:
 
 def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Step:
     namespace = cluster.context.cluster.stack.namespace
-    commands = [f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -"]
-    commands += [
-        f"kubectl create secret generic {secret} --namespace {namespace} "
-        + " ".join(f"--from-file={key}=FILE" for key in keys)
-        for secret, keys in secrets.items()
-    ]
+    commands = [create_namespace(namespace)]
+    commands += [create_secret(name, namespace, dict.fromkeys(keys, "FILE")) for name, keys in secrets.items()]
     text = "Alertmanager needs them to start. Each FILE holds one value, with no newline at its end. Do this once."
     return Step(cluster.name, 10, "Create the receivers' Secrets", text, tuple(commands))
 
@@ -101,7 +97,7 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
         {"receiver": _NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
     ]
     return {
-        "route": {"receiver": _NOBODY, "group_by": _GROUP_BY, "routes": [*first, *map(route, tree)]},
+        "route": {"receiver": _NOBODY, "group_by": list(GROUP_BY), "routes": [*first, *map(route, tree)]},
         "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=False) for entry in receivers.items())],
         "inhibit_rules": [*_CHART_INHIBITIONS, *map(inhibition, inhibitions(cluster))],
     }
@@ -120,7 +116,7 @@ def _beside_theirs(
         return _filled(data | {"routes": [route(child) for child in given.routes]})
 
     spec = {
-        "route": route(Route((ours, about), _NOBODY, tuple(_GROUP_BY), tuple(tree))),
+        "route": route(Route((ours, about), _NOBODY, GROUP_BY, tuple(tree))),
         "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
         "inhibitRules": [
             {
@@ -139,7 +135,7 @@ def _beside_theirs(
     strategy = {"alertmanagerConfigMatcherStrategy": {"type": "OnNamespaceExceptForAlertmanagerNamespace"}}
     yield Values(cluster.name, STACK_CHART, {"alertmanager": {"alertmanagerSpec": strategy}})
     yield Note(
-        "Good to know",
+        GOOD_TO_KNOW,
         f"In `{cluster.name}`, an AlertmanagerConfig routes the GPU alerts, and your own routes are left alone. By "
         "default such an object gets only the alerts of its own namespace, so the values lift that limit for every "
         f"AlertmanagerConfig in `{stack.namespace}`. The chart's `InfoInhibitor` rule mutes `info` alerts, teams' too: "

@@ -8,6 +8,7 @@ from fleetgen.promql.text import template_text
 from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.sections.receivers import Channel, Receiver
 from fleetgen.targets.artifacts import Data
+from fleetgen.targets.kubernetes import secret_ref
 
 SECRETS_FOLDER = "/etc/alertmanager/secrets"
 
@@ -53,7 +54,7 @@ def _channel(channel: Channel, as_object: bool) -> Data:
         if not isinstance(value, SecretKey):
             data[spelt] = template_text(value) if key in _TEMPLATED else value
         elif as_object:
-            data[spelt] = {"name": value.secret, "key": value.key}
+            data[spelt] = secret_ref(value)
         else:
             data[spelt] = f"{SECRETS_FOLDER}/{value.secret}/{value.key}"
     return data | _MESSAGES.get(channel.kind, {})

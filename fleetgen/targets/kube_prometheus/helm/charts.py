@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fleetgen.model import ClusterContext
+from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.spec.stack import STACK_CHART, STACK_CHART_VERSION
 from fleetgen.targets.artifacts import Data
@@ -45,8 +46,7 @@ def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     templated = (*_TEMPLATED, "alertmanager.config") if at(theirs, "alertmanager.tplConfig") else _TEMPLATED
     ours = {key: _as_text(value, templated, key) for key, value in ours.items()}
     if at(theirs, "kube-state-metrics.metricAllowlist"):
-        read = sorted(metric.name for metric in cluster.metrics.values() if metric.source == "kube-state-metrics")
-        ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = read
+        ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = cluster.read_from(KUBE_STATE)
     our_root, their_root = at(ours, "alertmanager.config.route"), at(theirs, "alertmanager.config.route")
     if our_root and isinstance(at(their_root, "routes"), list) and their_root["routes"]:
         # The first route that matches ends the search, so in one list either side would hide some of the other's.

@@ -15,7 +15,8 @@ from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.helm.charts import stack_release
 from fleetgen.targets.kube_prometheus.monitors import relabelings
-from fleetgen.targets.kube_prometheus.storage.common import claim, retention_size_mib
+from fleetgen.targets.kube_prometheus.storage.common import retention_size_mib
+from fleetgen.targets.kubernetes import volume_claim
 from fleetgen.targets.placement import chart_globals, scheduling
 
 # Our list of arguments replaces the chart's, whose two filters keep each pod's mounts out of the stack's own scrape.
@@ -41,23 +42,15 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         if release.theirs:
             title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
         else:
-            for values in (
-                {"prometheus": {"prometheusSpec": _prometheus(cluster)}},
-                *_placement(settings),
-                _node_exporter(cluster),
-            ):
+            sizing = cluster_sizing(cluster)
+            prometheus = {"prometheus": {"prometheusSpec": _prometheus(cluster, sizing)}}
+            for values in (prometheus, *_placement(settings), _node_exporter(cluster)):
                 yield Values(cluster.name, STACK_CHART, values)
-            storage = (
-                f"the storage class `{settings.storage_class}`"
-                if settings.storage_class
-                else "the default storage class"
-            )
-            title, text = (
-                "Install the monitoring stack",
-                (
-                    "It goes first because it brings the CRDs. Prometheus claims a volume of "
-                    f"{cluster_sizing(cluster).volume_gib} GiB from {storage}."
-                ),
+            storage = f"storage class `{settings.storage_class}`" if settings.storage_class else "default storage class"
+            title = "Install the monitoring stack"
+            text = (
+                "The stack goes first because it brings the CRDs. "
+                f"Prometheus claims a volume of {sizing.volume_gib} GiB from the {storage}."
             )
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
 
@@ -87,8 +80,7 @@ def _retention_size(sizing: Sizing) -> str:
     return f"{gib}GiB" if gib and gib * GIB >= sizing.disk_bytes else f"{mib}MiB"
 
 
-def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
-    sizing = cluster_sizing(cluster)
+def _prometheus(cluster: ClusterPlan, sizing: Sizing) -> Data:
     return {
         # External labels exist only on what leaves Prometheus, so the scrape class sets the same label inside it.
         "externalLabels": {"cluster": cluster.name},
@@ -101,5 +93,5 @@ def _prometheus(cluster: ClusterPlan) -> dict[str, object]:
         ],
         "retention": format_duration(RETENTION.of(cluster.context.fleet).raw),
         "retentionSize": _retention_size(sizing),
-        "storageSpec": {"volumeClaimTemplate": claim(sizing.volume_gib)},
+        "storageSpec": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
     }

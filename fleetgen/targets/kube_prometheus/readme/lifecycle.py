@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from fleetgen import names
 from fleetgen.model import ClusterContext
-from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
-from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step
+from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step, manifest_owners
+from fleetgen.targets.kubernetes import create_namespace, create_secret
 from fleetgen.targets.releases import Release
 
 # Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
@@ -21,26 +21,25 @@ _KINDS = (
 
 def lifecycle_steps(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
     for context in (cluster.context for cluster in plan.clusters):
-        owners = [None, context.name] if context.cluster in hub_clusters(plan.fleet) else [context.name]
-        folders, releases = [f"{names.folder(owner)}/manifests" for owner in owners], deployment.releases(context.name)
+        folders = [f"{names.folder(owner)}/manifests" for owner in manifest_owners(plan.fleet, context.cluster)]
+        releases = deployment.releases(context.name)
         yield from _pull_secrets(context, releases)
         yield Note("Remove what an update drops", _prune(context, folders))
         yield Note("Uninstall", _uninstall(context, folders, releases))
 
 
 def _pull_secrets(context: ClusterContext, releases: Sequence[Release]) -> Iterator[Step]:
-    secrets = deploy_settings(context.fleet, context.cluster).pull_secrets
+    if not (secrets := deploy_settings(context.fleet, context.cluster).pull_secrets):
+        return
     commands = []
-    namespaces = [context.cluster.stack.namespace, *(ours.namespace for ours in releases if not ours.theirs)]
-    for namespace in dict.fromkeys(namespaces) if secrets else ():
-        commands.append(f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -")
+    namespaces = [context.cluster.stack.namespace, *(release.namespace for release in releases if not release.theirs)]
+    for namespace in dict.fromkeys(namespaces):
+        commands.append(create_namespace(namespace))
         commands += [
-            f"kubectl create secret docker-registry {secret} --namespace {namespace} --from-file=.dockerconfigjson=FILE"
-            for secret in secrets
+            create_secret(name, namespace, {".dockerconfigjson": "FILE"}, "docker-registry") for name in secrets
         ]
-    if commands:
-        text = "FILE is a Docker `config.json` with the registry's credentials. Do this once, unless they exist."
-        yield Step(context.name, 5, "Create the pull secrets", text, tuple(commands))
+    text = "FILE is a Docker `config.json` with the registry's credentials. Do this once, unless the Secrets exist."
+    yield Step(context.name, 5, "Create the pull secrets", text, tuple(commands))
 
 
 def _prune(context: ClusterContext, folders: list[str]) -> str:

@@ -8,7 +8,7 @@ from fleetgen import names
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.artifacts import Artifact, Note, Step
+from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Note, Step
 
 _NOT_ALL = (
     "**If your Prometheus selects every PrometheusRule, first have its `ruleSelector` leave out those in "
@@ -43,6 +43,6 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         yield Step(cluster.name, 90, "Check it", text, tuple(commands))
     if not HUB.of(plan.fleet):
         yield Note(
-            "Good to know", 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
+            GOOD_TO_KNOW, 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
         )
-    yield Note("Good to know", "GPUs handed out by Dynamic Resource Allocation are not counted.")
+    yield Note(GOOD_TO_KNOW, "GPUs handed out by Dynamic Resource Allocation are not counted.")

@@ -10,7 +10,6 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Deployment, Note, listed
-from fleetgen.targets.kube_prometheus.selectors import objects_in
 from fleetgen.targets.merge import at, leaves
 from fleetgen.targets.placement import mirrored
 from fleetgen.targets.releases import Chart, Release
@@ -27,7 +26,7 @@ def summary(plan: Plan, deployment: Deployment) -> Iterator[Note]:
 
 
 def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterator[str]:
-    kinds = Counter(item["kind"] for item in objects_in(cluster.context.cluster, plan, deployment))
+    kinds = Counter(item["kind"] for item in deployment.objects_in(plan.fleet, cluster.context.cluster))
     allowed = "; ".join(f"{resource}: {listed(list(keys))}" for resource, keys in cluster.allowlist.items())
     changes = [f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."]
     changes += [change.text for change in deployment.reader_changes if change.cluster == cluster.name]

@@ -13,7 +13,7 @@ from fleetgen.spec.auth import Auth
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Data, Note, Step, Values
+from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Note, Step, Values
 from fleetgen.targets.kube_prometheus.storage.common import remote_write
 
 
@@ -46,7 +46,7 @@ def _theirs(plan: Plan) -> Iterator[Note]:
     if retention.backend not in ("remote_write", "existing"):
         return
     yield Note(
-        "Long-term storage",
+        LONG_TERM_STORAGE,
         "The store's retention is not set from here. Dashboards expect it to keep "
         f"{format_duration(retention.kept['1h'])}."
         + " Nothing is installed or sent: each Prometheus must already feed the store, `*:*` records and `ALERTS` too."
@@ -55,7 +55,7 @@ def _theirs(plan: Plan) -> Iterator[Note]:
     if hub and not stores(plan.fleet).live.server:
         labels = ", ".join(f"`{key}: {value}`" for key, value in hub.rule_labels.items())
         yield Note(
-            "Long-term storage",
+            LONG_TERM_STORAGE,
             "The fleet's rules, with the alert for a silent cluster, run only if the store's own ruler takes them: "
             f"have it select the PrometheusRules labelled {labels}, or load the files in `fleet/rules/`.",
         )

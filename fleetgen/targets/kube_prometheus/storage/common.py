@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 
 from fleetgen.durations import HOUR, format_duration
@@ -12,8 +13,9 @@ from fleetgen.spec.auth import Auth
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Data, kube_object
-from fleetgen.targets.kube_prometheus.monitors import relabelings, secret_ref
+from fleetgen.targets.artifacts import Data
+from fleetgen.targets.kube_prometheus.monitors import relabelings
+from fleetgen.targets.kubernetes import kube_object, secret_ref
 
 PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # those of the stack's chart
 THANOS_IMAGE = "quay.io/thanos/thanos", "v0.42.4"
@@ -35,10 +37,6 @@ def fleet_object(fleet: Fleet, api_version: str, kind: str, name: str, **body: o
 
 def image(repository_and_version: tuple[str, str]) -> Data:
     return {"image": ":".join(repository_and_version), "version": repository_and_version[1]}
-
-
-def claim(volume_gib: int) -> Data:
-    return {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{volume_gib}Gi"}}}}
 
 
 def retention_size_mib(volume_gib: int) -> int:
@@ -76,6 +74,12 @@ def data_source(fleet: Fleet, store: Store) -> Data:
         options["httpHeaderName1"] = "X-Scope-OrgID"
         return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
     return source | {"jsonData": options}
+
+
+def data_sources_config_map(name: str, namespace: str | None, provisioning: Data) -> Data:
+    """A ConfigMap with a provisioning file of data sources, labelled for Grafana's sidecar to load."""
+    data = {f"{name}.yaml": json.dumps(provisioning, indent=2) + "\n"}
+    return kube_object("v1", "ConfigMap", name, namespace, {"grafana_datasource": "1"}, data=data)
 
 
 def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) -> Data:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
 from fleetgen import names
+from fleetgen.model.scrapes import Relabel
 from fleetgen.model.storage import STORE_JOB, hub_clusters, hub_namespace, runs_stores, stores
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, kube_object
-from fleetgen.targets.kube_prometheus.storage.common import METRICS_PATH, SCRAPED, data_source
+from fleetgen.targets.artifacts import Artifact, Data, Manifest
+from fleetgen.targets.kube_prometheus.monitors import relabelings
+from fleetgen.targets.kube_prometheus.storage.common import METRICS_PATH, SCRAPED, data_source, data_sources_config_map
+from fleetgen.targets.kubernetes import kube_object
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
@@ -19,9 +21,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     known = ("prometheus", RETENTION.of(fleet).datasource)
     if new := {store.uid: store for store in stores(fleet) if store.uid not in known}:
         sources = {"apiVersion": 1, "datasources": [data_source(fleet, store) for store in new.values()]}
-        name = names.object_name("datasources")
-        data = {f"{name}.yaml": json.dumps(sources, indent=2) + "\n"}
-        config_map = kube_object("v1", "ConfigMap", name, hub_namespace(fleet), {"grafana_datasource": "1"}, data=data)
+        config_map = data_sources_config_map(names.object_name("datasources"), hub_namespace(fleet), sources)
         yield Manifest(None, "datasources.yaml", (config_map,))
     for cluster in hub_clusters(fleet) if runs_stores(fleet) else ():
         yield Manifest(cluster.name, "stores-monitor.yaml", (_monitor(cluster),))
@@ -29,14 +29,12 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
 
 def _monitor(cluster: Cluster) -> Data:
     path = f"__meta_kubernetes_service_annotation_{names.sanitized(METRICS_PATH)}"
-    endpoint = {
-        "port": "web",
-        "relabelings": [
-            {"action": "replace", "sourceLabels": [path], "targetLabel": "__metrics_path__"},
-            {"action": "replace", "sourceLabels": ["__meta_kubernetes_service_name"], "targetLabel": "instance"},
-            {"action": "replace", "targetLabel": "job", "replacement": STORE_JOB},
-        ],
-    }
+    steps = (
+        Relabel.copy(path, "__metrics_path__"),
+        Relabel.copy("__meta_kubernetes_service_name", "instance"),
+        Relabel.set("job", STORE_JOB),
+    )
+    endpoint = {"port": "web", "relabelings": relabelings(steps)}
     spec = {"selector": {"matchLabels": SCRAPED}, "endpoints": [endpoint]}
     stack, name = cluster.stack, names.object_name("stores")
     return kube_object("monitoring.coreos.com/v1", "ServiceMonitor", name, stack.namespace, stack.labels, spec=spec)

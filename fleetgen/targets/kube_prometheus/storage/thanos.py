@@ -15,9 +15,9 @@ from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, Values
-from fleetgen.targets.kube_prometheus.monitors import secret_ref
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object
+from fleetgen.targets.kubernetes import create_namespace, create_secret, secret_ref, volume_claim
 
 _GRPC, _WEB = 10901, 10902
 # The second tells the hub's live receiver, which drops both labels from what it is sent, from the same series' blocks.
@@ -69,11 +69,7 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
         "Create the bucket's Secret",
         "`BUCKET_FILE` is Thanos' [object storage file](https://thanos.io/tip/thanos/storage.md/), for the same bucket "
         "in every cluster. No other compactor may run on that bucket.",
-        (
-            f"kubectl create namespace {namespace} --dry-run=client -o yaml | kubectl apply -f -",
-            f"kubectl create secret generic {bucket.secret} --namespace {namespace} "
-            f"--from-file={bucket.key}=BUCKET_FILE",
-        ),
+        (create_namespace(namespace), create_secret(bucket.secret, namespace, {bucket.key: "BUCKET_FILE"})),
     )
 
 
@@ -106,7 +102,7 @@ def _component(
             {"name": "bucket", "mountPath": "/etc/bucket", "readOnly": True},
         ]
         pod["volumes"] = [{"name": "bucket", "secret": {"secretName": bucket.secret}}]
-        volume = {"metadata": {"name": "data"}, **common.claim(needs.volume_gib)}
+        volume = {"metadata": {"name": "data"}, **volume_claim(needs.volume_gib)}
         spec |= {"serviceName": name, "volumeClaimTemplates": [volume]}
     workload = fleet_object(fleet, "apps/v1", "StatefulSet" if bucket else "Deployment", name, spec=spec)
     return workload, common.service(fleet, name, pods, ports, headless=bucket is not None)
@@ -127,7 +123,7 @@ def _ruler(fleet: Fleet, whole: CostEstimate, hub: Hub, bucket: SecretKey) -> tu
         "portName": "web",
         "podMetadata": {"labels": pods},
         "resources": {"requests": needs.requests},
-        "storage": {"volumeClaimTemplate": common.claim(needs.volume_gib)},
+        "storage": {"volumeClaimTemplate": volume_claim(needs.volume_gib)},
         "securityContext": common.POD_SECURITY,
     }
     return (

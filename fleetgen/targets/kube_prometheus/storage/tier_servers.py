@@ -15,9 +15,10 @@ from fleetgen.plan.remote_write import hub_remote_writes
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Note, Step
+from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Manifest, Note, Step
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import WRITE_PATH, fleet_object
+from fleetgen.targets.kubernetes import volume_claim
 
 _BACKLOG = "4h"  # longer than a sender's log reaches, so that a cluster that was cut off can catch up
 
@@ -43,7 +44,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         receiver = fleet_object(fleet, "monitoring.coreos.com/v1", "Prometheus", name, spec=spec)
         yield Manifest(None, f"receiver-{store.tier}.yaml", (receiver, *objects))
         yield Note(
-            "Long-term storage",
+            LONG_TERM_STORAGE,
             f"The receiver `{name}` keeps {format_duration(needs.retention)} on a volume of {needs.volume_gib:,} GiB, "
             f"and requests {needs.memory_mib:,} MiB of memory.",
         )
@@ -64,7 +65,7 @@ def _spec(fleet: Fleet, store: Store, needs: Sizing) -> Data:
         # With no selector at all, the operator would leave the configuration to us.
         "serviceMonitorSelector": {"matchLabels": {"fleetgen/scraped-by": "nothing"}},
         "resources": {"requests": needs.requests},
-        "storage": {"volumeClaimTemplate": common.claim(needs.volume_gib)},
+        "storage": {"volumeClaimTemplate": volume_claim(needs.volume_gib)},
         "securityContext": common.POD_SECURITY,
     }
 
