@@ -57,10 +57,12 @@ class Compiled:
 
 
 def all_packs() -> list[Pack]:
+    """Every pack that fleetgen ships, found by searching `fleetgen.packs`."""
     return declared("fleetgen.packs", Pack)
 
 
 def all_sections() -> list[Section[Any]]:
+    """Every section of the spec: the general ones, and those that packs add."""
     return list(dict.fromkeys([*declared("fleetgen.spec.sections", Section), *declared("fleetgen.packs", Section)]))
 
 
@@ -81,14 +83,14 @@ def compile_fleet(
 ) -> Compiled:
     """Compiles a loaded fleet, as `compile_spec` does. `problems` are those that loading it found."""
     what_if, packs = what_if or WhatIf(), all_packs() if packs is None else packs
-    declaring = packs_for(fleet, packs)
-    alerts = {alert.name: alert for alert in declared_by(declaring, Alert)}
-    warnings = refuse_errors([*problems, *override_problems(fleet, alerts), *reference_problems(declaring)])
+    fleet_packs = packs_for(fleet, packs)
+    alerts = {alert.name: alert for alert in declared_by(fleet_packs, Alert)}
+    warnings = refuse_errors([*problems, *override_problems(fleet, alerts), *reference_problems(fleet_packs)])
     if what_if != WhatIf():
         fleet = what_if.fleet(fleet)
-        declaring = packs_for(fleet, packs)
+        fleet_packs = packs_for(fleet, packs)
 
-    plan, cost = what_if.priced(make_plan(fleet, declaring))
+    plan, cost = what_if.priced(make_plan(fleet, fleet_packs))
     deployment = deploy(plan)
     over_budget, others = list(budget_problems(plan, cost)), [*warnings, *plan_problems(plan), *deployment.problems]
     found = in_reading_order([*over_budget, *others])

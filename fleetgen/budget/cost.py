@@ -1,12 +1,23 @@
-"""The whole budget: each cluster's Prometheus, the tiers, and their cost beside that of the GPUs."""
+"""Estimates what monitoring costs: each cluster's Prometheus and the long-term tiers, beside the cost of the GPUs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fleetgen.budget import sizing
-from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing, by_source, metric_lines, total
+from fleetgen.budget.sizing import (
+    GIB,
+    INDEX_BYTES,
+    SeriesLoad,
+    Sizing,
+    by_source,
+    cluster_sizing,
+    metric_loads,
+    monthly_cost,
+    rounded_up,
+    server_sizing,
+    total,
+)
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext
 from fleetgen.model.rollups import ROLLUP_STEP
@@ -26,6 +37,8 @@ _Loads = dict[str, list[SeriesLoad]]  # by tier
 
 @dataclass(frozen=True)
 class ClusterCost:
+    """The sizes and monthly cost of the servers and stores that one cluster pays for."""
+
     plan: ClusterPlan
     raw: Sizing
     tiers: Mapping[str, Sizing]  # those that are installed here or, for a store elsewhere, paid for here
@@ -36,21 +49,24 @@ class ClusterCost:
 
     @property
     def dollars(self) -> float:
-        return sum(needs.dollars for needs in self.servers)
+        return sum(sizing.dollars for sizing in self.servers)
 
     @property
     def gpu_dollars(self) -> float:
-        """A month of its priced pools at their maximum, each at its lowest price."""
+        """The monthly cost of the cluster's priced pools at their maximum size, each at its lowest price."""
         priced = (pool for pool in self.plan.context.pools if pool.prices)
         return _HOURS_A_MONTH * sum(pool.cards * min(price.per_gpu_hour for price in pool.prices) for pool in priced)
 
     @property
     def unpriced(self) -> int:
+        """The number of GPUs that have no price."""
         return sum(pool.cards for pool in self.plan.context.pools if not pool.prices)
 
 
 @dataclass(frozen=True)
 class CostEstimate:
+    """The monthly cost of monitoring a fleet, in dollars."""
+
     clusters: tuple[ClusterCost, ...]
 
     @property
@@ -67,44 +83,44 @@ class CostEstimate:
 
     @property
     def share(self) -> float | None:
+        """The cost of monitoring as a share of the GPUs' cost, or None if no GPU has a price."""
         return self.dollars / self.gpu_dollars if self.gpu_dollars else None
 
-    def share_of(self, cluster: ClusterCost, needs: Sizing) -> float | None:
-        """Of the cost of the GPUs that it serves."""
-        of_fleet = needs is not cluster.raw and HUB.of(cluster.plan.context.fleet)
+    def share_of(self, cluster: ClusterCost, sizing: Sizing) -> float | None:
+        """One server's cost as a share of the cost of the GPUs that it serves, or None if they have no price."""
+        of_fleet = sizing is not cluster.raw and HUB.of(cluster.plan.context.fleet)
         gpu_dollars = self.gpu_dollars if of_fleet else cluster.gpu_dollars
-        return needs.dollars / gpu_dollars if gpu_dollars else None
+        return sizing.dollars / gpu_dollars if gpu_dollars else None
 
     def largest(self, tier: str) -> Sizing:
-        """Without a hub, every cluster installs the same objects."""
+        """The largest sizing of a tier in any cluster. Without a hub, every cluster installs the same objects."""
         found = (cluster.tiers[tier] for cluster in self.clusters if tier in cluster.tiers)
-        return max(found, key=lambda needs: needs.disk_bytes)
+        return max(found, key=lambda sizing: sizing.disk_bytes)
 
 
 def estimate_cost(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None) -> CostEstimate:
-    """`more` are further series, by cluster."""
-    raw = {
-        cluster.name: sizing.cluster_sizing(cluster, (more or {}).get(cluster.name, ())) for cluster in plan.clusters
-    }
+    """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster."""
+    raw = {cluster.name: cluster_sizing(cluster, (more or {}).get(cluster.name, ())) for cluster in plan.clusters}
     hub = HUB.of(plan.fleet)
-    bills = []
+    costs = []
     for cluster in plan.clusters:
         clients = [cluster] if not hub else plan.clusters if hub.cluster == cluster.name else []
         tiers = _tiers(plan, clients, raw) if clients else ()
-        bills.append(ClusterCost(cluster, raw[cluster.name], {needs.tier: needs for needs in tiers}))
-    return CostEstimate(tuple(bills))
+        costs.append(ClusterCost(cluster, raw[cluster.name], {sizing.tier: sizing for sizing in tiers}))
+    return CostEstimate(tuple(costs))
 
 
 def _loads(plan: Plan, clients: Sequence[ClusterPlan]) -> _Loads:
-    of_fleet = metric_lines(plan.hub, plan.hub.records)
+    """The series that these clusters and the hub send to each tier."""
+    of_fleet = metric_loads(plan.hub, plan.hub.records)
     sent = [
-        (cluster.name, of_fleet | metric_lines(cluster, cluster.metrics), remote_writes(plan, cluster))
+        (cluster.name, of_fleet | metric_loads(cluster, cluster.metrics), remote_writes(plan, cluster))
         for cluster in clients
     ]
     loads: _Loads = {}
-    for source, lines, its in (*sent, ("fleet", of_fleet, hub_remote_writes(plan))):
-        for write in its:
-            load = total(source, (lines[name] for name in write.metrics if name in lines))
+    for source, by_metric, writes in (*sent, ("fleet", of_fleet, hub_remote_writes(plan))):
+        for write in writes:
+            load = total(source, (by_metric[name] for name in write.metrics if name in by_metric))
             loads.setdefault(write.to.tier if write.to else REMOTE, []).append(load)
     if "live" in loads:
         loads["live"].append(total("fleet", of_fleet.values()))
@@ -115,58 +131,60 @@ def _tiers(plan: Plan, clients: Sequence[ClusterPlan], raw: Mapping[str, Sizing]
     fleet, retention, loads = plan.fleet, RETENTION.of(plan.fleet), _loads(plan, clients)
     for store in stores(fleet).tier_servers:
         live = store.tier == "live"
-        reach, rules = (retention.raw, plan.hub) if live else (store.retention, None)
-        yield sizing.server(fleet, store.tier, loads.get(store.tier, ()), reach, rules)
+        seconds, rules = (retention.raw, plan.hub) if live else (store.retention, None)
+        yield server_sizing(fleet, store.tier, loads.get(store.tier, ()), seconds, rules)
     if retention.remote:
-        held = total("", loads[REMOTE])
-        dollars = max(held.series, held.samples * MINUTE) / 1000 * BUDGETS.of(fleet).prices.thousand_series
+        summed = total("", loads[REMOTE])
+        dollars = max(summed.series, summed.samples * MINUTE) / 1000 * BUDGETS.of(fleet).prices.thousand_series
         yield Sizing(REMOTE, by_source(loads[REMOTE]), retention.kept["1h"], dollars)
     if retention.backend == "thanos":
         yield from _thanos(plan, [replace(raw[cluster.name].total, source=cluster.name) for cluster in clients])
 
 
-def _thanos(plan: Plan, lines: list[SeriesLoad]) -> Iterator[Sizing]:
-    """Every series is uploaded and downsampled. The components' sizes are judgements: Thanos was never run."""
+def _thanos(plan: Plan, cluster_loads: list[SeriesLoad]) -> Iterator[Sizing]:
+    """Sizes the bucket and Thanos' components. Every series is uploaded. The components' sizes are not measured."""
     fleet = plan.fleet
 
-    def stored_bytes(held: SeriesLoad, seconds: int) -> float:
-        return seconds * (held.written + sizing.INDEX_BYTES * (held.series / _THANOS_BLOCK + held.churn / DAY))
+    def stored_bytes(summed: SeriesLoad, seconds: int) -> float:
+        return seconds * (summed.written + INDEX_BYTES * (summed.series / _THANOS_BLOCK + summed.churn / DAY))
 
-    def downsampled(line: SeriesLoad, step: int) -> SeriesLoad:
-        samples = _THANOS_AGGREGATES * line.series / step
-        return replace(line, samples=samples, written=samples * line.written / line.samples)
+    def downsampled(load: SeriesLoad, step: int) -> SeriesLoad:
+        samples = _THANOS_AGGREGATES * load.series / step
+        return replace(load, samples=samples, written=samples * load.written / load.samples)
 
-    for tier, reach in RETENTION.of(fleet).kept.items():
+    for tier, seconds in RETENTION.of(fleet).kept.items():
         step = {"5m": ROLLUP_STEP, "1h": HOUR}.get(tier)
-        kept = by_source(downsampled(line, step) if step else line for line in lines if line.samples)
-        size = stored_bytes(total("", kept), reach)
-        yield Sizing(f"bucket {tier}", kept, reach, size / GIB * BUDGETS.of(fleet).prices.bucket_gib, size)
-    held = total("", lines)
-    largest_block = max(stored_bytes(line, _THANOS_BLOCK) for line in lines)
+        kept = by_source(downsampled(load, step) if step else load for load in cluster_loads if load.samples)
+        size = stored_bytes(total("", kept), seconds)
+        yield Sizing(f"bucket {tier}", kept, seconds, size / GIB * BUDGETS.of(fleet).prices.bucket_gib, size)
+    summed = total("", cluster_loads)
+    largest_block = max(stored_bytes(load, _THANOS_BLOCK) for load in cluster_loads)
     components = {
-        "query": (1024 + held.series / 4000, 0),
-        "store": (1024 + held.series / 1000, 20 + largest_block / GIB / 20),
-        "compact": (1024 + max(line.series for line in lines) / 1000, max(100, 2 * largest_block / GIB)),
+        "query": (1024 + summed.series / 4000, 0),
+        "store": (1024 + summed.series / 1000, 20 + largest_block / GIB / 20),
+        "compact": (1024 + max(load.series for load in cluster_loads) / 1000, max(100, 2 * largest_block / GIB)),
         **({"ruler": (512, 10)} if HUB.of(fleet) else {}),
     }
     for name, (memory_mib, volume_gib) in components.items():
-        sizes = sizing.rounded_up(memory_mib, 256), 500, sizing.rounded_up(volume_gib, 10)
-        yield Sizing(f"thanos {name}", (), 0, sizing.monthly_cost(fleet, *sizes), 0, 0, *sizes)
+        sizes = rounded_up(memory_mib, 256), 500, rounded_up(volume_gib, 10)
+        yield Sizing(f"thanos {name}", (), 0, monthly_cost(fleet, *sizes), 0, 0, *sizes)
 
 
 def team_series(cluster: ClusterPlan) -> dict[str, int]:
-    """For each team that can hold GPUs here: an estimate of the series that name its pods, its namespaces or itself,
-    when it fills its quota with the smallest units that there are."""
+    """Estimates, for each team that can hold GPUs here, the series that name its pods, its namespaces or itself.
+
+    The team is taken to fill its quota with the smallest units that there are.
+    """
     context = cluster.context
-    lines = dict.fromkeys(("pod", "namespace", "team"), 0)
+    by_level = dict.fromkeys(("pod", "namespace", "team"), 0)
     for stored in cluster.metrics.values():
-        if not stored.in_stack and (level := next((label for label in lines if label in stored.labels), None)):
-            lines[level] += stored.series
+        if not stored.in_stack and (level := next((label for label in by_level if label in stored.labels), None)):
+            by_level[level] += stored.series
     return {
         team.name: round(
-            lines["pod"] * _most_pods(context, team) / max(1, context.pods)
-            + lines["namespace"] * namespaces / context.namespaces
-            + lines["team"] / context.teams
+            by_level["pod"] * _most_pods(context, team) / max(1, context.pods)
+            + by_level["namespace"] * namespaces / context.namespaces
+            + by_level["team"] / context.teams
         )
         for team in context.fleet.teams
         if (namespaces := context.namespaces_of(team))

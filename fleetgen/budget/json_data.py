@@ -1,4 +1,4 @@
-"""budget.json."""
+"""A cost estimate as the data of `budget.json`."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ Data = dict[str, Any]
 ESTIMATES = ("churn_per_day", "memory_bytes", "disk_bytes", "dollars_per_month", "cost_share", "teams")
 
 
-def budget_data(fleet: Fleet, whole: CostEstimate) -> Data:
+def budget_data(fleet: Fleet, estimate: CostEstimate) -> Data:
     budgets = BUDGETS.of(fleet)
     return {
-        "clusters": {cluster.plan.name: _cluster(whole, cluster) for cluster in whole.clusters},
+        "clusters": {cluster.plan.name: _cluster(estimate, cluster) for cluster in estimate.clusters},
         "fleet": {
-            "dollars_per_month": round(whole.dollars, 2),
-            "gpu_dollars_per_month": round(whole.gpu_dollars, 2),
-            "unpriced_gpus": whole.unpriced,
-            "cost_share": _share(whole.share),
+            "dollars_per_month": round(estimate.dollars, 2),
+            "gpu_dollars_per_month": round(estimate.gpu_dollars, 2),
+            "unpriced_gpus": estimate.unpriced,
+            "cost_share": _share(estimate.share),
         },
         "always_estimates": ESTIMATES,
         "assume": vars(budgets.assume) | {"pod_lifetime": format_duration(budgets.assume.pod_lifetime)},
@@ -34,38 +34,38 @@ def _share(share: float | None) -> float | None:
     return share and float(f"{share:.3g}")
 
 
-def _line(line: SeriesLoad) -> Data:
+def _load(load: SeriesLoad) -> Data:
     return {
-        "series": line.series,
-        "basis": line.basis,
-        "churn_per_day": round(line.churn),
-        "samples_per_second": round(line.samples, 1),
+        "series": load.series,
+        "basis": load.basis,
+        "churn_per_day": round(load.churn),
+        "samples_per_second": round(load.samples, 1),
     }
 
 
-def _capacity(needs: Sizing, share: float | None) -> Data:
+def _sizing(sizing: Sizing, share: float | None) -> Data:
     sizes = {
-        "retention": needs.retention and format_duration(needs.retention),
-        "memory_bytes": round(needs.memory_bytes),
-        "disk_bytes": round(needs.disk_bytes),
-        "requests": needs.memory_mib and needs.requests,
-        "volume_gib": needs.volume_gib,
+        "retention": sizing.retention and format_duration(sizing.retention),
+        "memory_bytes": round(sizing.memory_bytes),
+        "disk_bytes": round(sizing.disk_bytes),
+        "requests": sizing.memory_mib and sizing.requests,
+        "volume_gib": sizing.volume_gib,
     }
     return {
-        **_line(needs.total),
+        **_load(sizing.total),
         **{key: value for key, value in sizes.items() if value},
-        "dollars_per_month": round(needs.dollars, 2),
+        "dollars_per_month": round(sizing.dollars, 2),
         "cost_share": _share(share),
-        "sources": {line.source: _line(line) for line in needs.lines},
+        "sources": {load.source: _load(load) for load in sizing.loads},
     }
 
 
-def _cluster(whole: CostEstimate, cluster: ClusterCost) -> Data:
+def _cluster(estimate: CostEstimate, cluster: ClusterCost) -> Data:
     metrics = cluster.plan.metrics
     return {
-        **_capacity(cluster.raw, whole.share_of(cluster, cluster.raw)),
+        **_sizing(cluster.raw, estimate.share_of(cluster, cluster.raw)),
         "gpu_dollars_per_month": round(cluster.gpu_dollars, 2),
-        "tiers": {tier: _capacity(needs, whole.share_of(cluster, needs)) for tier, needs in cluster.tiers.items()},
+        "tiers": {tier: _sizing(sizing, estimate.share_of(cluster, sizing)) for tier, sizing in cluster.tiers.items()},
         "teams": team_series(cluster.plan),
         "metrics": {name: metrics[name].series for name in sorted(metrics)},
     }

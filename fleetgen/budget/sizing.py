@@ -1,4 +1,4 @@
-"""What a Prometheus must hold, and what that takes.
+"""Counts the series that a Prometheus must hold, and the memory, CPU and disk that they take.
 
 docs/guides/budgets.md gives the origin of each constant.
 """
@@ -23,72 +23,72 @@ BASE_STACK = "base stack"
 GIB = 2**30
 USABLE = 0.8  # the share of a volume that data may fill; compaction needs the rest
 
-# kube-prometheus-stack's own series. Only the first and last are from counts; the others are judgements.
+# kube-prometheus-stack's own series. The first and last were counted, and the other two are estimates.
 _CONTROL_PLANE, _PER_NODE, _PER_CARD_OF_HOST, _PER_POD = 50_000, 4_000, 500, 40
 _STACK_INTERVAL = 30
 
 _IDLE_BYTES, _ACTIVE_BYTES, _ENDED_BYTES = 300e6, 4200, 3000  # resident memory
-_ENDED_STAY = 3 * HOUR  # in the head, and in the write-ahead log
+_ENDED_SERIES_KEPT = 3 * HOUR  # how long a series stays in the head and the write-ahead log after it ends
 _HEADROOM = 1.25  # for queries
 _CPU_PER_SAMPLE, _CPU_HEADROOM, _IDLE_CORES = 5e-6, 3, 0.1  # a rule takes as long for each series in or out
 
 _STACK_SAMPLE, _SCRAPED_SAMPLE, _RECORDED_SAMPLE, _ROLLUP_SAMPLE, _LOGGED_SAMPLE = 2, 3.5, 4, 8, 7.4  # bytes
 INDEX_BYTES = 150  # for each series in each block
 _BLOCK = 2 * HOUR
-_OVERSTAY = 1.1  # a block spans up to a tenth of the retention, and is deleted whole
+_RETENTION_OVERSHOOT = 1.1  # a block spans up to a tenth of the retention, and is deleted whole
 
 
 @dataclass(frozen=True)
 class SeriesLoad:
-    """Series from one source."""
+    """The series from one source, with their churn and their rate of samples."""
 
     source: str
     series: int
     basis: Basis
     churn: float = 0  # series a day that end and are replaced
-    samples: float = 0  # a second
+    samples: float = 0  # samples a second
     written: float = 0  # bytes a second, in chunks
 
 
-def total(source: str, lines: Iterable[SeriesLoad]) -> SeriesLoad:
-    """Their sum is as sure as the least sure part."""
-    every = list(lines)
+def total(source: str, loads: Iterable[SeriesLoad]) -> SeriesLoad:
+    """The sum of the loads. It is an estimate if any of them is, or else an upper bound if any of them is."""
+    parts = list(loads)
     return SeriesLoad(
         source,
-        sum(line.series for line in every),
-        max((line.basis for line in every if line.series), key=get_args(Basis).index, default="exact"),
-        sum(line.churn for line in every),
-        sum(line.samples for line in every),
-        sum(line.written for line in every),
+        sum(load.series for load in parts),
+        max((load.basis for load in parts if load.series), key=get_args(Basis).index, default="exact"),
+        sum(load.churn for load in parts),
+        sum(load.samples for load in parts),
+        sum(load.written for load in parts),
     )
 
 
-def by_source(lines: Iterable[SeriesLoad]) -> tuple[SeriesLoad, ...]:
-    """The largest first."""
+def by_source(loads: Iterable[SeriesLoad]) -> tuple[SeriesLoad, ...]:
+    """The loads summed for each source, the largest first."""
     grouped: dict[str, list[SeriesLoad]] = {}
-    for line in lines:
-        grouped.setdefault(line.source, []).append(line)
-    sums = (total(source, its) for source, its in grouped.items())
-    return tuple(sorted((line for line in sums if line.series or line.churn), key=lambda line: -line.series))
+    for load in loads:
+        grouped.setdefault(load.source, []).append(load)
+    sums = (total(source, parts) for source, parts in grouped.items())
+    return tuple(sorted((load for load in sums if load.series or load.churn), key=lambda load: -load.series))
 
 
 @dataclass(frozen=True)
 class Sizing:
-    """What one tier holds and needs. All but the series are estimates."""
+    """The series that one server or store holds, and the resources that it needs. The resources are estimates."""
 
     tier: str
-    lines: tuple[SeriesLoad, ...]
+    loads: tuple[SeriesLoad, ...]
     retention: int  # seconds
-    dollars: float  # a month
+    dollars: float  # the monthly cost
     disk_bytes: float = 0
-    memory_bytes: float = 0  # the rest is 0 for a tier that is no server of ours
-    memory_mib: int = 0  # to request
+    memory_bytes: float = 0  # this and the fields below are 0 unless fleetgen runs the server
+    memory_mib: int = 0  # the pod's memory request
     millicores: int = 0
     volume_gib: int = 0
 
     @property
     def total(self) -> SeriesLoad:
-        return total("total", self.lines)
+        return total("total", self.loads)
 
     @property
     def series(self) -> int:
@@ -104,6 +104,7 @@ def rounded_up(amount: float, unit: int) -> int:
 
 
 def volume_for(disk_bytes: float) -> int:
+    """The size in GiB of a volume for this much data."""
     return rounded_up(max(1, disk_bytes / USABLE / GIB), 10)
 
 
@@ -112,16 +113,18 @@ def monthly_cost(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int
     return memory_mib / 1024 * prices.memory_gib + millicores / 1000 * prices.cpu_core + volume_gib * prices.disk_gib
 
 
-def server(
-    fleet: Fleet, tier: str, lines: Iterable[SeriesLoad], retention: int, rules: RuleSet | None = None
+def server_sizing(
+    fleet: Fleet, tier: str, loads: Iterable[SeriesLoad], retention: int, rules: RuleSet | None = None
 ) -> Sizing:
-    """A Prometheus that holds these series and evaluates these rules."""
-    sources = by_source(lines)
-    held = total("", sources)
-    memory = _IDLE_BYTES + _ACTIVE_BYTES * held.series + _ENDED_BYTES * held.churn * _ENDED_STAY / DAY
-    index = INDEX_BYTES * (held.series / _BLOCK + held.churn / DAY)
-    disk = (held.written + index) * retention * _OVERSTAY + held.samples * _LOGGED_SAMPLE * _ENDED_STAY
-    cores = _IDLE_CORES + _CPU_HEADROOM * _CPU_PER_SAMPLE * (held.samples + (_series_read(rules) if rules else 0))
+    """Sizes a Prometheus that holds these series and evaluates these rules."""
+    sources = by_source(loads)
+    summed = total("", sources)
+    memory = _IDLE_BYTES + _ACTIVE_BYTES * summed.series + _ENDED_BYTES * summed.churn * _ENDED_SERIES_KEPT / DAY
+    index = INDEX_BYTES * (summed.series / _BLOCK + summed.churn / DAY)
+    disk = (
+        summed.written + index
+    ) * retention * _RETENTION_OVERSHOOT + summed.samples * _LOGGED_SAMPLE * _ENDED_SERIES_KEPT
+    cores = _IDLE_CORES + _CPU_HEADROOM * _CPU_PER_SAMPLE * (summed.samples + (_series_read(rules) if rules else 0))
     sizes = (
         rounded_up(memory * _HEADROOM / 2**20, 256),
         rounded_up(cores * 1000, 50),
@@ -131,42 +134,42 @@ def server(
 
 
 def _series_read(rule_set: RuleSet) -> float:
-    """By its rules, a second."""
+    """Samples that this server's rules read each second."""
     reads = ((name, group.interval) for group in rule_set.groups for rule in group.rules for name in rule.query.metrics)
     return sum(rule_set.metrics[name].series / interval for name, interval in reads if name in rule_set.metrics)
 
 
-def _line(
+def _load(
     context: ClusterContext, source: str, series: int, basis: Basis, step: int, size: float, of_pods: bool = False
 ) -> SeriesLoad:
-    churn = series * DAY / BUDGETS.of(context.fleet).assume.pod_lifetime * of_pods
+    churn = series * DAY / BUDGETS.of(context.fleet).assume.pod_lifetime if of_pods else 0
     return SeriesLoad(source, series, basis, churn, series / step, size * series / step)
 
 
-def metric_lines(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesLoad]:
-    """By metric. A series with a `pod` label is replaced whenever its pod is."""
+def metric_loads(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesLoad]:
+    """The load of each of these metrics, by name. A series with a `pod` label is replaced whenever its pod is."""
     context = rule_set.context
     steps = {rule.name: group.interval for group in rule_set.groups for rule in group.rules}
 
-    def line(stored: StoredMetric) -> SeriesLoad:
+    def load(stored: StoredMetric) -> SeriesLoad:
         source, step, size = stored.source, steps.get(stored.name, context.fleet.interval), _SCRAPED_SAMPLE
         if source == collect.RECORDED:
             size = _ROLLUP_SAMPLE if step > 2 * MINUTE else _RECORDED_SAMPLE
-            # So that a few guessed series do not make an estimate of all the others.
-            source += " (by namespace)" * (stored.basis == "estimate" and stored.name.startswith("namespace:"))
+            if stored.basis == "estimate" and stored.name.startswith("namespace:"):
+                source += " (by namespace)"  # so that a few estimated series do not mark all the records as estimates
         elif isinstance(stored.declared, Metric) and stored.declared.source.scrape:
             step = max(step, stored.declared.source.scrape(context).min_interval)
-        return _line(context, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
+        return _load(context, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
 
-    return {name: line(rule_set.metrics[name]) for name in metrics}
+    return {name: load(rule_set.metrics[name]) for name in metrics}
 
 
 def _base_stack(context: ClusterContext) -> Iterator[SeriesLoad]:
     of_pods = _PER_POD * context.pods
     series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD_OF_HOST * context.cards + of_pods
     series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series)
-    yield _line(context, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
-    yield _line(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
+    yield _load(context, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
+    yield _load(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
 
 
 def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
@@ -175,16 +178,16 @@ def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     per_target = sum(name not in cluster.metrics for name in collect.OF_EVERY_TARGET)
     for source in (scrape.source for scrape in cluster.scrapes):
         series = per_target * source.target_count(context)
-        yield _line(context, source.name, series, "upper bound", context.fleet.interval, _SCRAPED_SAMPLE)
+        yield _load(context, source.name, series, "upper bound", context.fleet.interval, _SCRAPED_SAMPLE)
     series = sum(exporter.series_scraped_elsewhere(context, cluster.scraped) for exporter in context.exporters)
-    yield _line(
+    yield _load(
         context, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
     )
 
 
 def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Sizing:
-    """Of a cluster's own Prometheus, were it to hold `more` as well."""
+    """Sizes a cluster's own Prometheus. `more` are series that it would hold beyond those of the plan."""
     context = cluster.context
-    ours = metric_lines(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
-    lines = [*_base_stack(context), *ours.values(), *_unread(cluster), *more]
-    return server(context.fleet, "raw", lines, RETENTION.of(context.fleet).raw, cluster)
+    ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
+    loads = [*_base_stack(context), *ours.values(), *_unread(cluster), *more]
+    return server_sizing(context.fleet, "raw", loads, RETENTION.of(context.fleet).raw, cluster)

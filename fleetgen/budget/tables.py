@@ -1,4 +1,4 @@
-"""A bill as tables, for a terminal or in Markdown."""
+"""A cost estimate as tables, for a terminal or in Markdown."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 
 Row = Sequence[str]
-_MARKS = {"exact": "", "upper bound": "<=", "estimate": "~"}
+_PREFIXES = {"exact": "", "upper bound": "<=", "estimate": "~"}
 _HEAD = ("Tier and source", "Kept", "Series", "Churn/day", "Samples/s", "Memory", "Disk", "$/month", "Of GPUs")
 
 
@@ -26,67 +26,68 @@ def _size(amount: float) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.{max(1, 1 - math.floor(math.log10(100 * share or 1)))}%}"  # two digits that count
+    return f"{share:.{max(1, 1 - math.floor(math.log10(100 * share or 1)))}%}"  # two significant digits
 
 
 def _about(amount: float | None, form: Callable[[float], str] = _count) -> str:
     return f"~{form(amount)}" if amount else ""
 
 
-def _flow(line: SeriesLoad) -> Row:
-    mark = _MARKS[line.basis]
+def _load_cells(load: SeriesLoad) -> Row:
+    prefix = _PREFIXES[load.basis]
     return [
-        mark + _count(line.series) if line.series else "",
-        _about(line.churn),
-        (mark + _count(line.samples)) * bool(line.samples),
+        prefix + _count(load.series) if load.series else "",
+        _about(load.churn),
+        prefix + _count(load.samples) if load.samples else "",
     ]
 
 
-def _rows(whole: CostEstimate, cluster: ClusterCost) -> Iterator[Row]:
-    for needs in cluster.servers:
+def _rows(estimate: CostEstimate, cluster: ClusterCost) -> Iterator[Row]:
+    for sizing in cluster.servers:
         yield [
-            needs.tier,
-            format_duration(needs.retention) if needs.retention else "",
-            *_flow(needs.total),
-            _about(needs.memory_bytes or needs.memory_mib * 2**20, _size),
-            _about(needs.disk_bytes or needs.volume_gib * GIB, _size),
-            _about(needs.dollars),
-            _about(whole.share_of(cluster, needs), _percent),
+            sizing.tier,
+            format_duration(sizing.retention) if sizing.retention else "",
+            *_load_cells(sizing.total),
+            _about(sizing.memory_bytes or sizing.memory_mib * 2**20, _size),
+            _about(sizing.disk_bytes or sizing.volume_gib * GIB, _size),
+            _about(sizing.dollars),
+            _about(estimate.share_of(cluster, sizing), _percent),
         ]
-        for line in needs.lines if len(needs.lines) > 1 else ():
-            yield [f"  {line.source}", "", *_flow(line), "", "", "", ""]
+        if len(sizing.loads) > 1:
+            yield from ([f"  {load.source}", "", *_load_cells(load), "", "", "", ""] for load in sizing.loads)
 
 
 def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
-    def figures(needs: Sizing | None) -> tuple[float, ...]:
-        needs = needs or Sizing("", (), 0, 0)
-        held = needs.total
-        return held.series, held.churn, held.samples, needs.memory_bytes, needs.disk_bytes, needs.dollars
+    def figures(sizing: Sizing | None) -> tuple[float, ...]:
+        sizing = sizing or Sizing("", (), 0, 0)
+        summed = sizing.total
+        return summed.series, summed.churn, summed.samples, sizing.memory_bytes, sizing.disk_bytes, sizing.dollars
 
     for old, new in zip(before.clusters, after.clusters, strict=True):
-        earlier = {needs.tier: needs for needs in old.servers}
-        for needs in new.servers:
-            steps = [now - was for was, now in zip(figures(earlier.get(needs.tier)), figures(needs), strict=True)]
-            if any(steps):
+        earlier = {sizing.tier: sizing for sizing in old.servers}
+        for sizing in new.servers:
+            deltas = [now - was for was, now in zip(figures(earlier.get(sizing.tier)), figures(sizing), strict=True)]
+            if any(deltas):
                 forms = (_count, _count, _count, _size, _size, _count)
                 cells = (
-                    "+-"[step < 0] + form(abs(step)) if step else "0" for step, form in zip(steps, forms, strict=True)
+                    ("-" if delta < 0 else "+") + form(abs(delta)) if delta else "0"
+                    for delta, form in zip(deltas, forms, strict=True)
                 )
-                yield [f"{new.plan.name} {needs.tier}", *cells]
+                yield [f"{new.plan.name} {sizing.tier}", *cells]
 
 
-def _total(whole: CostEstimate) -> str:
-    text = f"about ${whole.dollars:,.0f} a month"
-    if whole.share is None:
+def _total(estimate: CostEstimate) -> str:
+    text = f"about ${estimate.dollars:,.0f} a month"
+    if estimate.share is None:
         return f"{text}. No pool has a `cost_per_gpu_hour` to compare that with"
-    text += f", {_percent(whole.share)} of the GPUs' ${whole.gpu_dollars:,.0f}"
-    return text + f" ({whole.unpriced:,} GPUs have no price)" * bool(whole.unpriced)
+    text += f", {_percent(estimate.share)} of the GPUs' ${estimate.gpu_dollars:,.0f}"
+    return f"{text} ({estimate.unpriced:,} GPUs have no price)" if estimate.unpriced else text
 
 
 def _plain(rows: list[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
-    return "\n".join(line.rstrip() for line in lines)
+    return "\n".join(load.rstrip() for load in lines)
 
 
 def _markdown(rows: list[Row]) -> str:
@@ -97,25 +98,30 @@ def _markdown(rows: list[Row]) -> str:
 
 
 def budget_text(
-    fleet: Fleet, whole: CostEstimate, markdown: bool, changes: Sequence[str] = (), before: CostEstimate | None = None
+    fleet: Fleet,
+    estimate: CostEstimate,
+    markdown: bool,
+    changes: Sequence[str] = (),
+    before: CostEstimate | None = None,
 ) -> str:
-    """`changes` say how `whole` differs from the spec's own bill, `before`."""
+    """The report of `fleetgen budget`. For a what-if, `changes` describe it and `before` is the spec's estimate."""
     table, heading = (_markdown, "### ") if markdown else (_plain, "")
     blocks = [f"What if {', and '.join(changes)}?"] if changes else []
-    for cluster in whole.clusters:
+    for cluster in estimate.clusters:
         context = cluster.plan.context
         blocks += [f"{heading}{context.name}: up to {context.cards:,} GPUs in {context.nodes:,} nodes"]
-        blocks += [table([_HEAD, *_rows(whole, cluster)])]
+        blocks += [table([_HEAD, *_rows(estimate, cluster)])]
     if before:
-        rows = list(_changes(before, whole))
+        rows = list(_changes(before, estimate))
         blocks += [table([("Change", *_HEAD[2:-1]), *rows]) if rows else "No figure changes."]
         blocks += [f"As the spec stands: {_total(before)}."]
     assume = BUDGETS.of(fleet).assume
     blocks += [
-        f"In all: {_total(whole)}.",
+        f"In all: {_total(estimate)}.",
         "~ is an estimate, <= an upper bound, and the rest exact. Churn is series that end and are replaced.\n"
         f"Assumed: full pools, a pod on every GPU for {format_duration(assume.pod_lifetime)} at a time, and "
         f"{assume.namespaces_per_glob} namespaces behind a glob. See `budgets.assume` and `budgets.prices`.",
     ]
     text = "\n\n".join(blocks) + "\n"
-    return text.replace("~", "\\~").replace("$", "\\$") if markdown else text  # or GitHub strikes out, and sets maths
+    # GitHub would read `~` as strikethrough and `$` as mathematics.
+    return text.replace("~", "\\~").replace("$", "\\$") if markdown else text

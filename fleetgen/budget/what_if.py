@@ -1,4 +1,4 @@
-"""Changes to price without editing the spec."""
+"""Changes to a fleet whose cost `fleetgen budget` can estimate without an edit of the spec."""
 
 from __future__ import annotations
 
@@ -21,15 +21,20 @@ UNKNOWN_POOL = Check("budget/unknown-pool", "A what-if about a pool that is not 
 
 @dataclass(frozen=True)
 class WhatIf:
-    churning: Mapping[str, int | None] = field(default_factory=dict)  # label: seconds that a value lasts, or as pods do
-    multiplying: Mapping[str, int] = field(default_factory=dict)  # label: values on each device at once
-    pod_labels: Mapping[str, int] = field(default_factory=dict)
+    """Hypothetical changes to a fleet. The default changes nothing."""
+
+    # Labels to add to the exporter's series, each with the seconds that one value lasts. None is a pod's lifetime.
+    churning: Mapping[str, int | None] = field(default_factory=dict)
+    # Labels to add to the exporter's series, each with the number of values that a device has at once.
+    multiplying: Mapping[str, int] = field(default_factory=dict)
+    pod_labels: Mapping[str, int] = field(default_factory=dict)  # more `pod_labels`, each with its number of values
     interval: int | None = None
-    kept: Mapping[str, int] = field(default_factory=dict)
+    kept: Mapping[str, int] = field(default_factory=dict)  # retention in seconds, by tier
     nodes: Mapping[str, int] = field(default_factory=dict)  # by `pool` or `cluster/pool`
     growth: float | None = None
 
     def described(self, fleet: Fleet) -> list[str]:
+        """Each change as a clause that can follow "What if"."""
         return [
             *(
                 f"`{name}` changes every {format_duration(self._lasts(fleet, name))} on each device"
@@ -47,16 +52,18 @@ class WhatIf:
         return self.churning[label] or BUDGETS.of(fleet).assume.pod_lifetime
 
     def fleet(self, fleet: Fleet) -> Fleet:
-        """The fleet that the spec would describe."""
-        known = [name for c in fleet.clusters for pool in c.pools for name in (pool.name, f"{c.name}/{pool.name}")]
-        if unknown := [name for name in self.nodes if name not in known]:
-            raise RefusedError(*(UNKNOWN_POOL(None, f"there is no pool `{n}`", suggest(n, known)) for n in unknown))
+        """The fleet that the spec would describe with these changes."""
+        pool_names = [name for c in fleet.clusters for pool in c.pools for name in (pool.name, f"{c.name}/{pool.name}")]
+        if unknown := [name for name in self.nodes if name not in pool_names]:
+            raise RefusedError(
+                *(UNKNOWN_POOL(None, f"there is no pool `{n}`", suggest(n, pool_names)) for n in unknown)
+            )
         retention, clusters = RETENTION.of(fleet), tuple(map(self._cluster, fleet.clusters))
-        if self.kept.keys() - {"raw"} and not retention.backend:  # a tier needs one
+        if self.kept.keys() - {"raw"} and not retention.backend:  # a long-term tier needs a backend
             retention = replace(retention, backend="prometheus")
         labels = (*POD_LABELS.of(fleet), *(PodLabel(key, count, None) for key, count in self.pod_labels.items()))
         budgets = BUDGETS.of(fleet)
-        measured = {  # it grows with the cards
+        measured = {  # a measured `base_series` is scaled by the number of cards
             new.name: round(series * _cards(new) / max(1, _cards(old)))
             for old, new in zip(fleet.clusters, clusters, strict=True)
             if (series := budgets.assume.base_series.get(old.name)) is not None and _cards(new) != _cards(old)
@@ -77,14 +84,14 @@ class WhatIf:
     def _cluster(self, cluster: Cluster) -> Cluster:
         def resized(pool: Pool) -> Pool:
             given = self.nodes.get(f"{cluster.name}/{pool.name}", self.nodes.get(pool.name, pool.nodes.max))
-            most = round(given * (self.growth or 1))
-            return replace(pool, nodes=Range(most if pool.nodes.fixed else min(pool.nodes.min, most), most))
+            largest = round(given * (self.growth or 1))
+            return replace(pool, nodes=Range(largest if pool.nodes.fixed else min(pool.nodes.min, largest), largest))
 
         return replace(cluster, pools=tuple(map(resized, cluster.pools)))
 
     def priced(self, plan: Plan) -> tuple[Plan, CostEstimate]:
-        """The plan of that fleet with the labels on the exporter's series, and its bill. No record keeps them."""
-        plan = replace(plan, clusters=tuple(map(self._labelled, plan.clusters)))
+        """The plan with the added labels on the exporter's series, and its cost. No record keeps those labels."""
+        plan = replace(plan, clusters=tuple(map(self._with_added_labels, plan.clusters)))
         churn = {
             cluster.name: [
                 SeriesLoad(
@@ -96,7 +103,7 @@ class WhatIf:
         }
         return plan, estimate_cost(plan, churn)
 
-    def _labelled(self, cluster: ClusterPlan) -> ClusterPlan:
+    def _with_added_labels(self, cluster: ClusterPlan) -> ClusterPlan:
         factor, added = math.prod(self.multiplying.values()), {*self.churning, *self.multiplying}
         of_exporters = cluster.exporter_metrics
         fields = {

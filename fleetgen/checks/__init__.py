@@ -35,9 +35,9 @@ _CHECKS = (
 
 
 def plan_problems(plan: Plan) -> list[Problem]:
-    """All that is wrong with a plan apart from its budgets, which `budget_problems` holds against a cost estimate."""
+    """Every problem of a plan but those of its budgets, which `budget_problems` finds from a cost estimate."""
     found = [*plan.problems, *(problem for check in _CHECKS for problem in check(plan))]
-    # A mistake in the spec also trips the built-in rules and panels that read it, which have no place to point to.
+    # A mistake in the spec also trips the built-in rules and panels that read it, which have no position in the spec.
     if any(problem.at and not problem.warning for problem in found):
         return [problem for problem in found if problem.at]
     return found

@@ -1,4 +1,4 @@
-"""Holds the plan against the spec's budgets, and against the limits of a remote store."""
+"""Checks the plan against the spec's budgets, and against the limits of a remote store."""
 
 from __future__ import annotations
 
@@ -21,34 +21,38 @@ LABEL_VALUES = Check("budget/label-values", "Each value of a label is a series, 
 LABELS = Check("budget/labels-per-series", "A store rejects each sample of a series that has too many labels.")
 MEMORY = Check("budget/memory", "A Prometheus that is killed for memory needs as much again to replay its log.")
 VOLUME = Check("budget/volume", "On a volume that is too small, history is silently cut short or the disk fills.")
-NO_VOLUME = Check("budget/no-such-volume", "A limit on a receiver that is not installed would hold nothing back.")
-NO_CLUSTER = Check("budget/no-such-cluster", "A figure for a misspelt cluster would leave the estimate in its place.")
+NO_VOLUME = Check("budget/no-such-volume", "A volume size for a receiver that is not installed would have no effect.")
+NO_CLUSTER = Check(
+    "budget/no-such-cluster", "A `base_series` for a misspelt cluster would be ignored, and the estimate used."
+)
 STORE_SERIES = Check("budget/store-series", "Past its limit, a remote store rejects every new series.")
 COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' cost than the spec allows.")
-COSTLY = Check("budget/costly", "Monitoring that costs over 1% of the GPUs is usually kept too finely.", warning=True)
+COSTLY = Check(
+    "budget/costly", "Monitoring that costs over 1% of the GPUs' cost usually stores more than it needs.", warning=True
+)
 
 
-def budget_problems(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
+def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
     budgets = BUDGETS.of(plan.fleet)
-    for cluster in whole.clusters:
+    for cluster in estimate.clusters:
         yield from _series(cluster, budgets)
         yield from _teams(cluster.plan, budgets)
         yield from _label_values(cluster.plan, budgets)
         yield from _labels(plan, cluster.plan, budgets)
-        for needs in cluster.servers:
-            yield from _server(cluster, needs, budgets)
-    yield from _remote_series(plan, whole)
-    yield from _cost(plan, whole, budgets)
+        for sizing in cluster.servers:
+            yield from _server(cluster, sizing, budgets)
+    yield from _remote_series(plan, estimate)
+    yield from _cost(plan, estimate, budgets)
     clusters = [cluster.name for cluster in plan.clusters]
     for name in sorted(budgets.assume.base_series.keys() - set(clusters)):
         yield NO_CLUSTER(budgets.at["base_series"], f"there is no cluster `{name}`", suggest(name, clusters))
-    for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in whole.clusters for n in cluster.servers}):
+    for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in estimate.clusters for n in cluster.servers}):
         fix = "Remove it. `fleetgen budget` lists the tiers that there are."
         yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} receiver", fix)
 
 
-def _sources(needs: Sizing) -> str:
-    return ", ".join(f"{line.source} {line.series:,} ({line.basis})" for line in needs.lines if line.series)
+def _sources(sizing: Sizing) -> str:
+    return ", ".join(f"{load.source} {load.series:,} ({load.basis})" for load in sizing.loads if load.series)
 
 
 def _series(cluster: ClusterCost, budgets: Budgets) -> Iterator[Problem]:
@@ -88,14 +92,14 @@ def _label_values(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
         if label.values > (limit or POD_LABEL_VALUES):
             cause = f"`{label.key}` has {label.values:,} values, and a label may have {limit or POD_LABEL_VALUES:,}"
             yield LABEL_VALUES(label.at, cause, "Leave it to your logs, or raise `budgets.label_values`.")
-    own = {
+    value_counts = {
         "pod": context.pods,
         "UUID": context.cards,
         "node": context.nodes,
         "namespace": context.namespaces,
         "team": context.teams,
     }
-    name, values = max(own.items(), key=lambda entry: entry[1])
+    name, values = max(value_counts.items(), key=lambda entry: entry[1])
     if limit and values > limit:
         cause = f"`{name}` has up to {values:,} values in {cluster.name}, and a label may have {limit:,}"
         yield LABEL_VALUES(budgets.at["label_values"], cause, f"Raise it to {values}, or split the cluster.")
@@ -121,51 +125,55 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
             yield LABELS(at, cause, f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many.")
 
 
-def _server(cluster: ClusterCost, needs: Sizing, budgets: Budgets) -> Iterator[Problem]:
+def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:
     name = cluster.plan.name
-    whose = f"the Prometheus of {name}" if needs.tier == "raw" else f"the {needs.tier} receiver in {name}"
-    if budgets.memory_gib and needs.memory_bytes and needs.memory_mib > 1024 * budgets.memory_gib:
+    whose = f"the Prometheus of {name}" if sizing.tier == "raw" else f"the {sizing.tier} receiver in {name}"
+    if budgets.memory_gib and sizing.memory_bytes and sizing.memory_mib > 1024 * budgets.memory_gib:
         cause = (
-            f"{whose} needs {needs.memory_mib / 1024:g} GiB of memory for {needs.series:,} series and "
-            f"{needs.total.churn:,.0f} new ones a day, and the budget is {budgets.memory_gib:g} GiB: {_sources(needs)}"
+            f"{whose} needs {sizing.memory_mib / 1024:g} GiB of memory for {sizing.series:,} series and "
+            f"{sizing.total.churn:,.0f} new ones a day, and the budget is {budgets.memory_gib:g} GiB: "
+            f"{_sources(sizing)}"
         )
-        fix = f"Raise `budgets.memory_gib` to {rounded_up(needs.memory_mib / 1024, 1)}, or split the cluster."
+        fix = f"Raise `budgets.memory_gib` to {rounded_up(sizing.memory_mib / 1024, 1)}, or split the cluster."
         yield MEMORY(budgets.at["memory_gib"], cause, fix)
-    if needs.tier in budgets.volumes_gib and needs.disk_bytes > USABLE * needs.volume_gib * GIB:
+    if sizing.tier in budgets.volumes_gib and sizing.disk_bytes > USABLE * sizing.volume_gib * GIB:
         cause = (
-            f"{whose} needs {needs.disk_bytes / GIB:,.1f} GiB for {format_duration(needs.retention)} of samples, and "
-            f"may fill {USABLE:.0%} of its volume of {needs.volume_gib:,} GiB"
+            f"{whose} needs {sizing.disk_bytes / GIB:,.1f} GiB for {format_duration(sizing.retention)} of samples, and "
+            f"may fill {USABLE:.0%} of its volume of {sizing.volume_gib:,} GiB"
         )
-        tier = "raw" if needs.tier == "live" else needs.tier
+        tier = "raw" if sizing.tier == "live" else sizing.tier
         key = "local" if RETENTION.of(cluster.plan.context.fleet).local else tier
-        fix = f"Make the volume {volume_for(needs.disk_bytes)} GiB, or shorten `retention.{key}`."
-        yield VOLUME(budgets.at[needs.tier], cause, fix)
+        fix = f"Make the volume {volume_for(sizing.disk_bytes)} GiB, or shorten `retention.{key}`."
+        yield VOLUME(budgets.at[sizing.tier], cause, fix)
 
 
-def _remote_series(plan: Plan, whole: CostEstimate) -> Iterator[Problem]:
-    """All clusters write to one tenant, with a hub or without."""
-    sent = (line for cluster in whole.clusters if REMOTE in cluster.tiers for line in cluster.tiers[REMOTE].lines)
-    remote, needs = RETENTION.of(plan.fleet).remote, Sizing(REMOTE, by_source(sent), 0, 0)
-    if remote and remote.series and needs.series > remote.series:
-        cause = f"the remote store would get {needs.series:,} series, and takes {remote.series:,}: {_sources(needs)}"
+def _remote_series(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
+    """Checks the sum over all clusters, since they write to one tenant, with a hub or without."""
+    sent = (load for cluster in estimate.clusters if REMOTE in cluster.tiers for load in cluster.tiers[REMOTE].loads)
+    remote, sizing = RETENTION.of(plan.fleet).remote, Sizing(REMOTE, by_source(sent), 0, 0)
+    if remote and remote.series and sizing.series > remote.series:
+        cause = f"the remote store would get {sizing.series:,} series, and takes {remote.series:,}: {_sources(sizing)}"
         fix = (
-            f"Have its limit raised and set `series: {rounded_up(needs.series, 1000)}`, or send less: shorten `also`, "
+            f"Have its limit raised and set `series: {rounded_up(sizing.series, 1000)}`, or send less: shorten `also`, "
             "and give `hub.url` so that live records go to a receiver."
         )
         yield STORE_SERIES(remote.at, cause, fix)
 
 
-def _cost(plan: Plan, whole: CostEstimate, budgets: Budgets) -> Iterator[Problem]:
+def _cost(plan: Plan, estimate: CostEstimate, budgets: Budgets) -> Iterator[Problem]:
     limit = COST_SHARE if budgets.cost_share is None else budgets.cost_share
-    if whole.share is None or whole.share <= limit:
+    if estimate.share is None or estimate.share <= limit:
         return
-    name, dearest = max(((c.plan.name, n) for c in whole.clusters for n in c.servers), key=lambda e: e[1].dollars)
+    name, costliest = max(((c.plan.name, n) for c in estimate.clusters for n in c.servers), key=lambda e: e[1].dollars)
     cause = (
-        f"monitoring costs about ${whole.dollars:,.0f} a month, {whole.share:.2%} of the GPUs' "
-        f"${whole.gpu_dollars:,.0f}, which is over {100 * limit:g}%. The dearest part is `{dearest.tier}` in {name}, "
-        f"at ${dearest.dollars:,.0f}" + f", and {whole.unpriced:,} GPUs have no price" * bool(whole.unpriced)
+        f"monitoring costs about ${estimate.dollars:,.0f} a month, {estimate.share:.2%} of the GPUs' "
+        f"${estimate.gpu_dollars:,.0f}, which is over {100 * limit:g}%. "
+        f"The costliest part is `{costliest.tier}` in {name}, at ${costliest.dollars:,.0f}"
     )
+    if estimate.unpriced:
+        cause += f", and {estimate.unpriced:,} GPUs have no price"
     fix = "See `fleetgen budget`. Keep less, check `budgets.prices`, or accept it with `budgets.cost_share`."
-    yield (COSTLY if budgets.cost_share is None else COST)(
-        plan.fleet.at if budgets.cost_share is None else budgets.at["cost_share"], cause, fix
-    )
+    if budgets.cost_share is None:
+        yield COSTLY(plan.fleet.at, cause, fix)
+    else:
+        yield COST(budgets.at["cost_share"], cause, fix)

@@ -9,7 +9,7 @@ from fleetgen.problems import Check, Problem
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.value import Value
 
-BREAKS = Check("values/breaks-rules", "With this setting the rules would be empty or wrong, and nothing would say so.")
+BREAKS = Check("values/breaks-rules", "With this Helm value the rules would be empty or wrong, without any error.")
 
 
 def is_off(value: Any) -> bool:
@@ -20,7 +20,7 @@ def is_on(value: Any) -> bool:
     return bool(value) and not is_off(value)
 
 
-# A path, when its value is harmful, and why.
+# By the dotted path of a Helm value: a test of whether its value is harmful, and the reason to give.
 Guards = dict[str, tuple[Callable[[Any], bool], str]]
 
 
@@ -29,6 +29,7 @@ def breaks(value: Value, setting: str, why: str, fix: str = "Remove it.") -> Pro
 
 
 def guarded(raw: RawValues, guards: Guards) -> Iterator[Problem]:
+    """A problem for each guarded path that the user's values set to a harmful value."""
     for path, (harms, why) in guards.items():
         if (value := raw.last(path)) and harms(value.data):
             yield breaks(value, path, why)

@@ -14,7 +14,7 @@ from fleetgen.spec.sections.isolation import ISOLATION, Isolation
 
 UNKNOWN_TEAM = Check("isolation/unknown-team", "Only a team that the spec lists gets a proxy.")
 SHARED = Check("isolation/shared", "Whoever shares a namespace or an organization can use its data sources.")
-NO_UPSTREAM = Check("isolation/no-url", "A proxy needs the address of the store that it stands before.")
+NO_UPSTREAM = Check("isolation/no-url", "A proxy needs the address of the store behind it.")
 CUT_OFF = Check("isolation/cuts-off-clusters", "The hub's NetworkPolicies would drop what the other clusters send.")
 OPEN_STORE = Check("isolation/open-store", "A team that can reach a store directly sees every team.", warning=True)
 
@@ -27,12 +27,8 @@ def problems(plan: Plan) -> Iterator[Problem]:
     if not all(store.url for store in stores(fleet)):
         yield NO_UPSTREAM(isolation.at, "the store is known only as a data source", "Give `retention.query_url`.")
     hub = HUB.of(fleet)
-    if (
-        hub
-        and len(fleet.clusters) > 1
-        and stores(fleet).tier_servers
-        and not (isolation.namespaces or isolation.ranges)
-    ):
+    others_write = len(fleet.clusters) > 1 and stores(fleet).tier_servers
+    if hub and others_write and not (isolation.namespaces or isolation.ranges):
         cause = f"nothing outside the stack's namespace may reach the stores in {hub.cluster}"
         yield CUT_OFF(isolation.at, cause, "Name the ingress' namespace or the clusters' addresses under `allow`.")
     for cluster in (cluster for cluster in fleet.clusters if not cluster.stack.managed):
@@ -54,15 +50,15 @@ def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
         if other := taken.get(place := viewer.namespace or viewer.org):
             what = "namespace" if viewer.namespace else "organization"
             yield SHARED(viewer.at, f"`{name}` shares the {what} {place} with {other}", "Give it one of its own.")
-        elif viewer.namespace and (rival := next((o for o in _owners(fleet, viewer.namespace) if o != name), None)):
-            cause = f"the Grafana of `{name}` is in {place}, a namespace of `{rival}`, whose pods could ask its proxy"
+        elif viewer.namespace and (owner := next((o for o in _owners(fleet, viewer.namespace) if o != name), None)):
+            cause = f"the Grafana of `{name}` is in {place}, a namespace of `{owner}`, whose pods could query its proxy"
             yield SHARED(viewer.at, cause, f"Use a namespace that no team owns, or one that `{name}` lists by name.")
         taken.setdefault(place, f"`{name}`")
 
 
 def _owners(fleet: Fleet, namespace: str) -> Iterator[str]:
-    """The teams that own it where the proxies run. A name wins over a glob."""
+    """The teams that own the namespace where the proxies run. A name wins over a glob."""
     for cluster in hub_clusters(fleet):
-        claims = [(pattern, team.name) for team in fleet.teams for pattern in team.patterns(cluster.name)]
-        named = [team for pattern, team in claims if pattern == namespace]
-        yield from named or (team for pattern, team in claims if fnmatchcase(namespace, pattern))
+        patterns = [(pattern, team.name) for team in fleet.teams for pattern in team.patterns(cluster.name)]
+        named = [team for pattern, team in patterns if pattern == namespace]
+        yield from named or (team for pattern, team in patterns if fnmatchcase(namespace, pattern))

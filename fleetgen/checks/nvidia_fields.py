@@ -1,4 +1,4 @@
-"""Says what is lost for want of an exporter field, and refuses a counters file that the exporter could not load."""
+"""Warns of what is left out because the exporter lacks a field, and refuses a counters file that it cannot load."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER, dcgm_fields
 from fleetgen.vendors.nvidia.exporter.versions import MAX_FIELDS, fields
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
-LEFT_OUT = Check("exporter/missing-field", "What could never have a result is left out, not left empty.", True)
+LEFT_OUT = Check(
+    "exporter/missing-field", "A rule or panel that needs a field which the exporter lacks is left out.", warning=True
+)
 TOO_MANY = Check("exporter/too-many-fields", f"DCGM watches at most {MAX_FIELDS} fields in a group.")
 TWO_NAMES = Check("exporter/two-names", "Where two names stand for one field, the exporter publishes only the first.")
 RENAMED = Check("exporter/renamed", "One scrape can store a field under only one of its names.", warning=True)
@@ -28,33 +30,33 @@ PER_POD = Check(
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters_with(NVIDIA):
         yield from _left_out(plan, cluster)
-        yield from _file(cluster)
-        yield from _old_readers(cluster)
+        yield from _counters_file(cluster)
+        yield from _existing_queries(cluster)
 
 
 def _left_out(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = dcgm_settings(cluster.context.cluster)
-    own = {item.name: item.at for item in cluster.context.declarations if isinstance(item, Record | Alert)}
+    positions = {rule.name: rule.at for rule in cluster.context.declarations if isinstance(rule, Record | Alert)}
     for metrics, lost in losses(plan, cluster).items():
         if not (rows := rows_for(metrics)):
             continue
         lacks = "does not publish" if exporter.install == "existing" else "may not know"
-        wanted, key = (
-            ", ".join(row.name for row in rows),
-            "gpu_operator" if exporter.install == "operator" else "exporter",
-        )
+        wanted = ", ".join(row.name for row in rows)
+        key = "gpu_operator" if exporter.install == "operator" else "exporter"
         cause = f"the exporter in {cluster.name} {lacks} {wanted}, so these are left out: {', '.join(lost)}"
         fix = f"Set `{key}.version` to a release whose exporter has it."
         if exporter.install == "existing" and accepts(cluster.context, rows):
             fix = f"Have its owner add to its counters file: {' and '.join(f'`{row.line}`' for row in rows)}"
-        yield LEFT_OUT(next(filter(None, map(own.get, lost)), exporter.at), cause, fix)
+        yield LEFT_OUT(next(filter(None, map(positions.get, lost)), exporter.at), cause, fix)
 
 
-def _file(cluster: ClusterPlan) -> Iterator[Problem]:
+def _counters_file(cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = dcgm_settings(cluster.context.cluster)
     read = dcgm_fields(cluster.scraped)
     if exporter.install != "existing" and len(rows := counters_file(cluster.context, read)) > MAX_FIELDS:
-        yield TOO_MANY(exporter.at, f"{cluster.name} would collect {len(rows)} DCGM fields", "Read or keep fewer.")
+        yield TOO_MANY(
+            exporter.at, f"{cluster.name} would collect {len(rows)} DCGM fields", "Read or keep fewer fields."
+        )
     for row in exporter.staying:
         if row.name in fields() and fields()[row.name].rejected_by.issuperset(exporter.versions):
             cause = f"the counters have {row.name}, which exporter {', '.join(exporter.versions)} does not know"
@@ -67,12 +69,12 @@ def _file(cluster: ClusterPlan) -> Iterator[Problem]:
             yield TWO_NAMES(at, f"{field.name} is another name of {first.name}", f"Read {first.name}.")
 
 
-def _old_readers(cluster: ClusterPlan) -> Iterator[Problem]:
+def _existing_queries(cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = dcgm_settings(cluster.context.cluster)
     if exporter.keeps_fields and not exporter.scraped_elsewhere:
-        for theirs, ours in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
+        for published, stored in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
             yield RENAMED(
-                exporter.at, f"{theirs} is stored as {ours}, which the rules read", "Change your queries to it."
+                exporter.at, f"{published} is stored as {stored}, which the rules read", "Change your queries to it."
             )
     if exporter.needs_host_pids:
         cause = (

@@ -23,7 +23,10 @@ _CHART: Guards = {
     "basicAuth.users": (is_on, "the monitor has no credentials"),
     "namespaceOverride": (is_on, "the monitor looks in `exporter.namespace`"),
 }
-_MOUNTED = ("/etc/dcgm-exporter/dcgm-metrics.csv", "/etc/dcgm-exporter/default-counters.csv")  # by operator, by chart
+_MOUNTED = (
+    "/etc/dcgm-exporter/dcgm-metrics.csv",
+    "/etc/dcgm-exporter/default-counters.csv",
+)  # the operator's path, and the exporter chart's
 _ENVIRONMENT: Guards = {
     "DCGM_EXPORTER_KUBERNETES": (is_off, "the ledger needs the exporter to name each card's pod"),
     "DCGM_EXPORTER_USE_OLD_NAMESPACE": (is_on, "the rules need the labels `UUID`, `namespace` and `pod`"),
@@ -40,13 +43,13 @@ def problems(plan: Plan) -> Iterator[Problem]:
 def _sample_limit(cluster: ClusterPlan) -> Iterator[Problem]:
     context, path = cluster.context, "prometheus.prometheusSpec.enforcedSampleLimit"
     read = [fields()[field.name] for field in dcgm_fields(cluster.scraped)]
-    page = max(
+    samples = max(
         pool.gpus_per_node.max * sum(series_on_card(context, pool, field) for field in read)
         for pool in nvidia_pools(context.cluster)
     )
     limit = context.cluster.stack.raw.last(path)
-    if limit and isinstance(limit.scalar, int) and 0 < limit.scalar < page:
-        why = f"one scrape of the exporter has up to {page:,} samples, all of which would be discarded"
+    if limit and isinstance(limit.scalar, int) and 0 < limit.scalar < samples:
+        why = f"one scrape of the exporter has up to {samples:,} samples, all of which would be discarded"
         yield breaks(limit, path, why, "Raise it.")
 
 

@@ -1,4 +1,4 @@
-"""Holds each dashboard's queries against what the store that it asks has, and a team's against its team."""
+"""Checks each dashboard's queries against what its store holds, and that a team's dashboard shows only that team."""
 
 from __future__ import annotations
 
@@ -33,7 +33,9 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 
 @dataclass(frozen=True)
-class _Asker:
+class _Reader:
+    """The panel, variable or annotations that a query belongs to."""
+
     dashboard: PlannedDashboard
     name: str
     tier: Tier
@@ -46,67 +48,70 @@ class _Checker:
 
     @cached_property
     def _store(self) -> RuleSet:
-        """Every store has ALERTS, with whatever labels the alerts have."""
+        """The metrics that dashboards can read. ALERTS is not checked: it has whatever labels the alerts have."""
         metrics = {name: stored for name, stored in self.plan.hub.metrics.items() if name != "ALERTS"}
         return replace(self.plan.hub, metrics=metrics, absent=self.plan.hub.absent | {"ALERTS"})
 
     @cached_property
     def _kept(self) -> set[tuple[Tier, str]]:
-        lasting = [m.name for m in self._store.metrics.values() if isinstance(m.declared, Record) and m.declared.rollup]
-        return {(tier, rollup) for tier in LONG_TIERS for name in lasting for rollup in rollups_in(tier, name)}
+        """Each long-term tier with each rollup that it keeps."""
+        with_rollups = [
+            m.name for m in self._store.metrics.values() if isinstance(m.declared, Record) and m.declared.rollup
+        ]
+        return {(tier, rollup) for tier in LONG_TIERS for name in with_rollups for rollup in rollups_in(tier, name)}
 
     def problems(self, dashboard: PlannedDashboard) -> Iterator[Problem]:
         for panel in dashboard.panels:
             declared = panel.declared
-            asker = _Asker(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
+            reader = _Reader(dashboard, f"the panel `{declared.title}`", declared.tier, declared.at)
             for series in panel.series:
-                yield from self._query(asker, series.query, series.labels)
+                yield from self._query(reader, series.query, series.labels)
         for declared in (panel.declared for panel in dashboard.dropped if panel.declared.custom):
-            cause = f"the panel `{declared.title}` reads what no cluster of this fleet has, and is left out"
+            cause = f"the panel `{declared.title}` is left out, because no cluster has the metrics that it reads"
             yield NO_DATA(
                 declared.at, cause, "Remove it, or give the spec the prices, sources or fields that it needs."
             )
         for variable, query in dashboard.variables:
-            asker = _Asker(dashboard, f"the variable `{variable.name}`", variable.tier)
-            yield from self._query(asker, query, [variable.label])
+            reader = _Reader(dashboard, f"the variable `{variable.name}`", variable.tier)
+            yield from self._query(reader, query, [variable.label])
         if dashboard.annotations:
-            yield from self._query(_Asker(dashboard, "the marks", "live"), dashboard.annotations, [])
+            yield from self._query(_Reader(dashboard, "the annotations", "live"), dashboard.annotations, [])
 
-    def _query(self, asker: _Asker, asked: PanelQuery, wanted: list[str]) -> Iterator[Problem]:
-        query = asked.parsed
-        if query.can_answer(lambda name: name not in asker.dashboard.absent):
-            store = replace(self._store, absent=self._store.absent | asker.dashboard.absent)
-            yield from query_problems(query, asker.name, asker.at, store, [] if "ALERTS" in query.metrics else wanted)
+    def _query(self, reader: _Reader, panel_query: PanelQuery, wanted: list[str]) -> Iterator[Problem]:
+        query = panel_query.parsed
+        if query.can_answer(lambda name: name not in reader.dashboard.absent):
+            store = replace(self._store, absent=self._store.absent | reader.dashboard.absent)
+            yield from query_problems(query, reader.name, reader.at, store, [] if "ALERTS" in query.metrics else wanted)
         for selector in dict.fromkeys(query.selectors):
-            yield from _filter_problems(asker, asked, selector)
+            yield from _filter_problems(reader, panel_query, selector)
             if selector.metric in self._store.metrics:
-                yield from self._reading_problems(asker, asked, selector)
+                yield from self._reading_problems(reader, panel_query, selector)
 
-    def _reading_problems(self, asker: _Asker, asked: PanelQuery, selector: Select) -> Iterator[Problem]:
+    def _reading_problems(self, reader: _Reader, panel_query: PanelQuery, selector: Select) -> Iterator[Problem]:
         name, stored = selector.metric, self._store.metrics[selector.metric]
-        if asker.tier != "live" and (asker.tier, name) not in self._kept:
-            cause = f"{asker.name} reads {name}, which the {asker.tier} tier does not keep"
-            yield NOT_IN_STORE(asker.at, cause, "Read one of that tier's rollups.")
+        if reader.tier != "live" and (reader.tier, name) not in self._kept:
+            cause = f"{reader.name} reads {name}, which the {reader.tier} tier does not keep"
+            yield NOT_IN_STORE(reader.at, cause, "Read one of that tier's rollups.")
         if HUB.of(self.plan.fleet) and not isinstance(stored.declared, Record):
-            cause = f"{asker.name} reads {name}, which stays in its cluster"
-            yield NOT_IN_STORE(asker.at, cause, "Record what it needs under `custom.records`, and read that.")
-        if selector.function in ("rate", "irate") and selector in asked.fixed_window:
+            cause = f"{reader.name} reads {name}, which stays in its cluster"
+            yield NOT_IN_STORE(reader.at, cause, "Record what it needs under `custom.records`, and read that.")
+        if selector.function in ("rate", "irate") and selector in panel_query.fixed_window:
             yield FIXED_RATE(
-                asker.at, f"{asker.name} takes a rate of {name} over a window of its own", "Use `[$__rate_interval]`."
+                reader.at, f"{reader.name} takes a rate of {name} over a window of its own", "Use `[$__rate_interval]`."
             )
         if stored.kind == "counter" and selector.function not in RATES:
             yield RAW_COUNTER(
-                asker.at, f"{asker.name} shows the counter {name} as it is", "Take its rate() or increase()."
+                reader.at, f"{reader.name} shows the counter {name} as it is", "Take its rate() or increase()."
             )
 
 
-def _filter_problems(asker: _Asker, asked: PanelQuery, selector: Select) -> Iterator[Problem]:
-    declared = asker.dashboard.declared
-    if declared.per_team and selector in asked.without_team:
-        cause = f"{asker.name} is on every team's dashboard, and reads {selector.metric} without `$team`"
-        yield OTHER_TEAMS(asker.at, cause, f"Write `{selector.metric}{{$team}}`, on a record that has a `team` label.")
-    known = [variable.name for variable in declared.variables]
+def _filter_problems(reader: _Reader, panel_query: PanelQuery, selector: Select) -> Iterator[Problem]:
+    declared = reader.dashboard.declared
+    if declared.per_team and selector in panel_query.without_team:
+        cause = f"{reader.name} is on every team's dashboard, and reads {selector.metric} without `$team`"
+        yield OTHER_TEAMS(reader.at, cause, f"Write `{selector.metric}{{$team}}`, on a record that has a `team` label.")
+    variables = [variable.name for variable in declared.variables]
     for name in (name for m in selector.matchers for name in re.findall(r"\$\{?([A-Za-z]\w*)", m.value)):
-        if name not in known:
-            cause = f"{asker.name} uses `${name}`, and the dashboard `{declared.name}` has no such variable"
-            yield UNKNOWN_VARIABLE(asker.at, cause, f"It has {', '.join(known)}.")
+        if name not in variables:
+            cause = f"{reader.name} uses `${name}`, and the dashboard `{declared.name}` has no such variable"
+            yield UNKNOWN_VARIABLE(reader.at, cause, f"It has {', '.join(variables)}.")

@@ -31,9 +31,11 @@ def problems(plan: Plan) -> Iterator[Problem]:
             if isinstance(rule.declared, Alert):
                 wanted = [*rule.declared.labels, *labels_in(*rule.annotations.values())]
             yield from query_problems(rule.query, rule.name, at, rule_set, wanted)
-            for name in rule.query.metrics if rule_set is plan.hub else ():
-                if name in rule_set.metrics and not isinstance(rule_set.metrics[name].declared, Record):
-                    yield UNKNOWN_METRIC(at, f"{rule.name} reads {name}, which stays in its cluster", "Read a record.")
+    for rule in plan.hub.rules:
+        for name in rule.query.metrics:
+            if name in plan.hub.metrics and not isinstance(plan.hub.metrics[name].declared, Record):
+                cause = f"{rule.name} reads {name}, which stays in its cluster"
+                yield UNKNOWN_METRIC(rule.declared.at, cause, "Read a record.")
 
 
 def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
@@ -44,19 +46,19 @@ def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
 
 
 def query_problems(
-    query: Query, owner: str, at: Position | None, where: RuleSet, wanted: list[str]
+    query: Query, owner: str, at: Position | None, rule_set: RuleSet, wanted: list[str]
 ) -> Iterator[Problem]:
-    """`wanted` are the labels that its result must have."""
-    metrics, fleet = where.metrics, where.context.fleet
-    unknown = [name for name in query.metrics if name not in metrics and name not in where.absent]
+    """Checks a query's metrics, labels and ranges. `wanted` are the labels that its result must have."""
+    metrics, fleet = rule_set.metrics, rule_set.context.fleet
+    unknown = [name for name in query.metrics if name not in metrics and name not in rule_set.absent]
     for name in unknown:
         cause = f"{owner} reads {name}, which nothing collects or records"
-        yield UNKNOWN_METRIC(at, cause, _unknown_metric_fix(name, where))
+        yield UNKNOWN_METRIC(at, cause, _unknown_metric_fix(name, rule_set))
     flow = follow(query, lambda name: metrics[name].labels if name in metrics else None)
     lost = [(label, "its result") for label in wanted if flow.labels.isdisjoint((label, UNKNOWN)) and not unknown]
     for label, place in (*flow.missing, *lost):
-        known = {label for name in query.metrics if name in metrics for label in metrics[name].labels} - {label}
-        fix = suggest(label, known, "Use a label that the series have, and keep it through each `by` and `on`.")
+        available = {label for name in query.metrics if name in metrics for label in metrics[name].labels} - {label}
+        fix = suggest(label, available, "Use a label that the series have, and keep it through each `by` and `on`.")
         yield UNKNOWN_LABEL(at, f"{owner} needs the label `{label}`, which is not there in {place}", fix)
     kept = RETENTION.of(fleet).raw
     for selector in query.selectors:

@@ -1,4 +1,4 @@
-"""Refuses rules that clash, are made from themselves, or could not tell firing from quiet."""
+"""Refuses rules that share a name or read themselves, and warns of alerts that cannot work as meant."""
 
 from __future__ import annotations
 
@@ -14,32 +14,39 @@ from fleetgen.promql.tree import ABSENCES, COMPARISONS, Aggregate, Binary, Call,
 DUPLICATE = Check("rule/duplicate", "Two rules or metrics of one name would overwrite, or be added to, each other.")
 ORDER = Check("rule/order", "A record that reads itself, or a record that is made from it, sees an old value.")
 NO_CONDITION = Check(
-    "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", True
+    "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", warning=True
 )
-FRAGILE = Check("rule/fragile", "`topk` picks other series as values change, which restarts an alert's `for`.", True)
+FRAGILE = Check(
+    "rule/fragile", "`topk` picks other series as values change, which restarts an alert's `for`.", warning=True
+)
 NO_INPUT = Check("rule/no-input", "A rule that could never have a result is not emitted.", warning=True)
 
 _FILTERS = COMPARISONS | {"and", "unless"}
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    for cluster in plan.clusters:
-        declared = [
-            *(item for item in cluster.context.declarations if not isinstance(item, Record)),
-            *(rule.declared for rule_set in (cluster, plan.hub) for rule in rule_set.rules),
-        ]
-        named = dict.fromkeys(item for item in declared if isinstance(item, Metric | Record | Alert))
-        first: dict[str, Metric | Record | Alert] = {}
-        for item in named:
-            if (other := first.setdefault(item.name, item)) is not item:
-                fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
-                yield DUPLICATE(item.at or other.at, f"fleetgen has a metric or rule called {item.name} already", fix)
+    yield from _duplicates(plan)
     yield from _dropped(plan)
-    for rule_set in (*plan.clusters, plan.hub):
+    for rule_set in plan.rule_sets.values():
         yield from _order(rule_set)
         for rule in rule_set.rules:
             if isinstance(rule.declared, Alert):
                 yield from _condition(rule)
+
+
+def _duplicates(plan: Plan) -> Iterator[Problem]:
+    for cluster in plan.clusters:
+        # Records are taken from the plan, where those of several vendors, or of several clusters, have become one.
+        declared = [
+            *(entry for entry in cluster.context.declarations if not isinstance(entry, Record)),
+            *(rule.declared for rule_set in (cluster, plan.hub) for rule in rule_set.rules),
+        ]
+        named = dict.fromkeys(entry for entry in declared if isinstance(entry, Metric | Record | Alert))
+        first: dict[str, Metric | Record | Alert] = {}
+        for entry in named:
+            if (other := first.setdefault(entry.name, entry)) is not entry:
+                fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
+                yield DUPLICATE(entry.at or other.at, f"fleetgen has a metric or rule called {entry.name} already", fix)
 
 
 def _dropped(plan: Plan) -> Iterator[Problem]:
@@ -47,12 +54,12 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
     accounted = {rule.name for cluster in plan.clusters for rule in cluster.rules}
     accounted |= {lost.name for cluster in plan.clusters for lost in cluster.left_out}
     declared = (entry for cluster in plan.clusters for entry in cluster.context.declarations)
-    for item in dict.fromkeys(rule for rule in declared if isinstance(rule, Record | Alert) and rule.custom):
-        if item.name in accounted or any(problem.at == item.at for problem in plan.problems):
+    for entry in dict.fromkeys(rule for rule in declared if isinstance(rule, Record | Alert) and rule.custom):
+        if entry.name in accounted or any(problem.at == entry.at for problem in plan.problems):
             continue
-        if isinstance(item, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(item, c.context)):
+        if isinstance(entry, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(entry, c.context)):
             fix = "Read `cluster:` records for `fleet:` ones, or give the spec the prices or sources that it needs."
-            yield NO_INPUT(item.at, f"{item.name} is left out, because no cluster has the metrics that it reads", fix)
+            yield NO_INPUT(entry.at, f"{entry.name} is left out, because no cluster has the metrics that it reads", fix)
 
 
 def _order(rule_set: RuleSet) -> Iterator[Problem]:
@@ -80,7 +87,7 @@ def _condition(rule: Rule) -> Iterator[Problem]:
             rule.declared.at, f"{rule.name} has no condition", "Compare it with a value, without `bool`."
         )
     for node in nodes:
-        # The newest of a map's series for one key is a stable choice.
+        # Picking the newest series by timestamp(), as `$teams` and `$pools` do, is stable.
         picks = isinstance(node, Aggregate) and node.operator in ("topk", "bottomk")
         if picks and not any(isinstance(inner, Call) and inner.function == "timestamp" for inner in walk(node)):
             yield FRAGILE(

@@ -18,7 +18,7 @@ from fleetgen.spec.sections.retention import RETENTION
 
 ELSEWHERE = Check(
     "values/own-kube-state-metrics",
-    "The patch reaches only the chart's kube-state-metrics, and the rules need its labels from whichever one runs.",
+    "The generated values configure only the chart's kube-state-metrics, and the rules need its labels.",
     warning=True,
 )
 TOO_SMALL = Check("values/too-small", "Prometheus would fill its disk, cut its history short, or never get a pod.")
@@ -33,7 +33,7 @@ def _several(value: Any) -> bool:
 
 
 def _amount(value: object) -> float | None:
-    """Of a Kubernetes quantity, or of a size as Prometheus writes it."""
+    """The value of a Kubernetes quantity, or of a size as Prometheus writes it. None for anything else."""
     if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(?:(m)|([kKMGTP])(i?))?(B?)", str(value))):
         return None
     number, milli, prefix, binary, of_prometheus = match.groups()
@@ -71,7 +71,9 @@ def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
     moved = (lambda value: value and value != stack.namespace, f"the manifests go to `{stack.namespace}`")
     yield from guarded(stack.raw, _STACK | {"namespaceOverride": moved})
-    for entry in stack.raw.entries(f"{_SPEC}.scrapeClasses") if stack.managed else ():
+    if not stack.managed:
+        return
+    for entry in stack.raw.entries(f"{_SPEC}.scrapeClasses"):
         if entry["default"].scalar and entry["name"].scalar != "fleetgen":
             why = "the generated class `fleetgen`, which sets `cluster`, is the default; Prometheus takes only one"
             fix = "Name yours `fleetgen` to have the two merged."
@@ -79,22 +81,22 @@ def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
 
 
 def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
-    """Their sizes take the place of the generated ones, or limit them."""
+    """Refuses the user's sizes that are too small, since they replace or limit the generated ones."""
     stack = cluster.context.cluster.stack
     if not stack.managed or not any(stack.raw.find(_SPEC)):
         return
-    needs = cluster_sizing(cluster)
-    least = {
+    sizing = cluster_sizing(cluster)
+    minimums = {
         "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": (
-            f"{needs.volume_gib}Gi",
+            f"{sizing.volume_gib}Gi",
             "Remove it. `budgets.volumes_gib.raw` sets a size, which is checked against the retention.",
         ),
-        "retentionSize": (f"{math.ceil(10 * needs.disk_bytes / GIB) / 10}GiB", "Remove it, or shorten the retention."),
+        "retentionSize": (f"{math.ceil(10 * sizing.disk_bytes / GIB) / 10}GiB", "Remove it, or shorten the retention."),
     }
-    for name, request in needs.requests.items():
+    for name, request in sizing.requests.items():
         if not stack.raw.last(f"{_SPEC}.resources.requests.{name}"):
-            least[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
-    for key, (needed, fix) in least.items():
+            minimums[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
+    for key, (needed, fix) in minimums.items():
         if (value := stack.raw.last(f"{_SPEC}.{key}")) and 0 < (_amount(value.scalar) or 0) < (_amount(needed) or 0):
             cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
             yield TOO_SMALL(value.at, cause, fix)

@@ -25,7 +25,7 @@ NO_ALERTMANAGER = Check(
     "hub/no-alertmanager", "The fleet's alerts are sent to the Alertmanager of the hub's stack.", warning=True
 )
 
-# The least retention, the tier that is made from it, and the span of the blocks that it is made from.
+# By tier: its least retention, the tier that Thanos downsamples it to, and the span that its blocks need for that.
 _THANOS_LEAST = {"raw": (3 * DAY, "5m", "40 hours"), "5m": (21 * DAY, "1h", "10 days")}
 
 
@@ -43,7 +43,9 @@ def problems(plan: Plan) -> Iterator[Problem]:
     if not retention.datasource and not all(store.url for store in stores(plan.fleet)):
         fix = "Add `datasource`, the uid that Grafana knows the store by, or `query_url`."
         yield BACKEND_KEYS(retention.at, "nothing says where dashboards can read the store", fix)
-    for name, at in retention.remote.also.items() if retention.remote else ():
+    if not retention.remote:
+        return
+    for name, at in retention.remote.also.items():
         if not any(name in cluster.metrics for cluster in plan.clusters):
             fix = suggest(name, plan.hub.metrics, "Declare it under `custom.metrics`.")
             yield NOT_COLLECTED(at, f"{name} is to be sent, and nothing collects or records it", fix)
@@ -58,12 +60,14 @@ def _lengths(retention: Retention) -> Iterator[Problem]:
                 f"{format_duration(kept[finer])}"
             )
             yield OUT_OF_ORDER(at.get(coarser) or at.get(finer), cause, f"Keep `{coarser}` at least as long.")
-    for tier, (least, made, span) in _THANOS_LEAST.items() if retention.backend == "thanos" else ():
+    if retention.backend != "thanos":
+        return
+    for tier, (least, downsampled, span) in _THANOS_LEAST.items():
         if kept[tier] < least:
             cause = (
-                f"Thanos downsamples to {made} only `{tier}` blocks that span {span} or more. With `{tier}` kept for "
-                f"{format_duration(kept[tier])}, some or all are deleted before they grow that large, and are lost to "
-                f"{made}"
+                f"Thanos downsamples to {downsampled} only `{tier}` blocks that span {span} or more. "
+                f"With `{tier}` kept for {format_duration(kept[tier])}, some or all are deleted before they grow that "
+                f"large, and are lost to {downsampled}"
             )
             yield NEVER_DOWNSAMPLED(at.get(tier), cause, f"Keep `{tier}` for {format_duration(least)} or more.")
 

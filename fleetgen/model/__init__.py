@@ -1,4 +1,4 @@
-"""All that a pack declares with. A pack holds data and pure functions, and imports no later stage."""
+"""The types that packs declare with. A pack holds data and pure functions, and imports no later stage."""
 
 from fleetgen.model.alert_tests import AlertTest, TestContext
 from fleetgen.model.context import ClusterContext

@@ -12,17 +12,17 @@ Query = Callable[[ClusterContext], str]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AllocationProvider:
-    """The queries that say what one way of handing out GPUs has installed, held and pending, in physical cards.
+    """One way of handing out GPUs, as queries for the physical cards that are installed, held and pending.
 
     A query may have series for nodes of other providers' pools. The ledger drops those.
     """
 
     name: str  # as a pool's `allocation` gives it
-    advertised: Query  # with `node`: above 0 where the node has GPUs, and 0 where it has only had them
-    installed: Query  # by `node`: its cards, or 0 if they are unknown
+    advertised: Query  # with `node`: above 0 where the node advertises GPUs, and 0 where it no longer does
+    installed: Query  # by `node`: the node's cards, or 0 if they are unknown
     offered: Query  # by `node`: the part of those cards that pods can request
-    held: Query  # by `node`, `namespace` and `pod`: what unfinished pods on a node hold
-    pending: Query  # by `namespace` and `pod`: what pods without a node ask for
+    held: Query  # by `node`, `namespace` and `pod`: the cards that scheduled, unfinished pods hold
+    pending: Query  # by `namespace` and `pod`: the cards that unscheduled pods request
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,5 +35,5 @@ class DevicePluginQueries:
     replicas: Sequence[str] = ()  # by `node`: how many pods share a card or an instance
     unit_shares: Sequence[str] = ()  # by `node` and `resource`: a unit's share of a card, before it is shared
     card_counts: Callable[[ClusterContext], Sequence[str]] = lambda context: ()  # by `node`: lower bounds on its cards
-    # By `resource`: a unit's share of a card as its name tells it, for each resource of the query that is given.
+    # Given a query with a `resource` label: a unit's share of a card, as far as the resource's name tells it.
     shares_by_name: Callable[[str], Sequence[str]] = lambda requested: ()

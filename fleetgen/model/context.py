@@ -20,11 +20,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class ClusterContext:
-    """Its counts are for a healthy cluster with full pools, and a pod on every card, slice and replica."""
+    """One cluster and its fleet. The counts assume full pools, and a pod on every card, MIG instance and replica."""
 
     fleet: Fleet
     cluster: Cluster
-    all_packs: Sequence[Pack] = ()  # with what they declare for this fleet, whether they are on here or not
+    all_packs: Sequence[Pack] = ()  # every pack, on or off here, with its declarations for this fleet
 
     @cached_property
     def packs(self) -> tuple[Pack, ...]:
@@ -77,6 +77,7 @@ class ClusterContext:
         return BUDGETS.of(self.fleet).assume.other_namespaces + sum(map(self.namespaces_of, self.fleet.teams))
 
     def namespaces_of(self, team: Team) -> int:
+        """An estimate of one team's namespaces in this cluster."""
         patterns = team.patterns(self.name) or (["*"] if self.fleet.team_label else [])
         return sum(BUDGETS.of(self.fleet).assume.namespaces_per_glob if globs.is_glob(p) else 1 for p in patterns)
 

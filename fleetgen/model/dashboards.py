@@ -1,11 +1,11 @@
 """Dashboards and their panels.
 
-A panel's queries are PromQL with these holes, besides Grafana's `$__rate_interval`, `$__interval` and `$__range`:
+A panel's queries may use these placeholders, besides Grafana's `$__rate_interval`, `$__interval` and `$__range`:
 
-- each variable of its board, as a matcher: `x{$cluster, $node}`. One of the seven below that the board lacks matches
-  everything, so a panel can stand on several boards. On a team's dashboard `$team` is that team.
+- each variable of its dashboard, as a matcher: `x{$cluster, $node}`. One of `COMMON_VARIABLES` that the dashboard lacks
+  matches everything, so a panel can be on several dashboards. On a team's dashboard `$team` is that team.
 - `$firing`, the matchers for fleetgen's own firing alerts: `ALERTS{$firing, $cluster}`. `$faults` is for those that
-  the platform team owns, and `$own` for those that link to this board.
+  the platform team owns, and `$own` for those that link to this dashboard.
 - `$interval` and `$window`, as in rules, and `$interval_s`, the first as a number of seconds.
 """
 
@@ -31,8 +31,8 @@ class Variable:
     name: str
     label: str
     title: str
-    query: str  # a selector whose series have its values; it may use the variables before it
-    many: bool = True  # any number of values, and all at first; otherwise exactly one
+    query: str  # a selector whose series give the choices; it may use the variables before this one
+    many: bool = True  # any number of values can be chosen, by default all; otherwise exactly one
     free_text: bool = False  # its values may hold quotes
     tier: Tier = "live"
 
@@ -44,19 +44,19 @@ UUID = Variable("uuid", "UUID", "Card", "gpu:reporting:info{$cluster, $node}", m
 TEAM = Variable("team", "team", "Team", "namespace:gpu_team:info{$cluster}", free_text=True)
 NAMESPACE = Variable("namespace", "namespace", "Namespace", "namespace:gpu_team:info{$cluster, $team}")
 POD = Variable("pod", "pod", "Pod", "pod:gpus_requested:sum{$cluster, $team, $namespace}")
-SUBJECTS = (CLUSTER, POOL, NODE, UUID, TEAM, NAMESPACE, POD)
+COMMON_VARIABLES = (CLUSTER, POOL, NODE, UUID, TEAM, NAMESPACE, POD)
 
 
 @dataclass(frozen=True, eq=False)
 class Dashboard:
-    """A dashboard. One on which no panel could have data is left out."""
+    """A Grafana dashboard. It is left out if none of its panels could have data."""
 
     name: str  # its file under dashboards/, and part of its uid
     title: str
     question: str
     _: KW_ONLY
     variables: tuple[Variable, ...] = (CLUSTER,)
-    sections: tuple[str, ...] = ()  # the order of its rows; others follow as their panels come
+    sections: tuple[str, ...] = ()  # its rows' titles in order; unlisted rows follow in their panels' order
     audience: str = "Platform"  # its folder in Grafana
     time_range: str = "6h"  # the time range that it opens with
     refresh: str = "5m"  # how often it reloads; empty for never
@@ -67,7 +67,7 @@ class Dashboard:
 
 @dataclass(frozen=True)
 class Limit:
-    """Values from here up have this colour. Those below every limit, and no data, have none."""
+    """A threshold of a panel: values from here up have this colour. Lower values, and no data, have none."""
 
     value: float
     colour: str
@@ -75,7 +75,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class AlertLimit:
-    """An alert's threshold as the spec has it: good on one side, and the colour of its severity on the other."""
+    """Colours a panel by an alert's threshold, with the spec's overrides: green, or the severity's colour."""
 
     alert: str
     threshold: str
@@ -85,7 +85,7 @@ class AlertLimit:
 
 @dataclass(frozen=True)
 class Series:
-    """A query with a look of its own, such as a column of a table."""
+    """A panel's query with its own unit, colour or thresholds, such as a column of a table."""
 
     expr: str
     unit: str = ""
@@ -97,7 +97,7 @@ class Series:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """A query that no cluster could answer is left out, and so is a panel that is left with none."""
+    """A dashboard panel. A query that no cluster could answer is left out, and so is a panel with no query left."""
 
     title: str
     dashboard: str | tuple[str, ...]
@@ -120,7 +120,7 @@ class Panel:
     key: tuple[str, ...] = ()  # the labels by which the later queries match a row, if not all of those
     rows: int = 100
     lowest_first: bool = False
-    tier: Tier = "live"  # the store that it asks; it is left out if the fleet has none
+    tier: Tier = "live"  # the store that the panel queries; the panel is left out if the fleet lacks that tier
     step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
     whole_retention: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
     custom: bool = False  # the spec declares it
@@ -129,7 +129,7 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Markdown among a board's panels."""
+    """A text panel, in Markdown."""
 
     title: str
     dashboard: str | tuple[str, ...]
@@ -140,6 +140,6 @@ class Text:
     height: int = 3
 
 
-def dashboards_of(item: Panel | Text) -> tuple[str, ...]:
+def dashboards_of(panel: Panel | Text) -> tuple[str, ...]:
     """The names of the dashboards that a panel is on."""
-    return (item.dashboard,) if isinstance(item.dashboard, str) else item.dashboard
+    return (panel.dashboard,) if isinstance(panel.dashboard, str) else panel.dashboard

@@ -1,4 +1,4 @@
-"""What a pack tells the diagnosis and the coverage matrix."""
+"""What a pack contributes to the diagnosis of slow workloads, and to the coverage matrix."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ Scope = Literal["card", "nvlink", "pod", "workload", "node", "rack", "cluster"]
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """An alert that, pending or firing, is evidence against a domain for the workloads that it reaches."""
+    """An alert that, while pending or firing, points to one domain as the cause for the workloads in its scope."""
 
     alert: str
     domain: Domain
     scope: Scope  # `nvlink` is a card, and its whole NVLink domain is at risk
-    weight: int  # 1-100; the heaviest clue names the suspect, so causes weigh more than their symptoms
+    weight: int  # 1-100; the heaviest evidence names the suspect, so causes weigh more than their symptoms
     action: str
 
 
 @dataclass(frozen=True, eq=False)
 class CoverageQuery:
-    """Without a clue, a domain is clear on the nodes that this query has series for, and not observed on the others."""
+    """The nodes on which a domain is observed. Without evidence it is clear there, and not observed elsewhere."""
 
     domain: Domain
     nodes: str | Callable[[ClusterContext], str | None]
@@ -33,7 +33,7 @@ class CoverageQuery:
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """A row of the coverage matrix. Declare it at module level, so that it is listed while its pack is off."""
+    """A kind of telemetry in the coverage matrix. Declare it at module level, to be listed while its pack is off."""
 
     order: int
     title: str

@@ -1,4 +1,4 @@
-"""A vendor's GPU exporter: an ordinary source, with answers to the questions that only GPU exporters raise."""
+"""A vendor's GPU exporter: an ordinary source, with the further facts that the compiler needs about one."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ class GpuExporter(Source):
     vendor: Vendor
     title: str  # the program's name
     metric_prefix: str
-    telltale: str  # a metric that it publishes by default, by which doctor finds someone else's scrape of it
+    telltale: str  # a metric that the exporter publishes by default, by which doctor finds other scrapes of it
 
     def covers(self, context: ClusterContext, pool: str) -> bool:
         """Whether the pool is this vendor's. A node in no pool of the spec may be any vendor's."""
-        return all(known.vendor is self.vendor for known in context.pools if known.name == pool)
+        return all(other.vendor is self.vendor for other in context.pools if other.name == pool)
 
     def scrape_job(self, context: ClusterContext) -> ScrapeJob:
         assert self.scrape, "a GPU exporter declares its scrape"
@@ -58,11 +58,11 @@ class GpuExporter(Source):
         return 0
 
     def names_every_holder(self, context: ClusterContext) -> bool:
-        """Whether it names all the pods on a shared card, and not only one of them."""
+        """Whether the exporter names all the pods on a shared card, and not only one of them."""
         return True
 
     def hides_free_cards(self, context: ClusterContext) -> bool:
-        """Whether a free card may vanish from its page while another card of the node is held."""
+        """Whether a free card may vanish from the exporter's metrics while another card of the node is held."""
         return False
 
     def at_newest_version(self, cluster: Cluster) -> Cluster:

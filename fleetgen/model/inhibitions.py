@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Inhibit:
-    """While one of `sources` fires, the `targets` of its cluster with the same `equal` labels are held back."""
+    """While one of `sources` fires, Alertmanager mutes the cluster's `targets` that have the same `equal` labels."""
 
     sources: tuple[str, ...]
-    targets: tuple[str, ...]  # none: every other alert that has those labels
+    targets: tuple[str, ...]  # empty for every other alert that has the `equal` labels
     equal: tuple[str, ...] = ()

@@ -23,14 +23,15 @@ class Source:
 
     name: str
     job: Callable[[ClusterContext], str]
-    per_node: bool = False  # one on each GPU node, and its series carry `node`; otherwise one in the cluster
+    per_node: bool = False  # a target on each GPU node, whose series have `node`; otherwise one in the cluster
     in_stack: bool = False  # the stack scrapes it anyway, so its series are part of the stack's own estimate
-    pools: Callable[[ClusterContext], Collection[str]] = lambda context: ()  # if only their nodes have one
+    pools: Callable[[ClusterContext], Collection[str]] = lambda context: ()  # those with targets; empty for all
     labels: tuple[str, ...] = ()  # other labels that each of its targets has, such as `rack`
     scrape: Callable[[ClusterContext], ScrapeJob] | None = None  # None: something else configures its scrape
-    count: Count | None = None  # its targets, where `per_node` does not say how many
-    simulate: Callable[[ClusterContext, SimCluster], Iterable[SimTarget]] | None = None  # nor where they are
-    core: bool = False  # every cluster needs it, and doctor has checks of their own for it
+    count: Count | None = None  # the number of targets, where `per_node` does not give it
+    # The simulated targets, where `per_node` does not give them.
+    simulate: Callable[[ClusterContext, SimCluster], Iterable[SimTarget]] | None = None
+    core: bool = False  # every cluster needs this source, and doctor has dedicated checks for it
     holder_labels: tuple[str, ...] = ()  # labels that can change on a series without resetting its counter
     unread_labels: int = 0  # how many labels its series have beyond those that its metrics declare
 
@@ -44,11 +45,14 @@ class Source:
         return self.per_node and pool in (self.pools(context) or [pool])
 
     def target_count(self, context: ClusterContext) -> int:
-        if self.count or not self.per_node:
-            return self.count(context) if self.count else 1
+        if self.count:
+            return self.count(context)
+        if not self.per_node:
+            return 1
         return sum(pool.nodes.max for pool in context.pools if self.covers(context, pool.name))
 
     def targets(self, context: ClusterContext, sim: SimCluster) -> Iterable[SimTarget]:
+        """The source's targets in a simulated cluster."""
         if self.simulate:
             return self.simulate(context, sim)
         if self.per_node:

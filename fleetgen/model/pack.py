@@ -68,6 +68,7 @@ class Pack:
         return (self.vendor is None or self.vendor in context.cluster.vendors) and self.enabled(context)
 
     def group_of(self, rule: Record | Alert) -> str:
+        """The name of the rule group that one of this pack's rules goes into."""
         return rule.group or self.group or self.name
 
 

@@ -22,7 +22,7 @@ HOLDER = ("namespace", "pod", "team")
 
 
 def newest(record: str, key: str, label: str) -> str:
-    """An info record with one series for each `key`.
+    """A query for an info record's newest series for each `key`, with its `label`.
 
     After a restart, series that a changed rule no longer writes get no stale marker and linger for five minutes. A
     plain join would fail on the two.
@@ -32,15 +32,15 @@ def newest(record: str, key: str, label: str) -> str:
 
 def placeholders(context: ClusterContext) -> dict[str, str | float]:
     """The values of the `$placeholders` that every query may use."""
-    usual = "|".join(vendor.resource_pattern for vendor in context.cluster.vendors)
+    vendor_resources = "|".join(vendor.resource_pattern for vendor in context.cluster.vendors)
     shared = {names.sanitized(pool.shared_resource) for pool in context.pools}
-    renamed = sorted(resource for resource in shared if not re.fullmatch(usual, resource))
+    renamed = sorted(resource for resource in shared if not re.fullmatch(vendor_resources, resource))
     return {
         "interval": format_duration(context.fleet.interval),
         "window": format_duration(context.fleet.window),
         # A matcher for our scrapes of the GPU exporters.
         "exporter": one_of("job", (exporter.job(context) for exporter in context.exporters)),
-        "gpu_resource": f"resource=~{quote('|'.join([usual, *map(escape_regex, renamed)]))}",
+        "gpu_resource": f"resource=~{quote('|'.join([vendor_resources, *map(escape_regex, renamed)]))}",
         "card": ", ".join(CARD),
         "device": ", ".join((*CARD, "GPU_I_ID")),  # a whole card, or one instance of a partitioned card
         "pod": "node, namespace, pod",
@@ -63,16 +63,17 @@ def _nodes_of(pools: Iterable[Pool]) -> str:
 
 
 def nodes_matching(selector: Selector) -> str:
+    """A query with a series for each node whose Kubernetes labels match the selector."""
     return f"kube_node_labels{{{', '.join(one_of(names.state_label(k), values) for k, values in selector.items())}}}"
 
 
 def from_pools(context: ClusterContext, value: Callable[[Pool], float | None]) -> list[str]:
-    """A fact from the spec as a series on each node of the pools that have it: one branch for an `or`, or none."""
-    pools: dict[float, list[str]] = {}
+    """A query that gives each node its pool's `value`, as a list of `or` branches: empty if no pool has one."""
+    pools: dict[float, list[Pool]] = {}
     for pool in context.pools:
-        if (fact := value(pool)) is not None:
-            pools.setdefault(fact, []).append(pool.name)
-    terms = [f"{fact} * group by (node) (node:gpu_pool:info{{{one_of('pool', its)}}})" for fact, its in pools.items()]
+        if (number := value(pool)) is not None:
+            pools.setdefault(number, []).append(pool)
+    terms = [f"{number} * group by (node) ({_nodes_of(alike)})" for number, alike in pools.items()]
     return [f"({first_of(terms, on='node')})".replace("\n", " ")] if terms else []
 
 

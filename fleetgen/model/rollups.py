@@ -12,7 +12,7 @@ Tier = Literal["live", "5m", "1h"]
 Window = Literal["5m", "1h"]
 LONG_TIERS: tuple[Window, ...] = ("5m", "1h")
 ROLLUP_STEP = 5 * MINUTE  # between the samples of every rollup: an hourly group would lose an hour to one restart
-_LASTING_LEVELS = ("team", "pool", "cluster", "fleet")
+_HOURLY_LEVELS = ("team", "pool", "cluster", "fleet")
 
 
 def rollup_name(record: str, statistic: Literal["avg", "max"], window: Window) -> str:
@@ -22,10 +22,10 @@ def rollup_name(record: str, statistic: Literal["avg", "max"], window: Window) -
 
 
 def rollups_in(tier: Tier, record: str) -> tuple[str, ...]:
-    """What a tier keeps of a record that has a `rollup`."""
+    """The names of the rollups that a tier keeps of a record that has a `rollup`."""
     if tier == "5m":
         return rollup_name(record, "avg", "5m"), rollup_name(record, "max", "5m")
-    if tier == "1h" and names.level_of(record) in _LASTING_LEVELS:
+    if tier == "1h" and names.level_of(record) in _HOURLY_LEVELS:
         return rollup_name(record, "avg", "5m"), rollup_name(record, "avg", "1h"), rollup_name(record, "max", "1h")
     return ()
 

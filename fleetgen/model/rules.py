@@ -52,7 +52,7 @@ class Runbook:
 
 @dataclass(frozen=True)
 class VendorSteps:
-    """One vendor's commands for the runbooks of alerts that hold for every vendor. They follow each one's text."""
+    """One vendor's commands for the runbooks of vendor-neutral alerts. They are appended to each runbook's text."""
 
     alerts: tuple[str, ...]
     confirm: str = ""
@@ -82,14 +82,14 @@ class Alert:
     severity: Literal["critical", "warning", "info"]
     for_: int  # seconds
     expr: str | Callable[[ClusterContext], str]
-    labels: tuple[str, ...]  # those that name what it is about
+    labels: tuple[str, ...]  # the labels that identify what the alert is about, such as `node`
     summary: str  # this and the description are Go templates, as Prometheus expands them
     description: str
     runbook: Runbook
-    cases: Callable[[TestContext], Iterable[AlertTest]]  # none, if this pool or team cannot raise it
+    cases: Callable[[TestContext], Iterable[AlertTest]]  # its test cases; none if the pool or team cannot raise it
     thresholds: Mapping[str, Threshold] = field(default_factory=dict)
     owner: Literal["platform", "team"] = "platform"
-    dashboard: str = "overview"  # the one that it links to
+    dashboard: str = "overview"  # the dashboard that the alert links to
     scope: RuleScope = "cluster"  # "fleet": evaluated in the hub, if there is one
     by_pool: bool = True  # False for an alert about nodes that are in no pool, which no pool can override
     group: str = ""  # its rule group, if not its pack's

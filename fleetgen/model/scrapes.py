@@ -12,7 +12,7 @@ from fleetgen.spec.fleet import Selector
 
 
 def discovered_label(key: str) -> str:
-    """What Prometheus' discovery of nodes calls a node's label."""
+    """The name under which Prometheus' node discovery gives a Kubernetes node label."""
     return f"__meta_kubernetes_node_label_{names.sanitized(key)}"
 
 
@@ -40,13 +40,13 @@ class Relabel:
 
     def settings(self) -> dict[str, str | list[str]]:
         """The fields that are set, under the names that Prometheus' configuration gives them."""
-        given: dict[str, str | list[str]] = {
+        fields: dict[str, str | list[str]] = {
             "source_labels": list(self.source_labels),
             "target_label": self.target_label,
             "regex": self.regex,
         }
         replacement = {} if self.replacement is None else {"replacement": self.replacement}
-        return {"action": self.action, **{key: value for key, value in given.items() if value}, **replacement}
+        return {"action": self.action, **{key: value for key, value in fields.items() if value}, **replacement}
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ class Services:
 
     selector: Selector
     port: str | int  # the name of the Service's port, or the number of the container's
-    namespaces: tuple[str, ...] = ()  # none: any
+    namespaces: tuple[str, ...] = ()  # empty for all namespaces
 
 
 @dataclass(frozen=True)
 class Pods:
+    """The pods that have these labels."""
+
     selector: Selector
     port: str
     namespaces: tuple[str, ...] = ()
@@ -67,7 +69,7 @@ class Pods:
 
 @dataclass(frozen=True)
 class Nodes:
-    """A device for each listed GPU node of the source's pools, Ready or not. One of the two says where it is."""
+    """One target for each GPU node of the source's pools, Ready or not. `address` or `label` says where it is."""
 
     address: str = ""  # `{node}` stands for the node's name
     label: str = ""  # a node label whose value is the address
@@ -75,11 +77,15 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Addresses:
-    labels: Mapping[str, Mapping[str, str]]  # by address
+    """A fixed list of targets."""
+
+    labels: Mapping[str, Mapping[str, str]]  # each target's labels, by its address
 
 
 @dataclass(frozen=True)
 class ScrapeJob:
+    """How a source's targets are discovered and scraped."""
+
     discovery: Services | Pods | Nodes | Addresses
     _: KW_ONLY
     name: str = ""  # of the scrape's configuration; by default the source's
@@ -95,8 +101,8 @@ class ScrapeJob:
     https: bool = False
     verify: bool = True
     ca: SecretKey | None = None
-    own_token: bool = False  # whether Prometheus shows its service account's token
+    own_token: bool = False  # whether Prometheus sends its service account's token
     login: tuple[SecretKey, SecretKey] | None = None  # a user name and a password
-    # node-exporter's collectors that it needs switched on. Their metrics are kept out of the stack's own scrape.
+    # The node-exporter collectors that the scrape needs. Their metrics are kept out of the stack's own scrape.
     node_exporter_collectors: tuple[str, ...] = ()
     prerequisites: str = ""  # what the user must have installed, for the output's README

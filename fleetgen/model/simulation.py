@@ -1,7 +1,7 @@
 """A simulated cluster as a pack sees it.
 
-Each thing in a scene has a `state`: named settings that faults change and that metrics read. A pack adds a kind of
-fault by using a new name, so the simulator knows none of them.
+Each simulated node, card and pod has a `state`: named values that faults change and that metrics read. A pack adds a
+kind of fault by using a new name, so the simulator knows none of them.
 """
 
 from __future__ import annotations
@@ -19,14 +19,19 @@ Sample = tuple[Mapping[str, str], float]  # labels and a value; for a counter, i
 
 @dataclass(eq=False, kw_only=True)
 class SimObject:
+    """A simulated node, card or pod: anything that a fault can act on."""
+
     state: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
 class SimPod(SimObject):
-    """Its state has `activity` (SM activity, 0-1), and may have `phase` and `unschedulable`, `workload` (`training` or
+    """A simulated pod.
+
+    Its state has `activity` (SM activity, 0-1), and may have `phase`, `unschedulable`, `workload` (`training` or
     `inference`) and `job` (a name that the ranks of one job share). A `ceiling` in the state of a card, pod or node
-    caps the activity of the jobs there."""
+    caps the activity of the jobs there.
+    """
 
     namespace: str
     name: str
@@ -59,12 +64,13 @@ class SimUnit:
 
     @property
     def holder(self) -> SimPod | None:
+        """The pod that holds this unit now: one that is scheduled and has not finished."""
         return self.pod if self.pod and self.pod.bound and self.pod.phase in ("Pending", "Running") else None
 
 
 @dataclass(eq=False)
 class SimCard(SimObject):
-    """Its state may have `lost`, and `replaced`: another card is in its slot."""
+    """A simulated GPU. Its state may have `lost`, and `replaced`, which means that another card is in its slot."""
 
     index: int
     first_uuid: str
@@ -73,10 +79,11 @@ class SimCard(SimObject):
 
     @property
     def uuid(self) -> str:
-        return self.first_uuid + "-new" * bool(self.state.get("replaced"))
+        return f"{self.first_uuid}-new" if self.state.get("replaced") else self.first_uuid
 
     @property
     def instances(self) -> list[SimDevice]:
+        """The card's MIG instances."""
         by_id: dict[int, list[SimUnit]] = {}
         for unit in self.units:
             by_id.setdefault(unit.instance, []).append(unit)
@@ -101,24 +108,28 @@ class SimDevice:
 
     @property
     def share(self) -> float:
+        """The device's share of its card: 1 unless it is a MIG instance."""
         return profile_slices(self.profile) / (self.card.model.mig_slices or USUAL_MIG_SLICES) if self.profile else 1
 
     def load(self, name: str = "activity", of_activity: float = 1) -> float:
-        """A 0-1 setting of the pods that hold it. Where a pod has none, its activity times `of_activity`."""
+        """The highest `name` (0-1) in the states of the device's pods, by default their activity x `of_activity`."""
         if not self.units:
             return sum(part.share * part.load(name, of_activity) for part in self.card.instances)
         states = [unit.holder.state for unit in self.units if unit.holder]
         return min(1.0, max((s.get(name, s.get("activity", 0) * of_activity) for s in states), default=0.0))
 
     def state(self, name: str, healthy: float = 0) -> float:
-        """A setting of its card."""
+        """A value from the state of the device's card, or `healthy` if no fault has set it."""
         return float(self.card.state.get(name, healthy))
 
 
 @dataclass(eq=False)
 class SimNode(SimObject):
-    """Its state may have `ready`, `cordoned`, `created` (Unix time), and, under a source's name, how that source
-    behaves on it: `up`, `down`, `absent` or `frozen`."""
+    """A simulated node.
+
+    Its state may have `ready`, `cordoned`, `created` (Unix time) and, under a source's name, how that source behaves on
+    the node: `up`, `down`, `absent` or `frozen`.
+    """
 
     name: str
     labels: dict[str, str]
@@ -132,17 +143,18 @@ class SimNode(SimObject):
 
 @dataclass(eq=False)
 class SimCluster:
+    """The nodes, pods and namespaces of a simulated cluster."""
+
     nodes: list[SimNode] = field(default_factory=list)
     pods: list[SimPod] = field(default_factory=list)
     namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
-    control: SimNode = field(
-        default_factory=lambda: SimNode("system-0", {}, [])
-    )  # has no GPU; runs what is cluster-wide
+    # A node without GPUs, which runs the cluster-wide services.
+    control: SimNode = field(default_factory=lambda: SimNode("system-0", {}, []))
     derived_states: list[DerivedState] = field(default_factory=list)
 
     @contextmanager
     def with_derived_states(self) -> Iterator[None]:
-        """The scene with what follows from its state, such as a whole job waiting for one rank."""
+        """Applies, inside the block, the states that follow from others, such as a job waiting for one slow rank."""
         before: list[tuple[SimObject, dict[str, Any]]] = []
         try:
             for derived_state in self.derived_states:
@@ -160,14 +172,14 @@ DerivedState = Callable[[SimCluster], Iterable[tuple[SimObject, Mapping[str, Any
 
 @dataclass(frozen=True, eq=False)
 class SimSetup:
-    """Adds a pack's part to a scene that has its nodes and pods: labels, and effects."""
+    """Adds a pack's labels and derived states to a simulated cluster that has its nodes and pods."""
 
     apply: Callable[[ClusterContext, SimCluster], None]
 
 
 @dataclass(frozen=True, eq=False)
 class SimTarget:
-    """One thing that Prometheus scrapes."""
+    """A simulated scrape target."""
 
     context: ClusterContext
     sim: SimCluster
@@ -182,13 +194,15 @@ class SimTarget:
 
 @dataclass(frozen=True)
 class Fault:
+    """A failure that can be injected: the values that it sets in the state of a simulated card, node or pod."""
+
     name: str
     on: Literal["card", "node", "pod", "cluster"]
     sets: Mapping[str, Any]
     summary: str
     lasts: int | None = None  # seconds after which it ends by itself
-    suits: Callable[[SimObject], object] = lambda sim_object: True  # where it shows best, if the user names no subject
+    suits: Callable[[SimObject], object] = lambda sim_object: True  # preferred objects, if the user names none
 
     def at(self, value: Any) -> Fault:
-        """The same fault at another strength."""
+        """The same fault with another value for the first state that it sets."""
         return replace(self, sets={**self.sets, next(iter(self.sets)): value})

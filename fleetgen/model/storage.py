@@ -1,6 +1,6 @@
-"""The stores that a dashboard can ask, and what each holds.
+"""The stores that a dashboard can query, and what each holds.
 
-Every store shows a cluster's series once, however many replicas its Prometheus has, so no query has to see to that.
+Every store shows a cluster's series once, however many replicas its Prometheus has, so no query has to deduplicate.
 """
 
 from __future__ import annotations
@@ -21,11 +21,13 @@ THANOS_QUERY = names.object_name("thanos-query")
 
 @dataclass(frozen=True)
 class Store:
+    """Where one tier's series can be queried."""
+
     tier: Tier
     uid: str  # of its Grafana data source; tiers that share a store share this
     url: str | None  # its query API from inside the cluster; None where the spec names only a data source
     retention: int  # how many seconds back it goes
-    server: str | None = None  # the name of the Prometheus object, and its Service, that is written to for it
+    server: str | None = None  # the name of the Prometheus object and Service that fleetgen runs for it, if any
     parameters: str = ""  # what a query must add to its URL
 
     @property
@@ -36,6 +38,8 @@ class Store:
 
 @dataclass(frozen=True)
 class Stores:
+    """A fleet's store for each tier."""
+
     live: Store  # records and ALERTS
     five_minutes: Store | None = None  # both are None without `retention`
     one_hour: Store | None = None
@@ -45,11 +49,12 @@ class Stores:
 
     @property
     def accounting(self) -> Store | None:
-        """Where the 5m means of teams, pools and clusters reach furthest back."""
+        """The store that keeps the 5m means of teams, pools and clusters longest."""
         return self.one_hour
 
     @property
     def tier_servers(self) -> list[Store]:
+        """The stores for which fleetgen runs a Prometheus that receives remote writes."""
         return [store for store in self if store.server]
 
 
@@ -60,13 +65,13 @@ def hub_clusters(fleet: Fleet) -> tuple[Cluster, ...]:
 
 
 def hub_namespace(fleet: Fleet) -> str | None:
-    """None where those clusters differ, and `kubectl` must be told."""
+    """The namespace that `fleet/` is installed in, or None if that differs between clusters."""
     first, *others = {cluster.stack.namespace for cluster in hub_clusters(fleet)}
     return None if others else first
 
 
 def route_prefix(fleet: Fleet, tier: Tier) -> str:
-    """Receivers share the hub's URL, and each serves under a path of its own so that no proxy has to rewrite one."""
+    """The path under which a tier's server answers. They share the hub's URL, so no proxy has to rewrite one."""
     hub = HUB.of(fleet)
     return f"{re.sub('^https?://[^/]*', '', hub.url)}/{tier}" if hub and hub.url else ""
 
@@ -76,12 +81,13 @@ def service_url(name: str, namespace: str | None, port: int = 9090) -> str:
 
 
 def receiver_url(fleet: Fleet, tier: Tier, namespace: str | None) -> str:
+    """The URL of a tier's server from inside its cluster."""
     return service_url(names.object_name(tier), namespace) + route_prefix(fleet, tier)
 
 
 @dataclass(frozen=True)
 class _Backend:
-    """A value of `retention.backend`: what holds each tier. This one has a Prometheus of its own for each."""
+    """Which store holds each tier under one `retention.backend`. By default each has a Prometheus of its own."""
 
     fleet: Fleet
     namespace: str | None  # where its servers run
@@ -138,13 +144,13 @@ class _RemoteWrite(_Existing):
 _BACKENDS = {"prometheus": _Backend, "thanos": _Thanos, "existing": _Existing, "remote_write": _RemoteWrite}
 
 
-def stores(fleet: Fleet, home: Cluster | None = None) -> Stores:
-    """The fleet's stores. Without a hub each cluster has its own, and `home` says whose URLs are wanted."""
+def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:
+    """The fleet's stores. Without a hub each cluster has its own, and `cluster` says whose URLs are wanted."""
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
-    namespace = home.stack.namespace if home and not hub else hub_namespace(fleet)
+    namespace = cluster.stack.namespace if cluster and not hub else hub_namespace(fleet)
     backend = _BACKENDS[retention.backend or "prometheus"](fleet, namespace)
-    own = Store("live", "prometheus", (home or fleet.clusters[0]).stack.prometheus_url, retention.raw)
-    live = backend.hub_live() if hub else own
+    local = Store("live", "prometheus", (cluster or fleet.clusters[0]).stack.prometheus_url, retention.raw)
+    live = backend.hub_live() if hub else local
     return Stores(live, backend.tier("5m"), backend.tier("1h")) if retention.backend else Stores(live)
 
 

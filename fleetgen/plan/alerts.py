@@ -1,4 +1,4 @@
-"""Makes rules of an alert: one for each pool and team that overrides it, and one for the rest."""
+"""Turns an alert into rules: one for each pool and team that overrides it, and one for the rest."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ DASHBOARD_VARIABLES = {
 
 
 def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Problem]:
+    """What is wrong with the spec's overrides of alerts, at every level."""
     scopes = [(OVERRIDES.of(fleet), "fleet"), *((OVERRIDES.of(team), "team") for team in fleet.teams)]
     for cluster in fleet.clusters:
         scopes += [(OVERRIDES.of(cluster), "cluster"), *((OVERRIDES.of(pool), "pool") for pool in cluster.pools)]
@@ -55,7 +56,7 @@ def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Pro
             yield from _label_problems(alerts[name], override)
             if scope in ("cluster", "pool") and alerts[name].scope == "fleet" and HUB.of(fleet):
                 yield WRONG_SCOPE(override.at, f"{name} is one rule in the hub", "Move it to the top level.")
-            elif scope in ("pool", "team") and not _divisible(alerts[name], scope):
+            elif scope in ("pool", "team") and not _can_differ_by(alerts[name], scope):
                 yield WRONG_SCOPE(
                     override.at, f"{name} is not about one {scope}", "Move it to the cluster or the fleet."
                 )
@@ -64,47 +65,53 @@ def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Pro
 def _threshold_problems(alert: Alert, override: Override) -> Iterator[Problem]:
     for name, value in override.thresholds.items():
         at = override.thresholds_at[name]
-        if (known := alert.thresholds.get(name)) is None:
+        if (threshold := alert.thresholds.get(name)) is None:
             fix = suggest(name, alert.thresholds) if alert.thresholds else "Remove it: this alert has none."
             yield BAD_THRESHOLD(at, f"{alert.name} has no threshold called `{name}`", fix)
-        elif not known.minimum <= value <= known.maximum:
+        elif not threshold.minimum <= value <= threshold.maximum:
             yield BAD_THRESHOLD(
-                at, f"`{name}` cannot be {value:g}", f"Give {known.minimum:g} to {known.maximum:g}. {known.doc}"
+                at,
+                f"`{name}` cannot be {value:g}",
+                f"Give {threshold.minimum:g} to {threshold.maximum:g}. {threshold.doc}",
             )
 
 
 def _label_problems(alert: Alert, override: Override) -> Iterator[Problem]:
-    """To overwrite a label that tells two of its alerts apart makes the rule fail once both fire."""
-    own = {*alert.labels, *labels_in(alert.summary, alert.description)}
-    for name in sorted(override.labels.keys() & own - {"cluster", "pool", *CARD, *HOLDER}):  # the loader has those
+    """Refuses to overwrite a label that tells an alert's instances apart: the rule would fail once two fire."""
+    identifying = {*alert.labels, *labels_in(alert.summary, alert.description)}
+    identifying -= {"cluster", "pool", *CARD, *HOLDER}  # the loader refuses these for every alert
+    for name in sorted(override.labels.keys() & identifying):
         yield RESERVED_LABEL(override.at, f"{alert.name} sets the label `{name}` itself", "Choose another name.")
 
 
 def labels_in(*templates: str) -> list[str]:
+    """The labels that Go templates read as `$labels.NAME`."""
     return re.findall(r"\$labels\.(\w+)", " ".join(templates))
 
 
-def _divisible(alert: Alert, scope: str) -> bool:
+def _can_differ_by(alert: Alert, scope: str) -> bool:
     return scope in alert.labels or (scope == "pool" and "node" in alert.labels and alert.by_pool)
 
 
 def alert_settings(alert: Alert, context: ClusterContext) -> tuple[AlertSettings, ...]:
-    def own(owners: Iterable[tuple[str, Mapping[str, Override]]]) -> dict[str | None, Override | None]:
+    """An alert's settings in a cluster: the general ones first, then those of each overriding pool and team."""
+
+    def by_owner(owners: Iterable[tuple[str, Mapping[str, Override]]]) -> dict[str | None, Override | None]:
         return {None: None} | {name: overrides[alert.name] for name, overrides in owners if alert.name in overrides}
 
     defaults = {name: threshold.default for name, threshold in alert.thresholds.items()}
     base = AlertSettings(None, None, True, alert.for_, alert.severity, defaults, {})
-    base = _changed(base, OVERRIDES.of(context.fleet).get(alert.name), OVERRIDES.of(context.cluster).get(alert.name))
-    pools = own((pool.name, OVERRIDES.of(pool)) for pool in context.pools)
-    teams = own((team.name, OVERRIDES.of(team)) for team in context.fleet.teams if "team" in alert.labels)
+    base = _overridden(base, OVERRIDES.of(context.fleet).get(alert.name), OVERRIDES.of(context.cluster).get(alert.name))
+    pools = by_owner((pool.name, OVERRIDES.of(pool)) for pool in context.pools)
+    teams = by_owner((team.name, OVERRIDES.of(team)) for team in context.fleet.teams if "team" in alert.labels)
     return tuple(
-        _changed(replace(base, pool=pool, team=team), for_pool, for_team)
+        _overridden(replace(base, pool=pool, team=team), for_pool, for_team)
         for pool, for_pool in pools.items()
         for team, for_team in teams.items()
     )
 
 
-def _changed(settings: AlertSettings, *overrides: Override | None) -> AlertSettings:
+def _overridden(settings: AlertSettings, *overrides: Override | None) -> AlertSettings:
     for override in filter(None, overrides):
         settings = replace(
             settings,
@@ -124,15 +131,16 @@ def alert_rules(
     dashboards: Collection[str],
     problems: list[Problem],
 ) -> Iterator[Rule]:
-    template, every = query_template(alert, context) or "", alert_settings(alert, context)
+    """A rule for each of the alert's settings that is enabled. A query that does not parse goes to `problems`."""
+    template, variants = query_template(alert, context) or "", alert_settings(alert, context)
     # A fleet's alert that is about a cluster keeps the `cluster` that its query gives, and not the hub's name.
     cluster = None if alert.scope == "fleet" and "cluster" in alert.labels else context.name
-    for settings in every:
+    for settings in variants:
         if not settings.enabled:
             continue
         expr = _substituted(template, placeholders, settings)
-        expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in every if other.pool])
-        expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in every if other.team])
+        expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in variants if other.pool])
+        expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in variants if other.team])
         if query := parsed(expr, alert.name, alert.at, problems):
             wanted = {"cluster": cluster, "pool": settings.pool, "team": settings.team, "severity": settings.severity}
             wanted |= {"owner": alert.owner, **settings.labels}
@@ -148,6 +156,7 @@ def _substituted(template: str, placeholders: Mapping[str, str | float], setting
 
 
 def _narrowed(expr: str, alert: Alert, scope: str, only: str | None, overridden: list[str]) -> str:
+    """Limits the query to the pool or team `only` or, without one, to all that are not `overridden`."""
     if not overridden:
         return expr
     values = [only] if only else overridden
@@ -161,7 +170,8 @@ def _narrowed(expr: str, alert: Alert, scope: str, only: str | None, overridden:
 def _annotations(alert: Alert, context: ClusterContext, dashboards: Collection[str]) -> dict[str, str]:
     links = LINKS.of(context.fleet)
     uid = names.dashboard_uid(context.fleet.name, alert.dashboard if alert.dashboard in dashboards else "overview")
-    filters = [f"var-cluster={url_quote(context.name)}"] * (alert.scope == "cluster") + [
+    filters = [f"var-cluster={url_quote(context.name)}"] if alert.scope == "cluster" else []
+    filters += [
         f"var-{variable}={{{{ $labels.{label} | urlquery }}}}"
         for label, variable in DASHBOARD_VARIABLES.items()
         if label in alert.labels

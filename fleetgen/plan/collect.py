@@ -15,7 +15,7 @@ from fleetgen.promql.tree import RATES, Query
 
 RECORDED = "recorded"
 _TARGET_LABELS = frozenset({"cluster", "job", "instance"})
-_MAX_PODS = 150_000  # that Kubernetes supports in a cluster
+_MAX_PODS = 150_000  # the most that Kubernetes supports in a cluster
 OF_EVERY_TARGET = (
     "up",
     "scrape_duration_seconds",
@@ -62,18 +62,18 @@ def with_records(
     context: ClusterContext, inputs: Mapping[str, StoredMetric], groups: Iterable[RuleGroup]
 ) -> dict[str, StoredMetric]:
     """The inputs, and each record with the labels that its query leaves it."""
-    known = dict(inputs)
+    metrics = dict(inputs)
     for rule in rules_in_order([rule for group in groups for rule in group.rules]):
         if isinstance(record := rule.declared, Record):
-            labels = follow(rule.query, lambda name: known[name].labels if name in known else None).labels
-            known[record.name] = StoredMetric(
+            labels = follow(rule.query, lambda name: metrics[name].labels if name in metrics else None).labels
+            metrics[record.name] = StoredMetric(
                 record, RECORDED, labels | set(rule.labels), record.series(context), record.basis
             )
-    return known
+    return metrics
 
 
 def allowlist(context: ClusterContext, queries: Sequence[Query]) -> dict[str, tuple[str, ...]]:
-    """The Kubernetes labels that a query names."""
+    """The Kubernetes label keys that the queries name, by resource: kube-state-metrics' allow-list."""
     entries = context.declared(KubeLabels)
     allowed: dict[str, set[str]] = {}
     for metric in {entry.metric for entry in entries}:
@@ -86,8 +86,11 @@ def allowlist(context: ClusterContext, queries: Sequence[Query]) -> dict[str, tu
 
 
 def with_limits(groups: Iterable[RuleGroup], metrics: Mapping[str, StoredMetric]) -> tuple[RuleGroup, ...]:
-    """A rule over its group's limit loses its whole result, and nodes that no pool declares count too. So the limit
-    stops only a runaway join: it is ten times the largest record, and at least two series for each pod there can be."""
+    """The groups, each with a `limit` on the series that one of its rules may give.
+
+    A rule over the limit loses its whole result, and nodes that no pool declares count too. So the limit stops only a
+    runaway join: it is ten times the largest record, and at least two series for each pod there can be.
+    """
 
     def limit(group: RuleGroup) -> int:
         largest = max((metrics[rule.name].series for rule in group.rules if rule.name in metrics), default=0)

@@ -9,11 +9,11 @@ from fleetgen.plan.model import ClusterPlan, Plan
 def losses(plan: Plan, cluster: ClusterPlan) -> dict[tuple[Metric, ...], list[str]]:
     """The names of the records, alerts and panels that are left out, by the metrics that would bring them back."""
     lost = {entry.name: entry.metrics for entry in cluster.left_out}
-    if wanting := lost | {metric.name: (metric,) for metric in cluster.unpublished}:
+    if missing := lost | {metric.name: (metric,) for metric in cluster.unpublished}:
         for panel in (panel for dashboard in plan.dashboards for panel in (*dashboard.panels, *dashboard.dropped)):
-            if not any(query.can_answer(lambda name: name not in wanting) for query in panel.parsed):
-                behind = (m for query in panel.parsed for name in query.metrics for m in wanting.get(name, ()))
-                lost[f'the panel "{panel.declared.title}"'] = tuple(dict.fromkeys(behind))
+            if not any(query.can_answer(lambda name: name not in missing) for query in panel.parsed):
+                causes = (m for query in panel.parsed for name in query.metrics for m in missing.get(name, ()))
+                lost[f'the panel "{panel.declared.title}"'] = tuple(dict.fromkeys(causes))
     by_metrics: dict[tuple[Metric, ...], list[str]] = {}
     for name, metrics in lost.items():
         if metrics:

@@ -34,6 +34,8 @@ class AlertSettings:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """A recording or alerting rule as it is emitted, with its placeholders replaced."""
+
     declared: Record | Alert
     expr: str
     query: Query
@@ -82,7 +84,7 @@ class StoredMetric:
 
     @property
     def in_stack(self) -> bool:
-        """Whether the stack would hold it anyway."""
+        """Whether the monitoring stack would store the metric without fleetgen."""
         return isinstance(self.declared, Metric) and self.declared.source.in_stack
 
 
@@ -113,7 +115,7 @@ class RuleSet:
         return {rule.name: rule for rule in self.rules if isinstance(rule.declared, Record)}
 
     def behind(self, metrics: Iterable[str], stop_at: Iterable[str] = ()) -> set[str]:
-        """These metrics and all that they are recorded from."""
+        """These metrics and all that they are recorded from, not following those in `stop_at`."""
         found, waiting = set(stop_at), list(metrics)
         while waiting:
             if (name := waiting.pop()) not in found:
@@ -157,6 +159,8 @@ class ClusterPlan(RuleSet):
 
 @dataclass(frozen=True)
 class Plan:
+    """What every cluster and the hub collect and evaluate, and the fleet's dashboards and runbooks."""
+
     fleet: Fleet
     clusters: tuple[ClusterPlan, ...]
     hub: RuleSet  # the fleet's rules; without a hub, each cluster evaluates them for itself
@@ -175,5 +179,5 @@ class Plan:
 
     @property
     def alerts(self) -> list[Alert]:
-        """Those that are evaluated anywhere."""
+        """The alerts that any cluster or the hub evaluates."""
         return alerts_in(group for rule_set in self.rule_sets.values() for group in rule_set.groups)

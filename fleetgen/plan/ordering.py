@@ -46,7 +46,7 @@ def in_evaluation_order(groups: Iterable[RuleGroup]) -> tuple[RuleGroup, ...]:
     by_file = {group.file: replace(group, rules=tuple(rules_in_order(group.rules))) for group in groups}
     files = {r.name: file for file, group in by_file.items() for r in group.rules if isinstance(r.declared, Record)}
 
-    def read_by(file: str) -> list[str]:
+    def files_read_by(file: str) -> list[str]:
         return sorted({files[name] for rule in by_file[file].rules for name in rule.query.metrics if name in files})
 
-    return tuple(by_file[file] for file in inputs_first(sorted(by_file), read_by))
+    return tuple(by_file[file] for file in inputs_first(sorted(by_file), files_read_by))

@@ -40,12 +40,12 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
     hub = HUB.of(fleet)
     planner = _Planner(packs, in_use, dashboards, hub is not None, problems)
     clusters = tuple(planner.cluster(context) for context in contexts)
-    of_fleet = planner.hub(next((c for c in contexts if hub and c.name == hub.cluster), contexts[0]), clusters)
+    fleet_rules = planner.hub(next((c for c in contexts if hub and c.name == hub.cluster), contexts[0]), clusters)
     return Plan(
         fleet,
         clusters,
-        of_fleet,
-        tuple(with_data(dashboard, of_fleet.absent) for dashboard in dashboards),
+        fleet_rules,
+        tuple(with_data(dashboard, fleet_rules.absent) for dashboard in dashboards),
         runbooks(in_use),
         tuple(problems),
     )
@@ -64,7 +64,10 @@ class _Planner:
         builder = self._builder(context, {"cluster": context.name}, sample_limit=context.sample_limit)
         declared = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
         drafts = [*declared, *rollup_groups(builder, declared)]
-        other_readers = [*(q for dashboard in self.dashboards for q in dashboard.parsed), *self._sent_on(context.fleet)]
+        other_readers = [
+            *(q for dashboard in self.dashboards for q in dashboard.parsed),
+            *self._also_sent(context.fleet),
+        ]
 
         offered = collect.offered_metrics(context, [*_queries(drafts), *other_readers])
         unpublished = {name: m for name, m in offered.items() if not m.source.published_as(context, m)}
@@ -90,12 +93,13 @@ class _Planner:
         )
 
     def hub(self, context: ClusterContext, clusters: Iterable[ClusterPlan]) -> RuleSet:
+        """The fleet's rules, which read the series of all clusters together."""
         inputs: dict[str, StoredMetric] = {}
         for stored in (stored for cluster in clusters for stored in cluster.metrics.values()):
-            known = inputs.get(stored.name)
+            earlier = inputs.get(stored.name)
             inputs[stored.name] = (
-                replace(known, labels=known.labels | stored.labels, series=known.series + stored.series)
-                if known
+                replace(earlier, labels=earlier.labels | stored.labels, series=earlier.series + stored.series)
+                if earlier
                 else stored
             )
         builder = self._builder(context, {})
@@ -108,6 +112,7 @@ class _Planner:
         return RuleSet(context, collect.with_limits(groups, metrics), metrics, settings_of(groups, context), absent)
 
     def _in_hub(self, rule: Record | Alert) -> bool:
+        """Whether a rule goes into `fleet/`. Without a hub, the fleet's alerts stay among each cluster's rules."""
         return rule.scope == "fleet" and (self.has_hub or isinstance(rule, Record))
 
     def _builder(self, context: ClusterContext, labels: dict[str, str], **more: float) -> RuleBuilder:
@@ -122,7 +127,7 @@ class _Planner:
             declared |= all_rollups(record.name for record in records if record.rollup)
         return declared - set(inputs) - {rule.name for group in groups for rule in group.rules}
 
-    def _sent_on(self, fleet: Fleet) -> list[Query]:
+    def _also_sent(self, fleet: Fleet) -> list[Query]:
         """A query for each metric that the spec sends to a remote store, since that counts as reading it."""
         also = remote.also if (remote := RETENTION.of(fleet).remote) else {}
         return list(filter(None, (parsed(name, "`also`", at, self.problems) for name, at in also.items())))

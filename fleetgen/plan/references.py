@@ -20,14 +20,15 @@ from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.sections.allocation import ALLOCATION
 
 UNKNOWN = Check(
-    "pack/unknown-reference", "A pack of fleetgen's own names something that no pack declares, which would be dropped."
+    "pack/unknown-reference",
+    "A built-in pack refers to a name that no pack declares, and what refers to it would be dropped.",
 )
 _REPORT = "This is a bug in fleetgen, not in the spec."
 
 
 def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
     alerts = declared_by(packs, Alert)
-    known: Mapping[str, Collection[str]] = {
+    declared: Mapping[str, Collection[str]] = {
         "alert": {alert.name for alert in alerts},
         "threshold": {f"{alert.name}.{threshold}" for alert in alerts for threshold in alert.thresholds},
         "dashboard": {dashboard.name for dashboard in declared_by(packs, Dashboard)},
@@ -38,9 +39,9 @@ def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
     for pack in packs:
         references = [reference for entry in pack.declarations for reference in _references(entry)]
         for kind, name in [("rule group", pack.group or pack.name), *references]:
-            if name not in known[kind]:
+            if name not in declared[kind]:
                 cause = f"the pack `{pack.name}` names the {kind} `{name}`, which nothing declares"
-                yield UNKNOWN(None, cause, f"{suggest(name, known[kind], 'Declare it.')} {_REPORT}")
+                yield UNKNOWN(None, cause, f"{suggest(name, declared[kind], 'Declare it.')} {_REPORT}")
 
 
 def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
@@ -52,12 +53,10 @@ def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
             yield "dashboard", entry.dashboard
         case Panel(custom=False):
             yield from (("dashboard", name) for name in dashboards_of(entry))
-            looks: list[Panel | Series] = [
-                entry,
-                *(query for query in entry.queries.values() if isinstance(query, Series)),
-            ]
-            for limit in (look.limits for look in looks if isinstance(look.limits, AlertLimit)):
-                yield "threshold", f"{limit.alert}.{limit.threshold}"
+            limits = [entry.limits, *(query.limits for query in entry.queries.values() if isinstance(query, Series))]
+            for limit in limits:
+                if isinstance(limit, AlertLimit):
+                    yield "threshold", f"{limit.alert}.{limit.threshold}"
         case Text():
             yield from (("dashboard", name) for name in dashboards_of(entry))
         case Inhibit():

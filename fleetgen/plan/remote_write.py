@@ -1,4 +1,4 @@
-"""What leaves a Prometheus by remote write, and for where."""
+"""Which series each Prometheus sends by remote write, and to which store."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ _REPLICA_LABELS = ("prometheus_replica", "__replica__")
 
 @dataclass(frozen=True)
 class RemoteWrite:
-    to: Store | None  # a receiver, or None for the remote store
+    """The metrics that one Prometheus sends to one store."""
+
+    to: Store | None  # a tier's server, or None for the user's remote store
     metrics: tuple[str, ...]
     relabelings: tuple[Relabel, ...]
 
@@ -31,31 +33,31 @@ class RemoteWrite:
 
 
 def remote_writes(plan: Plan, cluster: ClusterPlan) -> list[RemoteWrite]:
-    """Without a hub, a cluster records the fleet's rollups too."""
+    """The remote writes of a cluster's Prometheus. Without a hub, they include the fleet's rollups."""
     has_hub = HUB.of(plan.fleet) is not None
     return list(_remote_writes(plan, [cluster] if has_hub else [cluster, plan.hub], cluster))
 
 
 def hub_remote_writes(plan: Plan) -> list[RemoteWrite]:
-    """What the hub's live receiver passes on: the rollups of the fleet's own records."""
+    """The remote writes of the hub's live server: the rollups of the fleet's own records."""
     return list(_remote_writes(plan, [plan.hub], None)) if stores(plan.fleet).live.server else []
 
 
-def _remote_writes(plan: Plan, clients: list[RuleSet], cluster: ClusterPlan | None) -> Iterator[RemoteWrite]:
-    every, remote = stores(plan.fleet), RETENTION.of(plan.fleet).remote
-    kept = [record.name for sender in clients for record in kept_records(sender.groups)]
-    loads: dict[Store | None, set[str]] = {}
-    for store in every:
+def _remote_writes(plan: Plan, rule_sets: list[RuleSet], cluster: ClusterPlan | None) -> Iterator[RemoteWrite]:
+    all_stores, remote = stores(plan.fleet), RETENTION.of(plan.fleet).remote
+    kept = [record.name for rule_set in rule_sets for record in kept_records(rule_set.groups)]
+    by_store: dict[Store | None, set[str]] = {}
+    for store in all_stores:
         if store.tier != "live":
             metrics = {name for record in kept for name in rollups_in(store.tier, record)}
         else:
             metrics = _read_live(plan, cluster) if cluster and HUB.of(plan.fleet) else set()
         if store.server or remote:
-            loads.setdefault(store if store.server else None, set()).update(metrics)
+            by_store.setdefault(store if store.server else None, set()).update(metrics)
     if remote and cluster:
-        loads[None] |= cluster.metrics.keys() & {*remote.also, POD_LABELS_RECORD}
-    for to, load in loads.items():
-        if sent := tuple(sorted(load)):
+        by_store[None] |= cluster.metrics.keys() & {*remote.also, POD_LABELS_RECORD}
+    for to, names_sent in by_store.items():
+        if sent := tuple(sorted(names_sent)):
             yield RemoteWrite(to, sent, tuple(_relabelings(sent, cluster)))
 
 
@@ -72,6 +74,7 @@ def _relabelings(metrics: tuple[str, ...], cluster: ClusterPlan | None) -> Itera
 
 
 def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
+    """The cluster's metrics that the hub's rules and the dashboards read from the live store."""
     queries = [
         *(rule.query for rule in plan.hub.rules),
         *(q for dashboard in plan.dashboards for q in dashboard.parsed),

@@ -1,4 +1,4 @@
-"""Derives the long-term tiers' records from those that ask to be kept."""
+"""Derives the rollups, the means and peaks that the long-term tiers keep, from the records that have a `rollup`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _WINDOWS: dict[Window, int] = {"5m": ROLLUP_STEP, "1h": HOUR}
 
 
 def kept_records(groups: Iterable[RuleGroup]) -> list[Record]:
+    """The groups' records that have rollups."""
     declared = (rule.declared for group in groups for rule in group.rules)
     return [record for record in declared if isinstance(record, Record) and record.rollup]
 
@@ -33,8 +34,11 @@ def rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator
 
 
 def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
-    """A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset
-    keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there."""
+    """The mean and the peak of a record over one window.
+
+    A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset
+    keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there.
+    """
     seconds = _WINDOWS[window]
     step = max(n for n in range(1, interval + 1) if ROLLUP_STEP % n == 0)
     points = f"[{window}:{format_duration(step)}] offset 1s"

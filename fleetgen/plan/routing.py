@@ -1,4 +1,4 @@
-"""Who gets which alert, and which alerts are held back."""
+"""Who gets which alert, and which alerts inhibit others."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Inhibition:
 
 
 def routes(fleet: Fleet) -> Iterator[Route]:
-    """Teams' routes first. What a team has no receiver for falls through to the platform."""
+    """Alertmanager's routes, the teams' first. An alert for which a team has no receiver goes to the platform."""
     for team in fleet.teams:
         for severity, receiver in _by_receiver(NOTIFY.of(team)):
             matchers = (Matcher("owner", "=", "team"), Matcher("team", "=", team.name), severity)
@@ -49,8 +49,8 @@ def _by_receiver(notify: Mapping[str, Reference]) -> Iterator[tuple[Matcher, str
         yield _any("severity", tuple(severities)), receiver
 
 
-def clusters_heard(fleet: Fleet, cluster: str) -> Matcher:
-    """Those that this cluster's alerts may be about: the hub also says when another falls silent."""
+def cluster_matcher(fleet: Fleet, cluster: str) -> Matcher:
+    """Matches the clusters that this cluster's alerts may be about. The hub also alerts on the others."""
     if (hub := HUB.of(fleet)) and hub.cluster == cluster:
         return Matcher("cluster", "=~", "|".join(escape_regex(other.name) for other in fleet.clusters))
     return Matcher("cluster", "=", cluster)

@@ -1,4 +1,4 @@
-"""Makes rule groups of the packs, and leaves out the rules that could never have a result."""
+"""Builds rule groups from the packs, and leaves out the rules that could never have a result."""
 
 from __future__ import annotations
 
@@ -18,17 +18,19 @@ from fleetgen.spec.vendor import Vendor
 
 @dataclass
 class RuleBuilder:
+    """Turns declared records and alerts into the rules of one cluster, or of the hub."""
+
     context: ClusterContext
     placeholders: Mapping[str, str | float]
     labels: Mapping[str, str]  # for each record
     dashboards: Collection[str]
     problems: list[Problem]
 
-    def groups(self, packs: Iterable[Pack], here: Callable[[Record | Alert], bool]) -> list[RuleGroup]:
-        """The packs' rules for which `here` holds, each in the group that it names. They are not in order yet."""
+    def groups(self, packs: Iterable[Pack], wanted: Callable[[Record | Alert], bool]) -> list[RuleGroup]:
+        """The packs' rules for which `wanted` holds, each in the group that it names. They are not in order yet."""
         by_group: dict[str, list[Rule]] = {}
         for group, declared in _merge_vendors_records(packs):
-            if here(declared):
+            if wanted(declared):
                 rules = self.record(declared) if isinstance(declared, Record) else self._alert(declared)
                 by_group.setdefault(group, []).extend(rules)
         return [rule_group(group, self.context.fleet.interval, rules) for group, rules in by_group.items()]
@@ -56,14 +58,14 @@ def _merge_vendors_records(packs: Iterable[Pack]) -> list[tuple[str, Record | Al
             if isinstance(rule, Record) and pack.vendor:
                 index, earlier, vendor = first_of_name.setdefault(rule.name, (len(rules), rule, pack.vendor))
                 if vendor is not pack.vendor:
-                    merged = _either(earlier, rule)
+                    merged = _union(earlier, rule)
                     rules[index], first_of_name[rule.name] = (rules[index][0], merged), (index, merged, pack.vendor)
                     continue
             rules.append((pack.group_of(rule), rule))
     return rules
 
 
-def _either(first: Record, second: Record) -> Record:
+def _union(first: Record, second: Record) -> Record:
     def expr(context: ClusterContext) -> str:
         templates = (query_template(record, context) for record in (first, second))
         return first_of([bracket(substitute(template)) for template in templates if template])
@@ -76,11 +78,16 @@ def prune_dead_rules(
 ) -> tuple[tuple[RuleGroup, ...], frozenset[str]]:
     """The rules that can have a result without the absent metrics, and all the metrics that are then absent."""
     kept, gone = tuple(groups), frozenset(absent)
-    while dead := {r for group in kept for r in group.rules if not r.query.can_answer(lambda m: m not in gone)}:  # noqa: B023
+
+    def exists(metric: str) -> bool:
+        return metric not in gone
+
+    while dead := {rule for group in kept for rule in group.rules if not rule.query.can_answer(exists)}:
         gone |= {rule.name for rule in dead if isinstance(rule.declared, Record)}
         kept = tuple(replace(group, rules=tuple(rule for rule in group.rules if rule not in dead)) for group in kept)
     return tuple(group for group in kept if group.rules), gone
 
 
 def settings_of(groups: Iterable[RuleGroup], context: ClusterContext) -> dict[str, tuple[AlertSettings, ...]]:
+    """The settings of each alert in the groups, by its name."""
     return {alert.name: alert_settings(alert, context) for alert in alerts_in(groups)}

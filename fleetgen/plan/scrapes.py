@@ -17,7 +17,7 @@ _LONGEST_TIMEOUT = 30  # seconds, unless a device needs more
 
 @dataclass(frozen=True)
 class PlannedScrape:
-    """One scrape job. The target that renders it sees to it that its targets have only the source's own labels.
+    """One scrape job. The module that renders it must leave only the source's own labels on the scraped targets.
 
     Labels are never honoured: a pod label that an exporter copies could overwrite `job`, `node` or `cluster`.
     """
@@ -47,7 +47,7 @@ def plan_scrapes(context: ClusterContext, read: Sequence[Metric]) -> Iterator[Pl
         declared = source.scrape(context)
         interval = max(context.fleet.interval, declared.min_interval)
         published = {source.published_as(context, metric): metric.name for metric in metrics}
-        renamed = {theirs: ours for theirs, ours in published.items() if theirs and theirs != ours}
+        renamed = {original: stored for original, stored in published.items() if original and original != stored}
         identity = Relabel.set("job", source.job(context)), Relabel.set("cluster", context.name)
         yield PlannedScrape(
             source,
@@ -94,8 +94,8 @@ def _in_pools(context: ClusterContext, wanted: Collection[str]) -> Iterator[Rela
 
 
 def _metric_relabelings(scrape: ScrapeJob, read: Sequence[Metric], renamed: dict[str, str]) -> Iterator[Relabel]:
-    for theirs, ours in renamed.items():
-        yield Relabel.copy("__name__", "__name__", theirs, ours)
+    for original, stored in renamed.items():
+        yield Relabel.copy("__name__", "__name__", original, stored)
     kept = [*(metric.name for metric in read), *(name for name in scrape.keep_metrics if name not in renamed)]
     yield Relabel.keep("__name__", "|".join(dict.fromkeys(kept)))
     for label, values in scrape.keep_labels.items():

@@ -1,1 +1,1 @@
-"""PromQL: writing it as text (`text`), parsing it (`tree`) and following its labels (`flow`)."""
+"""PromQL: writing it (`text`), parsing it (`tree`), following its labels (`flow`) and its versions (`dialects`)."""

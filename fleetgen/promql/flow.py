@@ -10,26 +10,30 @@ from fleetgen.promql.tree import Aggregate, Binary, Call, Expr, Literal, Query, 
 
 Labels = frozenset[str]
 _NONE: Labels = frozenset()
-UNKNOWN = "?"  # among the labels of whatever is made from an unknown metric: it may have any others
+UNKNOWN = "?"  # a pseudo-label: the result comes from an unknown metric, and may have any labels
 
 
 @dataclass(frozen=True)
 class Flow:
-    labels: Labels
-    missing: tuple[tuple[str, str], ...]  # a label, and the part of the query that wants it
+    """What `follow` finds out about a query's labels."""
+
+    labels: Labels  # those that the result can have
+    missing: tuple[tuple[str, str], ...]  # a label that the series lack, and the part of the query that needs it
     used: Labels  # every label that the query names
 
 
 def follow(query: Query, labels_of: Callable[[str], Labels | None]) -> Flow:
-    """`labels_of` gives None for a metric that does not exist, and nothing is then said about its labels."""
+    """Follows labels through a query. `labels_of` gives a metric's labels, or None to leave them unchecked."""
     return _follow(query, tuple(map(labels_of, query.metrics)))
 
 
 @cache
 def _follow(query: Query, inputs: tuple[Labels | None, ...]) -> Flow:
     """Cached, since clusters share most of their rules."""
-    known = {name: its for name, its in zip(query.metrics, inputs, strict=True) if UNKNOWN not in (its or ())}
-    follower = _Follower(known.get)
+    by_metric = {
+        name: labels for name, labels in zip(query.metrics, inputs, strict=True) if UNKNOWN not in (labels or ())
+    }
+    follower = _Follower(by_metric.get)
     labels = follower.labels(query.root)
     labels = frozenset({UNKNOWN}) if labels is None else labels
     return Flow(labels, tuple(dict.fromkeys(follower.missing)), frozenset(follower.used))
@@ -77,11 +81,11 @@ class _Follower:
         labels = next((labels for argument, labels in results if not is_scalar(argument)), _NONE)
         if node.scalar or labels is None:
             return _NONE if node.scalar else None
-        words = tuple(map(_text, node.arguments[1:]))
+        strings = tuple(map(_text, node.arguments[1:]))
         match node.function, node.arguments:
             case "label_replace" | "label_join", _:
-                self._need(labels, words[2:3] if node.function == "label_replace" else words[2:], node.function)
-                return labels | {words[0]}
+                self._need(labels, strings[2:3] if node.function == "label_replace" else strings[2:], node.function)
+                return labels | {strings[0]}
             case "absent" | "absent_over_time", (argument,):
                 matchers = argument.matchers if isinstance(argument, Select) else ()
                 return frozenset(matcher.label for matcher in matchers if matcher.operator == "=")

@@ -15,7 +15,7 @@ _BEFORE_DURATION = re.compile(r"(?:[\[:]|\boffset(?:\s*-)?)\s*\Z", re.IGNORECASE
 
 
 def quote(text: str) -> str:
-    """A string literal."""
+    """The text as a PromQL string literal."""
     return f'"{text.translate(_ESCAPES)}"'
 
 
@@ -37,7 +37,7 @@ def number(value: float) -> str:
 
 
 def substitute(template: str, /, **placeholders: str | float) -> str:
-    """Replaces `$holes` outside string literals, keeping the indentation. Holes that are not given stay."""
+    """Replaces `$placeholders` outside strings and comments, keeping the indentation. Unknown ones stay."""
     text = inspect.cleandoc(template) if template.startswith("\n") else template
 
     def replace(match: re.Match[str]) -> str:
@@ -67,7 +67,7 @@ def substitute_durations(query: str, placeholder: str, duration: str) -> str:
 
 
 def bracket(expr: str) -> str:
-    """A comment would swallow a bracket on its own line."""
+    """The expression in parentheses. They get lines of their own if a comment could swallow the closing one."""
     return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr or "#" in expr else f"({expr})"
 
 
@@ -80,7 +80,7 @@ def labelled(expr: str, label: str, value: str) -> str:
 
 
 def first_of(branches: Sequence[str], on: str = "") -> str:
-    """For each value of the labels `on`, the first branch that has it.
+    """Joins the branches with `or`, so that each value of the labels `on` comes from the first that has it.
 
     Prometheus re-reads the left side at each `or`, so a long chain is bracketed as a balanced tree: for 500 branches
     that is about 30 times faster.
@@ -93,7 +93,7 @@ def first_of(branches: Sequence[str], on: str = "") -> str:
 
 
 def constants(label: str, values: Mapping[str, float]) -> str | None:
-    """A series for each value of the label, or None if there are no values."""
+    """A query with one constant series for each value of the label, or None if there are no values."""
     return first_of([labelled(f"vector({number(value)})", label, key) for key, value in values.items()]) or None
 
 

@@ -52,15 +52,17 @@ class Literal:
 
 @dataclass(frozen=True)
 class Select:
+    """An instant or range selector."""
+
     metric: str
     matchers: tuple[Matcher, ...]
     window: int = 0  # seconds; 0 for an instant selector
-    lookback: int = 0  # how far back it reads: window, offset and enclosing subqueries
+    lookback: int = 0  # how many seconds back it reads: window, offset and enclosing subqueries
     function: str = ""  # the function that it is the direct argument of
 
     @property
     def text(self) -> str:
-        """Its name and matchers."""
+        """The selector as PromQL, without a range or offset."""
         return f"{self.metric}{{{', '.join(m.label + m.operator + quote(m.value) for m in self.matchers)}}}"
 
 
@@ -97,6 +99,8 @@ Expr = Literal | Select | Call | Aggregate | Binary
 
 @dataclass(frozen=True, eq=False)
 class Query:
+    """A parsed query, with its text."""
+
     root: Expr
     text: str
 
@@ -109,15 +113,16 @@ class Query:
         return tuple(dict.fromkeys(selector.metric for selector in self.selectors))
 
     def can_answer(self, exists: Callable[[str], bool]) -> bool:
-        """Whether it can return anything when only some of the metrics that it reads exist."""
+        """Whether the query can return anything when only some of the metrics that it reads exist."""
         return all(map(exists, self.metrics)) or _can_answer(self.root, exists)
 
 
 @cache
 def parse(text: str) -> Query:
+    """Parses an instant query. Raises QueryError if fleetgen does not support it."""
     bare = STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
     if placeholder := re.search(r"\$\w+", bare):
-        raise QueryError(f"nothing is known as {placeholder[0]}")
+        raise QueryError(f"there is no placeholder or threshold called {placeholder[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
     if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MAX_DEPTH:
@@ -170,52 +175,52 @@ def _seconds(duration: Any) -> int:
     return int(duration.total_seconds()) if duration else 0
 
 
-def _convert(node: Any, back: int, function: str = "") -> Expr:
+def _convert(node: Any, lookback: int, function: str = "") -> Expr:
     match node:
         case parser.NumberLiteral() | parser.StringLiteral():
             return Literal(node.val)
         case parser.ParenExpr() | parser.UnaryExpr():
-            return _convert(node.expr, back, function)
+            return _convert(node.expr, lookback, function)
         case parser.VectorSelector():
-            return _select(node, 0, back, function)
+            return _select(node, 0, lookback, function)
         case parser.MatrixSelector():
-            return _select(node.vector_selector, _seconds(node.range), back, function)
+            return _select(node.vector_selector, _seconds(node.range), lookback, function)
         case parser.SubqueryExpr():
-            return _convert(node.expr, back + _seconds(node.range) + _seconds(node.offset), function)
+            return _convert(node.expr, lookback + _seconds(node.range) + _seconds(node.offset), function)
         case parser.Call():
             called = node.func
             if called.name not in _FUNCTIONS:
                 raise QueryError(f"{called.name}() is not in both Prometheus 2.42 and 3")
-            arguments = tuple(_convert(argument, back, called.name) for argument in node.args)
+            arguments = tuple(_convert(argument, lookback, called.name) for argument in node.args)
             return Call(called.name, arguments, called.return_type == parser.ValueType.Scalar)
         case parser.AggregateExpr():
-            return _aggregate(node, back)
-    return _binary(node, back)
+            return _aggregate(node, lookback)
+    return _binary(node, lookback)
 
 
-def _select(node: Any, window: int, back: int, function: str) -> Select:
+def _select(node: Any, window: int, lookback: int, function: str) -> Select:
     if not node.name or node.matchers.or_matchers:
         raise QueryError("each selector must start with a metric's name and cannot hold `or`")
     matchers = tuple(Matcher(m.name, _MATCH_OPERATORS[repr(m.op)], m.value) for m in node.matchers.matchers)
-    return Select(node.name, matchers, window, back + window + _seconds(node.offset), function)
+    return Select(node.name, matchers, window, lookback + window + _seconds(node.offset), function)
 
 
-def _aggregate(node: Any, back: int) -> Aggregate:
+def _aggregate(node: Any, lookback: int) -> Aggregate:
     operator, modifier, parameter = str(node.op), node.modifier, node.param
     if operator not in _AGGREGATIONS.split():
         raise QueryError(f"{operator} is not in Prometheus 2.42")
     return Aggregate(
         operator,
-        _convert(node.expr, back, operator),
+        _convert(node.expr, lookback, operator),
         labels=tuple(modifier.labels) if modifier else (),
         without=bool(modifier) and modifier.type == parser.AggModifierType.Without,
-        parameter=None if parameter is None else _convert(parameter, back),
+        parameter=None if parameter is None else _convert(parameter, lookback),
     )
 
 
-def _binary(node: Any, back: int) -> Binary:
+def _binary(node: Any, lookback: int) -> Binary:
     modifier = node.modifier
-    sides = str(node.op), _convert(node.lhs, back), _convert(node.rhs, back)
+    sides = str(node.op), _convert(node.lhs, lookback), _convert(node.rhs, lookback)
     if modifier is None:
         return Binary(*sides)
     if modifier.fill_values.lhs is not None or modifier.fill_values.rhs is not None:

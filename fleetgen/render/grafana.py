@@ -64,7 +64,7 @@ def dashboard_data(layout: DashboardLayout) -> Json:
 
 
 def _upgraded(value: Any) -> Any:
-    """As plain data, without nulls and obsolete keys. A threshold's value is the one null that means something."""
+    """A grafanalib object as plain data, without obsolete keys, and without nulls other than a threshold's value."""
     if isinstance(value, str | int | float | PerFile) or value is None:
         return value
     if isinstance(value, list):
@@ -120,10 +120,12 @@ def _annotations(annotations: PanelQuery, layout: DashboardLayout) -> Json:
 
 
 def _link(link: Link, label_path: str = "") -> Any:
-    """`label_path` is where Grafana has the labels of what was clicked; a link in the menu has none. The schema wants
-    a menu link's keys on every link, but only the menu heeds `keepTime`."""
-    terms = [
-        *["${__url_time_range}"] * bool(label_path),
+    """A dashboard link or, with `label_path`, a data link. That path is where Grafana has the clicked labels.
+
+    The schema wants a menu link's keys on every link, but only the menu heeds `keepTime`.
+    """
+    terms = ["${__url_time_range}"] if label_path else []
+    terms += [
         *(f"var-{name}=${{{label_path}.{label}:percentencode}}" for name, label in link.from_labels.items()),
         *(f"${{{name}:queryparam}}" for name in link.kept),
     ]
@@ -134,35 +136,36 @@ def _link(link: Link, label_path: str = "") -> Any:
 
 
 def _panel(placed: Placed, layout: DashboardLayout) -> Any:
-    item, position = placed.item, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
-    if isinstance(item, str):
-        return core.RowPanel(title=item, gridPos=position)
-    if isinstance(item, Text):
-        return core.Text(title=item.title, content=item.markdown, gridPos=position)
-    declared = item.declared
-    kind, own, options, custom = _VIEWS[declared.kind](item)
+    content, position = placed.content, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
+    if isinstance(content, str):
+        return core.RowPanel(title=content, gridPos=position)
+    if isinstance(content, Text):
+        return core.Text(title=content.title, content=content.markdown, gridPos=position)
+    declared = content.declared
+    kind, arguments, options, custom = _VIEWS[declared.kind](content)
     defaults: Json = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
-    defaults |= {"thresholds": _thresholds(item.limits), "mappings": _mappings(declared.states)}
+    defaults |= {"thresholds": _thresholds(content.limits), "mappings": _mappings(declared.states)}
     if declared.kind == "table":
-        overrides = list(_column_overrides(item, layout))
+        overrides = list(_column_overrides(content, layout))
         defaults["color"] = {"mode": "thresholds"}
     else:
-        overrides = [_override("byFrameRefID", _ref(n), _look(series)) for n, series in enumerate(item.series)]
-        defaults["links"] = _legend_links(item, layout)
+        overrides = [_override("byFrameRefID", _ref(n), _style(series)) for n, series in enumerate(content.series)]
+        defaults["links"] = _legend_links(content, layout)
     return kind(
         title=declared.title,
-        description=item.description,
+        description=content.description,
         gridPos=position,
         dataSource=_source(layout, declared.tier),
         timeFrom=format_duration(layout.sources[declared.tier].store.retention) if declared.whole_retention else None,
-        targets=[_target(item, number, layout) for number in range(len(item.series))],
+        targets=[_target(content, number, layout) for number in range(len(content.series))],
         overrides=[override for override in overrides if override["properties"]],
         extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
-        **own,
+        **arguments,
     )
 
 
 def _ref(number: int) -> str:
+    """The `refId` of a panel's query: A to Z, then A1 to Z1, and so on."""
     return chr(ord("A") + number % 26) + str(number // 26 or "")
 
 
@@ -176,14 +179,13 @@ def _target(panel: PlannedPanel, number: int, layout: DashboardLayout) -> Any:
         legendFormat=series.name,
         format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
         instant=kind in ("stat", "table"),
-        interval=format_duration(
-            max(panel.declared.step, between_samples)
-        ),  # `$__rate_interval` is at least four of these
+        # `$__rate_interval` is at least four times this.
+        interval=format_duration(max(panel.declared.step, between_samples)),
     )
 
 
 def _thresholds(limits: tuple[Limit, ...]) -> Json:
-    """Grafana paints "No data" in the first step's colour, so that one is always neutral."""
+    """A panel's thresholds. Grafana paints "No data" in the first step's colour, so that one is always neutral."""
     steps = [{"value": limit.value, "color": limit.colour} for limit in limits]
     return {"mode": "absolute", "steps": [{"value": None, "color": NEUTRAL}, *steps]}
 
@@ -196,7 +198,7 @@ def _mappings(states: Mapping[int, tuple[str, str]]) -> list[Json]:
     return [{"type": "value", "options": words}] if states else []
 
 
-def _look(series: PlannedSeries) -> Json:
+def _style(series: PlannedSeries) -> Json:
     declared = series.declared
     return {
         "unit": declared.unit,
@@ -212,7 +214,7 @@ def _override(matcher: str, which: str, properties: Json) -> Json:
 
 
 def _legend_links(panel: PlannedPanel, layout: DashboardLayout) -> list[Any]:
-    """Only a label that every legend names is sure to be on the series that was clicked."""
+    """A chart's data links. Only a label that every legend names is sure to be on the series that was clicked."""
     first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
     links = {link.uid: link for label in labels if (link := layout.link(label, labels))}
@@ -228,17 +230,17 @@ def _column_overrides(panel: PlannedPanel, layout: DashboardLayout) -> Iterator[
     for series in panel.series:
         coloured = any((series.limits, series.declared.states, series.declared.colour, panel.limits))
         yield _override(
-            "byName", series.name, _look(series) | {"custom.cellOptions": coloured and {"type": "color-text"}}
+            "byName", series.name, _style(series) | {"custom.cellOptions": coloured and {"type": "color-text"}}
         )
 
 
-# Each gives grafanalib's class and arguments, then the options and the custom field settings that it does not know.
+# A kind of panel: grafanalib's class and arguments, then the options and custom field settings that grafanalib lacks.
 _View = tuple[type, Json, Json, Json]
 
 
 def _timeseries(panel: PlannedPanel) -> _View:
     stacked = panel.declared.stacked
-    own = {
+    arguments = {
         "fillOpacity": 60 if stacked else 0,
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
         "tooltipMode": "multi",
@@ -247,24 +249,34 @@ def _timeseries(panel: PlannedPanel) -> _View:
         "axisSoftMax": 1 if panel.declared.unit == "percentunit" else None,
         "thresholdsStyleMode": "dashed" if panel.limits else "off",
     }
-    return core.TimeSeries, own, {"legend": {"showLegend": True}}, {}
+    return core.TimeSeries, arguments, {"legend": {"showLegend": True}}, {}
 
 
 def _stat(panel: PlannedPanel) -> _View:
-    own: Json = {
+    arguments: Json = {
         "color": {"mode": "thresholds"},
         "colorMode": "background" if panel.declared.states else "value",
         "graphMode": "none",
         "reduceCalc": "lastNotNull",
         "textMode": "value_and_name" if any(series.name for series in panel.series) else "value",
     }
-    return core.Stat, own, {"wideLayout": True, "showPercentChange": False, "percentChangeColorMode": "standard"}, {}
+    return (
+        core.Stat,
+        arguments,
+        {"wideLayout": True, "showPercentChange": False, "percentChangeColorMode": "standard"},
+        {},
+    )
 
 
 def _timeline(panel: PlannedPanel) -> _View:
     # In the mode "thresholds", Grafana would put the thresholds' ranges in place of the states' words.
-    own = {"colorMode": "thresholds" if panel.limits else "palette-classic", "showValue": "auto"}
-    return core.StateTimeline, own, {"legend": {"showLegend": False, "calcs": []}, "tooltip": {"sort": "none"}}, {}
+    arguments = {"colorMode": "thresholds" if panel.limits else "palette-classic", "showValue": "auto"}
+    return (
+        core.StateTimeline,
+        arguments,
+        {"legend": {"showLegend": False, "calcs": []}, "tooltip": {"sort": "none"}},
+        {},
+    )
 
 
 def _table(panel: PlannedPanel) -> _View:
@@ -276,12 +288,12 @@ def _table(panel: PlannedPanel) -> _View:
         "indexByName": {name: index for index, name in enumerate(titles)},
         "renameByName": titles,
     }
-    own = {
+    arguments = {
         "filterable": True,
         "sortBy": [core.TableSortByField(displayName=panel.series[0].name, desc=not declared.lowest_first)],
         "transformations": [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}],
     }
-    return core.Table, own, {"frameIndex": 0}, {"displayMode": None, "inspect": False}
+    return core.Table, arguments, {"frameIndex": 0}, {"displayMode": None, "inspect": False}
 
 
 _VIEWS = {"timeseries": _timeseries, "stat": _stat, "timeline": _timeline, "table": _table}

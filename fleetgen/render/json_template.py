@@ -1,4 +1,4 @@
-"""Writes a dashboard's JSON once, and then each of its files by filling in the few texts in which they differ."""
+"""Writes a dashboard's JSON once, and then each of its files by substituting the few strings in which they differ."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fleetgen.plan.dashboards.layout import DashboardFile
 
 Piece = str | Callable[[DashboardFile], str]
 
-_DEEPEST = 8  # the indentation of a panel's queries
+_DEEPEST = 8  # the indentation of a panel's queries; anything deeper stays on its parent's line
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -23,7 +23,7 @@ class PerFile:
 
 
 class JsonTemplate:
-    """It has a line for each query and setting, which reads well in a diff. `json`'s own indenting is much slower."""
+    """JSON text with a line for each query and setting, which diffs well. `json`'s own indenting is much slower."""
 
     def __init__(self, data: object) -> None:
         self._pieces: list[Piece] = []
@@ -37,7 +37,7 @@ class JsonTemplate:
 
 
 def _pieces(value: object, indent: str | None) -> Iterator[Piece]:
-    """Without an indent, the value goes on one line."""
+    """The value as pieces of JSON text. Without an indent, it goes on one line."""
     if isinstance(value, PerFile):
         yield from ('"', *(_encode(piece)[1:-1] if isinstance(piece, str) else piece for piece in value.pieces), '"')
         return

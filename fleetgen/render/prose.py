@@ -1,4 +1,4 @@
-"""The output's Markdown."""
+"""Renders the output's README and runbooks from their Jinja templates."""
 
 from __future__ import annotations
 

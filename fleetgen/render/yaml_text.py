@@ -28,7 +28,7 @@ def _scalar(value: object) -> yaml.ScalarEvent:
 
 
 def _dumped(documents: Iterable[object], flow: bool) -> str:
-    """Gives events straight to the emitter: `yaml.dump` spends most of its time building a tree of nodes first."""
+    """The documents as YAML. Events go straight to the emitter, as `yaml.dump` is slow to build its node tree."""
     stream = io.StringIO()
     emit: Callable[[yaml.Event], None] = _Dumper(stream, allow_unicode=True, width=2**30).emit
     mapping = yaml.MappingStartEvent(None, None, True, flow_style=flow), yaml.MappingEndEvent()
@@ -59,9 +59,10 @@ def _dumped(documents: Iterable[object], flow: bool) -> str:
 
 
 def to_yaml(*documents: object) -> str:
+    """A YAML file of these documents, under a comment that says it is generated."""
     return f"# {NOTICE}\n" + _dumped(documents, flow=False)
 
 
 def inline(data: object) -> str:
-    """On one line, to stand after a key."""
+    """The data as YAML on one line, to follow a key."""
     return _dumped([[data]], flow=True)[1:-2]

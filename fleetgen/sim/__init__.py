@@ -1,1 +1,1 @@
-"""The one simulator: scenes in, samples out. It opens no socket and reads no clock."""
+"""The simulator: it turns a simulated cluster into scraped samples. It opens no socket and reads no clock."""

@@ -1,4 +1,4 @@
-"""Puts the spec's hardware, and pods, into a scene."""
+"""Builds a simulated cluster from the spec's pools, and starts pods in it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fleetgen.spec.hardware import Model
 
 
 def add_node(sim: SimCluster, name: str, pool: Pool, cards: int | None = None, model: Model | None = None) -> SimNode:
-    """A node of the pool, labelled as its vendor and the pool's selector would have it."""
+    """Adds a node of the pool, with the labels that its vendor and the pool's selector call for."""
     count, model = cards or pool.gpus_per_node.max, model or pool.models[0]
     labels = pool.vendor.node_labels(pool, model, count)
     labels |= {key: values[0] for key, values in pool.selector.items() if labels.get(key) not in values}
@@ -52,7 +52,7 @@ def remove_pod(sim: SimCluster, pod: SimPod) -> None:
 
 
 def whole_fleet(context: ClusterContext, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.max) -> SimCluster:
-    """A cluster's nodes, without pods. They take turns at their pool's models and prices."""
+    """A simulated cluster with every pool's nodes and no pods. The nodes alternate among the models and prices."""
     sim = SimCluster()
     for pool in context.pools:
         for index in range(nodes(pool)):
@@ -64,7 +64,7 @@ def whole_fleet(context: ClusterContext, nodes: Callable[[Pool], int] = lambda p
 
 
 def add_namespaces(sim: SimCluster, context: ClusterContext) -> dict[str, Team | None]:
-    """A namespace for each claim of each team in this cluster, or else one that no listed team has."""
+    """Makes up a namespace for each pattern of each team here, or one without a team, and returns their teams."""
     found: dict[str, Team | None] = {}
     label = context.fleet.team_label
     for team in context.fleet.teams:
@@ -79,7 +79,7 @@ def add_namespaces(sim: SimCluster, context: ClusterContext) -> dict[str, Team |
 
 
 def full_fleet(context: ClusterContext, activity: float = 0.7) -> SimCluster:
-    """What budgets count: pools at their maximum, and a pod of its own on every card, slice and replica."""
+    """The cluster that budgets count: pools at their maximum, and a pod on every card, MIG instance and replica."""
     sim = whole_fleet(context)
     namespaces = cycle(add_namespaces(sim, context))
     for node in sim.nodes:

@@ -1,4 +1,4 @@
-"""Scrapes a scene. Between two looks, gauges hold still and counters grow at a steady rate."""
+"""Scrapes a simulated cluster. Between two scrapes, gauges hold still and counters grow at a steady rate."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class ScrapedSample(NamedTuple):
 
 @dataclass(frozen=True)
 class ScrapeResponse:
-    """What one target answers; `samples` is None if it does not. A target that is absent has no page."""
+    """What one target answers; `samples` is None if it does not. An absent target has no response."""
 
     source: Source
     target: SimTarget
@@ -54,31 +54,31 @@ class SimExporters:
         return list(self._metrics)
 
     def restarted(self) -> SimExporters:
-        """The same exporters with their counters and frozen pages forgotten."""
+        """The same exporters with their counters and frozen responses forgotten."""
         fresh = copy(self)
         fresh._counters, fresh._frozen = {}, {}
         return fresh
 
     def scrape(self, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
         with sim.with_derived_states():
-            return iter([page for source in self._metrics for page in self._pages(source, sim, now)])
+            return iter([response for source in self._metrics for response in self._responses(source, sim, now)])
 
-    def _pages(self, source: Source, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
+    def _responses(self, source: Source, sim: SimCluster, now: float) -> Iterator[ScrapeResponse]:
         for target in source.targets(self.context, sim):
             if (status := target.node.state.get(source.name, "up")) != "absent":
                 answers = status != "down" and (target.node.ready or target.out_of_band)
-                yield ScrapeResponse(source, target, self._page(source, target, now, status) if answers else None)
+                yield ScrapeResponse(source, target, self._samples(source, target, now, status) if answers else None)
 
-    def stored(self, page: ScrapeResponse) -> Iterator[ScrapedSample]:
-        """The page as Prometheus stores it under our relabeling, with the series that it adds itself."""
-        target: Labels = (("job", page.source.job(self.context)), ("instance", page.target.name))
-        target += tuple(page.target.labels.items())
-        yield ScrapedSample("up", target, page.samples is not None)
-        yield ScrapedSample("scrape_samples_post_metric_relabeling", target, len(page.samples or ()))
-        for sample in page.samples or ():
+    def stored(self, response: ScrapeResponse) -> Iterator[ScrapedSample]:
+        """The response as Prometheus stores it under our relabeling, with the series that it adds itself."""
+        target: Labels = (("job", response.source.job(self.context)), ("instance", response.target.name))
+        target += tuple(response.target.labels.items())
+        yield ScrapedSample("up", target, response.samples is not None)
+        yield ScrapedSample("scrape_samples_post_metric_relabeling", target, len(response.samples or ()))
+        for sample in response.samples or ():
             yield sample._replace(labels=sample.labels + target)
 
-    def _page(self, source: Source, target: SimTarget, now: float, status: str) -> list[ScrapedSample]:
+    def _samples(self, source: Source, target: SimTarget, now: float, status: str) -> list[ScrapedSample]:
         key = (source, target.name)
         if status != "frozen":
             self._frozen.pop(key, None)
@@ -92,15 +92,15 @@ class SimExporters:
         for metric in self._metrics[source]:
             allowed = self._allowed.get(metric.name)
             for labels, value in metric.simulate(timed):
-                own = tuple(
+                published = tuple(
                     [(k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)]
                 )
                 if metric.kind == "counter":
-                    counted = tuple([pair for pair in own if pair[0] not in source.holder_labels])
+                    counted = tuple([pair for pair in published if pair[0] not in source.holder_labels])
                     total = self._count((metric.name, target.name, counted), value, now, metric.starts_at)
-                    yield ScrapedSample(metric.name, own, total, value)
+                    yield ScrapedSample(metric.name, published, total, value)
                 else:
-                    yield ScrapedSample(metric.name, own, value)
+                    yield ScrapedSample(metric.name, published, value)
 
     def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float) -> float:
         """A counter's value now, from which it grows at `rate`."""

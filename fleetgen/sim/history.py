@@ -1,4 +1,4 @@
-"""Plays events on a scene, and gives each series as a few runs rather than many points."""
+"""Simulates a cluster over time, and gives each series as a few linear runs rather than many samples."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from fleetgen.promql.text import number, quote
 from fleetgen.sim.core import Labels, ScrapedSample, ScrapeResponse, SimExporters
 
 Series = tuple[str, Labels]
-Events = Mapping[int, Iterable[Callable[[], object]]]  # by second; each changes the scene
+Events = Mapping[int, Iterable[Callable[[], object]]]  # by second; each changes the simulated cluster
 
 
 class Run(NamedTuple):
+    """Consecutive samples of a series that grow at a steady rate."""
+
     first: int  # in steps
     length: int
     value: float
@@ -24,7 +26,7 @@ class Run(NamedTuple):
 
 
 def subjects(sim: SimCluster, fault: Fault) -> list[SimObject]:
-    """All that the fault could strike."""
+    """The simulated objects that the fault can act on."""
     match fault.on:
         case "card":
             return [card for node in sim.nodes for card in node.cards]
@@ -36,7 +38,7 @@ def subjects(sim: SimCluster, fault: Fault) -> list[SimObject]:
 
 
 def start_fault(subject: SimObject, fault: Fault) -> Callable[[], None]:
-    """Starts the fault, and returns what heals it."""
+    """Starts the fault, and returns a function that ends it."""
     before: dict[str, Any] = {name: subject.state[name] for name in fault.sets if name in subject.state}
     subject.state.update(fault.sets)
 
@@ -49,7 +51,7 @@ def start_fault(subject: SimObject, fault: Fault) -> Callable[[], None]:
 
 
 def play(
-    simulation: SimExporters,
+    exporters: SimExporters,
     sim: SimCluster,
     events: Events,
     end: int,
@@ -69,37 +71,36 @@ def play(
     for first, after in pairwise([*due, math.ceil(end / step) + 1]):
         for event in due[first]:
             event()
-        for page in simulation.scrape(sim, origin + first * step):
-            for name, labels, value, rate in (stored or simulation.stored)(page):
+        for response in exporters.scrape(sim, origin + first * step):
+            for name, labels, value, rate in (stored or exporters.stored)(response):
                 _append(history.setdefault((name, labels), []), Run(first, after - first, value, rate * step))
     return history
 
 
 def _append(runs: list[Run], run: Run) -> None:
     last = runs[-1] if runs else None
-    if last and (last.first + last.length, last.value + last.growth * last.length, last.growth) == (
-        run.first,
-        *run[2:],
-    ):
+    if last and run == Run(last.first + last.length, run.length, last.value + last.growth * last.length, last.growth):
         runs[-1] = last._replace(length=last.length + run.length)
     else:
         runs.append(run)
 
 
 def selector(series: Series) -> str:
+    """The series as a PromQL selector."""
     name, labels = series
     return f"{name}{{{', '.join(f'{key}={quote(value)}' for key, value in labels)}}}"
 
 
 def notation(runs: list[Run]) -> str:
-    """As promtool's `input_series` takes them. A series is marked stale where it stops, as after a real scrape."""
+    """The runs as `values` of promtool's `input_series`. A series is marked stale where it stops, as in a scrape."""
     words: list[str] = []
     reached = 0
     for first, length, value, growth in runs:
         if (gap := first - reached) and words:
             words.append("stale")
             gap -= 1
-        words += [f"_x{gap}"] * (gap > 0)
+        if gap > 0:
+            words.append(f"_x{gap}")
         words.append(f"{_plain(value)}{'-' if growth < 0 else '+'}{_plain(abs(growth))}x{length - 1}")
         reached = first + length
     return " ".join([*words, "stale"])

@@ -1,4 +1,4 @@
-"""Strikes and heals the faults that packs declare, on a scene that has its workloads."""
+"""Starts and heals the faults that packs declare, in a simulated cluster that runs workloads."""
 
 from __future__ import annotations
 
@@ -15,22 +15,24 @@ from fleetgen.problems import Check, RefusedError, suggest
 from fleetgen.sim import build, history, workloads
 from fleetgen.sim.core import SimExporters
 
-UNKNOWN = Check("simulate/unknown-fault", "A misspelt fault must not pass for a rehearsal in which nothing fired.")
+UNKNOWN = Check("simulate/unknown-fault", "A misspelt fault must not look like a simulation in which nothing fired.")
 NO_SUBJECT = Check("simulate/no-subject", "A fault needs a node, card or pod whose telemetry can show it.")
 
 
 @dataclass(frozen=True)
 class FaultInfo:
-    """A fault, with what the alerts' own cases say about it."""
+    """A fault, with what the alerts' test cases say about it."""
 
     fault: Fault
-    alerts: tuple[str, ...]
-    age: int  # how long ago it must have begun for them to be firing
-    lead: int  # how much health they need to have seen before
+    alerts: tuple[str, ...]  # the alerts that the fault raises
+    age: int  # how many seconds ago the fault must have begun for those alerts to be firing
+    lead: int  # how many seconds of healthy history those alerts need before that
 
 
 @dataclass(frozen=True, eq=False)
 class FaultLocation:
+    """A simulated object that a fault can act on, and the node that it is on."""
+
     sim_object: SimObject
     node: SimNode
     names: tuple[str, ...]  # what a user may call it, the most exact first
@@ -51,7 +53,7 @@ class ActiveFault:
 
 
 class FaultInjector:
-    """The scene at any second, where 0 is the start of the simulation and its history is before that."""
+    """A simulated cluster and its active faults. Second 0 is the start of the simulation; history is negative."""
 
     def __init__(self, exporters: SimExporters, catalogue: Mapping[str, FaultInfo], seed: int = 0) -> None:
         context = exporters.context
@@ -62,10 +64,11 @@ class FaultInjector:
         for setup in context.declared(SimSetup):
             setup.apply(context, self.sim)
         self._healthy = replace(self.sim, derived_states=list(self.sim.derived_states))
-        self.sim.derived_states.insert(0, self._in_force)
+        self.sim.derived_states.insert(0, self._active_states)
 
-    def _in_force(self, _: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
-        return ((s.location.sim_object, s.known.fault.sets) for s in self.active if s.since <= self._second < s.until)
+    def _active_states(self, _: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
+        current = (active for active in self.active if active.since <= self._second < active.until)
+        return ((active.location.sim_object, active.known.fault.sets) for active in current)
 
     @property
     def edges(self) -> list[float]:
@@ -76,38 +79,44 @@ class FaultInjector:
         self._second = second
         self._workloads.advance(second)
 
-    def start(self, order: str, at: float) -> ActiveFault:
-        """`order` is NAME or NAME@WHERE."""
-        known, where = self._read(order)
-        self.active.append(ActiveFault(known, self._subject(known.fault, where), at))
+    def start(self, request: str, at: float) -> ActiveFault:
+        """Starts a fault at the second `at`. `request` is NAME or NAME@WHERE."""
+        info, where = self._parse(request)
+        self.active.append(ActiveFault(info, self._choose_location(info.fault, where), at))
         return self.active[-1]
 
-    def start_before(self, orders: Iterable[str]) -> list[ActiveFault]:
-        """Long enough ago for their alerts to be firing. Those that name a place, or take a whole node, pick first."""
-        read = sorted(
-            ((*self._read(order), order) for order in orders), key=lambda r: (not r[1], r[0].fault.on != "node")
-        )
-        return [self.start(order, -known.age) for known, _, order in read]
+    def start_before(self, requests: Iterable[str]) -> list[ActiveFault]:
+        """Starts faults long enough ago for their alerts to be firing.
 
-    def heal(self, order: str) -> list[ActiveFault]:
-        """`order` may also be `all`."""
-        known, where = (None, "") if order == "all" else self._read(order)
-        healed = [s for s in self.active if known in (None, s.known) and where in ("", *s.location.names)]
-        if known and not healed:
+        Those that name a location, or take a whole node, get theirs first.
+        """
+        read = sorted(
+            ((*self._parse(request), request) for request in requests),
+            key=lambda r: (not r[1], r[0].fault.on != "node"),
+        )
+        return [self.start(request, -info.age) for info, _, request in read]
+
+    def heal(self, request: str) -> list[ActiveFault]:
+        """Ends the faults that match `request`, which is NAME, NAME@WHERE or `all`."""
+        info, where = (None, "") if request == "all" else self._parse(request)
+        healed = [
+            fault for fault in self.active if info in (None, fault.known) and where in ("", *fault.location.names)
+        ]
+        if info and not healed:
             fix = f"These are: {', '.join(map(str, self.active))}." if self.active else "Nothing is broken."
-            raise RefusedError(NO_SUBJECT(None, f"`{order}` is not in force.", fix))
+            raise RefusedError(NO_SUBJECT(None, f"`{request}` is not in force.", fix))
         self.active = [fault for fault in self.active if fault not in healed]
         return healed
 
-    def _read(self, order: str) -> tuple[FaultInfo, str]:
-        name, _, where = order.partition("@")
+    def _parse(self, request: str) -> tuple[FaultInfo, str]:
+        name, _, where = request.partition("@")
         if name not in self.catalogue:
             fix = suggest(name, self.catalogue, "`fleetgen simulate SPEC --list-faults` names them.")
             raise RefusedError(UNKNOWN(None, f"This fleet has no fault `{name}`.", fix))
         return self.catalogue[name], where
 
     @cached_property
-    def _subjects(self) -> dict[SimObject, FaultLocation]:
+    def _locations(self) -> dict[SimObject, FaultLocation]:
         found = [FaultLocation(self.sim.control, self.sim.control, ())]
         for node in self.sim.nodes:
             found.append(FaultLocation(node, node, (node.name,)))
@@ -118,54 +127,56 @@ class FaultInjector:
             found += [FaultLocation(pod, node, (f"{pod.namespace}/{pod.name}", pod.name, node.name)) for pod in pods]
         return {location.sim_object: location for location in found}
 
-    def _subject(self, fault: Fault, where: str) -> FaultLocation:
-        every = [
-            self._subjects[sim_object]
+    def _choose_location(self, fault: Fault, where: str) -> FaultLocation:
+        """The best location for the fault among those called `where`. The fault must change the telemetry there."""
+        candidates = [
+            self._locations[sim_object]
             for sim_object in history.subjects(self.sim, fault)
-            if sim_object in self._subjects
+            if sim_object in self._locations
         ]
-        if not (named := [location for location in every if where in ("", *location.names)]):
-            names = [name for location in every for name in location.names]
+        if not (named := [location for location in candidates if where in ("", *location.names)]):
+            names = [name for location in candidates for name in location.names]
             fix = suggest(where, names, f"Name one such as `{names[0]}`.") if names else "Give only the fault's name."
-            raise RefusedError(NO_SUBJECT(None, f"`{fault.name}` strikes a {fault.on}, and none is `{where}`.", fix))
-        struck = [source for source in self._exporters.sources if source.name in fault.sets]
-        if struck and fault.on == "node":
-            hosts = {t.node for source in struck for t in source.targets(self._exporters.context, self._healthy)}
+            raise RefusedError(NO_SUBJECT(None, f"`{fault.name}` acts on a {fault.on}, and none is `{where}`.", fix))
+        affected = [source for source in self._exporters.sources if source.name in fault.sets]
+        if affected and fault.on == "node":
+            hosts = {t.node for source in affected for t in source.targets(self._exporters.context, self._healthy)}
             named = [location for location in named if location.node in hosts]
         nodes = Counter(other.location.node for other in self.active)
-        sim_objects = Counter(other.location.sim_object for other in self.active)
+        faults_on = Counter(other.location.sim_object for other in self.active)
         named.sort(
-            key=lambda s: (
-                not fault.suits(s.sim_object),
-                sim_objects[s.node],
-                sim_objects[s.sim_object],
-                nodes[s.node],
-                _awkwardness(s),
+            key=lambda location: (
+                not fault.suits(location.sim_object),
+                faults_on[location.node],
+                faults_on[location.sim_object],
+                nodes[location.node],
+                _awkwardness(location),
             )
         )
         kinds = {_kind(location): location for location in reversed(named)}.values()
         for location in (location for location in named if location in kinds):
-            if fault.on == "cluster" or self._pages(location, {}) != self._pages(location, fault.sets):
+            if fault.on == "cluster" or self._samples(location, {}) != self._samples(location, fault.sets):
                 return location
         cause = f"`{fault.name}` would change no telemetry on {f'`{where}`' if where else 'this fleet'}."
         raise RefusedError(NO_SUBJECT(None, cause, "It needs other hardware, another workload, or a later exporter."))
 
-    def _pages(self, location: FaultLocation, sets: Mapping[str, Any]) -> list[object]:
+    def _samples(self, location: FaultLocation, sets: Mapping[str, Any]) -> list[object]:
+        """What the location's node would publish with `sets` applied to the location."""
         pods = [pod for pod in self.sim.pods if pod.node == location.node.name]
         derived_states = [lambda _: [(location.sim_object, sets)], *self._healthy.derived_states]
         alone = replace(self._healthy, nodes=[location.node], pods=pods, derived_states=derived_states)
-        simulation = self._exporters.restarted()
-        return [page.samples for page in simulation.scrape(alone, 0)]
+        exporters = self._exporters.restarted()
+        return [response.samples for response in exporters.scrape(alone, 0)]
 
 
 def _kind(location: FaultLocation) -> object:
-    """Subjects of one kind show a fault alike."""
+    """A key that is equal for the locations that show a fault alike."""
     cards = location.node.cards
     return location.node.pool, cards[0].model.product if cards else None, location.sim_object.state.get("workload")
 
 
 def _awkwardness(location: FaultLocation) -> tuple[int, int]:
-    """A fault shows best on whole cards, on a busy one, and in a small pod, whose loss is no collapse."""
+    """Ranks locations, the best first: whole cards, a busy card, and a small pod, whose loss is no collapse."""
     sim_object, cards = location.sim_object, location.node.cards
     shared = len(cards[0].units) if cards else 0
     if isinstance(sim_object, SimCard):

@@ -1,4 +1,4 @@
-"""What Prometheus stores of a page under a scrape configuration. History needs the very labels that scrapes give."""
+"""Applies Prometheus' relabeling to simulated samples, so that backfilled history has the labels of real scrapes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fleetgen.sim.core import Labels, ScrapedSample
 
 
 def relabeled(labels: Mapping[str, str], rules: Iterable[Mapping[str, Any]]) -> dict[str, str] | None:
-    """None if a rule drops it. Only the actions that fleetgen emits are known."""
+    """The labels after these relabeling rules, or None if one drops them. Only fleetgen's actions are supported."""
     result = dict(labels)
     for rule in rules:
         regex, action = re.compile(rule.get("regex", "(.*)"), re.DOTALL), rule.get("action", "replace").lower()
@@ -27,35 +27,33 @@ def relabeled(labels: Mapping[str, str], rules: Iterable[Mapping[str, Any]]) -> 
 
 def _expanded(template: str, match: re.Match[str]) -> str:
     groups = {"$": "$", **{str(n): text for n, text in enumerate((match[0], *match.groups("")))}, **match.groupdict("")}
-    return re.sub(
-        r"\$(?:\{(\w+)\}|(\w+|\$))", lambda placeholder: groups.get(placeholder[1] or placeholder[2], ""), template
-    )
+    return re.sub(r"\$(?:\{(\w+)\}|(\w+|\$))", lambda reference: groups.get(reference[1] or reference[2], ""), template)
 
 
 class Scraper:
-    """One target under one configuration."""
+    """Relabels the samples of one target as one scrape configuration says."""
 
     def __init__(self, config: Mapping[str, Any], discovered: Mapping[str, str]) -> None:
         self._config = config
         labels = relabeled(discovered, config["relabel_configs"])
         self._target = labels and {name: value for name, value in labels.items() if not name.startswith("__")}
-        self._known: dict[tuple[str, Labels], tuple[str, Labels] | None] = {}
+        self._relabeled: dict[tuple[str, Labels], tuple[str, Labels] | None] = {}
 
     def stored(self, samples: list[ScrapedSample] | None) -> Iterator[ScrapedSample]:
         if self._target is None:
             return
         count = 0
         for name, labels, value, rate in samples or ():
-            if (key := (name, labels)) not in self._known:
-                self._known[key] = self._series(name, dict(labels), self._target)
-            if series := self._known[key]:
+            if (key := (name, labels)) not in self._relabeled:
+                self._relabeled[key] = self._series(name, dict(labels), self._target)
+            if series := self._relabeled[key]:
                 count += 1
                 yield ScrapedSample(*series, value, rate)
         yield ScrapedSample("up", tuple(self._target.items()), samples is not None)
         yield ScrapedSample("scrape_samples_post_metric_relabeling", tuple(self._target.items()), count)
 
-    def _series(self, name: str, own: dict[str, str], target: dict[str, str]) -> tuple[str, Labels] | None:
+    def _series(self, name: str, exposed: dict[str, str], target: dict[str, str]) -> tuple[str, Labels] | None:
         if not self._config["honor_labels"]:
-            own = {f"exported_{key}" if key in target else key: value for key, value in own.items()}
-        labels = relabeled({**target, **own, "__name__": name}, self._config["metric_relabel_configs"])
+            exposed = {f"exported_{key}" if key in target else key: value for key, value in exposed.items()}
+        labels = relabeled({**target, **exposed, "__name__": name}, self._config["metric_relabel_configs"])
         return None if labels is None else (labels.pop("__name__"), tuple(labels.items()))

@@ -1,4 +1,4 @@
-"""What simulated pods do with their GPUs. A shape is a pure function of a seed and a second; second 0 is midday."""
+"""What simulated pods do with their GPUs. A workload's shape is a pure function of a seed and a second."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from fleetgen.sim import build
 from fleetgen.spec.fleet import Pool
 
 State = dict[str, float]  # of a pod: `activity`, `memory`, and perhaps `utilization` and `occupancy`, each 0-1
-Shape = Callable[[str, float], State]
+Shape = Callable[[str, float], State]  # second 0 is midday
 
 
 def _chance(*keys: object) -> float:
-    """From 0 to 1, and the same in every process. The square hides the checksum's linearity."""
+    """A pseudo-random number from 0 to 1, the same in every process. The square hides the checksum's linearity."""
     return (zlib.crc32(repr(keys).encode()) ** 2 >> 16) % 2**16 / 2**16
 
 
@@ -28,20 +28,20 @@ def _jitter(seed: str, second: float, size: float) -> float:
 
 
 def training(seed: str, second: float) -> State:
-    """Steady and high, but for two minutes early in each hour in which it writes a checkpoint."""
+    """A training job: steady and high, but for two minutes early in each hour in which it writes a checkpoint."""
     saving = (second - (3 + 9 * _chance(seed, "checkpoint")) * MINUTE) % HOUR < 2 * MINUTE
     level = 0.05 if saving else 0.68 + 0.17 * _chance(seed, "level") + _jitter(seed, second, 0.03)
     return {"activity": round(level, 3), "memory": 0.9}
 
 
 def inference(seed: str, second: float) -> State:
-    """Follows its users: busiest in the afternoon, and a third of that at night."""
+    """An inference server: busiest in the afternoon, and a third of that at night."""
     daylight = math.cos(2 * math.pi * (second - (1 + 2 * _chance(seed, "peak")) * HOUR) / DAY)
     return {"activity": round(0.4 + 0.2 * daylight + _jitter(seed, second, 0.04), 3), "memory": 0.85}
 
 
 def notebook(seed: str, second: float) -> State:
-    """Holds memory and does nothing, except for five minutes in fifty: too often for the idle alert."""
+    """A notebook: it holds memory, and computes for five minutes in fifty, which keeps the idle alert quiet."""
     running = (second - (20 + 10 * _chance(seed, "cell")) * MINUTE) % (50 * MINUTE) < 5 * MINUTE
     return {"activity": round(0.2 + _jitter(seed, second, 0.1), 3) if running else 0.0, "memory": 0.3}
 
@@ -54,6 +54,8 @@ def tiny_kernel(seed: str, second: float) -> State:
 
 @dataclass(frozen=True)
 class Workloads:
+    """The simulated pods, each with the shape that its state follows over time."""
+
     shapes: Mapping[SimPod, Shape]
     seed: int
 
@@ -90,14 +92,14 @@ def populate(sim: SimCluster, context: ClusterContext, seed: int = 0) -> Workloa
                 return
 
     for pool in context.pools:
-        whole = not pool.mig and pool.replicas == 1
+        whole_cards = not pool.mig and pool.replicas == 1
         turns = cycle([inference, tiny_kernel, notebook, None])
         nodes = [node for node in sim.nodes if node.pool == pool.name]
         for group in (nodes[first : first + 4] for first in range(0, len(nodes), 4)):
-            if whole and len(group) == 4:
+            if whole_cards and len(group) == 4:
                 start(training, pool, [(node, build.free_units(node)) for node in group[:3]])
                 group = group[3:]
-            elif whole and (half := len(group[0].cards) // 2):
+            elif whole_cards and (half := len(group[0].cards) // 2):
                 start(training, pool, [(node, build.free_units(node)[:half]) for node in group])
             for node in group:
                 for unit in build.free_units(node):

@@ -55,7 +55,9 @@ class Step:
     title: str
     text: str = ""
     commands: tuple[str, ...] = ()
-    releases: tuple[Release, ...] = ()  # those that it installs, which are then mirrored and uninstalled too
+    releases: tuple[
+        Release, ...
+    ] = ()  # the Helm releases that the step installs, which are then mirrored and uninstalled too
 
 
 @dataclass(frozen=True)
@@ -94,19 +96,19 @@ class Deployment:
         """This deployment with more artifacts. Values of one chart are merged."""
         added, values = list(artifacts), dict(self.values)
 
-        def those(kind: type[T]) -> list[T]:
+        def of_type(kind: type[T]) -> list[T]:
             return [artifact for artifact in added if isinstance(artifact, kind)]
 
-        for part in those(Values):
+        for part in of_type(Values):
             values[part.cluster, part.chart] = merged(values.get((part.cluster, part.chart), {}), part.data)
         return replace(
             self,
             values=values,
-            manifests=(*self.manifests, *those(Manifest)),
-            steps=tuple(sorted([*self.steps, *those(Step)], key=lambda step: step.order)),
-            notes=(*self.notes, *those(Note)),
-            reader_changes=(*self.reader_changes, *those(ReaderChange)),
-            problems=(*self.problems, *those(Problem)),
+            manifests=(*self.manifests, *of_type(Manifest)),
+            steps=tuple(sorted([*self.steps, *of_type(Step)], key=lambda step: step.order)),
+            notes=(*self.notes, *of_type(Note)),
+            reader_changes=(*self.reader_changes, *of_type(ReaderChange)),
+            problems=(*self.problems, *of_type(Problem)),
         )
 
     def releases(self, cluster: str) -> list[Release]:

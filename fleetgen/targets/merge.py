@@ -13,7 +13,7 @@ _ONE_SETTING = ("group_by", "accessModes", "nodeSelectorTerms")  # lists that wo
 
 
 def identity(entry: object) -> str | None:
-    """What a list can hold only one of: a mount point, a name, or a flag."""
+    """The key by which a list's entries are merged: a mount point, a name or a flag. None if the entry has none."""
     if isinstance(entry, dict):
         return next((f"[{entry[key]}]" for key in ("mountPath", "name") if key in entry), None)
     if isinstance(entry, str) and entry.startswith("--") and "=" in entry:
@@ -22,6 +22,7 @@ def identity(entry: object) -> str | None:
 
 
 def merged(first: Any, second: Any, settle: Settle = lambda path, first, second: second, path: Path = ()) -> Any:
+    """Merges two values deeply. `settle` chooses between two that cannot be merged, by default the second."""
     if isinstance(first, dict) and isinstance(second, dict):
         if "valueFrom" in first and "value" in second:  # Kubernetes refuses a variable that has both
             return second | {"value": settle((*path, "valueFrom"), first["valueFrom"], second["value"])}
@@ -43,8 +44,11 @@ def merged(first: Any, second: Any, settle: Settle = lambda path, first, second:
 
 
 def _allowlist(entries: Iterable[object]) -> list[str]:
-    """kube-state-metrics takes one entry for a resource, reads `*` only as the first label, and lets the resource `*`
-    replace all others."""
+    """Merges entries of `metricLabelsAllowlist`.
+
+    kube-state-metrics takes one entry for a resource, reads `*` only as the first label, and lets the resource `*`
+    replace all others.
+    """
     allowed: dict[str, list[str]] = {}
     for resource, keys in re.findall(r"([^\s,=\[\]]+)\s*=\s*\[([^\]]*)\]", ",".join(map(str, entries))):
         allowed.setdefault(resource, []).extend(filter(None, map(str.strip, keys.split(","))))
@@ -54,7 +58,7 @@ def _allowlist(entries: Iterable[object]) -> list[str]:
 
 
 def beyond(values: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    """The least that Helm must lay over `base` to get `values`."""
+    """The smallest patch that Helm must apply over `base` to get `values`."""
     patch = {}
     for key, value in values.items():
         if key not in base or value != base[key]:

@@ -13,7 +13,7 @@ from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.targets.artifacts import Data, Deployment
 from fleetgen.targets.merge import at, merged
 
-NO_ONE_PLACE = Check("deploy/differs", "Without a hub, the same `fleet/` folder is installed in every cluster.")
+DEPLOY_DIFFERS = Check("deploy/differs", "Without a hub, the same `fleet/` folder is installed in every cluster.")
 
 _RUN_BY_OPERATOR = ("Prometheus", "PrometheusAgent", "ThanosRuler", "Alertmanager")
 
@@ -26,18 +26,20 @@ def apply_placement(plan: Plan, deployment: Deployment) -> Deployment:
     for manifest in deployment.manifests:
         clusters = [manifest.cluster] if manifest.cluster else [cluster.name for cluster in (first, *others)]
         images |= {(name, image) for name in clusters if settings[name].registry for image in _images(manifest.objects)}
-        objects, *elsewhere = (tuple(_placed(item, settings[name]) for item in manifest.objects) for name in clusters)
+        objects, *elsewhere = (
+            tuple(_placed(kube_object, settings[name]) for kube_object in manifest.objects) for name in clusters
+        )
         manifests.append(replace(manifest, objects=objects))
-        for other, its_objects in zip(others, elsewhere, strict=False):
-            if its_objects != objects:
+        for other, other_objects in zip(others, elsewhere, strict=False):
+            if other_objects != objects:
                 cause = f"`deploy` differs between {first.name} and {other.name}, which share the pods in `fleet/`"
-                problems.append(NO_ONE_PLACE(other.at, cause, "Name a `hub`, or set `deploy` at the top."))
-    values = {key: _stored(values, settings[key[0]]) for key, values in deployment.values.items()}
+                problems.append(DEPLOY_DIFFERS(other.at, cause, "Name a `hub`, or set `deploy` at the top."))
+    values = {key: _with_registry_and_class(values, settings[key[0]]) for key, values in deployment.values.items()}
     return replace(deployment, values=values, manifests=tuple(manifests), images=frozenset(images)).plus(problems)
 
 
 def mirrored(image: str, registry: str) -> str:
-    """As the charts' `global.imageRegistry` does it: the mirror takes the place of the host."""
+    """The image's name in the mirror. As with the charts' `global.imageRegistry`, the mirror replaces the host."""
     host, slash, rest = image.partition("/")
     return f"{registry}/{rest if slash and set(host) & set('.:') else image}"
 
@@ -45,11 +47,13 @@ def mirrored(image: str, registry: str) -> str:
 def _images(value: Any) -> Iterator[str]:
     if isinstance(value, dict) and isinstance(value.get("image"), str):
         yield value["image"]
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        yield from _images(child)
+    if isinstance(value, dict | list | tuple):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _images(child)
 
 
 def scheduling(settings: Deploy) -> Data:
+    """The tolerations and node selector of a pod."""
     given = {"tolerations": list(map(dict, settings.tolerations)), "nodeSelector": dict(settings.node_selector or {})}
     return {key: value for key, value in given.items() if value}
 
@@ -59,29 +63,29 @@ def pull_secrets(settings: Deploy) -> Data:
 
 
 def chart_globals(settings: Deploy) -> Data:
-    """For the stack's chart, and for Grafana's."""
+    """The `global` values that make the stack's chart, or Grafana's, pull from the mirror."""
     pulling = pull_secrets(settings) | ({"imageRegistry": settings.registry} if settings.registry else {})
     return {"global": pulling} if pulling else {}
 
 
-def _placed(item: Data, settings: Deploy) -> Data:
+def _placed(kube_object: Data, settings: Deploy) -> Data:
     pod = pull_secrets(settings) | scheduling(settings)
-    if item["kind"] == "DaemonSet":
+    if kube_object["kind"] == "DaemonSet":
         pod.pop("nodeSelector", None)
-    if item["kind"] in _RUN_BY_OPERATOR:
-        return dict(_stored(merged(item, {"spec": pod}), settings))
-    if at(item, "spec.template.spec"):
-        return dict(_stored(merged(item, {"spec": {"template": {"spec": pod}}}), settings))
-    return item
+    if kube_object["kind"] in _RUN_BY_OPERATOR:
+        return dict(_with_registry_and_class(merged(kube_object, {"spec": pod}), settings))
+    if at(kube_object, "spec.template.spec"):
+        return dict(_with_registry_and_class(merged(kube_object, {"spec": {"template": {"spec": pod}}}), settings))
+    return kube_object
 
 
-def _stored(value: Any, settings: Deploy) -> Any:
-    """With its images in the mirror, and its volume claims in the storage class."""
+def _with_registry_and_class(value: Any, settings: Deploy) -> Any:
+    """The value with its images in the mirror, and its volume claims in the storage class."""
     if isinstance(value, list):
-        return [_stored(child, settings) for child in value]
+        return [_with_registry_and_class(child, settings) for child in value]
     if not isinstance(value, dict):
         return value
-    placed = {key: _stored(child, settings) for key, child in value.items()}
+    placed = {key: _with_registry_and_class(child, settings) for key, child in value.items()}
     if settings.registry and isinstance(value.get("image"), str):
         placed["image"] = mirrored(value["image"], settings.registry)
     if settings.storage_class and at(value, "resources.requests.storage"):

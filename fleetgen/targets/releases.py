@@ -23,7 +23,7 @@ class Chart:
     url: str
     _: KW_ONLY
     files_key: str = ""  # where the spec names the user's own values files
-    images: Callable[[str | None], Iterable[str]] = lambda version: ()  # those that it pulls with its default values
+    images: Callable[[str | None], Iterable[str]] = lambda version: ()  # by chart version, with default values
     # The paths at and below which the rules need the generated value, each with the fix for a user's other value.
     required: Mapping[str, str] = field(default_factory=dict)
     # Given a dotted path, the user's value and ours, a value that suits both; or None to go by the general rules.
@@ -44,23 +44,23 @@ class Release:
     version: str | None
     namespace: str
     raw: RawValues = NO_VALUES
-    theirs: bool = False  # it is installed already, with values that must not be lost
+    theirs: bool = False  # the user has installed it already, with values that must not be lost
     own_values: str = ""  # the name of its values, where a cluster has several releases of one chart
 
     @property
     def values(self) -> str:
-        """The name of its values file, and what its Values give as their chart."""
+        """The name of the release's values file, which is also the `chart` of its `Values` artifacts."""
         return self.own_values or self.chart.name
 
     @property
     def advice(self) -> str:
-        """What the capitals in its commands stand for."""
+        """The README's explanation of the capitalised words in the release's commands."""
         if not self.theirs:
             return ""
         advice = "YOUR_VALUES.yaml stands for the values that you install it with."
         if self.raw.paths:
             advice = "SPEC_DIR stands for the spec's folder."
-        return advice + " YOUR_VERSION is the chart version that `helm list` shows." * (not self.version)
+        return advice if self.version else f"{advice} YOUR_VERSION is the chart version that `helm list` shows."
 
     def install(self) -> tuple[str, ...]:
         repository = () if self._mirror else (f"helm repo add {self.chart.alias} {self.chart.url}",)
@@ -73,6 +73,7 @@ class Release:
         )
 
     def undo(self) -> str:
+        """The command that uninstalls the release or, for the user's own release, takes the patch back."""
         return self._upgrade() if self.theirs else f"helm uninstall {self.name} --namespace {self.namespace}"
 
     def _upgrade(self) -> str:

@@ -1,4 +1,4 @@
-"""Merges the user's own Helm values with the generated ones, and refuses where both cannot have their way."""
+"""Merges the user's own Helm values with the generated ones, and refuses those that would break the rules."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from fleetgen.targets.merge import Path, beyond, identity, leaves, merged
 from fleetgen.targets.releases import Chart
 
 CLASH = Check("values/clash", "Your values and the generated ones differ where the rules depend on the generated one.")
-UNSEEN = Check("values/unseen-lists", "Helm replaces lists, and fleetgen can keep only the entries that it sees.", True)
+UNSEEN = Check(
+    "values/unseen-lists", "Helm replaces lists, and fleetgen can keep only the entries that it sees.", warning=True
+)
 
 
 def with_user_values(plan: Plan, deployment: Deployment) -> Deployment:
@@ -26,8 +28,8 @@ def with_user_values(plan: Plan, deployment: Deployment) -> Deployment:
             key, raw, chart = (cluster.name, release.values), release.raw, release.chart
             theirs = merged(raw.filed.data, raw.inline.data or {})
             ours = chart.adapt(cluster, theirs, values[key])
-            whole = merged(theirs, ours, _ConflictResolver(chart, raw, problems).settle)
-            values[key] = beyond(whole, raw.filed.data) if release.theirs else whole
+            combined_values = merged(theirs, ours, _ConflictResolver(chart, raw, problems).settle)
+            values[key] = beyond(combined_values, raw.filed.data) if release.theirs else combined_values
             lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
             if lists and release.theirs and not raw.paths:
                 cause = f"the patch for {chart.name} replaces these lists, if you have set them: {', '.join(lists)}"
@@ -43,7 +45,7 @@ class _ConflictResolver:
     problems: list[Problem]
 
     def settle(self, path: Path, theirs: Any, ours: Any) -> Any:
-        """Theirs wins, unless that would lose an entry of ours or a setting that the rules need."""
+        """Chooses the user's value, unless that would lose a generated entry or a setting that the rules need."""
         dotted = ".".join(path).replace(".[", "[")
         if theirs is None and isinstance(ours, dict | list):
             return ours

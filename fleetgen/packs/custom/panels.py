@@ -21,13 +21,15 @@ _PANEL = s.record(
     "",
     {
         "dashboard": s.one_or_more(
-            "Where it goes: a dashboard's name, `team` for every team's, or by default `custom`.", s.name()
+            "Where the panel goes: a dashboard's name, `team` for every team's, or by default `custom`.", s.name()
         ),
-        "section": s.line("The row that it is in, new or not."),
+        "section": s.line("The title of the panel's row. A new title adds a row."),
         "kind": s.choice(
-            "A stat or table shows the end of the time range.", ("timeseries", "stat", "table"), "timeseries"
+            "The panel's type. A stat or table shows the end of the time range.",
+            ("timeseries", "stat", "table"),
+            "timeseries",
         ),
-        "unit": s.choice("As Grafana names them. `percentunit` is for 0 to 1.", tuple(_UNITS.split()), "short"),
+        "unit": s.choice("The unit, as Grafana names it. `percentunit` is for 0 to 1.", tuple(_UNITS.split()), "short"),
         "queries": s.mapping(
             "PromQL by legend, such as `{{node}}`, or by column title. `x{$cluster, $node}` applies the filters.",
             s.line(),
@@ -36,17 +38,17 @@ _PANEL = s.record(
         ),
         "columns": s.one_or_more("For a table: the labels that name its rows.", s.prometheus_label()),
         "limit": s.record(
-            "The alert's threshold that colours it, with any override in the spec.",
+            "An alert's threshold that colours the panel, with any override in the spec.",
             {
-                "alert": s.name("The alert."),
-                "threshold": s.prometheus_label("The name of one of its thresholds."),
+                "alert": s.name("The alert's name."),
+                "threshold": s.prometheus_label("The name of one of that alert's thresholds."),
                 "below": s.boolean("Whether the alert is about values under the threshold.", default=False),
             },
             required=("alert", "threshold"),
         ),
-        "shows": s.text("What it shows."),
-        "good": s.text("What good looks like."),
-        "when_bad": s.text("What to do when it is bad."),
+        "shows": s.text("What the panel shows."),
+        "good": s.text("What the panel looks like when all is well."),
+        "when_bad": s.text("What to do when the panel looks otherwise."),
     },
     required=("queries", "shows", "good", "when_bad"),
 )
@@ -61,7 +63,7 @@ def _panel(title: str, value: Value) -> Panel:
             BAD_COLUMNS, f"the table `{title}` has no `columns`", "Name the labels of its rows, such as `[node]`."
         )
     elif kind != "table" and columns:
-        value["columns"].report(BAD_COLUMNS, f"`{title}` has `columns`, and is no table", "Add `kind: table`.")
+        value["columns"].report(BAD_COLUMNS, f"`{title}` has `columns`, but is not a table", "Add `kind: table`.")
     elif twice := sorted(queries.keys() & columns):
         value["queries"].report(BAD_COLUMNS, f"`{twice[0]}` is both a label and a query's title", "Rename the query.")
     return Panel(

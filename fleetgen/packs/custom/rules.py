@@ -18,7 +18,7 @@ from fleetgen.spec.value import Value
 from fleetgen.vendors import EXPORTERS
 
 NO_COUNT = Check("custom/series", "A metric or record is counted in the budget, so it must say how many series it has.")
-BAD_FIELD = Check("custom/unknown-field", "A name that the exporter does not know makes it crash-loop.")
+BAD_FIELD = Check("custom/unknown-field", "The exporter crash-loops on a field name that it does not know.")
 BAD_EXAMPLE = Check("custom/example", 'An example is a series, such as `name{label="value"}`, with its value.')
 UNTESTED = Check("custom/untested", "Without examples, no test shows that the alert can fire.", warning=True)
 AS_DURATION = Check(
@@ -27,15 +27,17 @@ AS_DURATION = Check(
     warning=True,
 )
 
-THEIRS = Source("custom", lambda context: "custom")
+_CUSTOM_SOURCE = Source("custom", lambda context: "custom")
 
 _NAME = s.text(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$", shape="a metric name: letters, digits, `_` and `:`")
 _RECORD_NAME = s.text(pattern=r"^[A-Za-z]\w*(:\w+){2}$", shape="`level:metric:operation`, such as `node:gpu_fan:max`")
 _ALERT_NAME = s.text(pattern=r"^[A-Z][A-Za-z0-9]{0,79}$", shape="a name in CamelCase, such as `GPUFanStopped`")
-_TYPE = s.choice("A counter only counts up; take its `rate()`.", ("gauge", "counter"), "gauge")
-_EXPR = s.text("PromQL. `$window` is a range that follows the interval; `$teams` and `$pools` are maps to join to.")
+_TYPE = s.choice(
+    "The metric's type. A counter only counts up, so queries take its `rate()`.", ("gauge", "counter"), "gauge"
+)
+_EXPR = s.text("PromQL. `$window` is a range that suits the interval. Join to `$teams` or `$pools` to add that label.")
 _SERIES = s.either(
-    "Its series in each cluster: a number, or so many for each GPU, node and GPU pod.",
+    "How many series there are in each cluster: a number, or a number for each GPU, node and GPU pod.",
     s.integer(""),
     s.record(
         "", {f"per_{unit}": s.real(f"Series for each {unit}.", 0, maximum=10**9) for unit in ("gpu", "node", "pod")}
@@ -54,25 +56,31 @@ _ALERT = s.record(
         "for": s.duration("How long the condition must hold.", "5m", maximum="1d"),
         "severity": s.choice("`critical` pages, `warning` is a ticket and `info` is a note.", SEVERITIES, "warning"),
         "owner": s.choice(
-            "Who is told. For `team`, the result needs a `team` label.", ("platform", "team"), "platform"
+            "Who is notified. For `team`, the result needs a `team` label.", ("platform", "team"), "platform"
         ),
-        "subject": s.one_or_more("The labels that name what it is about, such as `node`.", s.prometheus_label()),
-        "summary": s.line("One line. `{{ $labels.NAME }}` and `{{ $value }}` are filled in; the rest is text."),
-        "description": s.text("More detail, written in the same way."),
+        "subject": s.one_or_more(
+            "The labels that identify what the alert is about, such as `node`.", s.prometheus_label()
+        ),
+        "summary": s.line(
+            "A one-line summary. `{{ $labels.NAME }}` and `{{ $value }}` are expanded; the rest is text."
+        ),
+        "description": s.text("A longer description, expanded as `summary` is."),
         "thresholds": s.mapping(
-            "Numbers that `expr` uses as `$name`, and overrides can change.", s.prometheus_label(), s.real("")
+            "Numbers that `expr` uses as `$name`, and overrides can change. Each hides a placeholder of its name.",
+            s.prometheus_label(),
+            s.real(""),
         ),
         "runbook": s.record(
-            "Its runbook, in Markdown.",
+            "The alert's runbook, in Markdown.",
             {
-                "means": s.text("What it means."),
+                "means": s.text("What the alert means."),
                 "affects": s.text("Who is affected."),
-                "confirm": s.text("How to confirm it."),
+                "confirm": s.text("How to confirm the problem."),
                 "act": s.text("What to do."),
             },
         ),
         "examples": s.record(
-            "Inputs for its promtool test: some that raise it once, and some that do not.",
+            "Input series for the alert's promtool test: some that raise it once, and some that do not.",
             {"firing": _EXAMPLE, "quiet": _EXAMPLE},
             required=("firing", "quiet"),
         ),
@@ -99,7 +107,7 @@ def _metric(name: str, value: Value) -> Metric:
     elif not value["series"]:
         value.report(NO_COUNT, f"{name} does not say how many series it has", "Add `series:`.")
     sample, count = dict.fromkeys(labels, "simulated"), _count(value["series"])
-    return Metric(name, THEIRS, labels, count, lambda target: [(sample, 0)], kind, custom=True, at=value.key_at)
+    return Metric(name, _CUSTOM_SOURCE, labels, count, lambda target: [(sample, 0)], kind, custom=True, at=value.key_at)
 
 
 def _record(name: str, value: Value) -> Record:
@@ -110,6 +118,7 @@ def _record(name: str, value: Value) -> Record:
 
 
 def _template(text: str) -> str:
+    """The text as a Go template that expands only `{{ $value }}` and `{{ $labels.NAME }}`."""
     parts = re.split(r"(\{\{ *\$(?:value|labels\.[A-Za-z_][A-Za-z0-9_]*) *\}\})", text)
     return "".join(part if index % 2 else template_text(part) for index, part in enumerate(parts))
 
@@ -130,22 +139,24 @@ def _example(value: Value) -> dict[Select, float]:
 
 def _alert(name: str, value: Value) -> Alert:
     expr, summary = value["expr"].scalar, value["summary"].scalar
-    limits = {threshold: number.scalar for threshold, number in value["thresholds"].items()}
+    thresholds = {threshold: number.scalar for threshold, number in value["thresholds"].items()}
     firing, quiet = _example(value["examples"]["firing"]), _example(value["examples"]["quiet"])
     if not value["examples"]:
         value.report(UNTESTED, f"{name} has no test", "Give it `examples`, with a `firing` and a `quiet` input.")
-    if "lasting" in limits and expr and substitute_durations(expr, "lasting", "") != expr:
+    if "lasting" in thresholds and expr and substitute_durations(expr, "lasting", "") != expr:
         cause = f"as a range or offset, `$lasting` in {name} is 15m plus its `for`, and not the threshold `lasting`"
         value["expr"].report(AS_DURATION, cause, "Rename the threshold, or write the duration out.")
 
     def cases(test: TestContext) -> Iterator[AlertTest]:
-        """The examples hold for its thresholds as they are declared, and not for an override's."""
-        if firing and all(test[threshold] == limits[threshold] for threshold in limits):
+        """The examples hold for the alert's declared thresholds, so there is no test where an override changes one."""
+        if firing and all(test[threshold] == thresholds[threshold] for threshold in thresholds):
             changes = {series.text: (quiet.get(series), firing.get(series)) for series in (*firing, *quiet)}
             yield AlertTest("its example", True, given=changes)
             yield AlertTest("its example", False, given={series.text: (v, v) for series, v in quiet.items()})
 
-    subject = [label.scalar for label in value["subject"]] + ["team"] * (value["owner"].scalar == "team")
+    subject = [label.scalar for label in value["subject"]]
+    if value["owner"].scalar == "team":
+        subject.append("team")
     texts = {part: text.scalar or "The spec does not say." for part, text in value["runbook"].items()}
     return Alert(
         name,
@@ -158,7 +169,9 @@ def _alert(name: str, value: Value) -> Alert:
         description=_template(value["description"].scalar or summary),
         runbook=Runbook(**{part: texts.get(part, "") for part in ("means", "affects", "confirm", "act")}),
         cases=cases,
-        thresholds={threshold: Threshold(default, "Declared in the spec.") for threshold, default in limits.items()},
+        thresholds={
+            threshold: Threshold(default, "Declared in the spec.") for threshold, default in thresholds.items()
+        },
         owner=value["owner"].scalar,
         dashboard="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
         custom=True,
@@ -171,7 +184,10 @@ METRICS = Section(
     s.mapping(
         "Metrics that your own monitors scrape, so that queries may read them. A GPU exporter's field needs no entry.",
         _NAME,
-        s.record("", {"type": _TYPE, "labels": s.one_or_more("Its labels.", s.prometheus_label()), "series": _SERIES}),
+        s.record(
+            "",
+            {"type": _TYPE, "labels": s.one_or_more("The metric's labels.", s.prometheus_label()), "series": _SERIES},
+        ),
     ),
     lambda value: [_metric(name, entry) for name, entry in value.items()],
 )

@@ -1,4 +1,4 @@
-"""Gathers the packs' panels into dashboards, and fills in their queries and limits."""
+"""Gathers the packs' panels into dashboards, and resolves their queries' placeholders and their thresholds."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from functools import cached_property
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, ClusterContext, Pack
 from fleetgen.model.dashboards import (
+    COMMON_VARIABLES,
     GOOD,
     SEVERITY_COLOURS,
-    SUBJECTS,
     TEAM,
     AlertLimit,
     Dashboard,
@@ -50,7 +50,7 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
 
     Within each row, the panels of the dashboard's own pack come first, and those of the spec last.
     """
-    alerts = _Alerts(fleet, {alert.name: alert for alert in declared_by(packs, Alert)})
+    alerts = _AlertCatalogue(fleet, {alert.name: alert for alert in declared_by(packs, Alert)})
     tiers = {store.tier for store in stores(fleet)}
     dashboards = {
         dashboard.name: (dashboard, pack)
@@ -60,12 +60,12 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
     }
     contents: dict[str, list[tuple[int, Panel | Text]]] = {name: [] for name in sorted(dashboards)}
     for pack in packs:
-        for item in pack.declarations:
-            if isinstance(item, Text) or (isinstance(item, Panel) and item.tier in tiers):
-                custom = item if isinstance(item, Panel) and item.custom else None
-                for name in dashboards_of(item):
+        for panel in pack.declarations:
+            if isinstance(panel, Text) or (isinstance(panel, Panel) and panel.tier in tiers):
+                custom = panel if isinstance(panel, Panel) and panel.custom else None
+                for name in dashboards_of(panel):
                     if name in dashboards:
-                        contents[name].append((2 if custom else 0 if dashboards[name][1] is pack else 1, item))
+                        contents[name].append((2 if custom else 0 if dashboards[name][1] is pack else 1, panel))
                     elif custom:  # a pack's panel may be for the dashboard of a pack that is off
                         fix = suggest(name, contents, f"Use one of {', '.join(contents)}.")
                         problems.append(
@@ -73,33 +73,38 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
                         )
     for name, ranked in contents.items():
         if ranked:
-            items = [item for _, item in sorted(ranked, key=lambda entry: entry[0])]
-            yield _DashboardBuilder(fleet, dashboards[name][0], alerts, problems).build(items)
+            panels = [panel for _, panel in sorted(ranked, key=lambda entry: entry[0])]
+            yield _DashboardBuilder(fleet, dashboards[name][0], alerts, problems).build(panels)
 
 
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
-    """Without the queries that no cluster could answer, and the panels that are then empty."""
+    """The dashboard without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
     dropped = []
     gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
-    for item in planned.contents:
-        if isinstance(item, Text):
-            contents.append(item)
-        elif series := tuple(s for s in item.series if s.query.parsed.can_answer(lambda name: name not in gone)):
-            contents.append(replace(item, series=series))
-        elif item.series:  # otherwise its queries did not parse, which has been reported
-            dropped.append(item)
+    for panel in planned.contents:
+        if isinstance(panel, Text):
+            contents.append(panel)
+        elif series := tuple(s for s in panel.series if s.query.parsed.can_answer(lambda name: name not in gone)):
+            contents.append(replace(panel, series=series))
+        elif panel.series:  # otherwise its queries did not parse, which has been reported
+            dropped.append(panel)
     return replace(planned, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
 
 
 @dataclass
-class _Alerts:
+class _AlertCatalogue:
+    """The fleet's alerts, as panels select them and take thresholds from them."""
+
     fleet: Fleet
     by_name: Mapping[str, Alert]
     _variants: dict[str, list[AlertSettings]] = field(default_factory=dict)
 
     def placeholders(self, dashboard: Dashboard) -> dict[str, str]:
-        """Alerts are selected by name: any label could be changed by the spec, or be on someone else's alerts too."""
+        """The values of `$firing`, `$faults` and `$own`.
+
+        They select alerts by name: any label could be changed by the spec, or be on someone else's alerts too.
+        """
         alerts = [alert for alert in self.by_name.values() if "team" in alert.labels or not dashboard.per_team]
         chosen = {
             "firing": alerts,
@@ -107,8 +112,8 @@ class _Alerts:
             "own": [alert for alert in alerts if alert.dashboard == dashboard.name],
         }
         return {
-            placeholder: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in its) or [""])}'
-            for placeholder, its in chosen.items()
+            placeholder: f'alertstate="firing", {one_of("alertname", sorted(alert.name for alert in selected) or [""])}'
+            for placeholder, selected in chosen.items()
         }
 
     def problems(self, limit: AlertLimit, at: Position | None) -> Iterator[Problem]:
@@ -116,70 +121,72 @@ class _Alerts:
             yield UNKNOWN_LIMIT(
                 at,
                 f"there is no alert called `{limit.alert}`",
-                suggest(limit.alert, self.by_name, "Name one of this fleet's."),
+                suggest(limit.alert, self.by_name, "Name one of this fleet's alerts."),
             )
         elif limit.threshold not in alert.thresholds:
             fix = f"It has {', '.join(alert.thresholds) or 'none'}."
             yield UNKNOWN_LIMIT(at, f"{alert.name} has no threshold called `{limit.threshold}`", fix)
 
     def _settings(self, limit: AlertLimit) -> list[tuple[float, str]]:
-        """Each threshold and severity that the alert has anywhere, the first cluster's usual one first."""
+        """Each threshold and severity that the alert has anywhere, the first cluster's general one first."""
         if limit.alert not in self._variants:
             alert = self.by_name.get(limit.alert)
-            every = (
-                v
-                for cluster in self.fleet.clusters
-                if alert
-                for v in alert_settings(alert, ClusterContext(self.fleet, cluster))
-            )
-            self._variants[limit.alert] = [settings for settings in every if settings.enabled]
-        known = (v for v in self._variants[limit.alert] if limit.threshold in v.thresholds)
-        return list(dict.fromkeys((settings.thresholds[limit.threshold], settings.severity) for settings in known))
+            contexts = (ClusterContext(self.fleet, cluster) for cluster in self.fleet.clusters)
+            variants = (settings for context in contexts if alert for settings in alert_settings(alert, context))
+            self._variants[limit.alert] = [settings for settings in variants if settings.enabled]
+        with_threshold = (v for v in self._variants[limit.alert] if limit.threshold in v.thresholds)
+        return list(
+            dict.fromkeys((settings.thresholds[limit.threshold], settings.severity) for settings in with_threshold)
+        )
 
-    def limits(self, given: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
-        if not isinstance(given, AlertLimit):
-            return given
-        for threshold, severity in self._settings(given):
+    def limits(self, limits: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
+        if not isinstance(limits, AlertLimit):
+            return limits
+        for threshold, severity in self._settings(limits):
             bad = SEVERITY_COLOURS[severity]
-            lower, upper = (bad, GOOD) if given.below else (GOOD, bad)
-            return Limit(0, lower), Limit(threshold * given.scale, upper)
+            lower, upper = (bad, GOOD) if limits.below else (GOOD, bad)
+            return Limit(0, lower), Limit(threshold * limits.scale, upper)
         return ()
 
-    def remark(self, given: tuple[Limit, ...] | AlertLimit) -> str:
-        if not isinstance(given, AlertLimit) or not (settings := self._settings(given)):
+    def remark(self, limits: tuple[Limit, ...] | AlertLimit) -> str:
+        """The sentence of a panel's description that says which alert its colours follow."""
+        if not isinstance(limits, AlertLimit) or not (settings := self._settings(limits)):
             return ""
-        elsewhere = ", which the spec sets differently for some clusters, pools or teams" * (len(settings) > 1)
-        return f"The colours follow {given.alert}{elsewhere}."
+        if len(settings) == 1:
+            return f"The colours follow {limits.alert}."
+        return f"The colours follow {limits.alert}, which the spec sets differently for some clusters, pools or teams."
 
 
 @dataclass
 class _DashboardBuilder:
     fleet: Fleet
     dashboard: Dashboard
-    alerts: _Alerts
+    alerts: _AlertCatalogue
     problems: list[Problem]
 
     def build(self, contents: Iterable[Panel | Text]) -> PlannedDashboard:
         dashboard = self.dashboard
-        variables = ((v, self._ask(v.query, f"the variable `{v.name}`")) for v in dashboard.variables)
+        variables = ((v, self._query(v.query, f"the variable `{v.name}`")) for v in dashboard.variables)
         return PlannedDashboard(
             dashboard,
-            tuple(self._panel(item) if isinstance(item, Panel) else item for item in contents),
-            tuple((variable, asked) for variable, asked in variables if asked),
-            self._ask(dashboard.annotations, f"the marks of `{dashboard.name}`") if dashboard.annotations else None,
+            tuple(self._panel(panel) if isinstance(panel, Panel) else panel for panel in contents),
+            tuple((variable, query) for variable, query in variables if query),
+            self._query(dashboard.annotations, f"the annotations of `{dashboard.name}`")
+            if dashboard.annotations
+            else None,
         )
 
     def _panel(self, panel: Panel) -> PlannedPanel:
         if panel.custom and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
-        declared = {name: Series(given) if isinstance(given, str) else given for name, given in panel.queries.items()}
+        declared = {name: Series(query) if isinstance(query, str) else query for name, query in panel.queries.items()}
         exprs = [substitute(series.expr) for series in declared.values()]
         planned = [
-            PlannedSeries(name, series, asked, self.alerts.limits(series.limits))
+            PlannedSeries(name, series, query, self.alerts.limits(series.limits))
             for (name, series), expr in zip(
                 declared.items(), _columns(panel, exprs) if panel.kind == "table" else exprs, strict=True
             )
-            if (asked := self._ask(expr, f"the panel `{panel.title}`", panel.at))
+            if (query := self._query(expr, f"the panel `{panel.title}`", panel.at))
         ]
         remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
         shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
@@ -200,17 +207,19 @@ class _DashboardBuilder:
         )
 
     @cached_property
-    def _lacking(self) -> re.Pattern[str]:
-        """The holes of the usual variables that this board has not, with their commas."""
-        placeholder = rf"\$(?:{'|'.join(v.name for v in SUBJECTS if v.name not in self._placeholders) or '(?!)'})\b"
+    def _unused_variables(self) -> re.Pattern[str]:
+        """Matches the placeholders, with their commas, of the common variables that this dashboard lacks."""
+        placeholder = (
+            rf"\$(?:{'|'.join(v.name for v in COMMON_VARIABLES if v.name not in self._placeholders) or '(?!)'})\b"
+        )
         return re.compile(rf",\s*{placeholder}(?=\s*[,}}])|(?<=\{{)(?:\s*{placeholder}\s*(?:,\s*|(?=\}})))+")
 
-    def _ask(self, template: str, owner: str, at: Position | None = None) -> PanelQuery | None:
-        expr = substitute(self._lacking.sub("", template), **self._placeholders)
+    def _query(self, template: str, owner: str, at: Position | None = None) -> PanelQuery | None:
+        expr = substitute(self._unused_variables.sub("", template), **self._placeholders)
         query = parsed(self._with_stand_ins(expr, 0), owner, at, self.problems)
         if not query:
             return None
-        # What follows a variable changes with its stand-in.
+        # Parsing again with other stand-ins shows which selectors use `$team` or `$__rate_interval`.
         varies = self.dashboard.per_team or "$__rate_interval" in expr
         other = parse(self._with_stand_ins(expr, 1)) if varies else query
         pairs = list(zip(query.selectors, other.selectors, strict=True))
@@ -239,8 +248,8 @@ def _matcher(variable: Variable) -> str:
 
 
 def _columns(panel: Panel, exprs: list[str]) -> list[str]:
-    """Each column asks only for the table's rows, so that a large fleet sends no more than a small one."""
-    first, *others = (expr + "\n" * ("#" in expr) for expr in exprs)  # a comment must not swallow the bracket
+    """A table's queries, each limited to the rows that it shows, so that a large fleet returns no more data."""
+    first, *others = (f"{expr}\n" if "#" in expr else expr for expr in exprs)  # a comment must not swallow a bracket
     key = ", ".join(panel.key or panel.columns)
     pick = "bottomk" if panel.lowest_first else "topk"
     rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"

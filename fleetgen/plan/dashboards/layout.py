@@ -1,4 +1,4 @@
-"""Lays the dashboards out: where each panel stands, where each link leads, and which copies there are."""
+"""Lays the dashboards out: where each panel goes, where each link leads, and which files each dashboard has."""
 
 from __future__ import annotations
 
@@ -24,7 +24,9 @@ _ONLY_SOURCE = "datasource"
 
 @dataclass(frozen=True)
 class Placed:
-    item: PlannedPanel | Text | str  # a string is the title of a row
+    """A panel or a row's title, with its position on Grafana's grid."""
+
+    content: PlannedPanel | Text | str  # a string is the title of a row
     x: int
     y: int
     width: int
@@ -42,12 +44,12 @@ class DataSource:
 
 @dataclass(frozen=True)
 class Link:
-    """A variable of the dashboard that it leads to is set from the series that was clicked, or kept as it is."""
+    """A link to a dashboard. Its variables are set from the series that was clicked, or keep their current values."""
 
     title: str
     uid: str | None  # None: the same file, as on a team's dashboard
     from_labels: Mapping[str, str]  # variable: label
-    kept: tuple[str, ...]
+    kept: tuple[str, ...]  # the variables that keep their values
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class DashboardFile:
 
 @dataclass(frozen=True)
 class DashboardLayout:
-    """A dashboard as it is shown."""
+    """A planned dashboard with its panels' positions, its links and its files."""
 
     fleet: Fleet
     dashboard: PlannedDashboard
@@ -76,32 +78,27 @@ class DashboardLayout:
 
     @property
     def _heading(self) -> Text:
-        """The dashboard's question, and how far back its answers go."""
-        declared, reaches = (
-            self.dashboard.declared,
-            {tier: source.store.retention for tier, source in self.sources.items()},
-        )
-        first, *others = (_in_words(retention) for retention in reaches.values())
-        said = f"**{declared.question}** These figures reach back {first}" + "".join(
-            f", and those from the {tier} tier {retention}"
-            for tier, retention in zip(list(reaches)[1:], others, strict=True)
-        )
-        further = (peer for peer in self.peers if "live" not in peer.tiers and "live" in reaches)
-        if older := " and ".join(peer.declared.title for peer in further):
-            said += f". For earlier times, open {older}"
-        return Text("", declared.name, f"{said}.", height=2)
+        """A text panel with the dashboard's question, and how far back its data goes."""
+        declared = self.dashboard.declared
+        (_, first), *others = ((tier, _in_words(source.store.retention)) for tier, source in self.sources.items())
+        text = f"**{declared.question}** These figures reach back {first}"
+        text += "".join(f", and those from the {tier} tier {retention}" for tier, retention in others)
+        long_term = [peer.declared.title for peer in self.peers if "live" not in peer.tiers]
+        if long_term and "live" in self.sources:
+            text += f". For earlier times, open {' and '.join(long_term)}"
+        return Text("", declared.name, f"{text}.", height=2)
 
     @property
     def placed(self) -> Iterator[Placed]:
         sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
-        for item in (self._heading, *self.dashboard.contents):
-            sections.setdefault(_declared(item).section, []).append(item)
+        for content in (self._heading, *self.dashboard.contents):
+            sections.setdefault(_declared(content).section, []).append(content)
         y = 0
-        for title, items in sections.items():
-            if title and items:
+        for title, panels in sections.items():
+            if title and panels:
                 yield Placed(title, 0, y, WIDTH, 1)
                 y += 1
-            for line in _lines(items):
+            for line in _lines(panels):
                 yield from (placed := list(_spread(line, y)))
                 y += placed[0].height
 
@@ -110,8 +107,11 @@ class DashboardLayout:
         return [self._link(peer, peer.declared.variables, ()) for peer in self.peers if peer is not self.dashboard]
 
     def link(self, label: str, labels: Collection[str]) -> Link | None:
-        """Where a value of this label leads, from a series that has all of those. A cluster leads to the whole
-        cluster, whichever node's row it is in, so only the variables up to the label's own are set."""
+        """The link for a click on this label's value, in a series that has `labels`.
+
+        A cluster leads to the whole cluster, whichever node's row it is in, so only the variables up to the label's own
+        are set.
+        """
         for peer in (peer for peer in self.peers if label in peer.declared.explains):
             variables = peer.declared.variables
             last = next(index for index, variable in enumerate(variables) if variable.label == label)
@@ -129,6 +129,7 @@ class DashboardLayout:
 
 
 def layouts(plan: Plan) -> Iterator[DashboardLayout]:
+    """The layout of each dashboard that has a panel."""
     fleet = plan.fleet
     shown = [dashboard for dashboard in plan.dashboards if dashboard.panels]
     common = tuple(dashboard for dashboard in shown if not dashboard.declared.per_team)
@@ -153,14 +154,14 @@ def team_uid(fleet: Fleet, slug: str) -> str:
 
 
 def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource]:
-    asked = [store for store in stores(fleet) if store.tier in dashboard.tiers]
-    if len({store.uid for store in asked}) == 1:
-        return {store.tier: DataSource(_ONLY_SOURCE, "Data source", store) for store in asked}
+    queried = [store for store in stores(fleet) if store.tier in dashboard.tiers]
+    if len({store.uid for store in queried}) == 1:
+        return {store.tier: DataSource(_ONLY_SOURCE, "Data source", store) for store in queried}
     return {
         store.tier: DataSource("prometheus_datasource", "Prometheus data source", store)
         if store.tier == "live"
         else DataSource(f"prometheus_{store.tier}_datasource", f"Prometheus {store.tier} data source", store)
-        for store in asked
+        for store in queried
     }
 
 
@@ -171,7 +172,7 @@ def _only_store(sources: Mapping[Tier, DataSource]) -> str | None:
 def _in_words(duration: int) -> str:
     for word, size in (("year", YEAR), ("day", DAY), ("hour", HOUR)):
         if duration % size == 0:
-            return f"{duration // size} {word}{'s' * (duration != size)}"
+            return f"{duration // size} {word if duration == size else word + 's'}"
     return format_duration(duration)
 
 
@@ -183,24 +184,25 @@ def _team_file(fleet: Fleet, dashboard: Dashboard, team: str) -> DashboardFile:
     return DashboardFile(team_path(slug), team_uid(fleet, slug), title, folder, f"team={literal}")
 
 
-def _declared(item: PlannedPanel | Text) -> Panel | Text:
-    return item if isinstance(item, Text) else item.declared
+def _declared(content: PlannedPanel | Text) -> Panel | Text:
+    return content if isinstance(content, Text) else content.declared
 
 
-def _lines(items: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Text]]:
+def _lines(panels: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Text]]:
+    """Breaks a row's panels into lines. The panels of a line have one height, and fit the grid's width."""
     lines: list[list[PlannedPanel | Text]] = []
-    for item in items:
-        declared, last = _declared(item), [_declared(other) for other in lines[-1]] if lines else []
+    for content in panels:
+        declared, last = _declared(content), [_declared(other) for other in lines[-1]] if lines else []
         if last and last[0].height == declared.height and sum(other.width for other in last) + declared.width <= WIDTH:
-            lines[-1].append(item)
+            lines[-1].append(content)
         else:
-            lines.append([item])
+            lines.append([content])
     return lines
 
 
 def _spread(line: list[PlannedPanel | Text], y: int) -> Iterator[Placed]:
-    """Fills the width, so that a panel that was left out leaves no hole."""
-    total, before = sum(_declared(item).width for item in line), 0
-    for item in line:
-        left, before = before * WIDTH // total, before + _declared(item).width
-        yield Placed(item, left, y, before * WIDTH // total - left, _declared(item).height)
+    """Widens a line's panels to the grid's width, so that a panel that was left out leaves no gap."""
+    total, before = sum(_declared(content).width for content in line), 0
+    for content in line:
+        left, before = before * WIDTH // total, before + _declared(content).width
+        yield Placed(content, left, y, before * WIDTH // total - left, _declared(content).height)

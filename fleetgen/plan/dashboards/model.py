@@ -16,7 +16,7 @@ class PanelQuery:
     """A query of a dashboard."""
 
     expr: str  # PromQL with Grafana's variables and, on the teams' dashboard, with `$team`
-    parsed: Query  # with stand-ins for them
+    parsed: Query  # parsed with stand-in values for those variables
     without_team: frozenset[Select]  # the selectors that lack `$team`
     fixed_window: frozenset[Select]  # the selectors whose range is not `$__rate_interval`
 
@@ -30,7 +30,7 @@ class PlannedSeries:
 
     @property
     def labels(self) -> list[str]:
-        """Those that its legend names."""
+        """The labels that the series' legend names."""
         return re.findall(r"\{\{\s*(\w+)\s*\}\}", self.name)
 
 
@@ -52,21 +52,21 @@ class PlannedDashboard:
     contents: tuple[PlannedPanel | Text, ...]
     variables: tuple[tuple[Variable, PanelQuery], ...]
     annotations: PanelQuery | None
-    dropped: tuple[PlannedPanel, ...] = ()  # those that no cluster could fill
-    absent: frozenset[str] = frozenset()  # the metrics for want of which
+    dropped: tuple[PlannedPanel, ...] = ()  # the panels for which no cluster has data
+    absent: frozenset[str] = frozenset()  # the metrics that no cluster has
 
     @property
     def panels(self) -> list[PlannedPanel]:
-        return [item for item in self.contents if isinstance(item, PlannedPanel)]
+        return [content for content in self.contents if isinstance(content, PlannedPanel)]
 
     @property
     def tiers(self) -> list[Tier]:
-        """Those that it asks, the live one first."""
-        asked = {panel.declared.tier for panel in self.panels} | {variable.tier for variable, _ in self.variables}
-        return [tier for tier in get_args(Tier) if tier in asked or (tier == "live" and self.annotations)]
+        """The tiers that the dashboard queries, the live one first."""
+        queried = {panel.declared.tier for panel in self.panels} | {variable.tier for variable, _ in self.variables}
+        return [tier for tier in get_args(Tier) if tier in queried or (tier == "live" and self.annotations)]
 
     @property
     def parsed(self) -> list[Query]:
-        """All that it asks."""
+        """Every query of the dashboard: those of its panels, variables and annotations."""
         controls = [*(query for _, query in self.variables), *filter(None, [self.annotations])]
-        return [*(query for panel in self.panels for query in panel.parsed), *(asked.parsed for asked in controls)]
+        return [*(query for panel in self.panels for query in panel.parsed), *(query.parsed for query in controls)]

@@ -1,4 +1,4 @@
-"""Plays the alerts' cases on a small scene, for the promtool tests that are emitted with the rules."""
+"""Simulates the alerts' test cases on a one-node cluster, for the promtool tests that are emitted with the rules."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _MEMBERSHIP = "node:gpu_pool:info"
 
 @dataclass(frozen=True)
 class Expectation:
+    """What a query must give at one second of a test."""
+
     second: int
     expr: str
     labels: Mapping[str, str] | None  # of the one series that it must give, with the value 1; None for no series
@@ -38,18 +40,18 @@ class UnitTest:
 @dataclass(frozen=True)
 class TestFile:
     alert: str
-    groups: tuple[RuleGroup, ...]  # only those that the alert reads through
+    groups: tuple[RuleGroup, ...]  # only the alert's own group, and those with records that it depends on
     step: int
     tests: tuple[UnitTest, ...]
 
 
 @dataclass(frozen=True)
 class _Times:
-    """A case's moments in seconds, each a whole number of steps."""
+    """The moments of a test case, in seconds. Each is a whole number of steps."""
 
-    onset: int
+    onset: int  # at which the faults start
     earliest: int  # at which the alert may fire
-    seen: int  # by which it must
+    seen: int  # by which the alert must fire
     ends: int | None  # at which the faults end
     last: int
 
@@ -93,19 +95,19 @@ class _RuleTestBuilder:
 
     def file(self, alert: Alert) -> TestFile:
         rule_set = self.rule_set
-        played = list(self._cases(alert))
-        given = {parse(series).metrics[0] for _, _, case in played for series in case.given}
+        cases = list(self._cases(alert))
+        given = {parse(series).metrics[0] for _, _, case in cases for series in case.given}
         queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
         needed = rule_set.behind((name for query in queries for name in query.metrics), stop_at=given) - given
         if alert.custom:  # a spec's examples do not say how long its ranges take to fill
             lookback = min(self._lookback(queries, needed, given), DAY)
             lead = lookback + KEEP_FIRING + self.step if lookback else 0
-            played = [
+            cases = [
                 (settings, fixture, replace(case, lead=lead, settle=lookback if case.fires else 0))
-                for settings, fixture, case in played
+                for settings, fixture, case in cases
             ]
         groups = tuple(g for g in rule_set.groups if any(r.name in needed or r.declared is alert for r in g.rules))
-        tests = (self._test(alert, settings, fixture, case, needed) for settings, fixture, case in played)
+        tests = (self._test(alert, settings, fixture, case, needed) for settings, fixture, case in cases)
         return TestFile(alert.name, groups, self.step, tuple(tests))
 
     def _lookback(self, queries: Iterable[Query], needed: set[str], given: set[str]) -> int:
@@ -119,14 +121,14 @@ class _RuleTestBuilder:
         return max((selector.lookback + delays.get(selector.metric, 0) for selector in selectors), default=0)
 
     def _cases(self, alert: Alert) -> Iterator[tuple[AlertSettings, Fixture, AlertTest]]:
-        """For each variant, the cases of the first pool and team that it covers and that can raise the alert."""
-        every = self.rule_set.alert_settings[alert.name]
-        scopes = {(settings.pool, settings.team) for settings in every}
+        """For each of the alert's settings, the cases of the first pool and team under them that can raise it."""
+        variants = self.rule_set.alert_settings[alert.name]
+        scopes = {(settings.pool, settings.team) for settings in variants}
 
         def covering(pool: str | None, team: str | None) -> tuple[str | None, str | None]:
             return pool if (pool, None) in scopes else None, team if (None, team) in scopes else None
 
-        for settings in every:
+        for settings in variants:
             scope = settings.pool, settings.team
             limits = limits_of(settings, self.rule_set)
             pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == settings.pool)
@@ -134,7 +136,7 @@ class _RuleTestBuilder:
             for pool, (team, namespace) in product(pools, teams):
                 fixture = Fixture(pool, team, namespace)
                 cases = list(alert.cases(TestContext(self.context, pool, team, limits)))
-                if cases and covering(*_about(alert, fixture, cases[0])) == scope:
+                if cases and covering(*_pool_and_team(alert, fixture, cases[0])) == scope:
                     if not settings.enabled:
                         cases = [replace(cases[0], name=f"{cases[0].name}, switched off", fires=False)]
                     yield from ((settings, fixture, case) for case in cases)
@@ -148,10 +150,12 @@ class _RuleTestBuilder:
         if case.given:
             series = dict(self._given(name, values, times) for name, values in case.given.items())
             if _MEMBERSHIP in needed:  # for a pool's override to apply, the case's node must be in that pool
-                member = replace(fixture, node=_named(case).get("node", fixture.node))
-                series |= self._played(member, AlertTest("", fires=False), self.rule_set.behind([_MEMBERSHIP]), times)
+                member = replace(fixture, node=_given_labels(case).get("node", fixture.node))
+                series |= self._simulated(
+                    member, AlertTest("", fires=False), self.rule_set.behind([_MEMBERSHIP]), times
+                )
         else:
-            series = self._played(fixture, case, needed, times)
+            series = self._simulated(fixture, case, needed, times)
             labels |= {label: fixture.labels[label] for label in alert.labels if label in fixture.labels}
         scope = "".join(
             f" ({kind} {name})" for kind, name in (("pool", settings.pool), ("team", settings.team)) if name
@@ -190,6 +194,7 @@ class _RuleTestBuilder:
             yield Expectation(times.last, firing, None)
 
     def _given(self, series: str, values: tuple[float | None, float | None], times: _Times) -> tuple[str, str]:
+        """A stated series as promtool's input: its selector, and its values at each step."""
         (selector,) = parse(series).selectors
         stored = self.rule_set.metrics.get(selector.metric)
         labels = {"cluster": self.context.name}
@@ -206,38 +211,37 @@ class _RuleTestBuilder:
                 total += value * self.step * (after - first)
         return history.selector((selector.metric, tuple(labels.items()))), history.notation(runs)
 
-    def _played(self, fixture: Fixture, case: AlertTest, needed: set[str], times: _Times) -> dict[str, str]:
+    def _simulated(self, fixture: Fixture, case: AlertTest, needed: set[str], times: _Times) -> dict[str, str]:
+        """The series among `needed` that the simulator gives for the case, as promtool's input."""
         assert isinstance(self.rule_set, ClusterPlan), "an alert of the fleet has its series given"
         sim = fixture.sim(self.context, case.cards)
-        cures: list[Callable[[], None]] = []
+        undo: list[Callable[[], None]] = []
         events: dict[int, list[Callable[[], object]]] = {
-            times.onset: [
-                lambda: cures.extend(history.start_fault(history.subjects(sim, f)[0], f) for f in case.faults)
-            ]
+            times.onset: [lambda: undo.extend(history.start_fault(history.subjects(sim, f)[0], f) for f in case.faults)]
         }
         if times.ends:
-            events[times.ends] = [lambda: [heal() for heal in cures]]
+            events[times.ends] = [lambda: [heal() for heal in undo]]
         stored = [self.rule_set.metrics[name].declared for name in sorted(needed) if name in self.rule_set.metrics]
-        simulation = SimExporters(
+        exporters = SimExporters(
             self._newest, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist
         )
-        played = history.play(simulation, sim, events, times.last, self.step)
+        scraped = history.play(exporters, sim, events, times.last, self.step)
         return {
-            history.selector(series): history.notation(runs) for series, runs in played.items() if series[0] in needed
+            history.selector(series): history.notation(runs) for series, runs in scraped.items() if series[0] in needed
         }
 
 
-def _named(case: AlertTest) -> dict[str, str]:
-    """The labels of a case's given series. The first to have a label says its value."""
+def _given_labels(case: AlertTest) -> dict[str, str]:
+    """The labels of a case's given series. Where they differ, the first series' value counts."""
     selectors = (parse(series).selectors[0] for series in reversed(list(case.given)))
     return {**{m.label: m.value for selector in selectors for m in selector.matchers}, **case.labels}
 
 
-def _about(alert: Alert, fixture: Fixture, case: AlertTest) -> tuple[str | None, str | None]:
+def _pool_and_team(alert: Alert, fixture: Fixture, case: AlertTest) -> tuple[str | None, str | None]:
     """The pool and team of a case. Given series may name others than the subject's, or none."""
     if not case.given:
         return fixture.labels["pool"], fixture.labels["team"]
-    named = _named(case)
+    named = _given_labels(case)
     says_pool = "pool" in alert.labels or any(_MEMBERSHIP in parse(series).metrics for series in case.given)
     by_node = fixture.labels["pool"] if "node" in named else None
     return named.get("pool", by_node) if says_pool else by_node, named.get("team")

@@ -1,4 +1,4 @@
-"""The pools, teams and one-node scenes that the emitted tests are about."""
+"""The pools, teams and one-node simulated clusters that the emitted tests are about."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from fleetgen.spec.fleet import Pool, Range, Team
 from fleetgen.spec.hardware import Model
 
 NODE, POD = "gpu-node-0", "job-0"
-_BUSY, _NOBODYS = 0.7, "no-team"
-_USUAL_CARDS = (2, 3)  # what cases ask for, which a pool may select by
+_BUSY = 0.7  # the pod's SM activity
+_TEAMLESS_NAMESPACE = "no-team"
+_USUAL_CARDS = (2, 3)  # the card counts that test cases use; a pool may select its nodes by that count
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,12 @@ class Fixture:
 
     pool: Pool | None  # None: it is in no pool
     team: Team | None = None
-    namespace: str = _NOBODYS
+    namespace: str = _TEAMLESS_NAMESPACE
     node: str = NODE
 
     @property
     def labels(self) -> dict[str, str]:
-        """Those of an alert about its first card."""
+        """The labels of an alert about the node's first card."""
         return {
             "node": self.node,
             "gpu": "0",
@@ -42,15 +43,15 @@ class Fixture:
         }
 
     def sim(self, context: ClusterContext, cards: int) -> SimCluster:
-        """Its cards report every field, since these tests are of the rules and not of the hardware."""
-        like = self.pool or replace(
+        """A simulated cluster of this node. Its cards report every field, as the tests are of rules, not hardware."""
+        pool = self.pool or replace(
             context.pools[0], models=(Model("Sample-GPU"),), own_selector={}, mig=None, replicas=1,
             shared_resource=context.pools[0].vendor.resource, gpus_per_node=Range(cards, cards),
         )  # fmt: skip
-        if any(pool.vendor.count_label in pool.selector for pool in context.pools):
-            cards = max(cards, like.gpus_per_node.max)
-        sim, model = SimCluster(), replace(like.models[0], profiling=True, nvlink=True, row_remap=True)
-        node = build.add_node(sim, self.node, like, cards, model)
+        if any(other.vendor.count_label in other.selector for other in context.pools):
+            cards = max(cards, pool.gpus_per_node.max)
+        sim, model = SimCluster(), replace(pool.models[0], profiling=True, nvlink=True, row_remap=True)
+        node = build.add_node(sim, self.node, pool, cards, model)
         build.start_pod(sim, self.namespace, POD, node, build.free_units(node), _BUSY)
         if self.team and context.fleet.team_label:
             sim.namespace_labels[self.namespace] = {context.fleet.team_label: self.team.name}
@@ -58,7 +59,7 @@ class Fixture:
 
 
 def sample_pools(context: ClusterContext) -> list[Pool | None]:
-    """The pools whose sample node is theirs and no earlier pool's, the simplest first, and then no pool."""
+    """The pools that a sample node can be in, the least shared first, and then None for a node in no pool."""
 
     def taken_by(sim: SimCluster) -> Pool | None:
         labels = sim.nodes[0].labels
@@ -75,12 +76,15 @@ def sample_pools(context: ClusterContext) -> list[Pool | None]:
 
 def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:
     """Each team with a namespace that is surely its own, and then a namespace of no team."""
-    claimed = {pattern for team in context.fleet.teams for pattern in team.patterns(context.name)}
+    all_patterns = {pattern for team in context.fleet.teams for pattern in team.patterns(context.name)}
     for team in context.fleet.teams:
-        own = team.patterns(context.name)
-        examples = [pattern for pattern in own if not globs.is_glob(pattern)]
-        examples += [name for p in own if (name := p.replace("*", "sample").replace("?", "x")) not in claimed]
+        patterns = team.patterns(context.name)
+        examples = [pattern for pattern in patterns if not globs.is_glob(pattern)]
+        examples += [name for p in patterns if (name := p.replace("*", "sample").replace("?", "x")) not in all_patterns]
         if examples or context.fleet.team_label:
             yield team, examples[0] if examples else "labelled-sample"
-    if not any(_NOBODYS.startswith(globs.fixed_start(p)) and fnmatchcase(_NOBODYS, p) for p in claimed):
-        yield None, _NOBODYS
+    if not any(
+        _TEAMLESS_NAMESPACE.startswith(globs.fixed_start(p)) and fnmatchcase(_TEAMLESS_NAMESPACE, p)
+        for p in all_patterns
+    ):
+        yield None, _TEAMLESS_NAMESPACE

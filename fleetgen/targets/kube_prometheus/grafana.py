@@ -24,14 +24,14 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     if not all(cluster.stack.managed for cluster in hub_clusters(plan.fleet)):
         yield Note(
             GOOD_TO_KNOW,
-            f"The dashboards get their folders only if your Grafana has `sidecar.dashboards.folderAnnotation: "
+            "The dashboards get their folders only if your Grafana has `sidecar.dashboards.folderAnnotation: "
             f"{FOLDER_ANNOTATION}` and `sidecar.dashboards.provider.foldersFromFilesStructure: true`. fleetgen sets "
             "neither, since they could move your other dashboards.",
         )
 
 
 def _config_maps(plan: Plan) -> Iterator[Manifest]:
-    """One for each dashboard, since one for all would outgrow an object's size limit."""
+    """A ConfigMap for each dashboard, since one for all would outgrow an object's size limit."""
     namespace = hub_namespace(plan.fleet)
     for file in (file for layout in layouts(plan) for file in layout.files):
         name, data = config_map_name(file.uid), {f"{file.uid}.json": OutputFile(file.path)}

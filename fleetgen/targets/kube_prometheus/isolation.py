@@ -1,4 +1,4 @@
-"""A prom-label-proxy for each team, the Grafana that asks it, and NetworkPolicies that leave no way round it.
+"""A prom-label-proxy for each team, the Grafana that queries it, and NetworkPolicies that prevent a bypass.
 
 A team's data sources have the uids of the stores behind them, so its dashboard is the same file with or without.
 """
@@ -37,22 +37,19 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     if not (isolation := ISOLATION.of(fleet)):
         return
     tiers = {tier for dashboard in plan.dashboards if dashboard.declared.per_team for tier in dashboard.tiers}
-    in_homes = [
-        [
-            _Tenant(
-                fleet, home, team.name, isolation.viewer(team.name), [s for s in stores(fleet, home) if s.tier in tiers]
-            )
-            for team in fleet.teams
-        ]
-        for home in hub_clusters(fleet)
-    ]
-    for tenants in zip(*in_homes, strict=True):  # one team, in each cluster that `fleet/` goes to
-        file, copies = f"team-{tenants[0].slug}.yaml", {tenant.home.name: tenant.objects() for tenant in tenants}
-        if all(objects == copies[tenants[0].home.name] for objects in copies.values()):
-            yield Manifest(None, file, copies[tenants[0].home.name])
+    by_cluster = []
+    for cluster in hub_clusters(fleet):
+        queried = [store for store in stores(fleet, cluster) if store.tier in tiers]
+        by_cluster.append(
+            [_Tenant(fleet, cluster, team.name, isolation.viewer(team.name), queried) for team in fleet.teams]
+        )
+    for tenants in zip(*by_cluster, strict=True):  # one team, in each cluster that `fleet/` goes to
+        file, copies = f"team-{tenants[0].slug}.yaml", {tenant.cluster.name: tenant.objects() for tenant in tenants}
+        if all(objects == copies[tenants[0].cluster.name] for objects in copies.values()):
+            yield Manifest(None, file, copies[tenants[0].cluster.name])
         else:
             yield from (Manifest(cluster, file, objects) for cluster, objects in copies.items())
-    for tenants_here in filter(None, in_homes):
+    for tenants_here in filter(None, by_cluster):
         yield from _grafanas(tenants_here)
     for cluster in fleet.clusters:
         if policies := tuple(_store_policies(fleet, isolation, cluster)):
@@ -69,7 +66,7 @@ class _Tenant:
     """One team in one cluster."""
 
     fleet: Fleet
-    home: Cluster
+    cluster: Cluster
     team: str
     viewer: Viewer
     stores: Sequence[Store]
@@ -84,12 +81,12 @@ class _Tenant:
 
     @cached_property
     def ports(self) -> dict[str | None, int]:
-        """A proxy has one upstream, so the pod has a container for each."""
+        """The proxy's port for each store's URL. A proxy has one upstream, so the pod has a container for each."""
         return {url: _FIRST_PORT + index for index, url in enumerate(dict.fromkeys(s.url for s in self.stores))}
 
     @property
     def data_sources(self) -> Data:
-        urls = {url: service_url(self.name, self.home.stack.namespace, port) for url, port in self.ports.items()}
+        urls = {url: service_url(self.name, self.cluster.stack.namespace, port) for url, port in self.ports.items()}
         sources = {s.uid: data_source(self.fleet, replace(s, url=urls[s.url])) for s in self.stores}
         for source in sources.values():
             # The proxy serves no build information, from which Grafana would learn to filter label values.
@@ -110,7 +107,7 @@ class _Tenant:
         return names.slug(f"team-{self.slug}", limit=40)
 
     def objects(self) -> tuple[Data, ...]:
-        pods, namespace = {_NAME: self.name}, self.home.stack.namespace
+        pods, namespace = {_NAME: self.name}, self.cluster.stack.namespace
         pod = {
             "automountServiceAccountToken": False,
             "securityContext": POD_SECURITY,
@@ -123,14 +120,14 @@ class _Tenant:
             if self.viewer.namespace
             else {"podSelector": {"matchLabels": {_NAME: "grafana"}}}
         )
-        made = [
+        objects = [
             kube_object("apps/v1", "Deployment", self.name, namespace, {}, spec=deployment),
             kube_object("v1", "Service", self.name, namespace, {}, spec=service),
             _policy(self.name, namespace, {"matchLabels": pods}, [client]),
         ]
         if self.viewer.org:
-            made.append(data_sources_config_map(self.name, namespace, self.data_sources))
-        return tuple(made)
+            objects.append(data_sources_config_map(self.name, namespace, self.data_sources))
+        return tuple(objects)
 
     def _container(self, upstream: str | None, port: int) -> Data:
         args = [
@@ -157,33 +154,35 @@ class _Tenant:
 
 
 def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
-    fleet, home = tenants[0].fleet, tenants[0].home
-    settings = deploy_settings(fleet, home)
+    fleet, cluster = tenants[0].fleet, tenants[0].cluster
+    deploy = deploy_settings(fleet, cluster)
     releases, commands = [], []
     for tenant in tenants:
         if namespace := tenant.viewer.namespace:
             chart = f"grafana-{tenant.slug}"
             values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
             values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
-            yield Values(home.name, chart, values | chart_globals(settings) | scheduling(settings))
-            releases.append(grafana_release(ClusterContext(fleet, home), namespace, chart))
+            yield Values(cluster.name, chart, values | chart_globals(deploy) | scheduling(deploy))
+            releases.append(grafana_release(ClusterContext(fleet, cluster), namespace, chart))
             *repository, install = releases[-1].install()
             dashboard = f"--set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
             commands += [*repository, f"{install} \\\n  {dashboard}"]
     if releases:
-        text = "Each asks only its team's proxy. Add your own values for logins and an ingress."
-        yield Step(home.name, 60, "Install each team's Grafana", text, tuple(dict.fromkeys(commands)), tuple(releases))
+        text = "Each Grafana queries only its team's proxy. Add your own values for logins and an ingress."
+        yield Step(
+            cluster.name, 60, "Install each team's Grafana", text, tuple(dict.fromkeys(commands)), tuple(releases)
+        )
     if in_orgs := [tenant for tenant in tenants if tenant.viewer.org]:
         # The sidecar feeds one organization, so each other gets its dashboard through a volume.
         mounted = {tenant.volume: config_map_name(team_uid(fleet, tenant.slug)) for tenant in in_orgs}
-        yield Values(home.name, STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}})
+        yield Values(cluster.name, STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}})
         orgs = ", ".join(f"{tenant.viewer.org} for `{tenant.slug}`" for tenant in in_orgs)
         text = (
             f"These values need the organizations {orgs}, and Grafana does not start without them. On a new stack, "
             "install once without `isolation`, and give Grafana a volume or a database to remember them. Make no "
-            "member of a team an Admin, who could add a data source that goes round the proxy."
+            "member of a team an Admin, who could add a data source that bypasses the proxy."
         )
-        yield Step(home.name, 5, "Create the teams' organizations in Grafana", text)
+        yield Step(cluster.name, 5, "Create the teams' organizations in Grafana", text)
 
 
 def _providers(tenants: Sequence[_Tenant]) -> Data:
@@ -200,19 +199,22 @@ def _policy(name: str, namespace: str, pods: Data, clients: list[Data]) -> Data:
 
 
 def _store_policies(fleet: Fleet, isolation: Isolation, cluster: Cluster) -> Iterator[Data]:
-    """On someone else's stack, only for the stores that fleetgen runs: a policy would cut off its other clients."""
+    """The NetworkPolicies that guard a cluster's stores.
+
+    On someone else's stack they cover only the stores that fleetgen runs, since a policy would cut off other clients.
+    """
     clients = [
         {"podSelector": {}},
         *map(_in_namespace, isolation.namespaces),
         *({"ipBlock": {"cidr": addresses}} for addresses in isolation.ranges),
     ]
-    receivers = [store.server for store in stores(fleet) if store.server]
+    tier_servers = [store.server for store in stores(fleet) if store.server]
     guarded = {"prometheus": (_NAME, ["prometheus", "alertmanager"])} if cluster.stack.managed else {}
     if cluster in hub_clusters(fleet):
         if RETENTION.of(fleet).backend == "thanos":
             guarded["thanos"] = (_NAME, [*_THANOS, "thanos-ruler"])
-        elif receivers and not cluster.stack.managed:
-            guarded["receivers"] = ("prometheus", receivers)
+        elif tier_servers and not cluster.stack.managed:
+            guarded["receivers"] = ("prometheus", tier_servers)
     for name, (label, values) in guarded.items():
         pods = match_expressions({label: tuple(values)})
         yield _policy(names.object_name(name), cluster.stack.namespace, pods, clients)

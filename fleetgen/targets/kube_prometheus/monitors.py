@@ -24,13 +24,15 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         for scrape in cluster.scrapes:
             file = scrape.declared.file or f"scrape-{scrape.name}.yaml"
             yield Manifest(cluster.name, file, (_monitor(cluster.context, scrape),))
-        if needs := [f"- `{s.name}`: {s.declared.prerequisites}" for s in cluster.scrapes if s.declared.prerequisites]:
-            text = "fleetgen scrapes these and does not install them. Each raises an alert while it is missing."
-            yield Step(cluster.name, 35, "Have the other sources ready", "\n".join([text, "", *needs]))
+        if prerequisites := [
+            f"- `{s.name}`: {s.declared.prerequisites}" for s in cluster.scrapes if s.declared.prerequisites
+        ]:
+            text = "fleetgen scrapes these sources and does not install them. Each raises an alert while it is missing."
+            yield Step(cluster.name, 35, "Have the other sources ready", "\n".join([text, "", *prerequisites]))
 
 
 def relabelings(steps: Iterable[Relabel]) -> list[Data]:
-    """Relabeling steps as the operator spells them."""
+    """Relabeling steps with the operator's field names."""
     return [{_CAMEL_CASE.get(key, key): value for key, value in step.settings().items()} for step in steps]
 
 
@@ -42,7 +44,7 @@ def _monitor(context: ClusterContext, scrape: PlannedScrape) -> Data:
     else:
         version, kind, spec = "v1alpha1", "ScrapeConfig", _scrape_config_spec(context, scrape, discovery)
     api_version = f"monitoring.coreos.com/{version}"
-    return kube_object(api_version, kind, scrape.object_name, stack.namespace, stack.labels, spec=_filled(spec))
+    return kube_object(api_version, kind, scrape.object_name, stack.namespace, stack.labels, spec=_without_empty(spec))
 
 
 def _monitor_spec(scrape: PlannedScrape, discovery: Services | Pods) -> Data:
@@ -61,7 +63,7 @@ def _monitor_spec(scrape: PlannedScrape, discovery: Services | Pods) -> Data:
         "namespaceSelector": {"matchNames": list(discovery.namespaces)} if discovery.namespaces else {"any": True},
         "selector": _label_selector(discovery.selector),
         "sampleLimit": declared.sample_limit or None,
-        "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": [_filled(endpoint)],
+        "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": [_without_empty(endpoint)],
     }
 
 
@@ -72,7 +74,7 @@ def _scrape_config_spec(context: ClusterContext, scrape: PlannedScrape, discover
         targets = {"kubernetesSDConfigs": [{"role": "Node", "selectors": [selector]} for selector in selectors]}
     else:
         static = ({"targets": [address], "labels": dict(labels)} for address, labels in discovery.labels.items())
-        targets = {"staticConfigs": list(map(_filled, static))}
+        targets = {"staticConfigs": list(map(_without_empty, static))}
     return {
         **targets,
         "metricsPath": scrape.declared.path,
@@ -84,7 +86,7 @@ def _scrape_config_spec(context: ClusterContext, scrape: PlannedScrape, discover
 
 
 def _common(scrape: PlannedScrape, *more_relabelings: Relabel) -> Data:
-    """The settings that all three kinds spell alike."""
+    """The settings that all three kinds of object have in common."""
     declared = scrape.declared
     tls = {
         "insecureSkipVerify": None if declared.verify else True,
@@ -94,7 +96,7 @@ def _common(scrape: PlannedScrape, *more_relabelings: Relabel) -> Data:
     return {
         "scrapeTimeout": format_duration(scrape.timeout),
         "params": dict(declared.params),
-        "tlsConfig": _filled(tls),
+        "tlsConfig": _without_empty(tls),
         "basicAuth": login,
         "relabelings": relabelings([*scrape.relabelings, *more_relabelings]),
         "metricRelabelings": relabelings(scrape.metric_relabelings),
@@ -107,5 +109,5 @@ def _label_selector(selector: Selector) -> Data:
     return match_expressions(selector)
 
 
-def _filled(data: Data) -> Data:
+def _without_empty(data: Data) -> Data:
     return {key: value for key, value in data.items() if value not in (None, {}, [])}

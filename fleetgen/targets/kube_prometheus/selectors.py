@@ -13,7 +13,9 @@ from fleetgen.spec.value import Value
 from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.kubernetes import MANAGED_BY, NAMESPACE_NAME_LABEL
 
-UNSELECTED = Check("values/unselected", "The stack ignores a monitor or rule that it does not select, without a word.")
+UNSELECTED = Check(
+    "values/unselected", "The stack ignores a monitor or rule that it does not select, and reports nothing."
+)
 TWICE = Check(
     "hub/selects-all",
     "A cluster's Prometheus that evaluates the fleet's rules sees one cluster only, and pages for each of the others.",
@@ -21,50 +23,51 @@ TWICE = Check(
 
 
 def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
+    """The problems with the stack's selectors, for the kinds of object that the deployment has."""
     for cluster in plan.fleet.clusters:
-        kinds = {item["kind"] for item in deployment.objects_in(plan.fleet, cluster)}
+        kinds = {entry["kind"] for entry in deployment.objects_in(plan.fleet, cluster)}
         for kind in (kind for kind in SELECTORS if kind in kinds):
             yield from _of_kind(cluster, kind)
     if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1:
-        yield from _taking_the_fleets(plan.hub.context.cluster.stack, hub)
+        yield from _selects_fleet_rules(plan.hub.context.cluster.stack, hub)
 
 
-def _taking_the_fleets(stack: Stack, hub: Hub) -> Iterator[Problem]:
+def _selects_fleet_rules(stack: Stack, hub: Hub) -> Iterator[Problem]:
     key, labels = f"{SELECTORS['PrometheusRule']}Selector", {**MANAGED_BY, **hub.rule_labels}
     given = [found for found in stack.raw.find(key) if found.data]
     by_release = stack.raw.last(f"{key}NilUsesHelmValues")
-    wide = None  # the setting by which it takes them
+    too_wide = None  # the Helm value that makes the stack select the fleet's rules
     if not given and by_release and not by_release.scalar:
-        wide = by_release
+        too_wide = by_release
     elif given and "{{" not in str([found.data for found in given]):
         if any(_unmet(stack, key, labels)):
             return
-        wide = given[-1]
+        too_wide = given[-1]
     cause = f"the Prometheus of {hub.cluster} would select the fleet's rules too"
     if stack.labels.items() <= labels.items():
         yield TWICE(hub.at, cause, "Make `hub.rule_labels` labels that its `ruleSelector` does not match.")
-    elif wide:
+    elif too_wide:
         label, value = next(iter(hub.rule_labels.items()))
         fix = f'Add `{{key: {label}, operator: NotIn, values: ["{value}"]}}` to `{key}.matchExpressions`.'
-        yield TWICE(wide.at, cause, fix)
+        yield TWICE(too_wide.at, cause, fix)
 
 
 def _of_kind(cluster: Cluster, kind: str) -> Iterator[Problem]:
     stack, key = cluster.stack, SELECTORS[kind]
     ours = ", ".join(f"{label}: {value}" for label, value in stack.labels.items())
-    for where, label in _unmet(stack, f"{key}Selector", {**MANAGED_BY, **stack.labels}):
+    for value, label in _unmet(stack, f"{key}Selector", {**MANAGED_BY, **stack.labels}):
         cause = f"your `{key}Selector` turns away each {kind} of the output by `{label}`; they have `{ours}`"
-        yield UNSELECTED(where.at, cause, "Give labels that it selects in `stack.labels`.")
-    for where, label in _unmet(stack, f"{key}NamespaceSelector", {NAMESPACE_NAME_LABEL: stack.namespace}):
+        yield UNSELECTED(value.at, cause, "Give labels that it selects in `stack.labels`.")
+    for value, label in _unmet(stack, f"{key}NamespaceSelector", {NAMESPACE_NAME_LABEL: stack.namespace}):
         if label == NAMESPACE_NAME_LABEL:  # we do not know a namespace's other labels
             cause = f"your `{key}NamespaceSelector` leaves out `{stack.namespace}`, where the output puts each {kind}"
-            yield UNSELECTED(where.at, cause, "Add that namespace to it.")
+            yield UNSELECTED(value.at, cause, "Add that namespace to it.")
     by_release = stack.raw.last(f"{key}SelectorNilUsesHelmValues")
     default = not any(found.data for found in stack.raw.find(f"{key}Selector")) and (
         not by_release or by_release.scalar
     )
-    known = kind != "AlertmanagerConfig" and (stack.managed or stack.raw.paths)
-    if default and known and stack.labels.get("release") != stack.release:
+    values_known = kind != "AlertmanagerConfig" and (stack.managed or stack.raw.paths)
+    if default and values_known and stack.labels.get("release") != stack.release:
         cause = f"with your values the stack takes a {kind} only with `release: {stack.release}`, and ours has `{ours}`"
         yield UNSELECTED(cluster.at, cause, f"Add `release: {stack.release}` to `stack.labels`.")
 

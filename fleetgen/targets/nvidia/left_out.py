@@ -1,4 +1,4 @@
-"""The README's list of what an exporter's fields cannot support."""
+"""The README's notes on the rules and panels that are left out because the exporter lacks their fields."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ def left_out_notes(plan: Plan, cluster: ClusterPlan) -> Iterator[Note]:
         yield Note(heading, "Without SM activity, busy time is measured by utilization, which overstates it.")
     accepted = [rows for rows, _ in lost if accepts(cluster.context, rows)]
     if accepted:
-        text = "These lines bring them back. Add them to the exporter's counters file and to `exporter.counters`."
+        text = "To bring those back, add these lines to the exporter's counters file and to `exporter.counters`."
         yield Note(
             heading,
             "\n".join([text, "", "```csv", *dict.fromkeys(row.line for rows in accepted for row in rows), "```"]),
         )
     if len(accepted) < len(lost):
-        yield Note(heading, "Some of these fields need an exporter whose version is later, and named in the spec.")
+        yield Note(heading, "Some of these fields need a later exporter, with its version named in the spec.")

@@ -31,8 +31,7 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
     yield (
         f'Our ServiceMonitor takes the place of the exporter\'s own, as `job="{exporter.job}"`, and any relabelings of '
         "that one end. **If anything else scrapes the exporter into this Prometheus, sums would double**: remove it, "
-        "or "
-        "set `exporter.scraped_elsewhere: true` and build again."
+        "or set `exporter.scraped_elsewhere: true` and build again."
     )
     exported = "stay" if exporter.exported_labels else "**go**"
     yield (
@@ -40,8 +39,8 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
         "`pod` and `container` now name the card's holder, and no longer the exporter. `instance` is the node's name, "
         "`node` and `cluster` are new, and `service` and `endpoint` go. So each series starts anew, once."
     )
-    for theirs, ours in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
-        yield f"**`{theirs}` is stored as `{ours}`**, another name of the same field."
+    for published, stored in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
+        yield f"**`{published}` is stored as `{stored}`**, another name of the same field."
     read = {field.name for field in dcgm_fields(cluster.scraped)} | cluster.scrape_of(DCGM_EXPORTER).renamed.keys()
     if exporter.install == "existing" and not exporter.keeps_fields:
         gone = [row.name for row in exporter.counters if row.name not in read and row.kind != "label"]
@@ -50,10 +49,8 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
 
 def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
     exporter = dcgm_settings(cluster.context.cluster)
-    before, after = (
-        [row.name for row in exporter.counters],
-        [row.name for row in counters_file(cluster.context, cluster.scraped)],
-    )
+    before = [row.name for row in exporter.counters]
+    after = [row.name for row in counters_file(cluster.context, cluster.scraped)]
     if gone := [name for name in before if name not in after]:
         yield f"**The exporter stops publishing** {listed(gone)}."
     else:
@@ -62,21 +59,21 @@ def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
             "one in your values, name its file in `exporter.counters` and build again."
         )
     if added := [name for name in after if name not in before]:
-        yield f"It also publishes {listed(added)}."
-    yield f"It samples every {cluster.context.fleet.interval} seconds, unless your values have it do so more often."
+        yield f"The exporter also publishes {listed(added)}."
+    yield f"The exporter samples every {cluster.context.fleet.interval} seconds, or more often if your values say so."
     if exporter.virtual_gpus:
         yield (
             "**A shared card has series for each of its pods**, where by default it names only one, so a plain sum "
-            "counts "
-            "the card several times. `exporter.virtual_gpus: false` avoids that, and leaves the other pods unmeasured."
+            "counts the card several times. `exporter.virtual_gpus: false` avoids that, and leaves the other pods "
+            "unmeasured."
         )
     if exporter.needs_host_pids:
         yield (
             "From exporter 4.8.2, a pod's `DCGM_FI_DEV_GPU_UTIL` and `DCGM_FI_DEV_FB_USED` are then its own use and "
-            "not "
-            "its card's, on unshared cards too. They would read 0 without `hostPID` and `enablePodUID`, which are set."
+            "not its card's, on unshared cards too. They would read 0 without `hostPID` and `enablePodUID`, which are "
+            "set."
         )
     if exporter.sliced_cards:
         yield "A MIG card has series of its own, with no pod, beside those of its instances."
     if exporter.gke_plugin:
-        yield "It finds a card's pod by the device's name, as GKE's device plugin needs."
+        yield "The exporter finds a card's pod by the device's name, as GKE's device plugin needs."

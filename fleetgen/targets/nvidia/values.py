@@ -36,9 +36,9 @@ def exporter_install(cluster: ClusterPlan) -> Iterator[Artifact]:
     counters = "".join(f"{row.line}\n" for row in counters_file(context, cluster.scraped))
     operator = release.chart is OPERATOR
     yield Values(cluster.name, release.values, (_operator_values if operator else _chart_values)(cluster, counters))
-    if not release.theirs:  # one that runs already has found its image and its nodes
-        settings = deploy_settings(context.fleet, context.cluster)
-        placement = _operator_placement(settings) if operator else _chart_placement(context, settings)
+    if not release.theirs:  # a release that runs already keeps its image and its placement
+        deploy = deploy_settings(context.fleet, context.cluster)
+        placement = _operator_placement(deploy) if operator else _chart_placement(context, deploy)
         yield Values(cluster.name, release.values, placement)
     yield _install(release)
 
@@ -46,9 +46,8 @@ def exporter_install(cluster: ClusterPlan) -> Iterator[Artifact]:
 def _environment(cluster: ClusterPlan) -> list[Data]:
     context, exporter = cluster.context, dcgm_settings(cluster.context.cluster)
     environment = {"DCGM_EXPORTER_INTERVAL": str(context.fleet.interval * 1000)}
-    if exporter.operator_version and versions.release(exporter.operator_version) < (
-        25,
-    ):  # our list replaces its defaults
+    if exporter.operator_version and versions.release(exporter.operator_version) < (25,):
+        # These operators keep their defaults in the list that ours replaces.
         environment |= {"DCGM_EXPORTER_LISTEN": ":9400", "DCGM_EXPORTER_KUBERNETES": "true"}
     if exporter.virtual_gpus:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"
@@ -62,6 +61,7 @@ def _environment(cluster: ClusterPlan) -> list[Data]:
 
 
 def _own_monitor(cluster: ClusterPlan) -> Data:
+    """Switches the chart's own ServiceMonitor off, unless the user keeps their scrape."""
     return {} if dcgm_settings(cluster.context.cluster).scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
 
 
@@ -74,10 +74,10 @@ def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
     return {"dcgmExporter": values | _own_monitor(cluster)}
 
 
-def _operator_placement(settings: Deploy) -> Data:
-    values: Data = {"imagePullSecrets": list(settings.pull_secrets)} if settings.pull_secrets else {}
-    if settings.registry:
-        values["repository"] = mirrored(NVIDIA_IMAGES, settings.registry)
+def _operator_placement(deploy: Deploy) -> Data:
+    values: Data = {"imagePullSecrets": list(deploy.pull_secrets)} if deploy.pull_secrets else {}
+    if deploy.registry:
+        values["repository"] = mirrored(NVIDIA_IMAGES, deploy.registry)
     return {"dcgmExporter": values}
 
 
@@ -97,20 +97,22 @@ def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
     return values | _own_monitor(cluster)
 
 
-def _chart_placement(context: ClusterContext, settings: Deploy) -> Data:
-    """By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one."""
+def _chart_placement(context: ClusterContext, deploy: Deploy) -> Data:
+    """The exporter chart's values for its image and nodes.
+
+    By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one.
+    """
     selectors = [*(pool.selector for pool in nvidia_pools(context.cluster)), *_GPU_NODES]
     terms = [match_expressions(selector) for selector in selectors]
     values: Data = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         "tolerations": [{"operator": "Exists"}],
-        **pull_secrets(settings),
+        **pull_secrets(deploy),
     }
-    if settings.registry:
-        values["image"] = {"repository": mirrored(f"{NVIDIA_IMAGES}/dcgm-exporter", settings.registry)}
-    if dcgm_settings(
-        context.cluster
-    ).gke_plugin:  # GKE has no NVIDIA container runtime to hand in the driver and the devices
+    if deploy.registry:
+        values["image"] = {"repository": mirrored(f"{NVIDIA_IMAGES}/dcgm-exporter", deploy.registry)}
+    if dcgm_settings(context.cluster).gke_plugin:
+        # GKE has no NVIDIA container runtime to mount the driver and the devices.
         driver = "nvidia-install-dir-host"
         values |= {
             "extraHostVolumes": [{"name": driver, "hostPath": "/home/kubernetes/bin/nvidia"}],
@@ -127,11 +129,11 @@ def _install(release: Release) -> Step:
     if release.theirs:
         title = f"Patch {subject}"
         text = (
-            "Use your release's name, if it is another. This restarts the exporter and nothing else. Go straight on "
+            "Use your release's name, if it differs. This restarts the exporter and nothing else. Go straight on "
             f"to the manifests, which bring its monitor. {release.advice}"
         )
     else:
-        title, text = f"Install {subject}", "It runs on the nodes of the spec's pools, whatever their taints."
+        title, text = f"Install {subject}", "The exporter runs on the nodes of the spec's pools, whatever their taints."
         if operator:
             text = (
                 "fleetgen sets only the exporter's values. If the operator is installed already, use its release's "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen import names
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import GROUP_BY, Inhibition, Route, clusters_heard, inhibitions, routes
+from fleetgen.plan.routing import GROUP_BY, Inhibition, Route, cluster_matcher, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.auth import SecretKey
@@ -17,7 +17,7 @@ from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, N
 from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
 from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_object
 
-_OURS = "|".join(OWNERS)
+_OWNERS_REGEX = "|".join(OWNERS)
 _NOBODY = "null"
 
 # Helm replaces lists, so the chart's four inhibitions are restated. The first two also compare an alert's subject, or
@@ -28,7 +28,7 @@ _CHART_INHIBITIONS = [
     {"source_matchers": ["severity = warning"], "target_matchers": ["severity = info"], "equal": _SUBJECT},
     {
         "source_matchers": ["alertname = InfoInhibitor"],
-        "target_matchers": ["severity = info", f"owner !~ {_OURS}"],
+        "target_matchers": ["severity = info", f"owner !~ {_OWNERS_REGEX}"],
         "equal": ["namespace"],
     },
     {"target_matchers": ["alertname = InfoInhibitor"]},
@@ -55,7 +55,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             }
             yield Values(cluster.name, STACK_CHART, {"alertmanager": values})
         else:
-            yield from _beside_theirs(cluster, clusters_heard(plan.fleet, cluster.name), tree, receivers)
+            yield from _on_existing_stack(cluster, cluster_matcher(plan.fleet, cluster.name), tree, receivers)
         if secrets:
             yield _secrets_step(cluster, secrets)
 
@@ -72,7 +72,7 @@ def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Ste
     namespace = cluster.context.cluster.stack.namespace
     commands = [create_namespace(namespace)]
     commands += [create_secret(name, namespace, dict.fromkeys(keys, "FILE")) for name, keys in secrets.items()]
-    text = "Alertmanager needs them to start. Each FILE holds one value, with no newline at its end. Do this once."
+    text = "Alertmanager needs these Secrets to start. Each FILE holds one value, with no final newline. Do this once."
     return Step(cluster.name, 10, "Create the receivers' Secrets", text, tuple(commands))
 
 
@@ -82,7 +82,7 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
 
     def route(given: Route) -> Data:
         data = {"receiver": given.receiver, "matchers": matchers(given.matchers), "group_by": list(given.group_by)}
-        return _filled(data | {"routes": [route(child) for child in given.routes]})
+        return _without_empty(data | {"routes": [route(child) for child in given.routes]})
 
     def inhibition(given: Inhibition) -> Data:
         return {
@@ -91,9 +91,9 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
             "equal": list(given.equal),
         }
 
-    pace = {} if heartbeat == _NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
+    timing = {} if heartbeat == _NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
     first = [
-        {"receiver": heartbeat, "matchers": ['alertname = "Watchdog"'], **pace},
+        {"receiver": heartbeat, "matchers": ['alertname = "Watchdog"'], **timing},
         {"receiver": _NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
     ]
     return {
@@ -103,20 +103,20 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
     }
 
 
-def _beside_theirs(
-    cluster: ClusterPlan, about: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
+def _on_existing_stack(
+    cluster: ClusterPlan, clusters: Matcher, tree: list[Route], receivers: Mapping[str, Receiver]
 ) -> Iterator[Artifact]:
-    ours = Matcher("owner", "=~", _OURS)
+    ours = Matcher("owner", "=~", _OWNERS_REGEX)
 
     def matchers(given: Iterable[Matcher]) -> list[Data]:
         return [{"name": matcher.label, "matchType": matcher.operator, "value": matcher.value} for matcher in given]
 
     def route(given: Route) -> Data:
         data = {"receiver": given.receiver, "matchers": matchers(given.matchers), "groupBy": list(given.group_by)}
-        return _filled(data | {"routes": [route(child) for child in given.routes]})
+        return _without_empty(data | {"routes": [route(child) for child in given.routes]})
 
     spec = {
-        "route": route(Route((ours, about), _NOBODY, GROUP_BY, tuple(tree))),
+        "route": route(Route((ours, clusters), _NOBODY, GROUP_BY, tuple(tree))),
         "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
         "inhibitRules": [
             {
@@ -139,9 +139,9 @@ def _beside_theirs(
         f"In `{cluster.name}`, an AlertmanagerConfig routes the GPU alerts, and your own routes are left alone. By "
         "default such an object gets only the alerts of its own namespace, so the values lift that limit for every "
         f"AlertmanagerConfig in `{stack.namespace}`. The chart's `InfoInhibitor` rule mutes `info` alerts, teams' too: "
-        f"add `owner !~ {_OURS}` to that inhibition's `target_matchers`.",
+        f"add `owner !~ {_OWNERS_REGEX}` to that inhibition's `target_matchers`.",
     )
 
 
-def _filled(data: Data) -> Data:
+def _without_empty(data: Data) -> Data:
     return {key: value for key, value in data.items() if value}

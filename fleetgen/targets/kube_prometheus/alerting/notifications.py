@@ -1,4 +1,4 @@
-"""A receiver in the two spellings that it can be installed in: Alertmanager's own, and an AlertmanagerConfig's."""
+"""Slack, PagerDuty, email and webhook receivers, for Alertmanager's own file or for an AlertmanagerConfig object."""
 
 from __future__ import annotations
 
@@ -26,18 +26,20 @@ _PAGERDUTY = {
 _MESSAGES: dict[str, Data] = {"slack": {"text": _SLACK_TEXT}, "pagerduty": _PAGERDUTY}
 
 
-class _Spelling(NamedTuple):
+class _KeyNames(NamedTuple):
+    """What a setting is called in Alertmanager's file, and in an AlertmanagerConfig."""
+
     file: str
     object: str
 
 
 # By channel, the spec's key, and whether the value is a secret. Other keys are spelt as in the spec.
 _KEYS = {
-    ("slack", "url", True): _Spelling("api_url_file", "apiURL"),
-    ("pagerduty", "routing_key", True): _Spelling("routing_key_file", "routingKey"),
-    ("email", "username", False): _Spelling("auth_username", "authUsername"),
-    ("email", "password", True): _Spelling("auth_password_file", "authPassword"),
-    ("webhook", "url", True): _Spelling("url_file", "urlSecret"),
+    ("slack", "url", True): _KeyNames("api_url_file", "apiURL"),
+    ("pagerduty", "routing_key", True): _KeyNames("routing_key_file", "routingKey"),
+    ("email", "username", False): _KeyNames("auth_username", "authUsername"),
+    ("email", "password", True): _KeyNames("auth_password_file", "authPassword"),
+    ("webhook", "url", True): _KeyNames("url_file", "urlSecret"),
 }
 _TEMPLATED = ("channel", "to", "from")
 
@@ -50,11 +52,11 @@ def receiver_data(name: str, receiver: Receiver, as_object: bool) -> Data:
 def _channel(channel: Channel, as_object: bool) -> Data:
     data: Data = {"sendResolved" if as_object else "send_resolved": True}
     for key, value in channel.settings.items():
-        spelt = _KEYS.get((channel.kind, key, isinstance(value, SecretKey)), _Spelling(key, key))[as_object]
+        name = _KEYS.get((channel.kind, key, isinstance(value, SecretKey)), _KeyNames(key, key))[as_object]
         if not isinstance(value, SecretKey):
-            data[spelt] = template_text(value) if key in _TEMPLATED else value
+            data[name] = template_text(value) if key in _TEMPLATED else value
         elif as_object:
-            data[spelt] = secret_ref(value)
+            data[name] = secret_ref(value)
         else:
-            data[spelt] = f"{SECRETS_FOLDER}/{value.secret}/{value.key}"
+            data[name] = f"{SECRETS_FOLDER}/{value.secret}/{value.key}"
     return data | _MESSAGES.get(channel.kind, {})

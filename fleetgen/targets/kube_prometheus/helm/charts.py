@@ -13,7 +13,7 @@ from fleetgen.targets.merge import at
 from fleetgen.targets.releases import Chart, Release
 
 _GRAFANA = "docker.io/grafana/grafana:13.2.0"
-_OF_STACK = (  # at STACK_CHART_VERSION
+_STACK_IMAGES = (  # at STACK_CHART_VERSION
     _GRAFANA,
     "ghcr.io/jkroepke/kube-webhook-certgen:1.8.7",
     "quay.io/kiwigrid/k8s-sidecar:2.10.1",
@@ -41,10 +41,10 @@ _TEMPLATED = (
 )
 
 
-def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
-    """Our values for the stack, made to suit theirs. Takes their routes out of `theirs` and puts them among ours."""
+def _adapted(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
+    """The generated values, adapted to the user's. Moves the user's routes out of `theirs` and in among ours."""
     templated = (*_TEMPLATED, "alertmanager.config") if at(theirs, "alertmanager.tplConfig") else _TEMPLATED
-    ours = {key: _as_text(value, templated, key) for key, value in ours.items()}
+    ours = {key: _escape_templates(value, templated, key) for key, value in ours.items()}
     if at(theirs, "kube-state-metrics.metricAllowlist"):
         ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = cluster.read_from(KUBE_STATE)
     our_root, their_root = at(ours, "alertmanager.config.route"), at(theirs, "alertmanager.config.route")
@@ -57,12 +57,12 @@ def _beside(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     return ours
 
 
-def _as_text(value: Any, templated: tuple[str, ...], path: str) -> Any:
-    """Where the chart runs a value as a template, our `{{` must come out as it went in."""
+def _escape_templates(value: Any, templated: tuple[str, ...], path: str) -> Any:
+    """Escapes `{{` in the generated values that the chart expands as templates."""
     if isinstance(value, dict):
-        return {key: _as_text(child, templated, f"{path}.{key}") for key, child in value.items()}
+        return {key: _escape_templates(child, templated, f"{path}.{key}") for key, child in value.items()}
     if isinstance(value, list):
-        return [_as_text(child, templated, path) for child in value]
+        return [_escape_templates(child, templated, path) for child in value]
     return value.replace("{{", "{{`{{`}}") if isinstance(value, str) and path.startswith(templated) else value
 
 
@@ -71,10 +71,10 @@ _STACK = Chart(
     "prometheus-community",
     "https://prometheus-community.github.io/helm-charts",
     files_key="stack.values_files",
-    images=lambda version: _OF_STACK,
+    images=lambda version: _STACK_IMAGES,
     required=_REQUIRED,
     combine=lambda path, theirs, ours: theirs if (path, theirs) == (_STRATEGY, "None") else None,
-    adapt=_beside,
+    adapt=_adapted,
 )
 _GRAFANA_CHART = Chart(
     "grafana", "grafana-community", "https://grafana-community.github.io/helm-charts", images=lambda version: [_GRAFANA]

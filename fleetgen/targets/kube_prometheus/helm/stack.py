@@ -36,7 +36,7 @@ _COMPONENTS = (
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
-        release, settings = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
+        release, deploy = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
         yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
         if release.theirs:
@@ -44,9 +44,9 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         else:
             sizing = cluster_sizing(cluster)
             prometheus = {"prometheus": {"prometheusSpec": _prometheus(cluster, sizing)}}
-            for values in (prometheus, *_placement(settings), _node_exporter(cluster)):
+            for values in (prometheus, *_placement(deploy), _node_exporter(cluster)):
                 yield Values(cluster.name, STACK_CHART, values)
-            storage = f"storage class `{settings.storage_class}`" if settings.storage_class else "default storage class"
+            storage = f"storage class `{deploy.storage_class}`" if deploy.storage_class else "default storage class"
             title = "Install the monitoring stack"
             text = (
                 "The stack goes first because it brings the CRDs. "
@@ -67,10 +67,11 @@ def _node_exporter(cluster: ClusterPlan) -> Data:
     }
 
 
-def _placement(settings: Deploy) -> Iterator[Data]:
-    yield chart_globals(settings)
-    for component in _COMPONENTS if scheduling(settings) else ():
-        yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), scheduling(settings))
+def _placement(deploy: Deploy) -> Iterator[Data]:
+    yield chart_globals(deploy)
+    if placement := scheduling(deploy):
+        for component in _COMPONENTS:
+            yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), placement)
 
 
 def _retention_size(sizing: Sizing) -> str:

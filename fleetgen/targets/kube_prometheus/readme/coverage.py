@@ -17,8 +17,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         for cluster in plan.clusters:
             if source := category.source(cluster.context):
                 clusters.setdefault(source, []).append(f"`{cluster.name}`")
-        for source, its in clusters.items():
-            where = "Yes" if len(its) == len(plan.clusters) else f"In {', '.join(its)}"
+        for source, names in clusters.items():
+            where = "Yes" if len(names) == len(plan.clusters) else f"In {', '.join(names)}"
             rows.append(f"| {category.title} | {where} | {source} |")
         if not clusters:
             state, hint = ("No", f"Set `{category.key}` on a cluster") if category.key else ("Not covered", "")

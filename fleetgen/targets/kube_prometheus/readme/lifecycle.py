@@ -1,4 +1,4 @@
-"""What a user does before and after the install, for all that a deployment has: pull secrets, pruning, uninstalling."""
+"""The README's steps before and after the install: creating pull secrets, pruning and uninstalling."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step, manifes
 from fleetgen.targets.kubernetes import create_namespace, create_secret
 from fleetgen.targets.releases import Release
 
-# Every kind that an output may have had. What controllers make of ours can inherit our label, but not our name.
+# Every kind that an output may have had. Objects that controllers derive can inherit our label, but not our name.
 _KINDS = (
     "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
     "configmaps,services,deployments,statefulsets,ingresses,networkpolicies,serviceaccounts,roles,rolebindings"
@@ -43,7 +43,7 @@ def _pull_secrets(context: ClusterContext, releases: Sequence[Release]) -> Itera
 
 
 def _prune(context: ClusterContext, folders: list[str]) -> str:
-    """`kubectl apply --prune` passes over what was applied server-side."""
+    """The README's text on pruning. `kubectl apply --prune` would skip objects that were applied server-side."""
     namespace = f"--namespace {context.cluster.stack.namespace}"
     current = " && ".join(f"kubectl get {namespace} -o name -k {folder}" for folder in folders)
     return (

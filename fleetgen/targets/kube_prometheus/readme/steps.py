@@ -10,7 +10,7 @@ from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Note, Step
 
-_NOT_ALL = (
+_SELECTOR_WARNING = (
     "**If your Prometheus selects every PrometheusRule, first have its `ruleSelector` leave out those in "
     "`fleet/manifests`**, or it pages for each other cluster as silent. Name your values in `stack.values_files` to "
     "have that checked."
@@ -29,8 +29,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             (f"{apply} {names.folder(cluster.name)}/manifests",),
         )
         if cluster in hub_clusters(plan.fleet):
-            unseen = not (cluster.stack.managed or cluster.stack.raw.paths)
-            text = _NOT_ALL * (unseen and HUB.of(plan.fleet) is not None and len(plan.clusters) > 1)
+            values_unknown = not (cluster.stack.managed or cluster.stack.raw.paths)
+            text = _SELECTOR_WARNING if values_unknown and HUB.of(plan.fleet) and len(plan.clusters) > 1 else ""
             yield Step(cluster.name, 50, "Apply the fleet's rules and dashboards", text, (f"{apply} fleet/manifests",))
         service = f"service/{cluster.stack.service_prefix}-prometheus"
         where, commands = "at <http://localhost:9090>", [f"kubectl port-forward --namespace {namespace} {service} 9090"]

@@ -26,7 +26,7 @@ def summary(plan: Plan, deployment: Deployment) -> Iterator[Note]:
 
 
 def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterator[str]:
-    kinds = Counter(item["kind"] for item in deployment.objects_in(plan.fleet, cluster.context.cluster))
+    kinds = Counter(entry["kind"] for entry in deployment.objects_in(plan.fleet, cluster.context.cluster))
     allowed = "; ".join(f"{resource}: {listed(list(keys))}" for resource, keys in cluster.allowlist.items())
     changes = [f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."]
     changes += [change.text for change in deployment.reader_changes if change.cluster == cluster.name]
@@ -53,7 +53,7 @@ def _patched(release: Release, patch: list[tuple[str, Any]]) -> str:
         lists = (
             f"**Helm replaces lists.** If you set one of these, name your file in `{release.chart.files_key}` first."
         )
-    rows = (f"- `{path}`" + " (a list)" * isinstance(value, list) for path, value in patch)
+    rows = (f"- `{path}` (a list)" if isinstance(value, list) else f"- `{path}`" for path, value in patch)
     return "\n".join(
         [
             f"The patch for {release.chart.name} sets only these values, and the pods that use them restart. {lists}",
@@ -67,15 +67,16 @@ def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
     rows: set[str] = set()
     incomplete: dict[Chart, list[str]] = {}
     for cluster in plan.clusters:
-        settings = deploy_settings(plan.fleet, cluster.context.cluster)
+        deploy = deploy_settings(plan.fleet, cluster.context.cluster)
         ours = [release for release in deployment.releases(cluster.name) if not release.theirs]
-        for release in ours if settings.charts else ():
-            version = release.version or "(any from v25.3)"
-            rows.add(f"| Chart | `{release.chart.name}` {version} from <{release.chart.url}> | `{settings.charts}` |")
-        if settings.registry:
+        if deploy.charts:
+            for release in ours:
+                version = release.version or "(any from v25.3)"
+                rows.add(f"| Chart | `{release.chart.name}` {version} from <{release.chart.url}> | `{deploy.charts}` |")
+        if deploy.registry:
             named = {image for name, image in deployment.images if name == cluster.name}
             named.update(*(release.chart.images(release.version) for release in ours))
-            rows |= {f"| Image | `{image}` | `{mirrored(image, settings.registry)}` |" for image in named}
+            rows |= {f"| Image | `{image}` | `{mirrored(image, deploy.registry)}` |" for image in named}
             for release in ours:
                 incomplete.setdefault(release.chart, []).append(cluster.name)
     if rows:

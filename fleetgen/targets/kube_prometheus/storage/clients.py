@@ -1,4 +1,4 @@
-"""What each cluster's Prometheus requests, and where it writes to."""
+"""The resource requests and remote writes of each cluster's Prometheus."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield from _secrets(plan, cluster)
         if spec:
             yield Values(cluster.name, STACK_CHART, {"prometheus": {"prometheusSpec": spec}})
-    yield from _theirs(plan)
+    yield from _external_store_notes(plan)
 
 
 def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
@@ -40,18 +40,19 @@ def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
         yield Step(cluster.name, 10, "Create the Secrets for remote write", "\n".join([text, "", *lines]))
 
 
-def _theirs(plan: Plan) -> Iterator[Note]:
-    """What a store that is not ours has to do for itself."""
+def _external_store_notes(plan: Plan) -> Iterator[Note]:
+    """The README's notes on what the user must set up in a store that fleetgen does not run."""
     retention, hub = RETENTION.of(plan.fleet), HUB.of(plan.fleet)
     if retention.backend not in ("remote_write", "existing"):
         return
-    yield Note(
-        LONG_TERM_STORAGE,
-        "The store's retention is not set from here. Dashboards expect it to keep "
-        f"{format_duration(retention.kept['1h'])}."
-        + " Nothing is installed or sent: each Prometheus must already feed the store, `*:*` records and `ALERTS` too."
-        * (retention.backend == "existing"),
-    )
+    kept = format_duration(retention.kept["1h"])
+    text = f"The store's retention is not set from here. Dashboards expect it to keep {kept}."
+    if retention.backend == "existing":
+        text += (
+            " Nothing is installed or sent: each Prometheus must already feed the store,"
+            " `*:*` records and `ALERTS` too."
+        )
+    yield Note(LONG_TERM_STORAGE, text)
     if hub and not stores(plan.fleet).live.server:
         labels = ", ".join(f"`{key}: {value}`" for key, value in hub.rule_labels.items())
         yield Note(

@@ -17,7 +17,7 @@ from fleetgen.targets.artifacts import Data
 from fleetgen.targets.kube_prometheus.monitors import relabelings
 from fleetgen.targets.kubernetes import kube_object, secret_ref
 
-PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # those of the stack's chart
+PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # both images are at the stack chart's versions
 THANOS_IMAGE = "quay.io/thanos/thanos", "v0.42.4"
 SCRAPED = {"fleetgen/store": "true"}  # on the Services whose own metrics the stack scrapes
 WRITE_PATH = "/api/v1/write"
@@ -32,6 +32,7 @@ POD_SECURITY = {
 
 
 def fleet_object(fleet: Fleet, api_version: str, kind: str, name: str, **body: object) -> Data:
+    """A Kubernetes object in the namespace that `fleet/` is installed in."""
     return kube_object(api_version, kind, name, hub_namespace(fleet), {}, **body)
 
 
@@ -53,24 +54,25 @@ def service(
     headless: bool = False,
     path: str = "",
 ) -> Data:
-    """Its port `web`, if it has one, is scraped under `path`."""
+    """A Service of the fleet. The stack scrapes its port `web`, if it has one, under `path`."""
     spec: Data = {"clusterIP": "None"} if headless else {}
     spec |= {"selector": dict(pods), "ports": [{"name": n, "port": p, "targetPort": n} for n, p in ports.items()]}
-    made = fleet_object(fleet, "v1", "Service", name, spec=spec)
+    built = fleet_object(fleet, "v1", "Service", name, spec=spec)
     if "web" in ports:
-        made["metadata"]["labels"] |= SCRAPED
-        made["metadata"]["annotations"] = {METRICS_PATH: f"{path}/metrics"}
-    return made
+        built["metadata"]["labels"] |= SCRAPED
+        built["metadata"]["annotations"] = {METRICS_PATH: f"{path}/metrics"}
+    return built
 
 
 def data_source(fleet: Fleet, store: Store) -> Data:
-    remote, theirs = RETENTION.of(fleet).remote, not (store.server or RETENTION.of(fleet).backend == "thanos")
-    step = HOUR if store.parameters and store.tier == "1h" else None if theirs else store.step
+    """A store as an entry of Grafana's provisioning file."""
+    remote, external = RETENTION.of(fleet).remote, not (store.server or RETENTION.of(fleet).backend == "thanos")
+    step = HOUR if store.parameters and store.tier == "1h" else None if external else store.step
     options: Data = {"timeInterval": format_duration(step or fleet.interval), "httpMethod": "POST"}
     if store.parameters:
         options["customQueryParameters"] = store.parameters
     source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
-    if theirs and remote and remote.tenant:
+    if external and remote and remote.tenant:
         options["httpHeaderName1"] = "X-Scope-OrgID"
         return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
     return source | {"jsonData": options}
@@ -83,7 +85,7 @@ def data_sources_config_map(name: str, namespace: str | None, provisioning: Data
 
 
 def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) -> Data:
-    """From a cluster's Prometheus or, without `cluster`, from the hub's live receiver."""
+    """A `remoteWrite` entry of a cluster's Prometheus or, without `cluster`, of the hub's live server."""
     fleet, hub, remote = plan.fleet, HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
     entry: Data = {"name": write.name}
     if write.to is None:

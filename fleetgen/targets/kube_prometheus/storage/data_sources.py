@@ -18,13 +18,14 @@ from fleetgen.targets.kubernetes import kube_object
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     fleet = plan.fleet
-    known = ("prometheus", RETENTION.of(fleet).datasource)
-    if new := {store.uid: store for store in stores(fleet) if store.uid not in known}:
+    existing = ("prometheus", RETENTION.of(fleet).datasource)
+    if new := {store.uid: store for store in stores(fleet) if store.uid not in existing}:
         sources = {"apiVersion": 1, "datasources": [data_source(fleet, store) for store in new.values()]}
         config_map = data_sources_config_map(names.object_name("datasources"), hub_namespace(fleet), sources)
         yield Manifest(None, "datasources.yaml", (config_map,))
-    for cluster in hub_clusters(fleet) if runs_stores(fleet) else ():
-        yield Manifest(cluster.name, "stores-monitor.yaml", (_monitor(cluster),))
+    if runs_stores(fleet):
+        for cluster in hub_clusters(fleet):
+            yield Manifest(cluster.name, "stores-monitor.yaml", (_monitor(cluster),))
 
 
 def _monitor(cluster: Cluster) -> Data:

@@ -20,7 +20,8 @@ from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_
 from fleetgen.targets.kubernetes import create_namespace, create_secret, secret_ref, volume_claim
 
 _GRPC, _WEB = 10901, 10902
-# The second tells the hub's live receiver, which drops both labels from what it is sent, from the same series' blocks.
+# `prometheus` is a replica label too. A series in the hub's live server has lost its cluster's value of that label, and
+# Query must still merge it with the same series from the bucket.
 _REPLICA_LABELS = ("prometheus_replica", "prometheus", "thanos_ruler_replica")
 
 
@@ -30,8 +31,10 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         return
     for cluster in plan.clusters:
         yield from _sidecar(cluster, bucket)
-    whole, sidecars = estimate_cost(plan), names.object_name("thanos-sidecars")
-    sources = [sidecars, names.object_name("thanos-store"), *[names.object_name("thanos-ruler")] * bool(hub)]
+    estimate, sidecars = estimate_cost(plan), names.object_name("thanos-sidecars")
+    sources = [sidecars, names.object_name("thanos-store")]
+    if hub:
+        sources.append(names.object_name("thanos-ruler"))
     replica_labels = dict.fromkeys([*_REPLICA_LABELS, *(cluster.stack.replica_label for cluster in fleet.clusters)])
     query = [
         "--query.auto-downsampling",
@@ -45,11 +48,11 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     of_sidecars = common.service(
         fleet, sidecars, {"app.kubernetes.io/name": "prometheus"}, {"grpc": _GRPC}, headless=True
     )
-    yield Manifest(None, "thanos-query.yaml", (*_component(fleet, whole, "query", query, None), of_sidecars))
-    yield Manifest(None, "thanos-store.yaml", _component(fleet, whole, "store", [], bucket))
-    yield Manifest(None, "thanos-compact.yaml", _component(fleet, whole, "compact", compact, bucket))
+    yield Manifest(None, "thanos-query.yaml", (*_component(fleet, estimate, "query", query, None), of_sidecars))
+    yield Manifest(None, "thanos-store.yaml", _component(fleet, estimate, "store", [], bucket))
+    yield Manifest(None, "thanos-compact.yaml", _component(fleet, estimate, "compact", compact, bucket))
     if hub:
-        yield Manifest(None, "thanos-ruler.yaml", _ruler(fleet, whole, hub, bucket))
+        yield Manifest(None, "thanos-ruler.yaml", _ruler(fleet, estimate, hub, bucket))
 
 
 def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
@@ -74,10 +77,13 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
 
 
 def _component(
-    fleet: Fleet, whole: CostEstimate, role: str, args: list[str], bucket: SecretKey | None
+    fleet: Fleet, estimate: CostEstimate, role: str, args: list[str], bucket: SecretKey | None
 ) -> tuple[Data, Data]:
-    """With a bucket it has a volume too, and is a StatefulSet, which never runs two pods during an update."""
-    name, needs = names.object_name("thanos", role), whole.largest(f"thanos {role}")
+    """A Thanos component's workload and Service.
+
+    With a bucket it has a volume too, and is a StatefulSet, which never runs two pods during an update.
+    """
+    name, sizing = names.object_name("thanos", role), estimate.largest(f"thanos {role}")
     pods, ports = {"app.kubernetes.io/name": name}, {"web": _WEB, **({} if role == "compact" else {"grpc": _GRPC})}
     container: Data = {
         "name": "thanos",
@@ -85,7 +91,7 @@ def _component(
         "args": [role, *args],
         "ports": [{"name": port, "containerPort": number} for port, number in ports.items()],
         "readinessProbe": {"httpGet": {"path": "/-/ready", "port": "web"}},
-        "resources": {"requests": needs.requests},
+        "resources": {"requests": sizing.requests},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     pod: Data = {"automountServiceAccountToken": False, "securityContext": common.POD_SECURITY}
@@ -102,14 +108,14 @@ def _component(
             {"name": "bucket", "mountPath": "/etc/bucket", "readOnly": True},
         ]
         pod["volumes"] = [{"name": "bucket", "secret": {"secretName": bucket.secret}}]
-        volume = {"metadata": {"name": "data"}, **volume_claim(needs.volume_gib)}
+        volume = {"metadata": {"name": "data"}, **volume_claim(sizing.volume_gib)}
         spec |= {"serviceName": name, "volumeClaimTemplates": [volume]}
     workload = fleet_object(fleet, "apps/v1", "StatefulSet" if bucket else "Deployment", name, spec=spec)
     return workload, common.service(fleet, name, pods, ports, headless=bucket is not None)
 
 
-def _ruler(fleet: Fleet, whole: CostEstimate, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
-    name, needs, namespace = names.object_name("thanos-ruler"), whole.largest("thanos ruler"), hub_namespace(fleet)
+def _ruler(fleet: Fleet, estimate: CostEstimate, hub: Hub, bucket: SecretKey) -> tuple[Data, Data]:
+    name, sizing, namespace = names.object_name("thanos-ruler"), estimate.largest("thanos ruler"), hub_namespace(fleet)
     pods = {"fleetgen/component": name}
     spec = {
         **common.image(THANOS_IMAGE),
@@ -122,8 +128,8 @@ def _ruler(fleet: Fleet, whole: CostEstimate, hub: Hub, bucket: SecretKey) -> tu
         "objectStorageConfig": secret_ref(bucket),
         "portName": "web",
         "podMetadata": {"labels": pods},
-        "resources": {"requests": needs.requests},
-        "storage": {"volumeClaimTemplate": volume_claim(needs.volume_gib)},
+        "resources": {"requests": sizing.requests},
+        "storage": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
         "securityContext": common.POD_SECURITY,
     }
     return (

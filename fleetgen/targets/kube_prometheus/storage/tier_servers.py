@@ -20,17 +20,17 @@ from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import WRITE_PATH, fleet_object
 from fleetgen.targets.kubernetes import volume_claim
 
-_BACKLOG = "4h"  # longer than a sender's log reaches, so that a cluster that was cut off can catch up
+_BACKLOG = "4h"  # longer than a client's write-ahead log, so that a cluster that was cut off can catch up
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    fleet, receivers = plan.fleet, stores(plan.fleet).tier_servers
-    if not receivers:
+    fleet, servers = plan.fleet, stores(plan.fleet).tier_servers
+    if not servers:
         return
-    whole = estimate_cost(plan)
-    for store in receivers:
-        name, needs = names.object_name(store.tier), whole.largest(store.tier)
-        spec = _spec(fleet, store, needs)
+    estimate = estimate_cost(plan)
+    for store in servers:
+        name, sizing = names.object_name(store.tier), estimate.largest(store.tier)
+        spec = _spec(fleet, store, sizing)
         objects = [
             common.service(fleet, name, {"prometheus": name}, {"web": 9090}, path=route_prefix(fleet, store.tier))
         ]
@@ -39,38 +39,39 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         elif RETENTION.of(fleet).backend == "thanos":  # Query reads it as one more replica, and the ruler has the rules
             spec |= {"thanos": common.image(common.THANOS_IMAGE)}
         else:
-            spec |= _evaluator(plan, name)
+            spec |= _rule_evaluation(plan, name)
             objects += _discovery_rights(fleet, name)
-        receiver = fleet_object(fleet, "monitoring.coreos.com/v1", "Prometheus", name, spec=spec)
-        yield Manifest(None, f"receiver-{store.tier}.yaml", (receiver, *objects))
+        server = fleet_object(fleet, "monitoring.coreos.com/v1", "Prometheus", name, spec=spec)
+        yield Manifest(None, f"receiver-{store.tier}.yaml", (server, *objects))
         yield Note(
             LONG_TERM_STORAGE,
-            f"The receiver `{name}` keeps {format_duration(needs.retention)} on a volume of {needs.volume_gib:,} GiB, "
-            f"and requests {needs.memory_mib:,} MiB of memory.",
+            f"The receiver `{name}` keeps {format_duration(sizing.retention)} "
+            f"on a volume of {sizing.volume_gib:,} GiB, and requests {sizing.memory_mib:,} MiB of memory.",
         )
     if (hub := HUB.of(fleet)) and hub.url:
-        yield from _way_in(fleet, hub, hub.url, receivers)
+        yield from _ingress(fleet, hub, hub.url, servers)
 
 
-def _spec(fleet: Fleet, store: Store, needs: Sizing) -> Data:
+def _spec(fleet: Fleet, store: Store, sizing: Sizing) -> Data:
     return {
         **common.image(common.PROMETHEUS_IMAGE),
         "replicas": 1,
         "serviceName": store.server,  # or the operator would rewrite the stack's `prometheus-operated` for it
         "enableRemoteWriteReceiver": True,
         "routePrefix": route_prefix(fleet, store.tier) or "/",
-        "retention": format_duration(needs.retention),
-        "retentionSize": f"{common.retention_size_mib(needs.volume_gib)}MiB",
+        "retention": format_duration(sizing.retention),
+        "retentionSize": f"{common.retention_size_mib(sizing.volume_gib)}MiB",
         "tsdb": {"outOfOrderTimeWindow": _BACKLOG},
         # With no selector at all, the operator would leave the configuration to us.
         "serviceMonitorSelector": {"matchLabels": {"fleetgen/scraped-by": "nothing"}},
-        "resources": {"requests": needs.requests},
-        "storage": {"volumeClaimTemplate": volume_claim(needs.volume_gib)},
+        "resources": {"requests": sizing.requests},
+        "storage": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
         "securityContext": common.POD_SECURITY,
     }
 
 
-def _evaluator(plan: Plan, name: str) -> Data:
+def _rule_evaluation(plan: Plan, name: str) -> Data:
+    """The settings with which the hub's live server evaluates the fleet's rules and sends on their results."""
     hub = HUB.of(plan.fleet)
     assert hub
     alertmanager = {"namespace": hub_namespace(plan.fleet), "name": "alertmanager-operated", "port": 9093}
@@ -86,7 +87,7 @@ def _evaluator(plan: Plan, name: str) -> Data:
 
 
 def _discovery_rights(fleet: Fleet, name: str) -> Iterator[Data]:
-    """To find the stack's Alertmanager."""
+    """The ServiceAccount and role with which the hub's live server discovers the stack's Alertmanager."""
     rbac, verbs = "rbac.authorization.k8s.io", ["get", "list", "watch"]
     rules = [
         {"apiGroups": [""], "resources": ["endpoints", "pods", "services"], "verbs": verbs},
@@ -104,8 +105,9 @@ def _discovery_rights(fleet: Fleet, name: str) -> Iterator[Data]:
     )
 
 
-def _way_in(fleet: Fleet, hub: Hub, url: str, receivers: list[Store]) -> Iterator[Artifact]:
-    routes = {route_prefix(fleet, store.tier) + WRITE_PATH: store.server for store in receivers}
+def _ingress(fleet: Fleet, hub: Hub, url: str, servers: list[Store]) -> Iterator[Artifact]:
+    """The README step, and the Ingress if the spec asks for one, by which other clusters reach the hub."""
+    routes = {route_prefix(fleet, store.tier) + WRITE_PATH: store.server for store in servers}
     host = url.split("/")[2]
     if hub.ingress:
         paths = [
