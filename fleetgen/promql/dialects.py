@@ -53,7 +53,7 @@ def _in_literals(text: str) -> Iterator[Incompatibility]:
         literals.append(token)
         return f"{len(literals)}s" if token["numeric"] else f'"{len(literals)}"'
 
-    marked = _TOKEN.sub(mark, text)
+    marked = re.sub(r"@\s*-", "@", _TOKEN.sub(mark, text))  # the parser cannot give back a time before 1970
     signed = {int(marker) for marker in re.findall(r"\+\s*(\d+)s", marked)}
     for marker, role in sorted(_roles(parser.parse(marked))):
         yield from _misuses(literals[marker - 1][0], role, after_plus=marker in signed)

@@ -34,7 +34,9 @@ def rejected_part(pattern: str) -> str | None:
             if not _GROUP_START.fullmatch(text):
                 return text
             largest.append(repeats := 1)
-        elif text == ")" and len(largest) > 1:
+        elif text == ")":
+            if len(largest) == 1:
+                return text
             repeats = largest.pop()
         else:
             repeats = 1

@@ -27,6 +27,10 @@ _OTHER_FUNCTIONS = """
 """
 _FUNCTIONS = {*_OTHER_FUNCTIONS.split(), *(f"{name}_over_time" for name in _OVER_TIME.split())}
 _NEWER_SYNTAX = re.compile(r"\[\s*[\d.]+\s*[\]:]|:\s*[\d.]+\s*\]|\boffset\s+-?[\d.]+(?![\w.])|[{,]\s*\"\"\s*[=!}]")
+# A range, step or offset that is a bare number. The parser panics on one that is not finite or too large.
+_BARE_DURATION = re.compile(
+    r"(?:\[|\boffset\b|:(?=[^\[\]]*\]))[-+\s]*(inf|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?![\w.])", re.IGNORECASE
+)
 _MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
 MAX_DEPTH = 100
 RATES = frozenset({"rate", "irate", "increase"})
@@ -125,6 +129,8 @@ def parse(text: str) -> Query:
         raise QueryError(f"there is no placeholder or threshold called {placeholder[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
+    if endless := next((seconds for seconds in _BARE_DURATION.findall(bare) if not float(seconds) < 2**63), None):
+        raise QueryError(f"`{endless}` cannot be a duration")
     if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MAX_DEPTH:
         raise QueryError(f"it is nested more than {MAX_DEPTH} deep")
     try:

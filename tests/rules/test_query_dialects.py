@@ -17,7 +17,7 @@ def regexes(*patterns):
 EVERYWHERE = [
     *("x > 2592000", "x > 1e3", "x > 1e-400", "x > .5", "x > 5.", "x > 0x1d", "x > Inf", "x ^ -1"),
     *("x1d > 1", "a:5m:1h > 1", "x > 1 # > 30d", 'x{a="30d"}', "x{a='> 30d'}", "x{a=`30d`}", 'x{a="#"} > 1'),
-    *('label_replace(x, "a", "30d", "b", "(")', 'count_values("a", x)', "x @ 100", "rate(x[5m] @ end())"),
+    *('label_replace(x, "a", "30d", "b", "(")', 'count_values("a", x)', "x @ -100", "rate(x[5m] @ end())"),
     *("rate(x[1h30m])", "rate(x[ 5m ])", "max_over_time(x[1h:5m])", "max_over_time(x[1h : 5m] offset 1d)"),
     *("max_over_time((x offset 1m)[5m:])", "x offset 5m", "x OFFSET -5m", "x offset 5m + 60", "x offset # c\n 5m"),
     *("sum by (a,) (x)", "x * on (a) group_left (b) y", "+x + 1"),
@@ -26,7 +26,7 @@ EVERYWHERE = [
 ]
 ONLY_IN_3 = [
     *("x > 30d", "x > 1h30m", "x > -5m", "x > 5ms", "vector(5m)", "topk(5m, x)", "predict_linear(x[1h], 4h)"),
-    *("x @ 5m", "max_over_time(x[5m:1m] @ 1h)", "x offset 5m + 1m", "rate(x[5m]) * 5m", "x # c\r> 30d"),
+    *("x @ -5m", "max_over_time(x[5m:1m] @ 1h)", "x offset 5m + 1m", "rate(x[5m]) * 5m", "x # c\r> 30d"),
     *("rate(x[3e2])", "rate(x[0x12c])", "max_over_time(x[3e2:])", "max_over_time(x[5m:6e1])"),
     *("x offset 3e2", "x OFFSET 300", "x offset-300", "x offset - 300", "x offset +300", "x offset +5m"),
     *('sum by ("a") (x)', "sum without (a, 'b') (x)", 'x * on ("a") y', 'x * on (a) group_left ("b") y'),
@@ -34,7 +34,7 @@ ONLY_IN_3 = [
 NOWHERE = [
     *("x > 1e400", "x > 300y", "rate(x[300y])", 'sum by ("") (x)', 'x{a="\ufffd"}', "x\f> 1"),
     *regexes("(?x)a b", "(?iu:a)", "a**", "a++", "a*?+", "a{2}{3}", "a{1001}", "a{2,1001}", "(b|a{100}){11}"),
-    *regexes(r"\u0041", r"[\u{41}]", r"\U00000041", r"\p{Script=Greek}", "[[:foo:]]", "(?P<a.b>a)"),
+    *regexes(r"\u0041", r"[\u{41}]", r"\U00000041", r"\p{Script=Greek}", "[[:foo:]]", "(?P<a.b>a)", ")("),
 ]
 QUERIES = [*EVERYWHERE, *ONLY_IN_3, *NOWHERE]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import compiled, documents, spec
+from tests.support import compiled, documents, refusal, spec
 
 AGE = "time() - kube_node_created > 30d"
 TEXTS = {"shows": "Age.", "good": "Low.", "when_bad": "Replace the node."}
@@ -68,3 +68,9 @@ def test_a_duration_in_a_string_comment_range_or_offset_is_no_problem(tmp_path):
 def test_what_no_prometheus_parses_is_a_warning_too(tmp_path):
     (warning,) = query_warnings(compiled(tmp_path, alert('up{job=~"a++"} == 0')))
     assert (warning.id, "`++`" in warning.cause) == ("query/rejected-syntax", True)
+
+
+@pytest.mark.parametrize("expr", ["up offset inf", "up offset -NaN", "rate(up[1e30])", "max_over_time(up[5m:1e400])"])
+def test_a_duration_on_which_the_parser_would_panic_is_refused(tmp_path, expr):
+    (problem,) = refusal(tmp_path, alert(f"{expr} > 0"))
+    assert (problem.id, "cannot be a duration" in problem.cause) == ("query/syntax", True)
