@@ -1,15 +1,8 @@
-"""What cloud providers' labels say about a node's cards, for nodes without NVIDIA's labels."""
+"""The node labels that cloud providers and autoscalers set, whoever made the node's GPUs."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
-
-from fleetgen.commands.init.nodes import KubernetesNode
-
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
-GKE_REPLICAS = "cloud.google.com/gke-max-shared-clients-per-gpu"
 COUNT_LABELS = (
     "cloud.google.com/gke-accelerator-count",
     "karpenter.k8s.aws/instance-gpu-count",
@@ -23,58 +16,9 @@ POOL_LABELS = (
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
 )
-
-_MODEL_LABELS = (
+MODEL_LABELS = (
     "cloud.google.com/gke-accelerator",
     "karpenter.k8s.aws/instance-gpu-name",
     "eks.amazonaws.com/instance-gpu-name",
     "karpenter.azure.com/sku-gpu-name",
-    "gpu.nvidia.com/class",  # CoreWeave
 )
-_SPELLINGS = {  # those that the catalogue does not take as they are
-    "nvidia-tesla-a100": "a100-40gb",
-    "nvidia-tesla-v100": "v100-16gb",
-    "nvidia-h100-80gb": "h100",
-    "nvidia-h100-mega-80gb": "h100",
-    "nvidia-h200-141gb": "h200",
-    "nvidia-rtx-pro-6000": "rtx-pro-6000-server",
-    "A100_NVLINK_80GB": "a100-80gb",
-    "A100_PCIE_80GB": "a100-80gb-pcie",
-    "H100_NVLINK_80GB": "h100",
-}
-_G_SIZES = {"12xlarge": 4, "24xlarge": 4, "48xlarge": 8, "metal": 8, ".*": 1}
-_MACHINES = {  # EC2 and Azure types: the model, and the cards by size
-    r"g4dn\.(.*)": ("t4", _G_SIZES),
-    r"g5\.(.*)": ("a10g", _G_SIZES),
-    r"g6\.(.*)": ("l4", _G_SIZES),
-    r"g6e\.(.*)": ("l40s", _G_SIZES),
-    r"p3\.(.*)": ("v100-16gb", {"2xlarge": 1, "8xlarge": 4, "16xlarge": 8}),
-    r"(p3dn\.24xlarge|standard_nd40rs_v2)": ("v100-32gb", {".*": 8}),
-    r"(p4d\.24xlarge|standard_nd96asr_v4)": ("a100-40gb", {".*": 8}),
-    r"(p4de\.24xlarge|standard_nd96amsr_a100_v4)": ("a100-80gb", {".*": 8}),
-    r"(p5\..*|standard_nd96isr_h100_v5)": ("h100", {r"p5\.4xlarge": 1, ".*": 8}),
-    r"(p5en?\.48xlarge|standard_nd96isr_h200_v5)": ("h200", {".*": 8}),
-    r"(p6-b200\.48xlarge)": ("b200", {".*": 8}),
-    r"(standard_nd128isr_ndr_gb200_v6)": ("gb200", {".*": 4}),
-    r"standard_nc(\d+)as_t4_v3": ("t4", {"64": 4, ".*": 1}),
-    r"standard_nc(\d+)ads_a100_v4": ("a100-80gb-pcie", {"24": 1, "48": 2, "96": 4}),
-    r"standard_nc(\d+)adi?s_h100_v5": ("h100-nvl", {"40": 1, "80": 2}),
-}
-
-
-@dataclass(frozen=True)
-class Offer:
-    label: str  # the one that says so
-    model: str
-    cards: int  # 0 if no label says
-
-
-def offer(node: KubernetesNode) -> Offer | None:
-    """The machine type goes first where we know it: `A100` or `H100` alone does not say which card it is."""
-    label = next((key for key in _MODEL_LABELS if key in node.labels), None)
-    cards = node.number(*COUNT_LABELS)
-    for pattern, (model, sizes) in _MACHINES.items():
-        if match := re.fullmatch(pattern, node.labels.get(INSTANCE_TYPE, "").lower()):
-            by_size = next((count for size, count in sizes.items() if re.fullmatch(size, match[1])), 0)
-            return Offer(label or INSTANCE_TYPE, model, cards or by_size)
-    return Offer(label, _SPELLINGS.get(node.labels[label], node.labels[label]), cards) if label else None

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.grouping import NodeGroup, group_nodes
-from fleetgen.commands.init.node_hardware import Hardware
+from fleetgen.commands.init.node_hardware import Hardware, NodeReader, vendor_titles
 from fleetgen.commands.init.nodes import KubernetesNode
+from fleetgen.commands.init.readers import READERS, STARTER_CLUSTER, STARTER_POOL
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.render.yaml_text import inline
-from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
-from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
-from fleetgen.vendors.nvidia.labels import DEPLOY_EXPORTER_LABEL, GPU_RESOURCE, PRODUCT_LABEL
+from fleetgen.spec.hardware import lookup_key
 
-NO_GPUS = Check("init/no-gpus", "A spec needs a pool, and no node describes one.")
+NO_GPUS = Check(
+    "init/no-gpus", "A spec needs at least one pool, and none of the nodes has a GPU that `init` can describe."
+)
 
 _HEAD = """\
 # A GPU fleet. Compile it with: fleetgen build THIS_FILE -o monitoring
@@ -24,23 +25,9 @@ name: my-fleet  # dashboard uids derive from it, so choose it before you install
 clusters:
   main:  # the value of the `cluster` label
 """
-_OPERATOR = f"""\
-    # With its exact version, the exporter reports all that it can. `helm list -A` shows it.
-    # gpu_operator: {{version: {TESTED_OPERATORS[-1]}}}
-"""
-_CHART = """\
-    exporter: {install: chart}  # no node has the GPU Operator's labels, so NVIDIA's exporter chart is used
-"""
 _POOLS = """\
     # stack: {mode: existing, release: kps, namespace: monitoring}  # if kube-prometheus-stack runs here already
     pools:
-"""
-_STARTER_POOL = """\
-      train:
-        model: h100  # the nvidia.com/gpu.product label, or a short alias
-        nodes: 2  # or {min: 0, max: 20} under an autoscaler
-        gpus_per_node: 8  # physical cards
-        # selector: {pool: train}  # node labels; the default selects by model
 """
 _PRICE = "        # cost_per_gpu_hour: 2.50\n"
 _TAIL = """
@@ -53,22 +40,29 @@ _TAIL = """
 
 
 def starter() -> str:
-    return _HEAD + _OPERATOR + _POOLS + _STARTER_POOL + _PRICE + _TAIL
+    """A commented example spec, for a user who gives no nodes."""
+    return _HEAD + STARTER_CLUSTER + _POOLS + STARTER_POOL + _PRICE + _TAIL
 
 
-def from_nodes(nodes: Sequence[KubernetesNode]) -> tuple[str, list[Problem]]:
-    """The spec, and warnings of what it leaves out or guesses."""
-    groups, warnings = group_nodes(nodes)
+def from_nodes(nodes: Sequence[KubernetesNode], readers: Sequence[NodeReader] = READERS) -> tuple[str, list[Problem]]:
+    """A spec that describes the nodes, and warnings of what it leaves out or guesses."""
+    groups, warnings = group_nodes(nodes, readers)
     if not groups:
         fix = "Check the kubectl context, or start from plain `fleetgen init`."
-        raise RefusedError(*warnings, NO_GPUS(None, f"no NVIDIA GPU was recognised on {len(nodes)} node(s)", fix))
-    labels = {key for group in groups for node in group.nodes for key in node.labels}
-    exporter = _OPERATOR if labels & {PRODUCT_LABEL, DEPLOY_EXPORTER_LABEL} else _CHART
+        cause = f"no {vendor_titles(readers)} GPU was recognised on {len(nodes)} node(s)"
+        raise RefusedError(*warnings, NO_GPUS(None, cause, fix))
+    exporters = "".join(_exporter_lines(reader, groups) for reader in readers)
     pools = "".join(_pool(name, group) for name, group in _named(groups).items())
-    return _HEAD + exporter + _POOLS + pools + _models(groups) + _TAIL, warnings
+    return _HEAD + exporters + _POOLS + pools + _models(groups) + _TAIL, warnings
+
+
+def _exporter_lines(reader: NodeReader, groups: Sequence[NodeGroup]) -> str:
+    nodes = [node for group in groups if group.hardware.vendor is reader.vendor for node in group.nodes]
+    return reader.exporter_lines({key for node in nodes for key in node.labels}) if nodes else ""
 
 
 def _named(groups: Sequence[NodeGroup]) -> dict[str, NodeGroup]:
+    """The groups by pool name: the model, then the card count and a number where those are needed to be unique."""
     stems = [_stem(group.hardware) for group in groups]
     named: dict[str, NodeGroup] = {}
     for stem, group in zip(stems, groups, strict=True):
@@ -78,8 +72,12 @@ def _named(groups: Sequence[NodeGroup]) -> dict[str, NodeGroup]:
 
 
 def _stem(hardware: Hardware) -> str:
-    short = (*hardware.model.aliases, model_key(hardware.product))[0][:36].strip("-._") or "gpu"
-    return short + "-mig" * bool(hardware.strategy) + "-shared" * (hardware.replicas > 1)
+    stem = (*hardware.model.aliases, lookup_key(hardware.product, hardware.vendor.brands))[0][:36].strip("-._") or "gpu"
+    if hardware.mig_strategy:
+        stem += "-mig"
+    if hardware.replicas > 1:
+        stem += "-shared"
+    return stem
 
 
 def _pool(name: str, group: NodeGroup) -> str:
@@ -98,19 +96,19 @@ def _pool_lines(group: NodeGroup) -> Iterator[str]:
     yield "selector:"
     for key, values in group.selector.items():
         yield f"  {inline(key)}: {inline(values[0] if len(values) == 1 else list(values))}"
-    if hardware.strategy:
-        yield f"mig: {inline({'strategy': hardware.strategy, 'profiles': dict(hardware.profiles)})}  # on each card"
+    if hardware.mig_strategy:
+        yield f"mig: {inline({'strategy': hardware.mig_strategy, 'profiles': dict(hardware.profiles)})}  # on each card"
     if hardware.replicas > 1:
-        renamed = {"resource": hardware.resource} if hardware.resource != GPU_RESOURCE else {}
+        renamed = {"resource": hardware.resource} if hardware.resource != hardware.vendor.resource else {}
         yield f"sharing: {inline({'replicas': hardware.replicas, **renamed})}"
 
 
 def _models(groups: Sequence[NodeGroup]) -> str:
-    models = sorted((group.hardware.model for group in groups), key=lambda model: model.mig_slices)
+    """The spec's `models` section, for the models that the catalogue lacks."""
+    guessed = (group.hardware.model for group in groups if group.hardware.model not in group.hardware.vendor.models())
     lines = {
         model.product: f"  {inline(model.product)}: "
         + inline({"profiling": model.profiling, "mig_slices": model.mig_slices, "row_remap": model.row_remap})
-        for model in models
-        if model not in catalogue()
+        for model in sorted(guessed, key=lambda model: model.mig_slices)  # of two guesses, the one with MIG wins
     }
     return "\n".join(["", "models:  # guessed from node labels", *lines.values(), ""]) if lines else ""

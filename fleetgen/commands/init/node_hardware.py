@@ -1,166 +1,60 @@
-"""Works out a node's physical cards. Under MIG and sharing, neither its labels nor its capacity count them."""
+"""A node's GPUs as a pool declares them, and what a vendor provides so that `init` can read them from a node."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from fleetgen.commands.init import cloud_labels
 from fleetgen.commands.init.nodes import KubernetesNode
-from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
-from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
-from fleetgen.vendors.nvidia.labels import COUNT_LABEL, GPU_RESOURCE, PRESENT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
+from fleetgen.spec.hardware import Model
+from fleetgen.spec.vendor import Vendor
 
-_PROFILE = r"[1-8]g\.[0-9]{1,3}gb(?:[.-](?:me|gfx|all))*"
-_PRODUCT = re.compile(rf"(.+?)(?:-MIG-(INVALID|{_PROFILE}))?(-SHARED)?")
-_RENAMED = f"{GPU_RESOURCE}.shared"
-_SIGNS_OF_A_CARD = (
-    PRESENT_LABEL,
-    "feature.node.kubernetes.io/pci-10de.present",
-    "kubernetes.azure.com/accelerator",
-)
-_MAX_CARDS, _MAX_REPLICAS = 128, 999
+_ANY_GPU_RESOURCE = re.compile(r"[a-z.]+/gpu(\.shared)?")
 
 
 class UnreadableError(Exception):
-    """The node has GPUs, and this is why they cannot be described."""
+    """A node has GPUs that cannot be described. The message says why."""
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """Nodes with equal hardware make a pool."""
+    """The GPUs of one node. Nodes with equal hardware make a pool."""
 
+    vendor: Vendor
     product: str
-    cards: int
-    strategy: str | None
-    profiles: tuple[tuple[str, int], ...]  # instances on each card
-    replicas: int
-    resource: str
-    label: str  # the one that names the model, which its selector starts from
+    cards: int  # physical ones
+    model_label: str  # the node label that names the model, and so the first key of the pool's selector
+    resource: str  # what a pod requests
     model: Model = field(compare=False)
-    doubts: tuple[str, ...] = field(compare=False)
+    mig_strategy: str | None = None
+    profiles: tuple[tuple[str, int], ...] = ()  # each MIG profile, with its instances on one card
+    replicas: int = 1  # how many pods can share a device
+    doubts: tuple[str, ...] = field(default=(), compare=False)  # what was guessed, for the user to check
 
 
-def hardware(node: KubernetesNode) -> Hardware | None:
-    """None for a node without GPUs."""
-    if others := [resource for resource in node.capacity if not resource.startswith("nvidia.com/")]:
-        raise UnreadableError(f"`{others[0]}` is not an NVIDIA GPU")
-    if product := _PRODUCT.fullmatch(node.labels.get(PRODUCT_LABEL, "")):
-        label, (name, single, suffixed) = PRODUCT_LABEL, product.groups()
-        stated = node.number(COUNT_LABEL)
-    elif offer := cloud_labels.offer(node):
-        label, name, stated, suffixed = offer.label, offer.model, offer.cards, None
-        single = next(iter(re.findall(_PROFILE, node.labels.get(cloud_labels.GKE_PARTITION, ""))), None)
-    elif node.capacity or any(node.labels.get(key) in ("true", "nvidia") for key in _SIGNS_OF_A_CARD):
-        raise UnreadableError("no label names the GPU model")
-    else:
-        return None
-    if single == "INVALID":
-        raise UnreadableError("the MIG layout is invalid under the `single` strategy")
-    mixed = {} if single else _instances(node)
-    model, doubts = _model(name, node, sliced=bool(single or mixed))
-    per_card = _most_on_a_card(single, model) if single else 1
-    devices = stated if label == PRODUCT_LABEL else stated * per_card  # NVIDIA's label counts instances
-    offered = node.capacity.get(GPU_RESOURCE, 0) + node.capacity.get(_RENAMED, 0)
-    replicas = _replicas(node, mixed) or (offered // devices if devices and not mixed else 0) or 1
-    if mixed:
-        cards, profiles = _mixed(node, model, mixed, devices, offered // replicas, doubts)
-    else:
-        devices = devices or offered // replicas
-        cards = math.ceil(devices / per_card)
-        profiles = {single: per_card} if single else {}
-        if devices % per_card:
-            doubts.append(f"{devices} instances do not fill whole cards of {per_card}, so the card count is a guess")
-    if not 0 < cards <= _MAX_CARDS or replicas > _MAX_REPLICAS:
-        raise UnreadableError("neither labels nor capacity give a believable number of cards")
-    renamed = any(resource.endswith(".shared") for resource in node.capacity)
-    if not node.capacity and label == PRODUCT_LABEL:  # feature discovery marks only what is not renamed
-        renamed = not suffixed and not any(value.endswith("-SHARED") for value in node.labels.values())
-    return Hardware(
-        product=model.product,
-        cards=cards,
-        strategy="single" if single else "mixed" if mixed else None,
-        profiles=tuple((re.sub(r"gb\.", "gb+", profile), count) for profile, count in sorted(profiles.items())),
-        replicas=replicas,
-        resource=_RENAMED if renamed and replicas > 1 else GPU_RESOURCE,
-        model=model,
-        label=label,
-        doubts=tuple(doubts),
-    )
+@dataclass(frozen=True)
+class NodeReader:
+    """A vendor's part of `init`. List it in `readers.py`."""
+
+    vendor: Vendor
+    # Returns None for a node without this vendor's GPUs, and raises UnreadableError if they cannot be described.
+    hardware: Callable[[KubernetesNode], Hardware | None]
+    resources: str  # a regex for the vendor's GPU resources, as a node's capacity spells them
+    # The spec's lines about the vendor's exporter, given the keys of all labels on the vendor's nodes.
+    exporter_lines: Callable[[Collection[str]], str] = lambda label_keys: ""
+    # The labels that say how cards are partitioned or shared, in the order in which selectors try them.
+    layout_labels: tuple[str, ...] = ()
+    fallback_labels: str = ""  # a regex for more of the vendor's labels, which selectors use if nothing else will do
 
 
-def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[str]]:
-    for model in catalogue():
-        if model_key(name) in map(model_key, (model.product, *model.aliases)):
-            if sliced and not model.mig_slices:
-                raise UnreadableError(f"there are MIG instances, but {model.product} has no MIG")
-            return model, []
-    generation = node.number("nvidia.com/gpu.compute.major") or 8
-    virtual = node.labels.get("nvidia.com/vgpu.present") == "true" or re.search(r"-\d+[ABCQ]$|^GRID-", name)
-    data_centre = not virtual and not re.search(r"(?i)geforce|quadro|titan", name)
-    guessed = Model(
-        product=name,
-        mig_slices=USUAL_MIG_SLICES * (sliced or node.labels.get("nvidia.com/mig.capable") == "true"),
-        profiling=data_centre and generation >= 7,
-        row_remap=data_centre and generation >= 8,
-    )
-    return guessed, [f"`{name}` is not in the catalogue, so its facts under `models` are guessed from its labels"]
+def node_hardware(node: KubernetesNode, readers: Sequence[NodeReader]) -> Hardware | None:
+    """The GPUs that the first of the readers finds on the node, or None if it has no GPUs."""
+    for resource in filter(_ANY_GPU_RESOURCE.fullmatch, node.capacity):
+        if not any(re.fullmatch(reader.resources, resource) for reader in readers):
+            raise UnreadableError(f"`{resource}` is not a GPU of {vendor_titles(readers)}")
+    return next(filter(None, (reader.hardware(node) for reader in readers)), None)
 
 
-def _instances(node: KubernetesNode) -> dict[str, int]:
-    """The node's MIG instances under the `mixed` strategy."""
-    by_label = {
-        match[1]: node.number(key)
-        for key in node.labels
-        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})\.count", key)) and node.number(key)
-    }
-    return by_label or {
-        match[1]: count
-        for resource, count in node.capacity.items()
-        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})", resource))
-    }
-
-
-def _replicas(node: KubernetesNode, mixed: Mapping[str, int]) -> int:
-    """0 unless a label says that it is shared."""
-    keys = [f"nvidia.com/mig-{profile}.replicas" for profile in mixed] or [
-        REPLICAS_LABEL,
-        cloud_labels.GKE_REPLICAS,
-    ]
-    most = max(map(node.number, keys))
-    return most if most > 1 else 0
-
-
-def _most_on_a_card(profile: str, model: Model) -> int:
-    """Compute slices, memory or the one set of media engines runs out first."""
-    size = int(re.split(r"g\.|gb", profile)[1])
-    by_memory = round(model.memory_gb / size) if model.memory_gb and size else model.mig_slices
-    if profile_slices(profile) > model.mig_slices:
-        raise UnreadableError(f"{model.product} cannot hold an instance of `{profile}`")
-    return 1 if ".me" in profile else max(1, min(model.mig_slices // profile_slices(profile), by_memory))
-
-
-def _mixed(
-    node: KubernetesNode, model: Model, instances: Mapping[str, int], stated: int, whole: int, doubts: list[str]
-) -> tuple[int, dict[str, int]]:
-    """The cards, and the layout of one. With whole cards beside sliced ones, NVIDIA's label counts only the whole."""
-    slices = sum(profile_slices(profile) * count for profile, count in instances.items())
-    fewest = max(math.ceil(count / _most_on_a_card(profile, model)) for profile, count in instances.items())
-    fewest = max(fewest, math.ceil(slices / model.mig_slices))
-    if not node.capacity and node.number(REPLICAS_LABEL) and stated < fewest:
-        whole = stated
-    elif not node.capacity and node.number(REPLICAS_LABEL):
-        doubts.append("labels alone do not say whether whole cards sit beside the sliced ones")
-    sliced = stated - whole
-    if sliced < fewest:
-        sliced = fewest
-        doubts.append(f"no label counts the sliced cards, so {fewest}, the fewest that hold the instances, is a guess")
-    layout = {profile: count // sliced for profile, count in instances.items()}
-    for profile in sorted(instances, key=lambda profile: (layout[profile], profile)):
-        used = sum(profile_slices(other) * count for other, count in layout.items())
-        layout[profile] += instances[profile] % sliced > 0 and used + profile_slices(profile) <= model.mig_slices
-    if whole or any(count % sliced for count in instances.values()):
-        doubts.append("the cards are not all partitioned alike, so `profiles` is an approximation for the budget")
-    return sliced + whole, {profile: count for profile, count in layout.items() if count}
+def vendor_titles(readers: Sequence[NodeReader]) -> str:
+    return " or ".join(reader.vendor.title for reader in readers)

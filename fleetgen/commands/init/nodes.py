@@ -16,8 +16,7 @@ from fleetgen.problems import Check, Position, RefusedError
 
 NOT_NODES = Check("init/not-nodes", "`--from-nodes` reads a list of nodes, one Node, or one node's labels.")
 
-_FIX = "Give it the output of `kubectl get nodes -o json`."
-_RESOURCE = re.compile(r"[a-z.]+/gpu(\.shared)?|nvidia\.com/mig-\dg\.\d+gb([.-](me|gfx|all))*(\.shared)?")
+_FIX = "Give `--from-nodes` the output of `kubectl get nodes -o json`."
 _LABEL = re.compile(r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 
 
@@ -25,14 +24,15 @@ _LABEL = re.compile(r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._
 class KubernetesNode:
     name: str
     labels: Mapping[str, str]
-    capacity: Mapping[str, int]  # its GPU resources, without those that linger at 0
+    capacity: Mapping[str, int]  # the resources that it counts, without those that linger at 0
 
     def number(self, *keys: str) -> int:
-        """The first of these labels that is a count, else 0."""
+        """The value of the first of these labels that holds a count, or 0 if none does."""
         return next(filter(None, (_count(self.labels.get(key, "")) for key in keys)), 0)
 
 
 def read_nodes(text: str, file: str) -> list[KubernetesNode]:
+    """The nodes in JSON or YAML text: a list of nodes, one Node, or one node's labels."""
     nodes = [node for document in _documents(text, file) for node in _nodes(document)]
     if not nodes:
         raise RefusedError(NOT_NODES(None, f"{file} holds no Kubernetes node", _FIX))
@@ -57,25 +57,25 @@ def _documents(text: str, file: str) -> list[Any]:
             return [excerpt]
         mark = getattr(error, "problem_mark", None)
         at = Position(file, mark.line + 1, mark.column + 1) if mark else Position(file)
-        cause = f"this is neither JSON nor YAML: {getattr(error, 'problem', 'it has a control character')}"
+        cause = f"the file is neither JSON nor YAML: {getattr(error, 'problem', 'it has a control character')}"
         raise RefusedError(NOT_NODES(at, cause, _FIX)) from None
 
 
 def _excerpt(text: str) -> dict[str, str]:
-    """Lines that were picked out of one node's JSON, as by `grep nvidia`. A file that was cut short is no excerpt."""
+    """The labels in lines that `grep` picked out of one node's JSON. A file that was cut short gives none."""
     pairs = re.findall(r'(?m)^[ \t]*"([^"\n]+)": "([^"\n]*)",?$', text)
     return dict(pairs) if len(dict(pairs)) == len(pairs) and not text.lstrip().startswith(("{", "[")) else {}
 
 
 def _nodes(document: Any) -> Iterator[KubernetesNode]:
-    items = document.get("items", [document]) if isinstance(document, dict) else document
-    for index, item in enumerate(items if isinstance(items, list) else [], 1):
-        if not isinstance(item, dict) or item.get("kind", "Node") != "Node":
+    listed = document.get("items", [document]) if isinstance(document, dict) else document
+    for index, entry in enumerate(listed if isinstance(listed, list) else [], 1):
+        if not isinstance(entry, dict) or entry.get("kind", "Node") != "Node":
             continue
-        labels = _texts(_under(item, "metadata", "labels") or _under(item, "labels") or item)
-        resources = _texts(_under(item, "status", "capacity") or _under(item, "status", "allocatable")) or labels
-        capacity = {key: _count(value) for key, value in resources.items() if _RESOURCE.fullmatch(key)}
-        name = _texts(_under(item, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}")
+        labels = _texts(_under(entry, "metadata", "labels") or _under(entry, "labels") or entry)
+        resources = _texts(_under(entry, "status", "capacity") or _under(entry, "status", "allocatable")) or labels
+        capacity = {key: _count(value) for key, value in resources.items()}
+        name = _texts(_under(entry, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}")
         usable = {key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)}
         yield KubernetesNode(name, usable, {resource: count for resource, count in capacity.items() if count})
 

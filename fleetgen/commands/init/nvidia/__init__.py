@@ -1,0 +1,1 @@
+"""Reads the labels and resources of nodes with NVIDIA's GPUs."""
