@@ -1,7 +1,7 @@
 """The command line: the only code that prints or exits.
 
-Each module here is a command. Its docstring is its help, `configure` adds its arguments and `run` returns the exit
-status. It imports the compiler inside `run`, so that a command loads only what it uses.
+Each module in COMMANDS is a command. Its docstring is its help, `configure` adds its arguments and `run` returns the
+exit status. `run` imports the command's logic from `fleetgen.commands`, so that a command loads only what it uses.
 `options.wrong_call(message)` ends a call whose arguments make no sense together, with status 2.
 """
 
@@ -10,13 +10,12 @@ from __future__ import annotations
 import argparse
 import atexit
 import gc
-import io
-import os
 import sys
 from collections.abc import Sequence
 
 from fleetgen.cli import budget, build, check, diff, doctor, init, schema, simulate, test
 from fleetgen.cli.messages import report
+from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
 COMMANDS = (budget, build, check, diff, doctor, init, schema, simulate, test)
@@ -45,18 +44,23 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(500_000)  # nearly all that a command makes lives until it ends, so collecting is wasted
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with guarded_stderr():
+        try:
+            with guarded_stdout():
+                return _run(arguments)
+        except OutputError as error:
+            if not error.reader_left:  # `fleetgen schema | head` is no cause for a message
+                print(f"fleetgen: cannot write to standard output: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 130
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     options = parser().parse_args(arguments)
     try:
         status: int = options.run(options)
-        sys.stdout.flush()
     except RefusedError as error:
         report(error.problems)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return status

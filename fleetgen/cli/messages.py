@@ -22,7 +22,7 @@ def _is_terminal(stream: TextIO) -> bool:
 
 
 def coloured(text: str, colour: Literal["bold", "red", "green", "yellow"], stream: TextIO) -> str:
-    """Plain, unless the stream is a terminal and NO_COLOR is unset."""
+    """The text in colour if the stream is a terminal and NO_COLOR is unset, and otherwise as it is."""
     return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if _is_terminal(stream) and not os.environ.get("NO_COLOR") else text
 
 
@@ -51,6 +51,7 @@ def progress(doing: str) -> Iterator[None]:
 
 
 def report(problems: Iterable[Problem], annotate: bool = False) -> None:
+    """Prints problems on standard error and, with `annotate`, as annotations of GitHub Actions on standard output."""
     for problem in problems:
         print(formatted(problem), file=sys.stderr)
         if annotate:
@@ -70,7 +71,7 @@ def formatted(problem: Problem) -> str:
 
 
 def annotation(problem: Problem) -> str:
-    """A workflow command of GitHub Actions, which wants paths from the root of the repository."""
+    """The problem as a workflow command of GitHub Actions, which wants paths from the root of the repository."""
     properties: dict[str, object] = {"title": problem.id}
     if at := problem.at:
         file = os.path.relpath(at.file, os.environ.get("GITHUB_WORKSPACE"))
