@@ -1,12 +1,12 @@
 """Show a spec's series, memory, disk and cost, or what they would be after a change.
 
-It prints the figures even for a spec that is over its budgets, and then exits with 1.
+It prints the figures even for a spec that is over its budgets, and then exits with 1. Any other error refuses the
+spec, as `check` does.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import sys
 from collections.abc import Callable
@@ -18,10 +18,10 @@ from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, format_duration, seconds
 _LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
 
 
-def _duration(text: str, least: int = 1, most: int = 100 * YEAR) -> int:
-    if not least <= (duration := seconds(text) or 0) <= most:
+def _duration(text: str, minimum: int = 1, maximum: int = 100 * YEAR) -> int:
+    if not minimum <= (duration := seconds(text) or 0) <= maximum:
         raise argparse.ArgumentTypeError(
-            f"`{text}` is not a duration from {format_duration(least)} to {format_duration(most)}"
+            f"`{text}` is not a duration from {format_duration(minimum)} to {format_duration(maximum)}"
         )
     return duration
 
@@ -33,21 +33,21 @@ def _parts(text: str, pattern: str, example: str) -> tuple[str, ...]:
 
 
 def _label(text: str) -> tuple[str, int | None, int | None]:
-    """Its name, and either its values at a time or how long each lasts."""
+    """A label's name, and either how many values it has at a time or how many seconds each value lasts."""
     example = "`job_id`, `job_id=30m` or `model_name=20`"
     name, values, lasts = _parts(text, f"({_LABEL})(?:=([1-9][0-9]{{0,8}})|=([0-9.]+[a-z].*))?", example)
     return name, int(values) if values else None, _duration(lasts) if lasts else None
 
 
-def _counted(least: int, example: str) -> Callable[[str], tuple[str, int]]:
+def _counted(minimum: int, example: str) -> Callable[[str], tuple[str, int]]:
     def convert(text: str) -> tuple[str, int]:
-        name, count = _parts(text, f"({_KEY})=([{least}-9][0-9]{{0,6}})", example)
+        name, count = _parts(text, f"({_KEY})=([{minimum}-9][0-9]{{0,6}})", example)
         return name, int(count)
 
     return convert
 
 
-def _kept(text: str) -> tuple[str, int]:
+def _retention(text: str) -> tuple[str, int]:
     tier, length = _parts(text, "(raw|5m|1h)=(.+)", "`raw=3d`, `5m=30d` or `1h=5y`")
     return tier, _duration(length, 2 * HOUR if tier == "raw" else DAY)
 
@@ -58,7 +58,7 @@ def _factor(text: str) -> float:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="a fleet's YAML file")
-    parser.add_argument("--format", choices=("table", "json", "markdown"), default="table")
+    parser.add_argument("--format", choices=("table", "json", "markdown"), default="table", help="by default, table")
     add = parser.add_argument_group("what-ifs", "They can be combined, and the first four repeated.").add_argument
     add(
         "--add-label",
@@ -66,24 +66,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_label,
         action="append",
         default=[],
-        help="a label on the exporter's series. `job_id=30m` has one value at a time that lasts so long (by default "
-        "as long as a pod), and only churns; `model_name=20` has so many at once, and multiplies",
+        help="one more label on the exporter's series. With `job_id=30m` it has one value at a time, which changes "
+        "every 30 minutes (by default, with each pod). With `model_name=20` it has 20 at once, and multiplies them",
     )
     for flag, metavar, convert, text in (
         ("--pod-label", "KEY=VALUES", _counted(1, "`app=50`"), "one more entry of `pod_labels`"),
-        ("--keep", "TIER=DURATION", _kept, "another retention for raw, 5m or 1h"),
+        ("--keep", "TIER=DURATION", _retention, "another retention for raw, 5m or 1h"),
         ("--nodes", "[CLUSTER/]POOL=COUNT", _counted(0, "`train=400`"), "another size for a pool"),
     ):
         add(flag, metavar=metavar, type=convert, action="append", default=[], help=text)
     add("--grow", metavar="FACTOR", type=_factor, help="multiply the nodes of every pool")
-    add("--interval", metavar="DURATION", type=lambda text: _duration(text, 1, 2 * MINUTE), help="another interval")
+    add(
+        "--interval",
+        metavar="DURATION",
+        type=lambda text: _duration(text, 1, 2 * MINUTE),
+        help="another scrape interval",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.budget.json_data import budget_data
-    from fleetgen.budget.tables import budget_text
     from fleetgen.budget.what_if import WhatIf
-    from fleetgen.compiler import compile_spec
+    from fleetgen.commands.budget import budget_report
 
     what_if = WhatIf(
         churning={name: lasts for name, values, lasts in options.add_label if not values},
@@ -94,17 +97,8 @@ def run(options: argparse.Namespace) -> int:
         nodes=dict(options.nodes),
         growth=options.grow,
     )
-    compiled = compile_spec(options.spec, what_if=what_if, tolerate="errors")
-    fleet, changes = compiled.plan.fleet, what_if.described(compiled.plan.fleet)
-    before = compile_spec(options.spec, tolerate="errors") if changes else None
-    if options.format == "json":
-        data = budget_data(fleet, compiled.cost)
-        if before:
-            data |= {"what_if": changes, "before": budget_data(before.plan.fleet, before.cost)}
-        print(json.dumps(data, indent=2))
-    else:
-        markdown = options.format == "markdown"
-        print(budget_text(fleet, compiled.cost, markdown, changes, before.cost if before else None), end="")
+    budget = budget_report(options.spec, what_if)
+    print(budget.as_json() if options.format == "json" else budget.as_tables(options.format == "markdown"), end="")
     sys.stdout.flush()
-    report(compiled.problems)
-    return 1 if compiled.errors else 0
+    report(budget.compiled.problems)
+    return 1 if budget.compiled.errors else 0

@@ -1,0 +1,41 @@
+"""`fleetgen budget`: estimates a spec, with or without what-ifs."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetgen.budget.json_data import budget_data
+from fleetgen.budget.tables import budget_text
+from fleetgen.budget.what_if import WhatIf
+from fleetgen.compiler import Compiled, compile_spec
+
+
+@dataclass(frozen=True)
+class BudgetReport:
+    compiled: Compiled  # with the what-ifs applied
+    before: Compiled | None = None  # the spec as it is written, if there are what-ifs
+    changes: tuple[str, ...] = ()  # the what-ifs in words
+
+    def as_json(self) -> str:
+        data = budget_data(self.compiled.plan.fleet, self.compiled.cost)
+        if self.before:
+            data |= {"what_if": self.changes, "before": budget_data(self.before.plan.fleet, self.before.cost)}
+        return json.dumps(data, indent=2) + "\n"
+
+    def as_tables(self, markdown: bool) -> str:
+        before = self.before.cost if self.before else None
+        return budget_text(self.compiled.plan.fleet, self.compiled.cost, markdown, list(self.changes), before)
+
+
+def budget_report(spec: Path, what_if: WhatIf) -> BudgetReport:
+    """Refuses the specs that `check` refuses, except one that is only over budget.
+
+    A what-if is there to be tried, so any error that it causes is returned beside its figures.
+    """
+    as_written = compile_spec(spec, tolerate="over budget")
+    if what_if == WhatIf():
+        return BudgetReport(as_written)
+    changed = compile_spec(spec, what_if=what_if, tolerate="errors")
+    return BudgetReport(changed, as_written, tuple(what_if.described(changed.plan.fleet)))
