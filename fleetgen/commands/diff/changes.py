@@ -1,70 +1,62 @@
-"""What a change to a spec does. Lines are plain sentences, with names in backticks."""
+"""Describes a change to a spec, in plain sentences with names in backticks."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fleetgen.commands.diff.cost_delta import cost_delta
 from fleetgen.commands.diff.owners import moves
-from fleetgen.commands.diff.risks import risks
+from fleetgen.commands.diff.risks import objects_to_prune, risks
+from fleetgen.commands.diff.wording import code, first_few, listed
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
 from fleetgen.plan.model import AlertSettings, Plan, RuleSet
 from fleetgen.spec.fleet import Fleet, Pool
-
-_MAX_NAMED = 12
 
 
 @dataclass(frozen=True)
 class Changes:
     risks: Sequence[str]
     cost_delta: Sequence[Sequence[str]]  # a table with its heading row, or nothing
-    others: Mapping[str, Sequence[str]]  # by title
+    others: Mapping[str, Sequence[str]]  # the lines of each other section, by its title
 
     def sections(self) -> list[tuple[str, Sequence[str]]]:
         return [(title, lines) for title, lines in {"Take care": self.risks, **self.others}.items() if lines]
 
 
 def changes(old: Compiled | None, new: Compiled) -> Changes:
-    """`old` is None for a new spec."""
-    refused = [f"The build is refused: {_code(problem.id)}." for problem in new.errors]
+    """What differs between two compiled specs. `old` is None if the spec is new."""
+    refused = [f"The build is refused: {code(problem.id)}." for problem in new.errors]
     if old is None:
         summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
         return Changes(refused, cost_delta(None, new.plan), {"Output": [summary]})
     dashboards = _compared(_dashboards(old), _dashboards(new))
     return Changes(
-        risks=[*dict.fromkeys(refused), *risks(old, new), *_lost_pages(old.plan, new.plan)],
+        risks=[
+            *dict.fromkeys(refused),
+            *risks(old, new),
+            *_lost_pages(old.plan, new.plan),
+            *objects_to_prune(old, new),
+        ],
         cost_delta=cost_delta(old.plan, new.plan),
         others={
             "Pools": list(_pools(old.plan.fleet, new.plan.fleet)),
             "Namespaces that change team": list(_owners(old.plan.fleet, new.plan.fleet)),
             "Alerts": list(_alerts(old.plan, new.plan)),
-            "Dashboards": [f"{how.capitalize()}: {_some(found)}." for how, found in dashboards.items() if found],
+            "Dashboards": [f"{how.capitalize()}: {first_few(found)}." for how, found in dashboards.items() if found],
             "Output": list(_output(old, new)),
         },
     )
 
 
-def _code(text: str) -> str:
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _listed(words: Iterable[str], joint: str = ", ") -> str:
-    return joint.join(map(_code, words))
-
-
-def _some(words: Sequence[str]) -> str:
-    return _listed(words[:_MAX_NAMED]) + f" and {len(words) - _MAX_NAMED:,} more" * (len(words) > _MAX_NAMED)
-
-
-def _where(clusters: Sequence[str], among: Fleet) -> str:
-    everywhere = {cluster.name for cluster in among.clusters} <= set(clusters)
-    return "" if everywhere or not any(clusters) else f" in {_listed(sorted(filter(None, clusters)))}"
+def _where(clusters: Sequence[str], fleet: Fleet) -> str:
+    """The words that name the clusters, or nothing if they are all of the fleet's."""
+    everywhere = {cluster.name for cluster in fleet.clusters} <= set(clusters)
+    return "" if everywhere or not any(clusters) else f" in {listed(sorted(filter(None, clusters)))}"
 
 
 def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -80,7 +72,7 @@ def _output(old: Compiled, new: Compiled) -> Iterator[str]:
     if counts := [f"{len(paths):,} {how}" for how, paths in files.items() if paths]:
         yield f"Files: {', '.join(counts)}."
     if values := [path for path in files["added"] + files["changed"] if path.split("/")[-2:-1] == ["values"]]:
-        yield f"Helm must be run again for {_some(values)}."
+        yield f"Helm must be run again for {first_few(values)}."
 
 
 def _dashboards(compiled: Compiled) -> dict[str, bytes]:
@@ -95,11 +87,11 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> str:
 
 def _pool_facts(pool: Pool) -> dict[str, str]:
     return {
-        "model": _listed(model.product for model in pool.models),
+        "model": listed(model.product for model in pool.models),
         "GPUs": f"{pool.cards:,}",
-        "least nodes": f"{pool.nodes.min:,}",
-        "selector": _listed(f"{key}={','.join(values)}" for key, values in pool.own_selector.items()),
-        "MIG": _listed(f"{count} x {name}" for name, count in pool.mig.profiles.items()) if pool.mig else "",
+        "minimum nodes": f"{pool.nodes.min:,}",
+        "selector": listed(f"{key}={','.join(values)}" for key, values in pool.own_selector.items()),
+        "MIG": listed(f"{count} x {name}" for name, count in pool.mig.profiles.items()) if pool.mig else "",
         "replicas": str(pool.replicas),
         "price": " or ".join(f"{price.per_gpu_hour:g}" for price in pool.prices),
     }
@@ -110,28 +102,28 @@ def _pools(old: Fleet, new: Fleet) -> Iterator[str]:
     for how, found in _compared(was, now).items():
         for name in found:
             if how == "changed":
-                yield f"{_code(name)}: {_differences(was[name], now[name])}."
+                yield f"{code(name)}: {_differences(was[name], now[name])}."
             else:
                 facts = (was | now)[name]
-                yield f"{_code(name)} is {how}: {facts['GPUs']} x {facts['model']}."
+                yield f"{code(name)} is {how}: {facts['GPUs']} x {facts['model']}."
 
 
 def _owners(old: Fleet, new: Fleet) -> Iterator[str]:
     found = moves(old, new)
     for move, clusters in found.items():
-        but = f" (except {_listed(move.exceptions)})" if move.exceptions else ""
-        both = "What matches both " * (len(move.patterns) > 1)
-        what = f"{both}{_listed(move.patterns, ' and ')}{but}{_where(clusters, new)}"
-        yield f"{what}: {_code(move.before)} -> {_code(move.after)}."
+        but = f" (except {listed(move.exceptions)})" if move.exceptions else ""
+        both = "What matches both " if len(move.patterns) > 1 else ""
+        what = f"{both}{listed(move.patterns, ' and ')}{but}{_where(clusters, new)}"
+        yield f"{what}: {code(move.before)} -> {code(move.after)}."
     if old.team_label != new.team_label:
-        was, now = (_code(fleet.team_label) if fleet.team_label else "none" for fleet in (old, new))
+        was, now = (code(fleet.team_label) if fleet.team_label else "none" for fleet in (old, new))
         yield f"`team_label`: {was} -> {now}. Namespaces that carry either label may change team."
     elif found and new.team_label:
-        yield f"A namespace with the label {_code(new.team_label)} follows it, unless a team lists its exact name."
+        yield f"A namespace with the label {code(new.team_label)} follows it, unless a team lists its exact name."
 
 
 def _rule_sets(old: Plan, new: Plan) -> Iterator[tuple[str, RuleSet, RuleSet]]:
-    """Each cluster that both have, and the hub, which has no name."""
+    """The name and the old and new rules of each cluster that is in both plans, then the hub's with an empty name."""
     before = {cluster.name: cluster for cluster in old.clusters}
     yield from ((c.name, before[c.name], c) for c in new.clusters if c.name in before)
     yield "", old.hub, new.hub
@@ -145,25 +137,25 @@ def _alert_rules(rule_set: RuleSet) -> dict[str, list[Any]]:
     return dict(found)
 
 
-def _variant_facts(settings: AlertSettings) -> dict[str, str]:
+def _settings_facts(settings: AlertSettings) -> dict[str, str]:
     return {
         "enabled": str(settings.enabled).lower(),
         "for": format_duration(settings.for_),
         "severity": settings.severity,
-        **{_code(name): f"{limit:g}" for name, limit in settings.thresholds.items()},
-        **{f"label {_code(name)}": _code(value) for name, value in settings.labels.items()},
+        **{code(name): f"{limit:g}" for name, limit in settings.thresholds.items()},
+        **{f"label {code(name)}": code(value) for name, value in settings.labels.items()},
     }
 
 
-def _settings(old: Sequence[AlertSettings], new: Sequence[AlertSettings]) -> Iterator[str]:
-    """A pool or team without an override has the general settings, so only what differs from their change is said."""
-    was, now = ({(v.pool, v.team): _variant_facts(v) for v in variants} for variants in (old, new))
+def _settings_changes(old: Sequence[AlertSettings], new: Sequence[AlertSettings]) -> Iterator[str]:
+    """How an alert's settings change. A pool or team is named only if its change differs from the general one."""
+    was, now = ({(s.pool, s.team): _settings_facts(s) for s in side} for side in (old, new))
     said: dict[tuple[str | None, str | None], str] = {}
     for pool, team in sorted({**was, **now}, key=lambda scope: (scope[0] or "", scope[1] or "")):
         scopes = [(pool, team), (None, team), (pool, None), (None, None)]
         text = _differences(*(next((side[s] for s in scopes if s in side), {}) for side in (was, now)))
         if text and text not in map(said.get, scopes):
-            whose = "".join(f"{kind} {_code(name)}: " for kind, name in (("pool", pool), ("team", team)) if name)
+            whose = "".join(f"{kind} {code(name)}: " for kind, name in (("pool", pool), ("team", team)) if name)
             yield whose + text
         said[pool, team] = text
 
@@ -173,11 +165,11 @@ def _alerts(old: Plan, new: Plan) -> Iterator[str]:
     for cluster, was, now in _rule_sets(old, new):
         for how, alerts in _compared(_alert_rules(was), _alert_rules(now)).items():
             for name in alerts:
-                settings = _settings(was.alert_settings.get(name, ()), now.alert_settings.get(name, ()))
+                settings = _settings_changes(was.alert_settings.get(name, ()), now.alert_settings.get(name, ()))
                 detail = f": {'; '.join(settings) or 'its query or text'}" if how == "changed" else ""
                 found[name, how, detail].append(cluster)
     for (name, how, detail), clusters in sorted(found.items()):
-        yield f"{_code(name)} is {how}{_where(clusters, new.fleet)}{detail}."
+        yield f"{code(name)} is {how}{_where(clusters, new.fleet)}{detail}."
 
 
 def _lost_pages(old: Plan, new: Plan) -> Iterator[str]:
@@ -187,4 +179,4 @@ def _lost_pages(old: Plan, new: Plan) -> Iterator[str]:
         for name in was - now:
             lost[name].append(cluster)
     for name, clusters in sorted(lost.items()):
-        yield f"{_code(name)} no longer pages{_where(clusters, new.fleet)}."
+        yield f"{code(name)} no longer pages{_where(clusters, new.fleet)}."

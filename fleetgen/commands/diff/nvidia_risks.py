@@ -26,7 +26,7 @@ def exporter_risks(before: Cluster, after: Cluster, old: Compiled, new: Compiled
 
 
 def _exporter_values(compiled: Compiled, cluster: str) -> tuple[Data, Data]:
-    """Those that shape the exporter's pods, and the GPU Operator's others."""
+    """The Helm values that shape the exporter's pods, and the rest of the GPU Operator's values."""
     values = compiled.deployment.values
     operator = dict(values.get((cluster, OPERATOR_CHART), {}))
     exporter = operator.pop("dcgmExporter", None) or values.get((cluster, EXPORTER_CHART), {})

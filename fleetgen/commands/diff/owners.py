@@ -11,64 +11,69 @@ from fleetgen import names
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Fleet
 
-Claims = Mapping[str, str]  # in one cluster: the team of each name and glob
+Owners = Mapping[str, str]  # in one cluster: the team of each namespace name and glob
 
 
 @dataclass(frozen=True)
 class Move:
+    """Namespaces that go from one team to another."""
+
     patterns: tuple[str, ...]  # a name, a glob, or two globs that a namespace matches both of
-    exceptions: tuple[str, ...]  # what falls under those and fares otherwise
+    exceptions: tuple[str, ...]  # names and globs within those patterns that do not make this move
     before: str
     after: str
 
 
 def moves(old: Fleet, new: Fleet) -> dict[Move, list[str]]:
-    """Each with the clusters that it happens in. Namespaces' labels are not known here."""
+    """Each move, with the clusters that it happens in. Moves by `team_label` are missed, as a spec has no labels."""
     alike = defaultdict(list)
     for cluster in sorted({c.name for c in old.clusters} & {c.name for c in new.clusters}):
-        alike[_claims(old, cluster), _claims(new, cluster)].append(cluster)
+        alike[_owners(old, cluster), _owners(new, cluster)].append(cluster)
     found: dict[Move, list[str]] = defaultdict(list)
     for (before, after), clusters in alike.items():
-        for move in _moves(dict(before), dict(after)) if before != after else ():
-            found[move] += clusters
+        if before != after:
+            for move in _moves(dict(before), dict(after)):
+                found[move] += clusters
     return found
 
 
-def _claims(fleet: Fleet, cluster: str) -> frozenset[tuple[str, str]]:
+def _owners(fleet: Fleet, cluster: str) -> frozenset[tuple[str, str]]:
     return frozenset((pattern, team.name) for team in fleet.teams for pattern in team.patterns(cluster))
 
 
-def _moves(old: Claims, new: Claims) -> Iterator[Move]:
-    fates = {pattern: (_owner(old, pattern), _owner(new, pattern)) for pattern in sorted({*old, *new})}
+def _moves(old: Owners, new: Owners) -> Iterator[Move]:
+    teams_of = {pattern: (_owner(old, pattern), _owner(new, pattern)) for pattern in sorted({*old, *new})}
     crossings = [
         (first, second)
         for first in sorted(filter(globs.is_glob, old))
         for second in sorted(filter(globs.is_glob, new))
         if (old[first] != new.get(first) or new[second] != old.get(second)) and _cross(first, second)
     ]
-    for pattern, fate in fates.items():
-        if fate[0] != fate[1]:
-            inner = [other for other in fates if fates[other] != fate and _covers(pattern, other)]
-            inner += [first for first, second in crossings if second == pattern and fate[0] == names.NO_TEAM]
-            inner += [second for first, second in crossings if first == pattern and fate[1] == names.NO_TEAM]
-            yield Move((pattern,), tuple(inner), *fate)
+    for pattern, teams in teams_of.items():
+        if teams[0] != teams[1]:
+            inner = [other for other in teams_of if teams_of[other] != teams and _covers(pattern, other)]
+            inner += [first for first, second in crossings if second == pattern and teams[0] == names.NO_TEAM]
+            inner += [second for first, second in crossings if first == pattern and teams[1] == names.NO_TEAM]
+            yield Move((pattern,), tuple(inner), *teams)
     for first, second in crossings:
-        if (fate := (old[first], new[second]))[0] != fate[1]:
-            inner = [p for p in fates if fates[p] != fate and _covers(first, p) and _covers(second, p)]
-            yield Move((first, second), tuple(inner), *fate)
+        if (teams := (old[first], new[second]))[0] != teams[1]:
+            inner = [p for p in teams_of if teams_of[p] != teams and _covers(first, p) and _covers(second, p)]
+            yield Move((first, second), tuple(inner), *teams)
 
 
-def _owner(claims: Claims, pattern: str) -> str:
-    return claims.get(pattern) or next((team for glob, team in claims.items() if _covers(glob, pattern)), names.NO_TEAM)
+def _owner(owners: Owners, pattern: str) -> str:
+    covering = (team for glob, team in owners.items() if _covers(glob, pattern))
+    return owners.get(pattern) or next(covering, names.NO_TEAM)
 
 
 def _covers(broad: str, narrow: str) -> bool:
-    """Only a wildcard matches a wildcard, and only `*` is long enough for `*`."""
+    """Whether `broad` matches every namespace that `narrow` does."""
+    # Only a wildcard matches a wildcard, and only `*` matches a run of them that is longer than any name.
     return broad[0] in ("*", "?", narrow[0]) and fnmatchcase(narrow.replace("*", "*" * 64), broad)
 
 
 def _cross(first: str, second: str) -> bool:
-    """Whether they share some namespaces, and each has others."""
+    """Whether two globs match some of the same namespaces, and each also matches others."""
     start, other_start = sorted(map(globs.fixed_start, (first, second)))
     if not other_start.startswith(start) or _covers(first, second) or _covers(second, first):
         return False

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetgen.commands.diff import nvidia_risks
+from fleetgen.commands.diff.wording import first_few
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
 from fleetgen.spec.fleet import Cluster, Fleet
@@ -14,6 +16,15 @@ from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION, Retention
 
 _BYTES = {"": 1} | {u + i: base**n for n, u in enumerate("KMGTP", 1) for i, base in (("", 1000), ("i", 1024))}
+
+
+class _ObjectId(NamedTuple):
+    """What makes a Kubernetes object the same one in two outputs."""
+
+    cluster: str | None  # None for the fleet's manifests
+    namespace: str
+    kind: str
+    name: str
 
 
 def risks(old: Compiled, new: Compiled) -> Iterator[str]:
@@ -27,9 +38,23 @@ def risks(old: Compiled, new: Compiled) -> Iterator[str]:
             yield from _cluster(cluster, clusters[cluster.name], old, new)
         else:
             yield f"The cluster `{cluster.name}` is removed. If it is renamed, its history stays under the old name."
-    kept = {name for name, _, _ in _objects(new)}
-    if gone := [name for name, where, _ in _objects(old) if name not in kept and where in (None, *clusters)]:
-        yield f"`kubectl apply` leaves removed objects running, so prune or delete: {', '.join(gone)}."
+
+
+def objects_to_prune(old: Compiled, new: Compiled) -> Iterator[str]:
+    """One line for each kind of object that leaves each folder of manifests. A removed cluster is reported whole."""
+    kept, clusters = _objects(new), {cluster.name for cluster in new.plan.clusters}
+    gone = defaultdict(list)
+    for removed in _objects(old):
+        if removed not in kept and removed.cluster in (None, *clusters):
+            gone[removed.cluster or "fleet", removed.namespace, removed.kind].append(removed.name)
+    if gone:
+        yield (
+            "`kubectl apply` leaves removed objects running, so prune or delete these. "
+            "The output's README has a command that does so in the stack's namespace."
+        )
+    for (folder, namespace, kind), names in sorted(gone.items()):
+        where = f"`{folder}`, namespace `{namespace}`" if namespace else f"`{folder}`"
+        yield f"Removed from {where}: {kind} {first_few(sorted(names))}."
 
 
 def _retention(old: Retention, new: Retention) -> Iterator[str]:
@@ -38,15 +63,17 @@ def _retention(old: Retention, new: Retention) -> Iterator[str]:
         yield f"Long-term storage in `{old.backend}` {to}. Its history is not carried over."
     for tier, was in old.kept.items():
         if 0 < (now := new.kept.get(tier, 0)) < was:
-            yield (
-                f"{tier} data is kept for {format_duration(now)}, down from {format_duration(was)}. What is older is "
-                "deleted for good."
-            )
+            kept = f"{tier} data is kept for {format_duration(now)}, down from {format_duration(was)}."
+            yield f"{kept} What is older is deleted for good."
 
 
 def _claims(data: Any, path: str = "") -> Iterator[tuple[str, str, str | None]]:
     """The place, size and storage class of each volume claim in Helm values or an object."""
-    for key, value in data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ():
+    if isinstance(data, list):
+        data = dict(enumerate(data))
+    if not isinstance(data, dict):
+        return
+    for key, value in data.items():
         if key == "resources" and isinstance(value, dict) and "storage" in (value.get("requests") or ()):
             yield path, str(value["requests"]["storage"]), data.get("storageClassName")
         else:
@@ -54,12 +81,17 @@ def _claims(data: Any, path: str = "") -> Iterator[tuple[str, str, str | None]]:
 
 
 def _all_claims(compiled: Compiled) -> dict[str, tuple[str, str | None]]:
+    """The size and storage class of each volume claim of an output, by the words that name its owner."""
     found = {
         f"`{part}` in `{cluster}`": (size, kind)
         for (cluster, _), values in compiled.deployment.values.items()
         for part, size, kind in _claims(values)
     }
-    return found | {name: (size, kind) for name, _, data in _objects(compiled) for _, size, kind in _claims(data)}
+    return found | {
+        f"{owner.kind} `{owner.name}` in `{owner.cluster or 'fleet'}`": (size, kind)
+        for owner, data in _objects(compiled).items()
+        for _, size, kind in _claims(data)
+    }
 
 
 def _volumes(old: Compiled, new: Compiled) -> Iterator[str]:
@@ -87,20 +119,15 @@ def _names(old: Fleet, new: Fleet) -> Iterator[str]:
 
 
 def _cluster(before: Cluster, after: Cluster, old: Compiled, new: Compiled) -> Iterator[str]:
-    if (before.stack.release, before.stack.namespace) != (
-        after.stack.release,
-        after.stack.namespace,
-    ) and after.stack.managed:
+    was, now = before.stack, after.stack
+    if now.managed and (was.release, was.namespace) != (now.release, now.namespace):
         yield f"The stack in `{after.name}` becomes another Helm release, whose Prometheus starts with an empty volume."
     yield from nvidia_risks.exporter_risks(before, after, old, new)
 
 
-def _objects(compiled: Compiled) -> Iterator[tuple[str, str | None, Any]]:
-    """Each Kubernetes object, with its name for a reader and its cluster."""
-    for manifest in compiled.deployment.manifests:
-        for data in manifest.objects:
-            yield (
-                f"{data['kind']} `{data['metadata']['name']}` in `{manifest.cluster or 'fleet'}`",
-                manifest.cluster,
-                data,
-            )
+def _objects(compiled: Compiled) -> dict[_ObjectId, Any]:
+    return {
+        _ObjectId(manifest.cluster, data["metadata"].get("namespace", ""), data["kind"], data["metadata"]["name"]): data
+        for manifest in compiled.deployment.manifests
+        for data in manifest.objects
+    }

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from fleetgen.compiler import Compiled, compile_spec
 from fleetgen.problems import Problem, RefusedError
-from fleetgen.process import git
+from fleetgen.process import git, servers
 
 
 def compile_sides(old: str, new: str) -> tuple[Compiled | None, Compiled]:
-    """Both sides. The old one is None if its revision does not have the spec yet."""
+    """Compiles both sides. The old one is None if its revision does not have the spec yet."""
     before = _at_revision(old, new, may_be_new=True) if is_revision(old) else _compile(Path(old))
     after = _at_revision(new, old, may_be_new=False) if is_revision(new) else _compile(Path(new))
     assert after
@@ -26,14 +25,13 @@ def _compile(spec: Path) -> Compiled:
 
 
 def is_revision(side: str) -> bool:
-    """A file that is missing is still a file, so that it is reported as one."""
+    """Whether a side names a Git revision. A missing `.yaml` or `.json` is a file, so that it is reported as one."""
     exists = os.path.exists(side) and not os.path.isdir(side)  # noqa: PTH110, PTH112 - these never raise
     return not exists and (":" in side or not side.endswith((".yaml", ".yml", ".json")))
 
 
 def _at_revision(side: str, other: str, may_be_new: bool) -> Compiled | None:
-    """None if the revision has no such spec, and need not."""
-
+    """Compiles the spec as it was at a revision. With `may_be_new`, returns None if it did not exist then."""
     revision, _, path = side.partition(":")
     if not path and not is_revision(other):
         file = Path(other).parent.resolve() / Path(other).name
@@ -41,8 +39,8 @@ def _at_revision(side: str, other: str, may_be_new: bool) -> Compiled | None:
     else:
         repository, path = git.top_level(Path()), path or other.partition(":")[2]
         file = Path(os.path.normpath((Path.cwd() if path.startswith(("./", "../")) else repository) / path))
-    with tempfile.TemporaryDirectory(prefix="fleetgen-") as scratch:
-        folder = Path(scratch).resolve()
+    with servers.scratch() as scratch:
+        folder = scratch.resolve()
         git.unpack(repository, revision, folder)
         spec = folder / os.path.relpath(file, repository)
         if may_be_new and ":" not in side and not spec.exists():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fleetgen.commands.diff.changes import Changes
 
 _MAX_LINES = 40  # of a section, since a pull request's comment holds 65,536 characters
-_FIGURES = "Size and cost (estimated)"
+_COST_TITLE = "Size and cost (estimated)"
 _NOTHING = "The output does not change."
 
 
@@ -16,7 +16,7 @@ def as_text(changes: Changes) -> str:
     if changes.cost_delta:
         widths = [max(map(len, column)) for column in zip(*changes.cost_delta, strict=True)]
         rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in changes.cost_delta)
-        parts.insert(bool(changes.risks), "\n  ".join([_FIGURES, *rows]))
+        parts.insert(1 if changes.risks else 0, "\n  ".join([_COST_TITLE, *rows]))
     return "\n\n".join(parts) or _NOTHING
 
 
@@ -26,10 +26,12 @@ def as_markdown(changes: Changes) -> str:
         head, *body = changes.cost_delta
         rows = [head, ["---"] * len(head), *((f"`{name}`", *cells) for name, *cells in body)]
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        parts.insert(bool(changes.risks), f"### {_FIGURES}\n\n{table}")
+        parts.insert(1 if changes.risks else 0, f"### {_COST_TITLE}\n\n{table}")
     return "\n\n".join(parts) or _NOTHING
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _MAX_LINES} more, which `fleetgen diff` lists as text"] * (len(lines) > _MAX_LINES)
-    return "\n".join(f"- {line}" for line in (*lines[:_MAX_LINES], *more))
+    shown = list(lines[:_MAX_LINES])
+    if len(lines) > _MAX_LINES:
+        shown.append(f"and {len(lines) - _MAX_LINES} more, which `fleetgen diff` lists as text")
+    return "\n".join(f"- {line}" for line in shown)
