@@ -1,6 +1,7 @@
-"""Find the first quiet layer between the GPUs and the dashboards. It only reads.
+"""Find the first broken layer between the GPUs and the dashboards. It only reads from Prometheus.
 
-Secrets come from files, or from FLEETGEN_TOKEN and FLEETGEN_PASSWORD. Exit status 1 means that a layer is broken.
+Secrets come from files, or from FLEETGEN_TOKEN and FLEETGEN_PASSWORD. Exit status 1 means that a layer is broken, or
+that its check could not be run.
 """
 
 from __future__ import annotations
@@ -10,12 +11,10 @@ import json
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetgen.cli.clusters import named
 from fleetgen.cli.messages import coloured, progress, report
 
 if TYPE_CHECKING:
@@ -26,16 +25,22 @@ _MAX_SUBJECTS, _MAX_FINDINGS, _INDENT = 8, 10, 21
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="the fleet's YAML file")
-    parser.add_argument("--prometheus", metavar="URL", required=True, type=_address, help="with any path prefix")
-    parser.add_argument("--cluster", help="whose Prometheus it is, if the spec has several clusters")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
-    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=30, help="for each request (30)")
+    parser.add_argument(
+        "--prometheus", metavar="URL", required=True, type=_address, help="its address, with any path prefix"
+    )
+    parser.add_argument("--cluster", help="the cluster that this Prometheus is in, if the spec has several")
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="by default, text")
+    parser.add_argument(
+        "--timeout", metavar="SECONDS", type=_seconds, default=30, help="the limit for each whole request (30)"
+    )
     login = parser.add_mutually_exclusive_group()
-    login.add_argument("--token-file", metavar="FILE", type=Path, help="a bearer token")
-    login.add_argument("--user", help="for basic authentication")
-    parser.add_argument("--password-file", metavar="FILE", type=Path, help="that user's password")
-    parser.add_argument("--ca-file", metavar="FILE", type=Path, help="the authority that signed its certificate")
-    parser.add_argument("--tenant", help="sent as X-Scope-OrgID")
+    login.add_argument("--token-file", metavar="FILE", type=Path, help="a file with a bearer token")
+    login.add_argument("--user", help="the user name for basic authentication")
+    parser.add_argument("--password-file", metavar="FILE", type=Path, help="a file with that user's password")
+    parser.add_argument(
+        "--ca-file", metavar="FILE", type=Path, help="the authority that signed the server's certificate"
+    )
+    parser.add_argument("--tenant", help="the tenant to send as X-Scope-OrgID")
 
 
 def _address(text: str) -> str:
@@ -54,42 +59,61 @@ def _seconds(text: str) -> float:
 
 
 def run(options: argparse.Namespace) -> int:
+    from fleetgen.commands.clusters import cluster_named
     from fleetgen.commands.doctor import examine
     from fleetgen.compiler import compile_spec
     from fleetgen.promapi import access
 
     if options.password_file and not options.user:
         options.wrong_call("--password-file needs --user")
-    settings = ("timeout", "token_file", "user", "password_file", "ca_file", "tenant")
-    client = access.client(options.prometheus, **{name: getattr(options, name) for name in settings})
+    flags = ("timeout", "token_file", "user", "password_file", "ca_file", "tenant")
+    client = access.client(options.prometheus, **{name: getattr(options, name) for name in flags})
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
     clusters = [cluster.name for cluster in compiled.plan.clusters]
     if len(clusters) > 1 and not options.cluster:
         options.wrong_call(f"the spec has several clusters; give --cluster with one of: {', '.join(clusters)}")
-    cluster = named(compiled.plan, options.cluster or clusters[0])
+    cluster = cluster_named(compiled.plan, options.cluster or clusters[0])
     with progress(f"Asking {client.url}"):
         layers = list(examine(compiled, cluster, client))
     first = next((layer.name for layer in layers if layer.status == "broken"), None)
     if options.format == "json":
         about = {"cluster": cluster.name, "prometheus": client.url, "first_broken": first}
-        print(json.dumps(about | {"layers": [asdict(layer) for layer in layers]}, indent=2))
+        print(json.dumps(about | {"layers": [layer.data() for layer in layers]}, indent=2))
     else:
         print(*(line for layer in layers for line in _lines(layer)), sep="\n")
-        print(f"The first broken layer is `{first}`." if first else "No layer is broken.")
-    return int(first is not None)
+        print(_verdict(first, layers))
+    sys.stdout.flush()
+    bugs = [layer.bug for layer in layers if layer.bug]
+    report(bugs)
+    return 1 if first or bugs else 0
+
+
+def _verdict(first_broken: str | None, layers: Sequence[Layer]) -> str:
+    if first_broken:
+        return f"The first broken layer is `{first_broken}`."
+    if unchecked := [f"`{layer.name}`" for layer in layers if layer.bug]:
+        return f"No broken layer was found, but fleetgen failed to check {', '.join(unchecked)}."
+    return "No layer is broken."
+
+
+def _paragraphs(layer: Layer) -> Iterator[str]:
+    if layer.summary:
+        yield layer.summary
+    for finding in layer.findings[:_MAX_FINDINGS]:
+        subjects = ", ".join(finding.subjects[:_MAX_SUBJECTS])
+        if len(finding.subjects) > _MAX_SUBJECTS:
+            subjects += f" and {len(finding.subjects) - _MAX_SUBJECTS} more"
+        yield f"{finding.evidence}: {subjects}" if subjects else f"{finding.evidence}."
+        yield f"fix: {finding.fix}"
+    if len(layer.findings) > _MAX_FINDINGS:
+        yield "`--format json` has the other findings."
 
 
 def _lines(layer: Layer) -> Iterator[str]:
-    paragraphs = [layer.summary] * bool(layer.summary)
-    for finding in layer.findings[:_MAX_FINDINGS]:
-        more = len(finding.subjects) - _MAX_SUBJECTS
-        subjects = ", ".join(finding.subjects[:_MAX_SUBJECTS]) + f" and {more} more" * (more > 0)
-        paragraphs += [f"{finding.evidence}: {subjects}" if subjects else f"{finding.evidence}.", f"fix: {finding.fix}"]
-    paragraphs += ["`--format json` has the other findings."] * (len(layer.findings) > _MAX_FINDINGS)
     first, *others = (
         line
-        for text in paragraphs
+        for text in _paragraphs(layer)
         for line in textwrap.wrap(
             re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text), 120 - _INDENT, break_long_words=False, break_on_hyphens=False
         )

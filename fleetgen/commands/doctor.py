@@ -1,12 +1,14 @@
-"""Walks the packs' probes over a real Prometheus. It only ever reads."""
+"""`fleetgen doctor`: runs the packs' checks against a real Prometheus, which it only reads."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 from fleetgen.compiler import Compiled
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Row
@@ -14,11 +16,19 @@ from fleetgen.model.queries import placeholders
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.plan.rules import prune_dead_rules
+from fleetgen.problems import Check, Problem
+from fleetgen.promapi import answers
 from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote, substitute
 from fleetgen.promql.tree import parse
 from fleetgen.spec.sections.hub import HUB
 
+CHECK_FAILED = Check(
+    "doctor/check-failed",
+    "A bug in one of doctor's own checks must not pass for health, or for a fault of the cluster.",
+)
+
+T = TypeVar("T")
 Status = Literal["ok", "warning", "broken", "skipped"]
 FIRST = "prometheus"
 _STRING_OR_NAME = re.compile(r'"(?:\\.|[^"\\])*"|([A-Za-z_][\w:]*)(\{?)')
@@ -26,56 +36,85 @@ _STRING_OR_NAME = re.compile(r'"(?:\\.|[^"\\])*"|([A-Za-z_][\w:]*)(\{?)')
 
 @dataclass(frozen=True)
 class Layer:
+    """What doctor found out about one layer between the GPU and the dashboard."""
+
     name: str
     status: Status
-    summary: str = ""  # what it saw if all is well, or why it was skipped
+    summary: str = ""  # what its check saw if all is well, or why it was skipped
     findings: tuple[Finding, ...] = ()
+    bug: Problem | None = None  # if its check stopped on an error in fleetgen itself
+
+    def data(self) -> dict[str, Any]:
+        """The layer as `--format json` prints it."""
+        findings = [asdict(finding) for finding in self.findings]
+        return {"name": self.name, "status": self.status, "summary": self.summary, "findings": findings}
 
 
 def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterator[Layer]:
-    """A layer that has nothing to look at is skipped, never called ok."""
+    """Each layer, starting with Prometheus itself. A layer that has nothing to look at is skipped, never called ok."""
     try:
-        now = client.query("time()")[0].value
-        clusters = {
-            row.labels.get("cluster", "") for row in client.query("group by (cluster) (kube_node_status_capacity)")
-        }
-        first = _first(compiled, cluster, clusters)
-    except (PrometheusApiError, IndexError) as error:
-        now, clusters, first = 0, set(), _unanswered(FIRST, error)
+        now = answers.server_time(client.query("time()"))
+        rows = client.query("group by (cluster) (kube_node_status_capacity)")
+        clusters = {row.labels.get("cluster", "") for row in rows}
+        first = _first_layer(compiled, cluster, clusters)
+    except PrometheusApiError as error:
+        now, clusters, first = 0, set(), _layer(FIRST, [_unanswered(error)])
     yield first
-    broken = [FIRST] * (first.status == "broken")
+    broken = [FIRST] if first.status == "broken" else []
     doctor = _context(compiled, cluster, client, now, shared=len(clusters) > 1)
-    for probe in sorted(cluster.declared(DoctorCheck), key=lambda probe: probe.order):
-        if blocking := [name for name in broken if name in (FIRST, *probe.needs)]:
-            yield Layer(probe.layer, "skipped", f"needs {blocking[0]}")
+    for check in sorted(cluster.declared(DoctorCheck), key=lambda check: check.order):
+        if blocking := [name for name in broken if name in (FIRST, *check.needs)]:
+            yield Layer(check.layer, "skipped", f"needs {blocking[0]}")
             continue
-        try:
-            layer = _layer(probe.layer, probe.examine(doctor))
-        except (PrometheusApiError, LookupError, TypeError, ValueError, AttributeError) as error:
-            layer = _unanswered(probe.layer, error)
-        broken += [layer.name] * (layer.status == "broken")
+        layer = _run(check, doctor)
+        if layer.status == "broken":
+            broken.append(layer.name)
         yield layer
 
 
-def _first(compiled: Compiled, cluster: ClusterPlan, found: Collection[str]) -> Layer:
-    """Someone else's stack may have any `cluster` label or none, unless it holds several clusters."""
+def _first_layer(compiled: Compiled, cluster: ClusterPlan, found: Collection[str]) -> Layer:
+    """Whether this is the right server, by the values of `cluster` that it holds.
+
+    A stack that fleetgen does not manage may have any value or none, unless it holds several clusters.
+    """
     others = {other.name for other in compiled.plan.clusters} - {cluster.name}
     if cluster.name not in found and (len(found) > 1 or others.intersection(found)):
+        evidence = f"The server does not hold `{cluster.name}`, only other clusters"
         fix = f"Give the address of the Prometheus of `{cluster.name}`, or another `--cluster`."
-        return _layer(FIRST, [Finding(f"It does not hold `{cluster.name}`, only other clusters", fix, sorted(found))])
-    return Layer(FIRST, "ok", f"it answers, and holds {len(found)} clusters" if len(found) > 1 else "it answers")
+        return _layer(FIRST, [Finding(evidence, fix, sorted(found))])
+    summary = f"the server answers, and holds {len(found)} clusters" if len(found) > 1 else "the server answers"
+    return Layer(FIRST, "ok", summary)
 
 
-def _unanswered(layer: str, error: Exception) -> Layer:
-    if not isinstance(error, PrometheusApiError):
-        error = PrometheusApiError(
-            f"Its answer is not shaped as Prometheus' are ({error!r}).", "Ask Prometheus itself."
-        )
-    return _layer(layer, [Finding(error.cause.removesuffix("."), error.fix)])
+def _run(check: DoctorCheck, doctor: DoctorContext) -> Layer:
+    """Runs one check. What it found before any error is kept."""
+    results: list[Finding | str] = []
+    try:
+        for result in check.examine(doctor):
+            results.append(result)
+    except PrometheusApiError as error:
+        results.append(_unanswered(error))
+    except Exception as error:  # answers are validated as they come in, so this one is not the server's doing
+        layer = _layer(check.layer, results)
+        status = layer.status if layer.findings else "skipped"
+        summary = "fleetgen's own check failed, so this layer was not fully examined"
+        return replace(layer, status=status, summary=summary, bug=_bug(check, error))
+    return _layer(check.layer, results)
+
+
+def _unanswered(error: PrometheusApiError) -> Finding:
+    return Finding(error.cause.removesuffix("."), error.fix)
+
+
+def _bug(check: DoctorCheck, error: Exception) -> Problem:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(*Path(frame.filename).parts[-3:])}:{frame.lineno}"
+    cause = f"fleetgen has a bug in its check of the layer `{check.layer}`: {error!r} at {where}."
+    return CHECK_FAILED(None, cause, "Report this message to fleetgen's developers. It says nothing of your cluster.")
 
 
 def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
-    """Findings that differ only in their subjects become one."""
+    """The layer that a check's results describe. Findings that differ only in their subjects become one."""
     summary = ""
     subjects: dict[Finding, list[str]] = {}
     for result in results:
@@ -83,7 +122,7 @@ def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
             summary = result
         else:
             subjects.setdefault(replace(result, subjects=()), []).extend(result.subjects)
-    findings = [replace(finding, subjects=tuple(dict.fromkeys(its))) for finding, its in subjects.items()]
+    findings = [replace(finding, subjects=tuple(dict.fromkeys(names))) for finding, names in subjects.items()]
     findings.sort(key=lambda finding: finding.warning)
     if findings:
         return Layer(name, "warning" if findings[0].warning else "broken", findings=tuple(findings))
@@ -91,29 +130,30 @@ def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
 
 
 def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: float, shared: bool) -> DoctorContext:
-    """All queries are for one instant. Of a store that holds several clusters, they see only this one."""
-    known, plan = placeholders(cluster.context), compiled.plan
-    groups = (*cluster.groups, *(() if HUB.of(plan.fleet) else plan.hub.groups))  # a hub has an evaluator of its own
+    """All queries are for one instant. If the server is `shared` by several clusters, they see only this one."""
+    values, plan = placeholders(cluster.context), compiled.plan
+    groups = (*cluster.groups, *(() if HUB.of(plan.fleet) else plan.hub.groups))  # a hub evaluates the fleet's rules
 
     @cache
     def ask(template: str) -> list[Row]:
-        query = substitute(template, **known)
+        query = substitute(template, **values)
         return client.query(_within(query, cluster.name) if shared else query, now)
 
-    @cache
-    def api(path: str) -> Any:
-        try:
-            return None if shared else client.api(path)
-        except PrometheusApiError as error:
-            if error.status in (400, 401, 403, 404, 405, 501):  # queries work, so it is this path that it lacks
-                return None
-            raise
+    def endpoint(path: str, read: Callable[[object], T]) -> Callable[[], T | None]:
+        def get() -> T | None:
+            try:
+                return None if shared else read(client.api(path))
+            except PrometheusApiError as error:
+                if error.status in (400, 401, 403, 404, 405, 501):  # queries work, so the server lacks just this path
+                    return None
+                raise
+
+        return cache(get)
 
     @cache
     def silenced(absent: frozenset[str]) -> list[str]:
-        kept = {
-            rule.name for group in prune_dead_rules(cluster.groups, cluster.absent | absent)[0] for rule in group.rules
-        }
+        remaining, _ = prune_dead_rules(cluster.groups, cluster.absent | absent)
+        kept = {rule.name for group in remaining for rule in group.rules}
         return sorted({rule.name for rule in cluster.rules} - kept)
 
     return DoctorContext(
@@ -121,15 +161,21 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         scraped=cluster.scraped,
         allowlist=cluster.allowlist,
         series={name: stored.series for name, stored in cluster.metrics.items()},
-        groups={g.name: [PlannedRule(r.name, r.query, r.for_, r.labels) for r in g.rules] for g in groups},
+        groups={
+            g.name: [PlannedRule(r.name, r.expr, r.for_, r.keep_firing, r.labels) for r in g.rules] for g in groups
+        },
         writes=[write.name for write in remote_writes(plan, cluster)],
         silenced=lambda absent: silenced(frozenset(absent)),
+        now=now,
         ask=ask,
-        api=api,
+        loaded_groups=endpoint("rules", answers.rule_groups),
+        targets=endpoint("targets?state=active", answers.targets),
+        configuration=endpoint("status/config", answers.configuration),
     )
 
 
 def _within(query: str, cluster: str) -> str:
+    """The query with a matcher for the cluster in each of its selectors."""
     metrics, matcher = parse(query).metrics, f"cluster={quote(cluster)}"
 
     def narrowed(match: re.Match[str]) -> str:

@@ -1,62 +1,99 @@
-"""A pack's part of `fleetgen doctor`.
+"""The types with which a pack adds a check to `fleetgen doctor`.
 
-Doctor checks the targets and metrics of every source by itself. A probe is for what only its pack knows.
+Doctor checks the targets and metrics of every source by itself. A pack's check is for what only that pack knows.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Metric
-from fleetgen.promql.tree import Query
-
-
-class Row(NamedTuple):
-    labels: dict[str, str]
-    value: float
 
 
 class PrometheusApiError(Exception):
-    """Prometheus gave no usable answer. Doctor reports it as the finding of the layer that asked."""
+    """Prometheus gave no usable answer. Doctor reports it as a finding of the layer that asked."""
 
     def __init__(self, cause: str, fix: str, status: int | None = None) -> None:
         super().__init__(cause)
         self.cause, self.fix, self.status = cause, fix, status
 
 
+class Row(NamedTuple):
+    """One series in the result of an instant query. It may lack any label, and its value may be NaN or infinite."""
+
+    labels: dict[str, str]
+    value: float
+
+
 class PlannedRule(NamedTuple):
+    """A rule as the spec gives it. Durations are in seconds."""
+
     name: str
-    query: Query
+    expr: str
     for_: int
+    keep_firing: int
     labels: Mapping[str, str]
+
+
+class LoadedRule(NamedTuple):
+    """A rule as the server lists it. Durations are in seconds."""
+
+    name: str
+    expr: str
+    for_: float
+    keep_firing: float | None  # None if the server does not say
+    labels: Mapping[str, str]
+    error: str | None  # None unless its last evaluation failed
+
+
+class LoadedGroup(NamedTuple):
+    """A rule group as the server lists it."""
+
+    name: str
+    interval: float | None  # seconds; None if the server does not say
+    last_evaluation: float | None  # Unix time; None until its first evaluation
+    rules: tuple[LoadedRule, ...]
+
+
+class ScrapeTarget(NamedTuple):
+    """An active target as the server lists it."""
+
+    labels: Mapping[str, str]
+    last_error: str  # empty if its last scrape worked
 
 
 @dataclass(frozen=True)
 class DoctorContext:
-    """The Prometheus under examination, and what the plan expects of it."""
+    """The Prometheus that doctor examines, and what the plan expects of it."""
 
     context: ClusterContext
-    scraped: Sequence[Metric]  # what the rules and panels read
-    allowlist: Mapping[str, Sequence[str]]  # the Kubernetes label keys that they read, by resource
-    series: Mapping[str, int]  # that the budget allows each metric
-    groups: Mapping[str, Sequence[PlannedRule]]  # by name
-    writes: Sequence[str]  # the names of its remote writes
+    scraped: Sequence[Metric]  # the scraped metrics that rules and panels read
+    allowlist: Mapping[str, Sequence[str]]  # the Kubernetes label keys that rules and panels read, by resource
+    series: Mapping[str, int]  # how many series the budget allows each metric
+    groups: Mapping[str, Sequence[PlannedRule]]  # the rules that this server should evaluate, by group name
+    writes: Sequence[str]  # the names of the remote writes that this server should have
     silenced: Callable[[Collection[str]], list[str]]  # the rules that can have no result without these metrics
-    # An instant query, with the holes of a rule. Our rules may not be installed, so prefer scraped series.
+    now: float  # the Unix time, by the server's clock, at which every query is evaluated
+    # Runs an instant query, which may use a rule's `$placeholders`. Our rules may be missing, so prefer scraped series.
     ask: Callable[[str], list[Row]]
-    api: Callable[[str], Any]  # the `data` of an answer under /api/v1/, or None where the server does not offer it
+    # These three return None if the server does not offer them, or holds several clusters.
+    loaded_groups: Callable[[], Sequence[LoadedGroup] | None]
+    targets: Callable[[], Sequence[ScrapeTarget] | None]
+    configuration: Callable[[], str | None]  # as YAML text
 
     def by(self, label: str, query: str) -> dict[str, float]:
-        """The result's value for each value of one label."""
+        """Runs a query, and returns its value for each value of one label."""
         return {row.labels.get(label, ""): row.value for row in self.ask(query)}
 
 
 @dataclass(frozen=True)
 class Finding:
-    evidence: str  # a sentence; doctor lists the subjects after it
+    """Something that a check found wrong."""
+
+    evidence: str  # a sentence without a full stop, since doctor lists the subjects after it
     fix: str
     subjects: Sequence[str] = ()  # the nodes, namespaces or rules that it is about
     warning: bool = False  # worth knowing, but no data is lost
@@ -64,12 +101,13 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class DoctorCheck:
-    """A layer between the GPU and the dashboard. Doctor walks them by `order`: the core ones have 10 to 120.
+    """The check of one layer between the GPU and the dashboard. Checks run by `order`; the core ones have 10 to 120.
 
-    `examine` yields findings, and may yield a sentence that says what it saw if all is well.
+    `examine` yields findings. It may also yield a summary of what it saw, which is shown if there is no finding. A
+    check that yields nothing is shown as skipped.
     """
 
     layer: str
     order: int
     examine: Callable[[DoctorContext], Iterable[Finding | str]]
-    needs: tuple[str, ...] = ()  # it is skipped while one of these layers is broken, or the first
+    needs: tuple[str, ...] = ()  # the check is skipped while one of these layers, or `prometheus`, is broken

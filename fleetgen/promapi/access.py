@@ -1,4 +1,4 @@
-"""Makes a client of an address and credentials. No message ever shows a secret."""
+"""Builds a client from an address and credentials. No message ever shows a secret."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from pathlib import Path
 from fleetgen.problems import Check, RefusedError
 from fleetgen.promapi.client import Client
 
-BAD_ACCESS = Check("doctor/credentials", "A credential that cannot be read would look like a Prometheus that refuses.")
+BAD_ACCESS = Check(
+    "doctor/credentials", "A credential that cannot be read would otherwise look like a Prometheus that denies access."
+)
 TOKEN, PASSWORD = "FLEETGEN_TOKEN", "FLEETGEN_PASSWORD"
 
 
 def address(url: str) -> str:
-    """Raises ValueError with the reason."""
+    """A server's address without a trailing slash. Raises ValueError, with the reason, if it cannot be used."""
     try:
         parts = urllib.parse.urlsplit(url)
         valid = (
@@ -44,6 +46,7 @@ def client(
     ca_file: Path | None,
     tenant: str | None,
 ) -> Client:
+    """A password or token comes from its file or, if none is given, from its environment variable."""
     headers = {"X-Scope-OrgID": _fit_for_a_header(tenant, "The tenant")} if tenant else {}
     if user:
         if (password := _secret(password_file, PASSWORD)) is None:

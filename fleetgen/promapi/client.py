@@ -1,4 +1,4 @@
-"""Asks a Prometheus, or anything with its HTTP API, and says in plain words why an answer is unusable."""
+"""Queries a Prometheus, or any server with its HTTP API, and says in plain words why an answer is unusable."""
 
 from __future__ import annotations
 
@@ -13,34 +13,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetgen.model.doctor import PrometheusApiError, Row
+from fleetgen.promapi import answers, transport
+from fleetgen.promapi.answers import ADDRESS_FIX
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_CREDENTIALS = "Give a token, a password or a tenant that it accepts: `fleetgen doctor --help` says how."
-_ADDRESS = "Give the address that Grafana's data source has, with its path prefix and without `/api/v1`."
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would hand the credentials to another host."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
+_CREDENTIALS_FIX = "Give a token, a password or a tenant that the server accepts: `fleetgen doctor --help` says how."
 
 
 @dataclass(frozen=True)
 class Client:
+    """Each method raises PrometheusApiError if it gets no usable answer."""
+
     url: str
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     tls: ssl.SSLContext | None = None
-    timeout: float = 120
+    timeout: float = 120  # seconds for a whole request, from connecting to the last byte of the answer
+    max_bytes: int = 256 * 2**20  # of one answer
 
     def query(self, expr: str, at: float | None = None) -> list[Row]:
-        """The labels and value of each series."""
-        data = self.api("query", query=expr, **({"time": at} if at else {}))
-        try:
-            found = [{"metric": {}, "value": data["result"]}] if data["resultType"] == "scalar" else data["result"]
-            return [Row(dict(series["metric"]), float(series["value"][1])) for series in found]
-        except (LookupError, TypeError, ValueError):
-            raise PrometheusApiError("Its answer is JSON, but not the result of a query.", _ADDRESS) from None
+        """The labels and value of each series of an instant query, now or at a Unix time."""
+        return answers.rows(self.api("query", query=expr, **({"time": at} if at else {})))
 
     def value(self, expr: str) -> float | None:
         """The sum of a query's series, or None if it has none."""
@@ -48,11 +39,11 @@ class Client:
         return sum(row.value for row in rows) if rows else None
 
     def query_range(self, expr: str, start: float, end: float, step: float) -> list[dict[str, Any]]:
-        """Each series as the API gives it: `metric`, and `values` as pairs of a time and a text."""
+        """Each series as the API gives it, unchecked: `metric`, and `values` as pairs of a time and a text."""
         return list(self.api("query_range", query=expr, start=start, end=end, step=step)["result"])
 
     def api(self, path: str, **parameters: object) -> Any:
-        """The `data` of an answer under /api/v1/."""
+        """The `data` of an answer under /api/v1/. The functions of `answers` check it."""
         encoded = urllib.parse.urlencode(parameters)
         # A proxy may allow only GET, and a long query fits only in a POST.
         if len(encoded) > 4000:
@@ -60,60 +51,52 @@ class Client:
         else:
             body = self.request(f"api/v1/{path}?{encoded}".removesuffix("?"))
         answer = _json(body)
-        if answer.get("status") != "success" or "data" not in answer:
-            raise PrometheusApiError(f"It answered with {_described(body)}, not as Prometheus' API does.", _ADDRESS)
+        warnings = answer.get("warnings") or []
+        if answer.get("status") != "success" or "data" not in answer or not isinstance(warnings, list):
+            cause = f"The server answered with {_described(body)}, not as Prometheus' API does."
+            raise PrometheusApiError(cause, ADDRESS_FIX)
         # Prometheus' own remarks on a query say nothing about the data's completeness.
-        if partial := [text for text in map(str, answer.get("warnings") or ()) if not text.startswith("PromQL ")]:
-            raise PrometheusApiError(
-                f"Its answer is partial: {partial[0][:300]}", "Mend the store that it names, or ask the cluster's own."
-            )
+        if partial := [text for text in map(str, warnings) if not text.startswith("PromQL ")]:
+            fix = "Mend the store that this names, or give the address of the cluster's own Prometheus."
+            raise PrometheusApiError(f"The server's answer is partial: {partial[0][:300]}", fix)
         return answer["data"]
 
     def request(self, path: str, body: bytes | None = None, method: str | None = None) -> bytes:
-        local = urllib.parse.urlsplit(self.url).hostname in _LOOPBACK
-        opener = urllib.request.build_opener(
-            _NoRedirects, urllib.request.ProxyHandler({} if local else None), _Https(self.tls)
-        )
+        """The body of a successful response to a request for any path below the server's address."""
         request = urllib.request.Request(f"{self.url.rstrip('/')}/{path}", body, dict(self.headers), method=method)
         try:
-            try:
-                with opener.open(request, timeout=self.timeout) as response:
-                    return bytes(response.read())
-            except urllib.error.HTTPError as error:
-                with error:
-                    refusal = _refusal(error.code, error.headers.get("Location", ""), error.read(100_000))
-        except (OSError, http.client.HTTPException) as error:
-            refusal = self._failure(error.reason if isinstance(error, urllib.error.URLError) else error)
-        raise refusal
+            response = transport.fetch(request, self.tls, self.timeout, self.max_bytes)
+        except (OSError, ValueError, http.client.HTTPException, transport.TooLargeError) as error:
+            raise self._failure(error.reason if isinstance(error, urllib.error.URLError) else error) from None
+        if not 200 <= response.status < 300:
+            raise _refusal(response)
+        return response.body
 
     def _failure(self, reason: object) -> PrometheusApiError:
         match reason:
             case TimeoutError():
-                cause = f"It did not answer in {self.timeout:g} seconds."
-                return PrometheusApiError(cause, "Check the address and the way to it, or raise `--timeout`.")
+                cause = f"The server did not answer in {self.timeout:g} seconds."
+                fix = "Check the address and the network, or raise `--timeout`."
+            case transport.TooLargeError():
+                cause = f"The server's answer is longer than {self.max_bytes / 2**20:g} MiB."
+                fix = "Check that this is the address of the cluster's own Prometheus."
             case ssl.SSLCertVerificationError():
-                cause = f"Its certificate is not trusted: {reason.verify_message}."
-                return PrometheusApiError(cause, "Name the authority that signed it with `--ca-file`.")
+                cause = f"The server's certificate is not trusted: {reason.verify_message}."
+                fix = "Name the authority that signed it with `--ca-file`."
             case ssl.SSLError():
-                return PrometheusApiError(f"TLS failed: {reason.reason}.", "Check whether it speaks `http://` instead.")
-            case http.client.HTTPException():
-                return PrometheusApiError("Its answer broke off, or is not HTTP.", "Check the proxy in front of it.")
-        cause = f"Nothing answers there: {getattr(reason, 'strerror', None) or reason}."
-        return PrometheusApiError(cause, "Check the address, and that your `kubectl port-forward` still runs.")
-
-
-class _Https(urllib.request.HTTPSHandler):
-    """Loads the system's certificates, which is slow, only for a request that needs them."""
-
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
-        urllib.request.AbstractHTTPHandler.__init__(self)
-        self._tls = tls
-
-    def https_open(self, req: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(http.client.HTTPSConnection, req, context=self._tls)
+                cause = f"TLS failed: {reason.reason}."
+                fix = "Check whether the server speaks `http://` instead."
+            case http.client.HTTPException() | ValueError():  # http.client raises the latter for a bad chunk size
+                cause = "The server's answer broke off, or is not HTTP."
+                fix = "Check any proxy in front of the server."
+            case _:
+                cause = f"Nothing answers there: {getattr(reason, 'strerror', None) or reason}."
+                fix = "Check the address, and that your `kubectl port-forward` still runs."
+        return PrometheusApiError(cause, fix)
 
 
 def _json(body: bytes) -> dict[str, Any]:
+    """The JSON object in the body, or an empty one if it holds none."""
     try:
         answer = json.loads(body)
     except (ValueError, RecursionError):
@@ -128,11 +111,12 @@ def _described(body: bytes) -> str:
     return f"`{' '.join(text.split())[:200]}`" if text else "nothing"
 
 
-def _refusal(status: int, location: str, body: bytes) -> PrometheusApiError:
+def _refusal(response: transport.Response) -> PrometheusApiError:
+    status = response.status
     if 300 <= status < 400:
-        cause = f"It redirects to {location.partition('?')[0]} (HTTP {status})."
-        return PrometheusApiError(cause, f"If that is a login page, give a token. {_ADDRESS}", status)
-    said = f"`{str(error)[:300]}`" if (error := _json(body).get("error")) else _described(body)
-    fixes = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: _ADDRESS}
-    fix = fixes.get(status, "Look at its log, and at that of any proxy in front of it.")
-    return PrometheusApiError(f"It answered HTTP {status} with {said}.", fix, status)
+        cause = f"The server redirects to {response.location.partition('?')[0]} (HTTP {status})."
+        return PrometheusApiError(cause, f"If that is a login page, give a token. {ADDRESS_FIX}", status)
+    said = f"`{str(error)[:300]}`" if (error := _json(response.body).get("error")) else _described(response.body)
+    fixes = {401: _CREDENTIALS_FIX, 403: _CREDENTIALS_FIX, 404: ADDRESS_FIX}
+    fix = fixes.get(status, "Look at the server's log, and at that of any proxy in front of it.")
+    return PrometheusApiError(f"The server answered HTTP {status} with {said}.", fix, status)

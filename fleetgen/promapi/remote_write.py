@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from fleetgen.promapi.client import Client
 
-Points = Iterable[tuple[float, float | None]]  # Unix time and value, in order; None ends the series there
+Points = Iterable[tuple[float, float | None]]  # Unix time and value, in order; None is a staleness marker
 _HEADERS = {
     "Content-Type": "application/x-protobuf",
     "Content-Encoding": "snappy",
@@ -61,5 +61,5 @@ def _label(name: str, value: str) -> bytes:
 
 @lru_cache(maxsize=50_000)
 def _sample_at(second: float) -> bytes:
-    """A sample but for its last eight bytes, which are the value."""
+    """An encoded sample without its last eight bytes, which are the value."""
     return _field(2, b"\x10" + _varint(round(1000 * second)) + b"\x09" + bytes(8))[:-8]

@@ -1,13 +1,13 @@
-"""Doctor's lower layers: from Kubernetes' inventory to the holder's name on a card's series."""
+"""Doctor's checks of the scrapes: Kubernetes' inventory, the GPU exporters' targets, and the other sources."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from fleetgen import names
 from fleetgen.model import Fault, Pack, Source
-from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PrometheusApiError
 from fleetgen.model.exporters import EXPORTER, GpuExporter
 from fleetgen.model.scrapes import Pods, Services
 from fleetgen.packs.doctor.common import Findings, GpuNode, counted, exporters_up, gpu_nodes
@@ -19,7 +19,7 @@ _ALWAYS_THERE = (
     "kube_pod_status_phase",
     "kube_pod_container_resource_requests",
 )
-_ALLOW = (
+_ALLOWLIST_FIX = (
     "Install the stack with the output's values, after your own. Helm replaces lists, so a later file's "
     "`kube-state-metrics.metricLabelsAllowlist` undoes ours."
 )
@@ -36,17 +36,18 @@ def _inventory(doctor: DoctorContext) -> Findings:
     for resource, keys in doctor.allowlist.items():
         metric = names.labels_metric(resource)
         if not any(doctor.ask(f'group({metric}{{{names.state_label(key)}!=""}})') for key in keys):
-            # It has no series at all until some label of the resource is allow-listed.
+            # The metric has no series at all until some label of the resource is allow-listed.
             allowed = bool(doctor.ask(f"group({metric})"))
             needed = resource == "nodes" and any(pool.nodes.min for pool in doctor.context.pools)
             evidence = f"`{metric}` has none of the labels that must be allow-listed"
-            yield Finding(evidence, _ALLOW, keys, warning=allowed and not needed)
+            yield Finding(evidence, _ALLOWLIST_FIX, keys, warning=allowed and not needed)
     nodes = gpu_nodes(doctor)
     selecting = {key for pool in doctor.context.pools if pool.nodes.min for key in pool.selector}
     if any(node.pool for node in nodes) or any(key.startswith("label_") for node in nodes for key in node.labels):
         if unseen := sorted(key for key in selecting if not any(node.label(key) for node in nodes)):
             evidence = "No GPU node shows these labels, which pools select by"
-            yield Finding(evidence, f"If `kubectl get nodes --show-labels` has them: {_ALLOW}", unseen)
+            fix = f"If `kubectl get nodes --show-labels` has them, they are not allow-listed. {_ALLOWLIST_FIX}"
+            yield Finding(evidence, fix, unseen)
     elif not nodes and selecting:
         resources = " or ".join(f"`{vendor.resource}`" for vendor in doctor.context.cluster.vendors)
         fix = f"Check that the device plugin runs: `kubectl describe node` must list {resources} as capacity."
@@ -54,7 +55,7 @@ def _inventory(doctor: DoctorContext) -> Findings:
     yield f"Kubernetes lists {counted(len(nodes), 'GPU node')}"
 
 
-def _services(doctor: DoctorContext, exporter: GpuExporter) -> Services | Pods:
+def _discovery(doctor: DoctorContext, exporter: GpuExporter) -> Services | Pods:
     discovery = exporter.scrape_job(doctor.context).discovery
     assert isinstance(discovery, Services | Pods), "a GPU exporter runs in a pod on each node"
     return discovery
@@ -62,7 +63,7 @@ def _services(doctor: DoctorContext, exporter: GpuExporter) -> Services | Pods:
 
 def _in_namespace(doctor: DoctorContext, exporter: GpuExporter) -> str:
     """The flag that points `kubectl` at the exporter's pods."""
-    return next((f"-n {namespace}" for namespace in _services(doctor, exporter).namespaces), "-A")
+    return next((f"-n {namespace}" for namespace in _discovery(doctor, exporter).namespaces), "-A")
 
 
 def _targets(doctor: DoctorContext) -> Findings:
@@ -96,20 +97,24 @@ def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[G
 
 
 def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -> Finding:
-    """Says why no node has a target of this exporter."""
-    stack, config = doctor.context.cluster.stack, doctor.api("status/config")
+    """The finding for an exporter that is a target on no node, with the likely reason."""
+    try:
+        config = doctor.configuration()
+    except PrometheusApiError:  # the configuration only sharpens the finding, so a failure must not replace it
+        config = None
     monitor = names.object_name(exporter.scrape_job(doctor.context).name or exporter.name)
     others = ""
     if jobs := doctor.by("job", f"group by (job) ({exporter.telltale})"):
         others = f" (another one does, as job {', '.join(f'`{job}`' for job in sorted(jobs))})"
-    if config and re.search(rf"job_name: (.*/)?{monitor}\b", config["yaml"]):
-        services = _services(doctor, exporter)
-        wanted = ",".join(f"{key}={values[0]}" for key, values in services.selector.items())
+    if config and re.search(rf"job_name: (.*/)?{re.escape(monitor)}(?![\w.-])", config):
+        discovery = _discovery(doctor, exporter)
+        wanted = ",".join(f"{key}={values[0]}" for key, values in discovery.selector.items())
         fix = (
             f"`kubectl get service,endpoints {_in_namespace(doctor, exporter)} -l {wanted}` must list the exporter, "
-            f"with the port `{services.port}`. If it runs elsewhere, correct the spec."
+            f"with the port `{discovery.port}`. If it runs elsewhere, correct the spec."
         )
         return Finding(f"Prometheus has the monitor `{monitor}`, which finds no exporter{others}", fix, nodes)
+    stack = doctor.context.cluster.stack
     labels = ", ".join(f"`{key}: {value}`" for key, value in stack.labels.items()) or "no label to select it by"
     fix = (
         f"Apply the output's manifests. If they are applied, the monitor's selector label is wrong: it has {labels}, "
@@ -120,10 +125,16 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
     return Finding(f"The ServiceMonitor `{monitor}` {verdict} any GPU node{others}", fix, nodes)
 
 
-def _last_errors(doctor: DoctorContext, job: str) -> str:
-    targets = (doctor.api("targets?state=active") or {}).get("activeTargets") or ()
-    errors = (target.get("lastError") for target in targets if target["labels"].get("job") == job)
-    return f" ({error[:200]})" if (error := next(filter(None, errors), "")) else ""
+def _scrape_error(doctor: DoctorContext, job: str, label: str, values: Collection[str]) -> str:
+    """The last error of one of the job's targets whose `label` has one of these values, in brackets, or nothing."""
+    try:
+        targets = doctor.targets() or ()
+    except PrometheusApiError:  # the error only sharpens a finding, so a failure must not replace that
+        return ""
+    for target in targets:
+        if target.labels.get("job") == job and target.labels.get(label) in values and target.last_error:
+            return f" ({target.last_error[:200]})"
+    return ""
 
 
 def _answering(doctor: DoctorContext) -> Findings:
@@ -135,15 +146,15 @@ def _answering(doctor: DoctorContext) -> Findings:
         if down := sorted(node for node in silent if node and node not in not_ready):
             fix = (
                 f"Find its pod with `kubectl get pods {_in_namespace(doctor, exporter)} -o wide`, and read its log. A "
-                "crash loop that names a field means that the spec has the wrong version."
+                "crash loop that names a field means that the spec has the wrong exporter version."
             )
-            evidence = f"The exporter does not answer{_last_errors(doctor, job)} on {counted(len(down), 'node')}"
-            yield Finding(evidence, fix, down)
+            error = _scrape_error(doctor, job, "node", down)
+            yield Finding(f"The exporter does not answer{error} on {counted(len(down), 'node')}", fix, down)
     if not_ready:
         evidence = "These GPU nodes are NotReady, so no telemetry is expected of them"
         yield Finding(evidence, "`kubectl describe node` says why.", not_ready, warning=True)
     if answering := sum(bool(node and value) for node, value in up.items()):
-        yield f"{answering} answering"
+        yield f"{counted(answering, 'exporter')} answering"
 
 
 def _sources(doctor: DoctorContext) -> Findings:
@@ -158,11 +169,11 @@ def _sources(doctor: DoctorContext) -> Findings:
 
 
 def _source(doctor: DoctorContext, source: Source, metrics: Iterable[str]) -> Iterator[Finding]:
-    matcher, fix = "", "Check that something scrapes them."
+    matcher, fix = "", "Check that something scrapes these metrics."
     if source.scrape:
         job, key = source.job(doctor.context), "node" if source.per_node else "instance"
-        matcher, needs = f"job={quote(job)}", source.scrape(doctor.context).prerequisites
-        fix = f"Check the monitor `{names.object_name(source.name)}` and what it selects. {needs}".strip()
+        matcher, prerequisites = f"job={quote(job)}", source.scrape(doctor.context).prerequisites
+        fix = f"Check the monitor `{names.object_name(source.name)}` and what it selects. {prerequisites}".strip()
         up = doctor.by(key, f"max by ({key}) (up{{{matcher}}})")
         nodes = gpu_nodes(doctor)
         watched = {n.name for n in nodes if n.ready and source.covers(doctor.context, n.pool.name if n.pool else "")}
@@ -170,13 +181,14 @@ def _source(doctor: DoctorContext, source: Source, metrics: Iterable[str]) -> It
             yield Finding(f"`{source.name}` has no scrape target", fix, lacking)
         elif not up and not source.per_node:  # a source in workloads' pods has none while none of them runs
             yield Finding(f"`{source.name}` has no scrape target", fix, warning="pod" in source.labels)
-        off = {node.name for node in nodes} - watched
-        if down := sorted(name for name, value in up.items() if not value and name not in off):
-            yield Finding(f"`{source.name}` does not answer{_last_errors(doctor, job)}", fix, down)
+        unwatched = {node.name for node in nodes} - watched
+        if down := sorted(name for name, value in up.items() if not value and name not in unwatched):
+            yield Finding(f"`{source.name}` does not answer{_scrape_error(doctor, job, key, down)}", fix, down)
         if not any(up.values()):
             return
     if absent := [name for name in metrics if not doctor.ask(f"group({name}{{{matcher}}})")]:
-        yield Finding(f"`{source.name}` does not give these, which may be normal for its version", fix, absent, True)
+        evidence = f"`{source.name}` does not give these metrics, which may be normal for its version"
+        yield Finding(evidence, fix, absent, warning=True)
 
 
 PACK = Pack(
@@ -192,7 +204,7 @@ PACK = Pack(
             "exported-namespace",
             "cluster",
             {EXPORTER: "exported"},
-            "A stock monitor renames each card's holder to `exported_namespace`.",
+            "A default ServiceMonitor renames each card's `namespace` label to `exported_namespace`.",
         ),
         DoctorCheck("inventory", 20, _inventory),
         DoctorCheck("targets", 30, _targets, needs=("inventory",)),

@@ -1,4 +1,4 @@
-"""Doctor's checks of dcgm-exporter's series: cards, fields, values and the holders' names."""
+"""Doctor's checks of dcgm-exporter's series: cards, fields, values, and the pods that hold the cards."""
 
 from __future__ import annotations
 
@@ -25,13 +25,12 @@ def _cards(doctor: DoctorContext) -> Findings:
     nodes = _nodes(doctor)
     for node in nodes:
         expected = node.cards or (node.pool and node.pool.gpus_per_node.fixed) or 1
-        if (count := int(seen.get(node.name, 0))) < expected and not (
-            count and dcgm_settings(doctor.context.cluster).hides_free_cards
-        ):
+        count = seen.get(node.name, 0)
+        if count < expected and not (count and dcgm_settings(doctor.context.cluster).hides_free_cards):
             fix = "Compare with `nvidia-smi -L` on the node, and look for an XID in `dmesg`: a card may be off the bus."
-            yield Finding(f"The exporter shows {count} of {counted(expected, 'card')}", fix, [node.name])
+            yield Finding(f"The exporter shows {count:.0f} of {counted(expected, 'card')}", fix, [node.name])
     if nodes:
-        yield f"{counted(int(sum(seen.values())), 'card')} reporting"
+        yield f"{counted(sum(seen.values()), 'card')} reporting"
 
 
 def _fields(doctor: DoctorContext) -> Findings:
@@ -48,33 +47,34 @@ def _fields(doctor: DoctorContext) -> Findings:
             f.name for f in facts if series_on_card(context, node.pool, f) and all(map(f.supported_by, models))
         ]:
             rules = doctor.silenced(missing)
-            derived_state = f"which silences {_some(rules)}" if rules else "which no rule needs"
+            effect = f"which silences {_some(rules)}" if rules else "which no rule needs"
             fix = (
                 "Install the exporter with the output's values, which hold its counters file. If they are in place, "
                 "its log names the fields that the card or the driver does not offer."
             )
             lenient = not rules or not all(model.profiling for model in models)
-            yield Finding(f"The exporter lacks {_some(missing, 5)}, {derived_state}", fix, [node.name], warning=lenient)
+            yield Finding(f"The exporter lacks {_some(missing, 5)}, {effect}", fix, [node.name], warning=lenient)
     if with_cards:
         yield f"{counted(len(wanted), 'field')} looked for"
 
 
-def _some(items: list[str], most: int = 3) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most} more" * (len(items) > most)
+def _some(names: list[str], most: int = 3) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def _values(doctor: DoctorContext) -> Findings:
     energy = "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{$exporter}"
-    span = format_duration(3 * doctor.context.fleet.interval)
-    if frozen := doctor.by("node", f"group by (node) ({energy} == {energy} offset {span} > 0)"):
+    period = format_duration(3 * doctor.context.fleet.interval)
+    if frozen := doctor.by("node", f"group by (node) ({energy} == {energy} offset {period} > 0)"):
         fix = "DCGM has stopped sampling. Delete the exporter's pod, and the node's `nvidia-dcgm` pod if it has one."
-        yield Finding(f"The values are frozen: energy counters have stood still for {span}", fix, sorted(frozen))
+        yield Finding(f"The values are frozen: energy counters have stood still for {period}", fix, sorted(frozen))
     beyond = "DCGM_FI_DEV_GPU_UTIL{$exporter} > 101 or DCGM_FI_PROF_SM_ACTIVE{$exporter} > 1.01"
     if impossible := doctor.by("node", f"group by (node) ({beyond})"):
         fix = "Restart the exporter's pod. Meanwhile those cards count as unmeasured."
         yield Finding("A card reports a utilization of over 100%", fix, sorted(impossible))
     if doctor.ask(f"group({energy})"):
-        yield "they move, and are possible"
+        yield "energy counters rise, and no utilization is over 100%"
 
 
 def _attribution(doctor: DoctorContext) -> Findings:
@@ -88,7 +88,7 @@ def _attribution(doctor: DoctorContext) -> Findings:
     if not doctor.ask(f"group {_CARDS}") and not dcgm_settings(doctor.context.cluster).scraped_elsewhere:
         renamed = set(doctor.by("instance", f'group by (instance) ({_POWER}{{exported_pod!=""}})'))
     if renamed:
-        evidence = "A card's holder is in `exported_namespace` and `exported_pod`, and `pod` is the exporter's own"
+        evidence = "The pod on each card is in `exported_namespace` and `exported_pod`, and `pod` names the exporter"
         fix = (
             "This scrape is not the output's ServiceMonitor, which drops the target's labels. Apply that one, and "
             "switch the other off: the output's values do so for the exporter's chart."
@@ -115,18 +115,19 @@ def _attribution(doctor: DoctorContext) -> Findings:
         )
         yield Finding("Pods hold GPUs, and the exporter names none of them", fix, nameless)
     if holding:
-        yield f"cards carry their holders' names on {counted(len(holding), 'node')}"
+        yield f"the exporter names the pods that hold cards on {counted(len(holding), 'node')}"
 
 
 def _dra(doctor: DoctorContext) -> Findings:
-    fix = "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources. Those of a claim look free."
+    fix = "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources, so claimed GPUs look free."
     claims = "group by (namespace, pod) (kube_pod_resourceclaim_info)"
     counted_already = "unless on (namespace, pod) kube_pod_container_resource_requests{$gpu_resource}"
     on_a_card = "and on (namespace, pod) DCGM_FI_DEV_POWER_USAGE{$exporter}"
-    surely, perhaps = (
-        {f"{row.labels['namespace']}/{row.labels['pod']}" for row in doctor.ask(f"{claims} {more} {counted_already}")}
-        for more in (on_a_card, "")
-    )
+
+    def pods(query: str) -> set[str]:
+        return {f"{row.labels.get('namespace', '')}/{row.labels.get('pod', '')}" for row in doctor.ask(query)}
+
+    surely, perhaps = pods(f"{claims} {on_a_card} {counted_already}"), pods(f"{claims} {counted_already}")
     if surely:
         yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", fix, sorted(surely))
     if perhaps - surely:
