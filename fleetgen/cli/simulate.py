@@ -1,4 +1,4 @@
-"""Serve a spec's fleet, simulated, to a real Prometheus, and break it.
+"""Simulate a spec's fleet on a real Prometheus, and inject faults into it.
 
 A FAULT is a name, or NAME@WHERE to choose a node (sim-train-1), a card (sim-train-1/3) or a pod.
 """
@@ -10,11 +10,10 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from fleetgen.cli.clusters import named
 from fleetgen.cli.messages import report
 from fleetgen.durations import format_duration, seconds
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fault", action="append", default=[], help="start with this fault's alert already firing")
     parser.add_argument("--list-faults", action="store_true", help="name the faults and their alerts, and stop")
     parser.add_argument("--cluster", help="which cluster to simulate (the hub, or else the first)")
-    parser.add_argument("--seed", type=int, default=0, help="for the workloads (0)")
-    parser.add_argument("--history", type=_history, metavar="DURATION", help="how much past to write (6h or less)")
+    parser.add_argument("--seed", type=int, default=0, help="the random seed of the workloads (0)")
+    parser.add_argument("--history", type=_history, metavar="DURATION", help="how much history to backfill (up to 6h)")
     running = parser.add_argument_group("for the simulator that runs at --port")
-    running.add_argument("--break", dest="start", action="append", default=[], metavar="FAULT", help="start it now")
-    running.add_argument("--heal", action="append", default=[], metavar="FAULT", help="end it; `all` ends each one")
+    running.add_argument(
+        "--break", dest="start", action="append", default=[], metavar="FAULT", help="start this fault now"
+    )
+    running.add_argument(
+        "--heal", action="append", default=[], metavar="FAULT", help="end this fault, or `all` of them"
+    )
 
 
 def _port(text: str) -> int:
@@ -45,29 +48,47 @@ def _history(text: str) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.commands.simulate.simulation import command, simulating
+    if options.start or options.heal:
+        return _send_commands(options)
+    if options.spec:
+        return _with_spec(options)
+    if not options.list_faults:
+        options.wrong_call("SPEC is needed to start a simulator")
+    from fleetgen.commands.simulate.faults import all_faults
+
+    _print_table(sorted({(fault.name, fault.on, fault.summary) for fault in all_faults()}))
+    return 0
+
+
+def _send_commands(options: argparse.Namespace) -> int:
+    from fleetgen.commands.simulate.control import send_command
+
+    if options.fault:
+        options.wrong_call("--fault is for starting a simulator; use --break on one that is running")
+    for verb, faults in (("heal", options.heal), ("break", options.start)):
+        for fault in faults:
+            print(*send_command(options.port, verb, fault), sep="\n")
+    return 0
+
+
+def _with_spec(options: argparse.Namespace) -> int:
+    from fleetgen.commands.clusters import cluster_named
+    from fleetgen.commands.simulate.faults import catalogue
+    from fleetgen.commands.simulate.simulation import simulating
     from fleetgen.compiler import compile_spec
 
-    if orders := [*(("heal", order) for order in options.heal), *(("break", order) for order in options.start)]:
-        if options.fault:
-            options.wrong_call("--fault is for the start; use --break on a simulator that runs")
-        for verb, order in orders:
-            print(*command(options.port, verb, order), sep="\n")
-        return 0
-    if not options.spec:
-        return _list_all() if options.list_faults else int(options.wrong_call("SPEC is needed to start a simulator"))
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
-    cluster = named(compiled.plan, options.cluster or compiled.plan.hub.context.name)
+    cluster = cluster_named(compiled.plan, options.cluster or compiled.plan.hub.context.name)
     if options.list_faults:
-        from fleetgen.commands.simulate.faults import catalogue
-
-        known = catalogue(cluster).values()
-        return _table([(k.fault.name, k.fault.on, ", ".join(k.alerts) or "-", k.fault.summary) for k in known])
-    for stop in _STOPS:
-        signal.signal(stop, _interrupt)
-    settings = {name: getattr(options, name) for name in ("port", "seed", "history")}
-    with suppress(KeyboardInterrupt), simulating(compiled, cluster, options.fault, say=_say, **settings) as simulation:
+        faults = catalogue(cluster).values()
+        _print_table([(f.fault.name, f.fault.on, ", ".join(f.alerts) or "-", f.fault.summary) for f in faults])
+        return 0
+    for stop in _STOP_SIGNALS:
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # under `nohup`, outlive the terminal
+            signal.signal(stop, _interrupt)
+    flags = {name: getattr(options, name) for name in ("port", "seed", "history")}
+    with suppress(KeyboardInterrupt), simulating(compiled, cluster, options.fault, say=_say, **flags) as simulation:
         _say(f"Prometheus: {simulation.harness.prometheus.url}")
         simulation.watch()
     return 0
@@ -78,22 +99,12 @@ def _say(line: str) -> None:
 
 
 def _interrupt(*_: object) -> None:
-    for stop in _STOPS:  # a second signal must not cut the cleaning up short
+    for stop in _STOP_SIGNALS:  # a second signal must not cut the cleaning up short
         signal.signal(stop, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def _list_all() -> int:
-    """Which alerts a fault raises depends on the spec."""
-    from fleetgen.compiler import all_packs
-    from fleetgen.model import Fault
-
-    faults = (item for pack in all_packs() for item in pack.declarations if isinstance(item, Fault))
-    return _table(sorted({(fault.name, fault.on, fault.summary) for fault in faults}))
-
-
-def _table(rows: list[tuple[str, ...]]) -> int:
+def _print_table(rows: list[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-    return 0

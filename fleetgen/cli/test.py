@@ -33,8 +33,9 @@ def run(options: argparse.Namespace) -> int:
         verdict = "failed" if outcome.problem else "skipped" if outcome.skipped else "passed"
         counts[verdict] += 1
         mark = coloured("FAIL", "red", sys.stdout) if outcome.problem else "skip" if outcome.skipped else "ok  "
-        print(mark, outcome.name + f": {outcome.skipped}" * bool(outcome.skipped), flush=True)
-        report(filter(None, [outcome.problem]))
-    skipped = f", {counts['skipped']} skipped" * bool(counts["skipped"])
+        print(mark, f"{outcome.name}: {outcome.skipped}" if outcome.skipped else outcome.name, flush=True)
+        if outcome.problem:
+            report([outcome.problem])
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
-    return int(counts["failed"] > 0)
+    return 1 if counts["failed"] else 0

@@ -1,4 +1,4 @@
-"""The spec's schema, as an editor needs it."""
+"""`fleetgen schema`: the spec's JSON Schema, adapted for editors."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ def editor_schema(sections: Sections, included: bool = False) -> Schema:
 
 
 def _loosened(schema: Schema, optional: bool) -> Schema:
-    """An editor types scalars before it validates them, so it must let `name: 2024` and an empty section pass."""
+    """Lets `name: 2024` and an empty section pass, since an editor types scalars before it validates them."""
     kinds = types(schema)
     if schema.get("x-read") == "text" and "enum" not in schema:
         kinds += ["number", "boolean"]
     loose = {key: value for key, value in schema.items() if not key.startswith("x-")}
-    loose["type"] = list(dict.fromkeys(kinds + ["null"] * optional))
+    loose["type"] = list(dict.fromkeys([*kinds, "null"] if optional else kinds))
     if "properties" in schema:
         required = schema.get("required", ())
         loose["properties"] = {

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 from fleetgen.load.read import MAX_BYTES
 from fleetgen.problems import Check, RefusedError
 from fleetgen.process import programs
+from fleetgen.process.servers import NO_ROOM
 
-NO_REVISION = Check("diff/no-revision", "A side of a diff is a file or a revision of the repository.")
+NO_REVISION = Check("diff/no-revision", "Each side of a diff must be a file or a revision of the Git repository.")
 
 _LINK = b"120000"
 
@@ -33,7 +33,7 @@ def top_level(folder: Path) -> Path:
 
 
 def unpack(repository: Path, revision: str, into: Path) -> None:
-    """Every file of the revision that a spec could read, and a `.git` that marks how far includes may reach."""
+    """Writes every file of the revision that a spec could read, and a `.git` that limits how far includes reach."""
     try:
         tree = _git(repository, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").decode().strip()
     except RefusedError:
@@ -52,7 +52,7 @@ def unpack(repository: Path, revision: str, into: Path) -> None:
     (into / ".git").mkdir()
     for is_link, path, _, size in blobs:
         start, end = end + 2, end + 2 + size  # each lies between an empty header line and a line break
-        with suppress(OSError):  # a name that this file system cannot hold is missed only if the spec asks for it
+        try:
             if not Path(os.path.realpath(path.parent)).is_relative_to(into):
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,3 +60,8 @@ def unpack(repository: Path, revision: str, into: Path) -> None:
                 path.symlink_to(os.fsdecode(contents[start:end]))
             else:
                 path.write_bytes(contents[start:end])
+        except OSError as error:
+            # A name that this file system cannot hold is missed only if the spec asks for it. A file that is cut short
+            # would pass for a change.
+            if error.errno in NO_ROOM:
+                raise

@@ -32,6 +32,7 @@ def find(name: str) -> Path | None:
 
 
 def require(name: str) -> Path:
+    """The path that `find` gives. Raises RefusedError if there is none."""
     if found := find(name):
         return found
     origin = f" (it comes with {_COMES_WITH[name]})" if name in _COMES_WITH else ""

@@ -1,4 +1,4 @@
-"""Gives a Prometheus a past: simulated scrapes, then what its own engine makes of each rule over them."""
+"""Writes a history into a Prometheus: simulated scrapes, then each rule's results as its own engine computes them."""
 
 from __future__ import annotations
 
@@ -22,48 +22,57 @@ from fleetgen.sim.relabel import Scraper
 LONGEST = 2 * DAY
 # A server takes no sample that is more than half a block older than its newest.
 FLAGS = ("--storage.tsdb.min-block-duration=120h", "--storage.tsdb.max-block-duration=120h")
-_USUAL, _SHORTEST = 6 * HOUR, 30 * MINUTE
-_SAMPLES = 600_000  # scraped ones, of which a few seconds' work can be written and recorded from
-_MAX_POINTS = 10_000  # that one range query gives
-_FEW_SERIES = 1000
+_USUAL_LENGTH, _SHORTEST_LENGTH = 6 * HOUR, 30 * MINUTE
+_SAMPLES = 600_000  # the scraped samples to aim for: a few seconds of writing and of evaluating rules
+_MAX_POINTS = 10_000  # of a series in one range query; Prometheus allows 11,000
+_FEW_SERIES = 1000  # a record with at most so many gets a sample at every interval, however coarse the history
 
 
 @dataclass(frozen=True)
 class Extent:
+    """How long and how fine a history is, in seconds."""
+
     length: int
     step: int  # between samples
-    beat: int  # between changes of the workloads
+    workload_step: int  # between changes of the workloads
 
     @classmethod
     def fitting(cls, series: int, interval: int, window: int, needed: int, wanted: int | None) -> Extent:
-        """For a large fleet it is first shorter, down to what its faults need, and then coarser."""
+        """The history for a fleet with so many series. A large one gets a shorter and then a coarser history.
+
+        `needed` is the length that the faults need to fire their alerts, and `wanted` the one that the user gave.
+        """
         points = _SAMPLES // max(series, 1) + 1
-        length = max(needed + window, wanted or max(_SHORTEST, min(_USUAL, points * interval)))
+        length = max(needed + window, wanted or max(_SHORTEST_LENGTH, min(_USUAL_LENGTH, points * interval)))
         length = math.ceil(length / (5 * MINUTE)) * 5 * MINUTE
         coarsest = max(1, min(window * 2 // 5, 2 * MINUTE) // interval)  # a window still holds two samples
         step = interval * max(min(length // (points * interval), coarsest), math.ceil(length / _MAX_POINTS / interval))
-        beat = max(step, min(5 * MINUTE, MINUTE * math.ceil(2 * length / MINUTE / points)))
-        return cls(math.ceil(length / step) * step, step, beat)
+        workload_step = max(step, min(5 * MINUTE, MINUTE * math.ceil(2 * length / MINUTE / points)))
+        return cls(math.ceil(length / step) * step, step, workload_step)
 
 
 def backfill(client: Client, harness: PrometheusHarness, injector: FaultInjector, extent: Extent, end: int) -> None:
-    """The drill's second 0 is the Unix time `end`."""
-    past = _Past(client, end, extent, harness.cluster.context.fleet.interval)
-    remote_write.write(client, past.scraped(harness, injector))
+    """Writes the history up to the Unix time `end`, which is the injector's second 0."""
+    series = _History(client, end, extent, harness.cluster.context.fleet.interval)
+    remote_write.write(client, series.scraped(harness, injector))
     intervals = {rule: group.interval for group in harness.groups.values() for rule in group.rules}
     for rule in _inputs_first(list(intervals)):
-        remote_write.write(client, past.recorded(rule, intervals[rule]) if _records(rule) else past.alerted(rule))
+        results = series.recorded(rule, intervals[rule]) if _is_record(rule) else series.alerted(rule)
+        remote_write.write(client, results)
 
 
-def _records(rule: Rule) -> bool:
+def _is_record(rule: Rule) -> bool:
     return isinstance(rule.declared, Record)
 
 
 def _inputs_first(rules: Sequence[Rule]) -> Iterator[Rule]:
-    """A record may read `ALERTS` and an alert that record, so there can be cycles; each is cut where it closes."""
+    """The rules, each after those whose results it reads.
+
+    A record may read `ALERTS` and an alert may read that record, so there can be cycles. Each is cut where it closes.
+    """
     writers: dict[str, list[Rule]] = {}
     for rule in rules:
-        writers.setdefault(rule.name if _records(rule) else "ALERTS", []).append(rule)
+        writers.setdefault(rule.name if _is_record(rule) else "ALERTS", []).append(rule)
     seen: set[Rule] = set()
 
     def visit(wanted: Iterable[Rule]) -> Iterator[Rule]:
@@ -77,7 +86,9 @@ def _inputs_first(rules: Sequence[Rule]) -> Iterator[Rule]:
 
 
 @dataclass(frozen=True)
-class _Past:
+class _History:
+    """Yields the series of a history, each as its labels and its points."""
+
     client: Client
     end: int
     extent: Extent
@@ -95,18 +106,18 @@ class _Past:
                 configs = current
                 scrapers.clear()
 
-        def stored(page: ScrapeResponse) -> Iterable[ScrapedSample]:
-            if page.source not in configs:
+        def stored(response: ScrapeResponse) -> Iterable[ScrapedSample]:
+            if response.source not in configs:
                 return ()
-            if (key := (page.source.name, page.target.name)) not in scrapers:
-                scrapers[key] = Scraper(configs[page.source], harness.discovered(page))
-            return scrapers[key].stored(page.samples)
+            if (key := (response.source.name, response.target.name)) not in scrapers:
+                scrapers[key] = Scraper(configs[response.source], harness.discovered(response))
+            return scrapers[key].stored(response.samples)
 
-        seconds = {*range(0, length, self.extent.beat), length, *(length + int(edge) for edge in injector.edges)}
+        fault_edges = (length + int(edge) for edge in injector.edges)
+        seconds = {*range(0, length, self.extent.workload_step), length, *fault_edges}
         events = {second: [lambda second=second: advance(second)] for second in seconds}
-        for (name, labels), runs in history.play(
-            harness.simulation, harness.sim, events, length, step, origin, stored
-        ).items():
+        played = history.play(harness.simulation, harness.sim, events, length, step, origin, stored)
+        for (name, labels), runs in played.items():
             points = [
                 (origin + (first + index) * step, value + growth * index)
                 for first, count, value, growth in runs
@@ -118,32 +129,33 @@ class _Past:
         step = max(interval, self.extent.step)
         results = self._evaluated(rule.expr, rule.labels, step)
         for labels, points in results.items():
-            pace = step
+            spacing = step
             if step > interval and len(results) <= _FEW_SERIES:  # GPU-hours are sums of samples, so none may lack
-                pace = interval
-                points = [(t, value) for at, value in points for t in range(at, min(at + step, self.end + 1), pace)]
-            yield {**dict(labels), "__name__": rule.name}, self._ended(points, pace)
+                spacing = interval
+                points = [(t, value) for at, value in points for t in range(at, min(at + step, self.end + 1), spacing)]
+            yield {**dict(labels), "__name__": rule.name}, self._ended(points, spacing)
 
     def alerted(self, rule: Rule) -> Iterator[tuple[dict[str, str], Points]]:
-        """Its `ALERTS`, and the series from which a starting Prometheus learns how long it has been pending."""
+        """An alert's `ALERTS`, and the series from which a starting Prometheus learns how long it has been pending."""
         step, brace = self.extent.step, template_text("{")
-        own = {name: value.replace(brace, "{") for name, value in rule.labels.items()} | {"alertname": rule.name}
-        for labels, points in self._evaluated(rule.expr, own, step).items():
+        rule_labels = {name: value.replace(brace, "{") for name, value in rule.labels.items()}
+        rule_labels["alertname"] = rule.name
+        for labels, points in self._evaluated(rule.expr, rule_labels, step).items():
             states: dict[str, list[tuple[int, float]]] = {}
             since = previous = 0
             for second, _ in points:
                 since, previous = since if second - previous <= step else second, second
                 states.setdefault("firing" if second - since >= rule.for_ else "pending", []).append((second, 1))
-            for state, its in states.items():
-                handed_over = [*self._ended(its, step), (self.end + 1, None)]
+            for state, state_points in states.items():
+                handed_over = [*self._ended(state_points, step), (self.end + 1, None)]
                 yield {**dict(labels), "__name__": "ALERTS", "alertstate": state}, handed_over
             if previous == self.end:
                 yield {**dict(labels), "__name__": "ALERTS_FOR_STATE"}, [(self.end, since)]
 
-    def _evaluated(self, expr: str, own: Mapping[str, str], step: int) -> dict[Labels, list[tuple[int, float]]]:
+    def _evaluated(self, expr: str, rule_labels: Mapping[str, str], step: int) -> dict[Labels, list[tuple[int, float]]]:
         results: dict[Labels, list[tuple[int, float]]] = {}
         for series in self.client.query_range(expr, self.end - self.extent.length // step * step, self.end, step):
-            labels = {**series["metric"], **own}
+            labels = {**series["metric"], **rule_labels}
             labels.pop("__name__", None)
             points = results.setdefault(tuple(sorted(labels.items())), [])
             points += [(second, float(text)) for second, text in series["values"]]
@@ -151,7 +163,7 @@ class _Past:
         return results
 
     def _ended(self, points: list[tuple[int, float]], step: int) -> Points:
-        """With a mark wherever the series stops, or it would linger for five minutes."""
+        """The points with a staleness marker wherever the series stops, or it would linger for five minutes."""
         if points[0][0] + step * len(points) > self.end:
             return points
         marked: list[tuple[int, float | None]] = []

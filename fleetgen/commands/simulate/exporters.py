@@ -1,12 +1,13 @@
-"""Serves a simulation's pages over HTTP, as the exporters would."""
+"""Serves the simulated targets' metrics over HTTP, as the exporters would."""
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
@@ -17,11 +18,11 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 class _Text(NamedTuple):
-    """A page as it was at one time. What grows goes on growing, so a scene that holds still is rendered once."""
+    """A target's metrics in the text format. Counters go on growing, so an unchanged cluster is rendered once."""
 
     steady: str
-    growing: list[tuple[str, float, float]]
-    since: float
+    growing: list[tuple[str, float, float]]  # each series, its value at `since`, and its growth each second
+    since: float  # Unix time
 
     def at(self, now: float) -> bytes:
         lines = (f"{series} {value + rate * (now - self.since)}\n" for series, value, rate in self.growing)
@@ -29,19 +30,27 @@ class _Text(NamedTuple):
 
 
 class ExporterServer(ThreadingHTTPServer):
+    """Serves every simulated target, each at its own path. It also takes remote writes and commands."""
+
     request_queue_size = 1024
 
     def __init__(self) -> None:
         super().__init__((HOST, 0), _Handler)
         self.texts: dict[str, _Text] = {}
-        self.on_command: Callable[[str], str] | None = None  # answers what is PUT
+        self.on_command: Callable[[str], str] | None = None  # is given the path of a PUT, and returns the reply
 
     @property
     def address(self) -> str:
         return f"{HOST}:{self.server_port}"
 
-    def publish(self, pages: Iterable[ScrapeResponse], now: float) -> None:
-        self.texts = {path(page): _text(page.samples, now) for page in pages if page.samples is not None}
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Prometheus drops its connections when a scrape times out or it is stopped, which is worth no traceback."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+    def publish(self, responses: Iterable[ScrapeResponse], now: float) -> None:
+        """Replaces what is served. A response without samples is a target that is down."""
+        self.texts = {path(each): _text(each.samples, now) for each in responses if each.samples is not None}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -59,19 +68,18 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(200, b"")
 
     def do_PUT(self) -> None:
-        """Not POST, which any web page could make a browser send."""
-        if obey := self.server.on_command:
-            self._answer(200, obey(urllib.parse.unquote(self.path[1:], errors="replace")).encode())
+        """Takes a command. It is a PUT because any web page could make a browser send a POST."""
+        if on_command := self.server.on_command:
+            self._answer(200, on_command(urllib.parse.unquote(self.path[1:], errors="replace")).encode())
         else:
             self._answer(503, b"The simulator is still starting.\n")
 
     def _answer(self, status: int, body: bytes) -> None:
-        with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:
         pass
@@ -79,26 +87,26 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def served() -> Iterator[ExporterServer]:
-    with ExporterServer() as pages:
-        threading.Thread(target=pages.serve_forever, args=(0.05,), daemon=True).start()
+    with ExporterServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield pages
+            yield server
         finally:
-            pages.shutdown()
+            server.shutdown()
 
 
-def path(page: ScrapeResponse) -> str:
-    return f"/{page.source.name}/{page.target.name}"
+def path(response: ScrapeResponse) -> str:
+    return f"/{response.source.name}/{response.target.name}"
 
 
 def _text(samples: list[ScrapedSample], now: float) -> _Text:
     steady, growing = ["# Simulated by fleetgen. No real hardware was measured.\n"], []
-    spelled: dict[object, str] = {}
+    label_texts: dict[object, str] = {}
     for name, labels, value, rate in samples:
-        if labels not in spelled:
-            spelled[labels] = "{" + ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels) + "}"
+        if labels not in label_texts:
+            label_texts[labels] = "{" + ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels) + "}"
         if rate:
-            growing.append((name + spelled[labels], value, rate))
+            growing.append((name + label_texts[labels], value, rate))
         else:
-            steady.append(f"{name}{spelled[labels]} {float(value)}\n")
+            steady.append(f"{name}{label_texts[labels]} {float(value)}\n")
     return _Text("".join(steady), growing, now)

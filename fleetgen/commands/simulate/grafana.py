@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,8 @@ _PACKAGED_HOME = Path("/usr/share/grafana")
 
 @dataclass(frozen=True)
 class Grafana:
+    """A Grafana whose files are written, and which can be started."""
+
     folder: Path
     port: int
 
@@ -27,7 +28,7 @@ class Grafana:
         return f"http://{servers.HOST}:{self.port}"
 
     @property
-    def line(self) -> str:
+    def command_line(self) -> str:
         return shlex.join(["grafana", *self._arguments])
 
     @property
@@ -37,15 +38,13 @@ class Grafana:
         home = next((p for p in (prefix, prefix / "share/grafana") if (p / "conf/defaults.ini").exists()), None)
         return ["server", "--homepath", str(home or _PACKAGED_HOME), "--config", str(self.folder / "grafana.ini")]
 
-    @contextmanager
-    def running(self) -> Iterator[Server]:
+    def running(self) -> AbstractContextManager[Server]:
         client = Client(self.url)
-        with servers.running("grafana", *self._arguments, folder=self.folder, client=client, ready="api/health") as it:
-            yield it
+        return servers.running("grafana", *self._arguments, folder=self.folder, client=client, ready="api/health")
 
 
 def provision(harness: PrometheusHarness) -> Grafana:
-    """Each store that the dashboards name is this one Prometheus, which has the rollups too."""
+    """Writes Grafana's files. Every data source points at the one Prometheus, which holds the rollups too."""
     grafana, fleet = Grafana(harness.folder / "grafana", servers.free_port()), harness.compiled.plan.fleet
     sources = [
         {
@@ -54,7 +53,7 @@ def provision(harness: PrometheusHarness) -> Grafana:
             "type": "prometheus",
             "access": "proxy",
             "url": f"http://{servers.HOST}:{harness.port}",
-            "isDefault": not index,
+            "isDefault": index == 0,
             "jsonData": {"timeInterval": f"{fleet.interval}s"},
         }
         for index, uid in enumerate(dict.fromkeys(store.uid for store in stores(fleet)))

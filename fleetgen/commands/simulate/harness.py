@@ -28,13 +28,13 @@ from fleetgen.targets.merge import merged
 
 @dataclass
 class PrometheusHarness:
-    """The simulated targets, and the files that point a Prometheus at them."""
+    """The simulated targets, the files that point a Prometheus at them and, once it has started, that Prometheus."""
 
     compiled: Compiled
     cluster: ClusterPlan
     sim: SimCluster
     folder: Path
-    pages: exporters.ExporterServer
+    exporter_server: exporters.ExporterServer
     port: int
     prometheus: Server = field(init=False)
 
@@ -51,7 +51,7 @@ class PrometheusHarness:
 
     @cached_property
     def groups(self) -> dict[str, RuleGroup]:
-        """By file: the cluster's rules, and the fleet's where they are evaluated here."""
+        """The rule groups by file: the cluster's, and the fleet's if this cluster evaluates them."""
         plan = self.compiled.plan
         of_fleet = plan.hub.groups if self.cluster.context.cluster in hub_clusters(plan.fleet) else ()
         return {
@@ -60,20 +60,23 @@ class PrometheusHarness:
             for index, group in enumerate(groups)
         }
 
-    def discovered(self, page: ScrapeResponse) -> dict[str, str]:
-        if page.source is PROMETHEUS:  # the one target that is real
-            control = {scrapes.CONTROL: str(self.pages.server_port)}
-            return scrapes.discovered(page, f"{servers.HOST}:{self.port}", "/metrics") | control
-        return scrapes.discovered(page, self.pages.address, exporters.path(page))
+    def discovered(self, response: ScrapeResponse) -> dict[str, str]:
+        """The labels that service discovery gives the target of this response."""
+        if response.source is PROMETHEUS:  # the one target that is real
+            control = {scrapes.CONTROL_PORT_LABEL: str(self.exporter_server.server_port)}
+            return scrapes.discovered(response, f"{servers.HOST}:{self.port}", "/metrics") | control
+        return scrapes.discovered(response, self.exporter_server.address, exporters.path(response))
 
     def refresh(self) -> None:
-        """Shows what has changed in the scene."""
+        """Serves the simulated cluster's present state, and rewrites the files that list the targets."""
         now = time.time()
         current = list(self.simulation.scrape(self.sim, now))
-        self.pages.publish(current, now)
+        self.exporter_server.publish(current, now)
         scraped = self.scrape_configs()
         for source in self.sources:
-            found = (self.discovered(page) for page in current if page.source is source and source in scraped)
+            found = (
+                self.discovered(response) for response in current if response.source is source and source in scraped
+            )
             targets = [{"targets": [labels.pop("__address__")], "labels": labels} for labels in found]
             (staged := self.folder / "targets.new").write_bytes(as_json(targets))
             staged.replace(self.folder / self._targets_file(source))
@@ -82,14 +85,14 @@ class PrometheusHarness:
         return f"{source.job(self.cluster.context)}.json"
 
     def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
-        """`every` replaces the interval of each group, and the records in `without` are left out."""
+        """Writes the rule files. `every` replaces each group's interval, and the records in `without` are left out."""
         for path, group in self.groups.items():
             data: Data = group_data(group) | ({"interval": format_duration(every)} if every else {})
             data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
     def scrape_configs(self) -> dict[Source, Data]:
-        """The cluster's state may say that Prometheus ignores a source's monitor, or that the monitor is another."""
+        """The scrape configuration of each source. A fault may remove one, or give it a default monitor's labels."""
         configs = {}
         with self.sim.with_derived_states():
             for source in self.sources:
@@ -100,14 +103,14 @@ class PrometheusHarness:
         return configs
 
     def config(self, every: int | None = None) -> Data:
-        """`every` replaces the interval of each scrape."""
-        pace = {"scrape_interval": format_duration(every), "scrape_timeout": format_duration(every)} if every else {}
+        """Prometheus' configuration. `every` replaces the interval of each scrape."""
+        timing = dict.fromkeys(("scrape_interval", "scrape_timeout"), format_duration(every)) if every else {}
         external = scrapes.external_labels(self.cluster)
         return {
             "global": {"external_labels": external},
             "rule_files": list(self.groups),
             "scrape_configs": [
-                config | pace | {"file_sd_configs": [{"files": [self._targets_file(source)]}]}
+                config | timing | {"file_sd_configs": [{"files": [self._targets_file(source)]}]}
                 for source, config in self.scrape_configs().items()
             ],
         }
@@ -117,23 +120,23 @@ class PrometheusHarness:
             targets = self.prometheus.client.api("targets", state="active")["activeTargets"]
             return bool(targets) and all(target["health"] != "unknown" for target in targets)
 
-        self.prometheus.until(scraped, "scraping each target once")
+        self.prometheus.until(scraped, "a first scrape of each target")
 
     def wait_for_rules(self, rounds: int = 1) -> None:
-        """Until each group has been evaluated that many times from now on. A read across groups may take a round."""
+        """Waits until each group has been evaluated `rounds` more times. A read across groups may lag one round."""
 
         def evaluated() -> dict[tuple[str, str], str]:
-            groups = self.prometheus.client.api("rules")["groups"]
+            groups = self.prometheus.api("rules")["groups"]
             return {(group["file"], group["name"]): group["lastEvaluation"] for group in groups}
 
         for _ in range(rounds + 1):  # the first may have begun already
             before = evaluated().items()
-            self.prometheus.until(lambda: not before & evaluated().items(), "evaluating each rule group")  # noqa: B023
+            self.prometheus.until(lambda: not before & evaluated().items(), "each rule group to run")  # noqa: B023
 
 
 @contextmanager
 def targets(compiled: Compiled, cluster: ClusterPlan, sim: SimCluster, port: int = 0) -> Iterator[PrometheusHarness]:
-    """A rig whose Prometheus, at `port`, is yet to be started."""
+    """Serves the simulated targets, and yields a harness whose Prometheus, at `port`, is yet to be started."""
     with servers.scratch() as folder, exporters.served() as served:
         yield PrometheusHarness(compiled, cluster, sim, folder, served, servers.free_port(port))
 
@@ -149,16 +152,15 @@ def serving(
     flags: Sequence[str] = (),
     program: str = "prometheus",
 ) -> Iterator[PrometheusHarness]:
-    """Yields once each target has been scraped.
+    """Runs a Prometheus on a simulated cluster, without history. Yields once each target has been scraped.
 
     `every` replaces each interval of scraping and evaluation, in seconds. `config` is merged into Prometheus' own.
     """
     with targets(compiled, cluster or compiled.plan.clusters[0], sim) as harness:
         harness.refresh()
         harness.write_rules(every)
-        whole = merged(harness.config(every), dict(config or {}))
-        with servers.prometheus(
-            whole, *flags, port=harness.port, program=program, folder=harness.folder
-        ) as harness.prometheus:
+        full_config = merged(harness.config(every), dict(config or {}))
+        server = servers.prometheus(full_config, *flags, port=harness.port, program=program, folder=harness.folder)
+        with server as harness.prometheus:
             harness.wait_for_scrapes()
             yield harness

@@ -15,20 +15,20 @@ from fleetgen.targets.prometheus.configuration import DISCOVERED, relabel_config
 
 Data = dict[str, Any]
 
-CONTROL = "__meta_fleetgen_control_port"
+CONTROL_PORT_LABEL = "__meta_fleetgen_control_port"
 _SERVED_AT = "__meta_fleetgen_address"
 _SERVED_UNDER = "__meta_fleetgen_path"
 _TO_LOOPBACK = (Relabel.copy(_SERVED_AT, "__address__"), Relabel.copy(_SERVED_UNDER, "__metrics_path__"))
-# The labels that a stock monitor of the Prometheus operator gives each target.
+# The labels that a default ServiceMonitor of the Prometheus operator gives each target.
 _STOCK_LABELS = (*(Relabel.copy(meta, label) for label, meta in DISCOVERED.items()), Relabel.set("endpoint", "http"))
 
 
 def discovered(response: ScrapeResponse, address: str, path: str) -> dict[str, str]:
-    """What Kubernetes' service discovery would know of a simulated target, and where its page is served."""
+    """The labels that Kubernetes' service discovery would give a simulated target, and where its metrics are served."""
     name = response.source.name
-    known = {"namespace": "sim-system", "service": name, "pod": f"{name}-{response.node.name}", "container": name}
+    metadata = {"namespace": "sim-system", "service": name, "pod": f"{name}-{response.node.name}", "container": name}
     return {
-        **{DISCOVERED[key]: value for key, value in known.items()},
+        **{DISCOVERED[key]: value for key, value in metadata.items()},
         POD_NODE: response.node.name,
         "__address__": address,
         "instance": response.target.name,  # they all share one address
@@ -47,7 +47,7 @@ def scrape_config(cluster: ClusterPlan, source: Source) -> Data:
 
 
 def with_stock_labels(config: Data) -> Data:
-    """The scrape as a stock monitor does it, which renames a card's holder to `exported_namespace` and so on."""
+    """The scrape as a default ServiceMonitor does it, which renames `namespace` to `exported_namespace` and so on."""
     return config | {"relabel_configs": [*relabel_configs(_STOCK_LABELS), *config["relabel_configs"]]}
 
 

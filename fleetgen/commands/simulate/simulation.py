@@ -1,4 +1,4 @@
-"""A running simulation: a drill on a rig, with a past, an Alertmanager, and a way to break it from outside."""
+"""Runs a simulated fleet on a real Prometheus, with backfilled history and faults that can be started and ended."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import json
 import signal
 import threading
 import time
-import urllib.parse
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
-from fleetgen.commands.simulate import backfill, grafana, scrapes
+from fleetgen.commands.simulate import alertmanager, backfill, grafana
 from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.commands.simulate.harness import PrometheusHarness, targets
 from fleetgen.commands.simulate.scrapes import Data
@@ -22,24 +21,21 @@ from fleetgen.model import Source
 from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.remote_write import remote_writes
-from fleetgen.problems import Check, Problem, RefusedError
+from fleetgen.problems import RefusedError
 from fleetgen.process import programs, servers
 from fleetgen.process.servers import Server, as_json
-from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote
 from fleetgen.sim.injector import ActiveFault, FaultInjector
 from fleetgen.spec.fleet import Range
-from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.prometheus.configuration import remote_write_config
 
-NOT_RUNNING = Check("simulate/not-running", "`--break` and `--heal` act on a simulator that runs on this machine.")
 MAX_CARDS = 4096
-_FASTEST = 3  # seconds between scrapes
-_SAMPLES_PER_SECOND = 3000
-_SHOWN = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
+_MIN_SCRAPE_INTERVAL = 3  # seconds
+_SAMPLES_PER_SECOND = 3000  # that one process can serve
+_SHOWN_LABELS = ("node", "gpu", "pool", "namespace", "pod", "team", "rack", "workload", "device", "queue", "slo")
 
 
-class Active(NamedTuple):
+class ActiveAlert(NamedTuple):
     """An alert that is pending or firing."""
 
     name: str
@@ -47,27 +43,29 @@ class Active(NamedTuple):
 
     def __str__(self) -> str:
         labels = dict(self.labels)
-        return " ".join(
-            [self.name, f"({labels.get('severity')})", *(f"{k}={labels[k]}" for k in _SHOWN if k in labels)]
-        )
+        shown = (f"{name}={labels[name]}" for name in _SHOWN_LABELS if name in labels)
+        return " ".join([self.name, f"({labels.get('severity')})", *shown])
 
 
 @dataclass
 class Simulation:
+    """A simulated cluster, its faults, and the Prometheus that scrapes it."""
+
     harness: PrometheusHarness
     injector: FaultInjector
     start: int  # Unix time
-    scrape_interval: int  # seconds between scrapes
-    say: Callable[[str], None]
-    extra: Data = field(default_factory=dict)  # for Prometheus' configuration
-    helpers: list[Server] = field(default_factory=list)
-    _loaded: dict[Source, Data] = field(default_factory=dict)
+    scrape_interval: int  # seconds
+    say: Callable[[str], None]  # shows a line to the user
+    extra_config: Data = field(default_factory=dict)  # more keys of Prometheus' configuration
+    alertmanager: Server | None = None
+    _loaded: dict[Source, Data] = field(default_factory=dict)  # the scrape configurations that Prometheus has
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def config(self) -> Data:
-        config = self.harness.config(self.scrape_interval) | self.extra
+        """Prometheus' configuration. Remote writes go to the simulator, which discards them."""
+        config = self.harness.config(self.scrape_interval) | self.extra_config
         config["global"] = {"external_labels": config["global"]["external_labels"] | {"simulated": "true"}}
-        sink = {"url": f"http://{self.harness.pages.address}/", "metadata_config": {"send": False}}
+        sink = {"url": f"http://{self.harness.exporter_server.address}/", "metadata_config": {"send": False}}
         writes = remote_writes(self.harness.compiled.plan, self.harness.cluster)
         config["remote_write"] = [remote_write_config(write) | sink for write in writes]
         return config
@@ -77,7 +75,10 @@ class Simulation:
         self.harness.refresh()
 
     def reconfigure(self) -> None:
-        """A job goes only after its targets have, or Prometheus would show its last samples for five minutes."""
+        """Reloads Prometheus if a fault has changed its scrape jobs.
+
+        A job is removed only after its targets have gone, or Prometheus would show its last samples for five minutes.
+        """
         wanted, context = self.harness.scrape_configs(), self.harness.cluster.context
         leaving = (f"up{{job={quote(source.job(context))}}}" for source in self._loaded.keys() - wanted.keys())
         if wanted != self._loaded and not any(map(self.harness.prometheus.client.query, leaving)):
@@ -88,32 +89,36 @@ class Simulation:
         (self.harness.folder / "prometheus.yml").write_bytes(as_json(self.config()))
         self.harness.prometheus.process.send_signal(signal.SIGHUP)
 
-    def obey(self, command: str) -> str:
-        """Answers `break/ORDER` or `heal/ORDER` in JSON."""
-        verb, _, order = command.partition("/")
+    def handle_command(self, command: str) -> str:
+        """Carries out `break/FAULT` or `heal/FAULT`, and answers in JSON. `control.send_command` sends them."""
+        verb, _, requested = command.partition("/")
         with self._lock:
             try:
                 if verb == "heal":
-                    lines = [f"Healed {fault}." for fault in self.injector.heal(order)] or ["Nothing was broken."]
+                    lines = [f"Healed {fault}." for fault in self.injector.heal(requested)] or ["Nothing was broken."]
                 else:
-                    lines = [_broke(self.injector.start(order, time.time() - self.start))]
+                    lines = [_started(self.injector.start(requested, time.time() - self.start))]
             except RefusedError as error:
                 return json.dumps({"problems": [asdict(problem) for problem in error.problems]})
             self.refresh()
         return json.dumps({"lines": lines})
 
-    def alerts(self) -> dict[Active, str]:
-        """Each with its state."""
-        found = self.harness.prometheus.client.api("alerts")["alerts"]
-        return {Active(a["labels"]["alertname"], tuple(sorted(a["labels"].items()))): a["state"] for a in found}
+    def alerts(self) -> dict[ActiveAlert, str]:
+        """Each active alert, with its state: `pending` or `firing`."""
+        found = self.harness.prometheus.api("alerts")["alerts"]
+        return {ActiveAlert(a["labels"]["alertname"], tuple(sorted(a["labels"].items()))): a["state"] for a in found}
 
     def watch(self) -> None:
-        """Keeps the scene moving and tells of alerts, until it is interrupted. Pending ones only if a fault asks."""
-        told: dict[Active, str] = {}
+        """Advances the simulation and reports alerts as they change, until it is interrupted.
+
+        A pending alert is reported only if an active fault should raise it.
+        """
+        reported: dict[ActiveAlert, str] = {}
         due = 0.0
         while True:
-            for server in (self.harness.prometheus, *self.helpers):
-                server.check()
+            self.harness.prometheus.check()
+            if self.alertmanager:
+                self.alertmanager.check()
             with self._lock:
                 if time.monotonic() > due:
                     self.refresh()
@@ -121,22 +126,22 @@ class Simulation:
                 with suppress(PrometheusApiError):
                     self.reconfigure()
                 awaited = {name for fault in self.injector.active for name in fault.known.alerts}
-            alerts = self.harness.prometheus.until(lambda: [self.alerts()], "listing its alerts")[0]
-            now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in told}
-            changes = [(state, alert) for alert, state in now.items() if told.get(alert) != state]
-            for state, alert in sorted([*changes, *(("cleared", alert) for alert in told.keys() - now.keys())]):
+            alerts = self.alerts()
+            now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in reported}
+            changes = [(state, alert) for alert, state in now.items() if reported.get(alert) != state]
+            for state, alert in sorted([*changes, *(("cleared", alert) for alert in reported.keys() - now.keys())]):
                 self.say(f"{time.strftime('%H:%M:%S')} {state:7} {alert}")
-            told = now
+            reported = now
             time.sleep(1)
 
 
-def _broke(fault: ActiveFault) -> str:
+def _started(fault: ActiveFault) -> str:
     alerts = f" Watch for {' or '.join(fault.known.alerts)}." if fault.known.alerts else ""
     return f"Started {fault}. {fault.known.fault.summary}{alerts}"
 
 
 def scaled(compiled: Compiled, cluster: ClusterPlan) -> tuple[Compiled, ClusterPlan]:
-    """A cluster that one process could not keep up with gets fewer nodes in each pool, and rules that expect so."""
+    """Compiles a cluster that is too large for one process again, with fewer nodes in each pool."""
     context = cluster.context
     if context.cards <= MAX_CARDS:
         return compiled, cluster
@@ -146,7 +151,8 @@ def scaled(compiled: Compiled, cluster: ClusterPlan) -> tuple[Compiled, ClusterP
         for pool, size in zip(context.pools, sizes, strict=True)
     )
     clusters = tuple(replace(c, pools=pools) if c is context.cluster else c for c in context.fleet.clusters)
-    smaller = compile_fleet(replace(context.fleet, clusters=clusters))
+    # Monitoring is a larger share of a smaller fleet's cost, which may be over the budget that the real one meets.
+    smaller = compile_fleet(replace(context.fleet, clusters=clusters), tolerate="over budget")
     return smaller, smaller.plan.clusters[compiled.plan.clusters.index(cluster)]
 
 
@@ -170,41 +176,41 @@ def simulating(
     programs.require(program)
     with ExitStack() as stack:
         harness = stack.enter_context(targets(compiled, cluster, injector.sim, port))
-        series = sum(len(page.samples or ()) for page in replace(harness).simulation.scrape(injector.sim, 0))
+        series = sum(len(response.samples or ()) for response in harness.simulation.restarted().scrape(injector.sim, 0))
         needed = max((fault.known.age + fault.known.lead for fault in active), default=0)
         extent = backfill.Extent.fitting(series, context.fleet.interval, context.fleet.window, needed, history)
-        scrape_interval = min(context.fleet.interval, max(_FASTEST, series // _SAMPLES_PER_SECOND))
+        scrape_interval = min(context.fleet.interval, max(_MIN_SCRAPE_INTERVAL, series // _SAMPLES_PER_SECOND))
+        scaling = f" (scaled down from {declared})" if declared != context.cards else ""
         say(
-            f"Simulating {cluster.name}: {context.nodes} nodes, {context.cards} cards"
-            + f" (scaled down from {declared})" * (declared != context.cards)
-            + f", {len(injector.sim.pods)} pods, seed {seed}. No real hardware is measured."
+            f"Simulating {cluster.name}: {context.nodes} nodes, {context.cards} cards{scaling}, "
+            f"{len(injector.sim.pods)} pods, seed {seed}. No real hardware is measured."
         )
         say(
             f"Writing {format_duration(extent.length)} of history at {format_duration(extent.step)} steps, then "
             f"scraping every {scrape_interval}s."
         )
         for fault in active:
-            say(f"{_broke(fault)} It began {format_duration(fault.known.age)} ago.")
+            say(f"{_started(fault)} It began {format_duration(fault.known.age)} ago.")
         simulation = Simulation(harness, injector, int(time.time()), scrape_interval, say)
         receiving = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
         with servers.prometheus({}, *receiving, program=program, folder=harness.folder) as writer:
-            recorded = _filled(writer, simulation, extent)
+            recorded = _write_history(writer, simulation, extent)
         if programs.find("alertmanager"):
-            alertmanager = stack.enter_context(_alertmanager(harness))
-            simulation.helpers.append(alertmanager)
-            address = alertmanager.url.removeprefix("http://")
-            simulation.extra = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
-        _resume(stack, simulation, program, recorded)
+            simulation.alertmanager = stack.enter_context(alertmanager.running(harness))
+            say(f"Alertmanager: {simulation.alertmanager.url} (it sends nothing)")
+            address = simulation.alertmanager.url.removeprefix("http://")
+            simulation.extra_config = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
+        _start_scraping(stack, simulation, program, recorded)
         firing = {alert.name for alert, state in simulation.alerts().items() if state == "firing"}
         for fault in (fault for fault in active if fault.known.alerts and firing.isdisjoint(fault.known.alerts)):
             say(f"{fault} raises no alert here: another fault hides it, or the hardware or a threshold does.")
-        _with_grafana(stack, simulation)
-        harness.pages.on_command = simulation.obey
+        _start_grafana(stack, simulation)
+        harness.exporter_server.on_command = simulation.handle_command
         yield simulation
 
 
-def _filled(writer: Server, simulation: Simulation, extent: backfill.Extent) -> set[str]:
-    """Returns the records that now have data."""
+def _write_history(writer: Server, simulation: Simulation, extent: backfill.Extent) -> set[str]:
+    """Backfills the history through `writer`, and returns the names of the records that now have data."""
     try:
         backfill.backfill(
             replace(writer.client, timeout=600), simulation.harness, simulation.injector, extent, simulation.start
@@ -217,11 +223,12 @@ def _filled(writer: Server, simulation: Simulation, extent: backfill.Extent) -> 
     return {row.labels["__name__"] for row in present}
 
 
-def _resume(stack: ExitStack, simulation: Simulation, program: str, recorded: set[str]) -> None:
-    """Prometheus takes up an alert's pending time only as it starts, and over three evaluations.
+def _start_scraping(stack: ExitStack, simulation: Simulation, program: str, recorded: set[str]) -> None:
+    """Starts the Prometheus that the user will see, on the backfilled data.
 
-    So the alerts first run each second, and so do the records that have no past, such as those of Prometheus' own
-    metrics. The others do not, since extra samples would add GPU-hours.
+    Prometheus restores how long an alert has been pending only as it starts, and takes three evaluations to do so. So
+    at first the alerts are evaluated each second, and so are the records that have no history, such as those of
+    Prometheus' own metrics. The `recorded` ones are left out until then, since extra samples would add GPU-hours.
     """
     harness = simulation.harness
     simulation.refresh()
@@ -241,56 +248,17 @@ def _resume(stack: ExitStack, simulation: Simulation, program: str, recorded: se
     count = sum(len(group.rules) for group in harness.groups.values())
     harness.prometheus.until(
         lambda: sum(len(group["rules"]) for group in harness.prometheus.client.api("rules")["groups"]) == count,
-        "loading the rules",
+        "the rules to load",
     )
 
 
-def _alertmanager(harness: PrometheusHarness) -> AbstractContextManager[Server]:
-    """With the spec's routes and inhibitions, and receivers that have only their names, so that nobody is paged."""
-    values = harness.compiled.deployment.values.get((harness.cluster.name, STACK_CHART), {})
-    given = values.get("alertmanager", {}).get("config", {})
-    config: Data = {"route": {"receiver": "null"}, "receivers": [{"name": "null"}]}
-    if given.get("route", {}).get("receiver") and "receivers" in given:
-        kept = ("route", "inhibit_rules", "time_intervals", "mute_time_intervals")
-        config = {key: given[key] for key in kept if key in given}
-        config["receivers"] = [{"name": receiver["name"]} for receiver in given["receivers"]]
-    (harness.folder / "alertmanager.yml").write_bytes(as_json(config))
-    address = f"{servers.HOST}:{servers.free_port()}"
-    flags = ("--config.file=alertmanager.yml", "--storage.path=alertmanager", "--cluster.listen-address=")
-    return servers.running(
-        "alertmanager",
-        *flags,
-        f"--web.listen-address={address}",
-        folder=harness.folder,
-        client=Client(f"http://{address}"),
-        ready="-/ready",
-    )
-
-
-def _with_grafana(stack: ExitStack, simulation: Simulation) -> None:
+def _start_grafana(stack: ExitStack, simulation: Simulation) -> None:
     provisioned = grafana.provision(simulation.harness)
-    for helper in simulation.helpers:
-        simulation.say(f"Alertmanager: {helper.url} (it sends nothing)")
     if not programs.find("grafana"):
         simulation.say(f"Grafana is not on PATH. This would serve the dashboards at {provisioned.url}:")
-        simulation.say(f"  {provisioned.line}")
+        simulation.say(f"  {provisioned.command_line}")
         return
     try:
         simulation.say(f"Grafana: {stack.enter_context(provisioned.running()).url}")
     except RefusedError as error:
         simulation.say(f"Going on without Grafana. {error.problems[0].cause}")
-
-
-def command(port: int, verb: str, order: str) -> list[str]:
-    """Has the simulator whose Prometheus is at `port` break or heal something. Its targets say where it listens."""
-    try:
-        found = Client(f"http://{servers.HOST}:{port}", timeout=30).api("targets", state="active")["activeTargets"]
-        addresses = {target["discoveredLabels"].get(scrapes.CONTROL, "") for target in found}
-        control = Client(f"http://{servers.HOST}:{int(max(addresses))}")
-        answer = json.loads(control.request(urllib.parse.quote(f"{verb}/{order}", errors="replace"), method="PUT"))
-    except (PrometheusApiError, LookupError, TypeError, ValueError):
-        fix = "Start `fleetgen simulate SPEC`, wait for its `Prometheus:` line, and give the same `--port`."
-        raise RefusedError(NOT_RUNNING(None, f"No simulator is ready at port {port}.", fix)) from None
-    if problems := answer.get("problems"):
-        raise RefusedError(*(Problem(**problem) for problem in problems))
-    return list(answer["lines"])

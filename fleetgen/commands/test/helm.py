@@ -1,4 +1,4 @@
-"""Renders the charts with an output's values, where the charts are at hand. It never adds a repository."""
+"""Runs `helm template` with an output's values, for each chart that is available. It never adds a repository."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
 
 
 def _in_folder(release: Release, folder: Path) -> Path | str:
-    """The chart, or why there is none."""
+    """The path of the release's chart in the folder, or the reason why there is none."""
     stem = f"{release.chart.name}-{release.version}"
     wanted = [*([f"{stem}.tgz", stem] if release.version else []), release.chart.name]
     found = [folder / name for name in wanted if (folder / name).exists()]
@@ -55,6 +55,7 @@ def _in_folder(release: Release, folder: Path) -> Path | str:
 
 
 def _pull(url: str, chart: str, version: str | None, into: Path) -> Path | str:
+    """The path of the chart, fetched from a repository that Helm has, or the reason why there is none."""
     listed = programs.run("helm", "repo", "list", "--output", "json")
     added = {entry["url"].rstrip("/"): entry["name"] for entry in json.loads(listed.stdout or "[]")}
     if not (alias := added.get(url.rstrip("/"))):

@@ -1,4 +1,4 @@
-"""Runs the real consumers over an output, in a temporary folder."""
+"""Runs promtool and amtool over an output, in a temporary folder."""
 
 from __future__ import annotations
 
@@ -16,24 +16,27 @@ from fleetgen.process import programs, servers
 from fleetgen.spec.stack import STACK_CHART
 
 REJECTED = Check(
-    "test/rejected", "A program that consumes the output rejects it, or an alert does not do as its test says."
+    "test/rejected", "promtool, amtool or Helm rejects the output, or an alert does not behave as its test says."
 )
 _FIX = "Check that the spec's overrides and examples leave the alert able to fire, and to stay quiet."
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of running one program. It passed if it has no problem and was not skipped."""
+
     name: str
     problem: Problem | None = None
     skipped: str = ""  # why it was not run
 
 
 def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
-    """Raises at once if a program that it needs is missing."""
+    """Checks the rules and the routing, and runs the rule tests. A missing program is refused before any of that."""
     routing = _alertmanager_files(files)
     files = {**files, **routing}
-    for program in ("promtool", *(["amtool"] if routing else [])):
-        programs.require(program)
+    programs.require("promtool")
+    if routing:
+        programs.require("amtool")
     with servers.scratch() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         servers.unpack(files, folder)
         jobs = [
@@ -66,6 +69,7 @@ def _under(files: Mapping[str, bytes], folder: str) -> list[str]:
 
 
 def outcome(folder: Path, name: str, command: tuple[str, ...], fix: str) -> Outcome:
+    """Runs a command in the folder. If it fails, the problem holds what it printed."""
     result = programs.run(*command, cwd=folder)
     if not result.returncode:
         return Outcome(name)
