@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fleetgen.model import Record
+from fleetgen.model import Fault, Record
 from fleetgen.promql.text import bracket
 from fleetgen.spec.fleet import Pool
 
@@ -19,10 +19,20 @@ kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
 
 The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold its GPUs. When they can go, repeat the drain
 without `--dry-run`. Afterwards, `kubectl uncordon NODE`."""
+POD_LOG = "```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
+# The action that several alerts give the diagnosis.
+CHECK_CARD = "Move the job off the node, and have the card checked."
+
+NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
 
 
-def of_holders(
-    name: str, doc: str, value: str, group: str, has: Callable[[Pool], bool] = lambda pool: True, on: str = "$device"
+def holder_record(
+    name: str,
+    doc: str,
+    value: str,
+    group: str,
+    reported_in: Callable[[Pool], bool] = lambda pool: True,
+    on: str = "$device",
 ) -> Record:
     """The record `holder:<name>`: a value of each card or instance, once for each pod on it, with the pod's team.
 
@@ -32,6 +42,6 @@ def of_holders(
         f"holder:{name}",
         doc,
         f"holder:gpu_share:ratio ^ 0\n* on ({on}) group_left () {bracket(value)}",
-        lambda context: sum(pool.units for pool in context.pools if has(pool)),
+        lambda context: sum(pool.units for pool in context.pools if reported_in(pool)),
         group=group,
     )

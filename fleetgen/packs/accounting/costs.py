@@ -17,27 +17,27 @@ def _by_team(of_pods: str) -> str:
     )
 
 
-def _priced(context: ClusterContext) -> list[Pool]:
+def _priced_pools(context: ClusterContext) -> list[Pool]:
     return [pool for pool in context.pools if pool.prices]
 
 
-def _of_teams(use: str) -> Record:
+def _team_cost(use: str) -> Record:
     return Record(
         f"team:gpu_{use}_cost_per_hour:sum",
         f"The part of the team's cost that is for {use} GPUs.",
         _by_team(f"pod:gpus_{use}:sum {_PRICED}"),
-        lambda context: sum(min(context.teams, pool.units) for pool in _priced(context)),
+        lambda context: sum(min(context.teams, pool.units) for pool in _priced_pools(context)),
         basis="upper bound",
         rollup="sum",
     )
 
 
-def _of_pools(use: str) -> Record:
+def _pool_cost(use: str) -> Record:
     return Record(
         f"pool:gpu_{use}_cost_per_hour:sum",
         f"The price of the pool's {use} GPUs, which no team pays.",
         f"sum by (pool) (node:gpus_{use}:sum {_PRICED})",
-        lambda context: sum(bool(pool.nodes.max) for pool in _priced(context)),
+        lambda context: sum(bool(pool.nodes.max) for pool in _priced_pools(context)),
         rollup="sum",
     )
 
@@ -45,8 +45,8 @@ def _of_pools(use: str) -> Record:
 PACK = Pack(
     "costs",
     (
-        *map(_of_teams, ("stranded", "unmeasured")),
-        *map(_of_pools, ("free", "unavailable")),
+        *map(_team_cost, ("stranded", "unmeasured")),
+        *map(_pool_cost, ("free", "unavailable")),
         Record(
             "team:gpus_unpriced:sum",
             "The GPUs that the team holds on nodes without a price.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fleetgen.model import Pack, Record
 
 PACK = Pack(
-    "holders",
+    "pod-measurements",
     (
         Record(
             "pod:gpus_measured:sum",
@@ -29,4 +29,5 @@ PACK = Pack(
             lambda context: context.pods,
         ),
     ),
+    group="holders",
 )

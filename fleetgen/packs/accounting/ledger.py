@@ -67,7 +67,7 @@ def _pending(context: ClusterContext) -> str:
     return f"{requested} > 0\nunless on (namespace, pod) pod:gpus_allocated:sum"
 
 
-def _pods() -> Iterator[Record]:
+def _pod_records() -> Iterator[Record]:
     def record(quantity: str, expr: str | Callable[[ClusterContext], str]) -> Record:
         count = (lambda context: 0) if quantity == _PENDING else (lambda context: context.pods)
         return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
@@ -96,7 +96,7 @@ def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
     return [pool for pool in context.pools if pool.prices or quantity != _COST]
 
 
-def _nodes() -> Iterator[Record]:
+def _node_records() -> Iterator[Record]:
     def record(quantity: str, expr: str) -> Record:
         def count(context: ClusterContext) -> int:
             return sum(pool.nodes.max for pool in _pools_with(context, quantity))
@@ -106,7 +106,7 @@ def _nodes() -> Iterator[Record]:
     def in_pool(by_node: str) -> str:
         return f"{by_node} * on (node) group_left (pool) $pools"
 
-    def listed_or_not(by_node: str) -> str:
+    def in_pool_or_undeclared(by_node: str) -> str:
         """Telemetry counts even while Kubernetes does not list its node."""
         return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
 
@@ -125,12 +125,14 @@ def _nodes() -> Iterator[Record]:
     yield record(
         "gpus_unavailable", "clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum, 0)"
     )
-    yield record("gpus_reporting", first_of([listed_or_not("count by (node) (gpu:reporting:info)"), "0 * $pools"]))
-    yield record(_POWER, listed_or_not("sum by (node) (gpu:power_watts:max)"))
+    yield record(
+        "gpus_reporting", first_of([in_pool_or_undeclared("count by (node) (gpu:reporting:info)"), "0 * $pools"])
+    )
+    yield record(_POWER, in_pool_or_undeclared("sum by (node) (gpu:power_watts:max)"))
     yield record(_COST, "node:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max")
 
 
-def _owners(quantity: str) -> Iterator[Record]:
+def _owner_records(quantity: str) -> Iterator[Record]:
     """The namespace and team levels keep `pool`, which prices differ by."""
     of_pods = {
         _COST: "pod:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max",
@@ -142,7 +144,9 @@ def _owners(quantity: str) -> Iterator[Record]:
         by_namespace, by_team = f"sum by (namespace) ({of_pods})", "team"
 
     def count(context: ClusterContext, owners: int) -> int:
-        return sum(min(owners, pool.units) for pool in _pools_with(context, quantity)) * (quantity != _PENDING)
+        if quantity == _PENDING:
+            return 0  # series are counted for a healthy cluster, in which no pod waits
+        return sum(min(owners, pool.units) for pool in _pools_with(context, quantity))
 
     yield Record(
         f"namespace:{quantity}:sum",
@@ -162,7 +166,7 @@ def _owners(quantity: str) -> Iterator[Record]:
     )
 
 
-def _totals(quantity: str) -> Iterator[Record]:
+def _total_records(quantity: str) -> Iterator[Record]:
     doc, nodes = _MEANINGS[quantity], f"node:{quantity}:sum"
     if quantity == _PENDING:
         total = "sum(pod:gpus_pending:sum)"
@@ -180,11 +184,11 @@ def _totals(quantity: str) -> Iterator[Record]:
         total += " or 0 * group(cluster:gpu_inventory:info)"
     yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup="sum")
     yield Record(
-        f"fleet:{quantity}:sum", doc, partial(_of_fleet, quantity), lambda context: 1, scope="fleet", rollup="sum"
+        f"fleet:{quantity}:sum", doc, partial(_fleet_total, quantity), lambda context: 1, scope="fleet", rollup="sum"
     )
 
 
-def _of_fleet(quantity: str, context: ClusterContext) -> str:
+def _fleet_total(quantity: str, context: ClusterContext) -> str:
     """Each cluster once, whatever copies a store has. For a day, a silent cluster's cards are unavailable, not gone."""
     each = f"max by (cluster) (cluster:{quantity}:sum)"
     if not HUB.of(context.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
@@ -207,8 +211,8 @@ PACK = Pack(
     "ledger",
     (
         KubeLabels("namespaces", lambda context: filter(None, [context.fleet.team_label])),
-        *_pods(),
-        *_nodes(),
+        *_pod_records(),
+        *_node_records(),
         Record(
             "namespace:gpu_demand:info",
             "1 for each namespace with a pod that holds or awaits a GPU.",
@@ -223,7 +227,7 @@ PACK = Pack(
             lambda context: min(context.namespaces, context.pods),
             basis="estimate",
         ),
-        *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owners(quantity)),
-        *(record for quantity in _MEANINGS for record in _totals(quantity)),
+        *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owner_records(quantity)),
+        *(record for quantity in _MEANINGS for record in _total_records(quantity)),
     ),
 )

@@ -52,7 +52,7 @@ PACK = Pack(
             "team:gpus_quota:max",
             "The team's `quota_gpus`. It is for the whole fleet, so take the `max` over clusters.",
             lambda context: constants(
-                "team", {t.name: t.quota_gpus for t in context.fleet.teams if t.quota_gpus is not None}
+                "team", {team.name: team.quota_gpus for team in context.fleet.teams if team.quota_gpus is not None}
             ),
             lambda context: sum(team.quota_gpus is not None for team in context.fleet.teams),
             rollup="gauge",

@@ -7,7 +7,7 @@ do that beforehand. `holder:` has a series for each pod on each card or MIG inst
 from __future__ import annotations
 
 from fleetgen.model import ClusterContext, Pack, Record
-from fleetgen.packs.common import of_holders
+from fleetgen.packs.common import holder_record
 from fleetgen.promql.text import bracket, first_of, labelled, substitute
 
 _WITH_TEAM = "* on (namespace) group_left (team) $teams"
@@ -35,7 +35,7 @@ def _pods(context: ClusterContext) -> int:
 
 # Rules are spread over several groups, which Prometheus evaluates side by side.
 PACK = Pack(
-    "usage",
+    "pod-usage",
     (
         Record(
             "pod:gpus_requested:sum",
@@ -58,18 +58,19 @@ PACK = Pack(
             _pods,
             group="usage-activity",
         ),
-        of_holders(
+        holder_record(
             "gpu_power_of_limit:ratio",
             "The whole card's power draw, of its limit.",
             "gpu:power_of_limit:ratio",
             "usage-activity",
             on="$card",
         ),
-        of_holders(
+        holder_record(
             "gpu_memory_used:ratio",
             "The share of its memory that is in use.",
             "device:gpu_memory_used:ratio",
             "usage-data",
         ),
     ),
+    group="usage",
 )

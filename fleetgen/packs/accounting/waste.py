@@ -8,17 +8,12 @@ from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
 from fleetgen.packs.allocation.providers import by_provider
+from fleetgen.packs.common import POD_LOG
 from fleetgen.promql.text import substitute
 
 IDLE = Fault("idle-pod", "pod", {"activity": 0.0}, "The pod keeps its GPUs and stops using them.")
-UNSCHEDULABLE = Fault(
-    "unschedulable-pod", "pod", {"unschedulable": True}, "The pod is back in the queue, and fits nowhere."
-)
-GATED = Fault("gated-pod", "pod", {"unschedulable": True, "gated": True}, "A queue holds the pod back.")
-FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' memory.")
 
 _ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
-_IN_POD = "```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
 
 
 def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
@@ -63,13 +58,12 @@ ALLOCATED_BUT_IDLE = Alert(
     description="Its {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to "
     "{{ $labels.team }}.",
     runbook=Runbook(
-        means="The GPUs report, and do next to nothing: a forgotten notebook, a job that hangs or runs on the CPU, or "
-        "a server with no requests. On a time-sliced card, a busy neighbour hides an idle pod.",
+        means="The GPUs report, and do next to nothing: a forgotten notebook, a job that hangs or runs on the CPU, "
+        "or a server with no requests. On a time-sliced card, a busy neighbour hides an idle pod.",
         affects="The team pays for them, and queued jobs cannot have them.",
-        confirm=_IN_POD,
-        act="Stop it if it is not needed, by scaling down or deleting what owns it. If it must stay, ask for a MIG "
-        "slice "
-        "or a shared replica instead of a card.",
+        confirm=POD_LOG,
+        act="Stop it if it is not needed, by scaling down or deleting what owns it. "
+        "If it must stay, ask for a MIG slice or a shared replica instead of a card.",
     ),
     cases=_idle_cases,
     owner="team",
@@ -141,84 +135,22 @@ COLLAPSE = Alert(
     summary="GPU work in the cluster has collapsed, and the GPUs are still held.",
     description="The busy share is {{ $value | humanizePercentage }} of what it was in the hour before.",
     runbook=Runbook(
-        means="Jobs did not end; they stalled together. They usually share a cause: storage, the fabric, DNS, or one "
-        "very large job that hangs.",
+        means="Jobs did not end; they stalled together. They usually share a cause: storage, the fabric, DNS, "
+        "or one very large job that hangs.",
         affects="Most running jobs. The GPUs are paid for and produce nothing.",
-        confirm="`topk(10, namespace:gpus_stranded:sum)` shows whether it is one team or all, and "
-        f"`topk(10, pod:gpus_stranded:sum)` gives pods to look into.\n\n{_IN_POD}",
+        confirm="`topk(10, namespace:gpus_stranded:sum)` shows whether it is one team or all, "
+        f"and `topk(10, pod:gpus_stranded:sum)` gives pods to look into.\n\n{POD_LOG}",
         act="If it is one job, call its owner. If it is many, check shared storage and the fabric first, then whatever "
         "was changed in the last hour.",
     ),
     cases=_collapse_cases,
     dashboard="platform",
 )
-POD_UNSCHEDULABLE = Alert(
-    "GPUPodUnschedulable",
-    "A pod that asks for GPUs cannot be placed. One that a scheduling gate holds in a queue does not count.",
-    "warning",
-    15 * MINUTE,
-    """
-    (
-      pod:gpus_pending:sum
-      and on (namespace, pod) kube_pod_status_unschedulable == 1
-      unless on (namespace, pod) kube_pod_status_reason{reason="SchedulingGated"} == 1
-    )
-    * on (namespace) group_left (team) $teams
-    """,
-    labels=HOLDER,
-    summary="{{ $labels.namespace }}/{{ $labels.pod }} cannot get its GPUs.",
-    description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
-    runbook=Runbook(
-        means="No node has enough free GPUs of the kind that it asks for, together with its CPU, memory and "
-        "tolerations.",
-        affects="This pod, and the rest of its job, which may hold GPUs while it waits.",
-        confirm="The pod's events give the scheduler's reasons, and `node:gpus_free:sum > 0` shows where GPUs are "
-        "free.\n\n"
-        "```sh\nkubectl describe pod -n NAMESPACE POD\n```",
-        act="Correct a request that no node can meet. If the fleet is full or its free cards are scattered, free the "
-        "team's idle GPUs, or ask the platform team for capacity.",
-    ),
-    cases=lambda test: (
-        AlertTest("it fits nowhere", True, (UNSCHEDULABLE,)),
-        AlertTest("a queue holds it", False, (GATED,)),
-    ),
-    owner="team",
-    dashboard="researcher",
-)
-MEMORY_NEARLY_FULL = Alert(
-    "GPUMemoryNearlyFull",
-    "The memory of a pod's card or MIG instance is nearly full.",
-    "info",
-    15 * MINUTE,
-    """
-    max by ($pod) (pod:gpu_share:ratio ^ 0 * on ($device) group_left () (device:gpu_memory_used:ratio > $share))
-    * on (namespace) group_left (team) $teams
-    """,
-    thresholds={
-        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
-    },
-    labels=("node", *HOLDER),
-    summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",
-    description="{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.",
-    runbook=Runbook(
-        means="The next larger allocation may fail. Frameworks that reserve all memory at the start look the same.",
-        affects="This pod and, on a time-sliced card, the others on it.",
-        confirm=_IN_POD,
-        act="Lower the batch size or sequence length, or ask for a larger card. If the memory is reserved on purpose, "
-        "switch this alert off for the team.",
-    ),
-    cases=lambda test: (
-        AlertTest("the memory is full", True, (FULL.at(1.0),)),
-        AlertTest("there is room", False, (FULL.at(0.9 * test["share"]),)),
-    ),
-    owner="team",
-    dashboard="researcher",
-)
 
 PACK = Pack(
     "waste",
     (
-        *(IDLE, UNSCHEDULABLE, GATED, FULL),
+        IDLE,
         Record(
             "cluster:gpus_measured:sum",
             "Allocated GPUs whose telemetry is sound.",
@@ -231,7 +163,7 @@ PACK = Pack(
             "cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)",
             lambda context: 1,
         ),
-        *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL),
+        *(ALLOCATED_BUT_IDLE, NODE_STRANDED, COLLAPSE),
     ),
     group="workloads",
 )

@@ -5,18 +5,8 @@ from __future__ import annotations
 from fleetgen.model import ClusterContext, SimCard, SimNode, SimPod
 from fleetgen.model.queries import newest
 from fleetgen.model.simulation import SimObject
-from fleetgen.packs.sources import common as src
-from fleetgen.spec import schema as s
+from fleetgen.packs.sources.training.keys import own_job_label
 
-TRAINING = src.section(
-    "training",
-    s.either(
-        "Groups pods into jobs by their labels, and looks for stragglers and hangs.",
-        s.boolean(""),
-        s.record("", {"job_label": s.label_key("A pod label of your own that names the job. It is tried first.")}),
-    ),
-    lambda value: str(value["job_label"].scalar or ""),
-)
 JOBSET = "jobset.sigs.k8s.io/jobset-name"
 # The labels whose values, together, name a job. A plain Job comes last, since JobSet's pods have that label too.
 _JOB_LABELS = {
@@ -32,7 +22,8 @@ WORKLOAD = "namespace, workload"
 
 
 def job_labels(context: ClusterContext) -> dict[str, tuple[str, ...]]:
-    if (own := TRAINING.of(context.cluster)) is None:
+    """The pod labels that name a job, by kind of job and in order of precedence. None without `sources.training`."""
+    if (own := own_job_label(context)) is None:
         return {}
     return ({"custom": (own,)} if own else {}) | _JOB_LABELS
 
@@ -44,12 +35,12 @@ def with_workload(of_pods: str, matcher: str = "") -> str:
 
 
 def is_rank(pod: SimObject | None) -> bool:
+    """Whether this is a simulated pod of a training job."""
     return isinstance(pod, SimPod) and pod.state.get("workload") == "training"
 
 
 def runs_rank(sim_object: SimObject) -> bool:
     """Whether a simulated node or card works for a training job."""
-    cards = (
-        sim_object.cards if isinstance(sim_object, SimNode) else [sim_object] if isinstance(sim_object, SimCard) else []
-    )
-    return any(is_rank(unit.holder) for card in cards for unit in card.units)
+    if isinstance(sim_object, SimCard):
+        return any(is_rank(unit.holder) for unit in sim_object.units)
+    return isinstance(sim_object, SimNode) and any(runs_rank(card) for card in sim_object.cards)

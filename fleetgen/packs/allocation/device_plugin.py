@@ -11,14 +11,14 @@ from fleetgen.spec.sections.allocation import DEVICE_PLUGIN
 
 
 def _replicas(context: ClusterContext) -> str:
-    labelled = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.replicas]
+    from_labels = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.replicas]
     from_spec = from_pools(context, lambda pool: pool.replicas if pool.replicas > 1 else None)
-    return first_of([*labelled, *from_spec, GPU_NODES], on="node")
+    return first_of([*from_labels, *from_spec, GPU_NODES], on="node")
 
 
 def _unit_share(context: ClusterContext) -> str:
-    partial = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.unit_shares]
-    shares = first_of([*partial, "node:gpu_units:sum ^ 0"], on="node, resource")
+    from_vendors = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.unit_shares]
+    shares = first_of([*from_vendors, "node:gpu_units:sum ^ 0"], on="node, resource")
     return f"max by (node, resource) {bracket(shares)}\n/ on (node) group_left () node:gpu_replicas:max"
 
 

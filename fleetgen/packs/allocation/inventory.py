@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
 from fleetgen.model.queries import GPU_NODES, nodes_matching
 from fleetgen.packs.allocation.providers import by_provider, of_any_provider
 from fleetgen.promql.text import bracket, constants, first_of, labelled, substitute
@@ -19,7 +19,9 @@ def _node_labels(context: ClusterContext) -> Iterator[str]:
 def _pool_of_node(context: ClusterContext) -> str:
     advertised = of_any_provider(context, lambda provider: provider.advertised, on="node")
     present = " or ".join(nodes_matching({vendor.present_label: ("true",)}) for vendor in context.cluster.vendors)
-    branches = [labelled(f"group by (node) ({nodes_matching(p.selector)})", "pool", p.name) for p in context.pools]
+    branches = [
+        labelled(f"group by (node) ({nodes_matching(pool.selector)})", "pool", pool.name) for pool in context.pools
+    ]
     branches.append(labelled(f"group by (node) ({advertised} > 0 or {present})", "pool", names.NO_POOL))
     return f"{bracket(first_of(branches, on='node'))}\nand on (node) ({advertised} or {present})"
 
@@ -41,6 +43,7 @@ _NUMBERS = sorted({digit * place for digit in range(10) for place in (1, 10, 100
 PACK = Pack(
     "inventory",
     (
+        Fault("card-replaced", "card", {"replaced": True}, "A new card, with a new UUID, is in the slot."),
         KubeLabels("nodes", _node_labels),
         Record(
             "cluster:gpu_inventory:info",

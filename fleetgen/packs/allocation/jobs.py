@@ -50,10 +50,10 @@ def _held_back(sim: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]
     for node in sim.nodes:
         for card in node.cards:
             for pod in filter(None, (unit.holder for unit in card.units)):
-                sim_objects = (card, pod, node, *[sim.control] * is_rank(pod))
-                ceilings[pod] = min(
-                    ceilings.get(pod, 1), *(sim_object.state.get("ceiling", 1) for sim_object in sim_objects)
-                )
+                limiting: list[SimObject] = [card, pod, node]
+                if is_rank(pod):
+                    limiting.append(sim.control)  # a cluster-wide ceiling, such as slow storage, slows only training
+                ceilings[pod] = min(ceilings.get(pod, 1), *(each.state.get("ceiling", 1) for each in limiting))
     jobs: dict[tuple[str, str], list[SimPod]] = {}
     for pod in ceilings:
         jobs.setdefault(_job(pod), []).append(pod)

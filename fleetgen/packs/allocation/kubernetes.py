@@ -36,19 +36,19 @@ def _node_labels(target: SimTarget) -> Iterator[Sample]:
         yield {"node": node.name, **_state_labels(labels)}, 1
 
 
-def _resources(target: SimTarget, lost_too: bool) -> Iterator[Sample]:
+def _resources(target: SimTarget, count_lost: bool) -> Iterator[Sample]:
     for node in _nodes(target):
         counts = Counter({"cpu": 64})
         for card in node.cards:
             for unit in card.units:
-                counts[unit.resource] += lost_too or not card.state.get("lost")
+                counts[unit.resource] += count_lost or not card.state.get("lost")
         yield from (({"node": node.name, "resource": names.sanitized(name)}, count) for name, count in counts.items())
 
 
 def _conditions(target: SimTarget) -> Iterator[Sample]:
     for node in _nodes(target):
-        for status, holds in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
-            yield {"node": node.name, "condition": "Ready", "status": status}, holds
+        for status, is_current in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
+            yield {"node": node.name, "condition": "Ready", "status": status}, is_current
 
 
 def _requests(target: SimTarget) -> Iterator[Sample]:
@@ -61,8 +61,9 @@ def _requests(target: SimTarget) -> Iterator[Sample]:
 
 
 def _pod_labels(target: SimTarget) -> Iterator[Sample]:
-    for pod in target.sim.pods if target.node.state.get("pod_labels", True) else ():
-        yield _pod(pod, **_state_labels(pod.all_labels)), 1
+    if target.node.state.get("pod_labels", True):
+        for pod in target.sim.pods:
+            yield _pod(pod, **_state_labels(pod.all_labels)), 1
 
 
 def _namespaces(target: SimTarget) -> Iterator[Sample]:
@@ -80,20 +81,20 @@ PACK = Pack(
             KUBE_STATE,
             ("node", "resource", "unit"),
             lambda context: 7 * context.nodes,
-            lambda target: _resources(target, lost_too=True),
+            lambda target: _resources(target, count_lost=True),
         ),
         Metric(
             "kube_node_status_allocatable",
             KUBE_STATE,
             ("node", "resource", "unit"),
             lambda context: 7 * context.nodes,
-            lambda target: _resources(target, lost_too=False),
+            lambda target: _resources(target, count_lost=False),
         ),
         Metric(
             "kube_node_status_condition",
             KUBE_STATE,
             ("node", "condition", "status"),
-            lambda s: 15 * s.nodes,
+            lambda context: 15 * context.nodes,
             _conditions,
         ),
         Metric(
@@ -119,7 +120,9 @@ PACK = Pack(
             KUBE_STATE,
             (*_POD, "phase"),
             lambda context: len(_PHASES) * context.pods,
-            lambda target: ((_pod(pod, phase=p), pod.phase == p) for pod in target.sim.pods for p in _PHASES),
+            lambda target: (
+                (_pod(pod, phase=phase), pod.phase == phase) for pod in target.sim.pods for phase in _PHASES
+            ),
         ),
         Metric(
             "kube_pod_status_unschedulable",

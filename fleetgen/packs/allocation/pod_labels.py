@@ -7,7 +7,7 @@ from fleetgen.promql.text import substitute
 from fleetgen.spec.sections.pod_labels import POD_LABELS, POD_LABELS_RECORD
 
 
-def _labelled_pods(context: ClusterContext) -> str:
+def _pods_with_labels(context: ClusterContext) -> str:
     """A pod that is made again under its name, or is relabelled, may be listed twice."""
     return substitute(
         """
@@ -27,7 +27,7 @@ PACK = Pack(
         Record(
             POD_LABELS_RECORD,
             "1 for each pod that holds GPUs, with its team and, as `label_*`, the spec's `pod_labels`.",
-            _labelled_pods,
+            _pods_with_labels,
             lambda context: context.pods,
         ),
     ),

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, KubeLabels, Pack, Record, Runbook, TestContext
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.queries import KUBE_STATE, from_pools, on_pools
-from fleetgen.packs.common import DRAIN
+from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 from fleetgen.vendors import all_vendors
 
@@ -21,20 +22,19 @@ PAUSED = Fault(
     "exporter-paused",
     "node",
     {
-        "labels": {v.pause_label: "paused-for-driver-upgrade" for v in all_vendors() if v.pause_label},
+        "labels": {vendor.pause_label: "paused-for-driver-upgrade" for vendor in all_vendors() if vendor.pause_label},
         EXPORTER: "absent",
     },
     "The vendor's operator takes the exporter away for an upgrade.",
 )
 CARD_LOST = Fault("card-lost", "card", {"lost": True}, "The card stops reporting.")
-NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
 UNLABELLED = Fault("node-unlabelled", "node", {"unlabelled": True}, "The node loses the labels that put it in a pool.")
 NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"}, "kube-state-metrics is gone.")
 
 _NO_DATA = "The node's jobs run on, but their GPUs count as unmeasured, and no hardware alert can fire for its cards."
 
 
-def _expected(context: ClusterContext) -> str:
+def _expected_cards(context: ClusterContext) -> str:
     cards = first_of(
         [*from_pools(context, lambda pool: pool.gpus_per_node.fixed), "max by (node) (node:gpu_cards:max)"], "node"
     )
@@ -51,7 +51,8 @@ def _expected(context: ClusterContext) -> str:
             )
             """
         cards = first_of(
-            [on_pools(context, substitute(held), [p for p in context.pools if p.vendor in hiding]), cards], on="node"
+            [on_pools(context, substitute(held), [pool for pool in context.pools if pool.vendor in hiding]), cards],
+            on="node",
         )
     return f"{bracket(cards)}\nand on (node) node:gpu_watched:info"
 
@@ -78,8 +79,9 @@ def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
 
 def _missing_cases(test: TestContext) -> tuple[AlertTest, ...]:
     cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
-    return AlertTest("a card stops reporting", True, (CARD_LOST,), cards=cards), AlertTest(
-        "the exporter is down", False, (DOWN,), cards=cards
+    return (
+        AlertTest("a card stops reporting", True, (CARD_LOST,), cards=cards),
+        AlertTest("the exporter is down", False, (DOWN,), cards=cards),
     )
 
 
@@ -148,8 +150,8 @@ MISSING = Alert(
         means="A card has dropped off the PCIe bus or failed to initialise, or `gpus_per_node` is wrong for this node.",
         affects="A job on the lost card has crashed or hangs. Jobs that need the whole node cannot start.",
         confirm="Compare the cards that the driver lists with those on the PCIe bus.",
-        act="If the node was built with fewer cards, correct its pool. Otherwise drain it and power-cycle it; if the "
-        f"card stays away, have it reseated or replaced.\n\n{DRAIN}",
+        act="If the node was built with fewer cards, correct its pool. Otherwise drain it and power-cycle it; "
+        f"if the card stays away, have it reseated or replaced.\n\n{DRAIN}",
     ),
     cases=_missing_cases,
     dashboard="platform",
@@ -187,8 +189,8 @@ INVENTORY_ABSENT = Alert(
         confirm="Query `kube_node_status_capacity` and `kube_node_labels`.\n\n```sh\n"
         "kubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics\n"
         "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=kube-state-metrics --tail=50\n```",
-        act="If only `kube_node_labels` is missing, a later values file has replaced `metricLabelsAllowlist`: Helm "
-        "does not merge lists. If the pod was OOMKilled, raise its memory limit.",
+        act="If only `kube_node_labels` is missing, a later values file has replaced `metricLabelsAllowlist`: "
+        "Helm does not merge lists. If the pod was OOMKilled, raise its memory limit.",
     ),
     cases=lambda test: _fault_and_health(NO_INVENTORY, "kube-state-metrics is gone"),
     dashboard="pipeline",
@@ -204,13 +206,13 @@ NODE_NOT_READY = Alert(
     """,
     labels=("node",),
     summary="GPU node {{ $labels.node }} is NotReady.",
-    description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and the rest "
-    "unmeasured.",
+    description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, "
+    "and the rest unmeasured.",
     runbook=Runbook(
         means="The host is off or cut off, or its kubelet or container runtime has stopped.",
         affects="Its pods are evicted or stuck, and a distributed job with a rank on it has stopped.",
-        confirm="```sh\nkubectl describe node NODE\nkubectl get pods -A -o wide --field-selector "
-        "spec.nodeName=NODE\n```",
+        confirm="```sh\nkubectl describe node NODE\nkubectl get pods -A -o wide --field-selector spec.nodeName=NODE\n"
+        "```",
         act="Check power and console through the BMC or the cloud provider, then `journalctl -u kubelet` on the host. "
         f"Reboot or replace the node, and delete it from Kubernetes if it will not come back.\n\n{DRAIN}",
     ),
@@ -231,8 +233,8 @@ BELOW_MINIMUM = Alert(
         affects="Everyone who queues for this pool.",
         confirm='Compare `node:gpu_pool:info{pool="POOL"}` with the same query at `offset 1h`.\n\n```sh\n'
         "kubectl get events -A --field-selector involvedObject.kind=Node\n```",
-        act="Bring the nodes back, or look at the autoscaler's quota and capacity errors. If the pool is meant to be "
-        "smaller, lower `nodes`, or give `nodes: {min, max}`.",
+        act="Bring the nodes back, or look at the autoscaler's quota and capacity errors. "
+        "If the pool is meant to be smaller, lower `nodes`, or give `nodes: {min, max}`.",
     ),
     cases=_minimum_cases,
     dashboard="platform",
@@ -256,7 +258,7 @@ IN_NO_POOL = Alert(
         act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
     ),
     by_pool=False,
-    cases=lambda test: () if not test.pool else _fault_and_health(UNLABELLED, "the node loses its labels"),
+    cases=lambda test: _fault_and_health(UNLABELLED, "the node loses its labels") if test.pool else (),
     dashboard="platform",
 )
 
@@ -283,7 +285,10 @@ PACK = Pack(
             lambda context: context.nodes,
         ),
         Record(
-            "node:gpus_expected:sum", "The cards that such a node's exporter must show.", _expected, lambda s: s.nodes
+            "node:gpus_expected:sum",
+            "The cards that such a node's exporter must show.",
+            _expected_cards,
+            lambda context: context.nodes,
         ),
         Record(
             "pool:gpu_nodes_declared:min",
@@ -293,6 +298,8 @@ PACK = Pack(
         ),
         *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
         Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),
+        Evidence("GPUNodeNotReady", "node hardware", "node", 98, "Restart the job without the node."),
+        Evidence("GPUMissing", "node hardware", "node", 94, CHECK_CARD),
     ),
     group="availability",
 )

@@ -47,7 +47,7 @@ TARGETS = Section(
 )
 
 
-def _burn(name: str, pace: str, long: int, short: int, rate: float, for_: int) -> Alert:
+def _burn_alert(name: str, how_fast: str, long: int, short: int, rate: float, for_: int) -> Alert:
     def cases(test: TestContext) -> Iterator[AlertTest]:
         for slo, target in TARGETS.of(test.context.fleet).items():
             series, limit = f'cluster:gpu_telemetry_good:ratio{{slo="{slo}"}}', test["burn_rate"] * (1 - target)
@@ -56,7 +56,7 @@ def _burn(name: str, pace: str, long: int, short: int, rate: float, for_: int) -
 
     return Alert(
         name,
-        f"An objective's error budget burns {pace}, over both the last {format_duration(long)} and the last "
+        f"An objective's error budget burns {how_fast}, over both the last {format_duration(long)} and the last "
         f"{format_duration(short)}.",
         "warning",
         for_,
@@ -79,9 +79,8 @@ def _burn(name: str, pace: str, long: int, short: int, rate: float, for_: int) -
             "an alert of its own.\n\n" + "\n".join(f"- `{slo}`: {doc}" for slo, (doc, _) in _INDICATORS.items()),
             affects="Usage figures have more unmeasured GPUs, and hardware faults can pass unseen.",
             confirm="`count by (node) (count_over_time(gpu:frozen:info[6h]))` gives the nodes whose values froze.",
-            act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. If "
-            "the "
-            "fleet is too small for the objective, lower it under `slos` in the spec.",
+            act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. "
+            "If the fleet is too small for the objective, lower it under `slos` in the spec.",
         ),
         cases=cases,
         dashboard="pipeline",
@@ -107,7 +106,7 @@ PACK = Pack(
         ),
         Inhibit(("GPUExporterAbsent", "GPUExporterDown", "GPUMissing", "GPUTelemetryStale"), (_FAST, _SLOW)),
         Inhibit((_FAST,), (_SLOW,), equal=("slo",)),
-        _burn(_FAST, "fast", HOUR, 5 * MINUTE, 14.4, 10 * MINUTE),
-        _burn(_SLOW, "steadily", 6 * HOUR, 30 * MINUTE, 6, HOUR),
+        _burn_alert(_FAST, "fast", HOUR, 5 * MINUTE, 14.4, 10 * MINUTE),
+        _burn_alert(_SLOW, "steadily", 6 * HOUR, 30 * MINUTE, 6, HOUR),
     ),
 )

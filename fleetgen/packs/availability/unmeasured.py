@@ -33,7 +33,9 @@ def _unexplained(context: ClusterContext) -> str:
     )
     # An exporter that is not told of sharing credits each card to one of its holders, by design.
     if vendors := _naming_one_holder(context):
-        shared = on_pools(context, "node:gpu_replicas:max > 1", [p for p in context.pools if p.vendor in vendors])
+        shared = on_pools(
+            context, "node:gpu_replicas:max > 1", [pool for pool in context.pools if pool.vendor in vendors]
+        )
         return f"{expr}\nunless on (node) {shared}"
     return expr
 
@@ -63,15 +65,14 @@ PACK = Pack(
             "node:gpus_unexplained:sum > 0",
             labels=("node",),
             summary="The use of held GPUs on {{ $labels.node }} is not measured.",
-            description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no usable "
-            "activity.",
+            description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no "
+            "usable activity.",
             runbook=Runbook(
                 means="The exporter's series name no pod, or an activity outside 0-100%.",
                 affects="The holders are billed, but nobody can tell whether their GPUs are busy or stranded.",
                 confirm="`fleetgen doctor` names the cause.",
-                act="- No `pod` label: the exporter cannot reach the kubelet, or the device plugin's ids are not "
-                "those that "
-                "it expects. On GKE, check `exporter.device_plugin` in the spec.\n"
+                act="- No `pod` label: the exporter cannot reach the kubelet, or the device plugin's ids are not those "
+                "that it expects. On GKE, check `exporter.device_plugin` in the spec.\n"
                 "- `exported_pod` instead: another monitor scrapes the exporter in place of the generated one.\n"
                 "- Impossible values: delete the exporter's pod. No job is disturbed.",
             ),

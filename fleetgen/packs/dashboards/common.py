@@ -3,36 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 
-from fleetgen.durations import HOUR
-from fleetgen.model.dashboards import (
-    CLUSTER,
-    CRITICAL,
-    GOOD,
-    INFO,
-    POOL,
-    SEVERITY_COLOURS,
-    TEAM,
-    WARNING,
-    Limit,
-    Panel,
-    Series,
-    Variable,
-)
-from fleetgen.model.rollups import ROLLUP_STEP, Tier, rollup_name
-from fleetgen.model.storage import stores
+from fleetgen.model.dashboards import CRITICAL, GOOD, INFO, SEVERITY_COLOURS, WARNING, AlertLimit, Limit, Panel, Series
 from fleetgen.promql.text import first_of
-from fleetgen.spec.fleet import Fleet
 
 HELD = ("busy", "stranded", "unmeasured")
 USES = (*HELD, "free", "unavailable")
 USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free": INFO, "unavailable": CRITICAL}
 BUSY_MEANS = "Busy is SM activity, or GPU_UTIL on cards without profiling, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
+ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
+OVER_QUOTA = AlertLimit("GPUTeamOverQuota", "of_quota")
 SEVERITIES = {level: (name, SEVERITY_COLOURS[name]) for level, name in enumerate(("info", "warning", "critical"), 1)}
 CARD_COLUMNS = {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID"}
 POD_COLUMNS = {"cluster": "Cluster", "namespace": "Namespace", "pod": "Pod"}
+POD_FILTERS = "$cluster, $team, $namespace, $pod"
+POD_SECTIONS = ("The four meanings of utilization", "Tensor cores, memory and links", "Pods and cards")
 
 
 def by_use(expr: Callable[[str], str], uses: Iterable[str] = USES) -> dict[str, Series]:
@@ -62,42 +48,26 @@ def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[s
     )
 
 
-@dataclass(frozen=True)
-class Accounts:
-    """Writes sums over time on one tier. A series counts for as long as it existed, so a short job counts briefly."""
-
-    tier: Tier
-    step: int  # seconds between samples
-
-    @classmethod
-    def of(cls, fleet: Fleet, tier: Tier) -> Accounts:
-        """On this tier or, if the fleet has none, on the live data."""
-        return cls(tier, ROLLUP_STEP) if stores(fleet).accounting else cls("live", fleet.interval)
-
-    def name(self, record: str) -> str:
-        return record if self.tier == "live" else rollup_name(record, "avg", "5m")
-
-    @property
-    def variables(self) -> tuple[Variable, ...]:
-        """From this tier's own series, which still know the teams and pools that are gone."""
-        pools, teams = self.name("pool:gpus_installed:sum"), self.name("team:gpus_allocated:sum")
-        among = {CLUSTER: pools, POOL: pools + "{$cluster}", TEAM: teams + "{$cluster, $pool}"}
-        return tuple(replace(variable, query=series, tier=self.tier) for variable, series in among.items())
-
-    def _summed(self, record: str, matchers: str, by: str, span: str, operator: str = "sum") -> str:
-        return f"{operator} by ({by}) (sum_over_time({self.name(record)}{{{matchers}}}[{span}]))".replace(" by () ", "")
-
-    def hours(self, record: str, matchers: str, by: str = "", operator: str = "sum") -> str:
-        """The record times hours, over the chosen range."""
-        return f"{self._summed(record, matchers, by, '$__range', operator)} * {self.step} / {HOUR}"
-
-    def mean(self, record: str, matchers: str, by: str = "", operator: str = "sum") -> str:
-        """The mean over each step of a chart, so that no job falls between two points."""
-        return f"{self._summed(record, matchers, by, '$__interval', operator)} * {1000 * self.step} / $__interval_ms"
+def gpus_held_chart(dashboard: str) -> Panel:
+    return Panel(
+        "GPUs held",
+        dashboard,
+        kind="timeseries",
+        unit="short",
+        queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
+        shows=f"What the chosen namespaces hold, in physical cards. {BUSY_MEANS} Unmeasured GPUs have no telemetry.",
+        good="Mostly busy.",
+        when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
+        stacked=True,
+        width=24,
+        height=6,
+    )
 
 
-ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
+def on_chosen_nodes(selector: str) -> str:
+    """For the investigation's panels: series of the nodes that run the chosen workloads.
 
-
-def increase_in_range(counter: str) -> str:
-    return f"round(sum(increase({counter}{{$uuid}}[$__range])))"
+    A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
+    """
+    filters = "{$cluster, $namespace, $workload, $node}"
+    return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"

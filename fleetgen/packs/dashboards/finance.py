@@ -7,16 +7,16 @@ from functools import partial
 
 from fleetgen.durations import HOUR
 from fleetgen.model import Declaration, Pack
-from fleetgen.model.dashboards import AlertLimit, Dashboard, Panel, Series
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, HELD, USE_COLOURS, Accounts, by_use
+from fleetgen.model.dashboards import Dashboard, Panel, Series
+from fleetgen.packs.accounting.gpu_hours import Accounts
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, HELD, OVER_QUOTA, USE_COLOURS, by_use
 from fleetgen.spec.fleet import Fleet
 
-_BOTH = ("finance", "team")
+_FINANCE_AND_TEAM = ("finance", "team")
 _TEAMS, _POOLS = "$cluster, $pool, $team", "$cluster, $pool"
-_OVER_QUOTA = AlertLimit("GPUTeamOverQuota", "of_quota")
-_WORDS = (
-    "Busy is the part of what was held that did work, and stranded the part that sat idle. Unmeasured was held while "
-    "nothing recorded its use, and is billed all the same."
+_TERMS = (
+    "Busy is the part of what was held that did work, and stranded the part that sat idle. "
+    "Unmeasured was held while nothing recorded its use, and is billed all the same."
 )
 _MONEY = "Money is in the currency of the spec's prices."
 
@@ -25,12 +25,12 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
     stat = partial(Panel, kind="stat", unit="locale", tier=accounts.tier, section="Totals", height=4)
     yield stat(
         "Cost",
-        _BOTH,
+        _FINANCE_AND_TEAM,
         queries={
             "Total": accounts.hours("team:gpu_cost_per_hour:sum", _TEAMS),
             **by_use(lambda use: accounts.hours(f"team:gpu_{use}_cost_per_hour:sum", _TEAMS), HELD[1:]),
         },
-        shows=f"What the GPUs that were held cost in the chosen range, and two parts of that. {_WORDS} {_MONEY}",
+        shows=f"What the GPUs that were held cost in the chosen range, and two parts of that. {_TERMS} {_MONEY}",
         good="Stranded is a small part of the total.",
         when_bad="Ask those who strand the most to release what they do not use.",
         no_data="No priced GPU is known to have been held",
@@ -38,13 +38,13 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
     )
     yield stat(
         "GPU-hours",
-        _BOTH,
+        _FINANCE_AND_TEAM,
         queries={
             "Held": accounts.hours("team:gpus_allocated:sum", _TEAMS),
             **by_use(lambda use: accounts.hours(f"team:gpus_{use}:sum", _TEAMS), HELD),
             "Without a price": Series(accounts.hours("team:gpus_unpriced:sum", _TEAMS), limits=ANY_IS_BAD),
         },
-        shows=f"One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. {_WORDS}",
+        shows=f"One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. {_TERMS}",
         good="Mostly busy, and none without a price.",
         when_bad="Hours without a price are missing from the cost: ask the platform team to set `cost_per_gpu_hour`.",
         width=14,
@@ -57,7 +57,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
             for use in ("free", "unavailable")
             for what, record in (("GPU-hours", "pool:gpus_{}:sum"), ("cost", "pool:gpu_{}_cost_per_hour:sum"))
         },
-        shows=f"GPUs that were ready and not asked for, and those that were out of service. No team pays for them, "
+        shows="GPUs that were ready and not asked for, and those that were out of service. No team pays for them, "
         f"and the team filter does not apply. {_MONEY}",
         good="Enough are free that work does not wait, and no more.",
         when_bad="If many stay free, shrink the pool or put off the next purchase.",
@@ -77,7 +77,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
     yield stat(
         "GPUs without a price",
         "finance",
-        queries={"": f"sum(last_over_time({accounts.name('pool:gpus_unpriced:sum')}{{{_POOLS}}}[15m]))"},
+        queries={"": f"sum(last_over_time({accounts.stored_name('pool:gpus_unpriced:sum')}{{{_POOLS}}}[15m]))"},
         shows="The GPUs, at the end of the range, that have no price and so are in no cost figure.",
         good="Zero.",
         when_bad="Ask the platform team to set `cost_per_gpu_hour` for their pool.",
@@ -86,7 +86,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
     )
 
 
-def _of_teams(accounts: Accounts, by: str) -> dict[str, str | Series]:
+def _usage_columns(accounts: Accounts, by: str) -> dict[str, str | Series]:
     def hours(quantity: str) -> str:
         return accounts.hours(f"team:{quantity}:sum", _TEAMS, by)
 
@@ -98,12 +98,6 @@ def _of_teams(accounts: Accounts, by: str) -> dict[str, str | Series]:
         **{f"Cost, {use}": hours(f"gpu_{use}_cost_per_hour") for use in HELD[1:]},
         "Energy": Series(f"{hours('gpu_power_watts')} / 1000", "kwatth"),
     }
-
-
-def _quota_use(accounts: Accounts) -> str:
-    """A quota is for the whole fleet, so no other filter applies."""
-    quota = accounts.hours("team:gpus_quota:max", "$team", "team", "max")
-    return f"{accounts.hours('team:gpus_allocated:sum', '$team', 'team')}\n/ ({quota} > 0)"
 
 
 def _tables(accounts: Accounts) -> Iterator[Panel]:
@@ -119,21 +113,21 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         section="Who and where",
         width=24,
     )
-    quota = Series(_quota_use(accounts), "percentunit", limits=_OVER_QUOTA)
+    quota = Series(accounts.quota_used(), "percentunit", limits=OVER_QUOTA)
     yield table(
         "By team",
         "finance",
-        queries=_of_teams(accounts, "team") | {"Quota used": quota},
-        shows=f"Each team's GPU-hours and cost in the chosen range. {_WORDS} Quota used is the mean over the range, "
+        queries=_usage_columns(accounts, "team") | {"Quota used": quota},
+        shows=f"Each team's GPU-hours and cost in the chosen range. {_TERMS} Quota used is the mean over the range, "
         f"in the whole fleet. {_MONEY}",
         columns={"team": "Team"},
         height=12,
     )
     yield table(
         "By pool",
-        _BOTH,
-        queries=_of_teams(accounts, "cluster, pool"),
-        shows=f"The chosen teams' GPU-hours and cost in each pool, which is a group of like servers. {_WORDS} {_MONEY}",
+        _FINANCE_AND_TEAM,
+        queries=_usage_columns(accounts, "cluster, pool"),
+        shows=f"The chosen teams' GPU-hours and cost in each pool, which is a group of like servers. {_TERMS} {_MONEY}",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )
@@ -162,27 +156,27 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
             "GPUs over time",
             dashboard,
             queries=by_use(lambda use: accounts.mean(f"{level}:gpus_{use}:sum", matchers), uses),  # noqa: B023
-            shows=f"The mean number of GPUs, as far back as figures are kept unless the range has fixed dates. "
-            f"{_WORDS}",
+            shows="The mean number of GPUs, as far back as figures are kept unless the range has fixed dates. "
+            f"{_TERMS}",
             good="Busy grows at least as fast as the whole.",
             when_bad="If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
             stacked=True,
         )
     yield chart(
         "Cost a day",
-        _BOTH,
+        _FINANCE_AND_TEAM,
         queries={
             "Total": f"24 * {accounts.mean('team:gpu_cost_per_hour:sum', _TEAMS)}",
             **by_use(lambda use: f"24 * {accounts.mean(f'team:gpu_{use}_cost_per_hour:sum', _TEAMS)}", ["stranded"]),
         },
-        shows=f"The daily cost of the GPUs that were held, at the prices of the time and as far back as figures are "
+        shows="The daily cost of the GPUs that were held, at the prices of the time and as far back as figures are "
         f"kept. {_MONEY}",
         good="Within the plan, with stranded falling.",
         when_bad="Choose the time of a rise as the range, and see which team's cost rose.",
     )
 
 
-def _items(fleet: Fleet) -> Iterator[Declaration]:
+def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     accounts = Accounts.of(fleet, "1h")
     yield Dashboard(
         "finance",
@@ -195,41 +189,7 @@ def _items(fleet: Fleet) -> Iterator[Declaration]:
         refresh="",
         explains=("team",),
     )
-    yield Panel(
-        "Held against the quota",
-        "team",
-        "timeseries",
-        "short",
-        {
-            "Held": "sum(team:gpus_allocated:sum{$team})",
-            "Waiting for": "sum(team:gpus_pending:sum{$team})",
-            "Quota": "max(team:gpus_quota:max{$team})",
-        },
-        shows="The team's GPUs in the whole fleet, whatever the filters. fleetgen reports on a quota, and does not "
-        "enforce it.",
-        good="Held stays under the quota, if the team has one.",
-        when_bad="Release stranded GPUs first, or agree on a new `quota_gpus` with the platform team.",
-        section="Quota",
-        width=18,
-        height=6,
-    )
-    yield Panel(
-        "Quota used",
-        "team",
-        "stat",
-        "percentunit",
-        {"": _quota_use(accounts)},
-        shows="The GPU-hours that the team held in the chosen range, of those that its quota allows.",
-        good="At most 100%.",
-        when_bad="Follow GPUTeamOverQuota.",
-        limits=_OVER_QUOTA,
-        no_data="No quota, or no data",
-        tier=accounts.tier,
-        section="Quota",
-        width=6,
-        height=6,
-    )
     yield from (*_totals(accounts), *_tables(accounts), *_trends(accounts))
 
 
-PACK = Pack("finance-dashboard", (), from_spec=_items)
+PACK = Pack("finance-dashboard", (), from_spec=_declarations)

@@ -5,18 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import (
-    CLUSTER,
-    CRITICAL,
-    INFO,
-    NODE,
-    UUID,
-    WARNING,
-    AlertLimit,
-    Dashboard,
-    Panel,
-    Series,
-)
+from fleetgen.model.dashboards import CLUSTER, CRITICAL, INFO, NODE, UUID, WARNING, AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import SEVERITIES, alert_table, severity_of
 
 # Bits of NVML's clock event reasons, each with its colour while it is set.
@@ -48,8 +37,8 @@ _TOP = (
         {"Reported for": "count_over_time(gpu:reporting:info{$uuid}[$__range]) * $interval_s"},
         shows="Each node and slot in which the card reported during the time range, and for how long.",
         good="One row, for the whole range.",
-        when_bad="A shorter time means that the card or its exporter was away: see the alerts, and the pipeline "
-        "dashboard.",
+        when_bad="A shorter time means that the card or its exporter was away: see the alerts, "
+        "and the pipeline dashboard.",
         columns={"modelName": "Model", "cluster": "Cluster", "node": "Node", "gpu": "GPU"},
         width=24,
         height=4,
@@ -96,8 +85,8 @@ _CLOCKS = (
         "Temperature",
         unit="celsius",
         queries={"GPU": _now("gpu:temperature_celsius:max")},
-        shows="The GPU's temperature. Limits differ by model, so alerts go by throttling and by the node's other "
-        "cards.",
+        shows="The GPU's temperature. Limits differ by model, so alerts go by throttling and by the "
+        "node's other cards.",
         good="It follows the load, and heat does not slow the card.",
         when_bad="Compare it with the node's other cards on the overview, then follow GPUHotterThanPeers.",
         section="Heat and clocks",

@@ -9,7 +9,8 @@ from fleetgen.durations import HOUR
 from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import Dashboard, Panel, Series
 from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
-from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, Accounts, by_use
+from fleetgen.packs.accounting.gpu_hours import Accounts
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, by_use
 from fleetgen.spec.fleet import Fleet
 
 _ACCOUNTS = Accounts("5m", ROLLUP_STEP)
@@ -26,11 +27,10 @@ def _peak(quantity: str) -> str:
     return f"max by (cluster) (max_over_time({peaks}{{$cluster}}[$__interval]))"
 
 
-def _items(fleet: Fleet) -> Iterator[Declaration]:
-    def faults(record: str, by: str, span: str, matchers: str = "$cluster") -> str:
-        """A fault is in one sample of its record, and a mean over five minutes spreads that out."""
-        summed = f"sum by ({by}) (sum_over_time({_ACCOUNTS.name(record)}{{{matchers}}}[{span}]))"
-        return f"round({summed} * {ROLLUP_STEP} / {fleet.interval})"
+def _declarations(fleet: Fleet) -> Iterator[Declaration]:
+    def faults(record: str, by: str, time_range: str, matchers: str = "$cluster") -> str:
+        """Counts faults from their rollup. A fault is in one live sample, which the five-minute mean scales down."""
+        return f"round({_ACCOUNTS.summed(record, matchers, by, time_range)} * {ROLLUP_STEP} / {fleet.interval})"
 
     cards = ", ".join(CARD_COLUMNS)
     yield _panel(
@@ -112,5 +112,5 @@ PACK = Pack(
             refresh="",
         ),
     ),
-    from_spec=_items,
+    from_spec=_declarations,
 )

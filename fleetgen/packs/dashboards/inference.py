@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from fleetgen.model import Pack
 from fleetgen.model.dashboards import CLUSTER, AlertLimit, Dashboard, Panel, Variable
+from fleetgen.packs.sources.inference.keys import has_inference
 
 _NAMESPACE = Variable("namespace", "namespace", "Namespace", "pod:inference_model:info{$cluster}")
 _MODEL = Variable("model", "model_name", "Model", "pod:inference_model:info{$cluster, $namespace}", free_text=True)
 
 
-def _chart(
-    section: str, title: str, unit: str, records: dict[str, str], *reading: str, limit: AlertLimit | None = None
-) -> Panel:
-    queries = {
-        f"{{{{namespace}}}}/{{{{model_name}}}} {word}".strip(): f"model:{record}{{$cluster, $namespace, $model}}"
-        for word, record in records.items()
+_chart = partial(Panel, dashboard="inference", kind="timeseries", width=8)
+
+
+def _by_model(records: dict[str, str]) -> dict[str, str]:
+    """A line for each model and each `model:` record. The keys of `records` end the legends."""
+    return {
+        f"{{{{namespace}}}}/{{{{model_name}}}} {suffix}".strip(): f"model:{record}{{$cluster, $namespace, $model}}"
+        for suffix, record in records.items()
     }
-    shows, good, when_bad = reading
-    return Panel(
-        title,
-        "inference",
-        "timeseries",
-        unit,
-        queries,
-        shows,
-        good,
-        when_bad,
-        section=section,
-        width=8,
-        limits=limit or (),
-    )
 
 
-BOARD = (
+_DECLARATIONS = (
     Dashboard(
         "inference",
         "Inference",
@@ -41,86 +33,88 @@ BOARD = (
         annotations="ALERTS{$firing, $cluster, $namespace, $model}",
     ),
     _chart(
-        "Callers",
         "Throughput and goodput",
-        "reqps",
-        {"all": "requests:rate", "in time": "good_requests:rate"},
-        "Requests each second, and those of them that meet the spec's targets at most.",
-        "The two lines lie on each other.",
-        "Throughput that rises while goodput falls is overload: add replicas.",
+        unit="reqps",
+        queries=_by_model({"all": "requests:rate", "in time": "good_requests:rate"}),
+        shows="Requests each second, and those of them that meet the spec's targets at most.",
+        good="The two lines lie on each other.",
+        when_bad="Throughput that rises while goodput falls is overload: add replicas.",
+        section="Callers",
     ),
     _chart(
-        "Callers",
         "Share in time",
-        "percentunit",
-        {"": "goodput:ratio"},
-        "The lower of the shares of requests that meet each target.",
-        "Above the line.",
-        "Follow GPUInferenceGoodputLow.",
-        limit=AlertLimit("GPUInferenceGoodputLow", "share", below=True),
+        unit="percentunit",
+        queries=_by_model({"": "goodput:ratio"}),
+        shows="The lower of the shares of requests that meet each target.",
+        good="Above the line.",
+        when_bad="Follow GPUInferenceGoodputLow.",
+        limits=AlertLimit("GPUInferenceGoodputLow", "share", below=True),
+        section="Callers",
     ),
     _chart(
-        "Callers",
         "Time to first token",
-        "s",
-        {"": "ttft_seconds:p95"},
-        "What 95% of requests beat, estimated from buckets.",
-        "Under the spec's target.",
-        "Requests queue, or prompts have grown.",
+        unit="s",
+        queries=_by_model({"": "ttft_seconds:p95"}),
+        shows="What 95% of requests beat, estimated from buckets.",
+        good="Under the spec's target.",
+        when_bad="Requests queue, or prompts have grown.",
+        section="Callers",
     ),
     _chart(
-        "Callers",
         "Inter-token latency",
-        "s",
-        {"": "inter_token_seconds:p95"},
-        "What 95% of the gaps between tokens beat, estimated from buckets.",
-        "Under the spec's target.",
-        "Batches are too large.",
+        unit="s",
+        queries=_by_model({"": "inter_token_seconds:p95"}),
+        shows="What 95% of the gaps between tokens beat, estimated from buckets.",
+        good="Under the spec's target.",
+        when_bad="Batches are too large.",
+        section="Callers",
     ),
     _chart(
-        "Callers",
         "Output tokens",
-        "ops",
-        {"": "output_tokens:rate"},
-        "Tokens generated each second.",
-        "It follows the requests.",
-        "Flat while the queue grows: the servers are full.",
+        unit="ops",
+        queries=_by_model({"": "output_tokens:rate"}),
+        shows="Tokens generated each second.",
+        good="It follows the requests.",
+        when_bad="Flat while the queue grows: the servers are full.",
+        section="Callers",
     ),
     _chart(
-        "Callers",
         "Cost of a million tokens",
-        "locale",
-        {"": "cost_per_million_tokens:ratio"},
-        "The price of the model's GPUs over its output tokens, in the currency of the spec's prices. Unpriced GPUs "
-        "add nothing.",
-        "Lowest at the daily peak.",
-        "High all day: run fewer replicas.",
+        unit="locale",
+        queries=_by_model({"": "cost_per_million_tokens:ratio"}),
+        shows="The price of the model's GPUs over its output tokens, in the currency of the spec's prices. "
+        "Unpriced GPUs add nothing.",
+        good="Lowest at the daily peak.",
+        when_bad="High all day: run fewer replicas.",
+        section="Callers",
     ),
     _chart(
-        "Servers",
         "Queue depth and batch size",
-        "short",
-        {"waiting": "requests_waiting:sum", "in a batch": "batch_size:mean"},
-        "Requests that wait in all, and those that an engine works on at once.",
-        "None waits.",
-        "Add replicas.",
+        unit="short",
+        queries=_by_model({"waiting": "requests_waiting:sum", "in a batch": "batch_size:mean"}),
+        shows="Requests that wait in all, and those that an engine works on at once.",
+        good="None waits.",
+        when_bad="Add replicas.",
+        section="Servers",
     ),
     _chart(
-        "Servers",
         "KV cache in use",
-        "percentunit",
-        {"": "kv_cache_used:max"},
-        "The fullest cache among the model's engines.",
-        "Under 90%.",
-        "A full cache makes the engine drop requests and redo them. Add replicas, or shorten the context.",
+        unit="percentunit",
+        queries=_by_model({"": "kv_cache_used:max"}),
+        shows="The fullest cache among the model's engines.",
+        good="Under 90%.",
+        when_bad="A full cache makes the engine drop requests and redo them. Add replicas, or shorten the context.",
+        section="Servers",
     ),
     _chart(
-        "Servers",
         "Prefix cache hits",
-        "percentunit",
-        {"": "prefix_cache_hits:ratio"},
-        "The share of prompt tokens that needed no work.",
-        "Steady; high where prompts share their start.",
-        "Route requests with the same start to the same replica.",
+        unit="percentunit",
+        queries=_by_model({"": "prefix_cache_hits:ratio"}),
+        shows="The share of prompt tokens that needed no work.",
+        good="Steady; high where prompts share their start.",
+        when_bad="Route requests with the same start to the same replica.",
+        section="Servers",
     ),
 )
+
+PACK = Pack("inference-dashboard", _DECLARATIONS, enabled=has_inference)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import get_args
 
 from fleetgen.model import Pack
@@ -18,43 +19,39 @@ from fleetgen.model.dashboards import (
     Variable,
 )
 from fleetgen.model.evidence import Domain
-from fleetgen.packs.sources.common import chosen
+from fleetgen.packs.dashboards.common import on_chosen_nodes
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
 _PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
 _JOB = "cluster, namespace, workload"
 _OF_CHOSEN = f"and on ({_JOB}) {_PODS}"
-_WHO = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
+_WORKLOAD_COLUMNS = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
 _BLAST = "Blast radius"
-_ANY = "ALERTS{$cluster}"
+_ALERTS = "ALERTS{$cluster}"
 # The alerts about the chosen nodes, pods and jobs, and those about something larger, such as a rack.
-_MARKS = f"""
+_ANNOTATIONS = f"""
     ALERTS{{$firing, $cluster}} and (
-      {chosen(_ANY)}
-      or {_ANY} and on (cluster, namespace, pod) {_PODS}
-      or {_ANY} {_OF_CHOSEN}
+      {on_chosen_nodes(_ALERTS)}
+      or {_ALERTS} and on (cluster, namespace, pod) {_PODS}
+      or {_ALERTS} {_OF_CHOSEN}
       or ALERTS{{$cluster, node="", team="", namespace=""}}
     )
     """
+
+
+_chart = partial(Panel, dashboard="investigate", kind="timeseries")
 
 
 def _finding(name: str, value: int) -> str:
     return f'{value} * group by ({_JOB}, domain) (workload:gpu_evidence:weight{{$cluster, finding="{name}"}})'
 
 
-def _cards(title: str, section: str, unit: str, expr: str, *reading: str, limit: AlertLimit | None = None) -> Panel:
-    shows, good, when_bad = reading
-    queries, limits = {"{{node}}": expr}, limit or ()
-    return Panel(
-        title, "investigate", "timeseries", unit, queries, shows, good, when_bad, section=section, limits=limits
-    )
+def _by_node(pick: str, aggregation: str, series: str) -> dict[str, str]:
+    """A line for each of the 20 chosen nodes that `pick` (`topk` or `bottomk`) finds, from its cards' series."""
+    return {"{{node}}": f"{pick}(20, {aggregation} by (cluster, node) ({on_chosen_nodes(series)}))"}
 
 
-def _by_node(pick: str, aggregation: str, series: str) -> str:
-    return f"{pick}(20, {aggregation} by (cluster, node) ({chosen(series)}))"
-
-
-BOARD = (
+_DECLARATIONS = (
     Dashboard(
         "investigate",
         "Investigate",
@@ -62,7 +59,7 @@ BOARD = (
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
         time_range="3h",
-        annotations=_MARKS,
+        annotations=_ANNOTATIONS,
         explains=("workload",),
     ),
     Panel(
@@ -76,7 +73,7 @@ BOARD = (
         when_bad="Check the suspect in its row below, then take the action.",
         width=24,
         height=6,
-        columns=_WHO | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
+        columns=_WORKLOAD_COLUMNS | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
         no_data="No measured workload underuses its GPUs",
     ),
     Panel(
@@ -90,8 +87,8 @@ BOARD = (
         },
         shows="Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.",
         good="Empty, since they were not underused.",
-        when_bad="The band that turns red first is the likeliest cause. One that is not observed has no source, or a "
-        "silent one.",
+        when_bad="The band that turns red first is the likeliest cause. One that is not observed has no source, "
+        "or a silent one.",
         width=24,
         states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
         no_data="No measured workload underused its GPUs",
@@ -107,33 +104,33 @@ BOARD = (
         when_bad="Look below for what changed when it fell.",
         section="Compute",
     ),
-    _cards(
+    _chart(
         "Slowest clock",
-        "Compute",
-        "hertz",
-        _by_node("bottomk", "min", "gpu:sm_clock_hertz:max{$cluster}"),
-        "The lowest SM clock on each node.",
-        "Alike on all the nodes of a job. An idle card lowers its own.",
-        "One low node holds the others back.",
+        unit="hertz",
+        queries=_by_node("bottomk", "min", "gpu:sm_clock_hertz:max{$cluster}"),
+        shows="The lowest SM clock on each node.",
+        good="Alike on all the nodes of a job. An idle card lowers its own.",
+        when_bad="One low node holds the others back.",
+        section="Compute",
     ),
-    _cards(
+    _chart(
         "NVLink errors",
-        "Node hardware",
-        "ops",
-        _by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
-        "Replays, recoveries and damaged packets on each node's worst card.",
-        "Zero.",
-        "Follow GPUNVLinkDegraded.",
-        limit=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
+        unit="ops",
+        queries=_by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
+        shows="Replays, recoveries and damaged packets on each node's worst card.",
+        good="Zero.",
+        when_bad="Follow GPUNVLinkDegraded.",
+        limits=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
+        section="Node hardware",
     ),
-    _cards(
+    _chart(
         "Hottest card",
-        "Power or cooling",
-        "celsius",
-        _by_node("topk", "max", "gpu:temperature_celsius:max{$cluster}"),
-        "The hottest card on each node.",
-        "Below about 80 degrees.",
-        "One node is its fans or cold plates; a whole rack is the facility.",
+        unit="celsius",
+        queries=_by_node("topk", "max", "gpu:temperature_celsius:max{$cluster}"),
+        shows="The hottest card on each node.",
+        good="Below about 80 degrees.",
+        when_bad="One node is its fans or cold plates; a whole rack is the facility.",
+        section="Power or cooling",
     ),
     Panel(
         "At risk from a fault",
@@ -149,7 +146,7 @@ BOARD = (
         when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
         section=_BLAST,
         width=24,
-        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WHO,
+        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
         no_data="No workload is on a part with an alert",
     ),
     Panel(
@@ -166,9 +163,9 @@ BOARD = (
         when_bad="Ask these teams to checkpoint first.",
         section=_BLAST,
         width=24,
-        columns=_WHO | {"pod": "Pod", "node": "Node"},
+        columns=_WORKLOAD_COLUMNS | {"pod": "Pod", "node": "Node"},
     ),
 )
 
 
-PACK = Pack("investigate-dashboard", BOARD)
+PACK = Pack("investigate-dashboard", _DECLARATIONS)

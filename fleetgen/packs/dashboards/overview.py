@@ -13,7 +13,7 @@ _WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="
 _MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"  # or nothing would read as 0 busy
 _FRESH = "unless on (UUID) gpu:frozen:info{$cluster, $node}"
 
-_PILL = substitute(
+_OVERALL_HEALTH = substitute(
     """
     (
       2 * group($critical)
@@ -28,7 +28,7 @@ _PILL = substitute(
     warning=_WARNING,
 )
 # A card that has fallen silent stays listed for a while, unless its node has left with it.
-_HEALTH = substitute(
+_CARD_HEALTH = substitute(
     """
     $recent * on (UUID) group_left () (
       3 * group by (UUID) ($critical)
@@ -44,7 +44,7 @@ _HEALTH = substitute(
 )
 
 PACK = Pack(
-    "overview",
+    "overview-dashboard",
     (
         Dashboard(
             "overview",
@@ -59,12 +59,12 @@ PACK = Pack(
             "overview",
             "stat",
             "none",
-            {"": _PILL},
+            {"": _OVERALL_HEALTH},
             shows="The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. "
             "Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.",
             good="Healthy.",
-            when_bad="The cards at fault head the table below, and the platform dashboard lists the alerts. If "
-            "metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
+            when_bad="The cards at fault head the table below, and the platform dashboard lists the alerts. "
+            "If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
             states={0: ("Healthy", GOOD), 1: ("Degraded", WARNING), 2: ("Critical", CRITICAL)},
             no_data="GPU metrics are missing. Run fleetgen doctor.",
             width=8,
@@ -94,7 +94,7 @@ PACK = Pack(
             "percentunit",
             {
                 "Health": Series(
-                    _HEALTH,
+                    _CARD_HEALTH,
                     "none",
                     states={
                         0: ("Healthy", GOOD),

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 
-from fleetgen.model import ClusterContext, Pack, Record
+from fleetgen.model import Pack
 from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
@@ -18,63 +17,14 @@ from fleetgen.model.dashboards import (
     Panel,
     Series,
 )
-from fleetgen.model.storage import STORE_JOB, hub_clusters, runs_stores, stores
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, alert_table
-from fleetgen.packs.self_monitoring.common import NEWEST_BY_SENDER, OUR_GROUPS
-from fleetgen.promql.text import quote, substitute
+from fleetgen.promql.text import substitute
 
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
-_STORES_UP = f'min by (store) (label_replace(up{{job={quote(STORE_JOB)}}}, "store", "$1", "instance", "(.+)"))'
 _NODES = "$cluster, $node"
 
 _panel = partial(Panel, dashboard="pipeline")
 _chart = partial(_panel, kind="timeseries", width=8)
-
-
-def _has_stores(context: ClusterContext) -> bool:
-    return runs_stores(context.fleet) and context.cluster in hub_clusters(context.fleet)
-
-
-def _records() -> Iterator[Record]:
-    yield Record(
-        "node:gpu_exporter_up:bool",
-        "1 if the node's exporter answers, and 0 if it does not. A node without a target has no series.",
-        "max by (node) (up{$exporter})",
-        lambda context: context.nodes,
-    )
-    for name, doc, expr in (
-        (
-            "gpu_scrape_of_limit:ratio",
-            "The fullest exporter page, as a share of the scrape's sample limit.",
-            "max(scrape_samples_post_metric_relabeling{$exporter}) / $sample_limit",
-        ),
-        (
-            "rule_duration_of_interval:ratio",
-            "The share of its interval that fleetgen's slowest rule group takes.",
-            "max(prometheus_rule_group_last_duration_seconds{$ours} / prometheus_rule_group_interval_seconds)",
-        ),
-        (
-            "rule_failures:rate",
-            "Failed evaluations of fleetgen's rules, each second.",
-            "sum(rate(prometheus_rule_evaluation_failures_total{$ours}[$window]))",
-        ),
-        ("head_series:max", "The series in Prometheus' head.", "max(prometheus_tsdb_head_series)"),
-    ):
-        yield Record(f"cluster:{name}", doc, substitute(expr, ours=OUR_GROUPS), lambda context: 1)
-    yield Record(
-        "cluster:remote_write_lag_seconds:max",
-        "The age of the newest sample that was sent to the hub, a tier or the remote store, by `remote_name`.",
-        f"time() - min by (remote_name) ({NEWEST_BY_SENDER} > 0)",
-        lambda context: len(list(stores(context.fleet))),
-        basis="upper bound",
-    )
-    yield Record(
-        "cluster:store_up:bool",
-        "1 for each store that fleetgen runs here and that answers, by `store`; 0 if it does not.",
-        lambda context: _STORES_UP if _has_stores(context) else None,
-        lambda context: len(list(stores(context.fleet))) + 1,
-        basis="upper bound",
-    )
 
 
 _OBJECTIVES = (
@@ -95,8 +45,8 @@ _OBJECTIVES = (
         "frozen; continuity, the share of scrapes that leave no gap. The budget is what the target allows to go "
         "wrong in the range.",
         good="Each has budget left.",
-        when_bad="Find the layer at fault below. Until it is mended, expect unmeasured GPUs and unseen hardware "
-        "faults.",
+        when_bad="Find the layer at fault below. Until it is mended, expect unmeasured GPUs and unseen "
+        "hardware faults.",
         columns={"cluster": "Cluster", "slo": "Objective"},
         lowest_first=True,
         section="Objectives",
@@ -122,8 +72,8 @@ _EXPORTERS = (
             "Scrape targets": f"count(node:gpu_exporter_up:bool{{{_NODES}}})",
             "Answering": f"sum(node:gpu_exporter_up:bool{{{_NODES}}})",
         },
-        shows="The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those that "
-        "answer.",
+        shows="The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, "
+        "and those that answer.",
         good="The three lines lie on each other.",
         when_bad="With no GPU nodes follow GPUInventoryAbsent; with too few targets, GPUExporterAbsent; with too few "
         "answers, GPUExporterDown.",
@@ -140,8 +90,8 @@ _EXPORTERS = (
         },
         shows="The cards that have telemetry, and the held ones whose use is unknown.",
         good="Every card reports, and none is frozen or unmeasured.",
-        when_bad="Follow GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot "
-        "see their pods: run `fleetgen doctor`.",
+        when_bad="Follow GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see "
+        "their pods: run `fleetgen doctor`.",
         section="Exporters",
     ),
     _chart(
@@ -178,8 +128,8 @@ _EXPORTERS = (
             ),
             "Unmeasured": f"node:gpus_unmeasured:sum{{{_NODES}}}",
         },
-        shows="The 50 nodes with the most cards that give no sound telemetry, now. A node needs some minutes after "
-        "it joins.",
+        shows="The 50 nodes with the most cards that give no sound telemetry, now. "
+        "A node needs some minutes after it joins.",
         good="Zero on every row.",
         when_bad="Read the log of the node's exporter pod, or run `fleetgen doctor`.",
         columns={"cluster": "Cluster", "node": "Node"},
@@ -241,8 +191,8 @@ _TIERS = (
         "Age of the newest sample sent",
         unit="s",
         queries={"{{cluster}} to {{remote_name}}": "cluster:remote_write_lag_seconds:max{$cluster}"},
-        shows="How far each cluster is behind in writing to the hub and the long-term tiers. A cluster that cannot "
-        "reach the hub has no line.",
+        shows="How far each cluster is behind in writing to the hub and the long-term tiers. "
+        "A cluster that cannot reach the hub has no line.",
         good="Under a minute for the hub, and a saw-tooth up to five for a tier.",
         when_bad="Follow GPURemoteWriteBehind, or GPUClusterSilent if a line ends.",
         limits=AlertLimit("GPURemoteWriteBehind", "seconds"),
@@ -256,17 +206,16 @@ _TIERS = (
         queries={"{{store}}": "min by (store) (cluster:store_up:bool{$cluster})"},
         shows="Whether each store that fleetgen runs answers.",
         good="Each is up.",
-        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. Mend it within two hours, and nothing "
-        "is lost.",
+        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. Mend it within two hours, "
+        "and nothing is lost.",
         states={0: ("Down", CRITICAL), 1: ("Up", GOOD)},
         section="Tiers",
     ),
 )
 
 PACK = Pack(
-    "telemetry",
+    "pipeline-dashboard",
     (
-        *_records(),
         Dashboard(
             "pipeline",
             "GPU pipeline",

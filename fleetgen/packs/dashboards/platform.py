@@ -13,7 +13,7 @@ _ON_THESE_NODES = f"and on (cluster, node) node:gpus_installed:sum{{{_NODES}}}"
 _FREE = f"node:gpus_free:sum{{{_NODES}}}"
 _WHOLLY_FREE = f"{_FREE} >= node:gpus_installed:sum{{{_NODES}}} - 0.001"
 _OF_CARDS = '$faults, $cluster, $node, UUID!=""'
-_NONE_OF = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # none, rather than unknown
+_OR_ZERO = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # none, rather than unknown
 
 _panel = partial(Panel, dashboard="platform")
 
@@ -22,7 +22,7 @@ def _faults(kind: str) -> str:
     return f'sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{{$cluster, $node, fault="{kind}"}}[$__range]))'
 
 
-def _ledger(title: str, columns: dict[str, str]) -> Panel:
+def _ledger_table(title: str, columns: dict[str, str], height: int = 6) -> Panel:
     def total(quantity: str) -> str:
         return f"sum by ({', '.join(columns)}) (node:gpus_{quantity}:sum{{{_NODES}}})"
 
@@ -37,14 +37,14 @@ def _ledger(title: str, columns: dict[str, str]) -> Panel:
             "Installed": total("installed"),
             "Reporting": total("reporting"),
         },
-        shows=f"The ledger now, for the 100 with most stranded. The first five figures add up to Installed. "
+        shows="The ledger now, for the 100 with most stranded. The first five figures add up to Installed. "
         f"{BUSY_MEANS}",
         good="Little is stranded or unavailable, and every installed card reports.",
         when_bad="Click a name to narrow the dashboard to it, and see who strands its GPUs below.",
         columns=columns,
         section="The ledger",
         width=24,
-        height=8 if "node" in columns else 6,
+        height=height,
     )
 
 
@@ -57,11 +57,11 @@ _CAPACITY = (
             "On wholly free nodes": Series(f"sum({_WHOLLY_FREE}) or 0 * sum({_FREE})", colour=GOOD),
             "Scattered": Series(f"sum({_FREE} unless {_WHOLLY_FREE}) or 0 * sum({_FREE})", colour=WARNING),
         },
-        shows="Free GPUs. The scattered ones are on partly used nodes, and no job that needs a whole node can have "
-        "them.",
+        shows="Free GPUs. The scattered ones are on partly used nodes, and no job that needs a whole node "
+        "can have them.",
         good="Few are scattered, or no large job waits.",
-        when_bad="Pack small jobs together with the scheduler's `MostAllocated` scoring, or give them a pool of "
-        "their own.",
+        when_bad="Pack small jobs together with the scheduler's `MostAllocated` scoring, or give them a "
+        "pool of their own.",
         stacked=True,
         section="Supply and demand",
     ),
@@ -75,8 +75,8 @@ _CAPACITY = (
         },
         shows="GPUs that pods in the chosen clusters wait for, by reason. A waiting pod has no pool or node yet.",
         good="Short, and empty now and then.",
-        when_bad="If too few are free, reclaim stranded GPUs before buying more. If they are scattered, pack jobs "
-        "tighter.",
+        when_bad="If too few are free, reclaim stranded GPUs before buying more. If they are scattered, "
+        "pack jobs tighter.",
         section="Supply and demand",
     ),
     _panel(
@@ -133,8 +133,8 @@ _HARDWARE = (
             "Remap failed": Series("gpu:row_remap_failed:bool{$cluster, $node}", "bool_yes_no"),
             "Remap pending": Series("gpu:row_remap_pending:bool{$cluster, $node}", "bool_yes_no"),
         },
-        shows="The cards that raised a hardware alert in all the live data that is kept. An alert that cleared "
-        "mended nothing.",
+        shows="The cards that raised a hardware alert in all the live data that is kept. "
+        "An alert that cleared mended nothing.",
         good="Empty.",
         when_bad="Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
         columns=CARD_COLUMNS,
@@ -149,7 +149,7 @@ _HARDWARE = (
         kind="timeseries",
         unit="short",
         queries={
-            "Any": f"count(group by (UUID) (ALERTS{{{_OF_CARDS}}})) {_NONE_OF}",
+            "Any": f"count(group by (UUID) (ALERTS{{{_OF_CARDS}}})) {_OR_ZERO}",
             "{{alertname}}": f"count by (alertname) (group by (alertname, UUID) (ALERTS{{{_OF_CARDS}}}))",
         },
         shows="How many cards each alert fires for.",
@@ -197,9 +197,9 @@ PACK = Pack(
             width=24,
         ),
         alert_table("platform", "$faults, $cluster, $node", {"cluster": "Cluster", "node": "Node", "UUID": "UUID"}),
-        _ledger("By cluster", {"cluster": "Cluster"}),
-        _ledger("By pool", {"cluster": "Cluster", "pool": "Pool"}),
-        _ledger("By node", {"cluster": "Cluster", "pool": "Pool", "node": "Node"}),
+        _ledger_table("By cluster", {"cluster": "Cluster"}),
+        _ledger_table("By pool", {"cluster": "Cluster", "pool": "Pool"}),
+        _ledger_table("By node", {"cluster": "Cluster", "pool": "Pool", "node": "Node"}, height=8),
         *(*_CAPACITY, *_HARDWARE),
     ),
 )

@@ -2,51 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
 from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Dashboard, Panel, Series
-from fleetgen.packs.dashboards.common import BUSY_MEANS, HELD, POD_COLUMNS, alert_table, by_use
+from fleetgen.packs.dashboards.common import (
+    BUSY_MEANS,
+    POD_COLUMNS,
+    POD_FILTERS,
+    POD_SECTIONS,
+    alert_table,
+    gpus_held_chart,
+)
 
-_BOARDS = ("researcher", "team")
-_PODS = "$cluster, $team, $namespace, $pod"
 _MAX_LINES = 20
 _IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
-_MEANINGS = {
-    "Any kernel running": "gpu_utilization",
-    "SM activity": "gpu_sm_active",
-    "SM occupancy": "gpu_sm_occupancy",
-    "Power, of its limit": "gpu_power_of_limit",
+# The four meanings of utilization, by title: the `holder:` record's quantity, and the limits that colour it.
+_MEANINGS: dict[str, tuple[str, AlertLimit | tuple[()]]] = {
+    "Any kernel running": ("gpu_utilization", ()),
+    "SM activity": ("gpu_sm_active", _IDLE),
+    "SM occupancy": ("gpu_sm_occupancy", ()),
+    "Power, of its limit": ("gpu_power_of_limit", ()),
 }
 
-_panel = partial(Panel, dashboard=_BOARDS)
+_panel = partial(Panel, dashboard=("researcher", "team"))
 
 
-def _held(record: str) -> str:
-    return f"holder:{record}{{{_PODS}}}"
+def _of_chosen_pods(record: str) -> str:
+    return f"holder:{record}{{{POD_FILTERS}}}"
 
 
 def _spread(quantity: str) -> dict[str, str]:
     """Three lines however many cards are chosen. A straggler shows as a low one."""
     return {
-        name: f"{pick}({_held(f'{quantity}:ratio')})"
-        for name, pick in (("Highest", "max"), ("Mean", "avg"), ("Lowest", "min"))
+        name: f"{aggregation}({_of_chosen_pods(f'{quantity}:ratio')})"
+        for name, aggregation in (("Highest", "max"), ("Mean", "avg"), ("Lowest", "min"))
     }
 
 
-def _by_pod(pick: str, record: str) -> dict[str, str]:
-    return {"{{namespace}}/{{pod}}": f"topk({_MAX_LINES}, {pick} by (namespace, pod) ({_held(record)}))"}
+def _by_pod(aggregation: str, record: str) -> dict[str, str]:
+    return {
+        "{{namespace}}/{{pod}}": f"topk({_MAX_LINES}, {aggregation} by (namespace, pod) ({_of_chosen_pods(record)}))"
+    }
 
 
 def _columns(by: str) -> dict[str, Series]:
-    def column(pick: str, record: str) -> str:
-        return f"{pick} by ({by}) ({_held(record)})"
+    def column(aggregation: str, record: str) -> str:
+        return f"{aggregation} by ({by}) ({_of_chosen_pods(record)})"
 
     return {
         **{
-            name: Series(column("avg", f"{quantity}:ratio"), limits=_IDLE if quantity == "gpu_sm_active" else ())
-            for name, quantity in _MEANINGS.items()
+            name: Series(column("avg", f"{quantity}:ratio"), limits=limits)
+            for name, (quantity, limits) in _MEANINGS.items()
         },
         "Tensor": Series(column("avg", "gpu_tensor_active:ratio")),
         "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=_FULL),
@@ -55,8 +62,8 @@ def _columns(by: str) -> dict[str, Series]:
     }
 
 
-def _meaning(title: str, shows: str, good: str, when_bad: str) -> Panel:
-    quantity = _MEANINGS[title]
+def _utilization_chart(title: str, shows: str, good: str, when_bad: str) -> Panel:
+    quantity, limits = _MEANINGS[title]
     return _panel(
         title,
         kind="timeseries",
@@ -65,39 +72,39 @@ def _meaning(title: str, shows: str, good: str, when_bad: str) -> Panel:
         shows=f"{shows} Over the cards and MIG instances of the chosen pods.",
         good=good,
         when_bad=when_bad,
-        limits=_IDLE if quantity == "gpu_sm_active" else (),
+        limits=limits,
         section="The four meanings of utilization",
         width=6,
     )
 
 
-_FOUR = (
-    _meaning(
+_UTILIZATION = (
+    _utilization_chart(
         "Any kernel running",
         "The share of time in which any kernel ran, however small: what the driver calls utilization.",
         "Near 100% while training. That alone proves little.",
         "The GPU waits. Look at data loading, checkpoints and synchronisation.",
     ),
-    _meaning(
+    _utilization_chart(
         "SM activity",
         "The share of the SMs, and of the time, that had work. Cards without profiling have none.",
         "Above 80% for training, and alike on every card.",
         "If it is far below the first chart, kernels are too small: raise the batch size, or ask for a MIG slice.",
     ),
-    _meaning(
+    _utilization_chart(
         "SM occupancy",
         "How full of warps the SMs were. Cards without profiling have none.",
         "It depends on the kernels: efficient matrix code often stays under 50%.",
         "Only if SM activity is high and the job is slow, profile its kernels with Nsight Compute.",
     ),
-    _meaning(
+    _utilization_chart(
         "Power, of its limit",
         "The whole card's draw, which is hard to fake. On a shared or sliced card it includes the neighbours' work.",
         "Above 70% for training.",
         "Low power with kernels always running is a job that spins, often in a stuck collective: restart it.",
     ),
 )
-_DATA = (
+_TENSOR_MEMORY_AND_LINKS = (
     _panel(
         "Tensor activity",
         kind="timeseries",
@@ -113,8 +120,8 @@ _DATA = (
         kind="timeseries",
         unit="percentunit",
         queries=_by_pod("max", "gpu_memory_used:ratio"),
-        shows=f"Each pod's fullest card or MIG instance, for the {_MAX_LINES} fullest pods. On a shared card it is "
-        f"all its pods' memory.",
+        shows=f"Each pod's fullest card or MIG instance, for the {_MAX_LINES} fullest pods. "
+        "On a shared card it is all its pods' memory.",
         good="Steady, and under the line.",
         when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
         limits=_FULL,
@@ -149,14 +156,14 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries={
-            "GPUs held": Series(f'pod:gpus_requested:sum{{{_PODS}, state="placed"}}', "short"),
-            "Stranded": Series(f"pod:team_gpus_stranded:sum{{{_PODS}}}", "short"),
+            "GPUs held": Series(f'pod:gpus_requested:sum{{{POD_FILTERS}, state="placed"}}', "short"),
+            "Stranded": Series(f"pod:team_gpus_stranded:sum{{{POD_FILTERS}}}", "short"),
             **_columns(_BY_POD),
         },
         shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS}",
         good="Little is stranded.",
-        when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle: tell the platform "
-        "team.",
+        when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle: "
+        "tell the platform team.",
         columns=POD_COLUMNS,
         section="Pods and cards",
         width=24,
@@ -166,8 +173,8 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries=_columns(", ".join(_DEVICE_COLUMNS)),
-        shows="The 100 least used cards and MIG instances of the chosen pods, now. Pods that share a card by time "
-        "all show the card's figures.",
+        shows="The 100 least used cards and MIG instances of the chosen pods, now. Pods that share a card by time all "
+        "show the card's figures.",
         good="The cards of one job are alike.",
         when_bad="One card unlike the others is an uneven split of the work, or a slow card: give its UUID to the "
         "platform team.",
@@ -180,9 +187,9 @@ _TABLES = (
         "Why pods are pending",
         kind="table",
         unit="short",
-        queries={"GPUs asked for": f'pod:gpus_requested:sum{{{_PODS}, state!="placed"}}'},
-        shows="The pods that await GPUs. The reason is worked out from the free GPUs of the whole cluster, whatever "
-        "their model.",
+        queries={"GPUs asked for": f'pod:gpus_requested:sum{{{POD_FILTERS}, state!="placed"}}'},
+        shows="The pods that await GPUs. The reason is worked out from the free GPUs of the whole cluster, "
+        "whatever their model.",
         good="Empty.",
         when_bad="`kubectl describe pod` has the scheduler's own words. If no node suits the pod, check its GPU "
         "resource, node selector, tolerations, CPU and memory.",
@@ -202,43 +209,13 @@ PACK = Pack(
             "GPU jobs",
             "Is my job using what it holds?",
             variables=(CLUSTER, TEAM, NAMESPACE, POD),
-            sections=("The four meanings of utilization", "Tensor cores, memory and links", "Pods and cards"),
+            sections=POD_SECTIONS,
             audience="Research",
-            annotations=f'ALERTS{{$firing, {_PODS}, pod!=""}}',
+            annotations=f'ALERTS{{$firing, {POD_FILTERS}, pod!=""}}',
             explains=("namespace", "pod"),
         ),
-        Dashboard(
-            "team",
-            "Team",
-            "Is this team using what it holds, and what does that cost?",
-            variables=(replace(CLUSTER, query="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
-            sections=(
-                "Quota",
-                "Totals",
-                "The four meanings of utilization",
-                "Tensor cores, memory and links",
-                "Pods and cards",
-            ),
-            time_range="24h",
-            annotations=f"ALERTS{{$firing, {_PODS}}}",
-            explains=("namespace", "pod"),
-            per_team=True,
-        ),
-        _panel(
-            "GPUs held",
-            kind="timeseries",
-            unit="short",
-            queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
-            shows=f"What the chosen namespaces hold, in physical cards. {BUSY_MEANS} Unmeasured GPUs have no "
-            f"telemetry.",
-            good="Mostly busy.",
-            when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
-            stacked=True,
-            width=24,
-            height=6,
-        ),
-        alert_table("researcher", f'$firing, {_PODS}, pod!=""', POD_COLUMNS),
-        alert_table("team", f"$firing, {_PODS}", POD_COLUMNS),
-        *(*_FOUR, *_DATA, *_TABLES),
+        gpus_held_chart("researcher"),
+        alert_table("researcher", f'$firing, {POD_FILTERS}, pod!=""', POD_COLUMNS),
+        *(*_UTILIZATION, *_TENSOR_MEMORY_AND_LINKS, *_TABLES),
     ),
 )

@@ -18,15 +18,16 @@ NO_PROFILING = Check(
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
     for pool in nvidia_pools(context.cluster):
-        if plain := [model.product for model in pool.models if not model.profiling]:
+        if unprofiled := [model.product for model in pool.models if not model.profiling]:
             cause = (
-                f"{', '.join(plain)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, not SM activity"
+                f"{', '.join(unprofiled)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, "
+                "not SM activity"
             )
             yield NO_PROFILING(pool.at, cause, "Nothing. Expect no SM activity or occupancy for these cards.")
 
 
 PACK = Pack(
-    "attribution",
+    "pod-attribution",
     (
         Record(
             "device:gpu_activity:ratio",

@@ -29,8 +29,8 @@ def _watts(device: SimDevice) -> float:
     return round(_limit(device) * simulated_power_share(device), 3)
 
 
-def _ratio(device: SimDevice, setting: str, of_activity: float) -> float:
-    return 26.19 if device.state("impossible_values") else round(device.load(setting, of_activity), 6)
+def _ratio(device: SimDevice, state_key: str, of_activity: float) -> float:
+    return 26.19 if device.state("impossible_values") else round(device.load(state_key, of_activity), 6)
 
 
 def _memory(device: SimDevice, used: bool) -> float:
@@ -73,11 +73,11 @@ MEMORY_USED = dcgm_field(
 MEMORY_FREE = dcgm_field("DCGM_FI_DEV_FB_FREE", "Free GPU memory (in MiB).", lambda device: _memory(device, used=False))
 
 
-def _whole(field: Metric) -> str:
+def _of_whole_card(field: Metric) -> str:
     return f'max by ($card) ({field.name}{{$exporter, GPU_I_ID=""}})'
 
 
-def _weighted(field: Metric) -> str:
+def _weighted_by_slices(field: Metric) -> str:
     return substitute(
         """
         sum by ($card) (
@@ -88,7 +88,7 @@ def _weighted(field: Metric) -> str:
     )
 
 
-def _believable(*sources: str) -> str:
+def _plausible_ratio(*sources: str) -> str:
     """A value beyond rounding error of 0-1 is dropped, never clamped: it says nothing about the card."""
     return substitute(
         """
@@ -99,22 +99,21 @@ def _believable(*sources: str) -> str:
     )
 
 
-def _summed(field: Metric) -> str:
+def _memory_bytes(field: Metric) -> str:
     """Replicas repeat their device's value, and a MIG card's memory is that of its instances."""
     instances = f'sum by ($card) (max by ($device) ({field.name}{{$exporter, GPU_I_ID!=""}}))'
-    return f"2 ^ 20 * {bracket(first_of([instances, _whole(field)]))}"
+    return f"2 ^ 20 * {bracket(first_of([instances, _of_whole_card(field)]))}"
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
-    if dcgm_settings(context.cluster).hides_free_cards:
+    settings = dcgm_settings(context.cluster)
+    if settings.hides_free_cards:
         cause = (
             f"{context.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of "
-            "any node that has a held one. They count as installed and free, but have no telemetry, and nothing "
-            "pages for it"
+            "any node that has a held one. They count as installed and free, but have no telemetry, "
+            "and nothing pages for it"
         )
-        yield HIDDEN_CARDS(
-            dcgm_settings(context.cluster).at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`."
-        )
+        yield HIDDEN_CARDS(settings.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
 
 
 PACK = Pack(
@@ -161,19 +160,19 @@ PACK = Pack(
         Record(
             "gpu:utilization:ratio",
             "The share of time in which any kernel ran, however small. For a MIG card, engine activity by slice.",
-            _believable(_weighted(ENGINE_ACTIVE), f"{_whole(UTILIZATION)} / 100"),
+            _plausible_ratio(_weighted_by_slices(ENGINE_ACTIVE), f"{_of_whole_card(UTILIZATION)} / 100"),
             cards_with(UTILIZATION, ENGINE_ACTIVE),
         ),
         Record(
             "gpu:sm_active:ratio",
             "The share of the card's SMs, and of the time, that had work. Cards without profiling have none.",
-            _believable(_weighted(SM_ACTIVE), _whole(SM_ACTIVE)),
+            _plausible_ratio(_weighted_by_slices(SM_ACTIVE), _of_whole_card(SM_ACTIVE)),
             cards_with(SM_ACTIVE),
         ),
         Record(
             "gpu:sm_occupancy:ratio",
             "How full of warps the SMs were.",
-            _believable(_weighted(SM_OCCUPANCY), _whole(SM_OCCUPANCY)),
+            _plausible_ratio(_weighted_by_slices(SM_OCCUPANCY), _of_whole_card(SM_OCCUPANCY)),
             cards_with(SM_OCCUPANCY),
         ),
         per_card("gpu:power_watts:max", "Power draw. A frozen card keeps its last reading.", POWER, ">= 0 < 5000"),
@@ -188,8 +187,8 @@ PACK = Pack(
             """,
             cards_with(POWER_LIMIT),
         ),
-        Record("gpu:memory_used_bytes:sum", "GPU memory in use.", _summed(MEMORY_USED), cards_with(MEMORY_USED)),
-        Record("gpu:memory_free_bytes:sum", "Free GPU memory.", _summed(MEMORY_FREE), cards_with(MEMORY_FREE)),
+        Record("gpu:memory_used_bytes:sum", "GPU memory in use.", _memory_bytes(MEMORY_USED), cards_with(MEMORY_USED)),
+        Record("gpu:memory_free_bytes:sum", "Free GPU memory.", _memory_bytes(MEMORY_FREE), cards_with(MEMORY_FREE)),
     ),
     vendor=NVIDIA,
     problems=_problems,

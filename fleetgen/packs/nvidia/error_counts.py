@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from fleetgen.model import Pack, Record
 from fleetgen.model.dashboards import Panel, Series
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, increase_in_range
-from fleetgen.promql.text import first_of, labelled, one_of
-from fleetgen.vendors.nvidia.exporter.series import cards_with
-from fleetgen.vendors.nvidia.hardware.xids import xids
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL
+from fleetgen.packs.nvidia.common import xid_pattern
+from fleetgen.promql.text import first_of, labelled
+from fleetgen.vendors.nvidia.exporter import series
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _XIDS = "DCGM_EXP_XID_ERRORS_COUNT"
 
-_HARDWARE_XIDS = one_of("xid", (str(xid.code) for xid in xids("hardware", "reset")))
+_HARDWARE_CODES = xid_pattern("hardware", "reset")
+_HARDWARE_XIDS, _OTHER_XIDS = f"xid=~{_HARDWARE_CODES}", f"xid!~{_HARDWARE_CODES}"
+
+
+def _increase_in_range(counter: str) -> str:
+    return f"round(sum(increase({counter}{{$uuid}}[$__range])))"
 
 
 def _xids_in_range(matcher: str) -> str:
@@ -27,9 +32,9 @@ _RELIABILITY = Panel(
     "short",
     {
         "Hardware XIDs": Series(_xids_in_range(_HARDWARE_XIDS), limits=ANY_IS_CRITICAL),
-        "Other XIDs": _xids_in_range(_HARDWARE_XIDS.replace("=~", "!~")),
-        "Uncorrectable errors": Series(increase_in_range("gpu:double_bit_errors:total"), limits=ANY_IS_CRITICAL),
-        "Corrected errors": increase_in_range("gpu:single_bit_errors:total"),
+        "Other XIDs": _xids_in_range(_OTHER_XIDS),
+        "Uncorrectable errors": Series(_increase_in_range("gpu:double_bit_errors:total"), limits=ANY_IS_CRITICAL),
+        "Corrected errors": _increase_in_range("gpu:single_bit_errors:total"),
         "Remap pending": Series("max(gpu:row_remap_pending:bool{$uuid})", "bool_yes_no", limits=ANY_IS_BAD),
         "Remap failed": Series("max(gpu:row_remap_failed:bool{$uuid})", "bool_yes_no", limits=ANY_IS_CRITICAL),
     },
@@ -49,7 +54,7 @@ PACK = Pack(
             "gpu:all_xids:count",
             "XIDs of any code in the last five minutes. It is 0 for a card that logged none, and absent if unknown.",
             f"sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter}}))",
-            lambda context: cards_with(context, _XIDS),
+            lambda context: series.cards_with(context, _XIDS),
         ),
         Record(
             "gpu:hardware_faults:sum",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, SimDevice, Threshold
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.common import DRAIN
 from fleetgen.packs.nvidia.common import cards_with, per_card
@@ -127,6 +128,11 @@ PACK = Pack(
             cases=lambda test: (AlertTest("four lanes of 16", True, (NARROWED,)), AlertTest("all lanes work", False)),
             dashboard="gpu",
         ),
+        Evidence(
+            "GPUNVLinkDegraded", "node hardware", "nvlink", 68, "Drain and reboot the node, to retrain its links."
+        ),
+        Evidence("GPUPCIeLinkNarrowed", "node hardware", "card", 66, "Drain the node, and reseat the card."),
+        Evidence("GPUPCIeReplays", "node hardware", "card", 64, "Drain the node, and reseat the card."),
     ),
     vendor=NVIDIA,
 )

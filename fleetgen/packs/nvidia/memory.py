@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, Threshold
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
-from fleetgen.packs.common import DRAIN
+from fleetgen.packs.common import CHECK_CARD, DRAIN
 from fleetgen.packs.nvidia.common import per_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
@@ -24,10 +25,12 @@ SINGLE_BIT = dcgm_field(
     kind="counter",
 )
 REMAP_FAILURE = dcgm_field(
-    "DCGM_FI_DEV_ROW_REMAP_FAILURE", "1 if a bad row could not be replaced.", lambda d: d.state("remap_failed")
+    "DCGM_FI_DEV_ROW_REMAP_FAILURE",
+    "1 if a bad row could not be replaced.",
+    lambda device: device.state("remap_failed"),
 )
 REMAP_PENDING = dcgm_field(
-    "DCGM_FI_DEV_ROW_REMAP_PENDING", "1 if a bad row awaits a reset.", lambda d: d.state("remap_pending")
+    "DCGM_FI_DEV_ROW_REMAP_PENDING", "1 if a bad row awaits a reset.", lambda device: device.state("remap_pending")
 )
 
 UNCORRECTABLE = Fault(
@@ -129,8 +132,8 @@ PACK = Pack(
                 "double-bit error.",
                 affects="Nobody yet: results are right, and the card may be slightly slower.",
                 confirm=_CONFIRM,
-                act=f"Reset the card when it is free, so that the row is replaced. If they go on, replace "
-                f"it.\n\n{DRAIN}",
+                act="Reset the card when it is free, so that the row is replaced. If they go on, replace it.\n\n"
+                f"{DRAIN}",
             ),
             cases=lambda test: (
                 AlertTest("a steady stream", True, (CORRECTABLE.at(4 * test["per_minute"]),), settle=5 * MINUTE),
@@ -138,6 +141,8 @@ PACK = Pack(
             ),
             dashboard="gpu",
         ),
+        Evidence("GPUUncorrectableMemoryError", "node hardware", "card", 95, CHECK_CARD),
+        Evidence("GPURowRemapFailure", "node hardware", "card", 36, CHECK_CARD),
     ),
     vendor=NVIDIA,
 )

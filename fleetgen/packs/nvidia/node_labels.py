@@ -49,7 +49,7 @@ def _card_slices(context: ClusterContext) -> str:
             products.setdefault(model.mig_slices, []).append(escape_regex(model.product))
     live = [
         f"{slices} * group by (node) (kube_node_labels{{{_PRODUCT}=~{quote(f'({pattern})(-MIG-.*)?(-SHARED)?')}}})"
-        for slices, pattern in ((slices, "|".join(its)) for slices, its in products.items())
+        for slices, pattern in ((slices, "|".join(patterns)) for slices, patterns in products.items())
     ]
     usual = f'{USUAL_MIG_SLICES} * group by (node) (kube_node_labels{{{_PRODUCT}!=""}})'
     from_spec = from_pools(context, lambda pool: pool.card_slices if pool.card_slices != USUAL_MIG_SLICES else None)
@@ -79,7 +79,7 @@ def _instance_slices(context: ClusterContext) -> str:
 
 
 def _card_counts(context: ClusterContext) -> list[str]:
-    def carved(pool: Pool) -> int | None:
+    def single_instances(pool: Pool) -> int | None:
         return pool.mig.instances if pool.mig and pool.mig.single else None
 
     def mixed_size(pool: Pool) -> int | None:
@@ -87,7 +87,9 @@ def _card_counts(context: ClusterContext) -> list[str]:
 
     instances_per_card = [
         f"({count} and on (node) node:gpu_instance_slices:max == on (node) {slices})"
-        for count, slices in zip(from_pools(context, carved), from_pools(context, _single_slices), strict=True)
+        for count, slices in zip(
+            from_pools(context, single_instances), from_pools(context, _single_slices), strict=True
+        )
     ]
     instances_per_card.append("floor(node:gpu_card_slices:max / node:gpu_instance_slices:max)")
     at_least = [

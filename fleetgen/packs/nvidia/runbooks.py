@@ -16,8 +16,7 @@ PACK = Pack(
             act="- No pod: the node needs the label `nvidia.com/gpu.deploy.dcgm-exporter=true` and no taint that the "
             "exporter does not tolerate. A value of `paused-*` means that a driver upgrade or MIG change is stuck.\n"
             "- A pod stuck in `Init`: it waits for the driver or toolkit; read the `nvidia-operator-validator` pod's "
-            "logs.\n"
-            "- The exporter's namespace is `gpu_operator.namespace` in the spec, or else `exporter.namespace`.",
+            "logs.\n- The exporter's namespace is `gpu_operator.namespace` in the spec, or else `exporter.namespace`.",
         ),
         VendorSteps(
             ("GPUExporterDown",),
@@ -36,13 +35,13 @@ PACK = Pack(
         ),
         VendorSteps(
             ("GPUUsageUnmeasured",),
-            confirm='By hand, see whether `DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a `pod` label, and what '
-            f'`DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads.\n\n{EXPORTER_POD}',
+            confirm='By hand, see whether `DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a `pod` label, '
+            f'and what `DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads.\n\n{EXPORTER_POD}',
         ),
         VendorSteps(
             ("GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"),
-            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps.'
-            f"\n\n{EXPORTER_POD}",
+            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps.\n\n'
+            f"{EXPORTER_POD}",
         ),
         VendorSteps(
             ("GPUAllocatedButIdle", "GPUMemoryNearlyFull", "GPUUtilizationCollapse"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, SimDevice, TestContext, Threshold
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.common import DRAIN
 from fleetgen.packs.nvidia.common import cards_with, per_card
@@ -20,11 +21,9 @@ _IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
 
 
 def _celsius(device: SimDevice) -> float:
-    return (
-        88
-        if device.state("throttled_share")
-        else round(34 + 38 * device.card.device.load() + device.state("extra_degrees"))
-    )
+    if device.state("throttled_share"):
+        return 88
+    return round(34 + 38 * device.card.device.load() + device.state("extra_degrees"))
 
 
 def _megahertz(device: SimDevice) -> float:
@@ -34,13 +33,13 @@ def _megahertz(device: SimDevice) -> float:
 
 def _reasons(device: SimDevice) -> float:
     load = device.card.device.load()
-    holds = {
+    applies = {
         _IDLE: not load,
         _POWER_CAP: load > 0.85,
         _SOFTWARE_THERMAL: device.state("throttled_share"),
         _POWER_BRAKE: device.state("power_brake"),
     }
-    return sum(bit for bit, on in holds.items() if on)
+    return sum(bit for bit, is_set in applies.items() if is_set)
 
 
 TEMPERATURE = dcgm_field("DCGM_FI_DEV_GPU_TEMP", "GPU temperature (in C).", _celsius)
@@ -63,13 +62,13 @@ _BRAKING = f"floor(gpu:clock_event_reasons:bits / {_POWER_BRAKE}) % 2 == 1"
 _CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "nvidia-smi dmon -s pc -c 10")
 
 
-def _against_peers(record: str, operator: str, verdict: str) -> str:
+def _against_peers(record: str, operator: str, comparison: str) -> str:
     """Among a node's three or more working cards. One that draws more has reason to be hotter or slower."""
     return substitute(
         """
         ($record and $working)
         $operator on (node) group_left () quantile by (node) (0.5, $record and $working)
-        $verdict
+        $comparison
         and on (node) count by (node) ($working) >= 3
         unless on ($card) (
           gpu:power_watts:max
@@ -79,14 +78,14 @@ def _against_peers(record: str, operator: str, verdict: str) -> str:
         """,
         record=record,
         operator=operator,
-        verdict=verdict,
+        comparison=comparison,
         working="gpu:utilization:ratio > 0.5",
         throttling=_THROTTLING,
         braking=_BRAKING,
     )
 
 
-def _can_work(pool: Pool | None) -> bool:
+def _can_be_busy(pool: Pool | None) -> bool:
     """A card that is mostly left out of its MIG instances is never busy enough to be compared."""
     if not pool or not pool.mig:
         return True
@@ -94,13 +93,13 @@ def _can_work(pool: Pool | None) -> bool:
 
 
 def _hot_cases(test: TestContext) -> Iterator[AlertTest]:
-    if _can_work(test.pool):
+    if _can_be_busy(test.pool):
         yield AlertTest("one card is hot", True, (HOT.at(test["degrees"] + 2),), cards=3)
         yield AlertTest("one card is a little warm", False, (HOT.at(test["degrees"] - 2),), cards=3)
 
 
 def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
-    if not _can_work(test.pool):
+    if not _can_be_busy(test.pool):
         return
     slow = SLOW.at(0.8 * test["clock_share"])
     yield AlertTest("one card is slow", True, (slow,), cards=3)
@@ -136,9 +135,8 @@ PACK = Pack(
                 means="The card is at its temperature limit and lowers its clocks to protect itself.",
                 affects="The job on this card, and every other rank of a distributed job, which waits for it.",
                 confirm=_CONFIRM,
-                act="If the node's other cards or its neighbours are hot too, check fans, inlet air and coolant. If "
-                "it is "
-                f"one card, its heat sink or cold plate needs service.\n\n{DRAIN}",
+                act="If the node's other cards or its neighbours are hot too, check fans, inlet air and coolant. "
+                f"If it is one card, its heat sink or cold plate needs service.\n\n{DRAIN}",
             ),
             cases=lambda test: (
                 AlertTest("heat slows it", True, (OVERHEATED.at(min(1, 2 * test["share"])),), clears=15 * MINUTE),
@@ -154,11 +152,11 @@ PACK = Pack(
             f"{_BRAKING} unless on ($card) gpu:frozen:info",
             labels=CARD,
             summary="The power brake holds GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or "
-            "more.",
+            description="The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks "
+            "by half or more.",
             runbook=Runbook(
-                means="A power supply has failed, lost its feed or is overloaded. This is not the card's own power "
-                "cap.",
+                means="A power supply has failed, lost its feed or is overloaded. "
+                "This is not the card's own power cap.",
                 affects="Every job on the node, and the other ranks of a distributed job.",
                 confirm=f"{_CONFIRM}\n\nOn the host, `ipmitool sdr type 'Power Supply'` shows the supplies.",
                 act=f"Check the supplies, their cords and the rack's feeds.\n\n{DRAIN}",
@@ -178,12 +176,11 @@ PACK = Pack(
             thresholds={"degrees": Threshold(18, "Degrees Celsius above the node's median.", 2, 100)},
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.",
-            description="{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, at a like "
-            "load.",
+            description="{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, "
+            "at a like load.",
             runbook=Runbook(
                 means="This card is cooled worse than the others. Cards at the back of an air-cooled chassis are "
-                "always "
-                "somewhat warmer; raise the threshold for such a pool.",
+                "always somewhat warmer; raise the threshold for such a pool.",
                 affects="Nobody yet, but it is the first to throttle.",
                 confirm=_CONFIRM,
                 act=f"Have its fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
@@ -205,12 +202,15 @@ PACK = Pack(
                 means="Someone has locked its clocks or lowered its power limit, or the card is failing.",
                 affects="A distributed job runs at the pace of this card.",
                 confirm=_CONFIRM,
-                act="Compare its power limit with its neighbours', and undo a lock with `nvidia-smi -rgc -i UUID`. If "
-                f"neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
+                act="Compare its power limit with its neighbours', and undo a lock with `nvidia-smi -rgc -i UUID`. "
+                f"If neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
             cases=_slow_cases,
             dashboard="gpu",
         ),
+        Evidence("GPUPowerBrake", "power or cooling", "card", 82, "Check the node's power supplies and their feeds."),
+        Evidence("GPUThermalThrottle", "power or cooling", "card", 80, "Check the node's fans, inlet air or coolant."),
+        Evidence("GPUSlowerThanPeers", "compute", "card", 57, "Check the card's clocks and its power limit."),
     ),
     vendor=NVIDIA,
 )

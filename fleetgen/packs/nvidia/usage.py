@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fleetgen.model import Metric, Pack, Record, SimDevice
-from fleetgen.packs.common import of_holders
+from fleetgen.packs.common import holder_record
 from fleetgen.promql.text import first_of
 from fleetgen.spec.fleet import Pool
 from fleetgen.vendors.nvidia.exporter.series import device_count
@@ -13,26 +13,29 @@ from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
 
-def _traffic(field: str, what: str, most: float, of_card: Callable[[SimDevice], bool] = lambda device: True) -> Metric:
-    return dcgm_field(field, f"{what} (in bytes/s).", lambda device: round(most * device.load() * of_card(device)))
+def _traffic(field: str, what: str, peak: float, has_link: Callable[[SimDevice], bool] = lambda device: True) -> Metric:
+    """A field for a link's throughput. A simulated card reaches `peak` at full activity."""
+    return dcgm_field(
+        field, f"{what} (in bytes/s).", lambda device: round(peak * device.load()) if has_link(device) else 0
+    )
 
 
-def _linked(device: SimDevice) -> bool:
+def _has_nvlink(device: SimDevice) -> bool:
     return device.card.model.nvlink
 
 
 TENSOR = dcgm_field(
     "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
     "Share of time in which the tensor cores were active (0-1).",
-    lambda device: round(device.load("tensor", 0.6), 6),
+    lambda device: round(0.6 * device.load(), 6),
 )
 PCIE = (
     _traffic("DCGM_FI_PROF_PCIE_TX_BYTES", "Data sent over PCIe", 1e9),
     _traffic("DCGM_FI_PROF_PCIE_RX_BYTES", "Data received over PCIe", 4e9),
 )
 NVLINK = (
-    _traffic("DCGM_FI_PROF_NVLINK_TX_BYTES", "Data sent over NVLink", 5e10, _linked),
-    _traffic("DCGM_FI_PROF_NVLINK_RX_BYTES", "Data received over NVLink", 5e10, _linked),
+    _traffic("DCGM_FI_PROF_NVLINK_TX_BYTES", "Data sent over NVLink", 5e10, _has_nvlink),
+    _traffic("DCGM_FI_PROF_NVLINK_RX_BYTES", "Data received over NVLink", 5e10, _has_nvlink),
 )
 
 
@@ -45,11 +48,11 @@ def _whole_and_profiled(pool: Pool) -> bool:
 
 
 def _ratio(field: str, matcher: str = "") -> str:
-    sound = f"clamp_max(max by ($device) ({field}{{$exporter{matcher}}}) >= 0 <= 1.01, 1)"
-    return f"{sound}\nunless on ($card) gpu:frozen:info"
+    plausible = f"clamp_max(max by ($device) ({field}{{$exporter{matcher}}}) >= 0 <= 1.01, 1)"
+    return f"{plausible}\nunless on ($card) gpu:frozen:info"
 
 
-def _own(field: str, of_card: str) -> str:
+def _of_instance_or_card(field: str, of_card: str) -> str:
     """A MIG instance's own value: its card's would mix in the neighbours' work."""
     return first_of([_ratio(field, ', GPU_I_ID!=""'), of_card])
 
@@ -76,35 +79,35 @@ PACK = Pack(
             device_count,
             group="workloads",
         ),
-        of_holders(
+        holder_record(
             "gpu_utilization:ratio",
             "The share of time in which any kernel ran on the pod's card or MIG instance.",
-            _own("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "gpu:utilization:ratio"),
+            _of_instance_or_card("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "gpu:utilization:ratio"),
             "usage-activity",
             lambda pool: pool.vendor is NVIDIA,
         ),
-        of_holders(
+        holder_record(
             "gpu_sm_active:ratio",
             "Its SM activity.",
-            _own("DCGM_FI_PROF_SM_ACTIVE", "gpu:sm_active:ratio"),
+            _of_instance_or_card("DCGM_FI_PROF_SM_ACTIVE", "gpu:sm_active:ratio"),
             "usage-activity",
             _profiled,
         ),
-        of_holders(
+        holder_record(
             "gpu_sm_occupancy:ratio",
             "Its SM occupancy.",
-            _own("DCGM_FI_PROF_SM_OCCUPANCY", "gpu:sm_occupancy:ratio"),
+            _of_instance_or_card("DCGM_FI_PROF_SM_OCCUPANCY", "gpu:sm_occupancy:ratio"),
             "usage-activity",
             _profiled,
         ),
-        of_holders(
+        holder_record(
             "gpu_tensor_active:ratio",
             "The share of time in which its tensor cores worked.",
             _ratio(TENSOR.name),
             "usage-data",
             _profiled,
         ),
-        of_holders(
+        holder_record(
             "gpu_pcie_bytes:rate",
             "Bytes a second over its PCIe link, both ways. MIG instances have none.",
             _both_ways(PCIE),
@@ -115,10 +118,10 @@ PACK = Pack(
     vendor=NVIDIA,
 )
 NVLINK_PACK = Pack(
-    "usage-nvlink",
+    "nvidia-usage-nvlink",
     (
         *NVLINK,
-        of_holders(
+        holder_record(
             "gpu_nvlink_bytes:rate",
             "Bytes a second over its NVLinks, both ways. MIG instances have none.",
             _both_ways(NVLINK),

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, Sample, SimDevice
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.packs.common import DRAIN
+from fleetgen.packs.common import CHECK_CARD, DRAIN
+from fleetgen.packs.nvidia.common import xid_pattern
 from fleetgen.problems import Check, Problem
-from fleetgen.promql.text import quote, substitute
+from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.hardware.xids import xids
 from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
@@ -39,47 +41,43 @@ APPLICATION = Fault("xid-application", "card", {"xid": 31}, "The card's job caus
 UNLISTED = Fault("xid-unlisted", "card", {"xid": 999}, "The card logs an XID that has no class.", lasts=5 * MINUTE)
 
 
-def _codes(*kinds: str) -> str:
-    return quote("|".join(str(xid.code) for xid in xids(*kinds)))
-
-
 def _meanings(*kinds: str) -> str:
     """A template that says what the alert's code means."""
     branches = (
-        f'if eq $labels.xid "{x.code}" }}}}{x.meaning}. {_ADVICE.get(x.kind, "")}'.rstrip() for x in xids(*kinds)
+        f'if eq $labels.xid "{xid.code}" }}}}{xid.meaning}. {_ADVICE.get(xid.kind, "")}'.rstrip()
+        for xid in xids(*kinds)
     )
     return "{{ " + "{{ else ".join(branches) + "{{ end }}"
 
 
 def _table(*kinds: str) -> str:
     return "| XID | Class | Meaning |\n|---|---|---|\n" + "\n".join(
-        f"| {x.code} | {x.kind} | {x.meaning} |" for x in xids(*kinds)
+        f"| {xid.code} | {xid.kind} | {xid.meaning} |" for xid in xids(*kinds)
     )
 
 
-def _event(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[AlertTest, ...]:
+def _xid_cases(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[AlertTest, ...]:
     labels = {"xid": str(fault.sets["xid"])}
-    return AlertTest(name, True, (fault,), labels=labels, lasts=fault.lasts), AlertTest(
-        quiet_name, False, (quiet,), lasts=quiet.lasts
+    return (
+        AlertTest(name, True, (fault,), labels=labels, lasts=fault.lasts),
+        AlertTest(quiet_name, False, (quiet,), lasts=quiet.lasts),
     )
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
-    if (sliced := [f"`{pool.name}`" for pool in nvidia_pools(context.cluster) if pool.mig]) and not dcgm_settings(
-        context.cluster
-    ).sliced_cards:
+    settings = dcgm_settings(context.cluster)
+    sliced = [f"`{pool.name}`" for pool in nvidia_pools(context.cluster) if pool.mig]
+    if sliced and not settings.sliced_cards:
         cause = (
-            "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, so "
-            f"nothing pages for them in {', '.join(sliced)}"
+            "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, "
+            f"so nothing pages for them in {', '.join(sliced)}"
         )
-        yield BLIND_ON_MIG(
-            dcgm_settings(context.cluster).at, cause, "Run v26.7.0, and name it in `gpu_operator.version`."
-        )
+        yield BLIND_ON_MIG(settings.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
 
 
 # The XID may have killed its pod, and another may have the card by now. So the holder is the one just before the
 # event; failing that the present one; failing that any recent one. An XID of a whole MIG card goes to all its holders.
-_CAUSED = substitute(
+_NEW_XIDS_BY_HOLDER = substitute(
     """
     (
       $holders * on ($device) group_left (xid) topk by ($device) (1, device:gpu_new_xids:count{xid=~$codes})
@@ -92,7 +90,7 @@ _CAUSED = substitute(
       topk by (namespace) (1, last_over_time(namespace:gpu_team:info[$window]))
     )
     """,
-    codes=_codes("application"),
+    codes=xid_pattern("application"),
     holders=substitute(
         """
         (
@@ -133,31 +131,30 @@ PACK = Pack(
         Record(
             "pod:gpu_new_xids:count",
             "New application XIDs, on the card's holder at the time.",
-            _CAUSED,
+            _NEW_XIDS_BY_HOLDER,
             lambda context: 0,
         ),
         Alert(
             "GPUXidHardware",
-            "A card logs an XID that needs a reset or a repair. It clears within 30 minutes and fires again on a "
-            "repeat.",
+            "A card logs an XID that needs a reset or a repair. It clears within 30 minutes and fires "
+            "again on a repeat.",
             "critical",
             0,
-            f"max_over_time(gpu:recent_xids:count{{xid=~{_codes('hardware', 'reset')}}}[$lasting]) > 0",
+            f"max_over_time(gpu:recent_xids:count{{xid=~{xid_pattern('hardware', 'reset')}}}[$lasting]) > 0",
             labels=CARD,
             summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="XID {{ $labels.xid }}: " + _meanings("hardware", "reset"),
             runbook=Runbook(
                 means="The driver has reported a fault of the card. **That the alert clears does not mean that the "
-                "card "
-                f"is mended.**\n\n{_table('hardware', 'reset')}",
+                f"card is mended.**\n\n{_table('hardware', 'reset')}",
                 affects="The jobs on this card have probably crashed or hang, and new ones may fail the same way.",
                 confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER"),
-                act=f"{DRAIN}\n\n- Class `reset`: `nvidia-smi --gpu-reset -i UUID`, or reboot. Replace a card that "
-                f"repeats it.\n"
+                act=f"{DRAIN}\n\n- Class `reset`: `nvidia-smi --gpu-reset -i UUID`, or reboot. "
+                "Replace a card that repeats it.\n"
                 "- Class `hardware`: reboot, and keep the node cordoned until it passes a diagnosis.\n"
                 "- XIDs 144 to 150 vary in severity by a sub-code that only the kernel log has.\n\n" + DIAGNOSE,
             ),
-            cases=lambda test: _event(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
+            cases=lambda test: _xid_cases(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
             dashboard="gpu",
         ),
         Alert(
@@ -175,13 +172,12 @@ PACK = Pack(
                 means="A process did something that the card refused. On a shared card, every pod on it is named.\n\n"
                 + _table("application"),
                 affects="The job, whose CUDA context is lost. The card can go on.",
-                confirm="```sh\nkubectl logs -n NAMESPACE POD --previous --tail=100\nkubectl describe pod -n "
-                "NAMESPACE POD\n```",
-                act="Restart the job. If it recurs, run it under `compute-sanitizer`. If unrelated jobs get it on "
-                "the same "
-                "card, or the code is 94, tell the platform team: the card is then the suspect.",
+                confirm="```sh\nkubectl logs -n NAMESPACE POD --previous --tail=100\n"
+                "kubectl describe pod -n NAMESPACE POD\n```",
+                act="Restart the job. If it recurs, run it under `compute-sanitizer`. If unrelated jobs get it on the "
+                "same card, or the code is 94, tell the platform team: the card is then the suspect.",
             ),
-            cases=lambda test: _event(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
+            cases=lambda test: _xid_cases(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
             owner="team",
             dashboard="researcher",
         ),
@@ -190,24 +186,24 @@ PACK = Pack(
             "A card logs an XID that fleetgen has no class for.",
             "warning",
             0,
-            f"max_over_time(gpu:recent_xids:count{{xid!~{_codes()}}}[$lasting]) > 0",
+            f"max_over_time(gpu:recent_xids:count{{xid!~{xid_pattern()}}}[$lasting]) > 0",
             labels=CARD,
             summary="Unlisted XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="fleetgen has no class for XID {{ $labels.xid }}. Look it up before draining or resetting "
-            "anything.",
+            description="fleetgen has no class for XID {{ $labels.xid }}. "
+            "Look it up before draining or resetting anything.",
             runbook=Runbook(
                 means="The code is rare, or newer than fleetgen's table. These codes are listed and raise nothing, "
-                "since "
-                f"they only accompany another error:\n\n{_table('ignore')}",
+                f"since they only accompany another error:\n\n{_table('ignore')}",
                 affects="Possibly the jobs on this card.",
                 confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID"),
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
             ),
-            cases=lambda test: _event(
+            cases=lambda test: _xid_cases(
                 UNLISTED, "an unlisted code", HARDWARE.at(45), "a code that only follows another"
             ),
             dashboard="gpu",
         ),
+        Evidence("GPUXidHardware", "node hardware", "card", 96, CHECK_CARD),
     ),
     problems=_problems,
     vendor=NVIDIA,

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Runbook, SimNode, Source, TestContext
+from fleetgen.model.evidence import Category
 from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.text import one_of, quote
@@ -18,14 +19,14 @@ from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
 T = TypeVar("T")
-Cases = Callable[[TestContext], Iterable[AlertTest]]
-Pools = dict[str, Position]  # none: every pool
+AlertCases = Callable[[TestContext], Iterable[AlertTest]]
+PoolFilter = dict[str, Position]  # none: every pool
 
 UNKNOWN_POOL = Check("sources/unknown-pool", "A source that is limited to a misspelt pool would watch no node.")
 
-POOLS = s.one_or_more("The pools that have it. The default is all.", s.name())
-HOST = r"([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
-NODE_EXPORTER = """\
+POOLS_SCHEMA = s.one_or_more("The pools that have it. The default is all.", s.name())
+_HOST_PATTERN = r"([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
+NODE_EXPORTER_POD = """\
 ```sh
 kubectl get pods -A -o wide -l app.kubernetes.io/name=prometheus-node-exporter --field-selector spec.nodeName=NODE
 kubectl logs -n STACK_NAMESPACE EXPORTER_POD --tail=50
@@ -38,17 +39,19 @@ kubectl get pods -A --field-selector spec.nodeName=NODE
 ```"""
 
 
-def address(description: str) -> Schema:
-    return s.text(description, pattern=rf"^{HOST}(:[0-9]{{1,5}})?$", shape="a host, or `host:port`, with no scheme")
+def address_schema(description: str) -> Schema:
+    return s.text(
+        description, pattern=rf"^{_HOST_PATTERN}(:[0-9]{{1,5}})?$", shape="a host, or `host:port`, with no scheme"
+    )
 
 
-def pod_selector(description: str) -> Schema:
+def pod_selector_schema(description: str) -> Schema:
     return s.mapping(
         description, s.label_key(), s.one_or_more("A value, or any of several.", s.label_value()), minimum=1
     )
 
 
-def port_name(default: str) -> Schema:
+def port_name_schema(default: str) -> Schema:
     shape = "the name of a container port, such as `http`; a number will not do"
     return s.text("The name of their port.", default, pattern=r"^(?=.*[a-z])[a-z0-9][a-z0-9-]{0,14}$", shape=shape)
 
@@ -57,7 +60,7 @@ def selector_of(value: Value) -> Selector:
     return {key: tuple(choice.scalar for choice in choices) for key, choices in value.items()}
 
 
-def section(name: str, schema: Schema, resolve: Callable[[Value], T]) -> Section[T | None]:
+def source_key(name: str, schema: Schema, resolve: Callable[[Value], T]) -> Section[T | None]:
     """A key under a cluster's `sources`. Its value is None while the source is off."""
 
     def if_on(value: Value) -> T | None:
@@ -67,57 +70,73 @@ def section(name: str, schema: Schema, resolve: Callable[[Value], T]) -> Section
 
 
 def is_on(key: Section[Any]) -> Callable[[ClusterContext], bool]:
+    """The `enabled` of a pack that is on wherever the cluster has this source's key."""
     return lambda context: key.of(context.cluster) is not None
 
 
-def settings(key: Section[T | None], context: ClusterContext) -> T:
+def source_settings(key: Section[T | None], context: ClusterContext) -> T:
     """Those of a source that is on."""
     found = key.of(context.cluster)
     assert found is not None, key.key
     return found
 
 
-def source(name: str, scrape: Callable[[ClusterContext], ScrapeJob], **more: Any) -> Source:
+def coverage_row(order: int, title: str, key: Section[T | None], collector: str | Callable[[T], str]) -> Category:
+    """A source's row of the README's coverage matrix. `collector` names the program that the telemetry comes from."""
+
+    def collected_by(context: ClusterContext) -> str | None:
+        if (settings := key.of(context.cluster)) is None:
+            return None
+        return collector if isinstance(collector, str) else collector(settings)
+
+    return Category(order, title, collected_by, key.key)
+
+
+def scraped_source(name: str, scrape: Callable[[ClusterContext], ScrapeJob], **more: Any) -> Source:
+    """A source that fleetgen scrapes itself, under the job name that `job_matcher` selects."""
     return Source(name, lambda context: f"fleetgen-{name}", scrape=scrape, **more)
 
 
-def job(name: str) -> str:
+def job_matcher(name: str) -> str:
     """A matcher for our own scrape, since the stack may scrape the same exporter."""
     return f"job={quote(f'fleetgen-{name}')}"
 
 
-def node_exporter(context: ClusterContext, *collectors: str, **more: Any) -> ScrapeJob:
+def node_exporter_scrape(context: ClusterContext, *collectors: str, **more: Any) -> ScrapeJob:
     """A scrape that runs only these collectors, so it costs the node little beside the stack's own."""
     selector = {"app.kubernetes.io/name": ("prometheus-node-exporter",)}
     discovery = Services(selector, "http-metrics", (context.cluster.stack.namespace,))
     return ScrapeJob(discovery, params={"collect[]": list(collectors)}, **more)
 
 
-def pools_of(value: Value) -> Pools:
+def pools_of(value: Value) -> PoolFilter:
     return {pool.scalar: pool.at for pool in value["pools"]}
 
 
-def pool_problems(pools: Pools, context: ClusterContext) -> Iterable[Problem]:
-    known = [pool.name for pool in context.pools]
+def pool_problems(pools: PoolFilter, context: ClusterContext) -> Iterable[Problem]:
+    declared = [pool.name for pool in context.pools]
     for name, at in pools.items():
-        if name not in known:
-            yield UNKNOWN_POOL(at, f"{context.name} has no pool called `{name}`", suggest(name, known))
+        if name not in declared:
+            yield UNKNOWN_POOL(at, f"{context.name} has no pool called `{name}`", suggest(name, declared))
 
 
-def covers(pools: Pools, subject: SimNode | Pool | None) -> bool:
+def covers(pools: PoolFilter, subject: SimNode | Pool | None) -> bool:
+    """Whether the filter includes this pool, or this simulated node's pool."""
     name = subject.pool if isinstance(subject, SimNode) else subject and subject.name
     return not pools or name in pools
 
 
-def only_in(pools: Callable[[ClusterContext], Pools], cases: Cases) -> Cases:
+def only_in_pools(pools: Callable[[ClusterContext], PoolFilter], cases: AlertCases) -> AlertCases:
+    """The same alert tests, for only the pools that the source watches."""
     return lambda test: cases(test) if covers(pools(test.context), test.pool) else ()
 
 
-def node_count(pools: Pools, context: ClusterContext) -> int:
+def node_count(pools: PoolFilter, context: ClusterContext) -> int:
     return sum(pool.nodes.max for pool in context.pools if covers(pools, pool))
 
 
-def in_pools(pools: Pools) -> str:
+def nodes_in_pools(pools: PoolFilter) -> str:
+    """A query with one series for each GPU node of these pools."""
     matcher = f"{{{one_of('pool', pools)}}}" if pools else ""
     return f"group by (node) (node:gpu_pool:info{matcher})"
 
@@ -127,30 +146,38 @@ def with_state(fault: Fault, **sets: Any) -> Fault:
     return replace(fault, sets=sets)
 
 
-def either_side(fault: Fault, name: str, over: float, under: float, **labels: str) -> tuple[AlertTest, ...]:
-    return AlertTest(name, True, (fault.at(over),), labels=labels), AlertTest(
-        "it is within its limit", False, (fault.at(under),)
+def threshold_cases(fault: Fault, name: str, firing: float, quiet: float, **labels: str) -> tuple[AlertTest, ...]:
+    """The tests of a threshold: the alert fires with the fault at `firing`, and is quiet with it at `quiet`."""
+    return (
+        AlertTest(name, True, (fault.at(firing),), labels=labels),
+        AlertTest("the value is within the threshold", False, (fault.at(quiet),)),
     )
 
 
-def outage(of: Source, on: Literal["node", "cluster"] = "node") -> Fault:
-    return Fault(f"{of.name}-down", on, {of.name: "down"}, f"The `{of.name}` source does not answer.")
+def outage_fault(source: Source, on: Literal["node", "cluster"] = "node") -> Fault:
+    """The simulated fault in which the source's exporter does not answer."""
+    return Fault(f"{source.name}-down", on, {source.name: "down"}, f"The `{source.name}` source does not answer.")
 
 
-def absence(
+def absence_alert(
     name: str,
+    doc: str,
     what: str,
     expr: str,
     labels: tuple[str, ...],
     runbook: Runbook,
-    cases: Cases,
+    cases: AlertCases,
     for_: int = 15 * MINUTE,
     dashboard: str = "investigate",
 ) -> Alert:
+    """The alert on a source that the spec switches on and that reports nothing. `doc` says when it fires.
+
+    `what` names the missing telemetry, and begins the summary.
+    """
     subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in labels) or "the cluster"
     return Alert(
         name,
-        f"{what} is missing.",
+        doc,
         "warning",
         for_,
         expr,
@@ -163,14 +190,6 @@ def absence(
     )
 
 
-def silent_or_not(fault: Fault, **labels: str) -> tuple[AlertTest, ...]:
+def outage_cases(fault: Fault, **labels: str) -> tuple[AlertTest, ...]:
+    """The tests of an absence alert: it fires during this outage, and is quiet without it."""
     return AlertTest("it stops answering", True, (fault,), labels=labels), AlertTest("it answers", False)
-
-
-def chosen(selector: str) -> str:
-    """For the investigation's panels: series of the nodes that run the chosen workloads.
-
-    A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
-    """
-    filters = "{$cluster, $namespace, $workload, $node}"
-    return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"

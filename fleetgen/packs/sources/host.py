@@ -2,31 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Metric, Pack, Record, Runbook, Sample, SimTarget, Source, Threshold
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    Fault,
+    Metric,
+    Pack,
+    Record,
+    Runbook,
+    Sample,
+    SimNode,
+    SimPod,
+    SimTarget,
+    Source,
+    Threshold,
+)
 from fleetgen.model.dashboards import AlertLimit, Panel
-from fleetgen.model.evidence import Category, CoverageQuery, Evidence
+from fleetgen.model.evidence import CoverageQuery, Evidence
+from fleetgen.model.metrics import Kind
 from fleetgen.model.queries import HOLDER
 from fleetgen.packs.allocation.common import is_rank, runs_rank
-from fleetgen.packs.sources import common as src
+from fleetgen.packs.dashboards.common import on_chosen_nodes
+from fleetgen.packs.sources.common import (
+    NODE_EXPORTER_POD,
+    PODS_ON_NODE,
+    absence_alert,
+    coverage_row,
+    is_on,
+    job_matcher,
+    node_exporter_scrape,
+    outage_cases,
+    outage_fault,
+    scraped_source,
+    source_key,
+    threshold_cases,
+)
 from fleetgen.spec import schema as s
 
-SECTION = src.section("host", s.boolean("CPU, memory and disk pressure, from node-exporter and cAdvisor."), bool)
-CATEGORY = Category(
-    30,
-    "Host CPU, memory and disk",
-    lambda context: "node-exporter, cAdvisor" if SECTION.of(context.cluster) else None,
-    SECTION.key,
-)
+HOST = source_key("host", s.boolean("CPU, memory and disk pressure, from node-exporter and cAdvisor."), bool)
+CATEGORY = coverage_row(30, "Host CPU, memory and disk", HOST, "node-exporter, cAdvisor")
 
-_NEEDS = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
-NODES = src.source(
-    "host", lambda context: src.node_exporter(context, "meminfo", "pressure", prerequisites=_NEEDS), per_node=True
+_PREREQUISITES = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
+NODES = scraped_source(
+    "host",
+    lambda context: node_exporter_scrape(context, "meminfo", "pressure", prerequisites=_PREREQUISITES),
+    per_node=True,
 )
 CADVISOR = Source("cadvisor", lambda context: "kubelet", per_node=True, in_stack=True)
-_JOB, _MEMORY, _PERIODS = src.job("host"), 2**41, 10
+_JOB = job_matcher("host")
+_SIMULATED_MEMORY_BYTES, _CFS_PERIODS_PER_SECOND = 2**41, 10
 
 STARVED = Fault(
     "data-loader-starved",
@@ -38,25 +65,22 @@ STARVED = Fault(
 CPU = Fault("host-cpu-starved", "node", {"cpu_pressure": 0.7, "ceiling": 0.25}, "Tasks queue for CPU.", suits=runs_rank)
 DISK = Fault("host-disk-slow", "node", {"io_pressure": 0.7, "ceiling": 0.25}, "Tasks wait for disks.", suits=runs_rank)
 MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node runs out of memory.")
-DOWN = src.outage(NODES)
-_NO_CADVISOR = AlertTest("cAdvisor stops answering", True, (src.outage(CADVISOR),))
+DOWN = outage_fault(NODES)
+_NO_CADVISOR = AlertTest("cAdvisor stops answering", True, (outage_fault(CADVISOR),))
 
 
-def _gauge(name: str, setting: str, healthy: float, scale: float = 1) -> Metric:
-    def simulate(target: SimTarget) -> list[Sample]:
-        return [({}, scale * target.node.state.get(setting, healthy))]
-
-    return Metric(
-        name, NODES, (), lambda context: context.nodes, simulate, "counter" if name.endswith("_total") else "gauge"
-    )
+def _node_metric(name: str, kind: Kind, value: Callable[[SimNode], float]) -> Metric:
+    return Metric(name, NODES, (), lambda context: context.nodes, lambda target: [({}, value(target.node))], kind)
 
 
-def _periods(name: str, setting: str, healthy: float) -> Metric:
+def _cfs_periods(name: str, share: Callable[[SimPod], float]) -> Metric:
+    """cAdvisor's count of a share of each GPU pod's CPU scheduling periods."""
+
     def simulate(target: SimTarget) -> Iterator[Sample]:
         holders = (unit.holder for card in target.node.cards for unit in card.units)
         for pod in dict.fromkeys(filter(None, holders)):
             labels = {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
-            yield labels, _PERIODS * pod.state.get(setting, healthy)
+            yield labels, _CFS_PERIODS_PER_SECOND * share(pod)
 
     return Metric(name, CADVISOR, ("namespace", "pod", "container"), lambda context: context.pods, simulate, "counter")
 
@@ -66,7 +90,7 @@ def _system_container(target: SimTarget) -> list[Sample]:
     return [({"namespace": "kube-system", "pod": f"kube-proxy-{target.node.name}", "container": "kube-proxy"}, 0.01)]
 
 
-def _pressure(resource: str, what: str) -> Record:
+def _pressure_record(resource: str, what: str) -> Record:
     return Record(
         f"node:host_{resource}_pressure:ratio",
         f"The share of the time in which some task waited for {what}.",
@@ -76,7 +100,7 @@ def _pressure(resource: str, what: str) -> Record:
     )
 
 
-def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, act: str) -> Alert:
+def _pressure_alert(name: str, resource: str, what: str, fault: Fault, commands: str, act: str) -> Alert:
     return Alert(
         name,
         f"Tasks on a GPU node keep waiting for {what}.",
@@ -90,10 +114,10 @@ def _waiting(name: str, resource: str, what: str, fault: Fault, commands: str, a
         runbook=Runbook(
             means=f"The node's pods want more of its {what} than there is.",
             affects="Data loaders on the node fall behind, and their GPUs wait.",
-            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{src.PODS_ON_NODE}",
+            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{PODS_ON_NODE}",
             act=act,
         ),
-        cases=lambda test: src.either_side(fault, "tasks wait", 1.04 * test["share"], 0.9 * test["share"]),
+        cases=lambda test: threshold_cases(fault, "tasks wait", 1.04 * test["share"], 0.9 * test["share"]),
         dashboard="investigate",
     )
 
@@ -118,12 +142,20 @@ PACK = Pack(
     "host",
     (
         *(STARVED, CPU, DISK, MEMORY, DOWN),
-        _gauge("node_pressure_cpu_waiting_seconds_total", "cpu_pressure", 0.02),
-        _gauge("node_pressure_io_waiting_seconds_total", "io_pressure", 0.01),
-        _gauge("node_memory_MemAvailable_bytes", "memory_available", 0.6, _MEMORY),
-        _gauge("node_memory_MemTotal_bytes", "memory_total", 1, _MEMORY),
-        _periods("container_cpu_cfs_periods_total", "cpu_periods", 1),
-        _periods("container_cpu_cfs_throttled_periods_total", "cpu_throttled", 0.01),
+        _node_metric(
+            "node_pressure_cpu_waiting_seconds_total", "counter", lambda node: node.state.get("cpu_pressure", 0.02)
+        ),
+        _node_metric(
+            "node_pressure_io_waiting_seconds_total", "counter", lambda node: node.state.get("io_pressure", 0.01)
+        ),
+        _node_metric(
+            "node_memory_MemAvailable_bytes",
+            "gauge",
+            lambda node: _SIMULATED_MEMORY_BYTES * node.state.get("memory_available", 0.6),
+        ),
+        _node_metric("node_memory_MemTotal_bytes", "gauge", lambda node: _SIMULATED_MEMORY_BYTES),
+        _cfs_periods("container_cpu_cfs_periods_total", lambda pod: 1),
+        _cfs_periods("container_cpu_cfs_throttled_periods_total", lambda pod: pod.state.get("cpu_throttled", 0.01)),
         # The sign of cAdvisor's life, since only containers with a CPU limit have periods.
         Metric(
             "container_cpu_usage_seconds_total",
@@ -133,8 +165,8 @@ PACK = Pack(
             _system_container,
             "counter",
         ),
-        _pressure("cpu", "a CPU"),
-        _pressure("io", "a disk"),
+        _pressure_record("cpu", "a CPU"),
+        _pressure_record("io", "a disk"),
         Record(
             "node:host_memory_available:ratio",
             "The share of the host's memory that can still be had.",
@@ -172,25 +204,26 @@ PACK = Pack(
                 "kubectl top pod -n NAMESPACE POD --containers\n```",
                 act="Raise or remove the CPU limit, or run fewer loader workers and set `OMP_NUM_THREADS`.",
             ),
-            cases=lambda test: src.either_side(STARVED, "it is throttled", 1.04 * test["share"], test["share"] / 2),
+            cases=lambda test: threshold_cases(STARVED, "it is throttled", 1.04 * test["share"], test["share"] / 2),
             owner="team",
             dashboard="investigate",
         ),
-        _waiting(
+        _pressure_alert(
             "GPUHostCPUStarved",
             "cpu",
             "CPU time",
             CPU,
-            "top -b -n 1 | head -n 20",
-            "Move pods without GPUs off the node, and give GPU pods CPU requests that match their loaders.",
+            commands="top -b -n 1 | head -n 20",
+            act="Move pods without GPUs off the node, and give GPU pods CPU requests that match their loaders.",
         ),
-        _waiting(
+        _pressure_alert(
             "GPUHostDiskSlow",
             "io",
             "disk time",
             DISK,
-            "iostat -x 5 2",
-            "Find the reader with `pidstat -d 5 1`. Pack small files into shards, or move the data to a faster disk.",
+            commands="iostat -x 5 2",
+            act="Find the reader with `pidstat -d 5 1`. Pack small files into shards, or move the data to "
+            "a faster disk.",
         ),
         Alert(
             "GPUHostMemoryLow",
@@ -209,11 +242,12 @@ PACK = Pack(
                 act="Find the largest pod with `kubectl top pod -A --sort-by=memory`. Lower its prefetch depth or its "
                 "number of loader workers, and give it a memory limit.",
             ),
-            cases=lambda test: src.either_side(MEMORY, "little is left", test["share"] / 2, 1.1 * test["share"]),
+            cases=lambda test: threshold_cases(MEMORY, "little is left", test["share"] / 2, 1.1 * test["share"]),
             dashboard="investigate",
         ),
-        src.absence(
+        absence_alert(
             "GPUHostTelemetryAbsent",
+            "A Ready GPU node lacks node-exporter's or cAdvisor's metrics.",
             "Host telemetry",
             """
             node:gpu_watched:info unless on (node) (
@@ -223,17 +257,17 @@ PACK = Pack(
             """,
             ("node",),
             Runbook(
-                means="node-exporter does not run on the node, or Prometheus cannot reach it or the kubelet's "
-                "cAdvisor.",
-                affects="Without node-exporter, data loading reads as not observed for the node's jobs. Without "
-                "cAdvisor, their CPU throttling goes unseen.",
-                confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. For '
-                f"node-exporter:\n\n{src.NODE_EXPORTER}",
-                act="If there is no pod, give its DaemonSet a toleration for the node's taints. If there is one, open "
-                "port 9100 of the node to Prometheus. For cAdvisor, open port 10250, and see that the stack's "
-                "`kubelet.serviceMonitor.cAdvisor` is on.",
+                means="node-exporter does not run on the node, or Prometheus cannot reach it or the "
+                "kubelet's cAdvisor.",
+                affects="Without node-exporter, data loading reads as not observed for the node's jobs. "
+                "Without cAdvisor, their CPU throttling goes unseen.",
+                confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. '
+                f"For node-exporter:\n\n{NODE_EXPORTER_POD}",
+                act="If there is no pod, give its DaemonSet a toleration for the node's taints. "
+                "If there is one, open port 9100 of the node to Prometheus. For cAdvisor, open port 10250, "
+                "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on.",
             ),
-            lambda test: (*src.silent_or_not(DOWN), _NO_CADVISOR),
+            lambda test: (*outage_cases(DOWN), _NO_CADVISOR),
         ),
         Evidence("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
         Evidence("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),
@@ -251,23 +285,23 @@ PACK = Pack(
         ),
         _panel(
             "Waiting for CPU",
-            {"{{node}}": f"topk(20, {src.chosen('node:host_cpu_pressure:ratio{$cluster}')})"},
+            {"{{node}}": f"topk(20, {on_chosen_nodes('node:host_cpu_pressure:ratio{$cluster}')})"},
             "The share of the time in which some task on the node waited for a CPU.",
             "GPUHostCPUStarved",
         ),
         _panel(
             "Waiting for disks",
-            {"{{node}}": f"topk(20, {src.chosen('node:host_io_pressure:ratio{$cluster}')})"},
+            {"{{node}}": f"topk(20, {on_chosen_nodes('node:host_io_pressure:ratio{$cluster}')})"},
             "The share of the time in which some task on the node waited for a disk.",
             "GPUHostDiskSlow",
         ),
         _panel(
             "Host memory available",
-            {"{{node}}": f"bottomk(20, {src.chosen('node:host_memory_available:ratio{$cluster}')})"},
+            {"{{node}}": f"bottomk(20, {on_chosen_nodes('node:host_memory_available:ratio{$cluster}')})"},
             "The share of each node's memory that can still be had.",
             "GPUHostMemoryLow",
             below=True,
         ),
     ),
-    enabled=src.is_on(SECTION),
+    enabled=is_on(HOST),
 )

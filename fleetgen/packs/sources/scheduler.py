@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from fleetgen import names
 from fleetgen.durations import HOUR
@@ -24,10 +25,18 @@ from fleetgen.model import (
     Threshold,
 )
 from fleetgen.model.dashboards import Panel, Series
-from fleetgen.model.evidence import Category
 from fleetgen.model.metrics import Kind
 from fleetgen.model.scrapes import ScrapeJob, Services
-from fleetgen.packs.sources import common as src
+from fleetgen.packs.sources.common import (
+    absence_alert,
+    coverage_row,
+    is_on,
+    job_matcher,
+    outage_fault,
+    scraped_source,
+    source_key,
+    source_settings,
+)
 from fleetgen.promql.text import bracket, constants, first_of, labelled, one_of, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
@@ -37,7 +46,7 @@ _RESOURCES = tuple(vendor.resource for vendor in all_vendors())
 
 
 @dataclass(frozen=True)
-class System:
+class Scheduler:
     title: str
     source: Source
     queue: str  # the label that names a queue in its metrics
@@ -45,22 +54,25 @@ class System:
     queries: Mapping[str, str]  # by quantity; each keeps that label
 
 
-def _system(title: str, queue: str, pod_label: str, scrape: ScrapeJob, **queries: str) -> System:
-    name = title.lower()
-    ours = {
-        key: substitute(query, ours=src.job(name), gpu=one_of("resource", _RESOURCES)) for key, query in queries.items()
+def _scheduler(name: str, title: str, queue: str, pod_label: str, scrape: ScrapeJob, **queries: str) -> Scheduler:
+    own_queries = {
+        key: substitute(query, ours=job_matcher(name), gpu=one_of("resource", _RESOURCES))
+        for key, query in queries.items()
     }
 
     def in_its_namespace(context: ClusterContext) -> ScrapeJob:
         """Or any tenant could have Prometheus send its token to a Service with the same labels."""
         assert isinstance(scrape.discovery, Services)
-        return replace(scrape, discovery=replace(scrape.discovery, namespaces=(src.settings(SECTION, context)[name],)))
+        return replace(
+            scrape, discovery=replace(scrape.discovery, namespaces=(source_settings(NAMESPACES, context)[name],))
+        )
 
-    return System(title, src.source(name, in_its_namespace), queue, pod_label, ours)
+    return Scheduler(title, scraped_source(name, in_its_namespace), queue, pod_label, own_queries)
 
 
 # Each replica of a controller reports every queue, so the replicas are never added up.
-KUEUE = _system(
+KUEUE = _scheduler(
+    "kueue",
     "Kueue",
     "cluster_queue",
     "kueue.x-k8s.io/cluster-queue-name",
@@ -80,7 +92,8 @@ KUEUE = _system(
         / (sum by (cluster_queue) (rate(kueue_admission_wait_time_seconds_count{$ours}[1h])) > 0)
         """,
 )
-KAI = _system(
+KAI = _scheduler(
+    "kai",
     "KAI",
     "queue_name",
     "kai.scheduler/queue",
@@ -88,7 +101,8 @@ KAI = _system(
     quota="max by (queue_name) (kai_queue_deserved_gpus{$ours}) >= 0",  # -1 is no limit
     used="max by (queue_name) (kai_queue_allocated_gpus{$ours})",
 )
-VOLCANO = _system(
+VOLCANO = _scheduler(
+    "volcano",
     "Volcano",
     "queue_name",
     "volcano.sh/queue-name",
@@ -104,80 +118,79 @@ VOLCANO = _system(
     quota="max by (queue_name) (volcano_queue_deserved_scalar_resources{$ours, $gpu}) / 1000",
     used="max by (queue_name) (volcano_queue_allocated_scalar_resources{$ours, $gpu}) / 1000",
 )
-_SYSTEMS = {system.source.name: system for system in (KUEUE, KAI, VOLCANO)}
-SECTION: Section[dict[str, str] | None] = src.section(
+_SCHEDULERS = {scheduler.source.name: scheduler for scheduler in (KUEUE, KAI, VOLCANO)}
+NAMESPACES: Section[dict[str, str] | None] = source_key(
     "scheduler",
     s.mapping(
         "The schedulers that queue GPU jobs here (`kueue`, `kai`, `volcano`), each with the namespace that it runs in.",
-        s.text(pattern=f"^({'|'.join(_SYSTEMS)})$", shape=f"one of {', '.join(_SYSTEMS)}"),
+        s.text(pattern=f"^({'|'.join(_SCHEDULERS)})$", shape=f"one of {', '.join(_SCHEDULERS)}"),
         s.dns_label(),
         minimum=1,
     ),
-    lambda value: {name: namespace.scalar for name, namespace in value.items() if name in _SYSTEMS},
+    lambda value: {name: namespace.scalar for name, namespace in value.items() if name in _SCHEDULERS},
 )
-CATEGORY = Category(
-    90,
-    "Scheduler queues",
-    lambda context: ", ".join(_SYSTEMS[x].title for x in SECTION.of(context.cluster) or ()),
-    SECTION.key,
+CATEGORY = coverage_row(
+    90, "Scheduler queues", NAMESPACES, lambda namespaces: ", ".join(_SCHEDULERS[name].title for name in namespaces)
 )
 
 STALLED = Fault(
     "queue-stalled", "cluster", {"queue_used": 0.1, "queue_pending": 7}, "Jobs wait in a queue that has quota."
 )
-_QUOTA = 16
+_SIMULATED_QUOTA = 16
 
 
-def _systems(context: ClusterContext) -> list[System]:
-    return [_SYSTEMS[name] for name in src.settings(SECTION, context)]
+def _schedulers_in_use(context: ClusterContext) -> list[Scheduler]:
+    return [_SCHEDULERS[name] for name in source_settings(NAMESPACES, context)]
 
 
-def _stallable(context: ClusterContext) -> System:
-    return min(_systems(context), key=lambda system: "pending" not in system.queries)
+def _fault_scheduler(context: ClusterContext) -> Scheduler:
+    return min(_schedulers_in_use(context), key=lambda scheduler: "pending" not in scheduler.queries)
 
 
 def _metric(
-    system: System, name: str, value: Callable[[Callable[[str, float], float]], float], **labels: str
+    scheduler: Scheduler, name: str, value: Callable[[Mapping[str, Any]], float], kind: Kind = "gauge", **labels: str
 ) -> Metric:
     """A queue for each team is assumed. A fault strikes the first."""
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
         for index in range(target.context.teams):
-            state = {} if index or system is not _stallable(target.context) else target.sim.control.state
-            yield {system.queue: f"queue-{index}", **labels}, value(state.get)
+            takes_faults = index == 0 and scheduler is _fault_scheduler(target.context)
+            state = target.sim.control.state if takes_faults else {}
+            yield {scheduler.queue: f"queue-{index}", **labels}, value(state)
 
-    kind: Kind = "counter" if name.endswith(("_sum", "_count")) and system is KUEUE else "gauge"
-    return Metric(name, system.source, (system.queue, *labels), lambda context: context.teams, simulate, kind)
-
-
-def _used(state: Callable[[str, float], float]) -> float:
-    return _QUOTA * state("queue_used", 0.75)
+    return Metric(name, scheduler.source, (scheduler.queue, *labels), lambda context: context.teams, simulate, kind)
 
 
-def _pending(state: Callable[[str, float], float]) -> float:
-    return state("queue_pending", 0)
+def _used(state: Mapping[str, Any]) -> float:
+    return _SIMULATED_QUOTA * float(state.get("queue_used", 0.75))
+
+
+def _pending(state: Mapping[str, Any]) -> float:
+    return float(state.get("queue_pending", 0))
 
 
 def _record(name: str, quantity: str, doc: str) -> Record:
-    def having(context: ClusterContext) -> list[System]:
-        return [system for system in _systems(context) if quantity in system.queries]
+    def reporting(context: ClusterContext) -> list[Scheduler]:
+        return [scheduler for scheduler in _schedulers_in_use(context) if quantity in scheduler.queries]
 
     def expr(context: ClusterContext) -> str | None:
         branches = [
             labelled(
-                f'label_join({bracket(x.queries[quantity])}, "queue", "", "{x.queue}")', "scheduler", x.source.name
+                f'label_join({bracket(scheduler.queries[quantity])}, "queue", "", "{scheduler.queue}")',
+                "scheduler",
+                scheduler.source.name,
             )
-            for x in having(context)
+            for scheduler in reporting(context)
         ]
         return f"max by (scheduler, queue) {bracket(first_of(branches))}" if branches else None
 
-    return Record(name, doc, expr, lambda context: context.teams * len(having(context)), basis="estimate")
+    return Record(name, doc, expr, lambda context: context.teams * len(reporting(context)), basis="estimate")
 
 
-def _waiting(context: ClusterContext) -> str:
+def _pod_wait(context: ClusterContext) -> str:
     queues = [
         f'label_join(kube_pod_labels{{{label}!=""}}, "queue", "", "{label}")'
-        for label in (names.state_label(system.pod_label) for system in _systems(context))
+        for label in (names.state_label(scheduler.pod_label) for scheduler in _schedulers_in_use(context))
     ]
     template = """
         (time() - max by (namespace, pod) (kube_pod_created) and on (namespace, pod) pod:gpus_pending:sum)
@@ -191,21 +204,24 @@ def _waiting(context: ClusterContext) -> str:
 
 
 def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
-    labels = {"queue": "queue-0", "scheduler": _stallable(test.context).source.name}
+    labels = {"queue": "queue-0", "scheduler": _fault_scheduler(test.context).source.name}
     yield AlertTest("its quota is free", True, (STALLED.at(test["used"] / 2),), labels=labels)
     yield AlertTest("its quota is in use", False, (STALLED.at(1),))
 
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
-    for source in (system.source for system in _systems(test.context)):
+    for source in (scheduler.source for scheduler in _schedulers_in_use(test.context)):
         yield AlertTest(
-            f"{source.name} stops answering", True, (src.outage(source, "cluster"),), labels={"scheduler": source.name}
+            f"{source.name} stops answering",
+            True,
+            (outage_fault(source, "cluster"),),
+            labels={"scheduler": source.name},
         )
     yield AlertTest("it answers", False)
 
 
-_GPU = {"resource": _RESOURCES[0]}
-_LIST = (
+_SIMULATED_RESOURCE = _RESOURCES[0]
+_DESCRIBE_QUEUE = (
     "```sh\nkubectl describe clusterqueue QUEUE   # Kueue\nkubectl describe queue QUEUE          # KAI, Volcano\n```"
 )
 
@@ -213,19 +229,35 @@ PACK = Pack(
     "scheduler",
     (
         STALLED,
-        *(src.outage(system.source, "cluster") for system in _SYSTEMS.values()),
-        KubeLabels("pods", lambda context: (system.pod_label for system in _systems(context))),
+        *(outage_fault(scheduler.source, "cluster") for scheduler in _SCHEDULERS.values()),
+        KubeLabels("pods", lambda context: (scheduler.pod_label for scheduler in _schedulers_in_use(context))),
         _metric(KUEUE, "kueue_pending_workloads", _pending, status="active"),
-        _metric(KUEUE, "kueue_cluster_queue_nominal_quota", lambda state: _QUOTA, flavor="default", **_GPU),
-        _metric(KUEUE, "kueue_cluster_queue_resource_usage", _used, flavor="default", **_GPU),
-        _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9),
-        _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01),
-        _metric(KAI, "kai_queue_deserved_gpus", lambda state: _QUOTA),
+        _metric(
+            KUEUE,
+            "kueue_cluster_queue_nominal_quota",
+            lambda state: _SIMULATED_QUOTA,
+            flavor="default",
+            resource=_SIMULATED_RESOURCE,
+        ),
+        _metric(KUEUE, "kueue_cluster_queue_resource_usage", _used, flavor="default", resource=_SIMULATED_RESOURCE),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9, "counter"),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01, "counter"),
+        _metric(KAI, "kai_queue_deserved_gpus", lambda state: _SIMULATED_QUOTA),
         _metric(KAI, "kai_queue_allocated_gpus", _used),
         _metric(VOLCANO, "volcano_queue_pod_group_pending_count", _pending),
         _metric(VOLCANO, "volcano_queue_pod_group_inqueue_count", lambda state: 0),
-        _metric(VOLCANO, "volcano_queue_deserved_scalar_resources", lambda state: 1000 * _QUOTA, **_GPU),
-        _metric(VOLCANO, "volcano_queue_allocated_scalar_resources", lambda state: 1000 * _used(state), **_GPU),
+        _metric(
+            VOLCANO,
+            "volcano_queue_deserved_scalar_resources",
+            lambda state: 1000 * _SIMULATED_QUOTA,
+            resource=_SIMULATED_RESOURCE,
+        ),
+        _metric(
+            VOLCANO,
+            "volcano_queue_allocated_scalar_resources",
+            lambda state: 1000 * _used(state),
+            resource=_SIMULATED_RESOURCE,
+        ),
         _record("queue:jobs_pending:sum", "pending", "Jobs that wait, with or without GPUs. KAI does not report it."),
         _record("queue:gpus_quota:sum", "quota", "The queue's own share of whole GPUs."),
         _record("queue:gpus_used:sum", "used", "What its admitted jobs hold."),
@@ -235,14 +267,16 @@ PACK = Pack(
         Record(
             "pod:gpu_wait_seconds:max",
             "The age of a pod that waits for GPUs, with its `team` and `queue`.",
-            _waiting,
+            _pod_wait,
             lambda context: 0,
         ),
         Record(
             "scheduler:declared:info",
             "1 for each scheduler that the spec names.",
-            lambda context: constants("scheduler", {system.source.name: 1 for system in _systems(context)}),
-            lambda context: len(_systems(context)),
+            lambda context: constants(
+                "scheduler", {scheduler.source.name: 1 for scheduler in _schedulers_in_use(context)}
+            ),
+            lambda context: len(_schedulers_in_use(context)),
         ),
         Alert(
             "GPUQueueStalled",
@@ -258,22 +292,24 @@ PACK = Pack(
                 means="Something other than GPU quota holds them: a job too large for the queue blocks those behind "
                 "it, another resource has run out, or the queue is stopped.",
                 affects="The queue's users wait while GPUs that are theirs stand free.",
-                confirm=_LIST,
+                confirm=_DESCRIBE_QUEUE,
                 act="Read why the oldest job waits, with `kubectl describe workload` or `kubectl describe podgroup`. "
                 "Then shrink that job, or raise the quota that it lacks.",
             ),
             cases=_stalled_cases,
             dashboard="platform",
         ),
-        src.absence(
+        absence_alert(
             "GPUSchedulerTelemetryAbsent",
+            "A scheduler that the spec names reports no queue.",
             "A scheduler's telemetry",
             "scheduler:declared:info unless on (scheduler) (queue:gpus_used:sum or queue:jobs_pending:sum)",
             ("scheduler",),
             Runbook(
                 means="The scheduler is down, has no queue, or does not let Prometheus read its metrics.",
                 affects="Nothing shows who waits. If it is down, no new job starts.",
-                confirm=f'`up{{job="fleetgen-SCHEDULER"}}` says whether it is a target, and answers.\n\n{_LIST}',
+                confirm='`up{job="fleetgen-SCHEDULER"}` says whether it is a target, and answers.\n\n'
+                f"{_DESCRIBE_QUEUE}",
                 act="Bring it back. If Kueue answers 403, bind its `kueue-metrics-reader` role to Prometheus' "
                 "service account.",
             ),
@@ -311,5 +347,5 @@ PACK = Pack(
             no_data="No pod is known to wait",
         ),
     ),
-    enabled=src.is_on(SECTION),
+    enabled=is_on(NAMESPACES),
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
@@ -21,96 +20,10 @@ from fleetgen.model import (
     Threshold,
 )
 from fleetgen.model.dashboards import Panel
-from fleetgen.model.evidence import Category
-from fleetgen.model.scrapes import Addresses, Pods, ScrapeJob
-from fleetgen.packs.sources import common as src
-from fleetgen.problems import Check
+from fleetgen.packs.dashboards.common import on_chosen_nodes
+from fleetgen.packs.sources.common import AlertCases, covers, nodes_in_pools
+from fleetgen.packs.sources.storage.keys import client_count, storage_pools, storage_settings
 from fleetgen.promql.text import bracket, first_of, labelled
-from fleetgen.spec import schema as s
-from fleetgen.spec.auth import SecretKey
-from fleetgen.spec.value import Value
-
-NO_SYSTEM = Check("sources/no-storage-system", "A storage source that names no system would collect nothing.")
-
-
-@dataclass(frozen=True)
-class Storage:
-    nfs: bool
-    exports: int
-    lustre: Pods | None
-    vast: ScrapeJob | None
-    pools: src.Pools
-
-
-def _secret(value: Value) -> SecretKey:
-    return SecretKey(value["secret"].scalar, value["key"].scalar)
-
-
-def _vast(value: Value) -> ScrapeJob:
-    return ScrapeJob(
-        Addresses({value["address"].scalar: {}}),
-        path="/api/prometheusmetrics/",
-        min_interval=MINUTE,
-        https=True,
-        ca=_secret(value["ca"]) if value["ca"] else None,
-        login=(_secret(value["username"]), _secret(value["password"])),
-        prerequisites="VAST 4.7 or later, and a read-only user in the Secrets that the spec names.",
-    )
-
-
-def _resolve(value: Value) -> Storage:
-    lustre = value["lustre"]
-    if not (value["nfs"].scalar or lustre or value["vast"]):
-        value.report(NO_SYSTEM, "`storage` names no system", "Add `nfs: true`, `lustre` or `vast`.")
-    return Storage(
-        value["nfs"].scalar,
-        value["mounts_per_node"].scalar,
-        Pods(src.selector_of(lustre["selector"]), lustre["port"].scalar) if lustre else None,
-        _vast(value["vast"]) if value["vast"] else None,
-        src.pools_of(value),
-    )
-
-
-SECTION = src.section(
-    "storage",
-    s.record(
-        "Shared storage.",
-        {
-            "nfs": s.boolean("NFS latency and throughput, from node-exporter's `mountstats`.", False),
-            "lustre": s.record(
-                "Lustre throughput and health, from lustre_exporter on each node.",
-                {"selector": src.pod_selector("The labels of its pods."), "port": src.port_name("metrics")},
-                required=("selector",),
-            ),
-            "vast": s.record(
-                "A VAST array's own latency.",
-                {
-                    "address": src.address("Its management address."),
-                    "username": s.secret("A read-only user."),
-                    "password": s.secret("That user's password."),
-                    "ca": s.secret("The certificate that signed the array's, if it is not a public one."),
-                },
-                required=("address", "username", "password"),
-            ),
-            "mounts_per_node": s.integer("The exports or file systems that a node mounts.", 2, minimum=1, maximum=1000),
-            "pools": src.POOLS,
-        },
-    ),
-    _resolve,
-)
-
-
-def of(context: ClusterContext) -> Storage:
-    return src.settings(SECTION, context)
-
-
-def _described(context: ClusterContext) -> str | None:
-    storage = SECTION.of(context.cluster)
-    on = storage and {"node-exporter (NFS)": storage.nfs, "lustre_exporter": storage.lustre, "VAST": storage.vast}
-    return ", ".join(name for name, given in on.items() if given) if on else None
-
-
-CATEGORY = Category(50, "Shared storage", _described, SECTION.key)
 
 SLOW = Fault(
     "storage-slow",
@@ -123,18 +36,6 @@ REQUESTS = 200  # each second, in the simulator
 AFFECTS = "Slow reads starve data loaders. Slow writes stop a whole job at each checkpoint."
 
 
-def has(system: str) -> Callable[[ClusterContext], bool]:
-    return lambda context: bool(getattr(SECTION.of(context.cluster), system, None))
-
-
-def pools(context: ClusterContext) -> src.Pools:
-    return of(context).pools
-
-
-def nodes(context: ClusterContext) -> int:
-    return src.node_count(pools(context), context)
-
-
 def simulated_seconds(target: SimTarget) -> float:
     """Spent on requests each second."""
     return REQUESTS * float(target.sim.control.state.get("storage_seconds", 0.004))
@@ -144,18 +45,19 @@ def simulated_bytes(target: SimTarget) -> float:
     return REQUESTS * 2**20 * float(target.sim.control.state.get("ceiling", 1))
 
 
-def per_mount(
+def mount_counter(
     name: str, source: Source, label: str, value: Callable[[SimTarget], float], *variants: dict[str, str]
 ) -> Metric:
     """A counter for each mount, which `label` names, and for each variant of its other labels."""
     variants = variants or ({},)
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
-        for mount in range(of(target.context).exports if src.covers(pools(target.context), target.node) else 0):
-            yield from (({label: f"data{mount}", **settings}, value(target)) for settings in variants)
+        if covers(storage_pools(target.context), target.node):
+            for mount in range(storage_settings(target.context).mounts_per_node):
+                yield from (({label: f"data{mount}", **variant}, value(target)) for variant in variants)
 
     def count(context: ClusterContext) -> int:
-        return nodes(context) * of(context).exports * len(variants)
+        return client_count(context) * storage_settings(context).mounts_per_node * len(variants)
 
     return Metric(name, source, (label, *variants[0]), count, simulate, "counter")
 
@@ -164,22 +66,26 @@ def by_operation(query: Callable[[str], str]) -> str:
     return first_of([labelled(query(operation), "operation", operation) for operation in OPERATIONS])
 
 
-def of_clients(name: str, doc: str, query: Callable[[str], str]) -> Record:
+def client_record(name: str, doc: str, query: Callable[[str], str]) -> Record:
     """For reads and for writes, on each node that mounts something."""
     return Record(
         name,
         doc,
-        lambda context: f"{bracket(by_operation(query))}\nand on (node) {src.in_pools(pools(context))}",
-        lambda context: 2 * nodes(context),
+        lambda context: f"{bracket(by_operation(query))}\nand on (node) {nodes_in_pools(storage_pools(context))}",
+        lambda context: 2 * client_count(context),
         basis="upper bound",
     )
 
 
-def silent(name: str, sign: str) -> Record:
+def silent_record(name: str, title: str, sign_of_life: str) -> Record:
+    """A record of the nodes that should report on a file system and have no series of the query `sign_of_life`."""
     return Record(
         f"node:{name}_silent:info",
-        "1 for each node that should report on this file system, and does not.",
-        lambda context: f"node:gpu_watched:info and on (node) {src.in_pools(pools(context))} unless on (node) {sign}",
+        f"1 for each GPU node that should report {title} telemetry, and does not.",
+        lambda context: (
+            f"node:gpu_watched:info and on (node) {nodes_in_pools(storage_pools(context))} unless on (node) "
+            f"{sign_of_life}"
+        ),
         lambda context: 0,
     )
 
@@ -190,11 +96,13 @@ def slow_cases(test: TestContext) -> tuple[AlertTest, ...]:
     return AlertTest("it is slow", True, (slow,)), AlertTest("it is within its limits", False, (fast,))
 
 
-def slow(name: str, record: str, subject: str, labels: tuple[str, ...], runbook: Runbook) -> Alert:
-    """One alert for a subject, whose value is that of the slower operation."""
+def latency_alert(
+    name: str, doc: str, record: str, *, labels: tuple[str, ...], summary: str, runbook: Runbook, cases: AlertCases
+) -> Alert:
+    """One alert for both reads and writes. Its value is the highest latency that is over its threshold."""
     return Alert(
         name,
-        f"Reads or writes are slow {'on a node' if labels else 'in the storage array'}.",
+        doc,
         "warning",
         15 * MINUTE,
         f'max by ({", ".join(labels)}) (\n  {record}{{operation="read"}} > $read_seconds\n  or\n'
@@ -204,25 +112,24 @@ def slow(name: str, record: str, subject: str, labels: tuple[str, ...], runbook:
             "write_seconds": Threshold(0.2, "The mean time of a write.", 0.005, 60),
         },
         labels=labels,
-        summary=f"Storage is slow {subject}.",
+        summary=summary,
         description="A request takes {{ $value | humanizeDuration }} on average.",
         runbook=runbook,
-        cases=src.only_in(pools, slow_cases) if labels else slow_cases,
+        cases=cases,
         dashboard="investigate",
     )
 
 
 def latency_panel(title: str, legend: str, query: str, shows: str) -> Panel:
-    when_bad = "Slow nodes with a fast server point to the network or the client."
     return Panel(
         title,
         "investigate",
         "timeseries",
         "s",
         {legend: query},
-        shows,
-        "A few milliseconds.",
-        when_bad,
+        shows=shows,
+        good="A few milliseconds.",
+        when_bad="If nodes see slow requests while the server is fast, look at the network or the client.",
         section="Storage",
     )
 
@@ -233,7 +140,7 @@ def traffic_panel(title: str, record: str) -> Panel:
         "investigate",
         "timeseries",
         "Bps",
-        {"{{operation}}": f"sum by (operation) ({src.chosen(f'{record}{{$cluster}}')})"},
+        {"{{operation}}": f"sum by (operation) ({on_chosen_nodes(f'{record}{{$cluster}}')})"},
         shows="What the chosen nodes read and write.",
         good="Steady reads, and short bursts of writes.",
         when_bad="Long plateaus of writes while the GPUs rest are slow checkpoints.",

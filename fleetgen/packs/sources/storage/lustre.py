@@ -6,50 +6,73 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, ClusterContext, Fault, Metric, Pack, Record, Runbook
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.scrapes import ScrapeJob
-from fleetgen.packs.sources import common as src
-from fleetgen.packs.sources.storage import common as storage
+from fleetgen.packs.sources.common import (
+    PODS_ON_NODE,
+    absence_alert,
+    job_matcher,
+    only_in_pools,
+    outage_cases,
+    outage_fault,
+    scraped_source,
+    threshold_cases,
+)
+from fleetgen.packs.sources.storage.common import (
+    OPERATIONS,
+    client_record,
+    mount_counter,
+    silent_record,
+    simulated_bytes,
+    traffic_panel,
+)
+from fleetgen.packs.sources.storage.keys import (
+    client_count,
+    has_system,
+    storage_pool_problems,
+    storage_pools,
+    storage_settings,
+)
 
 
 def _scrape(context: ClusterContext) -> ScrapeJob:
-    pods = storage.of(context).lustre
+    pods = storage_settings(context).lustre
     assert pods
     return ScrapeJob(pods, prerequisites="lustre_exporter with `--collector.client=core`, on each node.")
 
 
-LUSTRE = src.source("lustre", _scrape, per_node=True, pools=storage.pools)
+LUSTRE = scraped_source("lustre", _scrape, per_node=True, pools=storage_pools)
 UNHEALTHY = Fault("lustre-unhealthy", "node", {"lustre_health": 0}, "The node's Lustre client fails its health check.")
-DOWN = src.outage(LUSTRE)
-_JOB = src.job("lustre")
+DOWN = outage_fault(LUSTRE)
+_JOB = job_matcher("lustre")
 
 PACK = Pack(
-    "lustre",
+    "storage-lustre",
     (
         *(UNHEALTHY, DOWN),
         *(
-            storage.per_mount(
-                f"lustre_{operation}_bytes_total", LUSTRE, "target", storage.simulated_bytes, {"component": "client"}
-            )
-            for operation in storage.OPERATIONS
+            mount_counter(f"lustre_{operation}_bytes_total", LUSTRE, "target", simulated_bytes, {"component": "client"})
+            for operation in OPERATIONS
         ),
         Metric(
             "lustre_health_check",
             LUSTRE,
             (),
-            storage.nodes,
+            client_count,
             lambda target: [({}, target.node.state.get("lustre_health", 1))],
         ),
-        storage.of_clients(
+        client_record(
             "node:lustre_bytes:rate",
             "Bytes each second, by `operation`.",
-            lambda way: f'sum by (node) (rate(lustre_{way}_bytes_total{{{_JOB}, component="client"}}[$window]))',
+            lambda operation: (
+                f'sum by (node) (rate(lustre_{operation}_bytes_total{{{_JOB}, component="client"}}[$window]))'
+            ),
         ),
         Record(
             "node:lustre_healthy:bool",
             "The client's health check.",
             f"min by (node) (lustre_health_check{{{_JOB}}}) and on (node) node:gpu_pool:info",
-            storage.nodes,
+            client_count,
         ),
-        storage.silent("lustre", "node:lustre_healthy:bool"),
+        silent_record("lustre", "Lustre", "node:lustre_healthy:bool"),
         Alert(
             "GPUStorageClientUnhealthy",
             "A node's Lustre client fails its health check.",
@@ -65,25 +88,27 @@ PACK = Pack(
                 confirm="On the host:\n\n```sh\nlctl get_param health_check\nlfs check servers\n```",
                 act="Run `kubectl cordon NODE`. Once its jobs have gone, mount the file system again or reboot.",
             ),
-            cases=src.only_in(storage.pools, lambda test: src.either_side(UNHEALTHY, "the check fails", 0, 1)),
+            cases=only_in_pools(storage_pools, lambda test: threshold_cases(UNHEALTHY, "the check fails", 0, 1)),
             dashboard="investigate",
         ),
-        src.absence(
+        absence_alert(
             "GPUStorageLustreTelemetryAbsent",
+            "A Ready GPU node that should have a Lustre client reports no Lustre health check.",
             "Lustre telemetry",
             "node:lustre_silent:info > 0",
             ("node",),
             Runbook(
                 means="lustre_exporter is down on the node, or the node has no Lustre client.",
                 affects="An unhealthy client on the node goes unseen.",
-                confirm=src.PODS_ON_NODE,
+                confirm=PODS_ON_NODE,
                 act="Start the exporter on the node, or leave its pool out of `sources.storage.pools`.",
             ),
-            src.only_in(storage.pools, lambda test: src.silent_or_not(DOWN)),
+            only_in_pools(storage_pools, lambda test: outage_cases(DOWN)),
         ),
         Evidence("GPUStorageClientUnhealthy", "storage", "node", 70, "Move the job off the node, and remount Lustre."),
-        storage.traffic_panel("Lustre traffic", "node:lustre_bytes:rate"),
+        traffic_panel("Lustre traffic", "node:lustre_bytes:rate"),
     ),
-    enabled=storage.has("lustre"),
-    problems=lambda context: src.pool_problems(storage.pools(context), context),
+    group="lustre",
+    enabled=has_system(lambda settings: settings.lustre),
+    problems=storage_pool_problems,
 )

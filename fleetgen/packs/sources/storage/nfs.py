@@ -4,14 +4,38 @@ from __future__ import annotations
 
 from fleetgen.model import Metric, Pack, Runbook
 from fleetgen.model.evidence import CoverageQuery, Evidence
-from fleetgen.packs.sources import common as src
-from fleetgen.packs.sources.storage import common as storage
+from fleetgen.packs.dashboards.common import on_chosen_nodes
+from fleetgen.packs.sources.common import (
+    NODE_EXPORTER_POD,
+    PODS_ON_NODE,
+    absence_alert,
+    job_matcher,
+    node_exporter_scrape,
+    only_in_pools,
+    outage_cases,
+    outage_fault,
+    scraped_source,
+)
+from fleetgen.packs.sources.storage.common import (
+    AFFECTS,
+    OPERATIONS,
+    REQUESTS,
+    SLOW,
+    client_record,
+    latency_alert,
+    latency_panel,
+    mount_counter,
+    silent_record,
+    simulated_bytes,
+    simulated_seconds,
+    slow_cases,
+    traffic_panel,
+)
+from fleetgen.packs.sources.storage.keys import has_system, storage_pool_problems, storage_pools
 
-SECTION, CATEGORY = storage.SECTION, storage.CATEGORY  # discovery looks only in public modules
-
-NFS = src.source(
+NFS = scraped_source(
     "nfs",
-    lambda context: src.node_exporter(
+    lambda context: node_exporter_scrape(
         context,
         "mountstats",
         keep_labels={"operation": ("READ", "WRITE")},
@@ -22,9 +46,9 @@ NFS = src.source(
     ),
     per_node=True,
 )
-DOWN = src.outage(NFS)
-_JOB, _PREFIX = src.job("nfs"), "node_mountstats_nfs"
-_BOTH = [{"operation": operation.upper()} for operation in storage.OPERATIONS]
+DOWN = outage_fault(NFS)
+_JOB, _PREFIX = job_matcher("nfs"), "node_mountstats_nfs"
+_OPERATION_LABELS = [{"operation": operation.upper()} for operation in OPERATIONS]
 
 
 def _latency(operation: str) -> str:
@@ -38,9 +62,9 @@ def _latency(operation: str) -> str:
 
 
 PACK = Pack(
-    "nfs",
+    "storage-nfs",
     (
-        *(storage.SLOW, DOWN),
+        *(SLOW, DOWN),
         Metric(
             "node_scrape_collector_success",
             NFS,
@@ -48,65 +72,69 @@ PACK = Pack(
             lambda context: context.nodes,
             lambda target: [({"collector": "mountstats"}, 1)],
         ),
-        storage.per_mount(
-            f"{_PREFIX}_operations_requests_total", NFS, "export", lambda target: storage.REQUESTS, *_BOTH
+        mount_counter(
+            f"{_PREFIX}_operations_requests_total", NFS, "export", lambda target: REQUESTS, *_OPERATION_LABELS
         ),
-        storage.per_mount(
-            f"{_PREFIX}_operations_request_time_seconds_total", NFS, "export", storage.simulated_seconds, *_BOTH
+        mount_counter(
+            f"{_PREFIX}_operations_request_time_seconds_total", NFS, "export", simulated_seconds, *_OPERATION_LABELS
         ),
         *(
-            storage.per_mount(f"{_PREFIX}_total_{operation}_bytes_total", NFS, "export", storage.simulated_bytes)
-            for operation in storage.OPERATIONS
+            mount_counter(f"{_PREFIX}_total_{operation}_bytes_total", NFS, "export", simulated_bytes)
+            for operation in OPERATIONS
         ),
-        storage.of_clients(
+        client_record(
             "node:nfs_request_seconds:mean",
             "The mean time of a read or write, queueing included, on the node's slowest export.",
             _latency,
         ),
-        storage.of_clients(
+        client_record(
             "node:nfs_bytes:rate",
             "Bytes each second to and from the servers, by `operation`.",
             lambda operation: f"sum by (node) (rate({_PREFIX}_total_{operation}_bytes_total{{{_JOB}}}[$window]))",
         ),
         # A node mounts an export only while a pod uses it, so having no mount is not silence.
-        storage.silent("nfs", f'node_scrape_collector_success{{{_JOB}, collector="mountstats"}} == 1'),
-        storage.slow(
+        silent_record("nfs", "NFS", f'node_scrape_collector_success{{{_JOB}, collector="mountstats"}} == 1'),
+        latency_alert(
             "GPUStorageSlow",
+            "NFS reads or writes are slow on a GPU node.",
             "node:nfs_request_seconds:mean",
-            "on {{ $labels.node }}",
-            ("node",),
-            Runbook(
+            labels=("node",),
+            summary="Storage is slow on {{ $labels.node }}.",
+            cases=only_in_pools(storage_pools, slow_cases),
+            runbook=Runbook(
                 means="NFS requests wait in the client, on the network or in the server.",
-                affects=storage.AFFECTS,
+                affects=AFFECTS,
                 confirm="On the host, compare `avg RTT` (the server and network) with `avg exe` (the client too):\n\n"
-                f"```sh\nnfsiostat 5 2\n```\n\n{src.PODS_ON_NODE}",
-                act="If many nodes alert, the server is overloaded: stagger checkpoints. If one does, check its "
-                "storage link, and mount with `nconnect`.",
+                f"```sh\nnfsiostat 5 2\n```\n\n{PODS_ON_NODE}",
+                act="If many nodes alert, the server is overloaded: stagger checkpoints. "
+                "If one does, check its storage link, and mount with `nconnect`.",
             ),
         ),
-        src.absence(
+        absence_alert(
             "GPUStorageNFSTelemetryAbsent",
+            "A Ready GPU node lacks node-exporter's `mountstats` collector, which measures NFS.",
             "NFS telemetry",
             "node:nfs_silent:info > 0",
             ("node",),
             Runbook(
                 means="node-exporter is down on the node, or lacks `--collector.mountstats`.",
                 affects="Storage reads as not observed for the node's jobs.",
-                confirm=src.NODE_EXPORTER,
+                confirm=NODE_EXPORTER_POD,
                 act="Bring it back, with that flag among its `extraArgs`.",
             ),
-            src.only_in(storage.pools, lambda test: src.silent_or_not(DOWN)),
+            only_in_pools(storage_pools, lambda test: outage_cases(DOWN)),
         ),
         Evidence("GPUStorageSlow", "storage", "node", 62, "Check the file server's load; cache the data on the node."),
         CoverageQuery("storage", "node:nfs_bytes:rate"),
-        storage.latency_panel(
+        latency_panel(
             "NFS latency",
             "{{node}} {{operation}}",
-            f"topk(20, {src.chosen('node:nfs_request_seconds:mean{$cluster}')})",
+            f"topk(20, {on_chosen_nodes('node:nfs_request_seconds:mean{$cluster}')})",
             "The mean time of a read and of a write, on each node's slowest export.",
         ),
-        storage.traffic_panel("NFS traffic", "node:nfs_bytes:rate"),
+        traffic_panel("NFS traffic", "node:nfs_bytes:rate"),
     ),
-    enabled=storage.has("nfs"),
-    problems=lambda context: src.pool_problems(storage.pools(context), context),
+    group="nfs",
+    enabled=has_system(lambda settings: settings.nfs),
+    problems=storage_pool_problems,
 )

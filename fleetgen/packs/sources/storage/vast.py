@@ -7,19 +7,30 @@ from collections.abc import Callable, Iterator
 from fleetgen.model import ClusterContext, Metric, Pack, Record, Runbook, Sample, SimTarget
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.scrapes import ScrapeJob
-from fleetgen.packs.sources import common as src
-from fleetgen.packs.sources.storage import common as storage
+from fleetgen.packs.sources.common import absence_alert, job_matcher, outage_cases, outage_fault, scraped_source
+from fleetgen.packs.sources.storage.common import (
+    AFFECTS,
+    OPERATIONS,
+    REQUESTS,
+    SLOW,
+    by_operation,
+    latency_alert,
+    latency_panel,
+    simulated_seconds,
+    slow_cases,
+)
+from fleetgen.packs.sources.storage.keys import has_system, storage_pool_problems, storage_settings
 
 
 def _scrape(context: ClusterContext) -> ScrapeJob:
-    scrape = storage.of(context).vast
+    scrape = storage_settings(context).vast
     assert scrape
     return scrape
 
 
-VAST = src.source("vast", _scrape)
-DOWN = src.outage(VAST, "cluster")
-_JOB, _CNODES = src.job("vast"), 8
+VAST = scraped_source("vast", _scrape)
+DOWN = outage_fault(VAST, "cluster")
+_JOB, _CNODES = job_matcher("vast"), 8
 _LATENCY = "vast_cnode_metrics_ProtoMetrics_{}_latency_{}"  # in microseconds
 
 
@@ -39,39 +50,42 @@ def _latency(operation: str) -> str:
 
 
 PACK = Pack(
-    "vast",
+    "storage-vast",
     (
-        *(storage.SLOW, DOWN),
+        *(SLOW, DOWN),
         Metric("vast_cluster_online", VAST, (), lambda context: 1, lambda target: [({}, 1)]),
         *(
             _of_array(_LATENCY.format(operation, part), value)
-            for operation in storage.OPERATIONS
+            for operation in OPERATIONS
             for part, value in (
-                ("sum", lambda t: 1e6 * storage.simulated_seconds(t)),
-                ("count", lambda t: storage.REQUESTS),
+                ("sum", lambda target: 1e6 * simulated_seconds(target)),
+                ("count", lambda target: REQUESTS),
             )
         ),
         Record(
             "array:storage_request_seconds:mean",
             "The array's own time for a read or write.",
-            storage.by_operation(_latency),
+            by_operation(_latency),
             lambda context: 2,
         ),
-        storage.slow(
+        latency_alert(
             "GPUStorageArraySlow",
+            "Reads or writes are slow inside the VAST storage array.",
             "array:storage_request_seconds:mean",
-            "in the array",
-            (),
-            Runbook(
+            labels=(),
+            summary="Storage is slow in the array.",
+            cases=slow_cases,
+            runbook=Runbook(
                 means="The array itself takes long to answer, whatever the network adds.",
-                affects=storage.AFFECTS,
+                affects=AFFECTS,
                 confirm="With `nfs` on, `topk(10, node:nfs_bytes:rate)` lists the busiest clients, and\n\n```sh\n"
                 "kubectl get pods -A --field-selector spec.nodeName=BUSY_NODE\n```\n\nshows what runs there.",
                 act="Look for alarms in the array's console. Stagger checkpoints, or limit the heaviest client.",
             ),
         ),
-        src.absence(
+        absence_alert(
             "GPUStorageArrayTelemetryAbsent",
+            "The VAST storage array gives no telemetry.",
             "The storage array's telemetry",
             f"vector(1) unless on () vast_cluster_online{{{_JOB}}}",
             (),
@@ -82,17 +96,18 @@ PACK = Pack(
                 "kubectl port-forward -n STACK_NAMESPACE service/prometheus-operated 9090\n```",
                 act="Correct the Secrets, or name the array's certificate in `sources.storage.vast.ca`.",
             ),
-            lambda test: src.silent_or_not(DOWN),
+            lambda test: outage_cases(DOWN),
         ),
         Evidence("GPUStorageArraySlow", "storage", "cluster", 35, "Check the array's load and its alarms."),
         CoverageQuery("storage", "node:gpu_pool:info and on () array:storage_request_seconds:mean"),
-        storage.latency_panel(
+        latency_panel(
             "Array latency",
             "{{operation}}",
             "array:storage_request_seconds:mean{$cluster}",
             "The mean time of a read and of a write inside the array, for all its clients.",
         ),
     ),
-    enabled=storage.has("vast"),
-    problems=lambda context: src.pool_problems(storage.pools(context), context),
+    group="vast",
+    enabled=has_system(lambda settings: settings.vast),
+    problems=storage_pool_problems,
 )

@@ -1,4 +1,4 @@
-"""Distributed jobs: stragglers and hangs.
+"""The records and alerts that find a distributed job's stragglers and hangs.
 
 A rank that waits in a collective runs a polling kernel, so the victims read fully utilized and the culprit may not.
 """
@@ -7,21 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext, Threshold
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Dashboard, Panel, Series, Variable
-from fleetgen.model.evidence import Category, Evidence
+from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.packs.allocation.common import JOBSET, TRAINING, WORKLOAD, is_rank, runs_rank, with_workload
-from fleetgen.packs.sources import common as src
+from fleetgen.packs.allocation.common import JOBSET, WORKLOAD, is_rank, runs_rank, with_workload
+from fleetgen.packs.sources.common import absence_alert, outage_cases, with_state
+from fleetgen.packs.sources.training.keys import has_training
 from fleetgen.promql.text import bracket, quote, substitute
+from fleetgen.spec.fleet import Pool
 
-CATEGORY = Category(
-    110,
-    "Training jobs",
-    lambda context: "pod labels, the GPU exporter" if src.is_on(TRAINING)(context) else None,
-    TRAINING.key,
-)
 STRAGGLER = Fault(
     "straggler",
     "card",
@@ -37,8 +33,8 @@ HUNG = Fault(
     suits=is_rank,
 )
 UNLABELLED = Fault("pod-labels-absent", "cluster", {"pod_labels": False}, "kube-state-metrics drops pods' labels.")
-_IN_JOB = Fault("in-job", "pod", {"labels": {JOBSET: "job"}}, "")
-_THROTTLED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "")
+_IN_JOB = Fault("in-job", "pod", {"labels": {JOBSET: "job"}}, "The pod belongs to a job.")
+_THROTTLED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
 _JOBS, _PODS_IN_JOB = '{kind!="pod"}', 4
 _RANK = f"{WORKLOAD}, node, pod"
 
@@ -47,29 +43,38 @@ def _of_cards(record: str) -> str:
     return f"rank:gpu_card:info * on ($card) group_left () {record}"
 
 
+def _has_whole_cards(pool: Pool) -> bool:
+    """Whether each pod in the pool has its cards to itself. Only then does a card's load say anything of one rank."""
+    return not pool.mig and pool.replicas == 1
+
+
+def _whole_cards(context: ClusterContext) -> int:
+    return sum(pool.cards for pool in context.pools if _has_whole_cards(pool))
+
+
 def _jobs(context: ClusterContext) -> int:
     return context.pods // _PODS_IN_JOB
 
 
 def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
-    if test.pool and not test.pool.mig and test.pool.replicas == 1:
+    if test.pool and _has_whole_cards(test.pool):
         slow = STRAGGLER.at(0.95 * test["clock_share"])
         yield AlertTest("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
         yield AlertTest("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
-        yield AlertTest("the power brake does", False, (_IN_JOB, src.with_state(slow, power_brake=1)), cards=3)
+        yield AlertTest("the power brake does", False, (_IN_JOB, with_state(slow, power_brake=1)), cards=3)
         yield AlertTest("the pod is in no job", False, (slow,), cards=3)
 
 
 def _hung_cases(test: TestContext) -> Iterator[AlertTest]:
-    if test.pool and not test.pool.mig and test.pool.replicas == 1:
+    if test.pool and _has_whole_cards(test.pool):
         yield AlertTest("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
         yield AlertTest("it works", False, (_IN_JOB,))
-        yield AlertTest("it is idle", False, (_IN_JOB, src.with_state(HUNG, activity=0)))
+        yield AlertTest("it is idle", False, (_IN_JOB, with_state(HUNG, activity=0)))
 
 
 def _late_cases(test: TestContext) -> Iterator[AlertTest]:
     namespace = "sample"
-    team = test.team.name if test.team else "unassigned"
+    team = test.team.name if test.team else names.NO_TEAM
     for name, fires, gap in (("one rank is late", True, 1.1), ("the ranks are nearly even", False, 0.9)):
         given: dict[str, tuple[float, float]] = {
             f'rank:gpu_utilization:ratio{{namespace="{namespace}", workload="job", node="gpu-node-{rank}", '
@@ -81,8 +86,6 @@ def _late_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 _STACKS = "```sh\nkubectl logs -n NAMESPACE POD --tail=100\nkubectl exec -n NAMESPACE POD -- py-spy dump --pid PID\n```"
-_OURS = "$cluster, $namespace, $workload"
-_CHOSEN = f"and on (cluster, namespace, workload) pod:gpu_workload:info{{{_OURS}, $team}}"
 
 PACK = Pack(
     "training",
@@ -93,14 +96,14 @@ PACK = Pack(
             "1 for each whole card that a job's pod has to itself, with the pod and its `workload`.",
             "group by ($card, namespace, pod, workload) "
             + bracket(with_workload('(pod:gpu_share:ratio{GPU_I_ID=""} == 1)', _JOBS)),
-            lambda context: sum(pool.cards for pool in context.pools if not pool.mig and pool.replicas == 1),
+            _whole_cards,
             basis="upper bound",
         ),
         Record(
             "rank:gpu_utilization:ratio",
             "The mean utilization of a job's pod. Ranks that wait for another read high.",
             f"avg by ({_RANK}) ({_of_cards('avg_over_time(gpu:utilization:ratio[$window])')})",
-            lambda context: sum(pool.cards for pool in context.pools if not pool.mig and pool.replicas == 1),
+            _whole_cards,
             basis="upper bound",
         ),
         Record(
@@ -126,8 +129,8 @@ PACK = Pack(
         ),
         Alert(
             "GPUJobStraggler",
-            "One card's clock is well below that of its job's other cards, and neither heat nor the power brake "
-            "explains it.",
+            "One card's clock is well below that of its job's other cards, and neither heat nor the power "
+            "brake explains it.",
             "info",
             15 * MINUTE,
             """
@@ -173,8 +176,8 @@ PACK = Pack(
             summary="{{ $labels.pod }} may hold {{ $labels.workload }} back.",
             description="Its GPUs are utilized for {{ $value | humanizePercentage }} of the time.",
             runbook=Runbook(
-                means="This rank comes late to each collective, and the others poll until it does. Its host or its "
-                "data is slow, unless the job gives it less to do by design.",
+                means="This rank comes late to each collective, and the others poll until it does. "
+                "Its host or its data is slow, unless the job gives it less to do by design.",
                 affects="The whole job.",
                 confirm=_STACKS,
                 act="Open the investigation dashboard for this job, and look at this pod's CPU and storage.",
@@ -213,101 +216,24 @@ PACK = Pack(
             owner="team",
             dashboard="training",
         ),
-        src.absence(
+        absence_alert(
             "GPUJobLabelsAbsent",
+            "Pods hold GPUs, but kube-state-metrics publishes no pod labels, so pods cannot be grouped into jobs.",
             "The list of pods' labels",
             "count(pod:gpus_allocated:sum) unless on () kube_pod_labels",
             (),
             Runbook(
                 means="kube-state-metrics publishes pods' labels only if its allow-list has an entry for pods.",
                 affects="Each pod counts as a job of its own, so no straggler or hang is found.",
-                confirm="```sh\nkubectl get deployment -A -l app.kubernetes.io/name=kube-state-metrics -o yaml "
-                "| grep allowlist\n```",
+                confirm="```sh\n"
+                "kubectl get deployment -A -l app.kubernetes.io/name=kube-state-metrics -o yaml | grep allowlist\n```",
                 act="Give it the `pods=[...]` entry that the output's README or values name.",
             ),
-            lambda test: src.silent_or_not(UNLABELLED),
+            lambda test: outage_cases(UNLABELLED),
             dashboard="training",
         ),
         Evidence("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),
         Evidence("GPUJobHung", "compute", "workload", 20, "Dump each rank's stack, then restart from a checkpoint."),
-        Dashboard(
-            "training",
-            "Training jobs",
-            "Does one rank hold a job back, or does the job hang?",
-            variables=(
-                CLUSTER,
-                TEAM,
-                NAMESPACE,
-                Variable(
-                    "workload", "workload", "Job", 'pod:gpu_workload:info{$cluster, $team, $namespace, kind!="pod"}'
-                ),
-            ),
-            audience="Research",
-            annotations=f"ALERTS{{$firing, {_OURS}}}",
-        ),
-        Panel(
-            "Jobs",
-            "training",
-            "table",
-            "short",
-            {
-                "Pods": f'count by (cluster, {WORKLOAD}) (pod:gpu_workload:info{{{_OURS}, $team, kind!="pod"}})',
-                "Whole cards": f"count by (cluster, {WORKLOAD}) (rank:gpu_card:info{{{_OURS}}})",
-                "Highest draw": Series(f"workload:gpu_power_of_limit:max{{{_OURS}}}", "percentunit"),
-            },
-            shows="The jobs that hold GPUs, by their pods' labels.",
-            good="Every job that you expect, with all its pods.",
-            when_bad="Give a missing job's pods a label, and name it in `sources.training.job_label`.",
-            columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job"},
-        ),
-        Panel(
-            "Ranks",
-            "training",
-            "table",
-            "percentunit",
-            {"Utilization": f"rank:gpu_utilization:ratio{{{_OURS}}} {_CHOSEN}"},
-            shows="Each job's pods and their nodes, the least utilized first.",
-            good="Alike within a job.",
-            when_bad="The lowest is the one that the others wait for.",
-            columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job", "pod": "Pod", "node": "Node"},
-            lowest_first=True,
-        ),
-        Panel(
-            "Utilization by rank",
-            "training",
-            "timeseries",
-            "percentunit",
-            {"{{pod}}": f"bottomk(40, rank:gpu_utilization:ratio{{{_OURS}}} {_CHOSEN})"},
-            shows="The share of the time in which each pod's cards ran any kernel, polling included.",
-            good="The lines of a job move together.",
-            when_bad="Follow GPUJobRankLate.",
-            width=8,
-        ),
-        Panel(
-            "Slow cards",
-            "training",
-            "timeseries",
-            "percentunit",
-            {"{{node}} GPU {{gpu}}": f"rank:gpu_clock_of_median:ratio{{{_OURS}}} {_CHOSEN}"},
-            shows="Cards whose clock is under 95% of their job's median.",
-            good="None, or none for long.",
-            when_bad="Follow GPUJobStraggler.",
-            width=8,
-            limits=AlertLimit("GPUJobStraggler", "clock_share", below=True),
-            no_data="No card is known to be slow",
-        ),
-        Panel(
-            "Highest draw",
-            "training",
-            "timeseries",
-            "percentunit",
-            {"{{workload}}": f"bottomk(20, workload:gpu_power_of_limit:max{{{_OURS}}} {_CHOSEN})"},
-            shows="The power of each job's busiest card, against its limit.",
-            good="Well above the line.",
-            when_bad="Idle power at full utilization is a hang: follow GPUJobHung.",
-            width=8,
-            limits=AlertLimit("GPUJobHung", "power", below=True),
-        ),
     ),
-    enabled=src.is_on(TRAINING),
+    enabled=has_training,
 )

@@ -1,0 +1,78 @@
+"""Alerts for a pod's owner: the pod cannot get its GPUs, or has nearly filled their memory."""
+
+from __future__ import annotations
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, Threshold
+from fleetgen.model.queries import HOLDER
+from fleetgen.packs.common import POD_LOG
+
+UNSCHEDULABLE = Fault(
+    "unschedulable-pod", "pod", {"unschedulable": True}, "The pod is back in the queue, and fits nowhere."
+)
+GATED = Fault("gated-pod", "pod", {"unschedulable": True, "gated": True}, "A queue holds the pod back.")
+FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' memory.")
+
+POD_UNSCHEDULABLE = Alert(
+    "GPUPodUnschedulable",
+    "A pod that asks for GPUs cannot be placed. One that a scheduling gate holds in a queue does not count.",
+    "warning",
+    15 * MINUTE,
+    """
+    (
+      pod:gpus_pending:sum
+      and on (namespace, pod) kube_pod_status_unschedulable == 1
+      unless on (namespace, pod) kube_pod_status_reason{reason="SchedulingGated"} == 1
+    )
+    * on (namespace) group_left (team) $teams
+    """,
+    labels=HOLDER,
+    summary="{{ $labels.namespace }}/{{ $labels.pod }} cannot get its GPUs.",
+    description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
+    runbook=Runbook(
+        means="No node has enough free GPUs of the kind that it asks for, together with its CPU, "
+        "memory and tolerations.",
+        affects="This pod, and the rest of its job, which may hold GPUs while it waits.",
+        confirm="The pod's events give the scheduler's reasons, and `node:gpus_free:sum > 0` shows where GPUs are "
+        "free.\n\n```sh\nkubectl describe pod -n NAMESPACE POD\n```",
+        act="Correct a request that no node can meet. If the fleet is full or its free cards are scattered, "
+        "free the team's idle GPUs, or ask the platform team for capacity.",
+    ),
+    cases=lambda test: (
+        AlertTest("it fits nowhere", True, (UNSCHEDULABLE,)),
+        AlertTest("a queue holds it", False, (GATED,)),
+    ),
+    owner="team",
+    dashboard="researcher",
+)
+MEMORY_NEARLY_FULL = Alert(
+    "GPUMemoryNearlyFull",
+    "The memory of a pod's card or MIG instance is nearly full.",
+    "info",
+    15 * MINUTE,
+    """
+    max by ($pod) (pod:gpu_share:ratio ^ 0 * on ($device) group_left () (device:gpu_memory_used:ratio > $share))
+    * on (namespace) group_left (team) $teams
+    """,
+    thresholds={
+        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
+    },
+    labels=("node", *HOLDER),
+    summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",
+    description="{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.",
+    runbook=Runbook(
+        means="The next larger allocation may fail. Frameworks that reserve all memory at the start look the same.",
+        affects="This pod and, on a time-sliced card, the others on it.",
+        confirm=POD_LOG,
+        act="Lower the batch size or sequence length, or ask for a larger card. If the memory is reserved on purpose, "
+        "switch this alert off for the team.",
+    ),
+    cases=lambda test: (
+        AlertTest("the memory is full", True, (FULL.at(1.0),)),
+        AlertTest("there is room", False, (FULL.at(0.9 * test["share"]),)),
+    ),
+    owner="team",
+    dashboard="researcher",
+)
+
+PACK = Pack("workloads", (UNSCHEDULABLE, GATED, FULL, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL))

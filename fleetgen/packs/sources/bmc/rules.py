@@ -1,0 +1,199 @@
+"""The BMCs' records, alerts and doctor check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
+from fleetgen.model.evidence import CoverageQuery, Evidence
+from fleetgen.packs.common import NOT_READY
+from fleetgen.packs.sources.bmc.keys import bmc_count, bmc_settings, has_bmc
+from fleetgen.packs.sources.bmc.metrics import DIMM, DOWN, FAN, METRICS, SUPPLY
+from fleetgen.packs.sources.bmc.panels import PANELS
+from fleetgen.packs.sources.common import (
+    absence_alert,
+    job_matcher,
+    nodes_in_pools,
+    only_in_pools,
+    outage_cases,
+    pool_problems,
+    with_state,
+)
+from fleetgen.packs.sources.racks import OVERHEATING
+from fleetgen.promql.text import bracket, escape_regex, first_of, labelled, quote
+
+_JOB = job_matcher("bmc")
+
+
+def _by_protocol(ipmi: str, redfish: str) -> Callable[[ClusterContext], str]:
+    """The query for the cluster's BMC protocol, with `$ours` (the job) and `$inlet` (the sensor's name) filled in."""
+
+    def expr(context: ClusterContext) -> str:
+        bmc = bmc_settings(context)
+        inlet = quote(f"(?i).*{escape_regex(bmc.inlet)}.*")
+        return (ipmi if bmc.ipmi else redfish).replace("$ours", _JOB).replace("$inlet", inlet)
+
+    return expr
+
+
+def _failing(parts: Mapping[str, tuple[str, str]]) -> str:
+    """Both exporters say 1 for a warning and 2 for a failure, and something else where they do not know."""
+    branches = [
+        labelled(f'label_join({selector} > 0 <= 2, "sensor", "", "{label}")', "part", part)
+        for part, (selector, label) in parts.items()
+    ]
+    return f"max by (node, part, sensor) {bracket(first_of(branches))}"
+
+
+_on_bmc_pools = partial(only_in_pools, lambda context: bmc_settings(context).pools)
+
+
+def _part_cases(test: TestContext) -> Iterator[AlertTest]:
+    yield AlertTest("a fan stops", True, (FAN,), labels={"part": "fan", "sensor": "fan 0"})
+    yield AlertTest("a memory module fails", True, (DIMM,), labels={"part": "memory"})
+    yield AlertTest("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
+    yield AlertTest("a supply fails and the OS is down", True, (NOT_READY, SUPPLY), labels={"part": "power supply"})
+    yield AlertTest("a sensor's state is unknown", False, (FAN.at(10),))
+
+
+def _check_inlet_sensors(doctor: DoctorContext) -> Iterator[Finding | str]:
+    if without_sensor := doctor.ask("node:bmc_reporting:info unless on (node) node:inlet_celsius:max"):
+        evidence = f"BMCs have no temperature sensor with `{bmc_settings(doctor.context).inlet}` in its name"
+        fix = "Set `sources.bmc.inlet_sensor` to a word in the name of their inlet air sensor."
+        yield Finding(evidence, fix, [row.labels["node"] for row in without_sensor], warning=True)
+    if doctor.ask("node:bmc_reporting:info"):
+        yield "each BMC has an inlet sensor"
+
+
+_IPMITOOL = "```sh\nipmitool -I lanplus -H BMC_ADDRESS -U USER -a {}\n```"
+
+PACK = Pack(
+    "bmc",
+    (
+        *(FAN, SUPPLY, DIMM, DOWN, OVERHEATING),
+        *METRICS,
+        Record(
+            "node:bmc_expected:info",
+            "1 for each node whose BMC should answer, Ready or not.",
+            lambda context: nodes_in_pools(bmc_settings(context).pools),
+            bmc_count,
+        ),
+        Record(
+            "node:bmc_reporting:info",
+            "1 for each node whose BMC answers.",
+            _by_protocol(
+                'group by (node) (ipmi_up{$ours, collector="ipmi"} == 1)',
+                "group by (node) (idrac_system_power_on{$ours})",
+            ),
+            bmc_count,
+        ),
+        Record(
+            "node:bmc_powered:bool",
+            "Whether the node is switched on.",
+            _by_protocol(
+                "max by (node) (ipmi_chassis_power_state{$ours})", "max by (node) (idrac_system_power_on{$ours})"
+            ),
+            bmc_count,
+        ),
+        Record(
+            "node:inlet_celsius:max",
+            "The temperature of the air that the node draws in.",
+            _by_protocol(
+                "max by (node) (ipmi_temperature_celsius{$ours, name=~$inlet})",
+                "max by (node) (idrac_sensors_temperature{$ours, name=~$inlet})",
+            ),
+            bmc_count,
+        ),
+        Record(
+            "node:bmc_part_failing:max",
+            "1 for a `sensor` of a `part` that warns, and 2 for one that has failed. A sound one has no series.",
+            _by_protocol(
+                _failing(
+                    {
+                        "fan": ("ipmi_fan_speed_state{$ours}", "name"),
+                        "power supply": ('ipmi_sensor_state{$ours, type="Power Supply"}', "name"),
+                        "memory": ('ipmi_sensor_state{$ours, type="Memory"}', "name"),
+                    }
+                ),
+                _failing(
+                    {
+                        "fan": ("idrac_sensors_fan_health{$ours}", "name"),
+                        "power supply": ("idrac_power_supply_health{$ours}", "id"),
+                        "memory": ("idrac_memory_module_health{$ours}", "id"),
+                    }
+                ),
+            ),
+            lambda context: 0,
+        ),
+        Alert(
+            "GPUNodePartFailing",
+            "A node's BMC reports a bad fan, power supply or memory module.",
+            "warning",
+            5 * MINUTE,
+            "node:bmc_part_failing:max > 0",
+            labels=("node", "part", "sensor"),
+            summary="A {{ $labels.part }} sensor of {{ $labels.node }} reports trouble.",
+            description="{{ $labels.sensor }} reads {{ $value }}: 1 is a warning, and 2 a failure.",
+            runbook=Runbook(
+                means="The part has failed or is out of its range. The BMC says so even while the OS is down.",
+                affects="Without a fan or a supply the node may slow its cards. Bad memory can crash it.",
+                confirm=_IPMITOOL.format("sel elist last 20"),
+                act="Fans and supplies can usually be swapped while the node runs; check a supply's cord and feed "
+                "first. For memory, run `kubectl cordon NODE` and replace the module once its jobs have gone.",
+            ),
+            cases=_on_bmc_pools(_part_cases),
+            dashboard="facility",
+        ),
+        Alert(
+            "GPUNodeInletHot",
+            "A node draws in air that is too warm.",
+            "warning",
+            10 * MINUTE,
+            "node:inlet_celsius:max > $celsius",
+            thresholds={"celsius": Threshold(32, "The inlet air's temperature.", 24, 60)},
+            labels=("node",),
+            summary="The inlet air of {{ $labels.node }} is hot.",
+            description="It is at {{ $value | humanize }} degrees Celsius.",
+            runbook=Runbook(
+                means="The room's cooling falls short, or exhaust air comes round to the front of the rack.",
+                affects="The node's cards will throttle, and so will its neighbours'.",
+                confirm=_IPMITOOL.format("sdr type Temperature"),
+                act="For one node, look for a missing blanking panel. For a rack or a row, call the facility's staff.",
+            ),
+            cases=_on_bmc_pools(
+                lambda test: [
+                    AlertTest(name, fires, (with_state(OVERHEATING, inlet_celsius=test["celsius"] + more),))
+                    for name, fires, more in (("the air is hot", True, 1), ("it is warm", False, -1))
+                ]
+            ),
+            dashboard="facility",
+        ),
+        absence_alert(
+            "GPUBMCTelemetryAbsent",
+            "A GPU node's BMC gives no telemetry.",
+            "BMC telemetry",
+            "node:bmc_expected:info unless on (node) node:bmc_reporting:info",
+            ("node",),
+            Runbook(
+                means="The exporter is down, the BMC refuses its login or hangs, or the spec has its address wrong.",
+                affects="A failed fan, supply or memory module of the node goes unseen.",
+                confirm=_IPMITOOL.format("mc info"),
+                act="If every node alerts, read the exporter's log. For one, check its address and login, then restart "
+                "the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
+            ),
+            _on_bmc_pools(lambda test: (*outage_cases(DOWN), AlertTest("only the OS is down", False, (NOT_READY,)))),
+            dashboard="facility",
+        ),
+        DoctorCheck("bmc", 68, _check_inlet_sensors),
+        Evidence("GPUNodeInletHot", "power or cooling", "node", 84, "Have the rack's air cooling checked."),
+        Evidence("GPUNodePartFailing", "node hardware", "node", 38, "Replace the part that the BMC names."),
+        CoverageQuery("node hardware", "node:bmc_reporting:info"),
+        CoverageQuery("power or cooling", "node:inlet_celsius:max"),
+        *PANELS,
+    ),
+    enabled=has_bmc,
+    problems=lambda context: pool_problems(bmc_settings(context).pools, context),
+)

@@ -1,0 +1,1 @@
+"""InfiniBand and RoCE ports, as node-exporter sees them from their hosts."""

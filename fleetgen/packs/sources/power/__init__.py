@@ -1,0 +1,1 @@
+"""Rack power, from PDUs through snmp_exporter."""

@@ -1,0 +1,124 @@
+"""Rack power's records, alerts and doctor check."""
+
+from __future__ import annotations
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, ClusterContext, Pack, Record, Runbook, Threshold
+from fleetgen.model.evidence import CoverageQuery, Evidence
+from fleetgen.model.simulation import SimSetup
+from fleetgen.packs.allocation.rack_layout import assign_racks
+from fleetgen.packs.sources.common import absence_alert, job_matcher, outage_cases, threshold_cases
+from fleetgen.packs.sources.power.keys import has_power, pdu_count, power_settings
+from fleetgen.packs.sources.power.metrics import DOWN, METRICS, OVERLOADED
+from fleetgen.packs.sources.power.panels import PANELS
+from fleetgen.packs.sources.racks import nodes_in_racks, rack_label_problems, rack_name_check
+from fleetgen.promql.text import constants, number
+
+
+def _rack_count(context: ClusterContext) -> int:
+    return len(power_settings(context).limits)
+
+
+def _pdu_watts(context: ClusterContext) -> str:
+    """A negative reading means that the PDU does not measure it."""
+    power = power_settings(context)
+    matchers = ", ".join([job_matcher("pdu"), *(f'{label}="{value}"' for label, value in power.module.matches.items())])
+    readings = f'label_join({power.module.metric}{{{matchers}}} >= 0, "pdu", "", "instance")'
+    return f"{number(power.watts)} * sum by (rack, pdu) ({readings})"
+
+
+_READ_PDU = "```sh\nkubectl port-forward -n EXPORTER_NAMESPACE service/SNMP_EXPORTER 9116\n" + (
+    "curl 'http://localhost:9116/snmp?target=PDU&module=MODULE&auth=AUTH'\n```"
+)
+
+PACK = Pack(
+    "rack-power",
+    (
+        *(OVERLOADED, DOWN),
+        *METRICS,
+        SimSetup(lambda context, sim: assign_racks(context, sim, list(power_settings(context).limits))),
+        Record("pdu:power_watts:sum", "What a PDU delivers.", _pdu_watts, pdu_count),
+        Record(
+            "rack:pdus_declared:count",
+            "The PDUs that the spec lists for the rack.",
+            lambda context: constants(
+                "rack", {rack: power_settings(context).pdus_in(rack) for rack in power_settings(context).limits}
+            ),
+            _rack_count,
+        ),
+        Record(
+            "rack:power_limit_watts:max",
+            "What the spec says that the rack may draw.",
+            lambda context: constants("rack", power_settings(context).limits),
+            _rack_count,
+        ),
+        Record(
+            "rack:power_watts:sum",
+            "What the rack draws. While a PDU is silent it has no value, rather than one that is too low.",
+            """
+            sum by (rack) (pdu:power_watts:sum)
+            and on (rack) count by (rack) (pdu:power_watts:sum) >= on (rack) rack:pdus_declared:count
+            """,
+            _rack_count,
+        ),
+        Record(
+            "rack:power_headroom_watts:sum",
+            "How much more the rack may draw.",
+            "rack:power_limit_watts:max - on (rack) rack:power_watts:sum",
+            _rack_count,
+        ),
+        Record(
+            "rack:power_of_limit:ratio",
+            "What the rack draws, as a share of what it may.",
+            "rack:power_watts:sum / on (rack) rack:power_limit_watts:max",
+            _rack_count,
+        ),
+        Alert(
+            "GPURackPowerHigh",
+            "A rack draws nearly all the power that it may.",
+            "warning",
+            10 * MINUTE,
+            "rack:power_of_limit:ratio > $share",
+            thresholds={"share": Threshold(0.9, "The share of the rack's `watts`.", 0.6, 2)},
+            labels=("rack",),
+            summary="Rack {{ $labels.rack }} is near its power limit.",
+            description="It draws {{ $value | humanizePercentage }} of what it may.",
+            runbook=Runbook(
+                means="A burst of work, or the loss of a feed, could trip a breaker.",
+                affects="Every node in the rack, and every job with a rank there.",
+                confirm=f'`pdu:power_watts:sum{{rack="RACK"}}` shows each PDU. To read one yourself:\n\n{_READ_PDU}',
+                act="Keep new work off the rack with `kubectl cordon -l RACK_LABEL=RACK`, or cap its cards' power.",
+            ),
+            cases=lambda test: threshold_cases(
+                OVERLOADED,
+                "it draws too much",
+                1.01 * test["share"],
+                0.99 * test["share"],
+                rack=next(iter(power_settings(test.context).limits)),
+            ),
+            dashboard="facility",
+        ),
+        absence_alert(
+            "GPURackPowerTelemetryAbsent",
+            "One of a rack's PDUs gives no power reading.",
+            "A PDU's reading",
+            "rack:pdus_declared:count unless on (rack) rack:power_watts:sum",
+            ("rack",),
+            Runbook(
+                means="snmp_exporter is down, or a PDU of the rack does not answer it or does not measure power.",
+                affects="The rack's draw and headroom are unknown.",
+                confirm=f'`up{{job="fleetgen-pdu", rack="RACK"}}` names the PDU.\n\n{_READ_PDU}',
+                act="Check the PDU's address and credentials, and that `sources.power.module` suits its make.",
+            ),
+            lambda test: outage_cases(DOWN, rack=next(iter(power_settings(test.context).limits))),
+            dashboard="facility",
+        ),
+        rack_name_check("power", "rack:power_limit_watts:max"),
+        Evidence("GPURackPowerHigh", "power or cooling", "rack", 30, "See whether the rack's nodes are power-capped."),
+        CoverageQuery("power or cooling", lambda context: nodes_in_racks(context, "rack:power_watts:sum")),
+        *PANELS,
+    ),
+    group="power",
+    enabled=has_power,
+    problems=lambda context: rack_label_problems(context, power_settings(context).at),
+)
