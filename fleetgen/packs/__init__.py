@@ -1,1 +1,1 @@
-"""The subjects, a module each. Every Pack and Section that a module here declares is part of fleetgen."""
+"""What fleetgen knows, by subject. Every Pack and Section that is declared below this folder is found and used."""

@@ -1,4 +1,4 @@
-"""What the packs of several folders share."""
+"""Runbook text, simulated faults and records that the packs of several folders use."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from fleetgen.promql.text import bracket
 from fleetgen.spec.fleet import Pool
 
 DRAIN = """\
-A drain ends every job on the node, and a distributed job loses its other ranks too. Stop new work first, then see what
-would be lost and tell its owners:
+A drain ends every job on the node, and a distributed job loses its other ranks too. Before a drain, stop new work, see
+which pods would be evicted, and tell their owners:
 
 ```sh
 kubectl cordon NODE
 kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
 ```
 
-The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold its GPUs. When they can go, repeat the drain
-without `--dry-run`. Afterwards, `kubectl uncordon NODE`."""
-POD_LOG = "```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
-# The action that several alerts give the diagnosis.
+The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold the node's GPUs. When they can be stopped,
+repeat the drain without `--dry-run`. When the node is fit for work again, run `kubectl uncordon NODE`."""
+POD_LOG = "Read the pod's log:\n\n```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
+# The action that the diagnosis suggests for several hardware alerts.
 CHECK_CARD = "Move the job off the node, and have the card checked."
 
 NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
@@ -34,9 +34,9 @@ def holder_record(
     reported_in: Callable[[Pool], bool] = lambda pool: True,
     on: str = "$device",
 ) -> Record:
-    """The record `holder:<name>`: a value of each card or instance, once for each pod on it, with the pod's team.
+    """The record `holder:<name>`: a value of each card or partition, once for each pod on it, with the pod's team.
 
-    `has` says which pools report the value.
+    `reported_in` says which pools report the value. `on` gives the labels that match `value` to its holders.
     """
     return Record(
         f"holder:{name}",

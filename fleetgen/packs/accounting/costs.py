@@ -24,7 +24,7 @@ def _priced_pools(context: ClusterContext) -> list[Pool]:
 def _team_cost(use: str) -> Record:
     return Record(
         f"team:gpu_{use}_cost_per_hour:sum",
-        f"The part of the team's cost that is for {use} GPUs.",
+        f"The hourly cost of the team's {use} GPUs. It is part of `team:gpu_cost_per_hour:sum`.",
         _by_team(f"pod:gpus_{use}:sum {_PRICED}"),
         lambda context: sum(min(context.teams, pool.units) for pool in _priced_pools(context)),
         basis="upper bound",
@@ -35,7 +35,7 @@ def _team_cost(use: str) -> Record:
 def _pool_cost(use: str) -> Record:
     return Record(
         f"pool:gpu_{use}_cost_per_hour:sum",
-        f"The price of the pool's {use} GPUs, which no team pays.",
+        f"The hourly cost of the pool's {use} GPUs, which no team pays.",
         f"sum by (pool) (node:gpus_{use}:sum {_PRICED})",
         lambda context: sum(bool(pool.nodes.max) for pool in _priced_pools(context)),
         rollup="sum",
@@ -57,7 +57,7 @@ PACK = Pack(
         ),
         Record(
             "pool:gpus_unpriced:sum",
-            "The installed GPUs that have no price.",
+            "The pool's installed GPUs that have no price.",
             f"sum by (pool) (node:gpus_installed:sum {_UNPRICED} or 0 * node:gpus_installed:sum)",
             lambda context: sum(bool(pool.nodes.max) for pool in context.pools),
             rollup="sum",

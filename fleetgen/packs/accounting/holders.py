@@ -1,4 +1,4 @@
-"""What the GPU exporters measure of each pod, from the records that every vendor has for a card or an instance."""
+"""Each pod's measured GPUs, activity and power, from the per-card records that every vendor provides."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ PACK = Pack(
     (
         Record(
             "pod:gpus_measured:sum",
-            "What the exporter sees the pod hold, on devices whose telemetry is sound.",
+            "The GPUs that the exporter attributes to the pod, on cards and partitions whose activity is "
+            "valid and fresh.",
             "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
             lambda context: context.pods,
         ),
         Record(
             "pod:gpu_activity:ratio",
-            "The mean activity of those devices.",
+            "The mean SM activity of the pod's measured GPUs, weighted by the share of each that it holds.",
             """
             sum by ($pod) (pod:gpu_share:ratio * on ($device) group_left () device:gpu_activity:ratio)
             / on ($pod) pod:gpus_measured:sum
@@ -24,7 +25,7 @@ PACK = Pack(
         ),
         Record(
             "pod:gpu_power_watts:sum",
-            "The pod's share of the power that its cards draw.",
+            "The power that the pod's cards draw, times the share of each card that it holds.",
             "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
             lambda context: context.pods,
         ),

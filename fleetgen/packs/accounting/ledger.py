@@ -23,17 +23,19 @@ from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 
 _MEANINGS = {
-    "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, NotReady ones too.",
-    "gpus_reporting": "Cards that have telemetry.",
+    "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, including NotReady nodes.",
+    "gpus_reporting": "Cards that the GPU exporter reports.",
     "gpus_allocated": "GPUs held by pods that are bound to a node and not finished.",
     "gpus_free": "GPUs not allocated, on a Ready and schedulable node.",
     "gpus_unavailable": "GPUs not allocated, on a NotReady or cordoned node.",
-    "gpus_unmeasured": "GPUs held, with telemetry that is missing, impossible or frozen.",
-    "gpus_busy": "The share held, times its SM activity.",
-    "gpus_stranded": "The share held, times the rest.",
-    "gpus_pending": "GPUs requested by pods that are not bound yet.",
-    "gpu_power_watts": "Power draw. Each card counts once, and a holder gets its share of the card.",
-    "gpu_cost_per_hour": "The share held, times its node's price. An unpriced GPU adds nothing.",
+    "gpus_unmeasured": "GPUs that are held, and whose telemetry is missing, impossible or frozen.",
+    "gpus_busy": "GPUs that are held and working: the share held, times its SM activity.",
+    "gpus_stranded": "GPUs that are held but not working: the share held, times (1 - SM activity).",
+    "gpus_pending": "GPUs requested by pods that are not bound to a node yet.",
+    "gpu_power_watts": "The GPUs' power draw. Each card counts once, and a namespace or team gets the share that "
+    "its pods hold.",
+    "gpu_cost_per_hour": "The hourly cost of the held GPUs: the share held, times its node's price. "
+    "An unpriced GPU adds nothing.",
 }
 _HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded")
 _COST, _POWER, _PENDING = "gpu_cost_per_hour", "gpu_power_watts", "gpus_pending"
@@ -41,7 +43,7 @@ _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
 
 
 def _team_of_namespace(context: ClusterContext) -> str:
-    """By exact name, then by the team label, then by glob."""
+    """Finds each namespace's team: by its exact name, else by its team label, else by a glob, else `unassigned`."""
     exact, globbed, by_label = [], [], []
     for team in context.fleet.teams:
         patterns = team.patterns(context.name)
@@ -74,7 +76,7 @@ def _pod_records() -> Iterator[Record]:
 
     yield record("gpus_allocated", lambda context: f"{by_provider(context, lambda provider: provider.held)} > 0")
     yield record(_PENDING, _pending)
-    # Rounding keeps the dust of adding up sevenths from reading as an unmeasured GPU.
+    # Partitions are sevenths of a card. Without `round`, the error of adding them up would read as an unmeasured GPU.
     yield record(
         "gpus_unmeasured",
         """
@@ -107,7 +109,7 @@ def _node_records() -> Iterator[Record]:
         return f"{by_node} * on (node) group_left (pool) $pools"
 
     def in_pool_or_undeclared(by_node: str) -> str:
-        """Telemetry counts even while Kubernetes does not list its node."""
+        """Adds the node's pool. Telemetry from a node that Kubernetes does not list still counts, in no pool."""
         return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
 
     for quantity in _HELD:
@@ -133,7 +135,7 @@ def _node_records() -> Iterator[Record]:
 
 
 def _owner_records(quantity: str) -> Iterator[Record]:
-    """The namespace and team levels keep `pool`, which prices differ by."""
+    """One quantity's records for namespaces and for teams. They keep `pool`, because prices differ by pool."""
     of_pods = {
         _COST: "pod:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max",
         _POWER: "(pod:gpu_power_watts:sum and pod:gpus_allocated:sum)",
@@ -189,7 +191,10 @@ def _total_records(quantity: str) -> Iterator[Record]:
 
 
 def _fleet_total(quantity: str, context: ClusterContext) -> str:
-    """Each cluster once, whatever copies a store has. For a day, a silent cluster's cards are unavailable, not gone."""
+    """The fleet's total. Each cluster counts once, however many copies of its series a store has.
+
+    For a day after a cluster stops sending to the hub, its cards count as installed and unavailable.
+    """
     each = f"max by (cluster) (cluster:{quantity}:sum)"
     if not HUB.of(context.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
         return f"sum({each})"
@@ -222,7 +227,7 @@ PACK = Pack(
         ),
         Record(
             "namespace:gpu_team:info",
-            "1 for each of those namespaces, with its team.",
+            "1 for each namespace with a pod that holds or awaits a GPU, with the namespace's `team`.",
             _team_of_namespace,
             lambda context: min(context.namespaces, context.pods),
             basis="estimate",

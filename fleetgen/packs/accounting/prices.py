@@ -25,7 +25,7 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_hourly_price:max",
-            "The price of one of the node's cards for an hour. An unpriced node has no series.",
+            "The price of one GPU-hour on the node. An unpriced node has no series.",
             _price,
             lambda context: sum(pool.nodes.max for pool in context.pools if pool.prices),
             basis="upper bound",

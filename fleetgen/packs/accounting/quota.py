@@ -28,15 +28,17 @@ OVER_QUOTA = Alert(
     sum by (team) (max by (cluster, team, pool) (team:gpus_allocated:sum))
     > max by (team) (team:gpus_quota:max) * $of_quota + 0.001
     """,
-    thresholds={"of_quota": Threshold(1, "The multiple of its quota that the team may hold.", maximum=100)},
+    thresholds={"of_quota": Threshold(1, "The multiple of its quota that a team may hold.", maximum=100)},
     labels=("team",),
     summary="{{ $labels.team }} holds more GPUs than its quota.",
     description="{{ $labels.team }} holds {{ $value | humanize }} GPUs.",
     runbook=Runbook(
-        means="The quota in the spec is an agreement: fleetgen reports on it, and nothing enforces it.",
-        affects="Other teams, whose share is in use.",
-        confirm='`namespace:gpus_allocated:sum{team="TEAM"}` shows where they are, and `namespace:gpus_stranded:sum` '
-        "which could be given up.\n\n```sh\nkubectl get pods -n NAMESPACE -o wide\n```",
+        means="The team holds more GPUs than its quota. A quota in the spec is an agreement: fleetgen reports on it, "
+        "and nothing enforces it.",
+        affects="Other teams, whose share of the fleet this team is using.",
+        confirm='`namespace:gpus_allocated:sum{team="TEAM"}` shows which namespaces hold the GPUs, '
+        "and `namespace:gpus_stranded:sum` shows how many could be given up.\n\n```sh\n"
+        "kubectl get pods -n NAMESPACE -o wide\n```",
         act="Release idle GPUs first, or agree on a new `quota_gpus`.",
     ),
     cases=_quota_cases,
@@ -50,7 +52,7 @@ PACK = Pack(
     (
         Record(
             "team:gpus_quota:max",
-            "The team's `quota_gpus`. It is for the whole fleet, so take the `max` over clusters.",
+            "The team's `quota_gpus`. A quota is for the whole fleet, so take the `max` over clusters, not the sum.",
             lambda context: constants(
                 "team", {team.name: team.quota_gpus for team in context.fleet.teams if team.quota_gpus is not None}
             ),

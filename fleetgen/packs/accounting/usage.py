@@ -1,7 +1,7 @@
-"""What each pod does with what it holds, with its team on every series.
+"""How each pod uses its GPUs, with the pod's team on every series.
 
-A team's proxy puts the team into every selector, so its dashboard cannot join a pod to a card's series. These records
-do that beforehand. `holder:` has a series for each pod on each card or MIG instance.
+A team's proxy adds the team to every selector, so a team's dashboard cannot join a pod to a card's series. These
+records make that join beforehand. A `holder:` record has a series for each pod on each card or partition.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ _WITH_TEAM = "* on (namespace) group_left (team) $teams"
 
 
 def _requested() -> str:
-    """Kubernetes gives the scheduler's reason only as an event, so it is worked out from the ledger."""
+    """Each GPU pod with its `state`. Kubernetes says why a pod waits only in an event, so the ledger works it out."""
     free = "node:gpus_free:sum"
     reasons = {
         "held by a scheduling gate": 'and on (namespace, pod) kube_pod_status_reason{reason="SchedulingGated"} == 1',
@@ -24,7 +24,9 @@ def _requested() -> str:
         "free GPUs are scattered over nodes": f"> on () group_left () (max({free}) + 0.001)",
         "no node with free GPUs suits it": "",
     }
-    waiting = [labelled(f"pod:gpus_pending:sum {test}".strip(), "state", why) for why, test in reasons.items()]
+    waiting = [
+        labelled(f"pod:gpus_pending:sum {condition}".strip(), "state", why) for why, condition in reasons.items()
+    ]
     placed = labelled("pod:gpus_allocated:sum", "state", "placed")
     return f"{bracket(first_of([placed, *waiting], on='namespace, pod'))}\n{_WITH_TEAM}"
 
@@ -33,19 +35,19 @@ def _pods(context: ClusterContext) -> int:
     return context.pods
 
 
-# Rules are spread over several groups, which Prometheus evaluates side by side.
+# The records are spread over several rule groups, so that Prometheus can evaluate them in parallel.
 PACK = Pack(
     "pod-usage",
     (
         Record(
             "pod:gpus_requested:sum",
-            "The GPUs that a pod holds or awaits. `state` is `placed`, or says why it waits.",
+            "The GPUs that a pod holds or awaits, with its team. `state` is `placed`, or says why the pod waits.",
             _requested(),
             _pods,
         ),
         Record(
             "pod:team_gpus_stranded:sum",
-            "What a pod holds and does not use. A pod without telemetry has no series.",
+            "The GPUs that a pod holds and does not use, with its team. A pod without telemetry has no series.",
             substitute(
                 "(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM
             ),
@@ -53,21 +55,22 @@ PACK = Pack(
         ),
         Record(
             "holder:gpu_share:ratio",
-            "The share of a physical card that the pod holds here.",
+            "The share of a physical card that a pod holds, for each card or partition that it is on, with its team.",
             f"pod:gpu_share:ratio\n{_WITH_TEAM}",
             _pods,
             group="usage-activity",
         ),
         holder_record(
             "gpu_power_of_limit:ratio",
-            "The whole card's power draw, of its limit.",
+            "The power draw of each card that a pod is on, as a share of the card's limit. "
+            "On a shared card it includes other pods' work.",
             "gpu:power_of_limit:ratio",
             "usage-activity",
             on="$card",
         ),
         holder_record(
             "gpu_memory_used:ratio",
-            "The share of its memory that is in use.",
+            "The share of memory in use on each card or partition that a pod is on.",
             "device:gpu_memory_used:ratio",
             "usage-data",
         ),

@@ -1,4 +1,4 @@
-"""Alerts on how GPUs are used: held and idle, waited for, nearly full, or over a quota."""
+"""Alerts on GPUs that are held and idle: in one pod, on a whole node, or across a cluster."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
 
 
 def _stranded_cases(test: TestContext) -> tuple[AlertTest, ...]:
-    """A pool that selects only nodes of one card cannot raise it."""
+    """The alert needs two cards in a node, so a pool that selects only one-card nodes has no test."""
     return () if test.pool and test.pool.selector.get(test.pool.vendor.count_label) == ("1",) else _idle_cases(test)
 
 
@@ -55,15 +55,15 @@ ALLOCATED_BUT_IDLE = Alert(
     thresholds={"activity": _ACTIVITY},
     labels=("node", *HOLDER),
     summary="{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.",
-    description="Its {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to "
+    description="The pod's {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to "
     "{{ $labels.team }}.",
     runbook=Runbook(
-        means="The GPUs report, and do next to nothing: a forgotten notebook, a job that hangs or runs on the CPU, "
-        "or a server with no requests. On a time-sliced card, a busy neighbour hides an idle pod.",
-        affects="The team pays for them, and queued jobs cannot have them.",
+        means="The pod's GPUs report almost no activity. It may be a forgotten notebook, a job that hangs or runs on "
+        "the CPU, or a server with no requests. On a time-sliced card, a busy neighbour hides an idle pod.",
+        affects="The pod's team pays for the GPUs, and queued jobs cannot have them.",
         confirm=POD_LOG,
-        act="Stop it if it is not needed, by scaling down or deleting what owns it. "
-        "If it must stay, ask for a MIG slice or a shared replica instead of a card.",
+        act="If the pod is not needed, scale down or delete the object that owns it. "
+        "If it must stay, ask for a partition or a shared replica of a card instead of a whole one.",
     ),
     cases=_idle_cases,
     owner="team",
@@ -71,7 +71,7 @@ ALLOCATED_BUT_IDLE = Alert(
 )
 NODE_STRANDED = Alert(
     "GPUNodeStranded",
-    "Nearly all of a node's cards, two or more, are held and idle.",
+    "On a node with two or more cards, nearly all of them are held and idle.",
     "warning",
     HOUR,
     # Pods that follow one another on a card are all in the window, and the card counts once.
@@ -94,24 +94,25 @@ NODE_STRANDED = Alert(
     ),
     thresholds={
         "activity": _ACTIVITY,
-        "share": Threshold(0.85, "The share of the node that is held and idle.", 0.1, 0.99),
+        "share": Threshold(0.85, "The share of the node's GPUs that must be held and idle.", 0.1, 0.99),
     },
     labels=("node",),
     summary="The GPUs of {{ $labels.node }} are held and idle.",
     description="{{ $value | humanizePercentage }} of {{ $labels.node }} is held by pods that do not use it.",
     runbook=Runbook(
         means="A large job hangs or was forgotten, or something on the node, such as a dead mount, stops its jobs.",
-        affects="The holders pay for it, and jobs that need a whole node wait.",
-        confirm='`pod:gpus_stranded:sum{node="NODE"}` lists the holders.',
-        act="If it is one job, ask its owner to stop it. If unrelated pods are all idle, check the node's storage and "
-        "network, and `kubectl cordon NODE` until they work.",
+        affects="The pods' teams pay for the node, and jobs that need a whole node wait.",
+        confirm='`pod:gpus_stranded:sum{node="NODE"}` lists the pods that hold the idle GPUs.',
+        act="If the pods belong to one job, ask its owner to stop it. If unrelated pods are all idle, check the node's "
+        "storage and network, and run `kubectl cordon NODE` to keep new jobs off until they work.",
     ),
     cases=_stranded_cases,
     dashboard="platform",
 )
 COLLAPSE = Alert(
     "GPUUtilizationCollapse",
-    "A cluster's busy share falls by over half against the hour before, while its allocation holds.",
+    "The busy share of a cluster's held GPUs falls by over half against the hour before, while about as many "
+    "GPUs stay held.",
     "critical",
     15 * MINUTE,
     # The hour before ends 15 minutes before the alert is due, so that the fall is not part of its own baseline.
@@ -127,21 +128,22 @@ COLLAPSE = Alert(
     )
     """,
     thresholds={
-        "fall": Threshold(0.5, "How much of the busy share must be lost.", 0.1, 0.95),
-        "gpus": Threshold(8, "The fewest allocated GPUs at which it counts.", minimum=1, maximum=1e7),
-        "baseline": Threshold(0.1, "The least busy share in the hour before.", 0.01, 0.8),
+        "fall": Threshold(0.5, "The part of the earlier busy share that must be lost.", 0.1, 0.95),
+        "gpus": Threshold(8, "The fewest allocated GPUs at which the alert can fire.", minimum=1, maximum=1e7),
+        "baseline": Threshold(0.1, "The lowest busy share in the hour before at which the alert can fire.", 0.01, 0.8),
     },
     labels=(),
     summary="GPU work in the cluster has collapsed, and the GPUs are still held.",
-    description="The busy share is {{ $value | humanizePercentage }} of what it was in the hour before.",
+    description="The busy share of the held GPUs is {{ $value | humanizePercentage }} of what it was in "
+    "the hour before.",
     runbook=Runbook(
-        means="Jobs did not end; they stalled together. They usually share a cause: storage, the fabric, DNS, "
-        "or one very large job that hangs.",
+        means="Many jobs have stalled at once, and still hold their GPUs. They usually share a cause: storage, "
+        "the fabric, DNS, or one very large job that hangs.",
         affects="Most running jobs. The GPUs are paid for and produce nothing.",
-        confirm="`topk(10, namespace:gpus_stranded:sum)` shows whether it is one team or all, "
-        f"and `topk(10, pod:gpus_stranded:sum)` gives pods to look into.\n\n{POD_LOG}",
-        act="If it is one job, call its owner. If it is many, check shared storage and the fabric first, then whatever "
-        "was changed in the last hour.",
+        confirm="`topk(10, namespace:gpus_stranded:sum)` shows whether one team or all are affected, "
+        f"and `topk(10, pod:gpus_stranded:sum)` lists the pods whose logs to read.\n\n{POD_LOG}",
+        act="If one job has stalled, call its owner. If many have, check shared storage and the fabric first, "
+        "then whatever was changed in the last hour.",
     ),
     cases=_collapse_cases,
     dashboard="platform",
@@ -153,13 +155,13 @@ PACK = Pack(
         IDLE,
         Record(
             "cluster:gpus_measured:sum",
-            "Allocated GPUs whose telemetry is sound.",
+            "Allocated GPUs whose telemetry is valid and fresh: the busy and the stranded together.",
             "cluster:gpus_busy:sum + cluster:gpus_stranded:sum",
             lambda context: 1,
         ),
         Record(
             "cluster:gpus_busy_of_measured:ratio",
-            "The busy share of those.",
+            "The busy GPUs as a share of the allocated GPUs whose telemetry is valid and fresh.",
             "cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)",
             lambda context: 1,
         ),

@@ -15,7 +15,7 @@ FULL = Fault("memory-full", "pod", {"memory": 0.995}, "The pod fills its GPUs' m
 
 POD_UNSCHEDULABLE = Alert(
     "GPUPodUnschedulable",
-    "A pod that asks for GPUs cannot be placed. One that a scheduling gate holds in a queue does not count.",
+    "A pod that asks for GPUs fits on no node. A pod that a scheduling gate holds back in a queue does not count.",
     "warning",
     15 * MINUTE,
     """
@@ -30,7 +30,7 @@ POD_UNSCHEDULABLE = Alert(
     summary="{{ $labels.namespace }}/{{ $labels.pod }} cannot get its GPUs.",
     description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
     runbook=Runbook(
-        means="No node has enough free GPUs of the kind that it asks for, together with its CPU, "
+        means="No node has enough free GPUs of the kind that the pod asks for, and also suits its CPU, "
         "memory and tolerations.",
         affects="This pod, and the rest of its job, which may hold GPUs while it waits.",
         confirm="The pod's events give the scheduler's reasons, and `node:gpus_free:sum > 0` shows where GPUs are "
@@ -39,15 +39,15 @@ POD_UNSCHEDULABLE = Alert(
         "free the team's idle GPUs, or ask the platform team for capacity.",
     ),
     cases=lambda test: (
-        AlertTest("it fits nowhere", True, (UNSCHEDULABLE,)),
-        AlertTest("a queue holds it", False, (GATED,)),
+        AlertTest("the pod fits on no node", True, (UNSCHEDULABLE,)),
+        AlertTest("a queue holds the pod back", False, (GATED,)),
     ),
     owner="team",
     dashboard="researcher",
 )
 MEMORY_NEARLY_FULL = Alert(
     "GPUMemoryNearlyFull",
-    "The memory of a pod's card or MIG instance is nearly full.",
+    "The memory of a pod's card, or of its partition of a card, is nearly full.",
     "info",
     15 * MINUTE,
     """
@@ -55,21 +55,24 @@ MEMORY_NEARLY_FULL = Alert(
     * on (namespace) group_left (team) $teams
     """,
     thresholds={
-        "share": Threshold(0.98, "The share of the memory in use. Servers often take 90% by design.", 0.6, 0.998)
+        "share": Threshold(
+            0.98, "The share of the GPU memory that is in use. Inference servers often take 90% by design.", 0.6, 0.998
+        )
     },
     labels=("node", *HOLDER),
     summary="The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.",
-    description="{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.",
+    description="{{ $value | humanizePercentage }} of the memory of one of the pod's GPUs is in use.",
     runbook=Runbook(
-        means="The next larger allocation may fail. Frameworks that reserve all memory at the start look the same.",
-        affects="This pod and, on a time-sliced card, the others on it.",
+        means="The pod's next large allocation of GPU memory may fail. A framework that reserves all the memory when "
+        "it starts also raises this alert.",
+        affects="This pod and, on a time-sliced card, the other pods on that card.",
         confirm=POD_LOG,
         act="Lower the batch size or sequence length, or ask for a larger card. If the memory is reserved on purpose, "
         "switch this alert off for the team.",
     ),
     cases=lambda test: (
         AlertTest("the memory is full", True, (FULL.at(1.0),)),
-        AlertTest("there is room", False, (FULL.at(0.9 * test["share"]),)),
+        AlertTest("the memory has room", False, (FULL.at(0.9 * test["share"]),)),
     ),
     owner="team",
     dashboard="researcher",

@@ -1,4 +1,4 @@
-"""Which pods form a job, for the packs that reason about jobs."""
+"""Which pods form a job: the labels that name one, and the queries and simulator helpers that use them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from fleetgen.model.simulation import SimObject
 from fleetgen.packs.sources.training.keys import own_job_label
 
 JOBSET = "jobset.sigs.k8s.io/jobset-name"
-# The labels whose values, together, name a job. A plain Job comes last, since JobSet's pods have that label too.
+# The labels whose values together name a job. A plain Job comes last, since a JobSet's pods have its label too.
 _JOB_LABELS = {
     "jobset": (JOBSET,),
     "kubeflow": ("training.kubeflow.org/job-name",),
@@ -29,7 +29,7 @@ def job_labels(context: ClusterContext) -> dict[str, tuple[str, ...]]:
 
 
 def with_workload(of_pods: str, matcher: str = "") -> str:
-    """Series of pods, with their `workload`."""
+    """Adds the `workload` label to a query's series of pods. `matcher` limits the workloads."""
     members = newest(f"pod:gpu_workload:info{matcher}", "namespace, pod", "workload")
     return f"{of_pods}\n* on (namespace, pod) group_left (workload) {members}"
 

@@ -23,7 +23,7 @@ def _unit_share(context: ClusterContext) -> str:
 
 
 def _installed(context: ClusterContext) -> str:
-    """A node's cards, by its capacity and its labels or, while it advertises none, by its pool."""
+    """Counts a node's cards from its capacity and labels or, while it advertises none, from its pool in the spec."""
     at_least = ["ceil(sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio) - 0.001)"]
     at_least += [query for vendor in context.declared(DevicePluginQueries) for query in vendor.card_counts(context)]
     expected = from_pools(context, lambda pool: pool.gpus_per_node.fixed)
@@ -31,7 +31,7 @@ def _installed(context: ClusterContext) -> str:
 
 
 def _requested(node_matcher: str) -> str:
-    """What unfinished pods ask for: their containers together, or an init container if that asks for more."""
+    """Each unfinished pod's GPU request: the sum over its containers, or an init container's if that is larger."""
     return substitute(
         """
         max by ($keys, resource) (
@@ -59,7 +59,10 @@ def _held(context: ClusterContext) -> str:
 
 
 def _pending_share(context: ClusterContext) -> str:
-    """A pod without a node has no card yet, so a unit's share is that on the nodes, or in the pools, that offer it."""
+    """The share of a card that one unit of each GPU resource is, for pods that have no node yet.
+
+    It is taken from the nodes that offer the resource, else from the spec's pools, else from the resource's name.
+    """
     whole = {names.sanitized(vendor.resource): 1 for vendor in context.cluster.vendors}
     offered = {names.sanitized(name): share for pool in reversed(context.pools) for name, share in pool.shares.items()}
     requested = 'group by (resource) (kube_pod_container_resource_requests{$gpu_resource, node=""})'
@@ -100,7 +103,8 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_units:sum",
-            "The node's capacity of each GPU resource; 0 for one that only its pods still name.",
+            "The node's capacity of each GPU `resource`. It is 0 for a resource that only the node's pods "
+            "still request.",
             """
             max by (node, resource) (kube_node_status_capacity{$gpu_resource})
             or
@@ -110,11 +114,14 @@ PACK = Pack(
             _node_resources,
         ),
         Record(
-            "node:gpu_replicas:max", "How many pods share a card or instance.", _replicas, lambda context: context.nodes
+            "node:gpu_replicas:max",
+            "How many pods can share one of the node's cards or partitions. It is 1 without sharing.",
+            _replicas,
+            lambda context: context.nodes,
         ),
         Record(
             "node:gpu_unit_share:ratio",
-            "The share of a physical card that one unit of the resource is.",
+            "The share of a physical card that one unit of each GPU `resource` is on the node.",
             _unit_share,
             _node_resources,
         ),

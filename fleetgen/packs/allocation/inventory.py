@@ -1,4 +1,4 @@
-"""What Kubernetes says is there: the GPU nodes, their pools, their cards, and whether pods can be placed on them."""
+"""The inventory according to Kubernetes: GPU nodes, their pools and cards, and whether pods can be placed on them."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ PACK = Pack(
         KubeLabels("nodes", _node_labels),
         Record(
             "cluster:gpu_inventory:info",
-            "1 while Kubernetes' node data is there.",
+            "1 while kube-state-metrics reports the nodes' capacity, labels and conditions.",
             """
             group(kube_node_status_capacity)
             and group(kube_node_labels)
@@ -57,7 +57,7 @@ PACK = Pack(
         ),
         Record(
             "cluster:number:value",
-            "A table from digits to their values, since PromQL cannot read a label as a number.",
+            "A lookup table from the label `number` to its value, since PromQL cannot read a label as a number.",
             constants("number", {str(value): value for value in _NUMBERS}) or "",
             lambda context: len(_NUMBERS),
         ),
@@ -66,13 +66,14 @@ PACK = Pack(
         ),
         Record(
             "pool:gpu_nodes:sum",
-            "Nodes in the pool, NotReady ones too.",
+            "The GPU nodes in the pool, including those that are NotReady.",
             _nodes_in_pool,
             lambda context: len(context.pools),
         ),
         Record(
             "node:gpu_cards:max",
-            "Physical cards, by the node's capacity and labels or, while it advertises none, by its pool.",
+            "The node's physical cards, from its capacity and labels or, while it advertises none, "
+            "from its pool in the spec.",
             lambda context: by_provider(context, lambda provider: provider.installed),
             lambda context: context.nodes,
         ),

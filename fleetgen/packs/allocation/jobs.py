@@ -1,4 +1,4 @@
-"""Workloads: the pods of a job together, and each other GPU pod by itself."""
+"""Groups GPU pods into workloads. The pods of one job are one workload, and any other pod is a workload by itself."""
 
 from __future__ import annotations
 
@@ -80,13 +80,14 @@ PACK = Pack(
         KubeLabels("pods", lambda context: (key for keys in job_labels(context).values() for key in keys)),
         Record(
             "pod:gpu_workload:info",
-            "1 for each pod that holds GPUs, with its `workload`: its job under `sources.training`, else itself.",
+            "1 for each pod that holds GPUs. `workload` is the name of its job if `sources.training` is on and finds "
+            "one, and otherwise the pod's own.",
             _workloads,
             lambda context: context.pods,
         ),
         Record(
             "node:gpu_vacant:info",
-            "1 for each GPU node on which no pod holds GPUs. Its `namespace` and `workload` are empty.",
+            "1 for each GPU node on which no pod holds GPUs. The labels `namespace` and `workload` are empty.",
             labelled(labelled(_VACANT, "namespace", ""), "workload", ""),
             lambda context: 0,
         ),

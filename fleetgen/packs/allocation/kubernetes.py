@@ -1,6 +1,6 @@
-"""What kube-state-metrics says about nodes, pods and namespaces.
+"""kube-state-metrics' metrics of nodes, pods and namespaces, with their simulation.
 
-Its series come twice while it has two pods, so every rule that reads one aggregates it first.
+While kube-state-metrics has two pods, each series exists twice, so every rule that reads one aggregates it first.
 """
 
 from __future__ import annotations

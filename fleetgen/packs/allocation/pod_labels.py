@@ -1,4 +1,4 @@
-"""Pod labels, on one series for each GPU pod. On the exporter's series they would be stored for each field."""
+"""The spec's `pod_labels`, on one series for each GPU pod. On the exporter's series, each metric would repeat them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from fleetgen.spec.sections.pod_labels import POD_LABELS, POD_LABELS_RECORD
 
 
 def _pods_with_labels(context: ClusterContext) -> str:
-    """A pod that is made again under its name, or is relabelled, may be listed twice."""
+    """Keeps one series for each pod, since one that is recreated under its name or relabelled may be listed twice."""
     return substitute(
         """
         topk by (namespace, pod) (1, group by (namespace, pod, $labels) (kube_pod_labels))

@@ -13,7 +13,7 @@ from fleetgen.spec.sections.allocation import ALLOCATION, DEVICE_PLUGIN
 
 
 def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query]) -> str:
-    """One query of each provider, on the nodes of that provider's pools. The device plugin has the nodes of no pool."""
+    """Joins one query of each provider, each on its own pools' nodes. Nodes of no pool are the device plugin's."""
     providers = _in_use(context)
     branches = [
         on_pools(context, query(provider)(context), pools, undeclared=provider.name == DEVICE_PLUGIN)
@@ -23,13 +23,13 @@ def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], Q
 
 
 def of_any_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query], on: str) -> str:
-    """One query of each provider, for what has no pool yet. Where two have a series, the device plugin's gives way."""
+    """Joins one query of each provider, for series that have no pool yet. The device plugin's have lowest priority."""
     branches = [query(provider)(context) for provider in _in_use(context)]
     return branches[0] if len(branches) == 1 else bracket(first_of([bracket(branch) for branch in branches], on=on))
 
 
 def _in_use(context: ClusterContext) -> dict[AllocationProvider, list[Pool]]:
-    """Each provider with its pools. The device plugin comes last, and is there even without any."""
+    """Each provider in use, with its pools. The device plugin comes last, and is included even if it has no pool."""
     declared = sorted(context.declared(AllocationProvider), key=lambda provider: provider.name == DEVICE_PLUGIN)
     pools = {
         provider: [pool for pool in context.pools if ALLOCATION.of(pool) == provider.name] for provider in declared

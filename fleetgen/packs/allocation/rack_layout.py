@@ -19,24 +19,25 @@ class Topology:
 TOPOLOGY = Section(
     "topology",
     s.record(
-        "The node labels that say where a node stands.",
+        "The node labels that name each node's rack and NVLink domain.",
         {
-            "rack_label": s.label_key("Its value is the node's rack."),
+            "rack_label": s.label_key("The node label whose value is the node's rack."),
             "nvlink_domain_label": s.label_key(
-                "Its value is the NVLink domain, as in feature discovery's `gpu.clique` label."
+                "The node label whose value is the node's NVLink domain, such as feature discovery's "
+                "`gpu.clique` label."
             ),
         },
     ),
     lambda value: Topology(value["rack_label"].scalar or "", value["nvlink_domain_label"].scalar or ""),
     scopes=("cluster",),
 )
-USUAL_NODES_PER_RACK = 4  # in a rack
+USUAL_NODES_PER_RACK = 4
 RACKS = newest("node:gpu_rack:info", "node", "rack")
 NVLINK_DOMAINS = newest("node:gpu_nvlink_domain:info", "node", "nvlink_domain")
 
 
 def assign_racks(context: ClusterContext, sim: SimCluster, racks: list[str]) -> None:
-    """Deals the nodes out to the racks in runs, so that neighbours share one."""
+    """Spreads the simulated nodes evenly over the racks, with consecutive nodes in the same rack."""
     label = TOPOLOGY.of(context.cluster).rack
     for index, node in enumerate(sim.nodes):
         node.state["rack"] = racks[index * len(racks) // len(sim.nodes)]

@@ -1,4 +1,4 @@
-"""Racks and NVLink domains, from node labels."""
+"""Records each GPU node's rack and NVLink domain, from its node labels."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ def _record(label: str, what: str, node_label: Callable[[Topology], str]) -> Rec
         key = names.state_label(key)
         return substitute(template, label=label, key=key, label_name=quote(label), key_name=quote(key))
 
-    doc = f"1 for each GPU node that is labelled with its {what}, as `{label}`."
+    doc = f"1 for each GPU node whose node labels name its {what}, with that name as `{label}`."
     return Record(f"node:gpu_{label}:info", doc, expr, lambda context: context.nodes, basis="upper bound")
 
 
 def _check_labels(doctor: DoctorContext) -> Iterator[Finding | str]:
-    """Not every pool has NVLink domains, so only a label that no node has is worth a word there."""
+    """Warns of each node without a rack. Not every pool has NVLink domains, so warns only if no node has one."""
     topology = TOPOLOGY.of(doctor.context.cluster)
     if topology.rack:
         unlabelled = [
@@ -61,7 +61,7 @@ def _spread_over_rack(sim: SimCluster) -> Iterator[tuple[SimObject, Mapping[str,
 
 
 def _set_up(context: ClusterContext, sim: SimCluster) -> None:
-    if not any("rack" in node.state for node in sim.nodes):  # the racks that a source names take precedence
+    if not any("rack" in node.state for node in sim.nodes):  # the racks that `power` or `cooling` names come first
         assign_racks(context, sim, [f"rack-{index}" for index in range(len(sim.nodes) // USUAL_NODES_PER_RACK or 1)])
     if label := TOPOLOGY.of(context.cluster).nvlink_domain:
         for index, node in enumerate(sim.nodes):

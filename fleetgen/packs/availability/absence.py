@@ -1,4 +1,4 @@
-"""Alerts on what should be there and is not. Absence is judged node by node, against Kubernetes and the spec."""
+"""Alerts on missing exporters, cards and nodes. Each node is checked against Kubernetes and the spec."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 from fleetgen.vendors import all_vendors
 
-ABSENT = Fault("exporter-absent", "node", {EXPORTER: "absent"}, "The node's exporter is no scrape target.")
+ABSENT = Fault("exporter-absent", "node", {EXPORTER: "absent"}, "Prometheus has no target for the node's exporter.")
 DOWN = Fault("exporter-down", "node", {EXPORTER: "down"}, "The node's exporter does not answer.")
 FROZEN = Fault("exporter-frozen", "node", {EXPORTER: "frozen"}, "The exporter repeats its last values.")
 PAUSED = Fault(
@@ -40,7 +40,7 @@ def _expected_cards(context: ClusterContext) -> str:
     )
     hiding = [exporter.vendor for exporter in context.exporters if exporter.hides_free_cards(context)]
     if hiding:
-        # Only the held cards are sure to show. An unhealthy device is a reason to expect them all.
+        # Such an exporter is sure to report only the held cards. If Kubernetes has an unhealthy device, expect all.
         held = """
             (
               ceil(max by (node) (node:gpus_allocated:sum) - 0.001) > 0
@@ -73,7 +73,8 @@ def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     yield from _fault_and_health(ABSENT, "the exporter is gone")
     pause_label = (test.pool or test.context.pools[0]).vendor.pause_label
-    if pause_label and not (test.pool and pause_label in test.pool.selector):  # or a pause takes the node from its pool
+    # A pause would take a node out of a pool that selects on the pause label, so that pool has no such test.
+    if pause_label and not (test.pool and pause_label in test.pool.selector):
         yield AlertTest("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
 
 
@@ -94,7 +95,8 @@ def _minimum_cases(test: TestContext) -> Iterator[AlertTest]:
 
 EXPORTER_ABSENT = Alert(
     "GPUExporterAbsent",
-    "A Ready GPU node has no scrape target, past its first 15 minutes and the first hour of a pause by the operator.",
+    "Prometheus has no GPU exporter to scrape on a Ready GPU node. A node's first 15 minutes do not count, "
+    "nor does the first hour for which the vendor's operator pauses the exporter.",
     "critical",
     10 * MINUTE,
     "max by (node) (node:gpu_watched:info) unless on (node) up{$exporter}",
@@ -102,11 +104,13 @@ EXPORTER_ABSENT = Alert(
     summary="GPU node {{ $labels.node }} has no exporter.",
     description="Kubernetes lists {{ $labels.node }} as a Ready GPU node, but Prometheus has no target on it.",
     runbook=Runbook(
-        means="Prometheus does not even try to scrape this node. Either no exporter pod runs on it, or, if every GPU "
-        "node alerts, Prometheus does not select the ServiceMonitor.",
+        means="Prometheus does not try to scrape a GPU exporter on this node. Either no exporter pod runs on it or, "
+        "if every GPU node alerts, Prometheus does not select the exporter's ServiceMonitor.",
         affects=_NO_DATA,
-        confirm="```sh\nkubectl get servicemonitor -A --show-labels | grep fleetgen\n```",
-        act="If every node alerts, make `stack.release` and the exporter's namespace in the spec match the cluster.",
+        confirm="Check that the exporter's ServiceMonitor exists, with the labels that Prometheus selects:\n\n```sh\n"
+        "kubectl get servicemonitor -A --show-labels | grep fleetgen\n```",
+        act="If every GPU node alerts, make `stack.release` and the exporter's namespace in the spec match the "
+        "cluster. If only some do, find out why they run no exporter pod.",
     ),
     cases=_absent_cases,
     dashboard="pipeline",
@@ -121,10 +125,12 @@ EXPORTER_DOWN = Alert(
     summary="The GPU exporter on {{ $labels.node }} does not answer.",
     description="Every scrape of the exporter on {{ $labels.node }} fails, although the node is Ready.",
     runbook=Runbook(
-        means="The exporter is a target, but it is crashing, hung, unreachable, or over the scrape's sample limit.",
+        means="Prometheus tries to scrape the node's GPU exporter, but the exporter is crashing, hung, unreachable, "
+        "or over the scrape's sample limit.",
         affects=_NO_DATA,
         confirm="Prometheus' Targets page gives the error of the last scrape.",
-        act=f"Restart the exporter's pod, which disturbs no job. If the driver hangs, reboot the node.\n\n{DRAIN}",
+        act="Restart the exporter's pod, which disturbs no job. If the GPU driver hangs, drain the node and reboot "
+        f"it.\n\n{DRAIN}",
     ),
     cases=lambda test: (
         AlertTest("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
@@ -134,7 +140,8 @@ EXPORTER_DOWN = Alert(
 )
 MISSING = Alert(
     "GPUMissing",
-    "The exporter answers with fewer cards than the pool declares or, where that varies, than the node advertises.",
+    "A node's GPU exporter reports fewer cards than its pool's `gpus_per_node` or, if that varies, than the node "
+    "advertises to Kubernetes.",
     "critical",
     10 * MINUTE,
     """
@@ -149,45 +156,49 @@ MISSING = Alert(
     runbook=Runbook(
         means="A card has dropped off the PCIe bus or failed to initialise, or `gpus_per_node` is wrong for this node.",
         affects="A job on the lost card has crashed or hangs. Jobs that need the whole node cannot start.",
-        confirm="Compare the cards that the driver lists with those on the PCIe bus.",
-        act="If the node was built with fewer cards, correct its pool. Otherwise drain it and power-cycle it; "
-        f"if the card stays away, have it reseated or replaced.\n\n{DRAIN}",
+        confirm="Compare the cards that the GPU driver lists with those on the PCIe bus, and read the kernel's log.",
+        act="If the node was built with fewer cards, correct its pool in the spec. "
+        "Otherwise drain the node and power-cycle it. If the card is still missing, have it reseated or replaced.\n\n"
+        f"{DRAIN}",
     ),
     cases=_missing_cases,
     dashboard="platform",
 )
 STALE = Alert(
     "GPUTelemetryStale",
-    "The exporter answers with frozen values.",
+    "A node's GPU exporter answers, but its values have stopped changing.",
     "warning",
     10 * MINUTE,
     "count by (node) (gpu:frozen:info) > 0",
     labels=("node",),
     summary="GPU telemetry on {{ $labels.node }} is frozen.",
-    description="The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.",
+    description="The energy counters of {{ $value }} cards on {{ $labels.node }} have stopped, so all their "
+    "values are old.",
     runbook=Runbook(
-        means="The exporter has stopped sampling, and serves its last values as if they were new.",
+        means="The GPU exporter gets no new samples from the cards, and serves its last values as if they were new.",
         affects=_NO_DATA,
-        confirm='`gpu:energy_joules:total{node="NODE"}` is flat, while the cards themselves show a changing draw.',
+        confirm='`gpu:energy_joules:total{node="NODE"}` is flat, while the cards themselves show a '
+        "changing power draw.",
         act="Delete the exporter's pod. No job is disturbed.",
     ),
-    cases=lambda test: _fault_and_health(FROZEN, "the values stand still"),
+    cases=lambda test: _fault_and_health(FROZEN, "the values stop changing"),
     dashboard="pipeline",
 )
 INVENTORY_ABSENT = Alert(
     "GPUInventoryAbsent",
-    "Kubernetes' node data is gone, which blinds the alerts on absent exporters and cards.",
+    "kube-state-metrics reports no node data, so the alerts on absent exporters and missing cards cannot fire.",
     "critical",
     10 * MINUTE,
     "absent(cluster:gpu_inventory:info)",
     labels=(),
     summary="Kubernetes' node data is missing.",
-    description="kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted or missed.",
+    description="kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted and a lost "
+    "one goes unnoticed.",
     runbook=Runbook(
         means="kube-state-metrics is down or not scraped, or its label allow-list has been replaced.",
         affects="Everyone: nothing is billed, and a dead exporter or lost card raises no alert.",
-        confirm="Query `kube_node_status_capacity` and `kube_node_labels`.\n\n```sh\n"
-        "kubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics\n"
+        confirm="Query `kube_node_status_capacity` and `kube_node_labels` to see which is missing, and check the "
+        "pod:\n\n```sh\nkubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics\n"
         "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=kube-state-metrics --tail=50\n```",
         act="If only `kube_node_labels` is missing, a later values file has replaced `metricLabelsAllowlist`: "
         "Helm does not merge lists. If the pod was OOMKilled, raise its memory limit.",
@@ -206,15 +217,16 @@ NODE_NOT_READY = Alert(
     """,
     labels=("node",),
     summary="GPU node {{ $labels.node }} is NotReady.",
-    description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, "
-    "and the rest unmeasured.",
+    description="{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and its held "
+    "ones unmeasured.",
     runbook=Runbook(
         means="The host is off or cut off, or its kubelet or container runtime has stopped.",
-        affects="Its pods are evicted or stuck, and a distributed job with a rank on it has stopped.",
+        affects="The node's pods are evicted or stuck, and a distributed job with a rank on it has stopped.",
         confirm="```sh\nkubectl describe node NODE\nkubectl get pods -A -o wide --field-selector spec.nodeName=NODE\n"
         "```",
-        act="Check power and console through the BMC or the cloud provider, then `journalctl -u kubelet` on the host. "
-        f"Reboot or replace the node, and delete it from Kubernetes if it will not come back.\n\n{DRAIN}",
+        act="Check the node's power and console through its BMC or the cloud provider, "
+        "then read `journalctl -u kubelet` on the host. Reboot or replace the node, and delete it from Kubernetes if "
+        f"it will not come back.\n\n{DRAIN}",
     ),
     cases=lambda test: _fault_and_health(NOT_READY, "the node is NotReady"),
     dashboard="platform",
@@ -252,7 +264,8 @@ IN_NO_POOL = Alert(
     summary="GPU node {{ $labels.node }} is in no pool.",
     description="{{ $labels.node }} has GPUs, but matches no pool's selector. It is counted, with no price or budget.",
     runbook=Runbook(
-        means="The spec and the cluster disagree: this is new hardware, or its labels, MIG layout or sharing changed.",
+        means="The spec and the cluster disagree: this is new hardware, or the node's labels, partitions or "
+        "sharing changed.",
         affects="Cost figures lack its GPUs, and the series budget does not allow for them.",
         confirm="```sh\nkubectl get node NODE --show-labels | tr , '\\n'\n```",
         act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
@@ -269,13 +282,15 @@ PACK = Pack(
         KubeLabels("nodes", _pause_labels),
         Record(
             "node:gpu_exporter_paused:info",
-            "1 while the vendor's operator keeps the exporter off the node.",
+            "1 for each node from which the GPU vendor's operator has taken the exporter, as it does during a "
+            "driver upgrade.",
             _paused,
             lambda context: 0,
         ),
         Record(
             "node:gpu_watched:info",
-            "1 for each GPU node that should have telemetry: Ready, 15 minutes old, and not in a pause's first hour.",
+            "1 for each GPU node that should have telemetry: it is Ready, at least 15 minutes old, and not in the "
+            "first hour of a pause of its exporter.",
             """
             group by (node) (node:gpu_pool:info)
             and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
@@ -286,13 +301,13 @@ PACK = Pack(
         ),
         Record(
             "node:gpus_expected:sum",
-            "The cards that such a node's exporter must show.",
+            "How many cards the GPU exporter must report, on each node that should have telemetry.",
             _expected_cards,
             lambda context: context.nodes,
         ),
         Record(
             "pool:gpu_nodes_declared:min",
-            "The fewest nodes that the spec allows the pool, where that is not 0.",
+            "The fewest nodes that the spec allows the pool. A pool whose minimum is 0 has no series.",
             lambda context: constants("pool", {pool.name: pool.nodes.min for pool in context.pools if pool.nodes.min}),
             lambda context: sum(bool(pool.nodes.min) for pool in context.pools),
         ),

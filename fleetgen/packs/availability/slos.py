@@ -13,7 +13,7 @@ from fleetgen.spec.section import Section
 
 _FAST, _SLOW = "GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"
 
-# Each is over the nodes that should have telemetry, so a node that is new, paused or NotReady burns nothing.
+# Each indicator covers only the nodes that should have telemetry, so a new, paused or NotReady node uses no budget.
 _INDICATORS = {
     "completeness": (
         "The share of installed cards that report.",
@@ -27,7 +27,7 @@ _INDICATORS = {
         "1 - (count(gpu:frozen:info) or vector(0)) / count(gpu:reporting:info)",
     ),
     "continuity": (
-        "The share of scrapes that leave no gap.",
+        "The share of the GPU exporters' expected scrapes that succeed.",
         """
         avg(
           max by (node) (up{$exporter}) and on (node) node:gpu_watched:info
@@ -40,7 +40,7 @@ _INDICATORS = {
 TARGETS = Section(
     "slos",
     s.record(
-        "Objectives for the telemetry.",
+        "Service-level objectives for the GPU telemetry. Each is the share that must be reached.",
         {name: s.real(doc, 0.99, minimum=0.95, maximum=0.99999) for name, (doc, _) in _INDICATORS.items()},
     ),
     lambda value: {name: float(target.scalar) for name, target in value.items()},
@@ -56,8 +56,8 @@ def _burn_alert(name: str, how_fast: str, long: int, short: int, rate: float, fo
 
     return Alert(
         name,
-        f"An objective's error budget burns {how_fast}, over both the last {format_duration(long)} and the last "
-        f"{format_duration(short)}.",
+        f"The error budget of a telemetry objective in `slos` burns {how_fast}, over both the last "
+        f"{format_duration(long)} and the last {format_duration(short)}.",
         "warning",
         for_,
         substitute(
@@ -70,17 +70,22 @@ def _burn_alert(name: str, how_fast: str, long: int, short: int, rate: float, fo
             short=format_duration(short),
             budget="(1 - cluster:gpu_telemetry_target:ratio)",
         ),
-        thresholds={"burn_rate": Threshold(rate, "Times the rate that would just use the budget up.", 1, 19)},
+        thresholds={
+            "burn_rate": Threshold(
+                rate, "The burn rate at which the alert fires. At a rate of 1, the error budget is just used up.", 1, 19
+            )
+        },
         labels=("slo",),
         summary="GPU telemetry is missing its {{ $labels.slo }} objective.",
-        description="The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.",
+        description="The {{ $labels.slo }} error budget burns at {{ $value | humanize }} times the rate that the "
+        "objective allows.",
         runbook=Runbook(
             means="Too much telemetry is missing or old. Short faults add up here even when none lasts long enough for "
             "an alert of its own.\n\n" + "\n".join(f"- `{slo}`: {doc}" for slo, (doc, _) in _INDICATORS.items()),
             affects="Usage figures have more unmeasured GPUs, and hardware faults can pass unseen.",
-            confirm="`count by (node) (count_over_time(gpu:frozen:info[6h]))` gives the nodes whose values froze.",
-            act="Mend exporters that restart or time out; the usual causes are a memory limit and a starved CPU. "
-            "If the fleet is too small for the objective, lower it under `slos` in the spec.",
+            confirm="`count by (node) (count_over_time(gpu:frozen:info[6h]))` lists the nodes whose values froze.",
+            act="Fix the exporters that restart or time out. The usual causes are a low memory limit and too little "
+            "CPU. If the fleet is too small for the objective, lower it under `slos` in the spec.",
         ),
         cases=cases,
         dashboard="pipeline",
@@ -93,13 +98,13 @@ PACK = Pack(
     (
         Record(
             "cluster:gpu_telemetry_good:ratio",
-            "Each objective's indicator, by `slo`: completeness, freshness and continuity.",
+            "The share of the GPU telemetry that is good, by `slo`: completeness, freshness and continuity.",
             first_of([labelled(substitute(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
             lambda context: len(_INDICATORS),
         ),
         Record(
             "cluster:gpu_telemetry_target:ratio",
-            "Each objective's target, by `slo`.",
+            "The spec's target for each telemetry objective, by `slo`.",
             lambda context: constants("slo", TARGETS.of(context.fleet)),
             lambda context: len(_INDICATORS),
             group="slo-burn",

@@ -1,4 +1,4 @@
-"""Held GPUs that stay unmeasured although their exporter seems well."""
+"""The alert on held GPUs that stay unmeasured although their exporter seems healthy."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ def _naming_one_holder(context: ClusterContext) -> list[Vendor]:
 
 
 def _unexplained(context: ClusterContext) -> str:
-    """Every new pod is unmeasured for a moment, and the other causes have alerts of their own."""
+    """Held GPUs that are unmeasured for no known reason.
+
+    Every new pod is unmeasured for a moment, and absent, missing and frozen telemetry have alerts of their own.
+    """
     expr = substitute(
         """
         sum by (node) (pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001)
@@ -68,13 +71,13 @@ PACK = Pack(
             description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no "
             "usable activity.",
             runbook=Runbook(
-                means="The exporter's series name no pod, or an activity outside 0-100%.",
-                affects="The holders are billed, but nobody can tell whether their GPUs are busy or stranded.",
+                means="The GPU exporter's series name no pod, or give an activity outside 0-100%.",
+                affects="The pods' teams are billed, but nobody can tell whether their GPUs are busy or stranded.",
                 confirm="`fleetgen doctor` names the cause.",
-                act="- No `pod` label: the exporter cannot reach the kubelet, or the device plugin's ids are not those "
-                "that it expects. On GKE, check `exporter.device_plugin` in the spec.\n"
-                "- `exported_pod` instead: another monitor scrapes the exporter in place of the generated one.\n"
-                "- Impossible values: delete the exporter's pod. No job is disturbed.",
+                act="- If the series have no `pod` label, the exporter cannot reach the kubelet, or the device "
+                "plugin's ids are not those that it expects.\n"
+                "- If they have `exported_pod` instead, another monitor scrapes the exporter in place of the generated "
+                "one.\n- If the values are impossible, delete the exporter's pod. No job is disturbed.",
             ),
             cases=_cases,
             dashboard="pipeline",

@@ -1,4 +1,4 @@
-"""What several dashboards share: the ledger's colours, the table of alerts, and sums over time."""
+"""The colours, columns, queries and panels that several dashboards use."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fleetgen.promql.text import first_of
 HELD = ("busy", "stranded", "unmeasured")
 USES = (*HELD, "free", "unavailable")
 USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free": INFO, "unavailable": CRITICAL}
-BUSY_MEANS = "Busy is SM activity, or GPU_UTIL on cards without profiling, which overstates it."
+BUSY_MEANS = "Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
 OVER_QUOTA = AlertLimit("GPUTeamOverQuota", "of_quota")
@@ -22,11 +22,12 @@ POD_SECTIONS = ("The four meanings of utilization", "Tensor cores, memory and li
 
 
 def by_use(expr: Callable[[str], str], uses: Iterable[str] = USES) -> dict[str, Series]:
+    """A series for each of the ledger's uses of a GPU, such as `busy`, in that use's colour."""
     return {use.capitalize(): Series(expr(use), colour=USE_COLOURS[use]) for use in uses}
 
 
 def severity_of(matchers: str) -> str:
-    """Each firing alert, valued as in SEVERITIES."""
+    """A query for the alerts that match, each with its severity's level in SEVERITIES as its value."""
     return first_of([f'{level} * ALERTS{{{matchers}, severity="{name}"}}' for level, (name, _) in SEVERITIES.items()])
 
 
@@ -55,7 +56,8 @@ def gpus_held_chart(dashboard: str) -> Panel:
         kind="timeseries",
         unit="short",
         queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
-        shows=f"What the chosen namespaces hold, in physical cards. {BUSY_MEANS} Unmeasured GPUs have no telemetry.",
+        shows="The GPUs that the chosen namespaces hold, in physical cards. "
+        f"{BUSY_MEANS} Unmeasured GPUs have no telemetry.",
         good="Mostly busy.",
         when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
         stacked=True,
@@ -65,7 +67,7 @@ def gpus_held_chart(dashboard: str) -> Panel:
 
 
 def on_chosen_nodes(selector: str) -> str:
-    """For the investigation's panels: series of the nodes that run the chosen workloads.
+    """Narrows a query of the investigate dashboard to the nodes that run the chosen workloads.
 
     A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
     """

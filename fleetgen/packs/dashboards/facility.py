@@ -11,7 +11,7 @@ from fleetgen.packs.sources.power.keys import has_power
 _DASHBOARD = Dashboard(
     "facility",
     "Facility",
-    "Do the racks have power and cooling to spare, and are their servers sound?",
+    "Do the racks have power and cooling to spare, and are their servers healthy?",
     variables=(CLUSTER, Variable("rack", "rack", "Rack", "node:gpu_rack:info{$cluster}"), NODE),
     sections=("Power", "Cooling", "Nodes", "Node hardware"),
     annotations="ALERTS{$own, $cluster}",

@@ -1,4 +1,4 @@
-"""The finance dashboard, and its part of the teams'. It reads the tier that reaches furthest back."""
+"""The finance dashboard, some of whose panels are also on each team's. It reads the tier with the longest retention."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from fleetgen.spec.fleet import Fleet
 _FINANCE_AND_TEAM = ("finance", "team")
 _TEAMS, _POOLS = "$cluster, $pool, $team", "$cluster, $pool"
 _TERMS = (
-    "Busy is the part of what was held that did work, and stranded the part that sat idle. "
-    "Unmeasured was held while nothing recorded its use, and is billed all the same."
+    "Busy is the part of the held GPUs that did work, and stranded is the part that sat idle. "
+    "Unmeasured GPUs were held while nothing recorded their use, and are billed all the same."
 )
 _MONEY = "Money is in the currency of the spec's prices."
 
@@ -30,9 +30,10 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
             "Total": accounts.hours("team:gpu_cost_per_hour:sum", _TEAMS),
             **by_use(lambda use: accounts.hours(f"team:gpu_{use}_cost_per_hour:sum", _TEAMS), HELD[1:]),
         },
-        shows=f"What the GPUs that were held cost in the chosen range, and two parts of that. {_TERMS} {_MONEY}",
+        shows="The cost of the held GPUs in the chosen range, with its stranded and unmeasured parts. "
+        f"{_TERMS} {_MONEY}",
         good="Stranded is a small part of the total.",
-        when_bad="Ask those who strand the most to release what they do not use.",
+        when_bad="Ask the owners of the most stranded GPUs to release what they do not use.",
         no_data="No priced GPU is known to have been held",
         width=10,
     )
@@ -57,9 +58,9 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
             for use in ("free", "unavailable")
             for what, record in (("GPU-hours", "pool:gpus_{}:sum"), ("cost", "pool:gpu_{}_cost_per_hour:sum"))
         },
-        shows="GPUs that were ready and not asked for, and those that were out of service. No team pays for them, "
-        f"and the team filter does not apply. {_MONEY}",
-        good="Enough are free that work does not wait, and no more.",
+        shows="Free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. "
+        f"No team pays for them, and the team filter does not apply. {_MONEY}",
+        good="Just enough GPUs are free that work does not wait.",
         when_bad="If many stay free, shrink the pool or put off the next purchase.",
         width=14,
     )
@@ -70,7 +71,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         queries={"": f"{accounts.hours('pool:gpu_power_watts:sum', _POOLS)} / 1000"},
         shows="The electricity that the GPUs of these pools used, held or not. Servers, cooling and unmeasured GPUs "
         "are not included.",
-        good="It follows the busy hours.",
+        good="Energy rises and falls with the busy GPU-hours.",
         when_bad="Idle GPUs draw power too: switch off servers that stay free.",
         width=5,
     )
@@ -106,7 +107,7 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         kind="table",
         unit="locale",
         good="Busy is most of the GPU-hours.",
-        when_bad="Ask those who strand the most to release what they do not use.",
+        when_bad="Ask the owners of the most stranded GPUs to release what they do not use.",
         tier=accounts.tier,
         no_data="-",
         rows=1000,
@@ -127,7 +128,8 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         "By pool",
         _FINANCE_AND_TEAM,
         queries=_usage_columns(accounts, "cluster, pool"),
-        shows=f"The chosen teams' GPU-hours and cost in each pool, which is a group of like servers. {_TERMS} {_MONEY}",
+        shows="The chosen teams' GPU-hours and cost in each pool, which is a group of similar servers. "
+        f"{_TERMS} {_MONEY}",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )
@@ -139,8 +141,9 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
             for what, record in ((" GPU-hours", "pool:gpus_{}:sum"), (": cost", "pool:gpu_{}_cost_per_hour:sum"))
             for use in ("free", "unavailable")
         },
-        shows=f"Each pool's GPUs that were ready and not asked for, and those that were out of service. {_MONEY}",
-        good="Few, in the costly pools.",
+        shows="Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. "
+        f"{_MONEY}",
+        good="The costly pools have few free or unavailable GPU-hours.",
         when_bad="Shrink a pool that stays free, and ask the platform team about one that stays out of service.",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
@@ -156,9 +159,9 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
             "GPUs over time",
             dashboard,
             queries=by_use(lambda use: accounts.mean(f"{level}:gpus_{use}:sum", matchers), uses),  # noqa: B023
-            shows="The mean number of GPUs, as far back as figures are kept unless the range has fixed dates. "
-            f"{_TERMS}",
-            good="Busy grows at least as fast as the whole.",
+            shows="The mean number of GPUs in each use. The chart goes back as far as figures are kept, "
+            f"unless the range has fixed dates. {_TERMS}",
+            good="Busy grows at least as fast as the total.",
             when_bad="If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
             stacked=True,
         )
@@ -172,7 +175,7 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
         shows="The daily cost of the GPUs that were held, at the prices of the time and as far back as figures are "
         f"kept. {_MONEY}",
         good="Within the plan, with stranded falling.",
-        when_bad="Choose the time of a rise as the range, and see which team's cost rose.",
+        when_bad="Set the time range to when the cost rose, and see in the table which team's cost it was.",
     )
 
 

@@ -1,4 +1,4 @@
-"""The dashboard of the 5m tier: the detail that outlives the live data. A fleet without tiers has none."""
+"""The history dashboard, which reads the 5m tier for times before the live data. A fleet without tiers has none."""
 
 from __future__ import annotations
 
@@ -38,9 +38,9 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         kind="timeseries",
         unit="short",
         queries=by_use(lambda use: _ACCOUNTS.mean(f"pool:gpus_{use}:sum", "$cluster, $pool")),
-        shows=f"The ledger of the chosen pools, as a mean over each step. {BUSY_MEANS}",
+        shows=f"The chosen pools' GPUs in each use, as a mean over each step. {BUSY_MEANS}",
         good="Mostly busy.",
-        when_bad="Choose the bad days as the range, and see which namespaces stranded GPUs then.",
+        when_bad="Set the time range to the bad days, and see which namespaces stranded GPUs then.",
         stacked=True,
     )
     yield _panel(
@@ -51,9 +51,9 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
             f"{{{{cluster}}}}: {word}": _peak(quantity)
             for quantity, word in (("installed", "installed"), ("allocated", "held"), ("pending", "waited for"))
         },
-        shows="The most GPUs that each cluster had, held and was waited on for, within each step.",
-        good="Held reaches installed only now and then, and little is waited for.",
-        when_bad="If the queue is long while the held GPUs are busy, the cluster needs more.",
+        shows="The most GPUs that were installed, held and waited for in each cluster, within each step.",
+        good="Held reaches installed only now and then, and few GPUs are waited for.",
+        when_bad="If the queue is long while the held GPUs are busy, the cluster needs more GPUs.",
     )
     yield _panel(
         "By namespace",
@@ -67,7 +67,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         },
         shows="The 500 largest namespaces in the chosen range, each under the team that owned it at the time.",
         good="Busy is most of the GPU-hours.",
-        when_bad="Ask the teams that strand the most to release what they do not use.",
+        when_bad="Ask the teams with the most stranded GPU-hours to release what they do not use.",
         columns={"cluster": "Cluster", "team": "Team", "namespace": "Namespace"},
         no_data="-",
         rows=500,
@@ -81,7 +81,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         queries={"{{cluster}}": faults("cluster:gpu_hardware_faults:sum", "cluster", "$__interval")},
         shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
         good="Rare, and not rising.",
-        when_bad="See whether they come from a few cards, to be replaced, or from many, which points to a driver.",
+        when_bad="If the faults come from a few cards, replace those. If they come from many, suspect the driver.",
     )
     yield _panel(
         "Cards with the most faults",
@@ -93,7 +93,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
             "Uncorrectable errors": faults(_FAULTS, cards, "$__range", '$cluster, fault="memory"'),
         },
         shows="Each card's hardware faults in the chosen range. One uncorrectable error often logs an XID as well.",
-        good="Empty, or no card twice.",
+        good="Empty, or no card has more than one fault.",
         when_bad="Replace a card whose faults came back after a reset.",
         columns=CARD_COLUMNS,
         no_data="-",

@@ -1,4 +1,4 @@
-"""The dashboard that puts every domain on one timeline. Each source adds its own row."""
+"""The investigate dashboard, which shows every possible cause of a slow job on one timeline. Sources add panels."""
 
 from __future__ import annotations
 
@@ -68,9 +68,9 @@ _DECLARATIONS = (
         "table",
         "short",
         {"Pods": f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})"},
-        shows="The likeliest constraint of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
+        shows="The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
         good="No rows.",
-        when_bad="Check the suspect in its row below, then take the action.",
+        when_bad="Check the suspect in its section of this dashboard, then take the action.",
         width=24,
         height=6,
         columns=_WORKLOAD_COLUMNS | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
@@ -86,9 +86,9 @@ _DECLARATIONS = (
             f"{_finding('clear', 0)}) {_OF_CHOSEN})"
         },
         shows="Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.",
-        good="Empty, since they were not underused.",
-        when_bad="The band that turns red first is the likeliest cause. One that is not observed has no source, "
-        "or a silent one.",
+        good="Empty, which means that no chosen workload underused its GPUs.",
+        when_bad="The band that turns red first is the likeliest cause. A domain is not observed if its source is "
+        "off or silent.",
         width=24,
         states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
         no_data="No measured workload underused its GPUs",
@@ -99,9 +99,9 @@ _DECLARATIONS = (
         "timeseries",
         "percentunit",
         {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
-        shows="The symptom: how much of each pod's GPUs had work.",
+        shows="The share of each pod's GPUs that had work, for the 20 least active pods.",
         good="High, with short dips at checkpoints.",
-        when_bad="Look below for what changed when it fell.",
+        when_bad="Look in the sections below for what changed when the activity fell.",
         section="Compute",
     ),
     _chart(
@@ -110,16 +110,16 @@ _DECLARATIONS = (
         queries=_by_node("bottomk", "min", "gpu:sm_clock_hertz:max{$cluster}"),
         shows="The lowest SM clock on each node.",
         good="Alike on all the nodes of a job. An idle card lowers its own.",
-        when_bad="One low node holds the others back.",
+        when_bad="A node with a low clock holds the job's other nodes back.",
         section="Compute",
     ),
     _chart(
         "NVLink errors",
         unit="ops",
         queries=_by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
-        shows="Replays, recoveries and damaged packets on each node's worst card.",
+        shows="NVLink replays, recoveries and damaged packets each second, on each node's worst card.",
         good="Zero.",
-        when_bad="Follow GPUNVLinkDegraded.",
+        when_bad="Follow the runbook of GPUNVLinkDegraded.",
         limits=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
         section="Node hardware",
     ),
@@ -127,9 +127,9 @@ _DECLARATIONS = (
         "Hottest card",
         unit="celsius",
         queries=_by_node("topk", "max", "gpu:temperature_celsius:max{$cluster}"),
-        shows="The hottest card on each node.",
+        shows="The temperature of the hottest card on each node.",
         good="Below about 80 degrees.",
-        when_bad="One node is its fans or cold plates; a whole rack is the facility.",
+        when_bad="If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.",
         section="Power or cooling",
     ),
     Panel(
@@ -159,7 +159,7 @@ _DECLARATIONS = (
             "group_left () pod:gpus_allocated:sum{$cluster}"
         },
         shows="All the pods of the workloads on the chosen nodes, on whichever node they run.",
-        good="Nothing that you mind losing, before a drain.",
+        good="Before a drain, no pod is listed that you mind losing.",
         when_bad="Ask these teams to checkpoint first.",
         section=_BLAST,
         width=24,

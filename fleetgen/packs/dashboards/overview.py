@@ -1,4 +1,4 @@
-"""The overview dashboard. Its verdicts are the alerts' own, so the two cannot disagree."""
+"""The overview dashboard. It derives health from the firing alerts, so the two cannot disagree."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use
 from fleetgen.promql.text import substitute
 
 _CRITICAL = 'ALERTS{$faults, $cluster, severity="critical"}'
-_WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="GPUNodeStranded"}'  # waste is no fault
+# GPUNodeStranded is about waste, which does not make a node unhealthy.
+_WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!="GPUNodeStranded"}'
 
-_MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"  # or nothing would read as 0 busy
+# Without telemetry, the figures must be absent and not read as 0 busy.
+_MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"
 _FRESH = "unless on (UUID) gpu:frozen:info{$cluster, $node}"
 
 _OVERALL_HEALTH = substitute(
@@ -27,7 +29,7 @@ _OVERALL_HEALTH = substitute(
     critical=_CRITICAL,
     warning=_WARNING,
 )
-# A card that has fallen silent stays listed for a while, unless its node has left with it.
+# A card that stops reporting stays listed for 30 minutes, unless its node has left Kubernetes too.
 _CARD_HEALTH = substitute(
     """
     $recent * on (UUID) group_left () (
@@ -63,8 +65,8 @@ PACK = Pack(
             shows="The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. "
             "Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.",
             good="Healthy.",
-            when_bad="The cards at fault head the table below, and the platform dashboard lists the alerts. "
-            "If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
+            when_bad="The faulty cards are at the top of the table below, and the platform dashboard lists the alerts. "
+            "If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds where the metrics stop.",
             states={0: ("Healthy", GOOD), 1: ("Degraded", WARNING), 2: ("Critical", CRITICAL)},
             no_data="GPU metrics are missing. Run fleetgen doctor.",
             width=8,
@@ -83,7 +85,8 @@ PACK = Pack(
             },
             shows=f"Physical cards in the chosen clusters. {BUSY_MEANS} Stranded is held and not busy.",
             good="Every installed card reports, and few are stranded.",
-            when_bad="For cards that do not report, open the pipeline dashboard; for stranded ones, the platform's.",
+            when_bad="For cards that do not report, open the pipeline dashboard. "
+            "For stranded ones, open the platform dashboard.",
             width=16,
             height=4,
         ),
@@ -122,7 +125,7 @@ PACK = Pack(
             "Nothing here?",
             "overview",
             "An empty dashboard means that **metrics are missing**, not that GPUs are down. "
-            "`fleetgen doctor SPEC --prometheus URL` finds the layer between card and dashboard that is quiet.",
+            "`fleetgen doctor SPEC --prometheus URL` finds where they stop on the way from card to dashboard.",
         ),
     ),
 )

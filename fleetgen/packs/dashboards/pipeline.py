@@ -1,4 +1,4 @@
-"""The pipeline's dashboard, layer by layer, and the records that let a hub show each cluster's layers."""
+"""The pipeline dashboard: the health of the telemetry, from the exporters through Prometheus to the stores."""
 
 from __future__ import annotations
 
@@ -41,12 +41,11 @@ _OBJECTIVES = (
             "Now": _GOOD,
             "Target": _TARGET,
         },
-        shows="Completeness is the share of installed cards that report; freshness, of those, the share that is not "
-        "frozen; continuity, the share of scrapes that leave no gap. The budget is what the target allows to go "
-        "wrong in the range.",
-        good="Each has budget left.",
-        when_bad="Find the layer at fault below. Until it is mended, expect unmeasured GPUs and unseen "
-        "hardware faults.",
+        shows="Completeness is the share of installed cards that report. Freshness is the share of reporting cards "
+        "that are not frozen. Continuity is the share of expected scrapes that succeed. "
+        "The budget is the error that the target allows over the time range.",
+        good="Each objective has budget left.",
+        when_bad="Find the faulty layer below. Until it is fixed, expect unmeasured GPUs and unseen hardware faults.",
         columns={"cluster": "Cluster", "slo": "Objective"},
         lowest_first=True,
         section="Objectives",
@@ -55,9 +54,9 @@ _OBJECTIVES = (
         "Burn rate",
         unit="short",
         queries={"{{cluster}}: {{slo}}": f"(1 - avg_over_time({_GOOD}[1h])) / (1 - {_TARGET})"},
-        shows="How fast each budget was used in the hour before. At 1 it would just last.",
+        shows="How fast each objective's error budget was used in the hour before. At 1, the objective is just met.",
         good="Below 1.",
-        when_bad="Follow GPUTelemetryBudgetFastBurn.",
+        when_bad="Follow the runbook of GPUTelemetryBudgetFastBurn.",
         limits=AlertLimit("GPUTelemetryBudgetFastBurn", "burn_rate"),
         section="Objectives",
         width=12,
@@ -72,11 +71,11 @@ _EXPORTERS = (
             "Scrape targets": f"count(node:gpu_exporter_up:bool{{{_NODES}}})",
             "Answering": f"sum(node:gpu_exporter_up:bool{{{_NODES}}})",
         },
-        shows="The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, "
-        "and those that answer.",
+        shows="The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those whose "
+        "exporter answers.",
         good="The three lines lie on each other.",
-        when_bad="With no GPU nodes follow GPUInventoryAbsent; with too few targets, GPUExporterAbsent; with too few "
-        "answers, GPUExporterDown.",
+        when_bad="If there are no GPU nodes, follow the runbook of GPUInventoryAbsent. If there are too few targets, "
+        "follow the runbook of GPUExporterAbsent. If too few answer, follow the runbook of GPUExporterDown.",
         section="Exporters",
     ),
     _chart(
@@ -90,17 +89,18 @@ _EXPORTERS = (
         },
         shows="The cards that have telemetry, and the held ones whose use is unknown.",
         good="Every card reports, and none is frozen or unmeasured.",
-        when_bad="Follow GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see "
-        "their pods: run `fleetgen doctor`.",
+        when_bad="Follow the runbook of GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, "
+        "the exporter cannot see their pods: run `fleetgen doctor`.",
         section="Exporters",
     ),
     _chart(
         "Fullest scrape",
         unit="percentunit",
         queries={"{{cluster}}": "cluster:gpu_scrape_of_limit:ratio{$cluster}"},
-        shows="The largest exporter page, of the sample limit. One sample over it loses the whole page.",
+        shows="The largest scrape of a GPU exporter, as a share of the sample limit. "
+        "Prometheus discards a whole scrape that is over the limit.",
         good="Under half.",
-        when_bad="Follow GPUScrapeNearLimit.",
+        when_bad="Follow the runbook of GPUScrapeNearLimit.",
         limits=AlertLimit("GPUScrapeNearLimit", "share"),
         section="Exporters",
     ),
@@ -128,8 +128,8 @@ _EXPORTERS = (
             ),
             "Unmeasured": f"node:gpus_unmeasured:sum{{{_NODES}}}",
         },
-        shows="The 50 nodes with the most cards that give no sound telemetry, now. "
-        "A node needs some minutes after it joins.",
+        shows="The 50 nodes with the most missing or frozen cards, now. A node needs some minutes to report "
+        "after it joins.",
         good="Zero on every row.",
         when_bad="Read the log of the node's exporter pod, or run `fleetgen doctor`.",
         columns={"cluster": "Cluster", "node": "Node"},
@@ -146,7 +146,7 @@ _PROMETHEUS = (
         shows="How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, "
         "and GPU-hours are lost.",
         good="Under a quarter.",
-        when_bad="Follow GPURuleGroupSlow.",
+        when_bad="Follow the runbook of GPURuleGroupSlow.",
         limits=AlertLimit("GPURuleGroupSlow", "share"),
         section="Prometheus",
         width=6,
@@ -157,7 +157,7 @@ _PROMETHEUS = (
         queries={"{{cluster}}": "cluster:rule_failures:rate{$cluster}"},
         shows="Evaluations of fleetgen's rules that ended in an error.",
         good="Zero.",
-        when_bad="Follow GPURuleGroupFailing.",
+        when_bad="Follow the runbook of GPURuleGroupFailing.",
         section="Prometheus",
         width=6,
     ),
@@ -169,7 +169,7 @@ _PROMETHEUS = (
             "{{cluster}}: budget": "cluster:series_budget:max{$cluster}",
         },
         shows="The series in each Prometheus' memory, counting those that ended in the last hours.",
-        good="Level, with a saw-tooth every two hours.",
+        good="Steady, with a saw-tooth every two hours.",
         when_bad="Prometheus' TSDB Status page names the metrics and labels that grew.",
         section="Prometheus",
         width=6,
@@ -178,9 +178,9 @@ _PROMETHEUS = (
         "Series, of the budget",
         unit="percentunit",
         queries={"{{cluster}}": "cluster:head_series:max{$cluster} / cluster:series_budget:max{$cluster}"},
-        shows="Those series as a share of the spec's `budgets.series`.",
+        shows="The series in each Prometheus' memory, as a share of the spec's `budgets.series`.",
         good="Under the line.",
-        when_bad="Follow GPUSeriesNearBudget.",
+        when_bad="Follow the runbook of GPUSeriesNearBudget.",
         limits=AlertLimit("GPUSeriesNearBudget", "share"),
         section="Prometheus",
         width=6,
@@ -194,7 +194,7 @@ _TIERS = (
         shows="How far each cluster is behind in writing to the hub and the long-term tiers. "
         "A cluster that cannot reach the hub has no line.",
         good="Under a minute for the hub, and a saw-tooth up to five for a tier.",
-        when_bad="Follow GPURemoteWriteBehind, or GPUClusterSilent if a line ends.",
+        when_bad="Follow the runbook of GPURemoteWriteBehind, or GPUClusterSilent if a line ends.",
         limits=AlertLimit("GPURemoteWriteBehind", "seconds"),
         section="Tiers",
         width=12,
@@ -204,10 +204,10 @@ _TIERS = (
         kind="timeline",
         unit="none",
         queries={"{{store}}": "min by (store) (cluster:store_up:bool{$cluster})"},
-        shows="Whether each store that fleetgen runs answers.",
-        good="Each is up.",
-        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. Mend it within two hours, "
-        "and nothing is lost.",
+        shows="Whether each long-term store that fleetgen runs answers.",
+        good="Each store is up.",
+        when_bad="`kubectl get pods,pvc` in the stack's namespace shows why. If the store is back within two hours, "
+        "nothing is lost.",
         states={0: ("Down", CRITICAL), 1: ("Up", GOOD)},
         section="Tiers",
     ),

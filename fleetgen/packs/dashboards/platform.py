@@ -1,4 +1,4 @@
-"""The platform team's dashboard."""
+"""The platform team's dashboard: the ledger, supply and demand, and hardware faults."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _ON_THESE_NODES = f"and on (cluster, node) node:gpus_installed:sum{{{_NODES}}}"
 _FREE = f"node:gpus_free:sum{{{_NODES}}}"
 _WHOLLY_FREE = f"{_FREE} >= node:gpus_installed:sum{{{_NODES}}} - 0.001"
 _OF_CARDS = '$faults, $cluster, $node, UUID!=""'
-_OR_ZERO = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # none, rather than unknown
+_OR_ZERO = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # 0, and not "No data", while cards report
 
 _panel = partial(Panel, dashboard="platform")
 
@@ -37,8 +37,8 @@ def _ledger_table(title: str, columns: dict[str, str], height: int = 6) -> Panel
             "Installed": total("installed"),
             "Reporting": total("reporting"),
         },
-        shows="The ledger now, for the 100 with most stranded. The first five figures add up to Installed. "
-        f"{BUSY_MEANS}",
+        shows="The GPUs in each use now, for the 100 rows with the most stranded. The first five figures add up to "
+        f"Installed. {BUSY_MEANS}",
         good="Little is stranded or unavailable, and every installed card reports.",
         when_bad="Click a name to narrow the dashboard to it, and see who strands its GPUs below.",
         columns=columns,
@@ -59,7 +59,7 @@ _CAPACITY = (
         },
         shows="Free GPUs. The scattered ones are on partly used nodes, and no job that needs a whole node "
         "can have them.",
-        good="Few are scattered, or no large job waits.",
+        good="Few free GPUs are scattered, or no large job waits.",
         when_bad="Pack small jobs together with the scheduler's `MostAllocated` scoring, or give them a "
         "pool of their own.",
         stacked=True,
@@ -75,7 +75,7 @@ _CAPACITY = (
         },
         shows="GPUs that pods in the chosen clusters wait for, by reason. A waiting pod has no pool or node yet.",
         good="Short, and empty now and then.",
-        when_bad="If too few are free, reclaim stranded GPUs before buying more. If they are scattered, "
+        when_bad="If too few GPUs are free, reclaim stranded ones before buying more. If the free ones are scattered, "
         "pack jobs tighter.",
         section="Supply and demand",
     ),
@@ -91,7 +91,7 @@ _CAPACITY = (
         },
         shows="GPUs that each team holds in the chosen pools and does not use, now.",
         good="Stranded is a small part of Held.",
-        when_bad="Send the team its dashboard, most of all if it also waits for more.",
+        when_bad="Send the team a link to its dashboard, above all if it also waits for more GPUs.",
         columns={"team": "Team"},
         no_data="-",
         section="Supply and demand",
@@ -105,9 +105,9 @@ _CAPACITY = (
             "Stranded": f"pod:team_gpus_stranded:sum{{$cluster}} {_ON_THESE_NODES}",
             "Held": "pod:gpus_requested:sum{$cluster}",
         },
-        shows="The pods on the chosen nodes that hold the most and use the least, now.",
+        shows="The pods on the chosen nodes that have the most stranded GPUs, now.",
         good="No pod strands more than a card or two.",
-        when_bad="Click the pod to see for how long, then ask its team to stop or shrink it.",
+        when_bad="Click the pod to see how long it has been idle, then ask its team to stop or shrink it.",
         columns={**POD_COLUMNS, "team": "Team"},
         rows=50,
         section="Supply and demand",
@@ -133,8 +133,8 @@ _HARDWARE = (
             "Remap failed": Series("gpu:row_remap_failed:bool{$cluster, $node}", "bool_yes_no"),
             "Remap pending": Series("gpu:row_remap_pending:bool{$cluster, $node}", "bool_yes_no"),
         },
-        shows="The cards that raised a hardware alert in all the live data that is kept. "
-        "An alert that cleared mended nothing.",
+        shows="The cards that raised a hardware alert at any time in the live data. An alert that has cleared does not "
+        "mean that the card was repaired.",
         good="Empty.",
         when_bad="Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
         columns=CARD_COLUMNS,
@@ -153,8 +153,9 @@ _HARDWARE = (
             "{{alertname}}": f"count by (alertname) (group by (alertname, UUID) (ALERTS{{{_OF_CARDS}}}))",
         },
         shows="How many cards each alert fires for.",
-        good="Zero, or a few that are mended in days.",
-        when_bad="Many at once have a common cause: a driver, a firmware, a rack's cooling or power.",
+        good="Zero, or a few cards that are repaired within days.",
+        when_bad="If many cards alert at once, look for a common cause: a driver, a firmware, or a rack's "
+        "cooling or power.",
         section="Hardware",
     ),
     _panel(
@@ -189,8 +190,8 @@ PACK = Pack(
             kind="timeseries",
             unit="short",
             queries=by_use(lambda use: f"sum(node:gpus_{use}:sum{{{_NODES}}})"),
-            shows=f"Every installed card, once. {BUSY_MEANS} Stranded is held and not busy; unmeasured is held without "
-            "telemetry; unavailable is on a NotReady or cordoned node.",
+            shows=f"The installed cards, by use. {BUSY_MEANS} Stranded is held and not busy; unmeasured is held "
+            "without telemetry; unavailable is on a NotReady or cordoned node.",
             good="Mostly busy, with nothing unmeasured or unavailable.",
             when_bad="For stranded GPUs see who holds them below, and for unmeasured ones open the pipeline dashboard.",
             stacked=True,

@@ -1,4 +1,4 @@
-"""The researcher's dashboard. Each of its panels is also on every team's, so each selector has `$team`."""
+"""The researcher's dashboard. Its panels are also on each team's dashboard, so every selector has `$team`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _of_chosen_pods(record: str) -> str:
 
 
 def _spread(quantity: str) -> dict[str, str]:
-    """Three lines however many cards are chosen. A straggler shows as a low one."""
+    """The highest, mean and lowest of the chosen cards, however many they are. A straggler shows in the lowest."""
     return {
         name: f"{aggregation}({_of_chosen_pods(f'{quantity}:ratio')})"
         for name, aggregation in (("Highest", "max"), ("Mean", "avg"), ("Lowest", "min"))
@@ -69,7 +69,7 @@ def _utilization_chart(title: str, shows: str, good: str, when_bad: str) -> Pane
         kind="timeseries",
         unit="percentunit",
         queries=_spread(quantity),
-        shows=f"{shows} Over the cards and MIG instances of the chosen pods.",
+        shows=f"{shows} The lines are the highest, mean and lowest over the chosen pods' cards and MIG instances.",
         good=good,
         when_bad=when_bad,
         limits=limits,
@@ -83,25 +83,27 @@ _UTILIZATION = (
         "Any kernel running",
         "The share of time in which any kernel ran, however small: what the driver calls utilization.",
         "Near 100% while training. That alone proves little.",
-        "The GPU waits. Look at data loading, checkpoints and synchronisation.",
+        "The GPU is waiting for work. Look at data loading, checkpoints and synchronisation.",
     ),
     _utilization_chart(
         "SM activity",
         "The share of the SMs, and of the time, that had work. Cards without profiling have none.",
         "Above 80% for training, and alike on every card.",
-        "If it is far below the first chart, kernels are too small: raise the batch size, or ask for a MIG slice.",
+        "If it is far below Any kernel running, the kernels are too small: raise the batch size, "
+        "or ask for a MIG slice.",
     ),
     _utilization_chart(
         "SM occupancy",
-        "How full of warps the SMs were. Cards without profiling have none.",
+        "The warps that were resident on the SMs, as a share of the most that fit. Cards without profiling have none.",
         "It depends on the kernels: efficient matrix code often stays under 50%.",
         "Only if SM activity is high and the job is slow, profile its kernels with Nsight Compute.",
     ),
     _utilization_chart(
         "Power, of its limit",
-        "The whole card's draw, which is hard to fake. On a shared or sliced card it includes the neighbours' work.",
+        "The whole card's power draw as a share of its limit, which is high only under real work. "
+        "On a shared or sliced card it includes the neighbours' work.",
         "Above 70% for training.",
-        "Low power with kernels always running is a job that spins, often in a stuck collective: restart it.",
+        "Low power with kernels always running means that the job spins, often in a stuck collective: restart it.",
     ),
 )
 _TENSOR_MEMORY_AND_LINKS = (
@@ -120,8 +122,8 @@ _TENSOR_MEMORY_AND_LINKS = (
         kind="timeseries",
         unit="percentunit",
         queries=_by_pod("max", "gpu_memory_used:ratio"),
-        shows=f"Each pod's fullest card or MIG instance, for the {_MAX_LINES} fullest pods. "
-        "On a shared card it is all its pods' memory.",
+        shows=f"The share of memory in use on each pod's fullest card or MIG instance, for the {_MAX_LINES} fullest "
+        "pods. On a shared card it includes the other pods' memory.",
         good="Steady, and under the line.",
         when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
         limits=_FULL,
@@ -176,8 +178,8 @@ _TABLES = (
         shows="The 100 least used cards and MIG instances of the chosen pods, now. Pods that share a card by time all "
         "show the card's figures.",
         good="The cards of one job are alike.",
-        when_bad="One card unlike the others is an uneven split of the work, or a slow card: give its UUID to the "
-        "platform team.",
+        when_bad="If one card is unlike the others, the work is split unevenly or the card is slow: give its UUID to "
+        "the platform team.",
         columns=_DEVICE_COLUMNS,
         lowest_first=True,
         section="Pods and cards",

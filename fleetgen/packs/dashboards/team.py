@@ -34,8 +34,8 @@ def _quota_panels(fleet: Fleet) -> Iterator[Panel]:
             "Waiting for": "sum(team:gpus_pending:sum{$team})",
             "Quota": "max(team:gpus_quota:max{$team})",
         },
-        shows="The team's GPUs in the whole fleet, whatever the filters. fleetgen reports on a quota, "
-        "and does not enforce it.",
+        shows="The GPUs that the team holds and waits for in the whole fleet, whatever the filters. "
+        "fleetgen reports on a quota, and does not enforce it.",
         good="Held stays under the quota, if the team has one.",
         when_bad="Release stranded GPUs first, or agree on a new `quota_gpus` with the platform team.",
         section="Quota",
@@ -48,9 +48,9 @@ def _quota_panels(fleet: Fleet) -> Iterator[Panel]:
         "stat",
         "percentunit",
         {"": accounts.quota_used()},
-        shows="The GPU-hours that the team held in the chosen range, of those that its quota allows.",
+        shows="The GPU-hours that the team held in the chosen range, as a share of those that its quota allows.",
         good="At most 100%.",
-        when_bad="Follow GPUTeamOverQuota.",
+        when_bad="Follow the runbook of GPUTeamOverQuota.",
         limits=OVER_QUOTA,
         no_data="No quota, or no data",
         tier=accounts.tier,

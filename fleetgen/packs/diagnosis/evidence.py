@@ -1,6 +1,7 @@
-"""Why a workload underuses its GPUs, and whom a fault puts at risk.
+"""Finds why a workload underuses its GPUs, and which workloads a hardware fault puts at risk.
 
-Both read the alerts that packs declare as evidence, so they follow the spec's thresholds. Neither raises an alert.
+Both answers come from the alerts that other packs declare as Evidence, so they follow the spec's thresholds. Neither
+raises an alert of its own.
 """
 
 from __future__ import annotations
@@ -20,8 +21,15 @@ from fleetgen.spec.section import Section
 UNDERUSE = Section(
     "diagnosis",
     s.record(
-        "When a workload is diagnosed.",
-        {"activity": s.real("The SM activity below which it underuses its GPUs.", 0.4, minimum=0.01, maximum=1)},
+        "Settings of the diagnosis, which looks for the cause when a workload underuses its GPUs.",
+        {
+            "activity": s.real(
+                "The mean SM activity below which a workload counts as underusing its GPUs.",
+                0.4,
+                minimum=0.01,
+                maximum=1,
+            )
+        },
     ),
     lambda value: float(value["activity"].scalar),
 )
@@ -51,7 +59,7 @@ def _weighted_alerts(context: ClusterContext) -> str:
 
 
 def _pods_in_scope(context: ClusterContext, scope: Scope, pods: str) -> tuple[str, str] | None:
-    """The pods, each with the labels by which an alert of this scope finds it; and those labels."""
+    """The pods with the labels that join them to alerts of this scope, and those labels. None if racks are unknown."""
     topology = TOPOLOGY.of(context.cluster)
     match scope:
         case "card" | "nvlink":
@@ -66,7 +74,7 @@ def _pods_in_scope(context: ClusterContext, scope: Scope, pods: str) -> tuple[st
 
 
 def _heaviest(pods: str, key: str, alerts: str) -> str:
-    """PromQL cannot join many pods to many alerts, so each subject has only its heaviest."""
+    """Joins pods to alerts on `key`. PromQL has no many-to-many join, so only each key's heaviest alert is kept."""
     return f"{pods}\n* on ({key}) group_left ({_EVIDENCE_LABELS}) topk by ({key}) (1, {alerts})"
 
 
@@ -77,9 +85,8 @@ def _alerts(evidence: Iterable[Evidence], more: str = "") -> str:
 def _heaviest_by_domain(context: ClusterContext) -> str:
     groups: dict[tuple[Domain, Scope], list[Evidence]] = {}
     for evidence in context.declared(Evidence):
-        groups.setdefault((evidence.domain, "card" if evidence.scope == "nvlink" else evidence.scope), []).append(
-            evidence
-        )
+        joined_by: Scope = "card" if evidence.scope == "nvlink" else evidence.scope
+        groups.setdefault((evidence.domain, joined_by), []).append(evidence)
     branches = [
         _heaviest(*in_scope, _alerts(of_scope))
         for (_, scope), of_scope in groups.items()
@@ -106,7 +113,7 @@ def _findings(context: ClusterContext) -> str:
 
 
 def _blast_radius(context: ClusterContext) -> str:
-    """A job that the fault has killed still counts for one window."""
+    """The workloads with a pod on a faulty part. A job that the fault has killed still counts for one window."""
     pods = "(pod:gpu_workload:info or pod:gpu_workload:info offset $window)"
     faults = [evidence for evidence in context.declared(Evidence) if evidence.domain in _HARDWARE_DOMAINS]
     part_labels: dict[Scope, str] = {"card": "UUID", "node": "node", "rack": "rack"}
@@ -132,7 +139,7 @@ def _blast_radius(context: ClusterContext) -> str:
 
 
 def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str]) -> Record:
-    """A healthy cluster has none of these."""
+    """A record of the diagnosis. It is counted as no series, since a healthy cluster has none."""
     return Record(name, doc, expr, lambda context: 0, basis="estimate")
 
 
@@ -149,7 +156,8 @@ PACK = Pack(
         ),
         _record(
             "alert:gpu_clue:weight",
-            "Each pending or firing alert that is evidence, with its `domain` and `action`.",
+            "The weight of each pending or firing alert that can explain a slow workload, with its `domain` and "
+            "`action`. Causes weigh more than symptoms.",
             _weighted_alerts,
         ),
         _record(
@@ -167,12 +175,14 @@ PACK = Pack(
         ),
         _record(
             "workload:gpu_evidence:weight",
-            "For such a workload and each `domain`, a `finding`: `evidence`, `clear` or `not observed`.",
+            "For each workload that underuses its GPUs and each `domain`, the weight of the heaviest evidence, or 0. "
+            "`finding` is `evidence`, `clear` or `not observed`.",
             _findings,
         ),
         _record(
             "workload:gpu_suspect:info",
-            "1 for such a workload, with the likeliest `domain`, or `unexplained`, and an `action`.",
+            "1 for each workload that underuses its GPUs, with an `action` and the likeliest `domain`, which may be "
+            "`unexplained`.",
             substitute(
                 """
                 group by ($owner, $evidence) (topk by ($job) (1, workload:gpu_evidence:weight{finding="evidence"}))
@@ -194,7 +204,7 @@ PACK = Pack(
         ),
         _record(
             "pod:gpu_blast:info",
-            "1 for each pod of those workloads, on whichever node it runs.",
+            "1 for each pod of a workload that has any pod on a faulty card, node, NVLink domain or rack.",
             f"(pod:gpu_workload:info or pod:gpu_workload:info offset $window)\nand on ({WORKLOAD}) "
             f"workload:gpu_blast:info",
         ),

@@ -1,4 +1,4 @@
-"""Which pod the exporter sees on which device, and how active that device is."""
+"""Which pod dcgm-exporter sees on each card or MIG instance, and how active that card or instance is."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
                 f"{', '.join(unprofiled)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, "
                 "not SM activity"
             )
-            yield NO_PROFILING(pool.at, cause, "Nothing. Expect no SM activity or occupancy for these cards.")
+            yield NO_PROFILING(
+                pool.at, cause, "No change is needed. Expect no SM activity or occupancy for these cards."
+            )
 
 
 PACK = Pack(
@@ -31,7 +33,7 @@ PACK = Pack(
     (
         Record(
             "device:gpu_activity:ratio",
-            "The SM activity of a card or MIG instance; its utilization where it has no profiling.",
+            "The SM activity of a card or MIG instance. For one without profiling, it is the GPU utilization.",
             """
             clamp_max(
               (
@@ -49,7 +51,8 @@ PACK = Pack(
         ),
         Record(
             "pod:gpu_share:ratio",
-            "The share of a physical card that the pod holds on this card or MIG instance.",
+            "The share of a physical card that a pod holds, for each card or MIG instance that the "
+            "exporter sees it on.",
             """
             (
               count by ($device, namespace, pod) (

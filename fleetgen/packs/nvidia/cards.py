@@ -1,4 +1,4 @@
-"""The per-card layer: one series for each physical card, whoever holds it and however it is shared or sliced."""
+"""The basic per-card records: one series for each physical card, whoever holds it and however it is shared."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def _weighted_by_slices(field: Metric) -> str:
 
 
 def _plausible_ratio(*sources: str) -> str:
-    """A value beyond rounding error of 0-1 is dropped, never clamped: it says nothing about the card."""
+    """The first of these ratios that a card has. One outside 0-1 by more than rounding is dropped, never clamped."""
     return substitute(
         """
         clamp_max($value >= 0 <= 1.01, 1)
@@ -100,7 +100,7 @@ def _plausible_ratio(*sources: str) -> str:
 
 
 def _memory_bytes(field: Metric) -> str:
-    """Replicas repeat their device's value, and a MIG card's memory is that of its instances."""
+    """A memory field in bytes. Replicas repeat their device's value, and a MIG card's is the sum of its instances'."""
     instances = f'sum by ($card) (max by ($device) ({field.name}{{$exporter, GPU_I_ID!=""}}))'
     return f"2 ^ 20 * {bracket(first_of([instances, _of_whole_card(field)]))}"
 
@@ -111,7 +111,7 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
         cause = (
             f"{context.name} shares GPUs, and before gpu-operator v26.3.3 the exporter then hides the free cards of "
             "any node that has a held one. They count as installed and free, but have no telemetry, "
-            "and nothing pages for it"
+            "and no alert says so"
         )
         yield HIDDEN_CARDS(settings.at, cause, "Run v26.3.3 or later, and name it in `gpu_operator.version`.")
 
@@ -131,10 +131,16 @@ PACK = Pack(
             """,
             card_count,
         ),
-        per_card("gpu:energy_joules:total", "Energy used.", ENERGY, "/ 1000"),
+        per_card(
+            "gpu:energy_joules:total",
+            "The energy that the card has used since its driver was loaded.",
+            ENERGY,
+            "/ 1000",
+        ),
         Record(
             "gpu:frozen:info",
-            "1 for a card whose energy counter stands still, which a card that is switched on cannot do.",
+            "1 for each card whose telemetry is frozen: its energy counter has stopped, which a powered "
+            "card's never does.",
             "group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)",
             lambda context: 0,
         ),
@@ -159,26 +165,34 @@ PACK = Pack(
         ),
         Record(
             "gpu:utilization:ratio",
-            "The share of time in which any kernel ran, however small. For a MIG card, engine activity by slice.",
+            "The share of time in which any kernel ran on the card, however small. "
+            "For a MIG card, it is its instances' engine activity, weighted by their size.",
             _plausible_ratio(_weighted_by_slices(ENGINE_ACTIVE), f"{_of_whole_card(UTILIZATION)} / 100"),
             cards_with(UTILIZATION, ENGINE_ACTIVE),
         ),
         Record(
             "gpu:sm_active:ratio",
-            "The share of the card's SMs, and of the time, that had work. Cards without profiling have none.",
+            "The card's SM activity: the share of its SMs, and of the time, that had work. "
+            "Cards without profiling have none.",
             _plausible_ratio(_weighted_by_slices(SM_ACTIVE), _of_whole_card(SM_ACTIVE)),
             cards_with(SM_ACTIVE),
         ),
         Record(
             "gpu:sm_occupancy:ratio",
-            "How full of warps the SMs were.",
+            "The card's SM occupancy: its resident warps as a share of the most that fit. "
+            "Cards without profiling have none.",
             _plausible_ratio(_weighted_by_slices(SM_OCCUPANCY), _of_whole_card(SM_OCCUPANCY)),
             cards_with(SM_OCCUPANCY),
         ),
-        per_card("gpu:power_watts:max", "Power draw. A frozen card keeps its last reading.", POWER, ">= 0 < 5000"),
+        per_card(
+            "gpu:power_watts:max",
+            "The card's power draw. A card whose telemetry is frozen keeps its last reading.",
+            POWER,
+            ">= 0 < 5000",
+        ),
         Record(
             "gpu:power_of_limit:ratio",
-            "Power draw as a share of the limit in force.",
+            "The card's power draw, as a share of the power limit in force.",
             """
             clamp_max(
               gpu:power_watts:max / on ($card) (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0), 1
@@ -187,8 +201,18 @@ PACK = Pack(
             """,
             cards_with(POWER_LIMIT),
         ),
-        Record("gpu:memory_used_bytes:sum", "GPU memory in use.", _memory_bytes(MEMORY_USED), cards_with(MEMORY_USED)),
-        Record("gpu:memory_free_bytes:sum", "Free GPU memory.", _memory_bytes(MEMORY_FREE), cards_with(MEMORY_FREE)),
+        Record(
+            "gpu:memory_used_bytes:sum",
+            "The card's memory that is in use.",
+            _memory_bytes(MEMORY_USED),
+            cards_with(MEMORY_USED),
+        ),
+        Record(
+            "gpu:memory_free_bytes:sum",
+            "The card's memory that is free.",
+            _memory_bytes(MEMORY_FREE),
+            cards_with(MEMORY_FREE),
+        ),
     ),
     vendor=NVIDIA,
     problems=_problems,

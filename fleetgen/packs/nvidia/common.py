@@ -1,4 +1,4 @@
-"""What NVIDIA's packs share."""
+"""Builders of per-card records and XID matchers, for NVIDIA's packs."""
 
 from __future__ import annotations
 

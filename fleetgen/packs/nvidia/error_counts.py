@@ -52,13 +52,15 @@ PACK = Pack(
     (
         Record(
             "gpu:all_xids:count",
-            "XIDs of any code in the last five minutes. It is 0 for a card that logged none, and absent if unknown.",
+            "The card's XIDs of any code in the last five minutes. It is 0 if the card logged none, and absent if "
+            "that is unknown.",
             f"sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter}}))",
             lambda context: series.cards_with(context, _XIDS),
         ),
         Record(
             "gpu:hardware_faults:sum",
-            "The card's new hardware XIDs and uncorrectable errors, by `fault`. No series while there are none.",
+            "The card's hardware XIDs and uncorrectable memory errors since the last evaluation, by `fault`. "
+            "No series while there are none.",
             first_of(
                 [
                     labelled(f"sum by ($card) (device:gpu_new_xids:count{{{_HARDWARE_XIDS}}})", "fault", "xid"),
@@ -75,7 +77,8 @@ PACK = Pack(
         ),
         Record(
             "cluster:gpu_hardware_faults:sum",
-            "The same over the cluster; 0 while its cards are watched and have none.",
+            "The cluster's hardware XIDs and uncorrectable memory errors since the last evaluation. "
+            "It is 0 while the cards report and have none.",
             "sum(gpu:hardware_faults:sum) or 0 * (group(gpu:all_xids:count) or group(gpu:double_bit_errors:total))",
             lambda context: 1,
             rollup="sum",

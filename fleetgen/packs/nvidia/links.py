@@ -54,11 +54,11 @@ PACK = Pack(
     "links",
     (
         *(REPLAYS, WIDTH, *NVLINK, RESENDING, NARROWED, BAD_NVLINK),
-        per_card("gpu:pcie_replays:total", "PCIe packets that were sent again.", REPLAYS),
-        per_card("gpu:pcie_lanes:max", "PCIe lanes in use.", WIDTH),
+        per_card("gpu:pcie_replays:total", "The PCIe packets that the card had to send again.", REPLAYS),
+        per_card("gpu:pcie_lanes:max", "The PCIe lanes that the card's link uses.", WIDTH),
         Record(
             "gpu:nvlink_errors:total",
-            "NVLink replays, recoveries and damaged packets, over all links.",
+            "The card's NVLink replays, recoveries and damaged packets, over all its links.",
             combined("sum", "$card", [f"max by ($card) ({field.name}{{$exporter}})" for field in NVLINK]),
             cards_with(*NVLINK),
             kind="counter",
@@ -69,12 +69,12 @@ PACK = Pack(
             "warning",
             10 * MINUTE,
             "60 * rate(gpu:nvlink_errors:total[$window]) > $per_minute",
-            thresholds={"per_minute": Threshold(1, "Errors a minute.", minimum=0.001, maximum=1e9)},
+            thresholds={"per_minute": Threshold(1, "The card's NVLink errors a minute.", minimum=0.001, maximum=1e9)},
             labels=CARD,
             summary="NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.",
             runbook=Runbook(
-                means="A link to a peer or a switch corrupts packets, which must be sent again.",
+                means="An NVLink from this card to a peer or a switch corrupts packets, which must be sent again.",
                 affects="Collectives through this card are slower, and a link that fails ends the job with XID 74.",
                 confirm=smi("nvidia-smi nvlink --status -i UUID", "nvidia-smi nvlink --errorcounters -i UUID"),
                 act=f"Drain the node and reboot it, which retrains the links.\n\n{DRAIN}\n\n{DIAGNOSE}",
@@ -88,12 +88,13 @@ PACK = Pack(
             "warning",
             15 * MINUTE,
             "60 * rate(gpu:pcie_replays:total[$window]) > $per_minute",
-            thresholds={"per_minute": Threshold(10, "Replays a minute.", minimum=0.001, maximum=1e9)},
+            thresholds={"per_minute": Threshold(10, "The card's PCIe replays a minute.", minimum=0.001, maximum=1e9)},
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.",
             description="{{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.",
             runbook=Runbook(
-                means="The signal between card and host is poor. It often gets worse until the card drops off the bus.",
+                means="The PCIe signal between the card and its host is poor. It often gets worse until the card "
+                "drops off the bus.",
                 affects="Copies to and from this card are slower.",
                 confirm=_PCIE_CONFIRM,
                 act=_PCIE_ACT,
@@ -103,7 +104,7 @@ PACK = Pack(
         ),
         Alert(
             "GPUPCIeLinkNarrowed",
-            "A working card has fewer PCIe lanes than its node's others, or than it had an hour ago.",
+            "A card under load has fewer PCIe lanes than another card of its node, or than it had an hour ago.",
             "warning",
             15 * MINUTE,
             # Not against the card's own maximum: many hosts wire every card with fewer lanes than it could use.
@@ -119,8 +120,9 @@ PACK = Pack(
             summary="The PCIe link of GPU {{ $labels.gpu }} on {{ $labels.node }} has narrowed.",
             description="{{ $labels.UUID }} works over only {{ $value }} PCIe lanes.",
             runbook=Runbook(
-                means="The link has trained to fewer lanes. An idle card may do that to save power, so only working "
-                "cards count. If the board has slots of different widths, switch this alert off for its pool.",
+                means="The card's PCIe link has trained to fewer lanes. An idle card may do that to save power, "
+                "so only cards under load count. If the motherboard has slots of different widths, switch this alert "
+                "off for the pool.",
                 affects="Copies to and from this card have half the bandwidth, or less.",
                 confirm=_PCIE_CONFIRM,
                 act=_PCIE_ACT,

@@ -1,4 +1,4 @@
-"""Errors of GPU memory, and the spare rows that mend them."""
+"""ECC errors in GPU memory, and the remapping of bad rows to spare ones."""
 
 from __future__ import annotations
 
@@ -34,13 +34,20 @@ REMAP_PENDING = dcgm_field(
 )
 
 UNCORRECTABLE = Fault(
-    "double-bit-error", "card", {"double_bit_errors_per_minute": 1}, "A double-bit error.", lasts=MINUTE
+    "double-bit-error",
+    "card",
+    {"double_bit_errors_per_minute": 1},
+    "The card has a double-bit memory error.",
+    lasts=MINUTE,
 )
 CORRECTABLE = Fault(
-    "single-bit-errors", "card", {"single_bit_errors_per_minute": 200}, "Single-bit errors keep coming."
+    "single-bit-errors",
+    "card",
+    {"single_bit_errors_per_minute": 200},
+    "The card keeps having single-bit memory errors.",
 )
 FAILED = Fault("row-remap-failure", "card", {"remap_failed": 1}, "The card has no spare row left.")
-PENDING = Fault("row-remap-pending", "card", {"remap_pending": 1}, "A bad row awaits a reset.")
+PENDING = Fault("row-remap-pending", "card", {"remap_pending": 1}, "The card has a bad memory row that awaits a reset.")
 
 _CONFIRM = smi("nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER,PAGE_RETIREMENT")
 
@@ -48,13 +55,27 @@ PACK = Pack(
     "memory",
     (
         *(DOUBLE_BIT, SINGLE_BIT, REMAP_FAILURE, REMAP_PENDING, UNCORRECTABLE, CORRECTABLE, FAILED, PENDING),
-        per_card("gpu:double_bit_errors:total", "Uncorrectable memory errors.", DOUBLE_BIT),
-        per_card("gpu:single_bit_errors:total", "Corrected memory errors.", SINGLE_BIT),
-        per_card("gpu:row_remap_failed:bool", "1 if bad memory could not be replaced.", REMAP_FAILURE),
-        per_card("gpu:row_remap_pending:bool", "1 if bad memory is replaced at the next reset.", REMAP_PENDING),
+        per_card(
+            "gpu:double_bit_errors:total",
+            "The card's uncorrectable memory errors since its driver was loaded.",
+            DOUBLE_BIT,
+        ),
+        per_card(
+            "gpu:single_bit_errors:total", "The card's corrected memory errors since its driver was loaded.", SINGLE_BIT
+        ),
+        per_card(
+            "gpu:row_remap_failed:bool",
+            "1 if the card could not replace a bad memory row with a spare one, and otherwise 0.",
+            REMAP_FAILURE,
+        ),
+        per_card(
+            "gpu:row_remap_pending:bool",
+            "1 if the card has a bad memory row that its next reset will replace, and otherwise 0.",
+            REMAP_PENDING,
+        ),
         Alert(
             "GPUUncorrectableMemoryError",
-            "A card has a new double-bit error.",
+            "A card has a new uncorrectable (double-bit) memory error.",
             "critical",
             0,
             "increase(gpu:double_bit_errors:total[$lasting]) > 0",
@@ -62,10 +83,12 @@ PACK = Pack(
             summary="Uncorrectable memory error on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="Data in the memory of {{ $labels.UUID }} was lost. Drain the node and reset the card.",
             runbook=Runbook(
-                means="ECC found damage that it could not mend. The bad row is replaced only at the next reset.",
-                affects="The job that owned the memory has been killed, and the next may hit the same row.",
+                means="ECC found an error that it could not correct. The bad memory row is replaced only at the "
+                "card's next reset.",
+                affects="The job that owned the memory has been killed, and the next job may hit the same row.",
                 confirm=_CONFIRM,
-                act=f"{DRAIN}\n\nThen run `nvidia-smi --gpu-reset -i UUID`. Replace the card if it recurs. {DIAGNOSE}",
+                act=f"{DRAIN}\n\nThen run `nvidia-smi --gpu-reset -i UUID`. Replace the card if the error recurs. "
+                f"{DIAGNOSE}",
             ),
             cases=lambda test: (
                 AlertTest("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
@@ -75,7 +98,7 @@ PACK = Pack(
         ),
         Alert(
             "GPURowRemapFailure",
-            "Bad memory could not be replaced.",
+            "A card could not replace a bad memory row with a spare one.",
             "critical",
             2 * MINUTE,
             "gpu:row_remap_failed:bool > 0",
@@ -83,7 +106,7 @@ PACK = Pack(
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} cannot replace its bad memory.",
             description="Row remapping has failed on {{ $labels.UUID }}. Drain the node and have the card replaced.",
             runbook=Runbook(
-                means="A memory bank has used up its spare rows, so the bad one stays in use. No reset mends that.",
+                means="A memory bank has used up its spare rows, so the bad row stays in use. No reset repairs that.",
                 affects="Any job on this card can be killed by a memory error.",
                 confirm=_CONFIRM,
                 act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced. {DIAGNOSE}",
@@ -96,7 +119,7 @@ PACK = Pack(
         ),
         Alert(
             "GPURowRemapPending",
-            "Bad memory awaits a reset to be replaced.",
+            "A card has a bad memory row that only a reset will replace.",
             "warning",
             15 * MINUTE,
             "gpu:row_remap_pending:bool > 0 unless gpu:row_remap_failed:bool > 0",
@@ -111,29 +134,31 @@ PACK = Pack(
             ),
             cases=lambda test: (
                 AlertTest("a row awaits a reset", True, (PENDING,)),
-                AlertTest("it failed", False, (PENDING, FAILED)),
+                AlertTest("the remap has failed", False, (PENDING, FAILED)),
             ),
             dashboard="gpu",
         ),
         Alert(
             "GPUCorrectableMemoryErrors",
-            "Single-bit errors keep rising.",
+            "A card's corrected (single-bit) memory errors keep rising.",
             "warning",
             30 * MINUTE,
             "60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute",
             thresholds={
-                "per_minute": Threshold(1, "Corrected errors a minute, over 15 minutes.", minimum=0.001, maximum=1e9)
+                "per_minute": Threshold(
+                    1, "The card's corrected errors a minute, as a mean over 15 minutes.", minimum=0.001, maximum=1e9
+                )
             },
             labels=CARD,
             summary="Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} corrects {{ $value | humanize }} single-bit errors a minute.",
             runbook=Runbook(
-                means="A few corrected errors are normal. A steady stream is a failing cell, and often precedes a "
-                "double-bit error.",
+                means="A few corrected errors are normal. A steady stream comes from a failing memory cell, "
+                "and often precedes a double-bit error.",
                 affects="Nobody yet: results are right, and the card may be slightly slower.",
                 confirm=_CONFIRM,
-                act="Reset the card when it is free, so that the row is replaced. If they go on, replace it.\n\n"
-                f"{DRAIN}",
+                act="Reset the card when it is free, so that the row is replaced. If the errors go on, replace the "
+                f"card.\n\n{DRAIN}",
             ),
             cases=lambda test: (
                 AlertTest("a steady stream", True, (CORRECTABLE.at(4 * test["per_minute"]),), settle=5 * MINUTE),

@@ -19,7 +19,7 @@ _PRODUCT = names.state_label(PRODUCT_LABEL)
 
 
 def _number_in(key: str) -> str:
-    """PromQL cannot read a label as a number, so each digit is looked up in a table and the three are added."""
+    """A node label's value as a number. PromQL cannot convert one, so each of three digits is looked up in a table."""
     label = names.state_label(key)
     return substitute(
         """
@@ -150,7 +150,7 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_count_label:value",
-            "The node's `nvidia.com/gpu.count` label.",
+            "The value of the node's `nvidia.com/gpu.count` label.",
             _number_in(COUNT_LABEL),
             lambda context: context.nodes,
         ),
@@ -162,7 +162,7 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_instance_slices:max",
-            "Under MIG `single`, the compute slices of each instance.",
+            "The compute slices of each MIG instance, on a node that uses the MIG strategy `single`.",
             _instance_slices,
             lambda context: sum(pool.nodes.max for pool in context.pools if _single_slices(pool)),
         ),

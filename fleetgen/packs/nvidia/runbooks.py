@@ -1,4 +1,7 @@
-"""NVIDIA's commands for the runbooks of alerts that hold for every vendor."""
+"""NVIDIA's commands for the runbooks of the alerts that apply to every vendor.
+
+Each step is appended to the alert's own text, so it must read well after that text.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +10,28 @@ from fleetgen.model.rules import VendorSteps
 from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, EXPORTER_POD, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
+_READ_EXPORTER_POD = f"Find the node's dcgm-exporter pod, and read its events and its log:\n\n{EXPORTER_POD}"
+
 PACK = Pack(
     "nvidia-runbooks",
     (
         VendorSteps(
             ("GPUExporterAbsent",),
-            confirm=f"{EXPORTER_POD}\n\n```sh\nkubectl get node NODE --show-labels | tr , '\\n' | grep gpu.deploy\n```",
-            act="- No pod: the node needs the label `nvidia.com/gpu.deploy.dcgm-exporter=true` and no taint that the "
-            "exporter does not tolerate. A value of `paused-*` means that a driver upgrade or MIG change is stuck.\n"
-            "- A pod stuck in `Init`: it waits for the driver or toolkit; read the `nvidia-operator-validator` pod's "
-            "logs.\n- The exporter's namespace is `gpu_operator.namespace` in the spec, or else `exporter.namespace`.",
+            confirm=f"{_READ_EXPORTER_POD}\n\nThese node labels say which of the GPU Operator's pods the node should "
+            "run:\n\n```sh\nkubectl get node NODE --show-labels | tr , '\\n' | grep gpu.deploy\n```",
+            act="- If the node has no dcgm-exporter pod, it needs the label "
+            "`nvidia.com/gpu.deploy.dcgm-exporter=true`, and no taint that the exporter does not tolerate. "
+            "A label value of `paused-*` means that a driver upgrade or MIG change is stuck.\n"
+            "- If the pod is stuck in `Init`, it waits for the driver or the toolkit: read the log of the "
+            "`nvidia-operator-validator` pod.\n"
+            "- The spec gives dcgm-exporter's namespace in `gpu_operator.namespace`, or else in `exporter.namespace`.",
         ),
         VendorSteps(
             ("GPUExporterDown",),
-            confirm=EXPORTER_POD,
-            act="- A crash loop that names a field: `gpu_operator.version` in the spec is not the one that runs.\n"
-            "- A time-out: a hung driver blocks DCGM. If `nvidia-smi` hangs too, the node needs the reboot.\n"
-            "- To restart the exporter: `kubectl delete pod -n GPU_NAMESPACE EXPORTER_POD`.",
+            confirm=f"{_READ_EXPORTER_POD}\n\n- A crash loop whose log names a field means that `gpu_operator.version` "
+            "in the spec is not the version that runs.\n"
+            "- A time-out means that a hung driver blocks DCGM. If `nvidia-smi` hangs too, the node needs a reboot.",
+            act="To restart only dcgm-exporter, with no drain, run `kubectl delete pod -n GPU_NAMESPACE EXPORTER_POD`.",
         ),
         VendorSteps(
             ("GPUMissing",), confirm=smi("nvidia-smi -L", "lspci -d 10de:", "dmesg -T | grep -i xid"), act=DIAGNOSE
@@ -31,17 +39,20 @@ PACK = Pack(
         VendorSteps(
             ("GPUTelemetryStale",),
             confirm=smi("nvidia-smi --query-gpu=index,power.draw --format=csv -l 1"),
-            act=f"Also delete the node's `nvidia-dcgm` pod, if it has one.\n\n{EXPORTER_POD}",
+            act="dcgm-exporter gets its values from DCGM, which is what has stopped sampling, so also delete the "
+            "node's `nvidia-dcgm` pod if it has one. These commands find the exporter's pod and show its state:\n\n"
+            f"{EXPORTER_POD}",
         ),
         VendorSteps(
             ("GPUUsageUnmeasured",),
-            confirm='By hand, see whether `DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a `pod` label, '
-            f'and what `DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads.\n\n{EXPORTER_POD}',
+            confirm='To check by hand, see whether `DCGM_FI_DEV_POWER_USAGE{node="NODE"}` has a `pod` label, '
+            f'and what `DCGM_FI_PROF_SM_ACTIVE{{node="NODE"}}` reads. {_READ_EXPORTER_POD}',
+            act="On GKE, a missing `pod` label can mean that `exporter.device_plugin` in the spec is wrong.",
         ),
         VendorSteps(
             ("GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"),
-            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` gives the nodes with gaps.\n\n'
-            f"{EXPORTER_POD}",
+            confirm='`bottomk(10, avg_over_time(up{job=~".*dcgm-exporter"}[6h]))` lists the nodes with the most failed '
+            f"scrapes. For each such node:\n\n{EXPORTER_POD}",
         ),
         VendorSteps(
             ("GPUAllocatedButIdle", "GPUMemoryNearlyFull", "GPUUtilizationCollapse"),
@@ -49,10 +60,17 @@ PACK = Pack(
                 "This shows the cards as the pod sees them:\n\n```sh\nkubectl exec -n NAMESPACE POD -- nvidia-smi\n```"
             ),
         ),
+        VendorSteps(("GPUAllocatedButIdle",), act="On NVIDIA's cards, a partition is a MIG slice."),
+        VendorSteps(
+            ("GPUScrapeNearLimit",),
+            confirm='`count by (__name__) ({job=~".*dcgm-exporter", node="NODE"})` counts the series of '
+            "dcgm-exporter alone.",
+        ),
         VendorSteps(("GPUNodeStranded",), confirm=smi("nvidia-smi", "dmesg -T | tail -n 50")),
         VendorSteps(("GPUJobStraggler",), confirm=smi("nvidia-smi -q -i UUID -d PERFORMANCE,POWER,CLOCK")),
         VendorSteps(
-            ("GPURackPowerHigh", "GPUCoolantHot"), act="On a node, `nvidia-smi -pl WATTS` caps each card's power."
+            ("GPURackPowerHigh", "GPUCoolantHot"),
+            act="To cap the power of a node's cards, run `nvidia-smi -pl WATTS` on it.",
         ),
     ),
     vendor=NVIDIA,

@@ -63,7 +63,10 @@ _CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "
 
 
 def _against_peers(record: str, operator: str, comparison: str) -> str:
-    """Among a node's three or more working cards. One that draws more has reason to be hotter or slower."""
+    """Compares each loaded card's record with the median of its node's loaded cards, where there are three or more.
+
+    A card is left out if it draws more power than the others, is throttled or is braked: that explains the difference.
+    """
     return substitute(
         """
         ($record and $working)
@@ -85,26 +88,26 @@ def _against_peers(record: str, operator: str, comparison: str) -> str:
     )
 
 
-def _can_be_busy(pool: Pool | None) -> bool:
-    """A card that is mostly left out of its MIG instances is never busy enough to be compared."""
+def _can_be_loaded(pool: Pool | None) -> bool:
+    """Whether the pool's MIG instances cover enough of a card for it to be loaded enough to compare."""
     if not pool or not pool.mig:
         return True
     return sum(profile_slices(profile) * n for profile, n in pool.mig.profiles.items()) >= 0.56 * pool.card_slices
 
 
 def _hot_cases(test: TestContext) -> Iterator[AlertTest]:
-    if _can_be_busy(test.pool):
+    if _can_be_loaded(test.pool):
         yield AlertTest("one card is hot", True, (HOT.at(test["degrees"] + 2),), cards=3)
         yield AlertTest("one card is a little warm", False, (HOT.at(test["degrees"] - 2),), cards=3)
 
 
 def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
-    if not _can_be_busy(test.pool):
+    if not _can_be_loaded(test.pool):
         return
     slow = SLOW.at(0.8 * test["clock_share"])
     yield AlertTest("one card is slow", True, (slow,), cards=3)
     yield AlertTest("one card is a little slow", False, (SLOW.at((1 + test["clock_share"]) / 2),), cards=3)
-    # The throttle counter shows heat a scrape after the clock does, which only a `for` bridges.
+    # The throttle counter rises one scrape after the clock falls, so the alert stays quiet only if it has a `for`.
     if cards_with(THROTTLED)(test.context) and test["lasting"] > 15 * MINUTE:
         yield AlertTest("heat explains it", False, (slow, OVERHEATED), cards=3)
 
@@ -113,21 +116,27 @@ PACK = Pack(
     "thermal",
     (
         *(TEMPERATURE, CLOCK, REASONS, THROTTLED, OVERHEATED, BRAKED, HOT, SLOW),
-        per_card("gpu:temperature_celsius:max", "The GPU's temperature.", TEMPERATURE, "< 500"),
-        per_card("gpu:sm_clock_hertz:max", "The SM clock.", CLOCK, "* 1e6"),
+        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "< 500"),
+        per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "* 1e6"),
         per_card(
             "gpu:clock_event_reasons:bits",
-            "Why the clocks are lowered: 4 power cap, 32 and 64 heat, 128 brake.",
+            "A bit mask of the reasons why the card lowers its clocks: 4 is the power cap, 32 and 64 are heat, "
+            "and 128 is the power brake.",
             REASONS,
         ),
-        per_card("gpu:thermal_throttle_seconds:total", "Time for which heat lowered the clocks.", THROTTLED, "/ 1e9"),
+        per_card(
+            "gpu:thermal_throttle_seconds:total",
+            "The time for which heat has lowered the card's clocks.",
+            THROTTLED,
+            "/ 1e9",
+        ),
         Alert(
             "GPUThermalThrottle",
-            "Heat slows a card. A power cap is not heat.",
+            "A card lowers its clocks because of heat. A card at its power cap does not count.",
             "warning",
             10 * MINUTE,
             f"{_THROTTLING} > $share",
-            thresholds={"share": Threshold(0.05, "The share of the time for which it is slowed.", 0.001, 0.95)},
+            thresholds={"share": Threshold(0.05, "The share of the time for which heat slows the card.", 0.001, 0.95)},
             labels=CARD,
             summary="Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="{{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.",
@@ -135,12 +144,12 @@ PACK = Pack(
                 means="The card is at its temperature limit and lowers its clocks to protect itself.",
                 affects="The job on this card, and every other rank of a distributed job, which waits for it.",
                 confirm=_CONFIRM,
-                act="If the node's other cards or its neighbours are hot too, check fans, inlet air and coolant. "
-                f"If it is one card, its heat sink or cold plate needs service.\n\n{DRAIN}",
+                act="If the node's other cards or the nodes next to it are hot too, check fans, inlet air and coolant. "
+                f"If only this card is hot, its heat sink or cold plate needs service.\n\n{DRAIN}",
             ),
             cases=lambda test: (
                 AlertTest("heat slows it", True, (OVERHEATED.at(min(1, 2 * test["share"])),), clears=15 * MINUTE),
-                AlertTest("it is barely slowed", False, (OVERHEATED.at(test["share"] / 2),)),
+                AlertTest("the card is barely slowed", False, (OVERHEATED.at(test["share"] / 2),)),
             ),
             dashboard="gpu",
         ),
@@ -151,7 +160,7 @@ PACK = Pack(
             5 * MINUTE,
             f"{_BRAKING} unless on ($card) gpu:frozen:info",
             labels=CARD,
-            summary="The power brake holds GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            summary="The power brake slows GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks "
             "by half or more.",
             runbook=Runbook(
@@ -169,41 +178,50 @@ PACK = Pack(
         ),
         Alert(
             "GPUHotterThanPeers",
-            "A card is much hotter than its node's other working cards, without drawing more power.",
+            "A loaded card is much hotter than its node's other loaded cards, without drawing more power.",
             "warning",
             30 * MINUTE,
             _against_peers("gpu:temperature_celsius:max", "-", "> $degrees"),
-            thresholds={"degrees": Threshold(18, "Degrees Celsius above the node's median.", 2, 100)},
+            thresholds={
+                "degrees": Threshold(
+                    18, "How many degrees Celsius the card must be above the median of its node's loaded cards.", 2, 100
+                )
+            },
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.",
             description="{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, "
-            "at a like load.",
+            "at a similar load.",
             runbook=Runbook(
                 means="This card is cooled worse than the others. Cards at the back of an air-cooled chassis are "
                 "always somewhat warmer; raise the threshold for such a pool.",
-                affects="Nobody yet, but it is the first to throttle.",
+                affects="Nobody yet, but this card will be the first to throttle.",
                 confirm=_CONFIRM,
-                act=f"Have its fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
+                act=f"Have the card's fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
             ),
             cases=_hot_cases,
             dashboard="gpu",
         ),
         Alert(
             "GPUSlowerThanPeers",
-            "A card's clock is far below that of its node's other working cards, with no reason given.",
+            "A loaded card's clock is far below that of its node's other loaded cards, and neither heat nor the power "
+            "brake explains it.",
             "warning",
             30 * MINUTE,
             _against_peers("gpu:sm_clock_hertz:max", "/", "< $clock_share"),
-            thresholds={"clock_share": Threshold(0.75, "Its clock as a share of the node's median.", 0.1, 0.99)},
+            thresholds={
+                "clock_share": Threshold(
+                    0.75, "The card's clock, as a share of the median of its node's loaded cards.", 0.1, 0.99
+                )
+            },
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} runs much slower than its neighbours.",
             description="{{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node's median clock.",
             runbook=Runbook(
-                means="Someone has locked its clocks or lowered its power limit, or the card is failing.",
+                means="Someone has locked the card's clocks or lowered its power limit, or the card is failing.",
                 affects="A distributed job runs at the pace of this card.",
                 confirm=_CONFIRM,
-                act="Compare its power limit with its neighbours', and undo a lock with `nvidia-smi -rgc -i UUID`. "
-                f"If neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
+                act="Compare the card's power limit with its neighbours', and undo a clock lock with "
+                f"`nvidia-smi -rgc -i UUID`. If neither explains it, drain the node.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
             cases=_slow_cases,
             dashboard="gpu",

@@ -1,4 +1,4 @@
-"""What each pod does with its NVIDIA cards, where that needs DCGM's own fields and not only the per-card records."""
+"""Each pod's use of its NVIDIA cards, where that needs DCGM's own fields and not only the per-card records."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _ratio(field: str, matcher: str = "") -> str:
 
 
 def _of_instance_or_card(field: str, of_card: str) -> str:
-    """A MIG instance's own value: its card's would mix in the neighbours' work."""
+    """A MIG instance's own ratio, since its card's would include the neighbours' work. Otherwise, the card's."""
     return first_of([_ratio(field, ', GPU_I_ID!=""'), of_card])
 
 
@@ -81,35 +81,36 @@ PACK = Pack(
         ),
         holder_record(
             "gpu_utilization:ratio",
-            "The share of time in which any kernel ran on the pod's card or MIG instance.",
+            "The share of time in which any kernel ran, on each card or MIG instance that a pod is on.",
             _of_instance_or_card("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "gpu:utilization:ratio"),
             "usage-activity",
             lambda pool: pool.vendor is NVIDIA,
         ),
         holder_record(
             "gpu_sm_active:ratio",
-            "Its SM activity.",
+            "The SM activity of each card or MIG instance that a pod is on.",
             _of_instance_or_card("DCGM_FI_PROF_SM_ACTIVE", "gpu:sm_active:ratio"),
             "usage-activity",
             _profiled,
         ),
         holder_record(
             "gpu_sm_occupancy:ratio",
-            "Its SM occupancy.",
+            "The SM occupancy of each card or MIG instance that a pod is on.",
             _of_instance_or_card("DCGM_FI_PROF_SM_OCCUPANCY", "gpu:sm_occupancy:ratio"),
             "usage-activity",
             _profiled,
         ),
         holder_record(
             "gpu_tensor_active:ratio",
-            "The share of time in which its tensor cores worked.",
+            "The share of time in which the tensor cores worked, on each card or MIG instance that a pod is on.",
             _ratio(TENSOR.name),
             "usage-data",
             _profiled,
         ),
         holder_record(
             "gpu_pcie_bytes:rate",
-            "Bytes a second over its PCIe link, both ways. MIG instances have none.",
+            "The bytes sent and received over PCIe each second, by each card that a pod is on. "
+            "MIG instances have no series.",
             _both_ways(PCIE),
             "usage-data",
             _whole_and_profiled,
@@ -123,7 +124,8 @@ NVLINK_PACK = Pack(
         *NVLINK,
         holder_record(
             "gpu_nvlink_bytes:rate",
-            "Bytes a second over its NVLinks, both ways. MIG instances have none.",
+            "The bytes sent and received over NVLink each second, by each card that a pod is on. "
+            "MIG instances have no series.",
             _both_ways(NVLINK),
             "usage-nvlink",
             _whole_and_profiled,

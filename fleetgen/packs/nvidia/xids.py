@@ -1,6 +1,7 @@
-"""XIDs: the driver's error events.
+"""Records and alerts for XIDs, the error events of NVIDIA's driver.
 
-They are read from the exporter's windowed count. Its last-XID gauge never clears and hides a repeat.
+Each code's class is in vendors/nvidia/hardware/xids.csv. XIDs are read from the exporter's windowed count, because its
+gauge of the last XID never clears, and so hides a repeat.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ UNLISTED = Fault("xid-unlisted", "card", {"xid": 999}, "The card logs an XID tha
 
 
 def _meanings(*kinds: str) -> str:
-    """A template that says what the alert's code means."""
+    """An alert template that says what the XID in `$labels.xid` means, for the codes of these classes."""
     branches = (
         f'if eq $labels.xid "{xid.code}" }}}}{xid.meaning}. {_ADVICE.get(xid.kind, "")}'.rstrip()
         for xid in xids(*kinds)
@@ -70,7 +71,7 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
     if sliced and not settings.sliced_cards:
         cause = (
             "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, "
-            f"so nothing pages for them in {', '.join(sliced)}"
+            f"so no alert fires for them in {', '.join(sliced)}"
         )
         yield BLIND_ON_MIG(settings.at, cause, "Run v26.7.0, and name it in `gpu_operator.version`.")
 
@@ -114,7 +115,8 @@ PACK = Pack(
         ),
         Record(
             "device:gpu_new_xids:count",
-            "Those that are new since the last evaluation.",
+            "The XIDs that a card or MIG instance has logged since the last evaluation, by `xid`. "
+            "No series while there are none.",
             """
             device:gpu_xids:count - last_over_time(device:gpu_xids:count[$window] offset $interval) > 0
             or
@@ -124,20 +126,21 @@ PACK = Pack(
         ),
         Record(
             "gpu:recent_xids:count",
-            "XIDs of a card and its instances in the last five minutes, by `xid`.",
+            "XIDs of a card and its MIG instances in the last five minutes, by `xid`. No series while there are none.",
             "max by ($card, xid) (device:gpu_xids:count)",
             lambda context: 0,
         ),
         Record(
             "pod:gpu_new_xids:count",
-            "New application XIDs, on the card's holder at the time.",
+            "The application XIDs logged since the last evaluation, by `xid`, for the pod that held the "
+            "card at the time.",
             _NEW_XIDS_BY_HOLDER,
             lambda context: 0,
         ),
         Alert(
             "GPUXidHardware",
-            "A card logs an XID that needs a reset or a repair. It clears within 30 minutes and fires "
-            "again on a repeat.",
+            "A card logs an XID that calls for a reset or a repair. The alert clears within 30 minutes, "
+            "and fires again if the XID repeats.",
             "critical",
             0,
             f"max_over_time(gpu:recent_xids:count{{xid=~{xid_pattern('hardware', 'reset')}}}[$lasting]) > 0",
@@ -145,13 +148,13 @@ PACK = Pack(
             summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
             description="XID {{ $labels.xid }}: " + _meanings("hardware", "reset"),
             runbook=Runbook(
-                means="The driver has reported a fault of the card. **That the alert clears does not mean that the "
-                f"card is mended.**\n\n{_table('hardware', 'reset')}",
+                means="The driver has reported a fault of the card. **The alert clears by itself, even if the card is "
+                f"still faulty.**\n\n{_table('hardware', 'reset')}",
                 affects="The jobs on this card have probably crashed or hang, and new ones may fail the same way.",
                 confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER"),
                 act=f"{DRAIN}\n\n- Class `reset`: `nvidia-smi --gpu-reset -i UUID`, or reboot. "
-                "Replace a card that repeats it.\n"
-                "- Class `hardware`: reboot, and keep the node cordoned until it passes a diagnosis.\n"
+                "Replace a card that repeats the XID.\n"
+                "- Class `hardware`: reboot, and keep the node cordoned until it passes the diagnostics below.\n"
                 "- XIDs 144 to 150 vary in severity by a sub-code that only the kernel log has.\n\n" + DIAGNOSE,
             ),
             cases=lambda test: _xid_cases(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
@@ -159,7 +162,8 @@ PACK = Pack(
         ),
         Alert(
             "GPUXidApplication",
-            "A workload causes an XID. It names the card's holder at the time, even if the XID killed it.",
+            "A workload causes an XID. The alert names the pod that held the card at the time, even if the "
+            "XID killed it.",
             "info",
             0,
             "max by ($card, namespace, pod, team, xid) (max_over_time(pod:gpu_new_xids:count[$lasting])) > 0",
@@ -171,11 +175,12 @@ PACK = Pack(
             runbook=Runbook(
                 means="A process did something that the card refused. On a shared card, every pod on it is named.\n\n"
                 + _table("application"),
-                affects="The job, whose CUDA context is lost. The card can go on.",
+                affects="The job, whose CUDA context is lost. The card is still fit for use.",
                 confirm="```sh\nkubectl logs -n NAMESPACE POD --previous --tail=100\n"
                 "kubectl describe pod -n NAMESPACE POD\n```",
-                act="Restart the job. If it recurs, run it under `compute-sanitizer`. If unrelated jobs get it on the "
-                "same card, or the code is 94, tell the platform team: the card is then the suspect.",
+                act="Restart the job. If the XID recurs, run the job under `compute-sanitizer`. "
+                "If unrelated jobs get XIDs on the same card, or the code is 94, tell the platform team: the card is "
+                "then the suspect.",
             ),
             cases=lambda test: _xid_cases(APPLICATION, "an invalid address", HARDWARE, "the card's own fault"),
             owner="team",
@@ -192,8 +197,8 @@ PACK = Pack(
             description="fleetgen has no class for XID {{ $labels.xid }}. "
             "Look it up before draining or resetting anything.",
             runbook=Runbook(
-                means="The code is rare, or newer than fleetgen's table. These codes are listed and raise nothing, "
-                f"since they only accompany another error:\n\n{_table('ignore')}",
+                means="The code is rare, or newer than fleetgen's table. The codes below are in that table and raise "
+                f"no alert, since they only accompany another error:\n\n{_table('ignore')}",
                 affects="Possibly the jobs on this card.",
                 confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID"),
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",

@@ -1,1 +1,1 @@
-"""Alerts on the monitoring itself: Prometheus, remote write and the long-term stores."""
+"""Records and alerts on the monitoring itself: Prometheus, remote write, the hub and the long-term stores."""

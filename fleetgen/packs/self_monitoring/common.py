@@ -1,4 +1,4 @@
-"""What the pipeline's alerts and its dashboard both select from Prometheus' own metrics."""
+"""The selectors, runbook steps and builders that the self-monitoring packs share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Prometheus itself: whether it evaluates the rules, and has room for the series."""
+"""Each cluster's Prometheus: whether it scrapes the GPU exporters, evaluates the rules, and has room for the series."""
 
 from __future__ import annotations
 
@@ -49,7 +49,10 @@ def _limit_cases(series: str, limit: float, above: str, below: str, **labels: st
 
 
 def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
-    for name, fires, factor in (("it nearly overruns", True, 1.01), ("it has time to spare", False, 0.99)):
+    for name, fires, factor in (
+        ("the group nearly overruns its interval", True, 1.01),
+        ("the group has time to spare", False, 0.99),
+    ):
         given = {
             f"prometheus_rule_group_last_duration_seconds{_TEST_SELECTOR}": (0, 30 * test["share"] * factor),
             f"prometheus_rule_group_interval_seconds{_TEST_SELECTOR}": (30, 30),
@@ -61,13 +64,19 @@ def _scrape_cases(test: TestContext) -> Iterator[AlertTest]:
     job = test.context.exporters[0].job(test.context)
     series = f'scrape_samples_post_metric_relabeling{{job={quote(job)}, node="gpu-node-0"}}'
     return _limit_cases(
-        series, test["share"] * test["sample_limit"], "it is near the limit", "it has room", node="gpu-node-0"
+        series,
+        test["share"] * test["sample_limit"],
+        "the scrape is near the limit",
+        "the scrape has room",
+        node="gpu-node-0",
     )
 
 
 def _budget_cases(test: TestContext) -> Iterator[AlertTest]:
     limit = test["share"] * (BUDGETS.of(test.context.fleet).series or 0)
-    return _limit_cases("prometheus_tsdb_head_series", limit, "they are near the budget", "they have room")
+    return _limit_cases(
+        "prometheus_tsdb_head_series", limit, "the series are near the budget", "the series are within the budget"
+    )
 
 
 PACK = Pack(
@@ -106,7 +115,7 @@ PACK = Pack(
         ),
         Record(
             "cluster:series_budget:max",
-            "The spec's `budgets.series`.",
+            "The most series that the spec allows the cluster's Prometheus: `budgets.series`.",
             lambda context: f"vector({budget})" if (budget := BUDGETS.of(context.fleet).series) else None,
             lambda context: 1,
         ),
@@ -121,11 +130,11 @@ PACK = Pack(
             description="A rule in {{ $labels.group }} gives an error, so its records have gaps or its "
             "alerts cannot fire.",
             runbook=Runbook(
-                means="A query fails each time that it runs: its input has duplicates, or it is over a "
+                means="A rule's query fails each time that it runs: its input has duplicate series, or it is over a "
                 "limit or times out.",
                 affects="Whatever reads the group's records, which then looks empty rather than broken.",
                 confirm=f"<http://localhost:9090/rules> shows the rule and its error.\n\n{_PORT_FORWARD}",
-                act="For duplicates, look for a second scrape of the exporter or a second copy of these rules: "
+                act="For duplicate series, look for a second scrape of the exporter or a second copy of these rules: "
                 "`kubectl get servicemonitor,prometheusrule -A`. For a limit, bring the spec's pools up to date.",
             ),
             cases=lambda test: (
@@ -144,11 +153,13 @@ PACK = Pack(
         ),
         Alert(
             "GPURuleGroupSlow",
-            "One of fleetgen's rule groups takes most of its interval.",
+            "One of fleetgen's rule groups takes most of its interval to evaluate.",
             "warning",
             15 * MINUTE,
             _by_group(_DURATION_OF_INTERVAL) + " > $share",
-            thresholds={"share": Threshold(0.8, "The share of its interval that it takes.", 0.01, 10)},
+            thresholds={
+                "share": Threshold(0.8, "The share of its interval that the group takes to evaluate.", 0.01, 10)
+            },
             labels=("group",),
             summary="Rules in {{ $labels.group }} are slow.",
             description="{{ $labels.group }} takes {{ $value | humanizePercentage }} of its interval.",
@@ -163,18 +174,19 @@ PACK = Pack(
         ),
         Alert(
             "GPUScrapeNearLimit",
-            "An exporter's page nears the scrape's sample limit.",
+            "The samples in a GPU exporter's scrape are near the scrape's sample limit.",
             "warning",
             15 * MINUTE,
             "max by (node) (scrape_samples_post_metric_relabeling{$exporter}) / $sample_limit > $share",
-            thresholds={"share": Threshold(0.8, "The share of the limit.", 0.01, 1)},
+            thresholds={"share": Threshold(0.8, "The scrape's samples, as a share of the limit.", 0.01, 1)},
             labels=("node",),
             summary="The exporter on {{ $labels.node }} nears its sample limit.",
-            description="Its page has {{ $value | humanizePercentage }} of the samples that a scrape may have.",
+            description="The exporter returns {{ $value | humanizePercentage }} of the samples that a scrape may have.",
             runbook=Runbook(
-                means="The node has more cards, instances or replicas than any pool of the spec allows for.",
+                means="The node has more cards, partitions or shared replicas than any pool of the spec allows for.",
                 affects="Nobody yet. One sample over the limit discards the whole scrape.",
-                confirm='`count by (__name__) ({instance="NODE"})` shows what there is most of.\n\n```sh\n'
+                confirm='`count by (__name__) ({instance="NODE"})` shows which of the node\'s metrics have the most '
+                "series. This shows the GPU resources that the node advertises:\n\n```sh\n"
                 "kubectl get node NODE -o jsonpath='{.status.capacity}'\n```",
                 act="Describe the node's hardware and sharing in a pool, and build again: the limit follows the spec.",
             ),
@@ -183,15 +195,17 @@ PACK = Pack(
         ),
         Alert(
             "GPUSeriesNearBudget",
-            "Prometheus' series near the spec's `budgets.series`.",
+            "The series in Prometheus are near the spec's `budgets.series`.",
             "warning",
             30 * MINUTE,
             "max(prometheus_tsdb_head_series) / on () cluster:series_budget:max > $share",
-            thresholds={"share": Threshold(0.9, "The share of the budget.", 0.01, 10)},
+            thresholds={
+                "share": Threshold(0.9, "The series in Prometheus' head block, as a share of the budget.", 0.01, 10)
+            },
             labels=(),
             summary="Prometheus nears its series budget.",
-            description="It holds {{ $value | humanizePercentage }} of the budget, counting series that ended in "
-            "the last hours.",
+            description="Prometheus holds {{ $value | humanizePercentage }} of its series budget, counting series that "
+            "ended in the last hours.",
             runbook=Runbook(
                 means="The cluster has more series than was planned: more nodes or pod turnover, "
                 "or a new label or target.",

@@ -23,7 +23,7 @@ _TEST_REMOTE = names.object_name("5m")
 
 
 def _behind_cases(test: TestContext) -> Iterator[AlertTest]:
-    """A test's clock starts at 0, so a timestamp of 0 grows old and one of a week never does."""
+    """A test's clock starts at 0, so a timestamp of 0 grows old, and one that is a week later never does."""
     first, second = (f'{SENT}{{remote_name="{_TEST_REMOTE}", instance="replica-{index}"}}' for index in (0, 1))
     lag = int(test["seconds"])
     yield AlertTest(
@@ -51,17 +51,25 @@ PACK = Pack(
             "critical",
             15 * MINUTE,
             f"time() - min by (remote_name) ({NEWEST_BY_SENDER}) > $seconds",
-            thresholds={"seconds": Threshold(900, "Its age. Rollups are sent every 300 seconds.", 600, 2 * HOUR)},
+            thresholds={
+                "seconds": Threshold(
+                    900,
+                    "The age of the newest sample sent, in seconds. Rollups are sent every 300 seconds.",
+                    600,
+                    2 * HOUR,
+                )
+            },
             labels=("remote_name",),
             summary="Samples do not reach {{ $labels.remote_name }}.",
             description="Prometheus keeps what it could not send to {{ $labels.remote_name }} for about two hours.",
             runbook=Runbook(
-                means="The receiver is down or unreachable, or the first replica of Prometheus, which alone sends, is. "
-                "In the hub, the live receiver also sends: the rollups of the fleet's own records.",
-                affects="The accounts, which keep a gap for whatever is not sent within about two hours.",
+                means="The receiver is down or unreachable, or the first replica of Prometheus, which is the only one "
+                "that sends, is down. In the hub, the live receiver is a sender too: it sends the rollups of the "
+                "fleet's own records.",
+                affects="GPU-hours and costs, which keep a gap for whatever is not sent within about two hours.",
                 confirm=f"`time() - max by (job, remote_name) ({SENT})` shows which sender is behind. "
                 f"The sender's log has the receiver's answer.\n\n{SENDER_LOG}",
-                act="Mend the route or the receiver, and Prometheus catches up by itself. "
+                act="Fix the route or the receiver, and Prometheus catches up by itself. "
                 "Do not restart the sender meanwhile: it would skip its backlog.",
             ),
             cases=_behind_cases,
@@ -77,9 +85,10 @@ PACK = Pack(
             summary="{{ $labels.remote_name }} refuses samples.",
             description="{{ $value | humanize }} samples were refused in 15 minutes, and are not sent again.",
             runbook=Runbook(
-                means="It answers with a 4xx status: wrong credentials or path, a limit, or two senders of one series.",
+                means="The receiver answers with a 4xx status. The cause is a wrong credential or path, a limit, "
+                "or two senders of one series.",
                 affects="Whatever reads that store, which has gaps.",
-                confirm=f"The sender's log has the answer.\n\n{SENDER_LOG}",
+                confirm=f"The sender's log has the receiver's answer.\n\n{SENDER_LOG}",
                 act="For 401, 403 or 404, check the Secrets and the route. For a limit, have it raised and put it in "
                 "the spec. For duplicate samples, see that no two clusters were installed from one folder.",
             ),

@@ -11,8 +11,10 @@ from fleetgen.spec.sections.retention import RETENTION
 
 def _rollup_cases(test: TestContext) -> Iterator[AlertTest]:
     live, rollup = "cluster:gpus_installed:sum", "cluster:gpus_installed:avg5m"
-    yield AlertTest("they stop", True, given={live: (8, 8), rollup: (8, None)}, grace=10 * MINUTE, settle=5 * MINUTE)
-    yield AlertTest("they are made", False, given={live: (8, 8), rollup: (8, 8)})
+    yield AlertTest(
+        "the rollups stop", True, given={live: (8, 8), rollup: (8, None)}, grace=10 * MINUTE, settle=5 * MINUTE
+    )
+    yield AlertTest("the rollups are recorded", False, given={live: (8, 8), rollup: (8, 8)})
 
 
 PACK = Pack(
@@ -20,13 +22,13 @@ PACK = Pack(
     (
         Alert(
             "GPURollupsAbsent",
-            "The ledger is recorded and its rollups are not.",
+            "A cluster records the GPU ledger, but not the rollups of it that the long-term tiers keep.",
             "warning",
             30 * MINUTE,
             "count(cluster:gpus_installed:sum) unless count(last_over_time(cluster:gpus_installed:avg5m[15m]))",
             labels=(),
-            summary="No rollups are being made.",
-            description="Nothing new reaches the long-term tiers, so the accounts have a gap.",
+            summary="No rollups are being recorded.",
+            description="Nothing new reaches the long-term tiers, so GPU-hours and costs have a gap.",
             runbook=Runbook(
                 means="The group `fleetgen.rollups-5m` is not loaded, or it fails.",
                 affects="GPU-hours and costs over long ranges.",

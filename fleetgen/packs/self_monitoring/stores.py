@@ -32,20 +32,22 @@ PACK = Pack(
         ),
         Alert(
             "GPUStoreDown",
-            "A receiver or a part of Thanos does not answer.",
+            "A server that fleetgen runs for the hub or the long-term tiers, or a Thanos component, does not answer.",
             "critical",
             15 * MINUTE,
             f"max by (instance) (up{{{OUR_STORES}}}) == 0",
             labels=("instance",),
             summary="{{ $labels.instance }} is down.",
-            description="What {{ $labels.instance }} holds cannot be read or added to.",
+            description="The data in {{ $labels.instance }} cannot be read or added to.",
             runbook=Runbook(
-                means="Its pod does not answer: it is out of memory or disk, or still replays its log.",
-                affects="Dashboards that read it. If it is `fleetgen-live` or the ruler, also the fleet's alerts.",
+                means="The store's pod does not answer: it is out of memory or disk, or is still replaying its "
+                "write-ahead log.",
+                affects="The dashboards that read this store. If it is `fleetgen-live` or the Thanos ruler, "
+                "the fleet's alerts are affected too.",
                 confirm=_STORE_PODS,
-                act="If it was killed for memory or its volume is full, bring the spec's pools, "
-                "teams and `budgets.assume` up to date and build again. "
-                "Senders catch up if it is back within two hours.",
+                act="If the pod was killed for memory or its volume is full, bring the spec's pools, "
+                "teams and `budgets.assume` up to date and build again. Senders catch up if the store is back "
+                "within two hours.",
             ),
             cases=broken_and_healthy_cases(
                 f'up{{{OUR_STORES}, instance="{_TEST_STORE}"}}', healthy=1, broken=0, instance=_TEST_STORE
@@ -54,18 +56,19 @@ PACK = Pack(
         ),
         Alert(
             "GPUStoreFull",
-            "A receiver deletes history to fit its volume.",
+            "A server of the hub or of a long-term tier deletes data before its retention ends, to fit its volume.",
             "warning",
             5 * MINUTE,
             f"max by (instance) (increase(prometheus_tsdb_size_retentions_total{{{OUR_STORES}}}[2h])) > 0",
             labels=("instance",),
             summary="{{ $labels.instance }} deletes history early.",
-            description="Its volume is too small for its retention.",
+            description="The volume of {{ $labels.instance }} is too small for its retention.",
             runbook=Runbook(
-                means="It holds more series than `budget.json` expects, and has reached its size limit.",
-                affects="The oldest accounts and trends, which are gone.",
+                means="The store holds more series than `budget.json` expects, and has reached its size limit.",
+                affects="The oldest GPU-hours, costs and trends, which are lost.",
                 confirm=_STORE_PODS,
-                act="Enlarge its PersistentVolumeClaim, set the same size in `budgets.volumes_gib`, and build again.",
+                act="Enlarge the store's PersistentVolumeClaim, set the same size in `budgets.volumes_gib`, "
+                "and build again.",
             ),
             cases=broken_and_healthy_cases(
                 f'prometheus_tsdb_size_retentions_total{{{OUR_STORES}, instance="{_TEST_STORE}"}}',

@@ -26,11 +26,12 @@ COMPACTOR = Pack(
             summary="The Thanos compactor has halted.",
             description="Nothing is compacted, downsampled or deleted.",
             runbook=Runbook(
-                means="It met an error that it will not retry, such as overlapping blocks or a full volume.",
+                means="The compactor met an error that it will not retry, such as overlapping blocks or a full volume.",
                 affects="The bucket grows, and the 5m and 1h tiers get nothing new.",
                 confirm="```sh\nkubectl logs -n STACK_NAMESPACE fleetgen-thanos-compact-0 | grep -i halt\n```",
-                act="Mend what the log names, then delete the pod. Overlaps come from two clusters with the same "
-                "external labels, or from a second compactor on the bucket.",
+                act="Fix the error that the log names, then delete the compactor's pod. "
+                "Overlaps come from two clusters with the same external labels, or from a second compactor "
+                "on the bucket.",
             ),
             cases=broken_and_healthy_cases(f"thanos_compact_halted{{{OUR_STORES}}}", healthy=0, broken=1),
             dashboard="pipeline",

@@ -1,4 +1,4 @@
-"""What the optional sources have in common."""
+"""What the optional sources share: their spec keys, scrapes, pool filters, absence alerts and alert tests."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from fleetgen.spec.value import Value
 
 T = TypeVar("T")
 AlertCases = Callable[[TestContext], Iterable[AlertTest]]
-PoolFilter = dict[str, Position]  # none: every pool
+PoolFilter = dict[str, Position]  # the pools that a source is limited to, with where the spec names each; empty for all
 
 UNKNOWN_POOL = Check("sources/unknown-pool", "A source that is limited to a misspelt pool would watch no node.")
 
-POOLS_SCHEMA = s.one_or_more("The pools that have it. The default is all.", s.name())
+POOLS_SCHEMA = s.one_or_more("The pools whose nodes this source watches. The default is all.", s.name())
 _HOST_PATTERN = r"([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
 NODE_EXPORTER_POD = """\
 ```sh
@@ -53,7 +53,12 @@ def pod_selector_schema(description: str) -> Schema:
 
 def port_name_schema(default: str) -> Schema:
     shape = "the name of a container port, such as `http`; a number will not do"
-    return s.text("The name of their port.", default, pattern=r"^(?=.*[a-z])[a-z0-9][a-z0-9-]{0,14}$", shape=shape)
+    return s.text(
+        "The name of the container port on which the selected pods serve their metrics.",
+        default,
+        pattern=r"^(?=.*[a-z])[a-z0-9][a-z0-9-]{0,14}$",
+        shape=shape,
+    )
 
 
 def selector_of(value: Value) -> Selector:
@@ -75,7 +80,7 @@ def is_on(key: Section[Any]) -> Callable[[ClusterContext], bool]:
 
 
 def source_settings(key: Section[T | None], context: ClusterContext) -> T:
-    """Those of a source that is on."""
+    """The cluster's settings for a source, which must be switched on there."""
     found = key.of(context.cluster)
     assert found is not None, key.key
     return found
@@ -98,12 +103,12 @@ def scraped_source(name: str, scrape: Callable[[ClusterContext], ScrapeJob], **m
 
 
 def job_matcher(name: str) -> str:
-    """A matcher for our own scrape, since the stack may scrape the same exporter."""
+    """A matcher for fleetgen's own scrape of a source, since the stack may scrape the same exporter."""
     return f"job={quote(f'fleetgen-{name}')}"
 
 
 def node_exporter_scrape(context: ClusterContext, *collectors: str, **more: Any) -> ScrapeJob:
-    """A scrape that runs only these collectors, so it costs the node little beside the stack's own."""
+    """A scrape of node-exporter that runs only these collectors, so it adds little to the stack's own scrape."""
     selector = {"app.kubernetes.io/name": ("prometheus-node-exporter",)}
     discovery = Services(selector, "http-metrics", (context.cluster.stack.namespace,))
     return ScrapeJob(discovery, params={"collect[]": list(collectors)}, **more)
@@ -142,7 +147,7 @@ def nodes_in_pools(pools: PoolFilter) -> str:
 
 
 def with_state(fault: Fault, **sets: Any) -> Fault:
-    """The same fault, with only these settings."""
+    """A copy of the fault that sets only these state keys."""
     return replace(fault, sets=sets)
 
 
@@ -183,7 +188,7 @@ def absence_alert(
         expr,
         labels=labels,
         summary=f"{what} is missing for {subject}.",
-        description="The spec switches this source on. Until it reports, none of its alerts can fire there.",
+        description="The spec switches this source on, but it reports nothing there, so none of its alerts can fire.",
         runbook=runbook,
         cases=cases,
         dashboard=dashboard,
@@ -192,4 +197,6 @@ def absence_alert(
 
 def outage_cases(fault: Fault, **labels: str) -> tuple[AlertTest, ...]:
     """The tests of an absence alert: it fires during this outage, and is quiet without it."""
-    return AlertTest("it stops answering", True, (fault,), labels=labels), AlertTest("it answers", False)
+    return AlertTest("the source stops answering", True, (fault,), labels=labels), AlertTest(
+        "the source answers", False
+    )

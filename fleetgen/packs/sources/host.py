@@ -1,4 +1,4 @@
-"""The host: whether a job is starved of CPU, memory or disk."""
+"""The host, from node-exporter and cAdvisor: whether a job is starved of CPU, memory or disk."""
 
 from __future__ import annotations
 
@@ -86,14 +86,14 @@ def _cfs_periods(name: str, share: Callable[[SimPod], float]) -> Metric:
 
 
 def _system_container(target: SimTarget) -> list[Sample]:
-    """Every node runs some container, with or without a job."""
+    """A simulated container that every node runs, with or without a job."""
     return [({"namespace": "kube-system", "pod": f"kube-proxy-{target.node.name}", "container": "kube-proxy"}, 0.01)]
 
 
 def _pressure_record(resource: str, what: str) -> Record:
     return Record(
         f"node:host_{resource}_pressure:ratio",
-        f"The share of the time in which some task waited for {what}.",
+        f"The share of the time in which some task on the node waited for {what}.",
         f"max by (node) (rate(node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}[$window]))\n"
         "and on (node) node:gpu_pool:info",
         lambda context: context.nodes,
@@ -107,12 +107,12 @@ def _pressure_alert(name: str, resource: str, what: str, fault: Fault, commands:
         "warning",
         15 * MINUTE,
         f"node:host_{resource}_pressure:ratio > $share",
-        thresholds={"share": Threshold(0.4, "The share of the time in which some task waits.", 0.05, 0.95)},
+        thresholds={"share": Threshold(0.4, "The share of the time in which some task on the node waits.", 0.05, 0.95)},
         labels=("node",),
         summary=f"Tasks on {{{{ $labels.node }}}} wait for {what}.",
-        description="Some task waits for {{ $value | humanizePercentage }} of the time.",
+        description="Some task on the node waits for {{ $value | humanizePercentage }} of the time.",
         runbook=Runbook(
-            means=f"The node's pods want more of its {what} than there is.",
+            means=f"The node's pods want more {what} than it has.",
             affects="Data loaders on the node fall behind, and their GPUs wait.",
             confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{PODS_ON_NODE}",
             act=act,
@@ -131,7 +131,7 @@ def _panel(title: str, queries: dict[str, str], shows: str, alert: str, below: b
         queries,
         shows=shows,
         good="Well above the line." if below else "Near zero.",
-        when_bad=f"Follow {alert}.",
+        when_bad=f"Follow the runbook of {alert}.",
         section="Data loading",
         width=6,
         limits=AlertLimit(alert, "share", below=below),
@@ -156,7 +156,7 @@ PACK = Pack(
         _node_metric("node_memory_MemTotal_bytes", "gauge", lambda node: _SIMULATED_MEMORY_BYTES),
         _cfs_periods("container_cpu_cfs_periods_total", lambda pod: 1),
         _cfs_periods("container_cpu_cfs_throttled_periods_total", lambda pod: pod.state.get("cpu_throttled", 0.01)),
-        # The sign of cAdvisor's life, since only containers with a CPU limit have periods.
+        # This shows that cAdvisor reports. The two above cannot, since only containers with a CPU limit have them.
         Metric(
             "container_cpu_usage_seconds_total",
             CADVISOR,
@@ -169,14 +169,15 @@ PACK = Pack(
         _pressure_record("io", "a disk"),
         Record(
             "node:host_memory_available:ratio",
-            "The share of the host's memory that can still be had.",
+            "The share of the node's host memory that is available.",
             f"max by (node) (node_memory_MemAvailable_bytes{{{_JOB}}} / node_memory_MemTotal_bytes{{{_JOB}}})\n"
             "and on (node) node:gpu_pool:info",
             lambda context: context.nodes,
         ),
         Record(
             "pod:cpu_throttled:ratio",
-            "The share of scheduling periods in which a GPU pod's worst container hit its CPU limit, if it has one.",
+            "The share of CPU scheduling periods in which a GPU pod's most throttled container hit its CPU limit. "
+            "A pod without a limit has no series.",
             """
             group by ($pod) (pod:gpus_allocated:sum)
             * on (namespace, pod) group_left () max by (namespace, pod) (
@@ -193,18 +194,25 @@ PACK = Pack(
             "info",
             30 * MINUTE,
             "(pod:cpu_throttled:ratio > $share) * on (namespace) group_left (team) $teams",
-            thresholds={"share": Threshold(0.3, "The share of periods in which it is throttled.", 0.05, 0.95)},
+            thresholds={
+                "share": Threshold(
+                    0.3, "The share of CPU scheduling periods in which the pod is throttled.", 0.05, 0.95
+                )
+            },
             labels=("node", *HOLDER),
             summary="{{ $labels.namespace }}/{{ $labels.pod }} keeps hitting its CPU limit.",
-            description="It is throttled in {{ $value | humanizePercentage }} of its periods.",
+            description="The pod is throttled in {{ $value | humanizePercentage }} of its CPU scheduling periods.",
             runbook=Runbook(
-                means="The kernel stops the pod's threads for the rest of each period once they have used its limit.",
-                affects="Its data loader falls behind, and a distributed job waits for this rank.",
+                means="The kernel stops the pod's threads for the rest of each period once they have used up the "
+                "pod's CPU limit.",
+                affects="The pod's data loader falls behind, and a distributed job waits for this rank.",
                 confirm="```sh\nkubectl exec -n NAMESPACE POD -- cat /sys/fs/cgroup/cpu.stat\n"
                 "kubectl top pod -n NAMESPACE POD --containers\n```",
                 act="Raise or remove the CPU limit, or run fewer loader workers and set `OMP_NUM_THREADS`.",
             ),
-            cases=lambda test: threshold_cases(STARVED, "it is throttled", 1.04 * test["share"], test["share"] / 2),
+            cases=lambda test: threshold_cases(
+                STARVED, "the pod is throttled", 1.04 * test["share"], test["share"] / 2
+            ),
             owner="team",
             dashboard="investigate",
         ),
@@ -231,10 +239,10 @@ PACK = Pack(
             "warning",
             15 * MINUTE,
             "node:host_memory_available:ratio < $share",
-            thresholds={"share": Threshold(0.05, "The share of its memory that is available.", 0.001, 0.5)},
+            thresholds={"share": Threshold(0.05, "The share of the node's memory that is available.", 0.001, 0.5)},
             labels=("node",),
             summary="{{ $labels.node }} is nearly out of memory.",
-            description="{{ $value | humanizePercentage }} of its memory is available.",
+            description="{{ $value | humanizePercentage }} of the node's memory is available.",
             runbook=Runbook(
                 means="Pods and `/dev/shm` have taken the memory that cached the data set.",
                 affects="Reads go to disk, and the kernel may kill a rank.",
@@ -242,7 +250,7 @@ PACK = Pack(
                 act="Find the largest pod with `kubectl top pod -A --sort-by=memory`. Lower its prefetch depth or its "
                 "number of loader workers, and give it a memory limit.",
             ),
-            cases=lambda test: threshold_cases(MEMORY, "little is left", test["share"] / 2, 1.1 * test["share"]),
+            cases=lambda test: threshold_cases(MEMORY, "little memory is left", test["share"] / 2, 1.1 * test["share"]),
             dashboard="investigate",
         ),
         absence_alert(
@@ -259,11 +267,11 @@ PACK = Pack(
             Runbook(
                 means="node-exporter does not run on the node, or Prometheus cannot reach it or the "
                 "kubelet's cAdvisor.",
-                affects="Without node-exporter, data loading reads as not observed for the node's jobs. "
-                "Without cAdvisor, their CPU throttling goes unseen.",
+                affects="Without node-exporter, the diagnosis reports data loading as not observed for the node's "
+                "jobs. Without cAdvisor, their CPU throttling goes unseen.",
                 confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. '
                 f"For node-exporter:\n\n{NODE_EXPORTER_POD}",
-                act="If there is no pod, give its DaemonSet a toleration for the node's taints. "
+                act="If the node has no node-exporter pod, give that DaemonSet a toleration for the node's taints. "
                 "If there is one, open port 9100 of the node to Prometheus. For cAdvisor, open port 10250, "
                 "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on.",
             ),
@@ -298,7 +306,7 @@ PACK = Pack(
         _panel(
             "Host memory available",
             {"{{node}}": f"bottomk(20, {on_chosen_nodes('node:host_memory_available:ratio{$cluster}')})"},
-            "The share of each node's memory that can still be had.",
+            "The share of each node's memory that is available.",
             "GPUHostMemoryLow",
             below=True,
         ),

@@ -1,4 +1,4 @@
-"""Where nodes stand: the spec's racks, and their nodes in a simulated scene."""
+"""What the `power` and `cooling` sources share: devices that belong to a rack, their checks, charts and simulation."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from fleetgen.problems import Check, Position, Problem
 from fleetgen.spec.value import Value
 
 NO_RACK_LABEL = Check(
-    "sources/no-rack-label", "Only a node label says which jobs a rack's power or cooling affects.", warning=True
+    "sources/no-rack-label",
+    "Without a node label that names each node's rack, a rack's power or cooling fault cannot be traced to jobs.",
+    warning=True,
 )
 SHARED_ADDRESS = Check("sources/shared-address", "A device is scraped once, and its series belong to one rack.")
 
@@ -38,7 +40,7 @@ def rack_label_problems(context: ClusterContext, at: Position) -> Iterator[Probl
 
 
 def rack_name_check(layer: str, record: str) -> DoctorCheck:
-    """Whether the racks that a source names are those that the nodes are labelled with."""
+    """A doctor check that each rack of a source has GPU nodes, by the nodes' rack label."""
 
     def examine(doctor: DoctorContext) -> Iterator[Finding | str]:
         if TOPOLOGY.of(doctor.context.cluster).rack:
@@ -54,7 +56,7 @@ def rack_name_check(layer: str, record: str) -> DoctorCheck:
 
 
 def nodes_in_racks(context: ClusterContext, racks: str) -> str | None:
-    """The nodes in the racks that this query has series for."""
+    """A query for the nodes in the racks that `racks` has series for. None if the spec names no rack label."""
     return f"node:gpu_rack:info and on (rack) {racks}" if TOPOLOGY.of(context.cluster).rack else None
 
 
@@ -99,7 +101,7 @@ def rack_addresses(by_rack: Mapping[str, Value]) -> Addresses:
 
 
 def rack_targets(context: ClusterContext, sim: SimCluster, addresses: Addresses) -> Iterator[SimTarget]:
-    """A rack's devices stand with its first node. A node that was never placed is in the first rack."""
+    """The simulated devices. Each takes its state from its rack's first node. A node with no rack is in the first."""
     racks = [labels["rack"] for labels in addresses.labels.values()]
     first_nodes = {node.state.get("rack", racks[0]): node for node in reversed(sim.nodes) if racks}
     for address, labels in addresses.labels.items():

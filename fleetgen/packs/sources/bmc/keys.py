@@ -66,16 +66,20 @@ BMC = source_key(
     s.record(
         "Fans, power supplies, memory modules and inlet air, from each node's BMC.",
         {
-            "protocol": s.choice("Through ipmi_exporter, or through idrac_exporter.", ("ipmi", "redfish")),
-            "exporter": address_schema("That exporter's host and port."),
+            "protocol": s.choice(
+                "How the BMCs are read: `ipmi` through ipmi_exporter, or `redfish` through idrac_exporter.",
+                ("ipmi", "redfish"),
+            ),
+            "exporter": address_schema("The host and port of ipmi_exporter or idrac_exporter."),
             "address": s.text(
-                "Where a node's BMC is. `{node}` stands for the node's name.",
+                "The address of each node's BMC. `{node}` stands for the node's name.",
                 pattern=r"^[A-Za-z0-9.-]*\{node\}[A-Za-z0-9.-]*(:[0-9]{1,5})?$",
                 shape='a host name with `{node}` in it, in quotes, such as `"{node}-bmc.example.com"`',
             ),
             "address_label": s.label_key("Instead of `address`: a node label whose value is the BMC's address."),
-            "module": s.name("ipmi_exporter's module.", "default"),
-            "inlet_sensor": s.line("Text in the name of the inlet air sensor, in any case.") | {"default": "inlet"},
+            "module": s.name("The module in ipmi_exporter's configuration that has the BMCs' login.", "default"),
+            "inlet_sensor": s.line("Text that the name of the inlet air sensor contains, in upper or lower case.")
+            | {"default": "inlet"},
             "pools": POOLS_SCHEMA,
         },
         required=("protocol", "exporter"),

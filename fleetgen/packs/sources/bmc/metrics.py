@@ -29,7 +29,7 @@ BMCS = scraped_source(
     pools=lambda context: bmc_settings(context).pools,
     simulate=_targets,
 )
-# What an eight-GPU server is taken to have.
+# The parts and temperature sensors that an eight-GPU server is assumed to have, for the series count.
 _PARTS, _THERMOMETERS = {"fan": 12, "power supply": 6, "memory": 32}, 20
 
 FAN = Fault("fan-failed", "node", {"fan": 2}, "One of the node's fans stops.")
@@ -39,7 +39,7 @@ DOWN = outage_fault(BMCS)
 
 
 def _health(name: str, kinds: Mapping[str, str]) -> Metric:
-    """`kinds` gives each kind of part its IPMI sensor type. A fault strikes the first of its kind."""
+    """A metric of the parts' health. `kinds` gives each part's IPMI sensor type. A fault hits the first of a kind."""
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
         for part, kind in kinds.items():
@@ -52,7 +52,7 @@ def _health(name: str, kinds: Mapping[str, str]) -> Metric:
 
 
 def _powered(name: str) -> Metric:
-    return Metric(name, BMCS, (), bmc_count, lambda target: [({}, 1)])
+    return Metric(name, BMCS, (), bmc_count, lambda target: [({}, target.node.state.get("powered", 1))])
 
 
 def _temperatures(name: str) -> Metric:

@@ -40,7 +40,7 @@ def _by_protocol(ipmi: str, redfish: str) -> Callable[[ClusterContext], str]:
 
 
 def _failing(parts: Mapping[str, tuple[str, str]]) -> str:
-    """Both exporters say 1 for a warning and 2 for a failure, and something else where they do not know."""
+    """The failing parts. Both exporters give 1 for a warning, 2 for a failure, and other values for unknown states."""
     branches = [
         labelled(f'label_join({selector} > 0 <= 2, "sensor", "", "{label}")', "part", part)
         for part, (selector, label) in parts.items()
@@ -92,7 +92,7 @@ PACK = Pack(
         ),
         Record(
             "node:bmc_powered:bool",
-            "Whether the node is switched on.",
+            "1 if the node's BMC says that the node is switched on, and 0 if it is off.",
             _by_protocol(
                 "max by (node) (ipmi_chassis_power_state{$ours})", "max by (node) (idrac_system_power_on{$ours})"
             ),
@@ -109,7 +109,8 @@ PACK = Pack(
         ),
         Record(
             "node:bmc_part_failing:max",
-            "1 for a `sensor` of a `part` that warns, and 2 for one that has failed. A sound one has no series.",
+            "The state of each BMC `sensor` of a fan, power supply or memory `part`: 1 for a warning, and 2 for a "
+            "failure. A healthy part has no series.",
             _by_protocol(
                 _failing(
                     {
@@ -153,10 +154,12 @@ PACK = Pack(
             "warning",
             10 * MINUTE,
             "node:inlet_celsius:max > $celsius",
-            thresholds={"celsius": Threshold(32, "The inlet air's temperature.", 24, 60)},
+            thresholds={
+                "celsius": Threshold(32, "The temperature of the node's inlet air, in degrees Celsius.", 24, 60)
+            },
             labels=("node",),
             summary="The inlet air of {{ $labels.node }} is hot.",
-            description="It is at {{ $value | humanize }} degrees Celsius.",
+            description="The node's inlet air is at {{ $value | humanize }} degrees Celsius.",
             runbook=Runbook(
                 means="The room's cooling falls short, or exhaust air comes round to the front of the rack.",
                 affects="The node's cards will throttle, and so will its neighbours'.",
@@ -166,7 +169,7 @@ PACK = Pack(
             cases=_on_bmc_pools(
                 lambda test: [
                     AlertTest(name, fires, (with_state(OVERHEATING, inlet_celsius=test["celsius"] + more),))
-                    for name, fires, more in (("the air is hot", True, 1), ("it is warm", False, -1))
+                    for name, fires, more in (("the air is hot", True, 1), ("the air is only warm", False, -1))
                 ]
             ),
             dashboard="facility",
@@ -178,11 +181,12 @@ PACK = Pack(
             "node:bmc_expected:info unless on (node) node:bmc_reporting:info",
             ("node",),
             Runbook(
-                means="The exporter is down, the BMC refuses its login or hangs, or the spec has its address wrong.",
+                means="The exporter is down, the BMC refuses its login or hangs, or the spec has the wrong "
+                "address for it.",
                 affects="A failed fan, supply or memory module of the node goes unseen.",
                 confirm=_IPMITOOL.format("mc info"),
-                act="If every node alerts, read the exporter's log. For one, check its address and login, then restart "
-                "the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
+                act="If every node alerts, read the exporter's log. If only one does, check its BMC's address and "
+                "login, then restart the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
             ),
             _on_bmc_pools(lambda test: (*outage_cases(DOWN), AlertTest("only the OS is down", False, (NOT_READY,)))),
             dashboard="facility",

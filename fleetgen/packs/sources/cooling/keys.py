@@ -20,8 +20,10 @@ BAD_SIGNAL = Check("sources/cooling-signal", "A cooling signal is one PromQL que
 
 @dataclass(frozen=True)
 class Signal:
+    """A measurement of a rack's cooling, for which the spec may give a query under `key`."""
+
     key: str
-    worst: str  # the aggregation over a rack's sensors
+    worst: str  # the aggregation that picks the worst of a rack's sensors
     doc: str
     healthy: float  # its value in the simulator
     has_alert: bool = True  # without an alert it is only charted, and no simulated fault changes it
@@ -33,21 +35,25 @@ class Signal:
 
 SUPPLY = Signal("supply_celsius", "max", "The temperature of the coolant that reaches the rack.", 27)
 RETURN = Signal("return_celsius", "max", "The temperature of the coolant that leaves the rack.", 39, has_alert=False)
-FLOW = Signal("flow_lpm", "min", "The coolant's flow, in litres a minute.", 120)
-PRESSURE = Signal("pressure_kpa", "min", "The pressure between supply and return, in kilopascals.", 150)
-LEAK = Signal("leak", "max", "Above 0 while a detector in the rack is wet, and 0 while all are dry.", 0)
+FLOW = Signal("flow_lpm", "min", "The flow of the rack's coolant, in litres a minute.", 120)
+PRESSURE = Signal(
+    "pressure_kpa", "min", "The pressure difference between the rack's coolant supply and return, in kilopascals.", 150
+)
+LEAK = Signal("leak", "max", "Above 0 while a leak detector in the rack is wet, and 0 while all are dry.", 0)
 SIGNALS = (SUPPLY, RETURN, FLOW, PRESSURE, LEAK)
 
 
 @dataclass(frozen=True)
 class SignalQuery:
+    """The spec's query for one signal."""
+
     expr: str
     query: Query
     at: Position
 
     @property
     def single_series(self) -> Select | None:
-        """Its one series, if that is all there is to it. The simulator cannot work a longer query backwards."""
+        """The query's selector, if it is a plain one and nothing more. Only such a query can be simulated."""
         root = self.query.root
         return root if isinstance(root, Select) and all(matcher.operator == "=" for matcher in root.matchers) else None
 
@@ -70,7 +76,9 @@ def _resolve(value: Value) -> CoolingSettings:
         try:
             signals[signal] = SignalQuery(given.scalar, parse(substitute(given.scalar, window="5m")), given.at)
         except QueryError as error:
-            given.report(BAD_SIGNAL, f"`{signal.key}` cannot be used: {error}", "Write PromQL that 2.42 accepts.")
+            given.report(
+                BAD_SIGNAL, f"`{signal.key}` cannot be used: {error}", "Write PromQL that Prometheus 2.42 accepts."
+            )
     if not any(value[signal.key] for signal in SIGNALS):
         value.report(
             BAD_SIGNAL, "`cooling` has no signal", f"Give any of: {', '.join(signal.key for signal in SIGNALS)}."
@@ -81,16 +89,20 @@ def _resolve(value: Value) -> CoolingSettings:
 COOLING = source_key(
     "cooling",
     s.record(
-        "Liquid cooling, from your own queries. Each must keep a `rack` label.",
+        "Liquid cooling, from your own PromQL queries. Each query must keep a `rack` label.",
         {
-            **{signal.key: s.text(f"PromQL. {signal.doc}") for signal in SIGNALS},
+            **{signal.key: s.text(f"A PromQL query. {signal.doc}") for signal in SIGNALS},
             "racks": s.mapping(
-                "The exporters to scrape for each rack. Without it, declare the metrics under `custom.metrics`.",
+                "The exporters to scrape, by rack. Without this key, declare the queries' metrics under "
+                "`custom.metrics`.",
                 s.name(),
-                s.one_or_more("Its exporters.", address_schema("")),
+                s.one_or_more("The addresses of the rack's exporters.", address_schema("")),
             ),
             "path": s.text(
-                "Their page.", "/metrics", pattern=r"^/[A-Za-z0-9._~/-]*$", shape="a path, such as `/metrics`"
+                "The path at which the racks' exporters serve their metrics.",
+                "/metrics",
+                pattern=r"^/[A-Za-z0-9._~/-]*$",
+                shape="a path, such as `/metrics`",
             ),
         },
     ),

@@ -55,7 +55,7 @@ def _series_count(name: str, context: ClusterContext) -> int:
 
 
 def scraped_metrics(coolings: Iterable[CoolingSettings]) -> Iterator[Metric]:
-    """What the queries name is taken to be on the exporters' pages, with the labels that they match on."""
+    """The metrics that the spec's queries name. The exporters are assumed to serve them, with the labels matched on."""
     named: dict[str, list[Select]] = {}
     positions: dict[str, Position] = {}
     for given in (given for cooling in coolings if cooling.racks for given in cooling.signals.values()):

@@ -44,7 +44,10 @@ def _rack_count(context: ClusterContext) -> int:
 
 
 def _record(signal: Signal, cluster: Cluster | None = None) -> Record:
-    """One for each cluster, so that a problem points to that cluster's line."""
+    """A signal's record. Each cluster has its own, so that a problem points to that cluster's line in the spec.
+
+    The one without a cluster never has a query. It declares the name, for the reference and for rules that read it.
+    """
     cooling = cluster and COOLING.of(cluster)
     given = cooling.signals.get(signal) if cooling else None
     expr = f"{signal.worst} by (rack) (\n{given.expr.strip()}\n)" if given else None
@@ -64,11 +67,13 @@ def _from_spec(fleet: Fleet) -> Iterator[Declaration]:
     yield from scraped_metrics(cooling for _, cooling in coolings)
     for cluster, cooling in coolings:
         yield from (_record(signal, cluster) for signal in cooling.signals)
-    yield SILENT
 
 
 def _silent(context: ClusterContext) -> str:
-    """Without a list of racks, one that reported in the last six hours is expected still, and so is at least one."""
+    """The signals that a rack does not report.
+
+    If the spec lists no racks, each rack that reported in the last six hours is expected, and so is at least one.
+    """
     cooling, branches = cooling_settings(context), []
     for signal in cooling.signals:
         expected = constants("rack", dict.fromkeys(cooling.racks, 1))
@@ -82,7 +87,10 @@ def _silent(context: ClusterContext) -> str:
 
 
 SILENT = Record(
-    "rack:coolant_silent:info", "1 for each `signal` that a rack does not report.", _silent, lambda context: 0
+    "rack:coolant_silent:info",
+    "1 for each cooling `signal` that a rack should report and does not.",
+    _silent,
+    lambda context: 0,
 )
 
 
@@ -97,7 +105,7 @@ def _signal_cases(
         can_simulate = (
             cooling.racks and cooling.signals[signal].single_series and (signal.healthy - good) * (good - bad) >= 0
         )
-        for name, fires, value in (("it is out of range", True, bad), ("it is in range", False, good)):
+        for name, fires, value in (("the signal is out of range", True, bad), ("the signal is in range", False, good)):
             if can_simulate:
                 yield AlertTest(name, fires, (with_state(fault, **{signal.key: value}),), labels={"rack": rack})
             else:
@@ -114,9 +122,11 @@ def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     if cooling.racks and all(given.single_series for given in cooling.signals.values()):
         yield from outage_cases(DOWN, rack=racks[0])
         return
-    sound: dict[str, tuple[float, float | None]] = dict.fromkeys(others, (1, 1))
-    yield AlertTest("a signal stops", True, given=sound | {first: (1, None)}, labels={"rack": racks[0]}, settle=MINUTE)
-    yield AlertTest("all report", False, given=sound | {first: (1, 1)})
+    reporting: dict[str, tuple[float, float | None]] = dict.fromkeys(others, (1, 1))
+    yield AlertTest(
+        "a signal stops", True, given=reporting | {first: (1, None)}, labels={"rack": racks[0]}, settle=MINUTE
+    )
+    yield AlertTest("every signal is reported", False, given=reporting | {first: (1, 1)})
 
 
 _RACK_NODES = "```sh\nkubectl get nodes -l RACK_LABEL=RACK\n```"
@@ -130,10 +140,17 @@ def _too_low_alert(name: str, signal: Signal, what: str, unit: str, default: flo
         "warning",
         5 * MINUTE,
         f"{signal.record} < $least",
-        thresholds={"least": Threshold(default, f"In {unit}. Take it from the rack's data sheet.", 0.01, 1e6)},
+        thresholds={
+            "least": Threshold(
+                default,
+                f"The lowest {what} that is acceptable, in {unit}. Take it from the rack's data sheet.",
+                0.01,
+                1e6,
+            )
+        },
         labels=("rack",),
         summary=f"The coolant {what} of rack {{{{ $labels.rack }}}} is low.",
-        description=f"It is {{{{ $value | humanize }}}} {unit}.",
+        description=f"The coolant {what} is {{{{ $value | humanize }}}} {unit}.",
         runbook=Runbook(
             means=means,
             affects=_AFFECTS,
@@ -146,7 +163,7 @@ def _too_low_alert(name: str, signal: Signal, what: str, unit: str, default: flo
 
 
 def _observed_nodes(context: ClusterContext) -> str | None:
-    """The return temperature has no alert, so it clears nothing."""
+    """The nodes whose rack reports a signal that has an alert. Only such a signal can show that cooling is clear."""
     records = [signal.record for signal in cooling_settings(context).signals if signal.has_alert]
     return nodes_in_racks(context, bracket(first_of(records))) if records else None
 
@@ -157,6 +174,7 @@ PACK = Pack(
         *(LEAKING, DOWN, OVERHEATING),
         SimSetup(set_up_racks),
         *map(_record, SIGNALS),
+        SILENT,
         Alert(
             "GPUCoolantLeak",
             "A leak detector in a rack is wet.",
@@ -165,13 +183,14 @@ PACK = Pack(
             f"{LEAK.record} > 0",
             labels=("rack",),
             summary="Coolant leaks in rack {{ $labels.rack }}.",
-            description="A detector is wet. Liquid on live equipment is a danger to people and to the hardware.",
+            description="A leak detector is wet. Liquid on live equipment is a danger to people and to the hardware.",
             runbook=Runbook(
                 means="A hose, coupling or cold plate leaks, or water has condensed.",
                 affects=_AFFECTS,
                 confirm=f"Do not wait for confirmation. These are the rack's nodes:\n\n{_RACK_NODES}",
-                act="Call the facility's staff now, and follow the site's procedure for cutting the rack's power and "
-                "closing its valves. Then run `kubectl cordon -l RACK_LABEL=RACK`, and tell the jobs' owners.",
+                act="Call the facility's staff now, and follow the data centre's procedure for cutting the rack's "
+                "power and closing its valves. Then run `kubectl cordon -l RACK_LABEL=RACK`, "
+                "and tell the jobs' owners.",
             ),
             cases=_signal_cases(LEAK, LEAKING, lambda test: (1, 0)),
             dashboard="facility",
@@ -182,16 +201,26 @@ PACK = Pack(
             "warning",
             5 * MINUTE,
             f"{SUPPLY.record} > $celsius",
-            thresholds={"celsius": Threshold(45, "Its temperature. Take it from the rack's data sheet.", 28, 90)},
+            thresholds={
+                "celsius": Threshold(
+                    45,
+                    "The highest acceptable supply temperature, in degrees Celsius. "
+                    "Take it from the rack's data sheet.",
+                    28,
+                    90,
+                )
+            },
             labels=("rack",),
             summary="The coolant of rack {{ $labels.rack }} is hot.",
-            description="It arrives at {{ $value | humanize }} degrees Celsius.",
+            description="The coolant reaches the rack at {{ $value | humanize }} degrees Celsius.",
             runbook=Runbook(
-                means="The CDU cannot shed the rack's heat: the building's water is warm or scarce, or a valve sticks.",
+                means="The coolant distribution unit (CDU) cannot remove the rack's heat: the building's water is warm "
+                "or scarce, or a valve sticks.",
                 affects=_AFFECTS,
                 confirm="Read the CDU's own display, and the cards' temperatures on the rack's nodes:\n\n"
                 f"{_RACK_NODES}",
-                act="Call the facility's staff. Meanwhile, a lower power cap on the cards sheds heat.",
+                act="Call the facility's staff. Meanwhile, lower the power cap of the rack's cards, so that they "
+                "make less heat.",
             ),
             cases=_signal_cases(SUPPLY, OVERHEATING, lambda test: (test["celsius"] + 1, test["celsius"] - 1)),
             dashboard="facility",
@@ -215,9 +244,9 @@ PACK = Pack(
             ("rack",),
             Runbook(
                 means="The rack's exporter is down, or the signal's query in the spec finds nothing.",
-                affects="A leak detector that does not report is not a dry one.",
+                affects="The rack's jobs and hardware: a leak or a loss of cooling would raise no alert.",
                 confirm="`rack:coolant_silent:info` names the signal. Run its query in Prometheus, and read the "
-                "exporter's page:\n\n```sh\n"
+                "exporter's metrics:\n\n```sh\n"
                 "kubectl run probe --rm -i --restart=Never -n STACK_NAMESPACE --image=curlimages/curl -- -s "
                 "http://EXPORTER/metrics\n```",
                 act="Bring the exporter back, or correct the query under `sources.cooling`.",

@@ -70,13 +70,13 @@ def _port_cases(fault: Fault, name: str, threshold: str, firing: float = 2, quie
 
 
 def _congested_cases(test: TestContext) -> Iterator[AlertTest]:
-    yield from _port_cases(CONGESTED, "it waits to send", "wait_ticks")(test)
-    yield AlertTest("RoCE slows it", True, (with_state(CONGESTED, congestion_notices=2 * test["notices"]),))
+    yield from _port_cases(CONGESTED, "the port waits to send", "wait_ticks")(test)
+    yield AlertTest("RoCE slows the port down", True, (with_state(CONGESTED, congestion_notices=2 * test["notices"]),))
 
 
 def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
     count = math.ceil(test["nodes"])
-    for name, affected in (("many nodes lose a port", count), ("one node fewer does", count - 1)):
+    for name, affected in (("many nodes lose a port", count), ("too few nodes lose a port", count - 1)):
         given = {f'node:fabric_ports_missing:count{{node="node-{i}"}}': (0, float(i < affected)) for i in range(count)}
         yield AlertTest(name, affected == count, given=given)
 
@@ -84,7 +84,8 @@ def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
 _CONFIRM = f"On the host:\n\n```sh\nibstat DEVICE\nmlxlink -d DEVICE -c -e -m\n```\n\n{PODS_ON_NODE}"
 _AFFECTS = "Every distributed job with a rank on this node."
 _CABLE = (
-    "Stop new work with `kubectl cordon NODE`. Reseat and clean the cable at both ends; then replace it or its optics."
+    "Stop new work with `kubectl cordon NODE`. Reseat and clean the cable at both ends. If that does not help, "
+    "replace the cable or its optics."
 )
 
 
@@ -121,30 +122,31 @@ PACK = Pack(
         *METRICS,
         _record(
             "port:fabric_active:bool",
-            "1 while the port is active. One without a cable reads 0 for ever.",
+            "1 while the fabric port is active, and otherwise 0. A port without a cable always reads 0.",
             "max by ($port) (node_infiniband_state_id{$ours} == bool 4) and on (node) $nodes",
         ),
         _record(
             "node:fabric_ports_missing:count",
-            "How many fewer ports are active than the spec says.",
+            "How many fewer of the node's fabric ports are active than `sources.fabric.ports_per_node`.",
             "clamp_min($ports - sum by (node) (port:fabric_active:bool), 0)",
             fabric_node_count,
         ),
         _record(
             "node:fabric_expected:info",
-            "1 for each node that should report ports.",
+            "1 for each GPU node that should report fabric ports.",
             "node:gpu_watched:info and on (node) $nodes",
             fabric_node_count,
         ),
         _record(
             "port:fabric_speed:ratio",
-            "An active port's speed, as a share of the spec's.",
+            "An active fabric port's speed, as a share of `sources.fabric.gbps`.",
             "max by ($port) (node_infiniband_rate_bytes_per_second{$ours}) / $speed\n"
             "and on ($port) port:fabric_active:bool == 1",
         ),
         _record(
             "port:fabric_flaps:increase1h",
-            "How often the link went down in the last hour, for a port that did so in the last 15 minutes too.",
+            "How often a fabric port's link went down in the last hour. Only a port whose link went down in the last "
+            "15 minutes has a series.",
             """
             max by ($port) (increase(node_infiniband_link_downed_total{$ours}[1h]))
             and max by ($port) (increase(node_infiniband_link_downed_total{$ours}[15m])) > 0
@@ -154,22 +156,22 @@ PACK = Pack(
         ),
         _record(
             "port:fabric_errors:rate",
-            "Symbol errors, and damaged, dropped and out-of-sequence packets, each second.",
+            "A fabric port's symbol errors and damaged, dropped and out-of-sequence packets, each second.",
             combined("sum", "$port", [_rate(counter) for counter in ERROR_COUNTERS]) + "\nand on (node) $nodes",
         ),
         _record(
             "port:fabric_wait_ticks:rate",
-            "Hardware ticks each second in which the port had data and could not send.",
+            "The hardware ticks, each second, in which a fabric port had data and could not send it.",
             _rate("port_transmit_wait") + " and on (node) $nodes",
         ),
         _record(
             "port:fabric_congestion_notices:rate",
-            "RoCE congestion notices each second that made this sender slow down.",
+            "The RoCE congestion notices, each second, that made a fabric port slow down.",
             _rate("rp_cnp_packets_handled") + " and on (node) $nodes",
         ),
         _record(
             "node:fabric_bytes:rate",
-            "Bytes each second over all the node's ports, by `direction`.",
+            "The bytes that cross all of the node's fabric ports each second, by `direction`.",
             "(\n"
             + first_of(
                 [
@@ -188,17 +190,19 @@ PACK = Pack(
             "node:fabric_ports_missing:count > 0",
             labels=("node",),
             summary="{{ $labels.node }} has lost fabric ports.",
-            description="{{ $value }} of its ports are not active.",
+            description="{{ $value }} of the node's fabric ports are not active.",
             runbook=Runbook(
-                means="A cable, optic, adapter or switch port has failed, or the subnet manager has not set it up.",
+                means="A cable, optic, adapter or switch port has failed, or the subnet manager has not "
+                "set the port up.",
                 affects=_AFFECTS,
                 confirm=f'`port:fabric_active:bool{{node="NODE"}} == 0` names the device. {_CONFIRM}',
-                act=f"If its state is Initializing, check the subnet manager with `sminfo`. Otherwise: {_CABLE}",
+                act="If the port's state is Initializing, check the subnet manager with `sminfo`. "
+                f"Otherwise, suspect the cable. {_CABLE}",
             ),
             cases=_on_fabric_pools(
                 lambda test: (
                     AlertTest("a port goes down", True, (PORT_DOWN,)),
-                    AlertTest("one is slow", False, (SLOW,)),
+                    AlertTest("a port is only slow", False, (SLOW,)),
                 )
             ),
             dashboard="investigate",
@@ -215,15 +219,16 @@ PACK = Pack(
               or node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[$lasting])
             ) >= $nodes
             """,
-            thresholds={"nodes": Threshold(4, "How many nodes.", 2, 200)},
+            thresholds={"nodes": Threshold(4, "How many nodes must have lost a port.", 2, 200)},
             labels=(),
             summary="Many nodes have lost fabric ports.",
             description="{{ $value }} nodes have fewer active ports than they recently had.",
             runbook=Runbook(
-                means="Cables do not fail together. A switch, its power or the subnet manager has.",
+                means="Many cables do not fail at once, so a switch, a switch's power or the subnet manager has "
+                "probably failed.",
                 affects="Most distributed jobs.",
-                confirm="`count by (device) (port:fabric_active:bool == 0)` shows whether it is one rail. "
-                "On a host that still has its links:\n\n```sh\nsminfo\niblinkinfo --down\n```",
+                confirm="`count by (device) (port:fabric_active:bool == 0)` shows whether the lost ports are all on "
+                "one rail. On a host that still has its links:\n\n```sh\nsminfo\niblinkinfo --down\n```",
                 act="Find the switch that the ports share, and call whoever runs the fabric. Do not drain the nodes; "
                 "`kubectl cordon NODE` keeps new jobs off them meanwhile.",
             ),
@@ -232,48 +237,48 @@ PACK = Pack(
         ),
         _port_alert(
             "GPUFabricPortSlow",
-            "runs below its speed",
+            "runs below the speed in the spec",
             expr="port:fabric_speed:ratio < $share",
-            description="It runs at {{ $value | humanizePercentage }} of the speed in the spec.",
+            description="The port runs at {{ $value | humanizePercentage }} of the speed in the spec.",
             means="The link has trained to fewer lanes or a lower rate. If this is a storage or management adapter, "
             "list the others under `sources.fabric.devices`.",
             act=_CABLE,
-            cases=_port_cases(SLOW, "it is slow", "share", 0.5, 1.01),
-            share=Threshold(0.99, "Its share of the speed in the spec.", 0.01, 1),
+            cases=_port_cases(SLOW, "the port is slow", "share", 0.5, 1.01),
+            share=Threshold(0.99, "The port's speed, as a share of the speed in the spec.", 0.01, 1),
         ),
         _port_alert(
             "GPUFabricPortFlapping",
             "keeps losing its link",
             expr="port:fabric_flaps:increase1h >= $per_hour",
-            description="Its link went down {{ $value | humanize }} times in the last hour.",
+            description="The port's link went down {{ $value | humanize }} times in the last hour.",
             means="The link drops and comes back. Each drop can end a collective with a time-out.",
             act=_CABLE,
-            cases=_port_cases(FLAPPING, "it flaps", "per_hour", 15, 0.5),
-            per_hour=Threshold(3, "Drops in an hour.", 1, 1e6),
+            cases=_port_cases(FLAPPING, "the port flaps", "per_hour", 15, 0.5),
+            per_hour=Threshold(3, "How often the port's link goes down in an hour.", 1, 1e6),
         ),
         _port_alert(
             "GPUFabricPortLossy",
             "loses packets",
             expr="60 * port:fabric_errors:rate > $per_minute",
-            description="It has {{ $value | humanize }} errors a minute.",
+            description="The port has {{ $value | humanize }} errors a minute.",
             means="Packets arrive damaged or out of order, or are dropped, and must be sent again.",
             act="For drops without symbol errors, check that the switches keep this traffic lossless. "
-            f"Otherwise: {_CABLE}",
+            f"Otherwise, suspect the cable. {_CABLE}",
             cases=_port_cases(LOSSY, "errors keep rising", "per_minute"),
-            per_minute=Threshold(60, "Errors a minute.", 0.01, 1e9),
+            per_minute=Threshold(60, "The port's errors a minute.", 0.01, 1e9),
         ),
         _port_alert(
             "GPUFabricPortCongested",
             "is held back by congestion",
             expr="port:fabric_wait_ticks:rate > $wait_ticks\nor\nport:fabric_congestion_notices:rate > $notices",
-            description="It counts {{ $value | humanize }} wait ticks or congestion notices a second.",
+            description="The port counts {{ $value | humanize }} wait ticks or congestion notices a second.",
             means="The port has data, and the fabric will not take it. A tick's length depends on the adapter, "
             "so compare with healthy ports under load and set the thresholds from those.",
             act="For one node, look for a slow link on its path with `ibdiagnet`. For many, look for a failed uplink, "
             "and for jobs that are spread over more switches than they need.",
             cases=_on_fabric_pools(_congested_cases),
-            wait_ticks=Threshold(1e7, "InfiniBand: ticks a second spent waiting to send.", 1),
-            notices=Threshold(5000, "RoCE: congestion notices a second.", 1),
+            wait_ticks=Threshold(1e7, "For InfiniBand, the ticks a second that the port spends waiting to send.", 1),
+            notices=Threshold(5000, "For RoCE, the congestion notices a second that the port receives.", 1),
         ),
         absence_alert(
             "GPUFabricTelemetryAbsent",
@@ -283,9 +288,11 @@ PACK = Pack(
             ("node",),
             Runbook(
                 means="node-exporter is down, or finds no RDMA device on the node.",
-                affects="The network reads as not observed for the node's jobs. Without a driver, they have no fabric.",
+                affects="The diagnosis reports the network as not observed for the node's jobs. "
+                "If the adapters' driver is missing, those jobs have no fabric.",
                 confirm=f"{NODE_EXPORTER_POD}\n\nOn the host, `ls /sys/class/infiniband` lists the devices.",
-                act="Load the adapters' driver. If the node has none, leave its pool out of `sources.fabric.pools`.",
+                act="Load the adapters' driver. If the node has no adapters, leave its pool out of "
+                "`sources.fabric.pools`.",
             ),
             _on_fabric_pools(lambda test: outage_cases(DOWN)),
         ),

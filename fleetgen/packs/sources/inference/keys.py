@@ -42,7 +42,7 @@ class InferenceSettings:
 
     @property
     def labels(self) -> dict[str, str]:
-        """Those of a simulated server."""
+        """The pod labels of a simulated server, which the spec's selector matches."""
         return {key: values[0] for key, values in self.pods.selector.items()}
 
 
@@ -61,20 +61,27 @@ def _resolve(value: Value) -> InferenceSettings:
 INFERENCE = source_key(
     "inference",
     s.record(
-        "vLLM 0.11 or later.",
+        "Inference servers, from the metrics of vLLM 0.11 or later.",
         {
-            "selector": pod_selector_schema("The labels of the pods that serve its API, in any namespace."),
+            "selector": pod_selector_schema("The labels of the pods that serve vLLM's API, in any namespace."),
             "port": port_name_schema("http"),
             "replicas": s.integer(
-                "The most engines that run at once, which sizes the budget.", minimum=1, maximum=10**6
+                "The most vLLM engines that run at once, which sizes the series budget.", minimum=1, maximum=10**6
             ),
-            "models": s.integer("How many models they serve, counted in each namespace.", 1, minimum=1, maximum=10**5),
-            "ttft_seconds": s.real("The target for the time to the first token.", 1, minimum=0.001, maximum=10**4),
+            "models": s.integer(
+                "How many models the servers serve. A model counts once in each namespace that serves it.",
+                1,
+                minimum=1,
+                maximum=10**5,
+            ),
+            "ttft_seconds": s.real(
+                "The target for a request's time to its first token, in seconds.", 1, minimum=0.001, maximum=10**4
+            ),
             "inter_token_seconds": s.real(
-                "The target for a request's mean gap between tokens.", 0.1, minimum=0.001, maximum=100
+                "The target for a request's mean gap between tokens, in seconds.", 0.1, minimum=0.001, maximum=100
             ),
             "custom_buckets": s.boolean(
-                "Whether the servers have buckets of their own that end at the targets.", False
+                "Whether the servers have histogram buckets of their own that end at the two targets.", False
             ),
         },
         required=("selector", "replicas"),

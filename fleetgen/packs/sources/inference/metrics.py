@@ -50,7 +50,7 @@ def _in_time(target: SimTarget) -> float:
 
 
 def _requests(target: SimTarget) -> float:
-    """Larger batches get more done in all, and each request more slowly."""
+    """A simulated server's requests each second. Under overload it completes more in all, and each one more slowly."""
     assert target.pod
     return float((1 + 10 * target.pod.state["activity"]) * (1.8 - 0.8 * _in_time(target)))
 
@@ -63,7 +63,7 @@ def _engine_metric(name: str, kind: Kind, value: Callable[[SimTarget], float]) -
 
 
 def _histogram(name: str, key: str, per_request: float = 1) -> Metric:
-    """Simulated latencies are spread evenly from 0 to a worst one."""
+    """A latency histogram's buckets. The simulated latencies are spread evenly from 0 to a worst one."""
 
     def bounds(context: ClusterContext) -> list[float]:
         return sorted({*BUCKET_BOUNDS[key], inference_settings(context).targets[key], math.inf})

@@ -51,7 +51,10 @@ def _p95(histogram: Metric) -> str:
 
 
 def _goodput(context: ClusterContext) -> str:
-    """A whole bound is `1.0` from Prometheus 3 and vLLM itself, and `1` after OTLP."""
+    """The lower of the shares of requests that meet each target.
+
+    A whole-number bucket bound is spelt `1.0` by Prometheus 3 and vLLM, and `1` after OTLP, so both are matched.
+    """
     shares = []
     for histogram, key in ((FIRST_TOKEN, "ttft_seconds"), (MEAN_GAP, "inter_token_seconds")):
         le = quote(escape_regex(number(inference_settings(context).targets[key])) + r"(\.0)?")
@@ -90,8 +93,8 @@ def _serving(test: TestContext) -> Fault:
 
 def _goodput_cases(test: TestContext) -> Iterator[AlertTest]:
     for name, fires, share in (
-        ("most are late", True, test["share"] / 2),
-        ("enough are in time", False, (1 + test["share"]) / 2),
+        ("most requests are late", True, test["share"] / 2),
+        ("enough requests are in time", False, (1 + test["share"]) / 2),
     ):
         yield AlertTest(name, fires, (_serving(test), OVERLOADED.at(share)), labels={"model_name": SIMULATED_MODEL})
 
@@ -104,7 +107,7 @@ PACK = Pack(
         *METRICS,
         Record(
             "pod:inference_expected:info",
-            "1 for each running GPU pod that the selector matches.",
+            "1 for each running GPU pod that `sources.inference.selector` matches.",
             _expected,
             replica_count,
             basis="estimate",
@@ -116,53 +119,69 @@ PACK = Pack(
             replica_count,
             basis="estimate",
         ),
-        _record("ttft_seconds:p95", "The time to the first token that 95% of requests beat.", _p95(FIRST_TOKEN)),
-        _record("inter_token_seconds:p95", "The gap between tokens that 95% of gaps beat.", _p95(TOKEN_GAP)),
+        _record("ttft_seconds:p95", "The 95th percentile of a model's time to the first token.", _p95(FIRST_TOKEN)),
+        _record("inter_token_seconds:p95", "The 95th percentile of a model's gap between tokens.", _p95(TOKEN_GAP)),
         _record(
-            "requests:rate", "Requests that get their first token, each second.", _rate(FIRST_TOKEN.name, ', le="+Inf"')
+            "requests:rate",
+            "A model's requests that get their first token, each second.",
+            _rate(FIRST_TOKEN.name, ', le="+Inf"'),
         ),
-        _record("output_tokens:rate", "Tokens generated each second.", _rate("vllm:generation_tokens_total")),
+        _record(
+            "output_tokens:rate",
+            "The tokens that a model generates each second.",
+            _rate("vllm:generation_tokens_total"),
+        ),
         _record(
             "goodput:ratio",
-            "The lower of the shares of requests that meet each target: an upper bound of the share that meets both.",
+            "The share of a model's requests that meet the spec's latency targets. It is the lower of the two targets' "
+            "shares, and so an upper bound.",
             _goodput,
         ),
         _record(
             "good_requests:rate",
-            "Goodput: requests each second times that share.",
+            "A model's goodput: its requests each second, times the share that meet the spec's latency targets.",
             "model:requests:rate * model:goodput:ratio",
         ),
-        _record("requests_waiting:sum", "Queue depth.", f"sum by ({_MODEL}) (vllm:num_requests_waiting{{{_JOB}}})"),
+        _record(
+            "requests_waiting:sum",
+            "The requests that wait on all of a model's engines.",
+            f"sum by ({_MODEL}) (vllm:num_requests_waiting{{{_JOB}}})",
+        ),
         _record(
             "batch_size:mean",
-            "Requests in an engine's batch.",
+            "The mean number of requests that one of a model's engines works on at once.",
             f"avg by ({_MODEL}) (vllm:num_requests_running{{{_JOB}}})",
         ),
         _record(
-            "kv_cache_used:max", "The fullest KV cache, 0-1.", f"max by ({_MODEL}) (vllm:kv_cache_usage_perc{{{_JOB}}})"
+            "kv_cache_used:max",
+            "The share in use of the fullest KV cache among a model's engines.",
+            f"max by ({_MODEL}) (vllm:kv_cache_usage_perc{{{_JOB}}})",
         ),
         _record(
             "prefix_cache_hits:ratio",
-            "The share of prompt tokens that were found in the cache.",
+            "The share of a model's prompt tokens that were found in the prefix cache.",
             f"{_rate('vllm:prefix_cache_hits_total')}\n/ ({_rate('vllm:prefix_cache_queries_total')} > 0)",
         ),
-        _record("cost_per_million_tokens:ratio", "What its priced GPUs cost for a million output tokens.", _COST),
+        _record(
+            "cost_per_million_tokens:ratio", "The cost of a model's priced GPUs for each million output tokens.", _COST
+        ),
         Alert(
             "GPUInferenceGoodputLow",
-            "Too few of a model's requests meet the latency targets.",
+            "Too few of a model's requests meet the spec's latency targets.",
             "info",
             15 * MINUTE,
             "(model:goodput:ratio < $share and model:requests:rate > $per_second)\n"
             "* on (namespace) group_left (team) $teams",
             thresholds={
-                "share": Threshold(0.9, "The share of requests that must meet them.", 0.01, 0.9999),
-                "per_second": Threshold(0.1, "The fewest requests a second at which it counts.", 0, 5),
+                "share": Threshold(0.9, "The share of requests that must meet the targets.", 0.01, 0.9999),
+                "per_second": Threshold(0.1, "The fewest requests a second at which the alert can fire.", 0, 5),
             },
             labels=("namespace", "model_name", "team"),
             summary="{{ $labels.model_name }} in {{ $labels.namespace }} misses its latency targets.",
-            description="At most {{ $value | humanizePercentage }} of its requests meet them.",
+            description="At most {{ $value | humanizePercentage }} of the model's requests meet the targets.",
             runbook=Runbook(
-                means="Requests queue, or batches have grown so large that each is slow. Throughput may be rising.",
+                means="Requests are queueing, or batches have grown so large that each request is slow. "
+                "Throughput may still be rising.",
                 affects="The model's callers.",
                 confirm="```sh\nkubectl logs -n NAMESPACE SERVER_POD --tail=20\n```\n\n"
                 "The log gives the running and waiting requests, and the KV cache's use.",
@@ -182,15 +201,15 @@ PACK = Pack(
             Runbook(
                 means="The pod matches the selector and serves no vLLM metrics: it hangs, still loads its model, "
                 "or has no port of the name in the spec.",
-                affects="Its requests are not measured. If it hangs, they are not answered.",
+                affects="The pod's requests are not measured. If it hangs, they are not answered.",
                 confirm="```sh\nkubectl logs -n NAMESPACE POD --tail=50\n"
                 "kubectl get pod -n NAMESPACE POD -o jsonpath='{.spec.containers[*].ports}'\n```",
-                act="Name its port as in `sources.inference.port`, and remove `--disable-log-stats`. "
+                act="Name the pod's port as in `sources.inference.port`, and remove `--disable-log-stats`. "
                 "If it is a worker with no API, narrow the selector to the leaders.",
             ),
             lambda test: (
-                AlertTest("it stops answering", True, (_serving(test), DOWN)),
-                AlertTest("it answers", False, (_serving(test),)),
+                AlertTest("the server stops answering", True, (_serving(test), DOWN)),
+                AlertTest("the server answers", False, (_serving(test),)),
             ),
             for_=30 * MINUTE,
             dashboard="inference",

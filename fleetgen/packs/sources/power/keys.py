@@ -15,14 +15,17 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.value import Value
 
 NO_SCALE = Check(
-    "sources/pdu-scale", "A Raritan PX2, PX3 or PX4 chooses its own unit, and the module does not read it."
+    "sources/pdu-scale",
+    "A Raritan PX2, PX3 or PX4 chooses the unit of its readings, and snmp_exporter's module does not report that unit.",
 )
 
 
 @dataclass(frozen=True)
 class SnmpModule:
+    """Where one of snmp_exporter's modules has a PDU's power: a metric, and the labels that pick the reading."""
+
     metric: str
-    watts: float | None  # for a reading of 1
+    watts: float | None  # the watts that a reading of 1 stands for; None if that depends on the device
     matches: Mapping[str, str]
 
 
@@ -72,8 +75,10 @@ def _resolve(value: Value) -> PowerSettings:
 _RACK = s.record(
     "",
     {
-        "watts": s.integer("What it may draw. With redundant feeds, what is left when one fails.", minimum=1),
-        "pdus": s.one_or_more("The addresses of its PDUs, whose readings are added up.", address_schema("")),
+        "watts": s.integer(
+            "The most power that the rack may draw. With redundant feeds, give what is left when one fails.", minimum=1
+        ),
+        "pdus": s.one_or_more("The addresses of the rack's PDUs, whose readings are added up.", address_schema("")),
     },
     required=("watts", "pdus"),
 )
@@ -83,10 +88,14 @@ POWER = source_key(
         "Rack power, from PDUs.",
         {
             "exporter": address_schema("snmp_exporter's host and port."),
-            "module": s.choice("Its module for these PDUs.", tuple(MODULES)),
-            "auth": s.name("The name of an entry under its `auths`.", "public_v2"),
+            "module": s.choice("snmp_exporter's module for these PDUs.", tuple(MODULES)),
+            "auth": s.name(
+                "The entry under `auths` in snmp_exporter's configuration that has the PDUs' credentials.", "public_v2"
+            ),
             "watts_per_unit": s.real(
-                "Watts for a reading of 1. The default is the module's.", minimum=1e-6, maximum=1e6
+                "The watts that a PDU's reading of 1 stands for. The default depends on `module`.",
+                minimum=1e-6,
+                maximum=1e6,
             ),
             "racks": s.mapping("The racks, by the value of `topology.rack_label`.", s.name(), _RACK, minimum=1),
         },

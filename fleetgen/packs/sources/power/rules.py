@@ -20,7 +20,7 @@ def _rack_count(context: ClusterContext) -> int:
 
 
 def _pdu_watts(context: ClusterContext) -> str:
-    """A negative reading means that the PDU does not measure it."""
+    """Each PDU's power. A negative reading means that the PDU does not measure power, and is dropped."""
     power = power_settings(context)
     matchers = ", ".join([job_matcher("pdu"), *(f'{label}="{value}"' for label, value in power.module.matches.items())])
     readings = f'label_join({power.module.metric}{{{matchers}}} >= 0, "pdu", "", "instance")'
@@ -37,10 +37,10 @@ PACK = Pack(
         *(OVERLOADED, DOWN),
         *METRICS,
         SimSetup(lambda context, sim: assign_racks(context, sim, list(power_settings(context).limits))),
-        Record("pdu:power_watts:sum", "What a PDU delivers.", _pdu_watts, pdu_count),
+        Record("pdu:power_watts:sum", "The power that a PDU delivers.", _pdu_watts, pdu_count),
         Record(
             "rack:pdus_declared:count",
-            "The PDUs that the spec lists for the rack.",
+            "How many PDUs the spec lists for the rack.",
             lambda context: constants(
                 "rack", {rack: power_settings(context).pdus_in(rack) for rack in power_settings(context).limits}
             ),
@@ -48,13 +48,14 @@ PACK = Pack(
         ),
         Record(
             "rack:power_limit_watts:max",
-            "What the spec says that the rack may draw.",
+            "The most power that the spec allows the rack to draw.",
             lambda context: constants("rack", power_settings(context).limits),
             _rack_count,
         ),
         Record(
             "rack:power_watts:sum",
-            "What the rack draws. While a PDU is silent it has no value, rather than one that is too low.",
+            "The rack's power draw. While one of its PDUs is silent, the rack has no series rather than a value "
+            "that is too low.",
             """
             sum by (rack) (pdu:power_watts:sum)
             and on (rack) count by (rack) (pdu:power_watts:sum) >= on (rack) rack:pdus_declared:count
@@ -63,26 +64,26 @@ PACK = Pack(
         ),
         Record(
             "rack:power_headroom_watts:sum",
-            "How much more the rack may draw.",
+            "How much more power the rack may draw before it reaches its limit in the spec.",
             "rack:power_limit_watts:max - on (rack) rack:power_watts:sum",
             _rack_count,
         ),
         Record(
             "rack:power_of_limit:ratio",
-            "What the rack draws, as a share of what it may.",
+            "The rack's power draw, as a share of its limit in the spec.",
             "rack:power_watts:sum / on (rack) rack:power_limit_watts:max",
             _rack_count,
         ),
         Alert(
             "GPURackPowerHigh",
-            "A rack draws nearly all the power that it may.",
+            "A rack's power draw is near its limit in the spec.",
             "warning",
             10 * MINUTE,
             "rack:power_of_limit:ratio > $share",
-            thresholds={"share": Threshold(0.9, "The share of the rack's `watts`.", 0.6, 2)},
+            thresholds={"share": Threshold(0.9, "The rack's draw, as a share of its `watts` in the spec.", 0.6, 2)},
             labels=("rack",),
             summary="Rack {{ $labels.rack }} is near its power limit.",
-            description="It draws {{ $value | humanizePercentage }} of what it may.",
+            description="The rack draws {{ $value | humanizePercentage }} of its limit.",
             runbook=Runbook(
                 means="A burst of work, or the loss of a feed, could trip a breaker.",
                 affects="Every node in the rack, and every job with a rank there.",
@@ -91,7 +92,7 @@ PACK = Pack(
             ),
             cases=lambda test: threshold_cases(
                 OVERLOADED,
-                "it draws too much",
+                "the rack draws too much",
                 1.01 * test["share"],
                 0.99 * test["share"],
                 rack=next(iter(power_settings(test.context).limits)),

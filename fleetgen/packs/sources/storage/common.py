@@ -1,4 +1,4 @@
-"""`sources.storage`, and what its three systems have in common."""
+"""The simulation, records, alerts and panels that the storage systems share."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ AFFECTS = "Slow reads starve data loaders. Slow writes stop a whole job at each 
 
 
 def simulated_seconds(target: SimTarget) -> float:
-    """Spent on requests each second."""
+    """The seconds that simulated requests take in all, each second."""
     return REQUESTS * float(target.sim.control.state.get("storage_seconds", 0.004))
 
 
@@ -67,7 +67,7 @@ def by_operation(query: Callable[[str], str]) -> str:
 
 
 def client_record(name: str, doc: str, query: Callable[[str], str]) -> Record:
-    """For reads and for writes, on each node that mounts something."""
+    """A record with a series for reads and one for writes, on each node that mounts the storage."""
     return Record(
         name,
         doc,
@@ -93,7 +93,7 @@ def silent_record(name: str, title: str, sign_of_life: str) -> Record:
 def slow_cases(test: TestContext) -> tuple[AlertTest, ...]:
     limits = test["read_seconds"], test["write_seconds"]
     slow, fast = SLOW.at(2 * max(limits)), SLOW.at(min(limits) / 2)
-    return AlertTest("it is slow", True, (slow,)), AlertTest("it is within its limits", False, (fast,))
+    return AlertTest("storage is slow", True, (slow,)), AlertTest("storage is within its thresholds", False, (fast,))
 
 
 def latency_alert(
@@ -108,12 +108,12 @@ def latency_alert(
         f'max by ({", ".join(labels)}) (\n  {record}{{operation="read"}} > $read_seconds\n  or\n'
         f'  {record}{{operation="write"}} > $write_seconds\n)',
         thresholds={
-            "read_seconds": Threshold(0.05, "The mean time of a read.", 0.005, 60),
-            "write_seconds": Threshold(0.2, "The mean time of a write.", 0.005, 60),
+            "read_seconds": Threshold(0.05, "The mean time of a read, in seconds.", 0.005, 60),
+            "write_seconds": Threshold(0.2, "The mean time of a write, in seconds.", 0.005, 60),
         },
         labels=labels,
         summary=summary,
-        description="A request takes {{ $value | humanizeDuration }} on average.",
+        description="A storage request takes {{ $value | humanizeDuration }} on average.",
         runbook=runbook,
         cases=cases,
         dashboard="investigate",
@@ -141,8 +141,8 @@ def traffic_panel(title: str, record: str) -> Panel:
         "timeseries",
         "Bps",
         {"{{operation}}": f"sum by (operation) ({on_chosen_nodes(f'{record}{{$cluster}}')})"},
-        shows="What the chosen nodes read and write.",
+        shows="The bytes that the chosen nodes read and write each second.",
         good="Steady reads, and short bursts of writes.",
-        when_bad="Long plateaus of writes while the GPUs rest are slow checkpoints.",
+        when_bad="Long stretches of writes while the GPUs are idle mean that checkpoints are slow.",
         section="Storage",
     )

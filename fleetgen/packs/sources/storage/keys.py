@@ -71,25 +71,35 @@ def _resolve(value: Value) -> StorageSettings:
 STORAGE = source_key(
     "storage",
     s.record(
-        "Shared storage.",
+        "Shared storage: any of NFS, Lustre and VAST.",
         {
             "nfs": s.boolean("NFS latency and throughput, from node-exporter's `mountstats`.", False),
             "lustre": s.record(
                 "Lustre throughput and health, from lustre_exporter on each node.",
-                {"selector": pod_selector_schema("The labels of its pods."), "port": port_name_schema("metrics")},
+                {
+                    "selector": pod_selector_schema("The labels of lustre_exporter's pods."),
+                    "port": port_name_schema("metrics"),
+                },
                 required=("selector",),
             ),
             "vast": s.record(
-                "A VAST array's own latency.",
+                "A VAST array's latency, from the array's own metrics.",
                 {
-                    "address": address_schema("Its management address."),
-                    "username": s.secret("A read-only user."),
-                    "password": s.secret("That user's password."),
-                    "ca": s.secret("The certificate that signed the array's, if it is not a public one."),
+                    "address": address_schema("The array's management address."),
+                    "username": s.secret("The name of a read-only user of the array."),
+                    "password": s.secret("The password of the array's read-only user."),
+                    "ca": s.secret(
+                        "The CA certificate that signed the array's certificate, if that is not a public CA."
+                    ),
                 },
                 required=("address", "username", "password"),
             ),
-            "mounts_per_node": s.integer("The exports or file systems that a node mounts.", 2, minimum=1, maximum=1000),
+            "mounts_per_node": s.integer(
+                "How many exports or file systems a node mounts, which sizes the series budget.",
+                2,
+                minimum=1,
+                maximum=1000,
+            ),
             "pools": POOLS_SCHEMA,
         },
     ),

@@ -61,14 +61,14 @@ PACK = Pack(
         ),
         client_record(
             "node:lustre_bytes:rate",
-            "Bytes each second, by `operation`.",
+            "The bytes that the node reads from and writes to Lustre each second, by `operation`.",
             lambda operation: (
                 f'sum by (node) (rate(lustre_{operation}_bytes_total{{{_JOB}, component="client"}}[$window]))'
             ),
         ),
         Record(
             "node:lustre_healthy:bool",
-            "The client's health check.",
+            "1 if the node's Lustre client passes its health check, and 0 if it fails.",
             f"min by (node) (lustre_health_check{{{_JOB}}}) and on (node) node:gpu_pool:info",
             client_count,
         ),
@@ -83,10 +83,11 @@ PACK = Pack(
             summary="Lustre is unhealthy on {{ $labels.node }}.",
             description="Reads and writes on the node may hang or fail.",
             runbook=Runbook(
-                means="The client has hit an internal error, or one of its devices has failed.",
+                means="The Lustre client has hit an internal error, or one of its devices has failed.",
                 affects="Every job on the node that uses the file system.",
                 confirm="On the host:\n\n```sh\nlctl get_param health_check\nlfs check servers\n```",
-                act="Run `kubectl cordon NODE`. Once its jobs have gone, mount the file system again or reboot.",
+                act="Run `kubectl cordon NODE`. Once the node's jobs have ended, mount the file system "
+                "again or reboot.",
             ),
             cases=only_in_pools(storage_pools, lambda test: threshold_cases(UNHEALTHY, "the check fails", 0, 1)),
             dashboard="investigate",

@@ -52,7 +52,10 @@ _OPERATION_LABELS = [{"operation": operation.upper()} for operation in OPERATION
 
 
 def _latency(operation: str) -> str:
-    """By export, so that a busy, fast one cannot hide a slow one. One that is all but unused says nothing."""
+    """The latency of each node's slowest export, so that a busy, fast export cannot hide a slow one.
+
+    An export that is all but unused is left out, since its mean says nothing.
+    """
     ours = f'{_JOB}, operation="{operation.upper()}"'
     seconds, requests = (
         f"sum by (node, export) (rate({_PREFIX}_operations_{name}_total{{{ours}}}[$window]))"
@@ -84,12 +87,12 @@ PACK = Pack(
         ),
         client_record(
             "node:nfs_request_seconds:mean",
-            "The mean time of a read or write, queueing included, on the node's slowest export.",
+            "The mean time of an NFS read or write on the node's slowest export, queueing included, by `operation`.",
             _latency,
         ),
         client_record(
             "node:nfs_bytes:rate",
-            "Bytes each second to and from the servers, by `operation`.",
+            "The bytes that the node reads from and writes to NFS servers each second, by `operation`.",
             lambda operation: f"sum by (node) (rate({_PREFIX}_total_{operation}_bytes_total{{{_JOB}}}[$window]))",
         ),
         # A node mounts an export only while a pod uses it, so having no mount is not silence.
@@ -118,9 +121,9 @@ PACK = Pack(
             ("node",),
             Runbook(
                 means="node-exporter is down on the node, or lacks `--collector.mountstats`.",
-                affects="Storage reads as not observed for the node's jobs.",
+                affects="The diagnosis reports storage as not observed for the node's jobs.",
                 confirm=NODE_EXPORTER_POD,
-                act="Bring it back, with that flag among its `extraArgs`.",
+                act="Bring node-exporter back, with `--collector.mountstats` among its `extraArgs`.",
             ),
             only_in_pools(storage_pools, lambda test: outage_cases(DOWN)),
         ),

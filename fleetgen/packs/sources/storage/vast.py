@@ -1,4 +1,4 @@
-"""A VAST array, as it sees itself."""
+"""A VAST array's latency, from the array's own metrics."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ PACK = Pack(
         ),
         Record(
             "array:storage_request_seconds:mean",
-            "The array's own time for a read or write.",
+            "The mean time of a read or write inside the VAST array, by `operation`.",
             by_operation(_latency),
             lambda context: 2,
         ),

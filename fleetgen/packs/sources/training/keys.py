@@ -11,7 +11,15 @@ TRAINING = source_key(
     s.either(
         "Groups pods into jobs by their labels, and looks for stragglers and hangs.",
         s.boolean(""),
-        s.record("", {"job_label": s.label_key("A pod label of your own that names the job. It is tried first.")}),
+        s.record(
+            "",
+            {
+                "job_label": s.label_key(
+                    "A pod label of your own that names the job. It takes precedence over the labels that "
+                    "fleetgen knows."
+                )
+            },
+        ),
     ),
     lambda value: str(value["job_label"].scalar or ""),
 )

@@ -60,16 +60,18 @@ def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
     if test.pool and _has_whole_cards(test.pool):
         slow = STRAGGLER.at(0.95 * test["clock_share"])
         yield AlertTest("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
-        yield AlertTest("heat explains it", False, (_IN_JOB, slow, _THROTTLED), cards=3)
-        yield AlertTest("the power brake does", False, (_IN_JOB, with_state(slow, power_brake=1)), cards=3)
+        yield AlertTest("heat explains the slow card", False, (_IN_JOB, slow, _THROTTLED), cards=3)
+        yield AlertTest(
+            "the power brake explains the slow card", False, (_IN_JOB, with_state(slow, power_brake=1)), cards=3
+        )
         yield AlertTest("the pod is in no job", False, (slow,), cards=3)
 
 
 def _hung_cases(test: TestContext) -> Iterator[AlertTest]:
     if test.pool and _has_whole_cards(test.pool):
         yield AlertTest("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
-        yield AlertTest("it works", False, (_IN_JOB,))
-        yield AlertTest("it is idle", False, (_IN_JOB, with_state(HUNG, activity=0)))
+        yield AlertTest("the job works", False, (_IN_JOB,))
+        yield AlertTest("the job is idle", False, (_IN_JOB, with_state(HUNG, activity=0)))
 
 
 def _late_cases(test: TestContext) -> Iterator[AlertTest]:
@@ -101,14 +103,15 @@ PACK = Pack(
         ),
         Record(
             "rank:gpu_utilization:ratio",
-            "The mean utilization of a job's pod. Ranks that wait for another read high.",
+            "The mean GPU utilization of each pod of a job. A rank that waits for another polls, and so reads high.",
             f"avg by ({_RANK}) ({_of_cards('avg_over_time(gpu:utilization:ratio[$window])')})",
             _whole_cards,
             basis="upper bound",
         ),
         Record(
             "rank:gpu_clock_of_median:ratio",
-            "A working card's clock against the median of its job's three or more. Only those under 0.95 are kept.",
+            "A loaded card's clock as a share of its job's median, in jobs of three or more cards. "
+            "Only values under 0.95 are kept.",
             substitute(
                 """
                 $clocks
@@ -122,7 +125,7 @@ PACK = Pack(
         ),
         Record(
             "workload:gpu_power_of_limit:max",
-            "The highest draw among a job's cards in the last window, as a share of the limit.",
+            "The highest recent power draw among a job's cards, as a share of the card's limit.",
             f"max by ({WORKLOAD}) ({_of_cards('max_over_time(gpu:power_of_limit:ratio[$window])')})",
             _jobs,
             basis="estimate",
@@ -141,15 +144,19 @@ PACK = Pack(
             )
             * on (namespace) group_left (team) $teams
             """,
-            thresholds={"clock_share": Threshold(0.85, "Its clock as a share of the job's median.", 0.1, 0.95)},
+            thresholds={
+                "clock_share": Threshold(
+                    0.85, "The card's clock, as a share of the median of its job's cards.", 0.1, 0.95
+                )
+            },
             labels=(*CARD, *HOLDER, "workload"),
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} may hold {{ $labels.workload }} back.",
-            description="It runs at {{ $value | humanizePercentage }} of the job's median clock.",
+            description="The card runs at {{ $value | humanizePercentage }} of the job's median clock.",
             runbook=Runbook(
-                means="Every step ends when its slowest rank does. Pipeline and expert parallel jobs, and jobs on "
-                "mixed models, are uneven by design.",
+                means="One card of the job is slow, and every step waits for its slowest rank. "
+                "Pipeline-parallel and expert-parallel jobs, and jobs on mixed GPU models, are uneven by design.",
                 affects="The whole job.",
-                confirm="Compare the card's clocks, power and throttling with those of its peers.",
+                confirm="Compare the card's clocks, power and throttling with those of the job's other cards.",
                 act="Restart the job from a checkpoint without this node, and tell the platform team.",
             ),
             cases=_straggler_cases,
@@ -158,7 +165,7 @@ PACK = Pack(
         ),
         Alert(
             "GPUJobRankLate",
-            "One pod's GPUs rest while its job's other pods read fully utilized.",
+            "One pod of a job has a much lower GPU utilization than the others, which read fully utilized.",
             "info",
             15 * MINUTE,
             substitute(
@@ -171,16 +178,18 @@ PACK = Pack(
                 """,
                 job=WORKLOAD,
             ),
-            thresholds={"gap": Threshold(0.3, "How far its utilization is below the highest.", 0.05, 0.85)},
+            thresholds={
+                "gap": Threshold(0.3, "How far the pod's GPU utilization must be below the job's highest.", 0.05, 0.85)
+            },
             labels=("node", *HOLDER, "workload"),
             summary="{{ $labels.pod }} may hold {{ $labels.workload }} back.",
-            description="Its GPUs are utilized for {{ $value | humanizePercentage }} of the time.",
+            description="The pod's GPUs are utilized for {{ $value | humanizePercentage }} of the time.",
             runbook=Runbook(
                 means="This rank comes late to each collective, and the others poll until it does. "
                 "Its host or its data is slow, unless the job gives it less to do by design.",
                 affects="The whole job.",
                 confirm=_STACKS,
-                act="Open the investigation dashboard for this job, and look at this pod's CPU and storage.",
+                act="Open the Investigate dashboard for this job, and look at this pod's CPU and storage.",
             ),
             cases=_late_cases,
             owner="team",
@@ -202,15 +211,21 @@ PACK = Pack(
                 """,
                 job=WORKLOAD,
             ),
-            thresholds={"power": Threshold(0.22, "The highest draw, as a share of the limit.", 0.13, 0.6)},
+            thresholds={
+                "power": Threshold(
+                    0.22, "The highest power draw among the job's cards, as a share of the card's limit.", 0.13, 0.6
+                )
+            },
             labels=("namespace", "workload", "team"),
             summary="{{ $labels.namespace }}/{{ $labels.workload }} seems to hang.",
-            description="Its cards read busy, and draw at most {{ $value | humanizePercentage }} of their limit.",
+            description="The job's cards read busy, and draw at most {{ $value | humanizePercentage }} of "
+            "their power limit.",
             runbook=Runbook(
-                means="Its ranks poll in a collective that will never end: one has died, or called another.",
+                means="The job's ranks poll in a collective that will never end: one rank has died, or has called a "
+                "different collective.",
                 affects="The team pays for the job's GPUs, and gets nothing.",
                 confirm=f"A rank whose stack differs from the others' is the cause.\n\n{_STACKS}",
-                act="Restart it from a checkpoint, with `NCCL_DEBUG=WARN` and a time-out on its process group.",
+                act="Restart the job from a checkpoint, with `NCCL_DEBUG=WARN` and a time-out on its process group.",
             ),
             cases=_hung_cases,
             owner="team",
@@ -227,7 +242,7 @@ PACK = Pack(
                 affects="Each pod counts as a job of its own, so no straggler or hang is found.",
                 confirm="```sh\n"
                 "kubectl get deployment -A -l app.kubernetes.io/name=kube-state-metrics -o yaml | grep allowlist\n```",
-                act="Give it the `pods=[...]` entry that the output's README or values name.",
+                act="Give kube-state-metrics the `pods=[...]` entry that the output's README or values name.",
             ),
             lambda test: outage_cases(UNLABELLED),
             dashboard="training",
