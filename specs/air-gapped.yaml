@@ -1,4 +1,4 @@
-# Two clusters with no way out, which Flux installs from a mirror. The hub's stack and Thanos run already.
+# Two air-gapped clusters, which Flux installs from a mirror. The hub's stack and Thanos run already.
 version: 1
 name: vault
 deploy:
@@ -10,7 +10,7 @@ deploy:
   node_selector: {example.com/role: monitoring}
 hub:
   cluster: site-a
-  rule_labels: {role: thanos-rules}  # what the running ThanosRuler selects
+  rule_labels: {role: thanos-rules}  # the labels by which the running ThanosRuler selects rules
 retention: {backend: existing, datasource: thanos}
 clusters:
   site-a:
@@ -21,7 +21,7 @@ clusters:
   site-b:
     exporter: {install: chart}  # the node image has the driver and the device plugin
     stack:
-      values:  # a new stack, which joins the same Thanos
+      values:  # these values join the new stack to the same Thanos
         prometheus:
           thanosService: {enabled: true}
           prometheusSpec:

@@ -1,7 +1,7 @@
 # EKS with Karpenter, and a kube-prometheus-stack and GPU Operator that Argo CD runs already.
 version: 1
 name: shop
-team_label: team  # namespaces are made daily, and this label says whose they are
+team_label: team  # new namespaces appear daily, and this label names the team of each
 clusters:
   eks-prod:
     stack: {mode: existing, release: obs, values_files: eks-karpenter/stack-values.yaml}

@@ -1,4 +1,4 @@
-# Another team owns dcgm-exporter and runs it with NVIDIA's default counters. We only scrape it.
+# Another team owns dcgm-exporter and runs it with NVIDIA's default counters. fleetgen only scrapes it.
 version: 1
 name: campus
 clusters:
@@ -6,7 +6,7 @@ clusters:
     stack:
       mode: existing
       release: monitoring
-      values:  # the one list that the patch would replace, as it is today
+      values:  # the stack's current allow-list, which the generated values would otherwise replace
         kube-state-metrics: {metricLabelsAllowlist: ["pods=[app]"]}
     exporter:
       install: existing
@@ -14,6 +14,6 @@ clusters:
       namespace: gpu-telemetry
       selector: {app.kubernetes.io/name: dcgm-exporter}
       port: metrics
-      # counters: their-counters.csv, if they have a file of their own
+      # counters: their-counters.csv  # if the exporter has its own counters file
     pools:
       train: {model: h100, nodes: 16, gpus_per_node: 8}

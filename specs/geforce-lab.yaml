@@ -5,6 +5,6 @@ clusters:
   lab:
     gpu_operator:
       version: v26.7.0
-      values: {driver: {enabled: false}}  # the hosts have their own
+      values: {driver: {enabled: false}}  # the hosts have their own driver
     pools:
       desks: {model: NVIDIA-GeForce-RTX-4090, nodes: 2, gpus_per_node: 4}

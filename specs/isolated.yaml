@@ -1,4 +1,4 @@
-# Teams that may see only their own series: one with a Grafana of its own, and one with an organization in the stack's.
+# Isolated teams, which see only their own series: one in its own Grafana, and one in an organization of the stack's.
 version: 1
 name: studio
 

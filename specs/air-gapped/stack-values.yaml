@@ -1,4 +1,4 @@
-# What site-a's kube-prometheus-stack is installed with today.
+# The Helm values that site-a's kube-prometheus-stack is installed with today.
 global:
   imageRegistry: registry.example.com/mirror
   imagePullSecrets: [{name: mirror-login}]

@@ -1,4 +1,4 @@
-# What the cluster's GPU Operator is installed with today. The node image has the driver and the toolkit.
+# The Helm values that the cluster's GPU Operator is installed with today. The node image has the driver and the toolkit.
 driver: {enabled: false}
 toolkit: {enabled: false}
 dcgmExporter:

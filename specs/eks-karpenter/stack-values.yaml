@@ -1,4 +1,4 @@
-# What the cluster's kube-prometheus-stack is installed with today.
+# The Helm values that the cluster's kube-prometheus-stack is installed with today.
 kube-state-metrics:
   metricLabelsAllowlist:
     - nodes=[topology.kubernetes.io/zone]
