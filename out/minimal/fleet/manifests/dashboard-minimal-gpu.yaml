@@ -124,7 +124,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Each node and slot in which the card reported during the time range, and for how long.\n\n**Good:** One row, for the whole range.\n\n**If not:** A shorter time means that the card or its exporter was away: see the alerts, and the pipeline dashboard.",
+          "description": "Each node and slot in which the card reported during the time range, and for how long.\n\n**Good:** One row, for the whole range.\n\n**If not:** A shorter time means that the card or its exporter was missing: see the alerts, and the pipeline dashboard.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "s", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
             "overrides": [{"matcher": {"id": "byName", "options": "Model"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}]
@@ -203,7 +203,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "How hard the card works. A card without profiling has no SM figures.\n\n**Good:** SM activity is close to the share of time with a kernel running.\n\n**If not:** A wide gap is a job that runs small kernels: tell its owner, who is named under Holders.",
+          "description": "How hard the card works. A card without profiling has no SM figures.\n\n**Good:** SM activity is close to the share of time with a kernel running.\n\n**If not:** A wide gap means that the job runs small kernels: tell its owner, who is named under Holders.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
             "overrides": []
@@ -235,7 +235,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The card's memory, over all its MIG instances.\n\n**Good:** Some is free, and all of it once no pod holds the card.\n\n**If not:** Memory in use with no holder is a stray process: look for it on the node.",
+          "description": "The card's memory, over all its MIG instances.\n\n**Good:** Some memory is free, and all of it is once no pod holds the card.\n\n**If not:** If memory is in use while no pod holds the card, look for a stray process on the node.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "bytes", "noValue": "No data", "links": []},
             "overrides": []
@@ -265,7 +265,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "What the card draws.\n\n**Good:** It follows the load.\n\n**If not:** If it is low under load, look at the throttle reasons.",
+          "description": "The card's power draw.\n\n**Good:** The draw follows the load.\n\n**If not:** If the draw is low under load, look at the throttle reasons.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "watt", "noValue": "No data", "links": []},
             "overrides": []
@@ -307,7 +307,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The GPU's temperature. Limits differ by model, so alerts go by throttling and by the node's other cards.\n\n**Good:** It follows the load, and heat does not slow the card.\n\n**If not:** Compare it with the node's other cards on the overview, then follow GPUHotterThanPeers.",
+          "description": "The GPU's temperature. Limits differ by model, so alerts go by throttling and by the node's other cards.\n\n**Good:** The temperature follows the load, and heat does not slow the card.\n\n**If not:** Compare the card with its node's others on the overview, then follow the runbook of GPUHotterThanPeers.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "celsius", "noValue": "No data", "links": []},
             "overrides": []
@@ -336,7 +336,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The clock of the card's SMs, which is low while it is idle.\n\n**Good:** High and steady under load.\n\n**If not:** Look at the throttle reasons. If there is none, follow GPUSlowerThanPeers.",
+          "description": "The clock of the card's SMs, which is low while the card is idle.\n\n**Good:** High and steady under load.\n\n**If not:** Look at the throttle reasons. If there is none, follow the runbook of GPUSlowerThanPeers.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "hertz", "noValue": "No data", "links": []},
             "overrides": []
@@ -365,7 +365,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The share of the time for which heat lowered the clocks. The colours follow GPUThermalThrottle.\n\n**Good:** Zero.\n\n**If not:** Follow GPUThermalThrottle.",
+          "description": "The share of the time for which heat lowered the clocks. The colours follow GPUThermalThrottle.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUThermalThrottle.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.05, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
             "overrides": []
@@ -394,7 +394,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Why the card lowered its clocks.\n\n**Good:** Nothing, or the power cap, which a fully loaded card reaches by design.\n\n**If not:** For heat follow GPUThermalThrottle, and for the brake GPUPowerBrake.",
+          "description": "Why the card lowered its clocks.\n\n**Good:** No reason is set, or only the power cap, which a fully loaded card reaches by design.\n\n**If not:** For heat follow the runbook of GPUThermalThrottle, and for the brake GPUPowerBrake.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "blue", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}]
@@ -474,7 +474,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "ECC errors. The line is for the corrected ones; a single uncorrectable one alerts. The colours follow GPUCorrectableMemoryErrors.\n\n**Good:** Zero, or a corrected error now and then.\n\n**If not:** Follow GPUUncorrectableMemoryError or GPUCorrectableMemoryErrors.",
+          "description": "The card's ECC errors. The threshold line is for corrected errors; a single uncorrectable one raises an alert. The colours follow GPUCorrectableMemoryErrors.\n\n**Good:** Zero, or a corrected error now and then.\n\n**If not:** Follow the runbook of GPUUncorrectableMemoryError or GPUCorrectableMemoryErrors.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
@@ -504,7 +504,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Packets that were sent again between card and host. The colours follow GPUPCIeReplays.\n\n**Good:** Zero.\n\n**If not:** Follow GPUPCIeReplays.",
+          "description": "PCIe packets that had to be sent again between the card and its host. The colours follow GPUPCIeReplays.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUPCIeReplays.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 10, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": []
@@ -533,7 +533,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The width of the link to the host.\n\n**Good:** It does not change under load.\n\n**If not:** Follow GPUPCIeLinkNarrowed.",
+          "description": "The width of the card's PCIe link to its host.\n\n**Good:** The width does not change under load.\n\n**If not:** Follow the runbook of GPUPCIeLinkNarrowed.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": []
@@ -562,7 +562,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Replays, recoveries and damaged packets. A card without NVLink has no data. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow GPUNVLinkDegraded.",
+          "description": "The card's NVLink replays, recoveries and damaged packets. A card without NVLink has no data. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUNVLinkDegraded.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": []
@@ -637,7 +637,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "When each alert about this card fired.\n\n**Good:** Empty.\n\n**If not:** An alert that keeps coming back is a card to replace, even if it clears each time.",
+          "description": "When each alert about this card fired.\n\n**Good:** Empty.\n\n**If not:** If an alert keeps coming back, replace the card, even if the alert clears each time.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [{"type": "value", "options": {"1": {"text": "info", "color": "blue", "index": 0}, "2": {"text": "warning", "color": "orange", "index": 1}, "3": {"text": "critical", "color": "red", "index": 2}}}], "unit": "none", "noValue": "No alert is known", "links": []},
             "overrides": []

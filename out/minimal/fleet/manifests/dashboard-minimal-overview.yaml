@@ -113,7 +113,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.\n\n**Good:** Healthy.\n\n**If not:** The cards at fault head the table below, and the platform dashboard lists the alerts. If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds the layer that is quiet.",
+          "description": "The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. Degraded: a warning about a node or card fires, or a card's telemetry is missing or frozen.\n\n**Good:** Healthy.\n\n**If not:** The faulty cards are at the top of the table below, and the platform dashboard lists the alerts. If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds where the metrics stop.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [{"type": "value", "options": {"0": {"text": "Healthy", "color": "green", "index": 0}, "1": {"text": "Degraded", "color": "orange", "index": 1}, "2": {"text": "Critical", "color": "red", "index": 2}}}], "unit": "none", "noValue": "GPU metrics are missing. Run fleetgen doctor.", "links": []},
             "overrides": []
@@ -149,7 +149,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Physical cards in the chosen clusters. Busy is SM activity, or GPU_UTIL on cards without profiling, which overstates it. Stranded is held and not busy.\n\n**Good:** Every installed card reports, and few are stranded.\n\n**If not:** For cards that do not report, open the pipeline dashboard; for stranded ones, the platform's.",
+          "description": "Physical cards in the chosen clusters. Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it. Stranded is held and not busy.\n\n**Good:** Every installed card reports, and few are stranded.\n\n**If not:** For cards that do not report, open the pipeline dashboard. For stranded ones, open the platform dashboard.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}]
@@ -233,7 +233,7 @@ data:
           "title": "Nothing here?",
           "type": "text",
           "options": {
-            "content": "An empty dashboard means that **metrics are missing**, not that GPUs are down. `fleetgen doctor SPEC --prometheus URL` finds the layer between card and dashboard that is quiet.",
+            "content": "An empty dashboard means that **metrics are missing**, not that GPUs are down. `fleetgen doctor SPEC --prometheus URL` finds where they stop on the way from card to dashboard.",
             "mode": "markdown"
           }
         }

@@ -159,7 +159,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Completeness is the share of installed cards that report; freshness, of those, the share that is not frozen; continuity, the share of scrapes that leave no gap. The budget is what the target allows to go wrong in the range.\n\n**Good:** Each has budget left.\n\n**If not:** Find the layer at fault below. Until it is mended, expect unmeasured GPUs and unseen hardware faults.",
+          "description": "Completeness is the share of installed cards that report. Freshness is the share of reporting cards that are not frozen. Continuity is the share of expected scrapes that succeed. The budget is the error that the target allows over the time range.\n\n**Good:** Each objective has budget left.\n\n**If not:** Find the faulty layer below. Until it is fixed, expect unmeasured GPUs and unseen hardware faults.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "percentunit", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
             "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Objective"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Budget left"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "orange"}, {"value": 0.001, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
@@ -195,7 +195,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "How fast each budget was used in the hour before. At 1 it would just last. The colours follow GPUTelemetryBudgetFastBurn.\n\n**Good:** Below 1.\n\n**If not:** Follow GPUTelemetryBudgetFastBurn.",
+          "description": "How fast each objective's error budget was used in the hour before. At 1, the objective is just met. The colours follow GPUTelemetryBudgetFastBurn.\n\n**Good:** Below 1.\n\n**If not:** Follow the runbook of GPUTelemetryBudgetFastBurn.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 14.4, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
@@ -237,7 +237,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those that answer.\n\n**Good:** The three lines lie on each other.\n\n**If not:** With no GPU nodes follow GPUInventoryAbsent; with too few targets, GPUExporterAbsent; with too few answers, GPUExporterDown.",
+          "description": "The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those whose exporter answers.\n\n**Good:** The three lines lie on each other.\n\n**If not:** If there are no GPU nodes, follow the runbook of GPUInventoryAbsent. If there are too few targets, follow the runbook of GPUExporterAbsent. If too few answer, follow the runbook of GPUExporterDown.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": []
@@ -268,7 +268,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The cards that have telemetry, and the held ones whose use is unknown.\n\n**Good:** Every card reports, and none is frozen or unmeasured.\n\n**If not:** Follow GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see their pods: run `fleetgen doctor`.",
+          "description": "The cards that have telemetry, and the held ones whose use is unknown.\n\n**Good:** Every card reports, and none is frozen or unmeasured.\n\n**If not:** Follow the runbook of GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see their pods: run `fleetgen doctor`.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
             "overrides": []
@@ -300,7 +300,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The largest exporter page, of the sample limit. One sample over it loses the whole page. The colours follow GPUScrapeNearLimit.\n\n**Good:** Under half.\n\n**If not:** Follow GPUScrapeNearLimit.",
+          "description": "The largest scrape of a GPU exporter, as a share of the sample limit. Prometheus discards a whole scrape that is over the limit. The colours follow GPUScrapeNearLimit.\n\n**Good:** Under half.\n\n**If not:** Follow the runbook of GPUScrapeNearLimit.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
@@ -329,7 +329,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The 50 nodes with the most cards that give no sound telemetry, now. A node needs some minutes after it joins.\n\n**Good:** Zero on every row.\n\n**If not:** Read the log of the node's exporter pod, or run `fleetgen doctor`.",
+          "description": "The 50 nodes with the most missing or frozen cards, now. A node needs some minutes to report after it joins.\n\n**Good:** Zero on every row.\n\n**If not:** Read the log of the node's exporter pod, or run `fleetgen doctor`.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
             "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Cards missing or frozen"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Exporter"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"-1": {"text": "Absent", "color": "red", "index": 0}, "0": {"text": "Down", "color": "red", "index": 1}, "1": {"text": "Answers", "color": "green", "index": 2}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
@@ -377,7 +377,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, and GPU-hours are lost. The colours follow GPURuleGroupSlow.\n\n**Good:** Under a quarter.\n\n**If not:** Follow GPURuleGroupSlow.",
+          "description": "How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, and GPU-hours are lost. The colours follow GPURuleGroupSlow.\n\n**Good:** Under a quarter.\n\n**If not:** Follow the runbook of GPURuleGroupSlow.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
@@ -406,7 +406,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Evaluations of fleetgen's rules that ended in an error.\n\n**Good:** Zero.\n\n**If not:** Follow GPURuleGroupFailing.",
+          "description": "Evaluations of fleetgen's rules that ended in an error.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPURuleGroupFailing.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "ops", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
@@ -435,7 +435,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The series in each Prometheus' memory, counting those that ended in the last hours.\n\n**Good:** Level, with a saw-tooth every two hours.\n\n**If not:** Prometheus' TSDB Status page names the metrics and labels that grew.",
+          "description": "The series in each Prometheus' memory, counting those that ended in the last hours.\n\n**Good:** Steady, with a saw-tooth every two hours.\n\n**If not:** Prometheus' TSDB Status page names the metrics and labels that grew.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []

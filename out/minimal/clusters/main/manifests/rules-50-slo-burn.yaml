@@ -35,7 +35,7 @@ spec:
         owner: platform
       annotations:
         summary: GPU telemetry is missing its {{ $labels.slo }} objective.
-        description: The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.
+        description: The {{ $labels.slo }} error budget burns at {{ $value | humanize }} times the rate that the objective allows.
         runbook_url: runbooks/GPUTelemetryBudgetFastBurn.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main
     - alert: GPUTelemetryBudgetSlowBurn
@@ -51,6 +51,6 @@ spec:
         owner: platform
       annotations:
         summary: GPU telemetry is missing its {{ $labels.slo }} objective.
-        description: The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.
+        description: The {{ $labels.slo }} error budget burns at {{ $value | humanize }} times the rate that the objective allows.
         runbook_url: runbooks/GPUTelemetryBudgetSlowBurn.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main

@@ -51,7 +51,7 @@ spec:
         severity: warning
         owner: platform
       annotations:
-        summary: The power brake holds GPU {{ $labels.gpu }} of {{ $labels.node }}.
+        summary: The power brake slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
         description: The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or more.
         runbook_url: runbooks/GPUPowerBrake.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
@@ -74,7 +74,7 @@ spec:
         owner: platform
       annotations:
         summary: GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.
-        description: '{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node''s median, at a like load.'
+        description: '{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node''s median, at a similar load.'
         runbook_url: runbooks/GPUHotterThanPeers.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUSlowerThanPeers

@@ -83,7 +83,7 @@ groups:
       owner: platform
     annotations:
       summary: GPU telemetry on {{ $labels.node }} is frozen.
-      description: The energy counters of {{ $value }} cards on {{ $labels.node }} stand still, so their values are old.
+      description: The energy counters of {{ $value }} cards on {{ $labels.node }} have stopped, so all their values are old.
       runbook_url: runbooks/GPUTelemetryStale.md
       dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUInventoryAbsent
@@ -96,7 +96,7 @@ groups:
       owner: platform
     annotations:
       summary: Kubernetes' node data is missing.
-      description: kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted or missed.
+      description: kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted and a lost one goes unnoticed.
       runbook_url: runbooks/GPUInventoryAbsent.md
       dashboard_url: /d/minimal-pipeline?var-cluster=main
   - alert: GPUNodeNotReady
@@ -111,7 +111,7 @@ groups:
       owner: platform
     annotations:
       summary: GPU node {{ $labels.node }} is NotReady.
-      description: '{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and the rest unmeasured.'
+      description: '{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and its held ones unmeasured.'
       runbook_url: runbooks/GPUNodeNotReady.md
       dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUPoolBelowMinimum

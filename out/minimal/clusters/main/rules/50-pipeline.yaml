@@ -52,6 +52,6 @@ groups:
       owner: platform
     annotations:
       summary: The exporter on {{ $labels.node }} nears its sample limit.
-      description: Its page has {{ $value | humanizePercentage }} of the samples that a scrape may have.
+      description: The exporter returns {{ $value | humanizePercentage }} of the samples that a scrape may have.
       runbook_url: runbooks/GPUScrapeNearLimit.md
       dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}

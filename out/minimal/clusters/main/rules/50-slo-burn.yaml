@@ -26,7 +26,7 @@ groups:
       owner: platform
     annotations:
       summary: GPU telemetry is missing its {{ $labels.slo }} objective.
-      description: The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.
+      description: The {{ $labels.slo }} error budget burns at {{ $value | humanize }} times the rate that the objective allows.
       runbook_url: runbooks/GPUTelemetryBudgetFastBurn.md
       dashboard_url: /d/minimal-pipeline?var-cluster=main
   - alert: GPUTelemetryBudgetSlowBurn
@@ -42,6 +42,6 @@ groups:
       owner: platform
     annotations:
       summary: GPU telemetry is missing its {{ $labels.slo }} objective.
-      description: The {{ $labels.slo }} budget burns at {{ $value | humanize }} times the rate that it can bear.
+      description: The {{ $labels.slo }} error budget burns at {{ $value | humanize }} times the rate that the objective allows.
       runbook_url: runbooks/GPUTelemetryBudgetSlowBurn.md
       dashboard_url: /d/minimal-pipeline?var-cluster=main

@@ -37,7 +37,7 @@ groups:
       owner: team
     annotations:
       summary: '{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.'
-      description: Its {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to {{ $labels.team }}.
+      description: The pod's {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to {{ $labels.team }}.
       runbook_url: runbooks/GPUAllocatedButIdle.md
       dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
   - alert: GPUNodeStranded
@@ -84,7 +84,7 @@ groups:
       owner: platform
     annotations:
       summary: GPU work in the cluster has collapsed, and the GPUs are still held.
-      description: The busy share is {{ $value | humanizePercentage }} of what it was in the hour before.
+      description: The busy share of the held GPUs is {{ $value | humanizePercentage }} of what it was in the hour before.
       runbook_url: runbooks/GPUUtilizationCollapse.md
       dashboard_url: /d/minimal-platform?var-cluster=main
   - alert: GPUPodUnschedulable
@@ -118,6 +118,6 @@ groups:
       owner: team
     annotations:
       summary: The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.
-      description: '{{ $value | humanizePercentage }} of the memory of one of its GPUs is in use.'
+      description: '{{ $value | humanizePercentage }} of the memory of one of the pod''s GPUs is in use.'
       runbook_url: runbooks/GPUMemoryNearlyFull.md
       dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}

@@ -8,15 +8,7 @@ groups:
     expr: |-
       98 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUNodeNotReady"}), "domain", "node hardware", "", ""), "action", "Restart the job without the node.", "", "")
       or
-      96 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUXidHardware"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
-      or
-      95 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUUncorrectableMemoryError"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
-      or
       94 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUMissing"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
-      or
-      82 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPowerBrake"}), "domain", "power or cooling", "", ""), "action", "Check the node's power supplies and their feeds.", "", "")
-      or
-      80 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUThermalThrottle"}), "domain", "power or cooling", "", ""), "action", "Check the node's fans, inlet air or coolant.", "", "")
       or
       68 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUNVLinkDegraded"}), "domain", "node hardware", "", ""), "action", "Drain and reboot the node, to retrain its links.", "", "")
       or
@@ -24,9 +16,17 @@ groups:
       or
       64 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeReplays"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
       or
-      57 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUSlowerThanPeers"}), "domain", "compute", "", ""), "action", "Check the card's clocks and its power limit.", "", "")
+      95 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUUncorrectableMemoryError"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
       36 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPURowRemapFailure"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
+      or
+      82 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPowerBrake"}), "domain", "power or cooling", "", ""), "action", "Check the node's power supplies and their feeds.", "", "")
+      or
+      80 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUThermalThrottle"}), "domain", "power or cooling", "", ""), "action", "Check the node's fans, inlet air or coolant.", "", "")
+      or
+      57 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUSlowerThanPeers"}), "domain", "compute", "", ""), "action", "Check the card's clocks and its power limit.", "", "")
+      or
+      96 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUXidHardware"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
     labels:
       cluster: main
   - record: pod:gpu_underused:info
@@ -47,7 +47,7 @@ groups:
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
-          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUXidHardware|GPUUncorrectableMemoryError|GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPURowRemapFailure"})
+          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware"})
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
@@ -96,7 +96,7 @@ groups:
           label_join((
             group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
             * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, (pod:gpu_workload:info or pod:gpu_workload:info offset 5m))
-            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUXidHardware|GPUUncorrectableMemoryError|GPUPowerBrake|GPUThermalThrottle|GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPURowRemapFailure", alertstate="firing"})
+            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUPowerBrake|GPUThermalThrottle|GPUXidHardware", alertstate="firing"})
           ), "part", "", "UUID"),
           "scope", "card", "", ""
         )

@@ -63,7 +63,7 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="info", node="gpu-node-0", namespace="no-team", pod="job-0", team="unassigned"}'
       value: 1
-- name: 'quiet: there is room'
+- name: 'quiet: the memory has room'
   interval: 1m
   input_series:
   - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}

@@ -9,7 +9,7 @@ group_eval_order:
 - fleetgen.workloads
 evaluation_interval: 1m
 tests:
-- name: 'fires: it fits nowhere'
+- name: 'fires: the pod fits on no node'
   interval: 1m
   input_series:
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
@@ -47,7 +47,7 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", namespace="no-team", pod="job-0", team="unassigned"}'
       value: 1
-- name: 'quiet: a queue holds it'
+- name: 'quiet: a queue holds the pod back'
   interval: 1m
   input_series:
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}

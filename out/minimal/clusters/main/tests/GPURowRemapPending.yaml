@@ -25,7 +25,7 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0"}'
       value: 1
-- name: 'quiet: it failed'
+- name: 'quiet: the remap has failed'
   interval: 1m
   input_series:
   - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}

@@ -5,7 +5,7 @@ group_eval_order:
 - fleetgen.pipeline
 evaluation_interval: 1m
 tests:
-- name: 'fires: it nearly overruns'
+- name: 'fires: the group nearly overruns its interval'
   interval: 1m
   input_series:
   - series: prometheus_rule_group_last_duration_seconds{cluster="main", rule_group="rules.yaml;fleetgen.ledger"}
@@ -21,7 +21,7 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", group="fleetgen.ledger"}'
       value: 1
-- name: 'quiet: it has time to spare'
+- name: 'quiet: the group has time to spare'
   interval: 1m
   input_series:
   - series: prometheus_rule_group_last_duration_seconds{cluster="main", rule_group="rules.yaml;fleetgen.ledger"}

@@ -5,7 +5,7 @@ group_eval_order:
 - fleetgen.pipeline
 evaluation_interval: 1m
 tests:
-- name: 'fires: it is near the limit'
+- name: 'fires: the scrape is near the limit'
   interval: 1m
   input_series:
   - series: scrape_samples_post_metric_relabeling{cluster="main", job="nvidia-dcgm-exporter", node="gpu-node-0"}
@@ -19,7 +19,7 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", node="gpu-node-0"}'
       value: 1
-- name: 'quiet: it has room'
+- name: 'quiet: the scrape has room'
   interval: 1m
   input_series:
   - series: scrape_samples_post_metric_relabeling{cluster="main", job="nvidia-dcgm-exporter", node="gpu-node-0"}

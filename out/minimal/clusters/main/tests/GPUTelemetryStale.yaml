@@ -7,7 +7,7 @@ group_eval_order:
 - fleetgen.availability
 evaluation_interval: 1m
 tests:
-- name: 'fires: the values stand still'
+- name: 'fires: the values stop changing'
   interval: 1m
   input_series:
   - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}

@@ -24,7 +24,7 @@ tests:
   - expr: ALERTS{alertname="GPUThermalThrottle", alertstate="firing"}
     eval_time: 37m
     exp_samples: []
-- name: 'quiet: it is barely slowed'
+- name: 'quiet: the card is barely slowed'
   interval: 1m
   input_series:
   - series: DCGM_FI_DEV_THERMAL_VIOLATION{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
