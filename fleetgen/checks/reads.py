@@ -61,7 +61,8 @@ def query_problems(
         fix = suggest(label, available, "Use a label that the series have, and keep it through each `by` and `on`.")
         yield UNKNOWN_LABEL(at, f"{owner} needs the label `{label}`, which is not there in {place}", fix)
     kept = RETENTION.of(fleet).raw
-    for selector in query.selectors:
+    # No range is too long or too short for a metric that the cluster does not have.
+    for selector in (selector for selector in query.selectors if selector.metric not in rule_set.absent):
         if selector.function in RATES and selector.window:
             if selector.metric in metrics and metrics[selector.metric].kind != "counter":
                 cause = f"{owner} takes {selector.function}() of {selector.metric}, which is a gauge"

@@ -29,6 +29,7 @@ def warnings(result):
     [
         (f"absent({PRICE})", True),
         (f"absent_over_time({PRICE}[1h])", True),
+        (f"absent_over_time({PRICE}[30d])", True),
         (f"absent_over_time(max({PRICE})[1h:5m])", True),
         (f"absent(sum({PRICE} > 0) * cluster:gpus_busy:sum)", True),
         (f"cluster:gpus_busy:sum > 0 and on () max(absent({PRICE}))", True),
