@@ -8,103 +8,12 @@ The series are written out here, and the right figures are worked out by hand fr
     no node                            team a waits for 3 Z1, and team b's claim waits for 0.5
 """
 
-import re
-
 import pytest
 
 from fleetgen import vendors
-from fleetgen.compiler import all_packs
-from fleetgen.model import Metric, Pack, Record, Source
-from fleetgen.model.allocation import AllocationProvider
-from fleetgen.model.exporters import EXPORTER, GpuExporter
-from fleetgen.model.rules import VendorSteps
-from fleetgen.model.scrapes import ScrapeJob, Services
-from fleetgen.spec.hardware import Model
 from fleetgen.spec.sections.allocation import ALLOCATION
-from fleetgen.spec.vendor import Vendor
-from tests.support import ask, compiled, documents, refusal, spec
-
-
-class Zeta(Vendor):
-    def models(self):
-        return (Model("Zeta-Z1"),)
-
-
-ZETA = Zeta(
-    title="Zeta",
-    brands=("zeta",),
-    resource="zeta.example/gpu",
-    resource_pattern="zeta_example_gpu",
-    product_label="zeta.example/product",
-    present_label="zeta.example/present",
-)
-ZETA_EXPORTER = GpuExporter(
-    EXPORTER,
-    lambda context: "zeta",
-    per_node=True,
-    core=True,
-    scrape=lambda context: ScrapeJob(Services({"app": ("zeta",)}, "metrics"), name="zeta-exporter"),
-    vendor=ZETA,
-    title="zeta-exporter",
-    metric_prefix="zeta_",
-    telltale="zeta_busy",
-)
-CLAIMS = Source("claims", lambda context: "claims")
-
-
-def zeta_cards(context):
-    return sum(pool.cards for pool in context.pools if pool.vendor is ZETA)
-
-
-def zeta_record(name, expr, group):
-    return Record(name, "", expr, zeta_cards, group=group)
-
-
-def claims_metric(name, *labels):
-    return Metric(name, CLAIMS, labels, lambda context: 1, lambda target: ())
-
-
-PACKS = [
-    Pack(
-        "zeta",
-        (
-            ZETA_EXPORTER,
-            Metric(
-                "zeta_busy",
-                ZETA_EXPORTER,
-                ("gpu", "UUID", "GPU_I_ID", "namespace", "pod", "modelName"),
-                zeta_cards,
-                lambda target: (),
-            ),
-            zeta_record("gpu:reporting:info", "group by ($card, modelName) (zeta_busy)", "cards"),
-            zeta_record("device:gpu_activity:ratio", "max by ($device) (zeta_busy)", "holders"),
-            zeta_record("pod:gpu_share:ratio", 'group by ($device, namespace, pod) (zeta_busy{pod!=""})', "holders"),
-            VendorSteps(("GPUMissing",), confirm="Run `zeta list`."),
-        ),
-        vendor=ZETA,
-    ),
-    Pack(
-        "claims",
-        (
-            claims_metric("claims_cards", "node"),
-            claims_metric("claims_share", "node", "namespace", "pod"),
-            AllocationProvider(
-                name="claims",
-                advertised=lambda context: "max by (node) (claims_cards)",
-                installed=lambda context: "max by (node) (claims_cards)",
-                offered=lambda context: "max by (node) (claims_cards)",
-                held=lambda context: 'sum by ($pod) (claims_share{node!=""})',
-                pending=lambda context: 'sum by (namespace, pod) (claims_share{node=""})',
-            ),
-        ),
-    ),
-]
-POOLS = {
-    "claims": {"model": "h100", "nodes": 1, "gpus_per_node": 2, "selector": {"pool": "claims"}, "allocation": "claims"},
-    "nvidia": {"model": "h100", "nodes": 1, "gpus_per_node": 2},
-    "zeta": {"model": "z1", "nodes": 1, "gpus_per_node": 4, "cost_per_gpu_hour": 2},
-}
-TEAMS = {"a": {"namespaces": "a"}, "b": {"namespaces": "b"}}
+from tests.support import ask
+from tests.support.invented_vendor import POOLS, ZETA_EXPORTER, build
 
 
 def request(namespace, pod, node, resource):
@@ -153,10 +62,6 @@ def registered(monkeypatch):
     monkeypatch.setitem(ALLOCATION.schema, "enum", [*ALLOCATION.schema["enum"], "claims"])
 
 
-def build(tmp_path, pools):
-    return compiled(tmp_path, spec(pools, teams=TEAMS), [*all_packs(), *PACKS])
-
-
 def test_one_ledger_and_one_set_of_alerts_cover_them_all(tmp_path, promtool):
     expected = {
         "node:gpus_installed:sum": {"nvidia-0": 2, "zeta-0": 4, "claims-0": 2},
@@ -178,25 +83,3 @@ def test_one_ledger_and_one_set_of_alerts_cover_them_all(tmp_path, promtool):
         for (_, query), rows in answers.items()
     }
     assert found == expected
-
-
-def test_each_vendor_has_its_scrape_its_series_and_its_part_of_a_runbook(tmp_path):
-    result = build(tmp_path, POOLS)
-    (monitor,) = documents(result, "clusters/east/manifests/scrape-zeta-exporter.yaml")
-    assert monitor["spec"]["endpoints"][0]["metricRelabelings"][0]["regex"] == "zeta_busy"
-    assert "clusters/east/manifests/dcgm-exporter-monitor.yaml" in result.files
-    series = {name: stored.series for name, stored in result.plan.clusters[0].metrics.items()}
-    assert (series["DCGM_FI_DEV_POWER_USAGE"], series["zeta_busy"], series["gpu:reporting:info"]) == (4, 4, 8)
-    runbook = result.files["runbooks/GPUMissing.md"].decode()
-    assert re.search(r"(?s)On NVIDIA nodes:.*nvidia-smi -L.*On Zeta nodes:\n\nRun `zeta list`", runbook)
-
-
-def test_a_fleet_without_a_vendors_cards_has_no_word_of_that_vendor(tmp_path):
-    files = build(tmp_path, {"zeta": POOLS["zeta"]}).files
-    assert b"gpus_busy" in files["clusters/east/rules/30-ledger.yaml"]
-    assert [path for path, data in files.items() if re.search(rb"(?i)nvidia|dcgm|gpu.operator", data)] == []
-
-
-def test_a_pool_has_one_vendor(tmp_path):
-    (problem,) = refusal(tmp_path, spec({"both": POOLS["nvidia"] | {"model": ["h100", "z1"]}}), [*all_packs(), *PACKS])
-    assert (problem.id, problem.cause) == ("pool/two-vendors", "`both` has models of both NVIDIA and Zeta")

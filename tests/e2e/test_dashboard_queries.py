@@ -1,0 +1,340 @@
+"""The dashboards' queries on a real Prometheus that holds one simulated day, and through the real prom-label-proxy.
+
+Each right figure is worked out here from the day's placements.
+"""
+
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import pytest
+
+from fleetgen import names
+from fleetgen.commands.simulate import backfill, harness
+from fleetgen.durations import DAY, HOUR, MINUTE
+from fleetgen.model import Fault, SimCluster, SimPod
+from fleetgen.model.doctor import PrometheusApiError
+from fleetgen.process import servers
+from fleetgen.promapi import remote_write
+from fleetgen.promapi.client import Client
+from fleetgen.sim import history
+from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
+from tests.support import compiled, manifests, spec
+from tests.support.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
+
+POOLS = {
+    "train": {"model": "h100", "nodes": 2, "gpus_per_node": 2, "cost_per_gpu_hour": 2},
+    "sliced": {
+        "model": "a100-80gb",
+        "nodes": 1,
+        "gpus_per_node": 1,
+        "mig": {"strategy": "mixed", "profiles": {"3g.40gb": 1, "1g.10gb": 4}},
+        "cost_per_gpu_hour": 1.4,
+    },
+    "shared": {"model": "l4", "nodes": 1, "gpus_per_node": 1, "sharing": {"replicas": 4}, "cost_per_gpu_hour": 0.8},
+    "gaming": {"model": "rtx-4090", "nodes": 2, "gpus_per_node": 1},
+}
+FAN = {
+    "queries": {"{{node}}": "max by (node) (DCGM_FI_DEV_FAN_SPEED{$node})"},
+    "shows": "a",
+    "good": "b",
+    "when_bad": "c",
+}
+SPEC = spec(
+    POOLS,
+    # Unescaped, the odd team's name would be a pattern that also matches the second.
+    teams={ODD_TEAM: {"namespaces": ["vision"], "quota_gpus": 3}, "b \\": {"namespaces": ["speech"]}},
+    collection={"interval": "1m"},
+    budgets={"series": "1M"},
+    custom={"panels": {"Fans": FAN}},
+)
+OTHER_TEAM, ODD_BOARD = "b \\", f"teams/{names.slug(ODD_TEAM)}"
+FAULTY = "GPU-train-0-0"
+LEAD = 10 * MINUTE
+
+
+def script(cluster):
+    """The scene, and what happens at each minute of the day."""
+    pools, faults = {p.name: p for p in cluster.context.pools}, {f.name: f for f in cluster.declared(Fault)}
+    sim, events = SimCluster(), {}
+    nodes = {f"{n}-{i}": add_node(sim, f"{n}-{i}", p) for n, p in pools.items() for i in range(p.nodes.max)}
+
+    def run(node, name, count, activity, resource=None):
+        return start_pod(sim, *name.split("/"), nodes[node], free_units(nodes[node], resource)[:count], activity)
+
+    def during(first, last, start):
+        ends = []
+        events.setdefault(first, []).append(lambda: ends.append(start()))
+        events.setdefault(last, []).append(lambda: ends.pop()())
+
+    def short_job():
+        pod = run("train-1", "speech/short", 2, 0.5)
+        return lambda: remove_pod(sim, pod)
+
+    run("train-0", "vision/long", 2, 0.75)
+    run("shared-0", "vision/notebook", 1, 0.2)
+    run("sliced-0", "speech/slice", 1, 0.7, "nvidia.com/mig-3g.40gb")
+    run("gaming-0", "speech/game", 1, 0.5).state["utilization"] = 0.5
+    sim.pods += [SimPod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
+    history.start_fault(nodes["gaming-1"], faults["exporter-down"])
+    during(303, 309, short_job)
+    during(600, 720, lambda: history.start_fault(nodes["train-0"], faults["exporter-down"]))
+    card = nodes["train-0"].cards[0]
+    during(1425, 1430, lambda: history.start_fault(card, faults["xid-hardware"]))
+    during(1425, 1426, lambda: history.start_fault(card, faults["double-bit-error"]))
+    return sim, events
+
+
+def of_prometheus_itself(end):
+    """What the simulator leaves to a running Prometheus, for the last hour."""
+    group, seconds = {"rule_group": "rules.yaml;fleetgen.ledger"}, range(end - HOUR, end + 1, MINUTE)
+    for name, labels, value in (
+        ("prometheus_rule_group_last_duration_seconds", group, 3),
+        ("prometheus_rule_group_interval_seconds", group, 60),
+        ("prometheus_rule_evaluation_failures_total", group, 0),
+        ("prometheus_tsdb_head_series", {}, 50_000),
+        ("up", {"job": "fleetgen-store", "instance": "fleetgen-1h"}, 1),
+    ):
+        yield {"__name__": name, **labels}, [(second, value) for second in seconds]
+    sent = {"__name__": "prometheus_remote_storage_queue_highest_sent_timestamp_seconds", "remote_name": "fleetgen-1h"}
+    yield sent, [(second, second - 20) for second in seconds]
+
+
+@dataclass
+class Day:
+    result: object
+    boards: dict
+    client: Client
+    end: int
+
+    def rows(self, board, target, client=None, span=DAY, **chosen):
+        """The labels of each series, with its last value."""
+        client, step = client or self.client, HOUR if target.get("interval") == "1h" else 5 * MINUTE
+        expr = interpolated(board, target["expr"], span=span, step=step, **chosen)
+        if target.get("instant"):
+            return [(row.labels, row.value) for row in client.query(expr, self.end)]
+        return [
+            (s["metric"], float(s["values"][-1][1])) for s in client.query_range(expr, self.end - span, self.end, step)
+        ]
+
+    def figures(self, board, title, *key, **chosen):
+        """By legend or column and, with `key`, first by those labels."""
+        found = {}
+        for target in panel(board, title)["targets"]:
+            for labels, value in self.rows(board, target, **chosen):
+                row = found.setdefault("/".join(labels.get(label, "") for label in key), {})
+                assert target["legendFormat"] not in row
+                row[target["legendFormat"]] = value
+        return found if key else found.get("", {})
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory, program):
+    program("prometheus")
+    result = compiled(tmp_path_factory.mktemp("day"), SPEC | {"retention": {}, "isolation": True})
+    (cluster,) = result.plan.clusters
+    sim, events = script(cluster)
+    end = int(time.time()) // HOUR * HOUR
+
+    def advance(second):
+        for event in events.pop((second + DAY) // MINUTE, ()):
+            event()
+
+    injector = SimpleNamespace(advance=advance, edges=[MINUTE * minute - DAY for minute in events])
+    flags = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
+    with harness.targets(result, cluster, sim) as simulated, servers.prometheus({}, *flags) as server:
+        remote_write.write(server.client, of_prometheus_itself(end))
+        backfill.backfill(server.client, simulated, injector, backfill.Extent(DAY + LEAD, MINUTE, DAY), end)
+        yield Day(result, boards(result), server.client, end)
+
+
+@pytest.fixture(scope="module", params=["from the tier", "without tiers"])
+def accounts(request, day, tmp_path_factory):
+    return day.boards if request.param == "from the tier" else boards(compiled(tmp_path_factory.mktemp("plain"), SPEC))
+
+
+def test_every_query_returns_data(day):
+    assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(day.boards)
+    empty = []
+    for name, board in day.boards.items():
+        if name.startswith("teams/") and name != ODD_BOARD:
+            continue
+        marks = [({"title": "marks"}, mark) for mark in board["annotations"]["list"]]
+        for shown, target in [*targets(board), *marks]:
+            if not day.rows(board, target, uuid=FAULTY):
+                empty.append((name, shown["title"], target.get("legendFormat")))
+        for variable, selector, label in query_variables(board):
+            if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(board, selector)}):
+                empty.append((name, variable))
+    assert empty == []
+
+
+def test_the_columns_of_each_table_have_one_value_for_a_row(day):
+    """Grafana merges the columns by the labels that they share."""
+    for board in day.boards.values():
+        for table in (p for p in board["panels"] if p["type"] == "table"):
+            first, *others = (day.rows(board, target, uuid=FAULTY) for target in table["targets"])
+            titled = table["transformations"][1]["options"]["renameByName"]
+            for labels, _ in (row for column in (first, *others) for row in column):
+                assert set(labels) <= set(titled), table["title"]
+            for labels, _ in (row for column in others for row in column):
+                assert sum(labels.items() <= row.items() for row, _ in first) == 1, (table["title"], labels)
+
+
+# GPU-hours: held, busy, unmeasured. The long job's two cards have no telemetry for two hours.
+LONG, NOTEBOOK = (2 * 24, 2 * 22 * 0.75, 2 * 2), (24 / 4, 24 / 4 * 0.2, 0)
+SHORT, SLICE, GAME = (2 * 6 / 60, 2 * 6 / 60 * 0.5, 0), (24 * 3 / 7, 24 * 3 / 7 * 0.7, 0), (24, 24 * 0.5, 0)
+
+
+def watts(limit, load):
+    """Of a simulated card."""
+    return limit * (0.12 + 0.85 * load)
+
+
+def bill(*jobs):
+    """Each job with its price."""
+    held, busy, unmeasured = (sum(job[index] for job, _ in jobs) for index in range(3))
+    return {
+        "GPU-hours": held,
+        "Busy": busy,
+        "Stranded": held - busy - unmeasured,
+        "Unmeasured": unmeasured,
+        "Without a price": sum(job[0] for job, price in jobs if not price),
+        "Cost": sum(job[0] * price for job, price in jobs),
+        "Cost, stranded": sum((job[0] - job[1] - job[2]) * price for job, price in jobs),
+        "Cost, unmeasured": sum(job[2] * price for job, price in jobs),
+    }
+
+
+VISION, SPEECH = ((LONG, 2), (NOTEBOOK, 0.8)), ((SHORT, 2), (SLICE, 1.4), (GAME, 0))
+KWH = {
+    "long": 2 * 22 * watts(700, 0.75) / 1000,
+    "notebook": 24 * watts(72, 0.2) / 1000,
+    "short": 2 * 0.1 * watts(700, 0.5) / 1000,
+    "slice": 24 * watts(400, 0.7 * 3 / 7) / 1000,
+    "game": 24 * watts(450, 0.5) / 1000,
+}
+
+
+def test_the_day_by_team(day, accounts):
+    table = day.figures(accounts["finance"], "By team", "team")
+    assert table.keys() == {ODD_TEAM, OTHER_TEAM}
+    vision = {"Energy": KWH["long"] + KWH["notebook"] / 4, "Quota used": 2.25 / 3}
+    assert table[ODD_TEAM] == pytest.approx(bill(*VISION) | vision, rel=1e-5)
+    speech = {"Energy": KWH["short"] + KWH["slice"] * 3 / 7 + KWH["game"]}
+    assert table[OTHER_TEAM] == pytest.approx(bill(*SPEECH) | speech, rel=1e-5)
+
+
+def test_the_day_in_all(day, accounts):
+    finance, whole = accounts["finance"], bill(*VISION, *SPEECH)
+    assert whole["Cost"] == pytest.approx(96 + 4.8 + 0.4 + 14.4)
+    cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Unmeasured": 8}
+    assert day.figures(finance, "Cost") == pytest.approx(cost)
+    hours = {name: whole[name] for name in ("Busy", "Stranded", "Unmeasured", "Without a price")}
+    assert day.figures(finance, "GPU-hours") == pytest.approx(hours | {"Held": whole["GPU-hours"]})
+    free = {"train": 48 - 0.2, "sliced": 24 * 4 / 7, "shared": 18, "gaming": 24}
+    assert day.figures(finance, "Held by nobody") == pytest.approx(
+        {
+            "Free: GPU-hours": sum(free.values()),
+            "Free: cost": 2 * free["train"] + 1.4 * free["sliced"] + 0.8 * free["shared"],
+            "Unavailable: GPU-hours": 0,
+            "Unavailable: cost": 0,
+        }
+    )
+    idle = free["train"] * watts(700, 0) / 1000
+    assert day.figures(finance, "Energy") == pytest.approx({"": sum(KWH.values()) + idle}, rel=1e-5)
+    assert day.figures(finance, "GPUs without a price") == {"": 2}
+
+
+def test_a_short_job_counts_for_its_minutes_and_an_unpriced_pool_has_no_cost(day, accounts):
+    pools = day.figures(accounts["finance"], "By pool", "pool", team=OTHER_TEAM)
+    assert pools.keys() == {"train", "sliced", "gaming"}
+    assert (pools["train"]["GPU-hours"], pools["train"]["Cost"]) == pytest.approx((0.2, 0.4))
+    assert "Cost" not in pools["gaming"]
+
+
+def test_a_team_sees_the_same_figures_on_its_own_dashboard_and_by_the_filter(day, accounts):
+    expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Unmeasured": 8}
+    assert day.figures(accounts[ODD_BOARD], "Cost") == pytest.approx(expected)
+    assert day.figures(accounts["finance"], "Cost", team=ODD_TEAM) == pytest.approx(expected)
+
+
+def test_the_trend_is_a_mean_over_each_step(day, accounts):
+    last_hour = {"Busy": 1.5 + 0.05 + 0.3 + 0.5, "Stranded": 0.5 + 0.2 + 0.9 / 7 + 0.5, "Unmeasured": 0}
+    last_hour |= {"Free": 2 + 4 / 7 + 0.75 + 1, "Unavailable": 0}
+    assert day.figures(accounts["finance"], "GPUs over time") == pytest.approx(last_hour)
+
+
+def test_a_pod_gets_the_figures_of_its_own_slice_and_none_that_its_card_lacks(day):
+    pods = day.figures(day.boards["researcher"], "Pods", "pod")
+    assert pods.keys() == {"long", "notebook", "slice", "game"}
+    assert (pods["slice"]["GPUs held"], pods["slice"]["SM activity"]) == pytest.approx((3 / 7, 0.7))
+    assert pods["long"]["PCIe"] == pytest.approx(2 * 0.75 * 5e9)  # a rate already
+    assert pods["game"].keys() == {"GPUs held", "Stranded", "Any kernel running", "Power, of its limit", "Memory"}
+
+
+def test_a_fault_shows_on_the_card_and_in_its_history(day):
+    counts = {"Hardware XIDs": 1, "Uncorrectable errors": 1}
+    clean = dict.fromkeys(["Other XIDs", "Corrected errors", "Remap pending", "Remap failed"], 0)
+    assert day.figures(day.boards["gpu"], "Reliability", uuid=FAULTY) == counts | clean
+    assert day.figures(day.boards["gpu"], "Reliability", uuid="GPU-unknown") == {}
+    assert day.figures(day.boards["history"], "Cards with the most faults", "UUID") == {FAULTY: counts | {"Faults": 2}}
+    assert list(day.figures(day.boards["platform"], "Hardware to replace or service", "UUID")) == [FAULTY]
+
+
+def test_free_cards_on_partly_used_nodes_are_scattered(day):
+    figures = day.figures(day.boards["platform"], "Free GPUs, and how scattered they are")
+    assert figures == pytest.approx({"On wholly free nodes": 2 + 1, "Scattered": 4 / 7 + 3 / 4})
+
+
+@contextmanager
+def proxy(day, team):
+    """With the arguments of the team's Deployment, as the kubelet would pass them, but for the two addresses."""
+    name = names.object_name("proxy", names.slug(team))
+    (deployment,) = (o for o in manifests(day.result) if (o["kind"], o["metadata"]["name"]) == ("Deployment", name))
+    address = f"{servers.HOST}:{servers.free_port()}"
+    here = {"--insecure-listen-address": address, "--upstream": day.client.url}
+    given = [arg.replace("$$", "$") for arg in deployment["spec"]["template"]["spec"]["containers"][0]["args"]]
+    args = [f"{flag}={here[flag]}" if (flag := arg.partition("=")[0]) in here else arg for arg in given]
+    with ExitStack() as stack:
+        folder, client = stack.enter_context(servers.scratch()), Client(f"http://{address}")
+        stack.enter_context(servers.running("prom-label-proxy", *args, folder=folder, client=client, ready="healthz"))
+        yield client
+
+
+@pytest.fixture(scope="module")
+def proxies(day, program):
+    program("prom-label-proxy")
+    with proxy(day, ODD_TEAM) as odd, proxy(day, OTHER_TEAM) as other:
+        yield {ODD_TEAM: odd, OTHER_TEAM: other}
+
+
+@pytest.mark.parametrize(("team", "namespace"), [(ODD_TEAM, "vision"), (OTHER_TEAM, "speech")], ids=["odd", "other"])
+def test_a_team_dashboard_is_the_same_behind_its_proxy(day, proxies, team, namespace):
+    """So it needs no series that the proxy hides, and without the proxy it adds in none of another team."""
+    board = day.boards[f"teams/{names.slug(team)}"]
+    for target in [*(target for _, target in targets(board)), *board["annotations"]["list"]]:
+        direct = day.rows(board, target)
+        assert sorted(map(str, day.rows(board, target, proxies[team]))) == sorted(map(str, direct)), target["expr"]
+        assert {labels.get("namespace", namespace) for labels, _ in direct} <= {namespace}
+    offered = {
+        variable: proxies[team].api(f"label/{label}/values", **{"match[]": interpolated(board, selector)})
+        for variable, selector, label in query_variables(board)
+    }
+    pods = ["big", "long", "notebook"] if team == ODD_TEAM else ["big", "game", "short", "slice"]
+    assert offered == {"cluster": ["east"], "namespace": [namespace], "pod": pods}
+
+
+def test_the_proxy_shows_a_team_only_its_own_whatever_it_asks(day, proxies):
+    everything = 'count by (team) ({__name__=~".+"})'
+    assert {row.labels.get("team") for row in day.client.query(everything, day.end)} == {None, ODD_TEAM, OTHER_TEAM}
+    assert [row.labels for row in proxies[OTHER_TEAM].query(everything, day.end)] == [{"team": OTHER_TEAM}]
+    chosen = proxies[OTHER_TEAM].api("query", query=everything, time=day.end, team=ODD_TEAM)
+    assert [series["metric"] for series in chosen["result"]] == [{"team": OTHER_TEAM}]
+    assert proxies[OTHER_TEAM].api("label/team/values") == [OTHER_TEAM]
+    finance = day.boards["finance"]
+    assert day.rows(finance, panel(finance, "Cost")["targets"][0], proxies[OTHER_TEAM]) == [({}, pytest.approx(14.8))]
+    board = day.boards[ODD_BOARD]
+    with pytest.raises(PrometheusApiError, match="HTTP 400"):
+        day.rows(board, panel(board, "Cost")["targets"][0], proxies[OTHER_TEAM])

@@ -1,0 +1,93 @@
+"""Specs and parts of specs that tests in more than one folder use."""
+
+from fleetgen.model import SimCluster
+from fleetgen.sim.build import free_units, start_pod
+from tests.support import POOL, ROOT, spec
+from tests.support.charts import example
+
+FAN = 'gpu:fan_speed:max{node="n", gpu="0", UUID="u"}'
+CUSTOM = {
+    "metrics": {"trainer_steps_total": {"type": "counter", "labels": ["namespace", "pod"], "series": {"per_pod": 2}}},
+    "records": {
+        "gpu:fan_speed:max": {"expr": "max by ($card) (DCGM_FI_DEV_FAN_SPEED)", "series": {"per_gpu": 1}},
+        "namespace:steps:rate": {"expr": "sum by (namespace) (rate(trainer_steps_total[$window]))", "series": 40},
+        "cluster:power_capped:rate": {"expr": "sum(rate(DCGM_FI_DEV_POWER_VIOLATION[$window]))", "series": 1},
+    },
+    "alerts": {
+        "GPUFanStopped": {
+            "expr": "gpu:fan_speed:max < $percent",
+            "thresholds": {"percent": 5},
+            "subject": ["node", "UUID"],
+            "summary": 'Fan of {{ $labels.node }} at {{ $value }}; {{ query "up" }}',
+            "runbook": {"act": "Replace the fan. {{ not a template }}"},
+            "examples": {"firing": {FAN: 0}, "quiet": {FAN: 40}},
+        },
+        "TrainingStalled": {
+            "expr": "rate(trainer_steps_total[30m]) < 0.01",
+            "summary": "No steps.",
+            "examples": {"firing": {'trainer_steps_total{pod="p"}': 0}, "quiet": {'trainer_steps_total{pod="p"}': 2}},
+        },
+    },
+}
+
+
+# A fault, its own alert, and the layer at which doctor must name its node.
+OF_A_NODE = {
+    "exporter-absent": ("GPUExporterAbsent", "targets"),
+    "exporter-paused": ("GPUExporterAbsent", "targets"),
+    "exporter-down": ("GPUExporterDown", "up"),
+    "node-not-ready": ("GPUNodeNotReady", "up"),
+    "card-lost": ("GPUMissing", "cards"),
+    "exporter-frozen": ("GPUTelemetryStale", "values"),
+    "impossible-values": ("GPUUsageUnmeasured", "values"),
+    "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
+    "node-unlabelled": ("GPUNodeInNoPool", "spec"),
+    "xid-hardware": ("GPUXidHardware", None),
+    "xid-application": ("GPUXidApplication", None),
+    "thermal-throttle": ("GPUThermalThrottle", None),
+    "nvlink-degraded": ("GPUNVLinkDegraded", None),
+    "idle-pod": ("GPUAllocatedButIdle", None),
+    "unschedulable-pod": ("GPUPodUnschedulable", None),
+}
+
+
+def estate(name):
+    result = example(ROOT / f"specs/{name}.yaml")
+    return result, SimCluster(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
+
+
+def run(sim, node, name, count, activity):
+    """A pod whose utilization, which is all that some estates report, is 0.2 above its SM activity."""
+    pod = start_pod(sim, *name.split("/"), node, free_units(node)[:count], activity)
+    pod.state["utilization"] = activity + 0.2
+    return pod
+
+
+HEAT, IDLE = "GPUThermalThrottle", "GPUAllocatedButIdle"
+ODD = 'a "b" {{ .c }} $1 {'
+
+
+def overridden():
+    def pool(name, **alerts):
+        return POOL | {"gpus_per_node": 1, "nodes": 1, "selector": {"pool": name}, "alerts": alerts}
+
+    return spec(
+        {
+            "plain": pool("plain"),
+            "strict": pool(
+                "strict", **{HEAT: {"severity": "critical", "thresholds": {"share": 0.01}}, IDLE: {"for": "3m"}}
+            ),
+            "lax": pool("lax", **{HEAT: {"enabled": False}, "GPUPoolBelowMinimum": {"enabled": False}}),
+        },
+        {"alerts": {HEAT: {"for": "2m"}}},
+        alerts={
+            HEAT: {"for": "1h", "labels": {"note": ODD}},
+            "GPUNodeStranded": {"enabled": False},
+            IDLE: {"for": "5m"},
+        },
+        teams={
+            ODD: {"namespaces": "odd", "alerts": {IDLE: {"severity": "warning"}}},
+            "patient": {"namespaces": "patient", "alerts": {IDLE: {"enabled": False}}},
+        },
+        links={"runbooks": "https://example.com/books/", "grafana": "https://example.com/grafana"},
+    )

@@ -1,0 +1,137 @@
+"""A mistake in one of our own packs fails loudly, and never drops an alert or a panel in silence."""
+
+from dataclasses import replace
+
+import pytest
+
+from fleetgen.commands.simulate.faults import injector_for
+from fleetgen.compiler import all_packs
+from fleetgen.model import Alert, Fault, Pack, Panel, Record
+from fleetgen.model.dashboards import AlertLimit, Series, Text
+from fleetgen.model.doctor import DoctorCheck
+from fleetgen.model.evidence import Evidence
+from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.pack import declared_by
+from fleetgen.model.rules import VendorSteps
+from fleetgen.model.simulation import SimObject
+from fleetgen.sim.core import SimExporters
+from fleetgen.sim.history import subjects
+from tests.support import compiled, refusal, spec
+from tests.support.factory import factory
+
+HEAT = next(alert for alert in declared_by(all_packs(), Alert) if alert.name == "GPUThermalThrottle")
+PANEL = Panel("Heat", "gpu", "stat", "celsius", {"": "gpu:temperature_celsius:max{$uuid}"}, "Heat.", "Low.", "Cool it.")
+
+
+@pytest.mark.parametrize(
+    ("mistaken", "names", "meant"),
+    [
+        (replace(HEAT, name="GPUHot", dashboard="gpus"), "dashboard `gpus`", "gpu"),
+        (replace(PANEL, dashboard=("gpu", "platfrom")), "dashboard `platfrom`", "platform"),
+        (Text("Note", "overveiw", "Text."), "dashboard `overveiw`", "overview"),
+        (
+            replace(PANEL, limits=AlertLimit(HEAT.name, "shares")),
+            f"threshold `{HEAT.name}.shares`",
+            f"{HEAT.name}.share",
+        ),
+        (
+            replace(PANEL, queries={"": Series("vector(1)", limits=AlertLimit("GPUThermalThrotle", "share"))}),
+            "threshold `GPUThermalThrotle.share`",
+            f"{HEAT.name}.share",
+        ),
+        (Inhibit(("GPUMising",), (HEAT.name,)), "alert `GPUMising`", "GPUMissing"),
+        (Inhibit((HEAT.name,), ("GPUMising",)), "alert `GPUMising`", "GPUMissing"),
+        (Evidence("GPUMising", "compute", "node", 1, "Act."), "alert `GPUMising`", "GPUMissing"),
+        (VendorSteps(("GPUMising",), act="Act."), "alert `GPUMising`", "GPUMissing"),
+        (DoctorCheck("fans", 1, lambda doctor: (), needs=("inventroy",)), "doctor layer `inventroy`", "inventory"),
+        (Record("node:a:sum", "A.", "vector(1)", lambda context: 1, group="legder"), "rule group `legder`", "ledger"),
+    ],
+    ids=lambda value: type(value).__name__ if not isinstance(value, str) else "",
+)
+def test_a_misspelt_reference_refuses_every_build_even_while_its_pack_is_off(tmp_path, mistaken, names, meant):
+    pack = Pack("mistaken", (mistaken,), enabled=lambda context: False)
+    (problem,) = refusal(tmp_path, spec(), [*all_packs(), pack])
+    assert (problem.id, problem.cause) == (
+        "pack/unknown-reference",
+        f"the pack `mistaken` names the {names}, which nothing declares",
+    )
+    assert problem.fix.startswith(f"Did you mean `{meant}`?")
+
+
+def test_a_tuple_that_lacks_its_star_is_no_declaration():
+    with pytest.raises(TypeError, match="the pack `nested` holds a tuple"):
+        Pack("nested", ((HEAT, PANEL),))
+
+
+def test_what_a_pack_declares_for_a_spec_is_checked_too(tmp_path):
+    with pytest.raises(TypeError, match="the pack `nested` holds a list"):
+        compiled(tmp_path, spec(), [*all_packs(), Pack("nested", (), from_spec=lambda fleet: [[PANEL]])])
+
+
+class Watched(dict):
+    """The state of a simulated object, which notes each key that is read."""
+
+    read = frozenset()
+
+    def _note(self, key):
+        Watched.read |= {key}
+        return key
+
+    def get(self, key, default=None):
+        return super().get(self._note(key), default)
+
+    def __getitem__(self, key):
+        return super().__getitem__(self._note(key))
+
+    def __contains__(self, key):
+        return super().__contains__(self._note(key))
+
+
+@pytest.fixture(scope="module")
+def state_keys(tmp_path_factory):
+    """The keys that faults set, that healthy objects have, and that anything reads, with every source on."""
+    cluster = compiled(tmp_path_factory.mktemp("states"), factory()).plan.clusters[0]
+    healthy = set()
+
+    def watch(self, name, value):
+        object.__setattr__(self, name, Watched(value) if name == "state" else value)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SimObject, "__setattr__", watch)
+        injector = injector_for(cluster)
+        sim, exporters = injector.sim, SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
+        objects = [sim.control, *sim.nodes, *sim.pods, *(card for node in sim.nodes for card in node.cards)]
+        healthy.update(*(thing.state for thing in objects))
+        faults = cluster.declared(Fault)
+        for fault in faults:
+            sim.derived_states.insert(
+                0, lambda sim, fault=fault: [(thing, fault.sets) for thing in subjects(sim, fault)]
+            )
+            exporters.scrape(sim, 0)
+            del sim.derived_states[0]
+    return faults, healthy, Watched.read
+
+
+def test_each_state_that_a_fault_sets_is_read(state_keys):
+    faults, _, read = state_keys
+    assert {fault.name for fault in faults} == {fault.name for fault in declared_by(all_packs(), Fault)}
+    assert [(fault.name, key) for fault in faults for key in fault.sets if key not in read] == []
+
+
+def test_each_state_that_is_read_can_be_set(state_keys):
+    faults, healthy, read = state_keys
+    unset = read - healthy - {key for fault in faults for key in fault.sets}
+    # Only an alert's own test, or the healthy week, changes the first four. The others are constants.
+    assert unset == {
+        "cadvisor",
+        "congestion_notices",
+        "cordoned",
+        "created",
+        "prometheus",
+        "",
+        "cpu_periods",
+        "memory_total",
+        "powered",
+        "return_celsius",
+        "tensor",
+    }
