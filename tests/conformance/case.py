@@ -24,8 +24,8 @@ class Case:
     minutes: int
     # What happens to the cluster, by the minute at which it happens.
     events: dict[int, Callable[[Cluster], object]]
-    # The sum of each query's answer at the last minute. An empty answer reads as 0.
-    values: dict[str, float] = field(default_factory=dict)
+    # The sum of each query's answer at the last minute. None is an empty answer, which is not the same as 0.
+    values: dict[str, float | None] = field(default_factory=dict)
     # Core alerts that must be firing, with the severity and the labels of tables/core_alerts.csv.
     firing: Sequence[Alerts] = ()
     # Alerts that must not be firing.

@@ -179,7 +179,7 @@ CASES = [
             'sum(node:gpu_power_watts:sum{node="sliced-0"})': 400 * (0.2 + 0.9 * 0.35),
             'sum(team:gpu_power_watts:sum{team="unassigned"})': 700 * 0.46,
             'sum(team:gpu_power_watts:sum{team="speech"})': 2 * 700 * 0.55 + 400 * 0.415 / 7 + 72 * 0.46 / 4,
-            'count({__name__=~"DCGM_.+",namespace="gpu-operator"})': 0,
+            'count({__name__=~"DCGM_.+",namespace="gpu-operator"})': None,
             'count(gpu:sm_active:ratio{cluster="east",pod=""})': 16,
             "count(gpu:utilization:ratio)": 16,
             'gpu:sm_active:ratio{node="sliced-0",gpu="0"}': 0.35,

@@ -8,7 +8,8 @@ from tests.conformance.facts import CORE_ALERTS
 from tests.conformance.promtool import Query
 
 TOLERANCE = 0.005  # A value may be off by this much, or by this much for each 10 of a value above 10.
-BUDGETED_SERIES = 'count by (__name__) ({__name__=~"DCGM_.+|(gpu|node|namespace|team|cluster):.+"})'
+# The exporter's series and every record but the fleet's own, which budget.json lists under no cluster.
+BUDGETED_SERIES = 'count by (__name__) ({__name__=~"DCGM_.+|.+:.+", __name__!~"fleet:.+"})'
 
 
 class Check(NamedTuple):
@@ -29,11 +30,16 @@ def checks_of(case, output):
 
 
 def _wrong_value(expr, expected, samples):
-    actual = sum(value for _, value in samples)
-    if abs(actual - expected) <= TOLERANCE * max(1, abs(expected) / 10):
-        return None
-    found = f"is {actual:.6g}" if samples else "is empty"
-    return f"{expr} {found}, and should be {expected:.6g}."
+    actual = sum(value for _, value in samples) if samples else None
+    if actual is None or expected is None:
+        right = actual is expected
+    else:
+        right = abs(actual - expected) <= TOLERANCE * max(1, abs(expected) / 10)
+    return None if right else f"{expr} is {_in_words(actual)}, and should be {_in_words(expected)}."
+
+
+def _in_words(value):
+    return "empty" if value is None else f"{value:.6g}"
 
 
 def _must_fire(alerts):

@@ -35,10 +35,12 @@ class Output:
         self.kube_state_endpoint = {"honorLabels": True, **monitor, **monitor.get("http", {})}
 
         cluster_files, fleet_files = sorted(cluster.glob("rules/*.yaml")), sorted(folder.glob("fleet/rules/*.yaml"))
-        cluster_groups = _groups(cluster_files)
+        cluster_groups, fleet_groups = _groups(cluster_files), _groups(fleet_files)
         _check_groups(cluster_groups, [cluster, folder / "fleet"], release)
+        # No case has a hub, so fleet/ is installed in the cluster, whose Prometheus must select its rules too.
+        _check_groups(fleet_groups, [folder / "fleet"], release)
         self.rule_files = cluster_files + fleet_files
-        self.group_names = list(dict.fromkeys(group["name"] for group in cluster_groups + _groups(fleet_files)))
+        self.group_names = list(dict.fromkeys(group["name"] for group in cluster_groups + fleet_groups))
 
     def budget(self):
         return json.loads((self.folder / "budget.json").read_text(encoding="utf-8"))["clusters"][self.cluster_name]
