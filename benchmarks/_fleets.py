@@ -19,7 +19,7 @@ def compiled(spec: dict[str, Any]) -> Compiled:
 
 
 def h100_cluster(nodes: int, teams: int, **more: object) -> dict[str, Any]:
-    """One pool of nodes with 8 cards, with tiers. Each team has a quota, a namespace and a glob."""
+    """A spec with one pool of 8-card nodes, and long tiers. Each team has a quota, a namespace and a glob."""
     pool = {"model": "h100", "nodes": nodes, "gpus_per_node": 8, "cost_per_gpu_hour": 2.5}
     return {
         "name": "benchmark",
@@ -30,19 +30,20 @@ def h100_cluster(nodes: int, teams: int, **more: object) -> dict[str, Any]:
     }
 
 
-def setting(prometheus: servers.Server) -> str:
+def conditions(prometheus: servers.Server) -> str:
+    """Describes what a measurement ran on: the version of Prometheus, the cores and their load."""
     version = prometheus.client.api("status/buildinfo")["version"]
     return f"Prometheus {version} on {os.cpu_count()} {platform.machine()} cores, at a load of {os.getloadavg()[0]:.1f}"
 
 
 def peak_memory(server: servers.Server) -> int:
-    """The most bytes that it has had resident. Linux only."""
+    """The most bytes that a server has had resident. Linux only."""
     status = Path(f"/proc/{server.process.pid}/status").read_text(encoding="utf-8")
     return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
 def cpu_seconds(server: servers.Server) -> float:
-    """Linux only."""
+    """The CPU time that a server has used so far. Linux only."""
     user, system = (
         Path(f"/proc/{server.process.pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()[11:13]
     )

@@ -22,9 +22,11 @@ Data = dict[str, Any]
 
 
 @dataclass
-class Estate:
+class RunningFleet:
+    """The servers of a simulated fleet."""
+
     receivers: dict[str, servers.Server]  # by name
-    rigs: dict[str, harness.PrometheusHarness]  # by cluster; each one's `prometheus` is its first replica
+    harnesses: dict[str, harness.PrometheusHarness]  # by cluster; each one's `prometheus` is its first replica
 
 
 @dataclass
@@ -52,7 +54,7 @@ class _Operator:
         return config | ({"queue_config": {"batch_send_deadline": "1s"}} if self.every else {})
 
     def config(self, folder: Path, spec: Data, pod: str, selector: Mapping[str, str] | None, *seen: str | None) -> Data:
-        """`seen` are the folders of manifests that are applied in its cluster."""
+        """Returns a server's configuration. `seen` are the folders of manifests that are applied in its cluster."""
         rules = self.objects("PrometheusRule", *seen) if selector else []
         groups = [
             group | ({"interval": f"{self.every}s"} if self.every else {})
@@ -83,8 +85,9 @@ class _Operator:
                 f"--storage.tsdb.retention.time={spec['retention']}",
                 f"--storage.tsdb.retention.size={spec['retentionSize']}",
                 *(f"--query.lookback-delta={delta}" for delta in spec.get("query", {}).values()),
-                *["--web.enable-remote-write-receiver"] * spec["enableRemoteWriteReceiver"],
             ]
+            if spec["enableRemoteWriteReceiver"]:
+                flags.append("--web.enable-remote-write-receiver")
             client = Client(f"http://{address}{spec['routePrefix'].rstrip('/')}")
             with servers.running("prometheus", *flags, folder=folder, client=client, ready="-/ready") as server:
                 yield server
@@ -94,7 +97,7 @@ class _Operator:
         cluster = targets.cluster
         spec = self.result.deployment.values[cluster.name, STACK_CHART]["prometheus"]["prometheusSpec"]
         selector = cluster.context.cluster.stack.labels
-        seen = [cluster.name, *[None] * (self.result.plan.hub.context.name == cluster.name)]
+        seen = [cluster.name, None] if self.result.plan.hub.context.name == cluster.name else [cluster.name]
         with servers.scratch() as folder:
             config = targets.config(self.every) | self.config(folder, spec, f"kps-{index}", selector, *seen)
             for scrape in config["scrape_configs"]:
@@ -111,19 +114,19 @@ def _snake_case(data: Any) -> Any:
 
 
 @contextmanager
-def estate(
-    result: Compiled, scenes: Mapping[str, SimCluster], replicas: Mapping[str, int], every: int | None = None
-) -> Iterator[Estate]:
-    """`every` replaces each interval of scraping and evaluation, in seconds."""
-    operator, running = _Operator(result, every, {}), Estate({}, {})
+def running_fleet(
+    result: Compiled, sims: Mapping[str, SimCluster], replicas: Mapping[str, int], every: int | None = None
+) -> Iterator[RunningFleet]:
+    """Starts the hub's receivers and each cluster's replicas. `every` replaces each interval, in seconds."""
+    operator, running = _Operator(result, every, {}), RunningFleet({}, {})
     specs = {found["metadata"]["name"]: found["spec"] for found in operator.objects("Prometheus", None)}
     with ExitStack() as stack:
         for name in sorted(specs, key=lambda name: "remoteWrite" in specs[name]):  # a sender after its receivers
             operator.ports[name] = servers.free_port()
             running.receivers[name] = stack.enter_context(operator.receiver(name, specs[name]))
         for cluster in result.plan.clusters:
-            targets = running.rigs[cluster.name] = stack.enter_context(
-                harness.targets(result, cluster, scenes[cluster.name])
+            targets = running.harnesses[cluster.name] = stack.enter_context(
+                harness.targets(result, cluster, sims[cluster.name])
             )
             targets.refresh()
             started = [stack.enter_context(operator.replica(targets, n)) for n in range(replicas.get(cluster.name, 1))]
@@ -146,6 +149,7 @@ def two_clusters(**more: object) -> Data:
     }
 
 
-def for_(sim: SimCluster, node: int, team: str, gpus: int) -> SimPod:
-    on = sim.nodes[node]
-    return build.start_pod(sim, team, f"{team}-{len(sim.pods)}", on, build.free_units(on)[:gpus], 0.5)
+def start_job(sim: SimCluster, node_index: int, team: str, gpus: int) -> SimPod:
+    """Starts a half-busy pod in a team's namespace, on the node with this index."""
+    node = sim.nodes[node_index]
+    return build.start_pod(sim, team, f"{team}-{len(sim.pods)}", node, build.free_units(node)[:gpus], 0.5)

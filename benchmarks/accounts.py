@@ -1,12 +1,15 @@
-"""Runs two simulated clusters and their hub in real time, for about 20 minutes, and reads the GPU-hours of two short
-jobs from the long tiers. Intervals are the emitted ones, and one cluster has two replicas."""
+"""Reads the GPU-hours of short jobs back from the long tiers, and compares them with what the jobs held.
+
+Two simulated clusters and their hub run in real time, for about 20 minutes, at the emitted intervals. One cluster has
+two replicas.
+"""
 
 from __future__ import annotations
 
 import time
 
-from benchmarks._fleets import compiled, setting
-from benchmarks._hub import estate, for_, two_clusters
+from benchmarks._fleets import compiled, conditions
+from benchmarks._hub import running_fleet, start_job, two_clusters
 from fleetgen.sim import build
 
 JOB, INTERVAL, ROLLUP = 360, 30, 300  # seconds
@@ -15,22 +18,26 @@ GPUS = {"vision": {"east": 8, "west": 2}, "speech": {"west": 4}}
 
 def main() -> int:
     result = compiled(two_clusters())
-    scenes = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
-    with estate(result, scenes, {"east": 2}) as running:
+    sims = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
+    with running_fleet(result, sims, {"east": 2}) as running:
 
         def show_for(seconds: int) -> None:
-            for harness in running.rigs.values():
+            for harness in running.harnesses.values():
                 harness.refresh()
             time.sleep(seconds)
 
         show_for(4 * INTERVAL)
-        jobs = [(scenes[at], for_(scenes[at], 0, team, gpus)) for team in GPUS for at, gpus in GPUS[team].items()]
+        jobs = [
+            (sims[cluster], start_job(sims[cluster], 0, team, gpus))
+            for team in GPUS
+            for cluster, gpus in GPUS[team].items()
+        ]
         show_for(JOB)
         for sim, pod in jobs:
             build.remove_pod(sim, pod)
         show_for(2 * ROLLUP + 2 * INTERVAL)
 
-        print(f"Simulated GPUs. {setting(running.rigs['east'].prometheus)}.")
+        print(f"Simulated GPUs. {conditions(running.harnesses['east'].prometheus)}.")
         good = True
         for name in ("fleetgen-5m", "fleetgen-1h"):
             client = running.receivers[name].client

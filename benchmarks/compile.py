@@ -1,7 +1,7 @@
 """Time and peak memory of `fleetgen build`, as whole processes: python -m benchmarks.compile
 
-Each figure is the least of several runs into a new folder. It exits 1 if a target is missed. Targets are held against
-wall time, or with --cpu against CPU time, which a busy machine disturbs less.
+Each figure is the least of several runs into a new folder. It exits 1 if a target is missed. Targets apply to wall
+time, or with --cpu to CPU time, which a busy machine disturbs less.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def fleet(clusters: int, teams: int, scale: int = 1) -> dict[str, Any]:
-    """5,000 GPUs a cluster, times `scale`. No two clusters are alike, so that none can reuse all of another's work."""
+    """A spec with 5,000 GPUs a cluster, times `scale`. The clusters differ, so none can reuse all of another's work."""
     mig = {"strategy": "mixed", "profiles": {"1g.10gb": 4, "3g.40gb": 1}}
 
     def cluster(n: int) -> dict[str, Any]:
@@ -80,8 +80,8 @@ def measure(name: str, spec: Path | dict[str, Any], runs: int) -> Cost:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="of each spec")
-    parser.add_argument("--cpu", action="store_true", help="hold CPU time against the targets")
+    parser.add_argument("--runs", type=int, default=3, help="how many times to build each spec")
+    parser.add_argument("--cpu", action="store_true", help="compare CPU time with the targets, in place of wall time")
     options = parser.parse_args()
     compileall.compile_dir(Path(fleetgen.__file__).parent, quiet=1)  # as pip does when it installs
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")

@@ -10,14 +10,14 @@ import re
 from functools import partial
 from timeit import repeat
 
-from benchmarks._fleets import compiled, h100_cluster, setting
+from benchmarks._fleets import compiled, conditions, h100_cluster
 from fleetgen.commands.simulate.harness import serving
 from fleetgen.plan.dashboards.model import PlannedPanel
 from fleetgen.sim import build
 
 
 def queries(panel: PlannedPanel) -> list[str]:
-    """With each variable at All, over the last hour."""
+    """Returns a panel's queries with each variable at All, over the last hour."""
     exprs = (series.query.expr.replace("$__range", "1h") for series in panel.series)
     return [re.sub(r"\$\w+|\$\{\w+:regex\}", ".*", expr) for expr in exprs]
 
@@ -33,7 +33,9 @@ def main() -> int:
     ) as harness:
         harness.wait_for_rules(3)
         client = harness.prometheus.client
-        print(f"{client.value('cluster:gpus_reporting:sum') or 0:,.0f} simulated cards. {setting(harness.prometheus)}.")
+        print(
+            f"{client.value('cluster:gpus_reporting:sum') or 0:,.0f} simulated cards. {conditions(harness.prometheus)}."
+        )
         print(f"{'panel':50}{'series':>8}{'slowest query':>15}{'all':>8}")
         for dashboard in (d for d in result.plan.dashboards if not d.declared.per_team):
             for panel in dashboard.panels:

@@ -12,15 +12,15 @@ import statistics
 import time
 from collections import defaultdict
 
-from benchmarks._fleets import compiled, cpu_seconds, h100_cluster, peak_memory, setting
+from benchmarks._fleets import compiled, conditions, cpu_seconds, h100_cluster, peak_memory
 from fleetgen.commands.simulate.harness import PrometheusHarness, serving
 from fleetgen.sim import build
 
-LIMIT = 0.1  # of a group's interval
+LIMIT = 0.1  # the share of its interval that a group may take
 
 
 def _timed(harness: PrometheusHarness, rounds: int) -> tuple[dict[str, float], set[str]]:
-    """Each group's median seconds, and the errors of any rules."""
+    """Returns each group's median evaluation time in seconds, and the errors of any rules."""
     seconds: dict[str, list[float]] = defaultdict(list)
     errors = set()
     for _ in range(rounds):
@@ -32,8 +32,10 @@ def _timed(harness: PrometheusHarness, rounds: int) -> tuple[dict[str, float], s
 
 
 def _alone(harness: PrometheusHarness) -> dict[str, dict[str, float]]:
-    """Stops all scraping and evaluation. Then each rule's least CPU seconds of three, as a garbage collection may fall
-    into any one."""
+    """Stops all scraping and evaluation, and returns each rule's CPU seconds by group.
+
+    Each figure is the least of three runs, since a garbage collection may fall into any one.
+    """
     server, at = harness.prometheus, time.time()
     (server.folder / "prometheus.yml").write_text("{}", encoding="utf-8")
     server.process.send_signal(signal.SIGHUP)
@@ -69,7 +71,7 @@ def main() -> int:
             f"{client.value('cluster:gpus_busy:sum + cluster:gpus_stranded:sum') or 0:,.0f} simulated GPUs measured, "
             f"{client.value('count(count by (team) (team:gpus_allocated:sum))') or 0:,.0f} teams, "
             f"{client.api('status/tsdb')['headStats']['numSeries']:,} series in "
-            f"{peak_memory(harness.prometheus) / 1e6:,.0f} MB. {setting(harness.prometheus)}."
+            f"{peak_memory(harness.prometheus) / 1e6:,.0f} MB. {conditions(harness.prometheus)}."
         )
         shares = {group.name: seconds[group.name] / group.interval for group in harness.groups.values()}
         cpu = _alone(harness)

@@ -1,4 +1,4 @@
-"""Holds budget.json against a real Prometheus that scrapes a simulated fleet through the emitted relabeling."""
+"""Compares budget.json with a real Prometheus that scrapes a simulated fleet through the emitted relabeling."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks._fleets import compiled, h100_cluster, peak_memory, setting
+from benchmarks._fleets import compiled, conditions, h100_cluster, peak_memory
 from fleetgen.commands.simulate.harness import PrometheusHarness, serving
 from fleetgen.sim import build
 
@@ -42,16 +42,16 @@ def main() -> int:
         harness.refresh()
         harness.wait_for_rules(5)
         memory = peak_memory(harness.prometheus)
-        print(f"{options.nodes} x 8 simulated GPUs. {setting(harness.prometheus)}.")
+        print(f"{options.nodes} x 8 simulated GPUs. {conditions(harness.prometheus)}.")
 
     # No base stack runs here, so its estimate must not pad the figure. The head holds 3 hours: one change of pods.
     others = sum(count for name, count in seen.items() if not any(kind(name) for kind in KINDS.values()))
     budget = budget_of(spec | {"budgets": {"assume": {"base_series": {"east": others}, "pod_lifetime": "3h"}}})
     good = budget["memory_bytes"] >= memory
     for label, kind in KINDS.items():
-        said, real = (sum(n for name, n in counts.items() if kind(name)) for counts in (budget["metrics"], seen))
-        print(f"{label} series: {said:,} in the budget, {real:,} stored, {said / real - 1:+.1%}")
-        good &= 0.95 * real <= said <= 1.10 * real
+        predicted, real = (sum(n for name, n in counts.items() if kind(name)) for counts in (budget["metrics"], seen))
+        print(f"{label} series: {predicted:,} in the budget, {real:,} stored, {predicted / real - 1:+.1%}")
+        good &= 0.95 * real <= predicted <= 1.10 * real
     print(f"memory: {budget['memory_bytes'] / 1e6:,.0f} MB in the budget, {memory / 1e6:,.0f} MB resident at the peak")
     for name in sorted(budget["metrics"], key=lambda name: -abs(budget["metrics"][name] - seen.get(name, 0))):
         if (

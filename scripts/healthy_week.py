@@ -41,7 +41,7 @@ SHAPES = {"train": workloads.training, "shared": workloads.notebook}
 
 
 class Schedule:
-    """The scene, and what happens in it."""
+    """A simulated cluster, and the events that happen to it at each second."""
 
     def __init__(self, context: ClusterContext, seed: int, days: int) -> None:
         self.context, self.random, self.end = context, random.Random(seed), days * DAY
@@ -57,8 +57,8 @@ class Schedule:
         for second in range(0, self.end, 2 * MINUTE):
             self.events[second].append(partial(workloads.Workloads(self.shapes, seed).advance, second))
 
-    def _minutes(self, least: int, most: int) -> int:
-        return MINUTE * self.random.randint(least, most)
+    def _minutes(self, shortest: int, longest: int) -> int:
+        return MINUTE * self.random.randint(shortest, longest)
 
     def _jobs(self, node: SimNode) -> None:
         """A training job takes its whole node; on the others, each slice or replica has jobs of its own."""
@@ -71,7 +71,7 @@ class Schedule:
                 start = stop + self._minutes(1, 45)
 
     def _job(self, node: SimNode, units: list[SimUnit], start: int, stop: int) -> None:
-        """It loads its data for a few minutes before it works, and its pod lingers after it has finished."""
+        """Adds a job that loads its data for a few minutes before it works, and whose pod lingers once it is done."""
         self.counts["jobs"] += 1
         namespace, name = self.random.choice(["vision", "speech", "sandbox"]), f"job-{self.counts['jobs']}"
         pods: list[SimPod] = []
@@ -117,7 +117,7 @@ class Schedule:
 
 
 def play(days: int, seed: int) -> tuple[bool, str]:
-    """Whether it was quiet, and what happened."""
+    """Returns whether the fleet raised no page or ticket, and a report of what happened."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "week.yaml").write_text(SPEC)
@@ -127,13 +127,13 @@ def play(days: int, seed: int) -> tuple[bool, str]:
         schedule = Schedule(cluster.context, seed, days)
         simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
         played = history.play(simulation, schedule.sim, schedule.events, schedule.end, MINUTE)
-        span = format_duration(schedule.end + MINUTE)
+        time_range = format_duration(schedule.end + MINUTE)
         loud = 'severity=~"critical|warning"'
         end = schedule.end
         expected = [
-            (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{span}]))', None),
+            (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{time_range}]))', None),
             # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
-            (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{span}]))', 1),
+            (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{time_range}]))', 1),
         ]
         # A day at a time, since promtool loads at most 10,000 samples for a query.
         recorded = "sum(count_over_time(cluster:gpus_reporting:sum[23h59m30s]))"

@@ -1,17 +1,16 @@
 """A real Alertmanager, with the emitted configuration, delivers to webhooks on loopback."""
 
 import json
-import socket
 import subprocess
-import threading
-import time
 import urllib.request
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
 
 from fleetgen.model import Alert
+from fleetgen.process.servers import HOST, free_port
 from tests.support import compiled
 from tests.support.routing import EVERY_KIND, ODD_TEAM, alertmanager_values, routed
+from tests.support.servers import http_server, until
 
 
 @contextmanager
@@ -28,25 +27,12 @@ def webhooks():
         def log_message(self, *arguments):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", received
-        finally:
-            server.shutdown()
-
-
-def until(condition):
-    for _ in range(600):
-        with suppress(OSError):
-            if found := condition():
-                return found
-        time.sleep(0.1)
-    raise AssertionError("it never happened")
+    with http_server(Hook) as url:
+        yield url, received
 
 
 def test_a_real_alertmanager_delivers_and_holds_back(tmp_path, program):
-    with webhooks() as (url, received), socket.socket() as probe:
+    with webhooks() as (url, received):
         result = compiled(tmp_path, routed({name: {"webhook": {"url": f"{url}/{name}"}} for name in EVERY_KIND}))
         config = alertmanager_values(result)["config"]
         config["route"]["group_wait"] = "2s"
@@ -74,9 +60,7 @@ def test_a_real_alertmanager_delivers_and_holds_back(tmp_path, program):
             alert("GPUTelemetryBudgetFastBurn", slo="completeness"),
             alert("CPUThrottlingHigh", namespace="vision", severity="info"),
         ]
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-        probe.close()
+        address = f"{HOST}:{free_port()}"
 
         def call(path, body=None):
             request = urllib.request.Request(f"http://{address}{path}", body and json.dumps(body).encode())

@@ -7,18 +7,18 @@ from fleetgen.sim.build import add_node
 from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 from tests.support import operator_model
-from tests.support.fleets import estate, run
+from tests.support.fleets import empty_example, start_job
 
 
 @pytest.mark.parametrize("name", ["eks-karpenter", "existing-exporter"])
 def test_an_autoscalers_query_keeps_its_answer(program, name):
     """One Prometheus scrapes as the exporter's own monitor does, under the job `before`, and as ours does."""
     program("prometheus")
-    result, sim, pools = estate(name)
+    result, sim, pools = empty_example(name)
     cluster = result.plan.clusters[0]
     node = add_node(sim, "a", *pools.values())
     for pod, activity in (("shop/web-1", 0.1), ("shop/web-2", 0.5), ("lab/job", 0.7)):
-        run(sim, node, pod, 1, activity)
+        start_job(sim, node, pod, 1, activity)
     theirs = operator_model.with_default_labels(operator_model.scrape_config(result, cluster, DCGM_EXPORTER))
     theirs["relabel_configs"].append({"target_label": "job", "replacement": "before"})
     exporter = dcgm_settings(cluster.context.cluster)

@@ -1,8 +1,7 @@
-"""Real exporter pages, scraped by a real Prometheus through the emitted relabeling and rules."""
+"""Captures of real exporters, scraped by a real Prometheus through the emitted relabeling and rules."""
 
-import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
@@ -11,8 +10,9 @@ from fleetgen.process import servers
 from fleetgen.sim.core import SimExporters
 from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
 from tests.support import compiled, operator_model, spec, unpack
+from tests.support.servers import http_server
 
-# Cards and watts, read off the pages. The MIG card repeats its power on four instances; the MPS excerpt has no power.
+# Cards and watts, read off the captures. The MIG card repeats its power on four instances; the MPS excerpt has none.
 RIGHT = {
     "mig-a100-4-instances-old": (1, 112.252),
     "old-2xt4-one-allocated": (2, 28.722 + 17.035),
@@ -23,7 +23,7 @@ RIGHT = {
 }
 
 
-class ExporterServer(SimpleHTTPRequestHandler):
+class CaptureHandler(SimpleHTTPRequestHandler):
     def guess_type(self, path):
         return "text/plain; version=0.0.4"
 
@@ -31,12 +31,12 @@ class ExporterServer(SimpleHTTPRequestHandler):
         pass
 
 
-def targets(context, port):
+def targets(context, address):
     """A node for each capture, discovered as any exporter is."""
-    address, sim = f"127.0.0.1:{port}", SimCluster([SimNode(name, {}, []) for name in RIGHT])
+    sim = SimCluster([SimNode(name, {}, []) for name in RIGHT])
     return [
-        {"targets": [address], "labels": operator_model.discovered(page, address, f"/{page.node.name}.prom")}
-        for page in SimExporters(context, [], {}).scrape(sim, 0)
+        {"targets": [address], "labels": operator_model.discovered(response, address, f"/{response.node.name}.prom")}
+        for response in SimExporters(context, [], {}).scrape(sim, 0)
     ]
 
 
@@ -46,32 +46,26 @@ def test_each_capture_gives_its_cards_and_watts(shared, program, server, tmp_pat
     captures = shared / "real/captures"
     assert {path.stem for path in captures.glob("*.prom")} == set(RIGHT)
     result = compiled(tmp_path, spec(collection={"interval": "2s"}))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(ExporterServer, directory=captures)) as pages:
-        threading.Thread(target=pages.serve_forever, daemon=True).start()
+    with http_server(partial(CaptureHandler, directory=captures)) as url:
         job = operator_model.scrape_config(result, result.plan.clusters[0], DCGM_EXPORTER)
-        job["static_configs"] = targets(result.plan.clusters[0].context, pages.server_port)
+        job["static_configs"] = targets(result.plan.clusters[0].context, url.removeprefix("http://"))
         config = {
             "rule_files": [str(unpack(result, tmp_path / "out") / "clusters/east/rules/*.yaml")],
             "scrape_configs": [job],
         }
-        try:
-            with servers.prometheus(config, program=server) as prometheus:
+        with servers.prometheus(config, program=server) as prometheus:
 
-                def by_node(query):
-                    return {row.labels["node"]: row.value for row in prometheus.client.query(query)}
+            def by_node(query):
+                return {row.labels["node"]: row.value for row in prometheus.client.query(query)}
 
-                def settled():
-                    cards, watts = by_node("node:gpus_reporting:sum"), by_node("node:gpu_power_watts:sum")
-                    return (len(cards), len(watts)) == (6, 5) and {
-                        node: (cards[node], watts.get(node)) for node in cards
-                    }
+            def settled():
+                cards, watts = by_node("node:gpus_reporting:sum"), by_node("node:gpu_power_watts:sum")
+                return (len(cards), len(watts)) == (6, 5) and {node: (cards[node], watts.get(node)) for node in cards}
 
-                found = prometheus.until(settled, timeout=120)
-                holders = by_node('count by (node) (group by (node, pod) ({__name__=~"DCGM_.+", pod!=""}))')
-                the_exporters = prometheus.client.query('{namespace="sim-system"}')
-        finally:
-            pages.shutdown()
-    assert found == {page: (cards, watts and pytest.approx(watts)) for page, (cards, watts) in RIGHT.items()}
+            found = prometheus.until(settled, timeout=120)
+            holders = by_node('count by (node) (group by (node, pod) ({__name__=~"DCGM_.+", pod!=""}))')
+            the_exporters = prometheus.client.query('{namespace="sim-system"}')
+    assert found == {name: (cards, watts and pytest.approx(watts)) for name, (cards, watts) in RIGHT.items()}
     assert holders == {
         "old-2xt4-one-allocated": 1,
         "whole-8xh100-one-allocated-excerpt": 1,

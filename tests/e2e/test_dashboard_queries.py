@@ -21,7 +21,7 @@ from fleetgen.promapi.client import Client
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import compiled, manifests, spec
-from tests.support.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
+from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
 
 POOLS = {
     "train": {"model": "h100", "nodes": 2, "gpus_per_node": 2, "cost_per_gpu_hour": 2},
@@ -49,13 +49,13 @@ SPEC = spec(
     budgets={"series": "1M"},
     custom={"panels": {"Fans": FAN}},
 )
-OTHER_TEAM, ODD_BOARD = "b \\", f"teams/{names.slug(ODD_TEAM)}"
+OTHER_TEAM, ODD_DASHBOARD = "b \\", f"teams/{names.slug(ODD_TEAM)}"
 FAULTY = "GPU-train-0-0"
 LEAD = 10 * MINUTE
 
 
-def script(cluster):
-    """The scene, and what happens at each minute of the day."""
+def schedule(cluster):
+    """Returns the simulated cluster, and what happens to it at each minute of the day."""
     pools, faults = {p.name: p for p in cluster.context.pools}, {f.name: f for f in cluster.declared(Fault)}
     sim, events = SimCluster(), {}
     nodes = {f"{n}-{i}": add_node(sim, f"{n}-{i}", p) for n, p in pools.items() for i in range(p.nodes.max)}
@@ -87,7 +87,7 @@ def script(cluster):
 
 
 def of_prometheus_itself(end):
-    """What the simulator leaves to a running Prometheus, for the last hour."""
+    """Yields the last hour of Prometheus' own metrics, which the simulator leaves to a running server."""
     group, seconds = {"rule_group": "rules.yaml;fleetgen.ledger"}, range(end - HOUR, end + 1, MINUTE)
     for name, labels, value in (
         ("prometheus_rule_group_last_duration_seconds", group, 3),
@@ -104,25 +104,26 @@ def of_prometheus_itself(end):
 @dataclass
 class Day:
     result: object
-    boards: dict
+    dashboards: dict
     client: Client
     end: int
 
-    def rows(self, board, target, client=None, span=DAY, **chosen):
-        """The labels of each series, with its last value."""
+    def rows(self, dashboard, target, client=None, time_range=DAY, **chosen):
+        """Runs a panel's query, and returns the labels of each series with its last value."""
         client, step = client or self.client, HOUR if target.get("interval") == "1h" else 5 * MINUTE
-        expr = interpolated(board, target["expr"], span=span, step=step, **chosen)
+        expr = interpolated(dashboard, target["expr"], time_range=time_range, step=step, **chosen)
         if target.get("instant"):
             return [(row.labels, row.value) for row in client.query(expr, self.end)]
         return [
-            (s["metric"], float(s["values"][-1][1])) for s in client.query_range(expr, self.end - span, self.end, step)
+            (s["metric"], float(s["values"][-1][1]))
+            for s in client.query_range(expr, self.end - time_range, self.end, step)
         ]
 
-    def figures(self, board, title, *key, **chosen):
-        """By legend or column and, with `key`, first by those labels."""
+    def figures(self, dashboard, title, *key, **chosen):
+        """Returns a panel's values by legend or column. With `key`, they are first grouped by those labels."""
         found = {}
-        for target in panel(board, title)["targets"]:
-            for labels, value in self.rows(board, target, **chosen):
+        for target in panel(dashboard, title)["targets"]:
+            for labels, value in self.rows(dashboard, target, **chosen):
                 row = found.setdefault("/".join(labels.get(label, "") for label in key), {})
                 assert target["legendFormat"] not in row
                 row[target["legendFormat"]] = value
@@ -134,7 +135,7 @@ def day(tmp_path_factory, program):
     program("prometheus")
     result = compiled(tmp_path_factory.mktemp("day"), SPEC | {"retention": {}, "isolation": True})
     (cluster,) = result.plan.clusters
-    sim, events = script(cluster)
+    sim, events = schedule(cluster)
     end = int(time.time()) // HOUR * HOUR
 
     def advance(second):
@@ -146,35 +147,41 @@ def day(tmp_path_factory, program):
     with harness.targets(result, cluster, sim) as simulated, servers.prometheus({}, *flags) as server:
         remote_write.write(server.client, of_prometheus_itself(end))
         backfill.backfill(server.client, simulated, injector, backfill.Extent(DAY + LEAD, MINUTE, DAY), end)
-        yield Day(result, boards(result), server.client, end)
+        yield Day(result, dashboards(result), server.client, end)
 
 
 @pytest.fixture(scope="module", params=["from the tier", "without tiers"])
 def accounts(request, day, tmp_path_factory):
-    return day.boards if request.param == "from the tier" else boards(compiled(tmp_path_factory.mktemp("plain"), SPEC))
+    return (
+        day.dashboards
+        if request.param == "from the tier"
+        else dashboards(compiled(tmp_path_factory.mktemp("plain"), SPEC))
+    )
 
 
 def test_every_query_returns_data(day):
-    assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(day.boards)
+    assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(
+        day.dashboards
+    )
     empty = []
-    for name, board in day.boards.items():
-        if name.startswith("teams/") and name != ODD_BOARD:
+    for name, dashboard in day.dashboards.items():
+        if name.startswith("teams/") and name != ODD_DASHBOARD:
             continue
-        marks = [({"title": "marks"}, mark) for mark in board["annotations"]["list"]]
-        for shown, target in [*targets(board), *marks]:
-            if not day.rows(board, target, uuid=FAULTY):
+        annotations = [({"title": "annotations"}, annotation) for annotation in dashboard["annotations"]["list"]]
+        for shown, target in [*targets(dashboard), *annotations]:
+            if not day.rows(dashboard, target, uuid=FAULTY):
                 empty.append((name, shown["title"], target.get("legendFormat")))
-        for variable, selector, label in query_variables(board):
-            if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(board, selector)}):
+        for variable, selector, label in query_variables(dashboard):
+            if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)}):
                 empty.append((name, variable))
     assert empty == []
 
 
 def test_the_columns_of_each_table_have_one_value_for_a_row(day):
     """Grafana merges the columns by the labels that they share."""
-    for board in day.boards.values():
-        for table in (p for p in board["panels"] if p["type"] == "table"):
-            first, *others = (day.rows(board, target, uuid=FAULTY) for target in table["targets"])
+    for dashboard in day.dashboards.values():
+        for table in (p for p in dashboard["panels"] if p["type"] == "table"):
+            first, *others = (day.rows(dashboard, target, uuid=FAULTY) for target in table["targets"])
             titled = table["transformations"][1]["options"]["renameByName"]
             for labels, _ in (row for column in (first, *others) for row in column):
                 assert set(labels) <= set(titled), table["title"]
@@ -188,12 +195,12 @@ SHORT, SLICE, GAME = (2 * 6 / 60, 2 * 6 / 60 * 0.5, 0), (24 * 3 / 7, 24 * 3 / 7 
 
 
 def watts(limit, load):
-    """Of a simulated card."""
+    """The power that a simulated card draws."""
     return limit * (0.12 + 0.85 * load)
 
 
-def bill(*jobs):
-    """Each job with its price."""
+def accounts_of(*jobs):
+    """Returns the finance table's columns for these jobs, each given with its price."""
     held, busy, unmeasured = (sum(job[index] for job, _ in jobs) for index in range(3))
     return {
         "GPU-hours": held,
@@ -221,13 +228,13 @@ def test_the_day_by_team(day, accounts):
     table = day.figures(accounts["finance"], "By team", "team")
     assert table.keys() == {ODD_TEAM, OTHER_TEAM}
     vision = {"Energy": KWH["long"] + KWH["notebook"] / 4, "Quota used": 2.25 / 3}
-    assert table[ODD_TEAM] == pytest.approx(bill(*VISION) | vision, rel=1e-5)
+    assert table[ODD_TEAM] == pytest.approx(accounts_of(*VISION) | vision, rel=1e-5)
     speech = {"Energy": KWH["short"] + KWH["slice"] * 3 / 7 + KWH["game"]}
-    assert table[OTHER_TEAM] == pytest.approx(bill(*SPEECH) | speech, rel=1e-5)
+    assert table[OTHER_TEAM] == pytest.approx(accounts_of(*SPEECH) | speech, rel=1e-5)
 
 
 def test_the_day_in_all(day, accounts):
-    finance, whole = accounts["finance"], bill(*VISION, *SPEECH)
+    finance, whole = accounts["finance"], accounts_of(*VISION, *SPEECH)
     assert whole["Cost"] == pytest.approx(96 + 4.8 + 0.4 + 14.4)
     cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Unmeasured": 8}
     assert day.figures(finance, "Cost") == pytest.approx(cost)
@@ -256,7 +263,7 @@ def test_a_short_job_counts_for_its_minutes_and_an_unpriced_pool_has_no_cost(day
 
 def test_a_team_sees_the_same_figures_on_its_own_dashboard_and_by_the_filter(day, accounts):
     expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Unmeasured": 8}
-    assert day.figures(accounts[ODD_BOARD], "Cost") == pytest.approx(expected)
+    assert day.figures(accounts[ODD_DASHBOARD], "Cost") == pytest.approx(expected)
     assert day.figures(accounts["finance"], "Cost", team=ODD_TEAM) == pytest.approx(expected)
 
 
@@ -267,7 +274,7 @@ def test_the_trend_is_a_mean_over_each_step(day, accounts):
 
 
 def test_a_pod_gets_the_figures_of_its_own_slice_and_none_that_its_card_lacks(day):
-    pods = day.figures(day.boards["researcher"], "Pods", "pod")
+    pods = day.figures(day.dashboards["researcher"], "Pods", "pod")
     assert pods.keys() == {"long", "notebook", "slice", "game"}
     assert (pods["slice"]["GPUs held"], pods["slice"]["SM activity"]) == pytest.approx((3 / 7, 0.7))
     assert pods["long"]["PCIe"] == pytest.approx(2 * 0.75 * 5e9)  # a rate already
@@ -277,20 +284,22 @@ def test_a_pod_gets_the_figures_of_its_own_slice_and_none_that_its_card_lacks(da
 def test_a_fault_shows_on_the_card_and_in_its_history(day):
     counts = {"Hardware XIDs": 1, "Uncorrectable errors": 1}
     clean = dict.fromkeys(["Other XIDs", "Corrected errors", "Remap pending", "Remap failed"], 0)
-    assert day.figures(day.boards["gpu"], "Reliability", uuid=FAULTY) == counts | clean
-    assert day.figures(day.boards["gpu"], "Reliability", uuid="GPU-unknown") == {}
-    assert day.figures(day.boards["history"], "Cards with the most faults", "UUID") == {FAULTY: counts | {"Faults": 2}}
-    assert list(day.figures(day.boards["platform"], "Hardware to replace or service", "UUID")) == [FAULTY]
+    assert day.figures(day.dashboards["gpu"], "Reliability", uuid=FAULTY) == counts | clean
+    assert day.figures(day.dashboards["gpu"], "Reliability", uuid="GPU-unknown") == {}
+    assert day.figures(day.dashboards["history"], "Cards with the most faults", "UUID") == {
+        FAULTY: counts | {"Faults": 2}
+    }
+    assert list(day.figures(day.dashboards["platform"], "Hardware to replace or service", "UUID")) == [FAULTY]
 
 
 def test_free_cards_on_partly_used_nodes_are_scattered(day):
-    figures = day.figures(day.boards["platform"], "Free GPUs, and how scattered they are")
+    figures = day.figures(day.dashboards["platform"], "Free GPUs, and how scattered they are")
     assert figures == pytest.approx({"On wholly free nodes": 2 + 1, "Scattered": 4 / 7 + 3 / 4})
 
 
 @contextmanager
 def proxy(day, team):
-    """With the arguments of the team's Deployment, as the kubelet would pass them, but for the two addresses."""
+    """Runs prom-label-proxy with the arguments of the team's Deployment, but for its two addresses."""
     name = names.object_name("proxy", names.slug(team))
     (deployment,) = (o for o in manifests(day.result) if (o["kind"], o["metadata"]["name"]) == ("Deployment", name))
     address = f"{servers.HOST}:{servers.free_port()}"
@@ -310,17 +319,19 @@ def proxies(day, program):
         yield {ODD_TEAM: odd, OTHER_TEAM: other}
 
 
-@pytest.mark.parametrize(("team", "namespace"), [(ODD_TEAM, "vision"), (OTHER_TEAM, "speech")], ids=["odd", "other"])
+@pytest.annotation.parametrize(
+    ("team", "namespace"), [(ODD_TEAM, "vision"), (OTHER_TEAM, "speech")], ids=["odd", "other"]
+)
 def test_a_team_dashboard_is_the_same_behind_its_proxy(day, proxies, team, namespace):
-    """So it needs no series that the proxy hides, and without the proxy it adds in none of another team."""
-    board = day.boards[f"teams/{names.slug(team)}"]
-    for target in [*(target for _, target in targets(board)), *board["annotations"]["list"]]:
-        direct = day.rows(board, target)
-        assert sorted(map(str, day.rows(board, target, proxies[team]))) == sorted(map(str, direct)), target["expr"]
+    """The dashboard needs no series that the proxy hides, and without the proxy it reads none of another team."""
+    dashboard = day.dashboards[f"teams/{names.slug(team)}"]
+    for target in [*(target for _, target in targets(dashboard)), *dashboard["annotations"]["list"]]:
+        direct = day.rows(dashboard, target)
+        assert sorted(map(str, day.rows(dashboard, target, proxies[team]))) == sorted(map(str, direct)), target["expr"]
         assert {labels.get("namespace", namespace) for labels, _ in direct} <= {namespace}
     offered = {
-        variable: proxies[team].api(f"label/{label}/values", **{"match[]": interpolated(board, selector)})
-        for variable, selector, label in query_variables(board)
+        variable: proxies[team].api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)})
+        for variable, selector, label in query_variables(dashboard)
     }
     pods = ["big", "long", "notebook"] if team == ODD_TEAM else ["big", "game", "short", "slice"]
     assert offered == {"cluster": ["east"], "namespace": [namespace], "pod": pods}
@@ -333,8 +344,8 @@ def test_the_proxy_shows_a_team_only_its_own_whatever_it_asks(day, proxies):
     chosen = proxies[OTHER_TEAM].api("query", query=everything, time=day.end, team=ODD_TEAM)
     assert [series["metric"] for series in chosen["result"]] == [{"team": OTHER_TEAM}]
     assert proxies[OTHER_TEAM].api("label/team/values") == [OTHER_TEAM]
-    finance = day.boards["finance"]
+    finance = day.dashboards["finance"]
     assert day.rows(finance, panel(finance, "Cost")["targets"][0], proxies[OTHER_TEAM]) == [({}, pytest.approx(14.8))]
-    board = day.boards[ODD_BOARD]
+    dashboard = day.dashboards[ODD_DASHBOARD]
     with pytest.raises(PrometheusApiError, match="HTTP 400"):
-        day.rows(board, panel(board, "Cost")["targets"][0], proxies[OTHER_TEAM])
+        day.rows(dashboard, panel(dashboard, "Cost")["targets"][0], proxies[OTHER_TEAM])

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 import venv
@@ -17,14 +16,15 @@ import yaml
 from fleetgen.cli import main
 from fleetgen.spec.stack import STACK_CHART_VERSION
 from tests.support import POOL, ROOT, compiled, spec, write_spec
+from tests.support.commands import call
 from tests.support.git import commit, git
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 
-def call(*command, **options):
-    run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False, **options)
-    return run.returncode, run.stdout
+def status_and_log(*command, **options):
+    run = call(*command, **options)
+    return run.returncode, run.stdout + run.stderr
 
 
 @pytest.fixture(scope="module")
@@ -48,20 +48,22 @@ def test_an_installed_copy_builds_and_tests_a_spec(tmp_path, environment, small,
         shutil.copy(ROOT / name, project)
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     if source == "wheel":
-        assert call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, project)[0] == 0
+        assert status_and_log(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, project)[0] == 0
         (requirement,) = tmp_path.glob("fleetgen-*.whl")
     else:
         git(project, "init")
         commit(project)
         requirement = f"git+{project.as_uri()}"
     venv.create(tmp_path / "venv")
-    status, said = call(*pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", requirement)
+    status, said = status_and_log(
+        *pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", requirement
+    )
     assert status == 0, said
     shutil.rmtree(project)
 
     expected = compiled(tmp_path, small).files
     for command in ("--version", "init", "build fleet.yaml -o out", "test fleet.yaml"):
-        status, said = call(tmp_path / "venv/bin/fleetgen", *command.split(), cwd=tmp_path, env=environment)
+        status, said = status_and_log(tmp_path / "venv/bin/fleetgen", *command.split(), cwd=tmp_path, env=environment)
         assert status == 0, said
     assert "GPUExporterDown" in said
     assert {path: (tmp_path / "out" / path).read_bytes() for path in expected} == expected
@@ -80,7 +82,7 @@ def run_action(folder, environment, base, **inputs):
     for step in ACTION["runs"]["steps"]:
         if "run" in step and not step["name"].startswith("Install") and (base or "if" not in step):
             own = {name: context[value.strip("${} ")] for name, value in step["env"].items()}
-            status, said = call(
+            status, said = status_and_log(
                 "bash", "-eo", "pipefail", "-c", step["run"], cwd=folder, env=environment | runner | own
             )
             log += said
@@ -125,7 +127,7 @@ def test_the_documented_workflow_passes_actionlint_against_this_action(tmp_path,
     shutil.copy(ROOT / "action.yml", tmp_path)
     (tmp_path / ".github/workflows").mkdir(parents=True)
     (tmp_path / ".github/workflows/fleet.yml").write_text(re.sub(r"\S+/fleetgen@\S+", "./", workflow))
-    assert call(program("actionlint"), cwd=tmp_path) == (0, "")
+    assert status_and_log(program("actionlint"), cwd=tmp_path) == (0, "")
 
 
 def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
@@ -136,7 +138,7 @@ def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
         "fleetgen diff", "git add . && git -c user.name=a -c user.email=a@example.com commit -qm a\nfleetgen diff", 1
     )
     git(tmp_path, "init")
-    status, said = call("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, env=environment)
+    status, said = status_and_log("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, env=environment)
     assert (status, said.count("does not change")) == (0, 2), said
     assert [path for path in re.findall(r"monitoring/[\w/.-]+", page) if not (tmp_path / path).exists()] == []
     assert set(re.findall(r"(?:version|Revision): (\d\S+)", page)) == {STACK_CHART_VERSION}
@@ -144,7 +146,7 @@ def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
     blocks = re.findall(r"(?s)```yaml\n(.*?)```", page)
     for name, marker in (("kustomization.yaml", "configMapGenerator"), ("release.yaml", "HelmRelease")):
         (tmp_path / name).write_text(next(block for block in blocks if marker in block))
-    status, said = call(program("kubectl"), "kustomize", tmp_path)
+    status, said = status_and_log(program("kubectl"), "kustomize", tmp_path)
     assert (status, "prometheusSpec" in said) == (0, True), said
 
 
@@ -161,6 +163,8 @@ def test_the_action_unpacks_only_an_archive_with_its_checksum(tmp_path, genuine)
         script = re.sub("[0-9a-f]{64}", hashlib.sha256(archive.read_bytes()).hexdigest(), script)
     stubs = 'command() { false; }\ncurl() { while [ "$1" != --output ]; do shift; done; cp given.tar.gz "$2"; }\n'
     runner = {"RUNNER_TEMP": str(tmp_path), "RUNNER_OS": "Linux", "RUNNER_ARCH": "X64"}
-    status, said = call("bash", "-eo", "pipefail", "-c", stubs + script, cwd=tmp_path, env=os.environ | runner)
+    status, said = status_and_log(
+        "bash", "-eo", "pipefail", "-c", stubs + script, cwd=tmp_path, env=os.environ | runner
+    )
     unpacked = sorted(path.name for path in tools.iterdir())
     assert (status, unpacked) == ((0, ["amtool", "promtool"]) if genuine else (1, [])), said

@@ -27,8 +27,8 @@ def healthy(result, **more):
     """The series of a cluster in which every GPU is held, as `(labels, value, growth each second)`."""
     cluster = result.plan.clusters[0]
     simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
-    pages = simulation.scrape(build.full_fleet(cluster.context), 0)
-    samples = (sample for page in pages for sample in simulation.stored(page))
+    responses = simulation.scrape(build.full_fleet(cluster.context), 0)
+    samples = (sample for response in responses for sample in simulation.stored(response))
     return [({"__name__": name, **dict(labels), **more}, value, rate) for name, labels, value, rate in samples]
 
 
@@ -53,8 +53,8 @@ def bare(program):
         yield server
 
 
-class Then(Client):
-    """Its present is the end of one test's series, so that tests share a server and see only their own."""
+class ClientInThePast(Client):
+    """A client that queries at the end of one test's series, so that tests share a server and see only their own."""
 
     hours = count()
 
@@ -69,7 +69,7 @@ class Then(Client):
 @pytest.fixture
 def doctor(bare):
     def run(result, series):
-        client = Then(bare.url)
+        client = ClientInThePast(bare.url)
         store(bare.client, series, client.now)
         return {layer.name: layer for layer in examine(result, result.plan.clusters[0], client)}
 
@@ -128,7 +128,7 @@ def test_a_missing_field_breaks_the_layer_only_if_a_rule_needs_it(doctor, plain)
 
 
 def test_a_new_node_may_lack_its_exporter(bare, plain):
-    client = Then(bare.url)
+    client = ClientInThePast(bare.url)
     series = [e for e in without(healthy(plain), "kube_node_created") if e[0].get("instance") != "sim-train-1"]
     store(bare.client, [*series, one("kube_node_created", client.now - 300, node="sim-train-1")], client.now)
     layers = {layer.name: layer for layer in examine(plain, plain.plan.clusters[0], client)}

@@ -1,14 +1,14 @@
 """`fleetgen test` runs the real Helm, here on stand-in charts that insist on the values which they need."""
 
-import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
 from fleetgen.commands.test.helm import render_charts
 from fleetgen.process import programs
 from tests.support import compiled, fleetgen, spec, write_spec
+from tests.support.servers import http_server
 
 STACK, OPERATOR = "kube-prometheus-stack", "gpu-operator"
 
@@ -51,14 +51,11 @@ def test_charts_come_from_a_repository_only_once_it_is_added(tmp_path):
     source = chart(tmp_path / "source", OPERATOR, "v26.7.0", "dcgmExporter.env")
     programs.run("helm", "package", source, "--destination", served)
     programs.run("helm", "repo", "index", served)
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
+    with http_server(partial(SimpleHTTPRequestHandler, directory=served)) as url:
         result = compiled(tmp_path, spec(deploy={"charts": url}))
         before = list(render_charts(result, None))
         programs.run("helm", "repo", "add", "ours", url)
         stack, operator = render_charts(result, None)
-        server.shutdown()
     assert {outcome.skipped for outcome in before} == {f"Helm has no repository for {url}; add it, or give --charts"}
     assert stack.skipped.startswith("Helm could not fetch the chart")
     assert (operator.problem, operator.skipped) == (None, "")

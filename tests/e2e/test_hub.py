@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from benchmarks._hub import estate, for_, two_clusters
+from benchmarks._hub import running_fleet, start_job, two_clusters
 from fleetgen.sim import build
 from tests.support import compiled
 
@@ -17,21 +17,21 @@ HELD = {("east", "vision"): 8, ("east", "speech"): 3, ("west", "vision"): 2}
 
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory, program):
-    """The receivers' clients, and the senders', once all has arrived."""
+    """A client for each tier's server and for each cluster's Prometheus, once all the series have arrived."""
     program("prometheus")
     result = compiled(tmp_path_factory.mktemp("hub"), two_clusters(collection={"interval": f"{EVERY}s"}))
-    scenes = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
+    sims = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
     for (cluster, team), gpus in HELD.items():
-        for_(scenes[cluster], int(team == "speech"), team, gpus)
-    with estate(result, scenes, {"east": 2}, EVERY) as running:
+        start_job(sims[cluster], int(team == "speech"), team, gpus)
+    with running_fleet(result, sims, {"east": 2}, EVERY) as running:
         live = running.receivers["fleetgen-live"]
         live.until(lambda: live.client.value("fleet:gpus_busy:sum") == 6.5, "the fleet's ledger")
-        for harness in running.rigs.values():
+        for harness in running.harnesses.values():
             harness.wait_for_rules(1)
         longest = running.receivers["fleetgen-1h"]
         longest.until(lambda: longest.client.value("fleet:gpus_busy:max1h") == 6.5, "the fleet's rollups")
         clients = {name.removeprefix("fleetgen-"): server.client for name, server in running.receivers.items()}
-        yield clients | {name: harness.prometheus.client for name, harness in running.rigs.items()}
+        yield clients | {name: harness.prometheus.client for name, harness in running.harnesses.items()}
 
 
 def test_the_hub_counts_each_cluster_once(stores):

@@ -13,7 +13,7 @@ from fleetgen.model import Metric
 from fleetgen.process import servers
 from fleetgen.promapi.client import Client
 from tests.support import manifests, operator_model
-from tests.support.factory import Stage, factory, values
+from tests.support.factory import FactoryFleet, factory, values
 
 NODE = "sim-train-0"
 COUNTERS = ("symbol_error", "link_downed", "port_rcv_errors", "port_xmit_discards", "port_xmit_wait")
@@ -72,16 +72,16 @@ def node_exporter(folder):
         yield address, server
 
 
-def jobs(stage, address):
-    monitors = {o["metadata"]["name"]: o["spec"] for o in manifests(stage.result) if o["kind"] == "ServiceMonitor"}
-    sources = {m.source.name: m.source for m in stage.cluster.scraped if isinstance(m, Metric)}
+def jobs(fleet, address):
+    monitors = {o["metadata"]["name"]: o["spec"] for o in manifests(fleet.result) if o["kind"] == "ServiceMonitor"}
+    sources = {m.source.name: m.source for m in fleet.cluster.scraped if isinstance(m, Metric)}
     for name in ("host", "fabric", "nfs"):
         found = {
             "__meta_kubernetes_pod_node_name": NODE,
             "__meta_fleetgen_address": address,
             "__meta_fleetgen_path": "/metrics",
         }
-        yield operator_model.scrape_config(stage.result, stage.cluster, sources[name]) | {
+        yield operator_model.scrape_config(fleet.result, fleet.cluster, sources[name]) | {
             "job_name": f"real-{name}",
             "params": monitors[f"fleetgen-{name}"]["endpoints"][0]["params"],
             "static_configs": [{"targets": [address], "labels": found}],
@@ -95,15 +95,15 @@ def seen(tmp_path_factory, program):
     """The first node has the real exporter, the second a silent BMC, and the others no rack."""
     program("node_exporter"), program("prometheus")
     folder = tmp_path_factory.mktemp("host")
-    stage = Stage(folder, factory())
-    sim = stage.sim()
+    fleet = FactoryFleet(folder, factory())
+    sim = fleet.sim()
     sim.nodes[0].state |= dict.fromkeys(("host", "fabric", "nfs"), "absent")
     sim.nodes[1].state["bmc"] = "down"
     for node in sim.nodes[2:]:
         del node.labels["example.com/rack"]
     with (
         node_exporter(folder) as (address, _),
-        serving(stage.result, sim, every=2, config={"scrape_configs": list(jobs(stage, address))}) as harness,
+        serving(fleet.result, sim, every=2, config={"scrape_configs": list(jobs(fleet, address))}) as harness,
     ):
         client = harness.prometheus.client
         harness.prometheus.until(
@@ -112,8 +112,8 @@ def seen(tmp_path_factory, program):
         write(folder, 50)
         harness.prometheus.until(lambda: len(client.query(f'node:nfs_request_seconds:mean{{node="{NODE}"}}')) == 2)
         harness.wait_for_rules(2)
-        layers = {layer.name: layer for layer in doctor.examine(stage.result, stage.cluster, client)}
-        return stage, client.query(f'{{node="{NODE}", __name__=~".+"}}'), layers
+        layers = {layer.name: layer for layer in doctor.examine(fleet.result, fleet.cluster, client)}
+        return fleet, client.query(f'{{node="{NODE}", __name__=~".+"}}'), layers
 
 
 def named(rows, name):
@@ -121,8 +121,8 @@ def named(rows, name):
 
 
 def test_the_keep_lists_pass_what_the_rules_read_and_nothing_else(seen):
-    stage, rows, _ = seen
-    read = {m.name for m in stage.cluster.scraped if m.name.startswith("node_")}
+    fleet, rows, _ = seen
+    read = {m.name for m in fleet.cluster.scraped if m.name.startswith("node_")}
     stored = {row.labels["__name__"] for row in rows if row.labels["__name__"].startswith("node_")}
     roce = {"node_infiniband_rp_cnp_packets_handled_total", "node_infiniband_packet_sequence_errors_total"}
     assert stored - roce == read - roce  # those need 1.11

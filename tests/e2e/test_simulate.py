@@ -7,7 +7,7 @@ from fleetgen.commands.doctor import examine
 from fleetgen.commands.simulate.faults import catalogue
 from fleetgen.commands.simulate.simulation import simulating
 from tests.support import ROOT, compiled, spec
-from tests.support.fleets import OF_A_NODE
+from tests.support.fleets import NODE_FAULTS
 
 
 @pytest.fixture(autouse=True)
@@ -40,18 +40,18 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     faults[faults.index("job-failed")] += f"@sim-train-{nodes['max'] - 1}"
     with simulating(result, cluster, faults) as simulation:
         alerts, layers, active = firing(simulation), doctor(result, simulation), simulation.injector.active
-    assert len({strike.location.node for strike in active}) == len(faults)
-    assert OF_A_NODE.keys() <= set(faults)
+    assert len({started.location.node for started in active}) == len(faults)
+    assert NODE_FAULTS.keys() <= set(faults)
     named = {}
-    for strike in active:
+    for started in active:
         name, node, pod = (
-            strike.known.fault.name,
-            strike.location.node.name,
-            getattr(strike.location.sim_object, "name", ""),
+            started.known.fault.name,
+            started.location.node.name,
+            getattr(started.location.sim_object, "name", ""),
         )
         raised = {alert["alertname"] for alert in alerts if alert.get("node") == node or alert.get("pod") == pod}
-        own, layer = OF_A_NODE.get(name) or (next(iter(strike.known.alerts), None), None)
-        assert raised <= set(strike.known.alerts), name
+        own, layer = NODE_FAULTS.get(name) or (next(iter(started.known.alerts), None), None)
+        assert raised <= set(started.known.alerts), name
         assert own in raised or not own, name
         named.setdefault(layer, set()).add(node)
     del named[None]
@@ -95,10 +95,10 @@ def silent(simulation):
     raised = {(alert["alertname"], alert.get("node")) for alert in firing(simulation)}
     anywhere = {(name, "system-0") for name, _ in raised}
     return [
-        (str(strike), name)
-        for strike in simulation.injector.active
-        for name in strike.known.alerts or ["no alert"]
-        if (raised | anywhere).isdisjoint({(name, strike.location.node.name), (name, None)})
+        (str(started), name)
+        for started in simulation.injector.active
+        for name in started.known.alerts or ["no alert"]
+        if (raised | anywhere).isdisjoint({(name, started.location.node.name), (name, None)})
     ]
 
 
@@ -117,7 +117,7 @@ def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_pa
         # Without pods' labels no server is expected, so the test above has that alert.
         assert [name for _, name in silent(simulation)] == ["GPUInferenceTelemetryAbsent"]
         findings = [finding for finding in doctor(result, simulation)["sources"].findings if not finding.warning]
-        struck = {strike.known.fault.name: strike.location.node.name for strike in simulation.injector.active}
+        node_of = {started.known.fault.name: started.location.node.name for started in simulation.injector.active}
     named = {f"{finding.evidence.split('`')[1]}-down": finding.subjects for finding in findings}
     assert named.keys() == set(outages) - {"pod-labels-absent"}
-    assert all(named[fault] == (struck[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))
+    assert all(named[fault] == (node_of[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,14 +17,7 @@ import yaml
 
 from fleetgen.promapi.client import Client
 from tests.support import fleetgen, spec, write_spec
-
-
-def until(condition):
-    for _ in range(2000):
-        if result := condition():
-            return result
-        time.sleep(0.1)
-    raise AssertionError("it never happened")
+from tests.support.servers import until
 
 
 class Running:

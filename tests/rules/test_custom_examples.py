@@ -39,7 +39,7 @@ def test_their_examples_follow_the_override_of_the_pool_or_team_that_they_name(p
     files = {p: data for p, data in result.files.items() if "/tests/" not in p or "Mine" in p}
     assert [outcome.problem.cause for outcome in verify(files) if outcome.problem] == []
     tests = {name: documents(result, f"clusters/east/tests/{name}.yaml")[0]["tests"] for name in alerts}
-    assert {name: [test["name"] for test in its[::2]] for name, its in tests.items()} == {
+    assert {name: [test["name"] for test in cases[::2]] for name, cases in tests.items()} == {
         "MineTeam": ["fires: its example (team vision)"],
         "MineNode": ["fires: its example", "fires: its example (pool train)"],
         "MineChange": ["fires: its example"],

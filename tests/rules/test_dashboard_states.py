@@ -6,7 +6,7 @@ from fleetgen.model import Fault, SimCluster, SimPod
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, start_pod
 from tests.support import ask, compiled, simulate, spec
-from tests.support.dashboards import boards, interpolated, panel
+from tests.support.dashboards import dashboards, interpolated, panel
 
 SPEC = spec(
     {"train": {"model": "h100", "nodes": 2, "gpus_per_node": 2}},
@@ -26,8 +26,8 @@ def two_nodes(result):
 
 
 def first_query(result, name, title):
-    board = boards(result)[name]
-    return panel(board, title), interpolated(board, panel(board, title)["targets"][0]["expr"])
+    dashboard = dashboards(result)[name]
+    return panel(dashboard, title), interpolated(dashboard, panel(dashboard, title)["targets"][0]["expr"])
 
 
 def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_path):
@@ -36,21 +36,21 @@ def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_pat
     start_pod(sim, "lab", "idle", a, free_units(a), 0)
     undo = []
 
-    def strike(name, *subjects):
+    def start_faults(name, *subjects):
         return lambda: undo.extend(history.start_fault(subject, faults[name]) for subject in subjects)
 
     def heal():
         while undo:
             undo.pop()()
 
-    strike("exporter-absent", a, b)()
+    start_faults("exporter-absent", a, b)()
     events = {
         2: heal,
-        12: strike("card-lost", b.cards[1]),
+        12: start_faults("card-lost", b.cards[1]),
         15: heal,
-        18: strike("row-remap-pending", a.cards[0]),
-        22: strike("row-remap-failure", b.cards[0]),
-        27: strike("exporter-down", a, b),
+        18: start_faults("row-remap-pending", a.cards[0]),
+        22: start_faults("row-remap-failure", b.cards[0]),
+        27: start_faults("exporter-down", a, b),
     }
     pill, health = first_query(result, "overview", "Health"), first_query(result, "overview", "Cards, worst first")
     stranded = (11, 'ALERTS{alertname="GPUNodeStranded", alertstate="firing"}')

@@ -1,4 +1,4 @@
-"""Each rehearsal in the docs gives the answers that the page shows, on the simulator's own scene."""
+"""Each incident that the docs walk through gives the answers that they show, on the simulator's own cluster."""
 
 import re
 import shlex
@@ -20,7 +20,7 @@ def result():
 
 
 def shown(section):
-    """Each query, with the words of each row of its answer."""
+    """Returns each query of a section, with the words of each row of its answer."""
     (block,) = re.findall(r"```promql\n(.*?)```", section, re.S)
     answers = {}
     for line in block.splitlines():
@@ -36,7 +36,7 @@ def test_there_are_six():
 
 
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.partition("\n")[0])
-def test_a_rehearsal_gives_the_answers_shown(result, program, tmp_path, section):
+def test_an_incident_gives_the_answers_shown(result, program, tmp_path, section):
     injector, expected = injector_for(result.plan.clusters[0]), shown(section)
     for order in re.findall(r"--break (\S+)", section):
         injector.start(order, 60 * ONSET)

@@ -6,7 +6,7 @@ import pytest
 
 from fleetgen.sim.build import add_node, remove_pod
 from tests.support import ask, manifests, simulate
-from tests.support.fleets import estate, run
+from tests.support.fleets import empty_example, start_job
 
 QUANTITIES = ("installed", "allocated", "free", "busy", "unmeasured")
 
@@ -27,17 +27,17 @@ def ledger(program, tmp_path):
 
 
 def test_karpenter_nodes_come_and_go_at_their_own_prices(ledger):
-    result, sim, pools = estate("eks-karpenter")
+    result, sim, pools = empty_example("eks-karpenter")
     elastic = pools["elastic"]
     gone, steady = add_node(sim, "gone", elastic, 1), add_node(sim, "steady", elastic, 4)
-    run(sim, steady, "nightly-0611/etl", 1, 0.5)
+    start_job(sim, steady, "nightly-0611/etl", 1, 0.5)
     sim.namespace_labels["nightly-0611"] = {"team": "data"}
 
     def spot_node_arrives():
         sim.nodes.remove(gone)
         spot = add_node(sim, "spot", elastic, 8, elastic.models[1])
         spot.labels |= {"karpenter.sh/nodepool": "gpu-spot", "karpenter.sh/capacity-type": "spot"}
-        run(sim, spot, "nightly-0612/train", 6, 0.25)
+        start_job(sim, spot, "nightly-0612/train", 6, 0.25)
         sim.namespace_labels["nightly-0612"] = {"team": "search"}
 
     costs = (f'team:gpu_cost_per_hour:sum{{team="{team}"}}' for team in ("data", "search"))
@@ -46,40 +46,40 @@ def test_karpenter_nodes_come_and_go_at_their_own_prices(ledger):
 
 
 def test_gke_nodes_are_known_by_capacity_and_selector_alone(ledger):
-    result, sim, pools = estate("gke")
+    result, sim, pools = empty_example("gke")
     train, shared = add_node(sim, "train", pools["train"]), add_node(sim, "shared", pools["notebooks"])
     stray = add_node(sim, "stray", pools["train"], 1)
     stray.labels = {}
     for node in (train, shared):
         node.labels = {"cloud.google.com/gke-nodepool": node.labels["cloud.google.com/gke-nodepool"]}
-    run(sim, train, "lab/big", 3, 0.5)
-    run(sim, shared, "lab/small", 1, 0.4)
-    run(sim, shared, "lab/other", 2, 0.4)
+    start_job(sim, train, "lab/big", 3, 0.5)
+    start_job(sim, shared, "lab/small", 1, 0.4)
+    start_job(sim, shared, "lab/other", 2, 0.4)
     by_pool = (f'pool:gpus_installed:sum{{pool="{pool}"}}' for pool in ("train", "notebooks", "undeclared"))
     assert ledger(result, sim, *by_pool) == pytest.approx([7, 3.75, 3.25, 1.5 + 0.75 * 0.4, 0, 4, 2, 1])
     assert not any("gpu-operator" in path for path in result.files)
 
 
 def test_the_default_counters_give_the_ledger_by_utilization(ledger, shared):
-    result, sim, pools = estate("existing-exporter")
+    result, sim, pools = empty_example("existing-exporter")
     page = (shared / "real/captures/whole-l40s-idle.prom").read_text()
     assert {field.name for field in result.plan.clusters[0].exporter_metrics} <= set(
         re.findall(r"^DCGM_\w+", page, re.M)
     )
-    run(sim, add_node(sim, "a", pools["train"]), "lab/job", 5, 0.3)
+    start_job(sim, add_node(sim, "a", pools["train"]), "lab/job", 5, 0.3)
     assert ledger(result, sim, "cluster:gpus_reporting:sum") == pytest.approx([8, 5, 3, 5 * 0.5, 0, 8])
     assert [path for path in result.files if "/values/" in path] == ["clusters/hpc/values/kube-prometheus-stack.yaml"]
 
 
 def test_the_air_gapped_hub_keeps_its_ledger(ledger):
-    result, sim, pools = estate("air-gapped")
-    run(sim, add_node(sim, "a", pools["train"]), "lab/job", 2, 0.5)
+    result, sim, pools = empty_example("air-gapped")
+    start_job(sim, add_node(sim, "a", pools["train"]), "lab/job", 2, 0.5)
     assert ledger(result, sim, "fleet:gpus_installed:sum") == pytest.approx([8, 2, 6, 1, 0, 8])
 
 
 def test_nothing_fires_in_the_lab_when_its_one_job_ends(program, tmp_path):
-    result, sim, pools = estate("geforce-lab")
-    job = [run(sim, add_node(sim, name, pools["desks"]), f"lab/{name}", 4, 0.7) for name in ("a", "b")]
+    result, sim, pools = empty_example("geforce-lab")
+    job = [start_job(sim, add_node(sim, name, pools["desks"]), f"lab/{name}", 4, 0.7) for name in ("a", "b")]
     series = simulate(result, sim, {70: lambda: [remove_pod(sim, pod) for pod in job]}, 110)
     queries = [
         (69, "cluster:gpus_busy:sum"),

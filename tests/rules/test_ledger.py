@@ -166,9 +166,8 @@ def test_each_node_and_the_totals(ledger, quantity):
 def test_both_identities_hold_series_by_series(ledger, level):
     labels = ("node", "pool", "namespace", "pod", "team", "cluster")
     identities = [("allocated", ("busy", "stranded", "unmeasured"))]
-    identities += [("installed", ("allocated", "free", "unavailable"))] * (
-        level in ("node", "pool", "cluster", "fleet")
-    )
+    if level in ("node", "pool", "cluster", "fleet"):
+        identities.append(("installed", ("allocated", "free", "unavailable")))
     for whole, parts in identities:
         wholes = ledger.by(f"{level}:gpus_{whole}:sum", *labels)
         terms = [ledger.by(f"{level}:gpus_{part}:sum", *labels) for part in parts]

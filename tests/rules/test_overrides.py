@@ -6,7 +6,7 @@ from fleetgen.commands.test.verify import verify
 from fleetgen.model import SimCluster
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import POOL, ask, compiled, simulate, spec
-from tests.support.fleets import HEAT, IDLE, ODD, overridden
+from tests.support.fleets import HEAT, IDLE, ODD_NAME, overridden
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +20,8 @@ def test_the_narrowest_setting_wins_on_promtool(promtool, result, tmp_path):
         ("hot", "plain", "other", 0.5),
         ("warm", "plain", "odd", 0.02),
         ("strict-warm", "strict", "odd", 0.02),
-        ("strict-cool", "strict", "patient", 0),
-        ("lax-hot", "lax", "patient", 0.5),
+        ("strict-cool", "strict", "exempt", 0),
+        ("lax-hot", "lax", "exempt", 0.5),
     ]:
         node = add_node(sim, name, pools[pool])
         node.cards[0].state["throttled_share"] = throttled
@@ -32,12 +32,15 @@ def test_the_narrowest_setting_wins_on_promtool(promtool, result, tmp_path):
     def firing(samples, name, *labels):
         return sorted(tuple(alert.get(label) for label in labels) for alert, _ in samples if alert["alertname"] == name)
 
-    assert firing(late, HEAT, "node", "severity", "note") == [("hot", "warning", ODD), ("strict-warm", "critical", ODD)]
+    assert firing(late, HEAT, "node", "severity", "note") == [
+        ("hot", "warning", ODD_NAME),
+        ("strict-warm", "critical", ODD_NAME),
+    ]
     assert firing(early, IDLE, "node") == [("strict-warm",)]
     assert firing(late, IDLE, "node", "severity", "team") == [
         ("hot", "info", "unassigned"),
-        ("strict-warm", "warning", ODD),
-        ("warm", "warning", ODD),
+        ("strict-warm", "warning", ODD_NAME),
+        ("warm", "warning", ODD_NAME),
     ]
 
 

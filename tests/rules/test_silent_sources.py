@@ -1,4 +1,4 @@
-"""One source or sender that still works does not hide another that has stopped."""
+"""One source or remote write that still works does not hide another that has stopped."""
 
 from fleetgen.model import SimCluster
 from fleetgen.sim.build import add_node

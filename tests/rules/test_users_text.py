@@ -17,16 +17,16 @@ def test_users_text_reaches_every_consumer_as_text(tmp_path, program):
     result = compiled(tmp_path, spec(teams=teams, alerts={"GPUExporterDown": {"labels": labels}}))
     documents = parsed_output(result)
 
-    boards = [documents[path] for path in documents if path.startswith("dashboards/teams/")]
+    dashboards = [documents[path] for path in documents if path.startswith("dashboards/teams/")]
     asked = [
         {
             m.value
-            for q in queries(board)
+            for q in queries(dashboard)
             for s in parse(without_variables(q)).selectors
             for m in s.matchers
             if m.label == "team"
         }
-        for board in boards
+        for dashboard in dashboards
     ]
     assert sorted(map(sorted, asked)) == sorted([name] for name in ODD)
 

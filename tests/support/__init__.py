@@ -1,115 +1,23 @@
-"""What many tests need: a spec on disk, its output, and promtool's answers on a simulated scene."""
+"""What the tests have in common. The helpers that most of them use can be imported from here."""
 
-import copy
-import json
-import re
-import subprocess
-import sys
-from collections import defaultdict
-from pathlib import Path
+from tests.support.commands import fleetgen
+from tests.support.outputs import documents, manifests, unpack
+from tests.support.promtool import ask, simulate
+from tests.support.specs import EXAMPLES, POOL, ROOT, compiled, example, refusal, spec, write_spec
 
-import yaml
-
-from fleetgen.compiler import compile_spec
-from fleetgen.problems import RefusedError
-from fleetgen.process import servers
-from fleetgen.sim import history
-from fleetgen.sim.core import SimExporters
-
-ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = sorted((ROOT / "specs").glob("*.yaml"))
-POOL = {"model": "h100", "nodes": 2, "gpus_per_node": 4}
-
-
-def spec(pools=None, cluster=None, **top):
-    """A spec with one cluster, `east`, as data."""
-    east = {"gpu_operator": {"version": "v26.7.0"}, "pools": pools or {"train": POOL}, **(cluster or {})}
-    return copy.deepcopy({"version": 1, "name": "lab", "clusters": {"east": east}, **top})
-
-
-def write_spec(folder, data):
-    """`data` is YAML text, or what to dump as YAML."""
-    path = Path(folder, "fleet.yaml")
-    path.write_text(data if isinstance(data, str) else yaml.safe_dump(data, sort_keys=False), encoding="utf-8")
-    return path
-
-
-def compiled(folder, data, packs=None):
-    return compile_spec(write_spec(folder, data), packs)
-
-
-def refusal(folder, data, packs=None):
-    """The errors of a spec that must be refused."""
-    try:
-        compiled(folder, data, packs)
-    except RefusedError as error:
-        return [problem for problem in error.problems if not problem.warning]
-    raise AssertionError("the spec was accepted")
-
-
-def documents(result, path):
-    return list(yaml.load_all(result.files[path], yaml.CSafeLoader))
-
-
-def manifests(result):
-    """Every Kubernetes object of an output."""
-    paths = [path for path in result.files if "/manifests/" in path and not path.endswith("kustomization.yaml")]
-    return [document for path in paths for document in documents(result, path)]
-
-
-def unpack(result, folder):
-    servers.unpack(result.files, Path(folder))
-    return Path(folder)
-
-
-def fleetgen(*arguments, **options):
-    """Runs the command as a user would."""
-    command = [sys.executable, "-m", "fleetgen", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
-
-
-def simulate(result, sim, events=None, minutes=10):
-    """The first cluster's stored series, as `selector: values` at one-minute steps. `events` are by minute."""
-    cluster = result.plan.clusters[0]
-    by_second = {60 * minute: [event] for minute, event in (events or {}).items()}
-    played = history.play(
-        SimExporters(cluster.context, cluster.scraped, cluster.allowlist), sim, by_second, 60 * minutes, 60
-    )
-    return {history.selector(series): history.notation(runs) for series, runs in played.items()}
-
-
-def ask(promtool, folder, result, series, queries, *, step="1m"):
-    """Evaluates `(minute, query)` pairs over the first cluster's and the fleet's rules.
-
-    promtool prints no results, so each query expects nothing and its answer is read from the complaint. Returns, for
-    each pair, a list of `(labels, value)`.
-    """
-    out = unpack(result, Path(folder, "asked"))
-    files = [
-        *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
-        *sorted(out.glob("fleet/rules/*")),
-    ]
-    checks = [
-        {"expr": f"{query} # {index}", "eval_time": f"{minute}m"} for index, (minute, query) in enumerate(queries)
-    ]
-    inputs = [{"series": selector, "values": values} for selector, values in series.items()]
-    test = {
-        "rule_files": [str(file) for file in files],
-        "evaluation_interval": step,
-        "group_eval_order": [
-            g["name"] for file in files for g in yaml.load(file.read_bytes(), yaml.CSafeLoader)["groups"]
-        ],
-        "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
-    }
-    (out / "test.yaml").write_text(json.dumps(test, ensure_ascii=False), encoding="utf-8")
-    run = subprocess.run([promtool, "test", "rules", out / "test.yaml"], capture_output=True, text=True, check=False)
-    said = run.stdout + run.stderr
-    complaints = re.findall(r'# (\d+)", time: \S+\s+exp: nil\s+got: (.*)', said)
-    assert " err: " not in said, said
-    assert complaints or not run.returncode, said
-    answers = defaultdict(list)
-    for index, text in complaints:
-        for labels, value in re.findall(r'\{((?:\w+="(?:\\.|[^"\\])*"(?:, )?)*)\} ([^,\s]+)', text):
-            pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', labels)
-            answers[int(index)].append(({name: json.loads(quoted) for name, quoted in pairs}, float(value)))
-    return {pair: answers[index] for index, pair in enumerate(queries)}
+__all__ = [
+    "EXAMPLES",
+    "POOL",
+    "ROOT",
+    "ask",
+    "compiled",
+    "documents",
+    "example",
+    "fleetgen",
+    "manifests",
+    "refusal",
+    "simulate",
+    "spec",
+    "unpack",
+    "write_spec",
+]

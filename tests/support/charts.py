@@ -1,15 +1,10 @@
 """Reads the Helm values and the exporter's monitor out of an output."""
 
-from functools import cache
-
-from fleetgen.compiler import compile_spec
 from tests.support import documents
-
-example = cache(compile_spec)
 
 
 def layered(under, over):
-    """As Helm lays one values file over another."""
+    """Merges two values files as Helm does: mappings key by key, and anything else replaced."""
     if isinstance(under, dict) and isinstance(over, dict):
         return under | {key: layered(under.get(key), value) for key, value in over.items()}
     return over
@@ -36,6 +31,7 @@ STACK = "clusters/east/values/kube-prometheus-stack.yaml"
 
 
 def nested(flat):
+    """Turns `{"a.b": 1}` into `{"a": {"b": 1}}`."""
     values = {}
     for path, value in flat.items():
         for key in reversed(path.split(".")):

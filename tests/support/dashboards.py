@@ -8,32 +8,32 @@ from fleetgen.promql.text import escape_regex
 ODD_TEAM = 'Équipe "Vision" $cluster [[pod]] $(HOME) a|b \\'
 
 
-def boards(result):
-    """By path under dashboards/, without `.json`."""
+def dashboards(result):
+    """Returns an output's dashboards, by their paths under dashboards/ without `.json`."""
     paths = (path for path in result.files if path.startswith("dashboards/"))
     return {path.removeprefix("dashboards/").removesuffix(".json"): json.loads(result.files[path]) for path in paths}
 
 
-def panel(board, title):
-    (found,) = (p for p in board["panels"] if p["title"] == title and p["type"] != "row")
+def panel(dashboard, title):
+    (found,) = (p for p in dashboard["panels"] if p["title"] == title and p["type"] != "row")
     return found
 
 
-def targets(board):
-    return [(p, target) for p in board["panels"] for target in p.get("targets", ())]
+def targets(dashboard):
+    return [(p, target) for p in dashboard["panels"] for target in p.get("targets", ())]
 
 
-def query_variables(board):
-    """Each as its name, selector and label."""
-    found = (variable for variable in board["templating"]["list"] if variable["type"] == "query")
+def query_variables(dashboard):
+    """Returns the name, the selector and the label of each variable that Grafana fills from a query."""
+    found = (variable for variable in dashboard["templating"]["list"] if variable["type"] == "query")
     return [(v["name"], *re.fullmatch(r"label_values\((.+), (\w+)\)", v["query"]).groups()) for v in found]
 
 
-def interpolated(board, expr, *, span=3600, step=60, **chosen):
-    """As Grafana does, it replaces a variable's name wherever it stands, in a string too. Those not chosen are All."""
-    values = {"__range": f"{span}s", "__interval": f"{step}s", "__interval_ms": str(1000 * step)}
-    values |= {"__range_s": str(span), "__rate_interval": f"{max(4 * step, 300)}s"}
-    for variable in board["templating"]["list"]:
+def interpolated(dashboard, expr, *, time_range=3600, step=60, **chosen):
+    """Replaces each variable in a query as Grafana does, inside strings too. Variables that are not chosen are All."""
+    values = {"__range": f"{time_range}s", "__interval": f"{step}s", "__interval_ms": str(1000 * step)}
+    values |= {"__range_s": str(time_range), "__rate_interval": f"{max(4 * step, 300)}s"}
+    for variable in dashboard["templating"]["list"]:
         name = variable["name"]
         values[name] = chosen.get(name, variable.get("allValue", ""))
 

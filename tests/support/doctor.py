@@ -1,8 +1,8 @@
 """Reads doctor's findings, and stands in for a server that doctor is pointed at."""
 
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.servers import http_server
 
 
 def said(layer):
@@ -14,9 +14,8 @@ def assert_finds(layer, status, *words):
     assert [word for word in words if word not in said(layer)[1]] == [], layer
 
 
-@contextmanager
 def proxy(answer, tls=None):
-    """`answer(request)` gives a status, a body and perhaps headers."""
+    """Serves GET requests on loopback. `answer(request)` gives a status, a body and perhaps headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -30,10 +29,4 @@ def proxy(answer, tls=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    return http_server(Handler, tls)

@@ -1,4 +1,4 @@
-"""A small fleet with every source on, and a scene whose placements the tests' expected answers follow from.
+"""A small fleet with every source on, and the placements of pods from which the tests' expected answers follow.
 
     rack r1: node 0 and 1 (NVLink domain 0)     rack r2: node 2 and 3 (NVLink domain 1)
 
@@ -28,7 +28,9 @@ def factory(**sources):
 SOURCES = tuple(factory()["clusters"]["dc1"]["sources"])
 
 
-class Stage:
+class FactoryFleet:
+    """A spec from `factory`, compiled, with a simulated cluster on which to evaluate its rules."""
+
     def __init__(self, folder, data):
         self.folder, self.result = folder, compiled(folder, data)
         self.cluster = self.result.plan.clusters[0]
@@ -50,35 +52,41 @@ class Stage:
         return sim
 
     def play(self, promtool, faults, queries, onset=2, sim=None, events=None):
-        """Each fault strikes its first subject: node 0, its first card, or `big-0`. `queries` are (minute, query)."""
+        """Answers `(minute, query)` pairs. Each fault starts on its first subject: node 0, its card 0, or `big-0`."""
         sim = sim or self.sim()
-        known = {fault.name: fault for fault in self.cluster.declared(Fault)}
+        by_name = {fault.name: fault for fault in self.cluster.declared(Fault)}
 
-        def strike():
-            for fault in (known[name] for name in faults):
+        def start_faults():
+            for fault in (by_name[name] for name in faults):
                 history.start_fault(history.subjects(sim, fault)[0], fault)
 
-        series = simulate(self.result, sim, {onset: strike, **(events or {})}, max(minute for minute, _ in queries))
+        series = simulate(
+            self.result, sim, {onset: start_faults, **(events or {})}, max(minute for minute, _ in queries)
+        )
         return list(ask(promtool, self.folder, self.result, series, queries).values())
 
 
 def labels(rows, *names):
+    """The named labels of each row of an answer, sorted."""
     return sorted(tuple(found.get(name, "") for name in names) for found, _ in rows)
 
 
 def values(rows, *names):
+    """The value of each row of an answer, by its named labels joined with `/`."""
     return {"/".join(found.get(name, "") for name in names): value for found, value in rows}
 
 
-GIVEN = factory()["clusters"]["dc1"]["sources"]
+SOURCE_SETTINGS = factory()["clusters"]["dc1"]["sources"]
 RACKS = {"r1": {"watts": 1000, "pdus": "pdu-1"}}
 
 
 def only(*names, **more):
+    """The factory's spec with only the named sources on, and those that `more` sets."""
     return factory(**{name: None for name in SOURCES if name not in names} | more)
 
 
 def scrape(result, name):
+    """The settings with which the output scrapes a source: its monitor's endpoint, or its ScrapeConfig."""
     (found,) = (
         o["spec"]
         for o in manifests(result)

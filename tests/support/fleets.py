@@ -2,9 +2,9 @@
 
 from fleetgen.model import SimCluster
 from fleetgen.sim.build import free_units, start_pod
-from tests.support import POOL, ROOT, spec
-from tests.support.charts import example
+from tests.support import POOL, ROOT, example, spec
 
+# The `custom` section of a spec, with one of each thing that it can declare.
 FAN = 'gpu:fan_speed:max{node="n", gpu="0", UUID="u"}'
 CUSTOM = {
     "metrics": {"trainer_steps_total": {"type": "counter", "labels": ["namespace", "pod"], "series": {"per_pod": 2}}},
@@ -32,7 +32,7 @@ CUSTOM = {
 
 
 # A fault, its own alert, and the layer at which doctor must name its node.
-OF_A_NODE = {
+NODE_FAULTS = {
     "exporter-absent": ("GPUExporterAbsent", "targets"),
     "exporter-paused": ("GPUExporterAbsent", "targets"),
     "exporter-down": ("GPUExporterDown", "up"),
@@ -51,23 +51,26 @@ OF_A_NODE = {
 }
 
 
-def estate(name):
+def empty_example(name):
+    """Returns an example, compiled, with a simulated cluster that has no nodes yet, and its pools by name."""
     result = example(ROOT / f"specs/{name}.yaml")
     return result, SimCluster(), {pool.name: pool for pool in result.plan.fleet.clusters[0].pools}
 
 
-def run(sim, node, name, count, activity):
-    """A pod whose utilization, which is all that some estates report, is 0.2 above its SM activity."""
+def start_job(sim, node, name, count, activity):
+    """Starts a pod whose utilization, which is all that some exporters report, is 0.2 above its SM activity."""
     pod = start_pod(sim, *name.split("/"), node, free_units(node)[:count], activity)
     pod.state["utilization"] = activity + 0.2
     return pod
 
 
 HEAT, IDLE = "GPUThermalThrottle", "GPUAllocatedButIdle"
-ODD = 'a "b" {{ .c }} $1 {'
+ODD_NAME = 'a "b" {{ .c }} $1 {'
 
 
 def overridden():
+    """A spec that overrides alerts at every level: fleet, cluster, pool and team."""
+
     def pool(name, **alerts):
         return POOL | {"gpus_per_node": 1, "nodes": 1, "selector": {"pool": name}, "alerts": alerts}
 
@@ -81,13 +84,13 @@ def overridden():
         },
         {"alerts": {HEAT: {"for": "2m"}}},
         alerts={
-            HEAT: {"for": "1h", "labels": {"note": ODD}},
+            HEAT: {"for": "1h", "labels": {"note": ODD_NAME}},
             "GPUNodeStranded": {"enabled": False},
             IDLE: {"for": "5m"},
         },
         teams={
-            ODD: {"namespaces": "odd", "alerts": {IDLE: {"severity": "warning"}}},
-            "patient": {"namespaces": "patient", "alerts": {IDLE: {"enabled": False}}},
+            ODD_NAME: {"namespaces": "odd", "alerts": {IDLE: {"severity": "warning"}}},
+            "exempt": {"namespaces": "exempt", "alerts": {IDLE: {"enabled": False}}},
         },
         links={"runbooks": "https://example.com/books/", "grafana": "https://example.com/grafana"},
     )

@@ -25,7 +25,7 @@ def queries(data):
 
 
 def without_variables(query):
-    """Grafana's variables, outside string literals."""
+    """Replaces Grafana's variables with constants, outside string literals."""
     return re.sub(
         r'"(?:\\.|[^"\\])*"|\$\{?(\w+)\}?', lambda m: m[0] if not m[1] else "1" if m[1][-2:] == "_s" else "5m", query
     )

@@ -18,7 +18,6 @@ from fleetgen.sim.core import ScrapeResponse
 from fleetgen.spec.stack import STACK_CHART
 
 Data = dict[str, Any]
-CONTROL = "__meta_fleetgen_control_port"
 _SERVED_AT = "__meta_fleetgen_address"
 _SERVED_UNDER = "__meta_fleetgen_path"
 _NODE_NAME = "__meta_kubernetes_pod_node_name"
@@ -42,23 +41,23 @@ def prometheus_spec(compiled: Compiled, cluster: ClusterPlan) -> Data:
     return dict(values.get("prometheus", {}).get("prometheusSpec", {}))
 
 
-def discovered(page: ScrapeResponse, address: str, path: str) -> dict[str, str]:
-    """What Kubernetes' service discovery knows of a target, and where its page is served."""
-    name = page.source.name
-    known = {"namespace": "sim-system", "service": name, "pod": f"{name}-{page.node.name}", "container": name}
+def discovered(response: ScrapeResponse, address: str, path: str) -> dict[str, str]:
+    """What Kubernetes' service discovery knows of a target, and where its response is served."""
+    name = response.source.name
+    labels = {"namespace": "sim-system", "service": name, "pod": f"{name}-{response.node.name}", "container": name}
     return {
-        **{_DISCOVERED[key]: value for key, value in known.items()},
-        _NODE_NAME: page.node.name,
+        **{_DISCOVERED[key]: value for key, value in labels.items()},
+        _NODE_NAME: response.node.name,
         "__address__": address,
-        "instance": page.target.name,  # they all share one address
-        **page.target.discovered,
+        "instance": response.target.name,  # they all share one address
+        **response.target.discovered,
         _SERVED_AT: address,
         _SERVED_UNDER: path,
     }
 
 
 def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> Data:
-    """That of the emitted monitor which gives the source's job its name, else of the one that the stack has for it.
+    """Returns the scrape configuration of the emitted monitor that names the source's job, or else of the stack's own.
 
     Relabeling is in the operator's order: its own target labels, the default scrape class, then the endpoint.
     """
@@ -86,23 +85,16 @@ def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> D
         "honor_labels": endpoint.get("honorLabels", False),
         "scrape_interval": interval,
         "scrape_timeout": interval,
-        **_snake_case({key: value for key, value in monitor["spec"].items() if key in _LIMITS}),
-        "relabel_configs": list(map(_snake_case, relabelings)),
-        "metric_relabel_configs": list(map(_snake_case, metric_relabelings)),
+        **snake_case({key: value for key, value in monitor["spec"].items() if key in _LIMITS}),
+        "relabel_configs": list(map(snake_case, relabelings)),
+        "metric_relabel_configs": list(map(snake_case, metric_relabelings)),
     }
 
 
-def remote_writes(compiled: Compiled, cluster: ClusterPlan) -> list[Data]:
-    """Those that fleetgen adds, each without its destination."""
-    return [
-        {"name": entry["name"], "write_relabel_configs": list(map(_snake_case, entry.get("writeRelabelConfigs", ())))}
-        for entry in prometheus_spec(compiled, cluster).get("remoteWrite", ())
-        if str(entry.get("name")).startswith(f"{names.object_name()}-")
-    ]
 
 
 def with_default_labels(config: Data) -> Data:
-    """As a monitor that leaves the operator's labels alone: the holder becomes `exported_namespace` and so on."""
+    """Keeps the operator's target labels, as a stock monitor does, so the holder becomes `exported_namespace`."""
     kept = [rule for rule in config["relabel_configs"] if rule.get("action") != "labeldrop"]
     return config | {"honor_labels": False, "relabel_configs": kept}
 
@@ -117,12 +109,12 @@ def _endpoints(compiled: Compiled, cluster: ClusterPlan) -> Iterator[tuple[Data,
 
 
 def _of_the_stack(cluster: ClusterPlan, source: Source) -> tuple[Data, int, Data]:
-    relabelings = [{"sourceLabels": [_NODE_NAME], "targetLabel": "node"}] * source.per_node
+    relabelings: list[Data] = [{"sourceLabels": [_NODE_NAME], "targetLabel": "node"}] if source.per_node else []
     relabelings.append({"targetLabel": "job", "replacement": source.job(cluster.context)})
     metadata = {"namespace": cluster.context.cluster.stack.namespace, "name": source.name}
     monitor = {"kind": "ServiceMonitor", "metadata": metadata, "spec": {}}
     return monitor, 0, {"honorLabels": True, "relabelings": relabelings}
 
 
-def _snake_case(data: Mapping[str, Any]) -> Data:
+def snake_case(data: Mapping[str, Any]) -> Data:
     return {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value for key, value in data.items()}

@@ -65,7 +65,7 @@ def valid_pool(rng, name):
 
 
 def valid_spec(rng):
-    """One that the documentation says is valid, whatever the checks make of it."""
+    """Makes up a spec that the documentation says is valid, whatever the checks make of it."""
     clusters = {
         name: {
             "gpu_operator": {"version": rng.choice([*TESTED_OPERATORS, None])},
@@ -129,7 +129,8 @@ def test_whatever_the_schema_allows_builds_or_is_refused_at_a_line(tmp_path, see
         parent, key, schema = rng.choice([place for place in places(data, SCHEMA) if place[1] != "version"])
         parent[key] = made_up(rng, schema)
         path.write_text(json.dumps(data, indent=1))
-        grown += [data] * all(problem.warning for problem in load(path, all_sections())[1])
+        if all(problem.warning for problem in load(path, all_sections())[1]):
+            grown.append(data)
     for data in [*grown[::-3], grown[0]]:
         path.write_text(json.dumps(data, indent=1))
         try:

@@ -1,13 +1,13 @@
 """`fleetgen simulate --list-faults` names each fault and its alert."""
 
 from tests.support import fleetgen, spec, write_spec
-from tests.support.fleets import OF_A_NODE
+from tests.support.fleets import NODE_FAULTS
 
 
 def test_the_faults_are_listed_with_or_without_a_spec(tmp_path):
     bare, full = (
         fleetgen("simulate", *given, "--list-faults").stdout for given in ((), [write_spec(tmp_path, spec())])
     )
-    assert OF_A_NODE.keys() <= {line.split()[0] for line in bare.splitlines()}
+    assert NODE_FAULTS.keys() <= {line.split()[0] for line in bare.splitlines()}
     lines = {line.split()[0]: line for line in full.splitlines()}
-    assert all((alert or "") in lines[fault] for fault, (alert, _) in OF_A_NODE.items())
+    assert all((alert or "") in lines[fault] for fault, (alert, _) in NODE_FAULTS.items())

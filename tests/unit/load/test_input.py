@@ -43,7 +43,7 @@ def read(folder, text):
 
 
 def meaning(value):
-    """Without the positions."""
+    """Returns a loaded value as plain data, without its positions in the file."""
     if dataclasses.is_dataclass(value):
         return (
             None

@@ -135,7 +135,7 @@ def test_a_namespace_that_two_teams_could_own_is_refused_with_an_example(tmp_pat
 
 
 @pytest.mark.parametrize(("first", "second"), [("ml-*", "ml-a"), ("east/a", "west/a"), ("*-a", "*-b"), ("a?", "a??")])
-def test_claims_that_cannot_tie_are_accepted(tmp_path, first, second):
+def test_namespace_patterns_that_cannot_tie_are_accepted(tmp_path, first, second):
     assert team_names(tmp_path, two_teams(first, second)) == ["one", "two"]
 
 

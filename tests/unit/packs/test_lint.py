@@ -22,13 +22,13 @@ def results():
 
 
 @pytest.fixture(scope="module")
-def evaluators(results):
+def rule_sets(results):
     return [rule_set for result in results for rule_set in (*result.plan.clusters, result.plan.hub)]
 
 
 @pytest.fixture(scope="module")
-def rules(evaluators):
-    return [rule for rule_set in evaluators for rule in rule_set.rules]
+def rules(rule_sets):
+    return [rule for rule_set in rule_sets for rule in rule_set.rules]
 
 
 def test_no_example_has_a_doubtful_rule(results):
@@ -55,15 +55,15 @@ def test_a_runbook_has_a_real_command_and_a_drain_says_what_is_lost(results):
         assert "kubectl drain" not in text or "--dry-run=server" in text, path
 
 
-def test_groups_run_often_and_record_nothing_twice(evaluators):
-    for rule_set in evaluators:
+def test_groups_run_often_and_record_nothing_twice(rule_sets):
+    for rule_set in rule_sets:
         assert all(group.interval <= 300 for group in rule_set.groups)
         identities = [(rule.name, *sorted(rule.labels.items())) for rule in rule_set.rules]
         assert len(identities) == len(set(identities))
 
 
-def test_an_absence_outlasts_two_scrapes(evaluators):
-    for rule_set in evaluators:
+def test_an_absence_outlasts_two_scrapes(rule_sets):
+    for rule_set in rule_sets:
         for rule in rule_set.rules:
             if isinstance(rule.declared, Alert) and "absent(" in rule.expr:
                 assert rule.for_ >= 2 * rule_set.context.fleet.interval, rule.name
@@ -75,8 +75,8 @@ def test_a_regex_is_needed_and_has_no_anchor(rules):
     assert [m for m in matchers if not re.search(r"[.*+?|\[(]", m.value) or re.search(r"^\^|(?<!\\)\$$", m.value)] == []
 
 
-def test_an_alert_never_reads_a_counter_raw(evaluators):
-    for rule_set in evaluators:
+def test_an_alert_never_reads_a_counter_raw(rule_sets):
+    for rule_set in rule_sets:
         for rule in (rule for rule in rule_set.rules if isinstance(rule.declared, Alert)):
             for selector in rule.query.selectors:
                 if (stored := rule_set.metrics.get(selector.metric)) and stored.kind == "counter":
@@ -102,10 +102,10 @@ def guarded(divisor, records):
     return is_scalar(divisor)
 
 
-def test_no_sum_or_average_holds_a_division_that_could_give_nan(evaluators):
+def test_no_sum_or_average_holds_a_division_that_could_give_nan(rule_sets):
     risky = {
         rule.name
-        for rule_set in evaluators
+        for rule_set in rule_sets
         for rule in rule_set.rules
         for outer in walk(rule.query.root)
         if isinstance(outer, Aggregate) and outer.operator in ("sum", "avg", "stddev", "stdvar")

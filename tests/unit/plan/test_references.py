@@ -101,11 +101,11 @@ def state_keys(tmp_path_factory):
         injector = injector_for(cluster)
         sim, exporters = injector.sim, SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
         objects = [sim.control, *sim.nodes, *sim.pods, *(card for node in sim.nodes for card in node.cards)]
-        healthy.update(*(thing.state for thing in objects))
+        healthy.update(*(sim_object.state for sim_object in objects))
         faults = cluster.declared(Fault)
         for fault in faults:
             sim.derived_states.insert(
-                0, lambda sim, fault=fault: [(thing, fault.sets) for thing in subjects(sim, fault)]
+                0, lambda sim, fault=fault: [(sim_object, fault.sets) for sim_object in subjects(sim, fault)]
             )
             exporters.scrape(sim, 0)
             del sim.derived_states[0]

@@ -15,11 +15,11 @@ from fleetgen.packs.custom.panels import PANELS
 from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
 from fleetgen.spec.stack import STACK_CHART
-from tests.support import EXAMPLES, compiled, manifests, refusal, spec
-from tests.support.charts import example
-from tests.support.dashboards import ODD_TEAM, boards, interpolated, panel, query_variables, targets
+from tests.support import EXAMPLES, compiled, example, manifests, refusal, spec
+from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
+from tests.support.outputs import under_key
 
-WORDS = {"shows": "Fans.", "good": "They turn.", "when_bad": "Call the site."}
+WORDS = {"shows": "Fans.", "good": "They turn.", "when_bad": "Call facilities."}
 FANS = {"queries": {"{{node}}": "max by (node) (DCGM_FI_DEV_FAN_SPEED{$cluster, $node})"}, **WORDS}
 TEAMS = {
     ODD_TEAM: {"namespaces": ["vision"]},
@@ -43,23 +43,15 @@ def result(request, odd):
 
 @pytest.fixture(scope="module")
 def emitted(result):
-    """The teams' dashboards differ only in their names, so the first stands for all."""
-    every = boards(result)
+    """The dashboards by name. The teams' differ only in their names, so the first stands for all."""
+    every = dashboards(result)
     first_team = next((name for name in every if name.startswith("teams/")), None)
-    return {name: board for name, board in every.items() if name == first_team or not name.startswith("teams/")}
-
-
-def values(data, key):
-    """Under this key, at any depth."""
-    if isinstance(data, dict):
-        yield from [data[key]] if key in data else []
-    for child in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from values(child, key)
+    return {name: dashboard for name, dashboard in every.items() if name == first_team or not name.startswith("teams/")}
 
 
 def overridden(data, name):
     return [
-        setting["value"] for settings in values(data, "properties") for setting in settings if setting["id"] == name
+        setting["value"] for settings in under_key(data, "properties") for setting in settings if setting["id"] == name
     ]
 
 
@@ -69,21 +61,21 @@ def schema_errors(shared):
 
 
 def test_grafanas_schemas_find_nothing(emitted, schema_errors):
-    assert [(name, error.message) for name, board in emitted.items() for error in schema_errors(board)] == []
+    assert [(name, error.message) for name, dashboard in emitted.items() for error in schema_errors(dashboard)] == []
     assert list(schema_errors(emitted["overview"] | {"rows": []})), "grafanalib's own keys would be found"
 
 
 def test_units_are_grafanas(emitted, shared):
     definitions = json.loads((shared / "upstream/grafana-schema/units.jsonschema.json").read_text())["definitions"]
-    offered = next(values(PANELS.schema, "unit"))["enum"]
-    used = {*values(emitted, "unit"), *overridden(emitted, "unit"), *offered}
-    assert used - set(values(definitions, "const")) == set()
+    offered = next(under_key(PANELS.schema, "unit"))["enum"]
+    used = {*under_key(emitted, "unit"), *overridden(emitted, "unit"), *offered}
+    assert used - set(under_key(definitions, "const")) == set()
 
 
 def test_panels_have_ids_and_places_of_their_own(emitted):
-    for board in emitted.values():
-        assert len({p["id"] for p in board["panels"]}) == len(board["panels"])
-        places = [p["gridPos"] for p in board["panels"]]
+    for dashboard in emitted.values():
+        assert len({p["id"] for p in dashboard["panels"]}) == len(dashboard["panels"])
+        places = [p["gridPos"] for p in dashboard["panels"]]
         cells = [
             {(x, y) for x in range(p["x"], p["x"] + p["w"]) for y in range(p["y"], p["y"] + p["h"])} for p in places
         ]
@@ -93,9 +85,9 @@ def test_panels_have_ids_and_places_of_their_own(emitted):
 
 
 def test_the_linters_rules_on_variables(emitted):
-    for name, board in emitted.items():
-        assert board["editable"] is False
-        sources = [(v["name"], v["label"]) for v in board["templating"]["list"] if v["type"] == "datasource"]
+    for name, dashboard in emitted.items():
+        assert dashboard["editable"] is False
+        sources = [(v["name"], v["label"]) for v in dashboard["templating"]["list"] if v["type"] == "datasource"]
         if len(sources) == 1:
             assert sources == [("datasource", "Data source")]
         else:
@@ -104,20 +96,22 @@ def test_the_linters_rules_on_variables(emitted):
                 ("prometheus_datasource", "Prometheus data source"),
                 ("prometheus_1h_datasource", "Prometheus 1h data source"),
             ]
-        assert {source["uid"] for source in values(board, "datasource")} == {f"${{{name}}}" for name, _ in sources}
-        assert {v["refresh"] for v in board["templating"]["list"] if v["type"] == "query"} == {2}
-        assert all(parse(interpolated(board, selector)) for _, selector, _ in query_variables(board))
+        assert {source["uid"] for source in under_key(dashboard, "datasource")} == {
+            f"${{{name}}}" for name, _ in sources
+        }
+        assert {v["refresh"] for v in dashboard["templating"]["list"] if v["type"] == "query"} == {2}
+        assert all(parse(interpolated(dashboard, selector)) for _, selector, _ in query_variables(dashboard))
 
 
 def test_the_linters_rules_on_panels_and_queries(emitted, result):
-    for board in emitted.values():
-        for shown in (p for p in board["panels"] if p["type"] not in ("row", "text")):
+    for dashboard in emitted.values():
+        for shown in (p for p in dashboard["panels"] if p["type"] not in ("row", "text")):
             assert shown["title"]
             assert shown["targets"]
             assert shown["fieldConfig"]["defaults"]["unit"]
             assert re.fullmatch(r"\S.+\n\n\*\*Good:\*\* \S.+\n\n\*\*If not:\*\* \S.+", shown["description"], re.S)
-        for _, target in targets(board):
-            for selector in parse(interpolated(board, target["expr"], step=1234)).selectors:
+        for _, target in targets(dashboard):
+            for selector in parse(interpolated(dashboard, target["expr"], step=1234)).selectors:
                 assert selector.function not in ("rate", "irate") or selector.window == 4 * 1234
                 stored = result.plan.hub.metrics.get(selector.metric)
                 counter = selector.metric.endswith("total") or (stored and stored.kind == "counter")
@@ -126,12 +120,12 @@ def test_the_linters_rules_on_panels_and_queries(emitted, result):
 
 def test_no_data_has_no_colour_and_is_no_number(emitted):
     """Grafana gives it the colour of the first threshold, and draws a numeric `noValue` as if it were a sample."""
-    for thresholds in (*values(emitted, "thresholds"), *overridden(emitted, "thresholds")):
+    for thresholds in (*under_key(emitted, "thresholds"), *overridden(emitted, "thresholds")):
         assert thresholds["steps"][0] == {"value": None, "color": "text"}
         limits = [step["value"] for step in thresholds["steps"][1:]]
         assert limits == sorted(limits)
-    assert not any(re.fullmatch(r"[\d.\s]*", text) for text in values(emitted, "noValue"))
-    assert set(values(emitted, "spanNulls")) == {False}
+    assert not any(re.fullmatch(r"[\d.\s]*", text) for text in under_key(emitted, "noValue"))
+    assert set(under_key(emitted, "spanNulls")) == {False}
 
 
 def test_built_in_panels_read_only_records_and_alerts(result):
@@ -143,29 +137,29 @@ def test_built_in_panels_read_only_records_and_alerts(result):
 
 
 def test_links_lead_to_a_dashboard_and_its_variables_with_the_time(emitted, result):
-    variables = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in boards(result).values()}
-    for board in emitted.values():
-        assert all(link["keepTime"] for link in board["links"])
-        for shown in (board["links"], *board["panels"]):
-            for url in values(shown, "url"):
+    variables = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in dashboards(result).values()}
+    for dashboard in emitted.values():
+        assert all(link["keepTime"] for link in dashboard["links"])
+        for shown in (dashboard["links"], *dashboard["panels"]):
+            for url in under_key(shown, "url"):
                 uid, query = re.fullmatch(r"/d/([\w-]+)\??(.*)", url).groups()
                 kept = set(re.findall(r"\$\{(\w+):queryparam\}", query))
                 assert {*re.findall(r"var-(\w+)=", query), *kept} <= variables[uid]
-                assert kept <= variables[board["uid"]]
-                assert shown is board["links"] or query.startswith("${__url_time_range}")
+                assert kept <= variables[dashboard["uid"]]
+                assert shown is dashboard["links"] or query.startswith("${__url_time_range}")
                 for column in re.findall(r"__data\.fields\.(\w+)", query):
                     assert column in shown["transformations"][1]["options"]["renameByName"]
 
 
 def test_alerts_link_to_dashboards_that_exist(result):
-    uids = {board["uid"] for board in boards(result).values()}
+    uids = {dashboard["uid"] for dashboard in dashboards(result).values()}
     urls = {r.annotations.get("dashboard_url") for e in (*result.plan.clusters, result.plan.hub) for r in e.rules}
     assert {re.search(r"/d/([\w-]+)", url)[1] for url in urls if url} <= uids
 
 
 def test_a_click_sets_the_subject_and_nothing_narrower(odd):
-    overrides = panel(boards(odd)["overview"], "Cards, worst first")["fieldConfig"]["overrides"]
-    urls = {o["matcher"]["options"]: url for o in overrides for url in values(o, "url")}
+    overrides = panel(dashboards(odd)["overview"], "Cards, worst first")["fieldConfig"]["overrides"]
+    urls = {o["matcher"]["options"]: url for o in overrides for url in under_key(o, "url")}
     assert {column: (url.partition("?")[0], re.findall(r"var-(\w+)", url)) for column, url in urls.items()} == {
         "Cluster": ("/d/lab-platform", ["cluster"]),
         "Node": ("/d/lab-platform", ["cluster", "node"]),
@@ -174,12 +168,12 @@ def test_a_click_sets_the_subject_and_nothing_narrower(odd):
 
 
 def test_each_dashboard_has_a_config_map_a_folder_and_a_stable_uid(odd):
-    every = boards(odd)
+    every = dashboards(odd)
     maps = [o for o in manifests(odd) if o["metadata"]["labels"].get("grafana_dashboard") == "1"]
     carried = {file: json.loads(text) for config_map in maps for file, text in config_map["data"].items()}
-    assert carried == {f"{board['uid']}.json": board for board in every.values()}
+    assert carried == {f"{dashboard['uid']}.json": dashboard for dashboard in every.values()}
     assert len({o["metadata"]["name"] for o in maps}) == len(every) == len(carried)
-    assert all(re.fullmatch(r"[a-z0-9-]{1,40}", board["uid"]) for board in every.values())
+    assert all(re.fullmatch(r"[a-z0-9-]{1,40}", dashboard["uid"]) for dashboard in every.values())
     assert [every[name]["uid"] for name in ("overview", "gpu", "finance")] == ["lab-overview", "lab-gpu", "lab-finance"]
     folders = {next(iter(o["data"])): o["metadata"]["annotations"]["grafana_folder"] for o in maps}
     assert folders["lab-finance.json"] == "GPUs of lab - Finance"
@@ -199,7 +193,7 @@ def test_only_our_own_grafana_is_told_to_use_folders(tmp_path, mode):
 
 def test_colours_follow_the_alert_as_the_spec_has_it(tmp_path):
     def limits(**top):
-        shown = panel(boards(compiled(tmp_path, spec(**top)))["gpu"], "Slowed by heat")
+        shown = panel(dashboards(compiled(tmp_path, spec(**top)))["gpu"], "Slowed by heat")
         steps = shown["fieldConfig"]["defaults"]["thresholds"]["steps"]
         return [(step["value"], step["color"]) for step in steps[1:]], "sets differently" in shown["description"]
 
@@ -212,14 +206,14 @@ def test_colours_follow_the_alert_as_the_spec_has_it(tmp_path):
 
 
 def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_path, odd):
-    def about(board):
-        stores = [v["current"]["value"] for v in board["templating"]["list"] if v["type"] == "datasource"]
-        return stores, re.findall(r"\d+ (?:day|year)s?", board["panels"][0]["options"]["content"])
+    def about(dashboard):
+        stores = [v["current"]["value"] for v in dashboard["templating"]["list"] if v["type"] == "datasource"]
+        return stores, re.findall(r"\d+ (?:day|year)s?", dashboard["panels"][0]["options"]["content"])
 
-    assert about(boards(odd)["finance"]) == (["prometheus"], ["15 days"])
-    assert "history" not in boards(odd)
+    assert about(dashboards(odd)["finance"]) == (["prometheus"], ["15 days"])
+    assert "history" not in dashboards(odd)
     retention = {"raw": "7d", "5m": "90d", "1h": "3y"}
-    tiered = boards(compiled(tmp_path, spec(teams={"a": {"namespaces": ["a"]}}, retention=retention)))
+    tiered = dashboards(compiled(tmp_path, spec(teams={"a": {"namespaces": ["a"]}}, retention=retention)))
     assert about(tiered["platform"]) == (["prometheus"], ["7 days"])
     assert about(tiered["history"]) == (["fleetgen-5m"], ["90 days"])
     assert about(tiered["finance"]) == (["fleetgen-1h"], ["3 years"])
@@ -234,7 +228,7 @@ def test_what_could_have_no_data_is_left_out(tmp_path):
     never = Record("node:never:sum", "", lambda context: None, lambda context: 0)
     items = (never, Dashboard("extra", "Extra", "?"), Text("", "extra", "Words."))
     pack = Pack("extra", (*items, Panel("Never", "extra", "stat", "none", {"": never.name}, **WORDS)))
-    every = boards(compiled(tmp_path, spec(retention={}), [*all_packs(), pack]))
+    every = dashboards(compiled(tmp_path, spec(retention={}), [*all_packs(), pack]))
     assert "extra" not in every
     assert not any(name.startswith("teams/") or name == "custom" for name in every)
     assert not any("extra" in link["url"] for link in every["overview"]["links"])
@@ -243,7 +237,7 @@ def test_what_could_have_no_data_is_left_out(tmp_path):
 
 
 def test_a_panel_of_the_spec_is_shown_and_its_field_collected(odd):
-    every = boards(odd)
+    every = dashboards(odd)
     exprs = {name: panel(every[name], "Fans")["targets"][0]["expr"] for name in ("platform", "gpu")}
     assert set(exprs.values()) == {'max by (node) (DCGM_FI_DEV_FAN_SPEED{cluster=~"$cluster", node=~"$node"})'}
     assert [p["title"] for p in every["platform"]["panels"][-2:]] == ["Custom", "Fans"]
@@ -254,8 +248,8 @@ def test_a_panel_of_the_spec_is_shown_and_its_field_collected(odd):
 def test_a_tables_query_may_end_in_a_comment(tmp_path):
     queries = {"Busy": "node:gpus_busy:sum # held", "Free": "node:gpus_free:sum # not held"}
     table = {"kind": "table", "columns": "node", "queries": queries, **WORDS}
-    board = boards(compiled(tmp_path, spec(custom={"panels": {"Nodes": table}})))["custom"]
-    read = [set(parse(target["expr"]).metrics) for _, target in targets(board)]
+    dashboard = dashboards(compiled(tmp_path, spec(custom={"panels": {"Nodes": table}})))["custom"]
+    read = [set(parse(target["expr"]).metrics) for _, target in targets(dashboard)]
     assert read == [{"node:gpus_busy:sum"}, {"node:gpus_busy:sum", "node:gpus_free:sum"}]
 
 
@@ -310,7 +304,7 @@ def test_a_query_that_does_not_parse_is_not_also_said_to_lack_data(tmp_path):
 def test_a_panel_of_the_spec_is_not_left_out_silently(tmp_path):
     result = compiled(tmp_path, spec(custom={"panels": {"Cost": FANS | asking("cluster:gpu_cost_per_hour:sum")}}))
     assert [warning.id for warning in result.warnings] == ["panels/no-data"]
-    assert "custom" not in boards(result)
+    assert "custom" not in dashboards(result)
 
 
 def test_a_packs_panel_cannot_ask_a_tier_for_what_it_does_not_keep(tmp_path):

@@ -13,7 +13,7 @@ HOUR = 3600
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    return compiled(tmp_path_factory.mktemp("drill"), spec()).plan.clusters[0]
+    return compiled(tmp_path_factory.mktemp("simulator"), spec()).plan.clusters[0]
 
 
 def activity(shape, seconds):

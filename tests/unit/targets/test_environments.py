@@ -1,4 +1,4 @@
-"""The output for an exporter or a stack that runs already, for managed Kubernetes, and for air-gapped sites."""
+"""The output for an exporter or a stack that runs already, for managed Kubernetes, and for air-gapped clusters."""
 
 import json
 import re
@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from tests.support import POOL, ROOT, compiled, manifests, refusal, spec
-from tests.support.charts import counters, environment, example, monitor, values_of
+from tests.support import POOL, ROOT, compiled, example, manifests, refusal, spec
+from tests.support.charts import counters, environment, monitor, values_of
+from tests.support.outputs import under_key
 
 
 def kept(result):
@@ -54,7 +55,7 @@ def test_an_autoscaler_does_not_read_zero_once_shared_cards_name_each_pod(tmp_pa
     assert ("hostPID" in values["dcgmExporter"], list(environment(values))) == (False, ["DCGM_EXPORTER_INTERVAL"])
 
 
-def theirs(folder, counters_text=None, **more):
+def existing_exporter(folder, counters_text=None, **more):
     if counters_text is not None:
         (folder / "c.csv").write_text(counters_text)
     return spec(cluster={"exporter": {"install": "existing", "version": "4.4.0", "counters": "c.csv", **more}})
@@ -66,7 +67,7 @@ def rule_names(result):
 
 def test_a_real_counters_file_and_the_lines_that_complete_it(tmp_path, shared):
     shutil.copy(shared / "real/counters-soperator.csv", tmp_path / "c.csv")
-    result = compiled(tmp_path, theirs(tmp_path, port=9400))
+    result = compiled(tmp_path, existing_exporter(tmp_path, port=9400))
     whole = compiled(tmp_path, spec(cluster={"gpu_operator": {"version": "v25.3.4"}}))
     (endpoint,) = monitor(result)["spec"]["endpoints"]
     assert (endpoint["targetPort"], "port" in endpoint) == (9400, False)
@@ -75,7 +76,7 @@ def test_a_real_counters_file_and_the_lines_that_complete_it(tmp_path, shared):
     assert {"gpu:sm_active:ratio", "GPUPowerBrake"} <= rule_names(result)
 
     def panels(built):
-        return {panel.declared.title for board in built.plan.dashboards for panel in board.panels}
+        return {panel.declared.title for dashboard in built.plan.dashboards for panel in dashboard.panels}
 
     readme, said = result.files["README.md"].decode(), " ".join(warning.cause for warning in result.warnings)
     lost = (rule_names(whole) - rule_names(result)) | (panels(whole) - panels(result))
@@ -84,13 +85,13 @@ def test_a_real_counters_file_and_the_lines_that_complete_it(tmp_path, shared):
     assert [name for name in lost if name not in readme or name not in said] == []
 
     lines = re.search(r"```csv\n(.*?)```", readme, re.S)[1]
-    mended = compiled(tmp_path, theirs(tmp_path, f"{(tmp_path / 'c.csv').read_text()}\n{lines}"))
+    mended = compiled(tmp_path, existing_exporter(tmp_path, f"{(tmp_path / 'c.csv').read_text()}\n{lines}"))
     assert (rule_names(mended), panels(mended), mended.warnings) == (rule_names(whole), panels(whole), ())
 
 
 def test_a_field_that_is_only_a_label_is_not_a_series(tmp_path):
     text = "DCGM_FI_DEV_POWER_USAGE, gauge,\nDCGM_FI_DEV_GPU_TEMP, label,\n"
-    assert kept(compiled(tmp_path, theirs(tmp_path, text)))[0] == {"DCGM_FI_DEV_POWER_USAGE"}
+    assert kept(compiled(tmp_path, existing_exporter(tmp_path, text)))[0] == {"DCGM_FI_DEV_POWER_USAGE"}
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_a_field_that_is_only_a_label_is_not_a_series(tmp_path):
     ],
 )
 def test_a_counters_file_that_no_exporter_could_load_is_refused(tmp_path, text, where):
-    (problem,) = refusal(tmp_path, theirs(tmp_path, text))
+    (problem,) = refusal(tmp_path, existing_exporter(tmp_path, text))
     assert (problem.id, problem.at.file) == ("exporter/counters", str(tmp_path / where[0]))
     assert problem.at.line == where[1] or "counters: c.csv" in problem.at.source_line
 
@@ -126,13 +127,6 @@ def test_keys_that_cannot_hold_together_are_refused(tmp_path, cluster, check):
     assert [problem.id for problem in refusal(tmp_path, spec(cluster=cluster))] == [check]
 
 
-def found(value, key):
-    """All that a document has under this key, at any depth."""
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    own = [value[key]] if isinstance(value, dict) and key in value else []
-    return own + [each for child in children for each in found(child, key)]
-
-
 @pytest.mark.parametrize("backend", ["prometheus", "thanos"])
 def test_every_pod_and_volume_follows_the_deploy_settings(tmp_path, backend):
     deploy = {"registry": "r.example.com:5000/m", "pull_secrets": "login", "storage_class": "slow"}
@@ -141,19 +135,23 @@ def test_every_pod_and_volume_follows_the_deploy_settings(tmp_path, backend):
         tmp_path, spec(cluster={"deploy": {"storage_class": "fast"}}, deploy=deploy, retention={"backend": backend})
     )
     workloads = [
-        item for item in manifests(result) if found(item, "containers") or item["kind"] in ("Prometheus", "ThanosRuler")
+        item
+        for item in manifests(result)
+        if list(under_key(item, "containers")) or item["kind"] in ("Prometheus", "ThanosRuler")
     ]
     assert workloads
     for item in workloads:
         pod = item["spec"]["template"]["spec"] if "template" in item["spec"] else item["spec"]
         assert (pod["imagePullSecrets"], pod["nodeSelector"]) == ([{"name": "login"}], {"role": "infra"})
         assert pod["tolerations"] == [{"key": "infra", "operator": "Exists"}]
-        assert found(item, "image")
-        for image in found(item, "image"):
+        images = list(under_key(item, "image"))
+        assert images
+        for image in images:
             assert re.fullmatch(r"r\.example\.com:5000/m/[a-z/-]+:v.+", image)
             assert f"| `{image}` |" in result.files["README.md"].decode()
     everything = [*workloads, *values_of(result, "kube-prometheus-stack")]
-    assert found(everything, "storageClassName") == ["fast"] * len(found(everything, "accessModes")) != []
+    volumes = list(under_key(everything, "accessModes"))
+    assert list(under_key(everything, "storageClassName")) == ["fast"] * len(volumes) != []
 
 
 def test_without_a_hub_the_fleets_pods_need_one_setting(tmp_path):

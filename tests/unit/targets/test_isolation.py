@@ -1,4 +1,4 @@
-"""What `isolation` emits and refuses. The proxy itself runs in test_dashboard_queries.py."""
+"""What `isolation` emits and refuses. The proxy itself runs in tests/e2e/test_dashboard_queries.py."""
 
 import json
 
@@ -8,7 +8,7 @@ import yaml
 from fleetgen import names
 from fleetgen.spec.stack import STACK_CHART
 from tests.support import compiled, documents, manifests, refusal, spec
-from tests.support.dashboards import ODD_TEAM, boards
+from tests.support.dashboards import ODD_TEAM, dashboards
 
 TEAMS = {ODD_TEAM: {"namespaces": ["vision"]}, "speech": {"namespaces": ["speech"]}, "ads": {"namespaces": ["ads"]}}
 PLACES = {"speech": {"org": 2}, "ads": {"namespace": "ads-tools"}}
@@ -93,7 +93,7 @@ def test_each_data_source_leads_through_the_teams_proxy_to_the_store_that_its_da
         assert [f":{port['port']}" for port in service["ports"]] == [own["--insecure-listen-address"] for own in flags]
         assert {source["uid"]: upstreams[source["url"]] for source in given["datasources"]} == stores
         assert {source["orgId"] for source in given["datasources"]} == {org}
-        variables = boards(result)[f"teams/{team}"]["templating"]["list"]
+        variables = dashboards(result)[f"teams/{team}"]["templating"]["list"]
         assert {v["current"]["value"] for v in variables if v["type"] == "datasource"} == set(stores)
 
 
@@ -116,7 +116,7 @@ def test_kubernetes_expands_nothing_in_a_teams_name(result):
 def test_it_adds_no_rule_or_series_and_changes_no_dashboard(result, tmp_path):
     plain = compiled(tmp_path, spec(teams=TEAMS, retention={}, isolation=False))
     assert not of_kind(plain, "NetworkPolicy")
-    assert boards(plain) == boards(result)
+    assert dashboards(plain) == dashboards(result)
     assert all(data == result.files[path] for path, data in plain.files.items() if "/rules/" in path)
 
 

@@ -12,6 +12,7 @@ from fleetgen.compiler import all_packs
 from fleetgen.model import Pack, Record
 from tests.support import compiled, documents, manifests, refusal, spec
 from tests.support.backends import BACKENDS, HUB, LOGIN, URL, two_clusters
+from tests.support.upstream import crd
 
 
 @pytest.fixture(scope="module")
@@ -52,28 +53,8 @@ def test_what_each_backend_installs(fleets, backend, servers, uids):
     assert hosts <= named(result, "Service").keys()
 
 
-def strict(schema):
-    """As the API server reads it: an object has only the fields that it lists."""
-    if isinstance(schema, list):
-        return [strict(part) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
-    closed = {"additionalProperties": False} if schema.get("type") == "object" and "properties" in schema else {}
-    return closed | {key: strict(value) for key, value in schema.items()}
-
-
-@pytest.fixture(scope="module")
-def crd(shared):
-    @cache
-    def schema(plural):
-        data = yaml.load((shared / f"upstream/crds/crd-{plural}.yaml").read_bytes(), yaml.CSafeLoader)
-        return strict(data["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-
-    return schema
-
-
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_manifests_and_remote_writes_validate_against_the_crds(fleets, crd, backend):
+def test_manifests_and_remote_writes_validate_against_the_crds(fleets, shared, backend):
     result = fleets(backend)
     custom = [found for found in manifests(result) if found["apiVersion"].startswith("monitoring.coreos.com")]
     for cluster in ("east", "west"):
@@ -82,10 +63,9 @@ def test_manifests_and_remote_writes_validate_against_the_crds(fleets, crd, back
         }
         custom.append({"kind": "Prometheus", "spec": given})
     for found in custom:
-        plural = found["kind"].lower() + ("es" if found["kind"].endswith("s") else "s")
-        jsonschema.Draft4Validator(crd(plural)).validate(found)
+        jsonschema.Draft4Validator(crd(shared, found["kind"])).validate(found)
     with pytest.raises(jsonschema.ValidationError, match="remotewrite"):
-        jsonschema.Draft4Validator(crd("prometheuses")).validate({"spec": {"remotewrite": []}})
+        jsonschema.Draft4Validator(crd(shared, "Prometheus")).validate({"spec": {"remotewrite": []}})
 
 
 def test_the_hub_is_sent_all_that_its_rules_and_dashboards_read(fleets):

@@ -2,15 +2,14 @@
 
 import csv
 import re
-from functools import cache
 
 import pytest
-import yaml
 from jsonschema import Draft7Validator
 
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
-from tests.support import EXAMPLES, POOL, ROOT, compiled, documents, manifests, spec
-from tests.support.charts import counters, environment, example, layered, monitor, values_of
+from tests.support import EXAMPLES, POOL, ROOT, compiled, documents, example, manifests, spec
+from tests.support.charts import counters, environment, layered, monitor, values_of
+from tests.support.upstream import crd, upstream
 
 SUBCHARTS = ("grafana", "kube-state-metrics", "prometheus-node-exporter")
 EXPORTERS = {"v25.3.4": "4.4.0", "v25.10.1": "4.7.0", "v26.3.3": "4.8.2", "v26.7.0": "4.8.3"}
@@ -21,32 +20,7 @@ PASSED_ON = {"storageSpec": "storage", "remoteWrite": "remoteWrite", "scrapeClas
 examples = pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 
 
-@cache
-def upstream(shared, name):
-    return yaml.load((shared / "upstream" / name).read_bytes(), yaml.CSafeLoader)
-
-
-def strict(schema):
-    """As the API server validates: a field that the schema lacks is an error."""
-    if not isinstance(schema, dict):
-        return schema
-    closed = dict(schema)
-    if "properties" in schema:
-        closed["properties"] = {key: strict(child) for key, child in schema["properties"].items()}
-        closed.setdefault("additionalProperties", bool(schema.get("x-kubernetes-preserve-unknown-fields")))
-    if "pattern" in schema:  # Go takes a flag anywhere
-        closed["pattern"] = "(?i)" * ("(?i)" in schema["pattern"]) + schema["pattern"].replace("(?i)", "")
-    return closed | {key: strict(closed[key]) for key in ("items", "additionalProperties") if key in closed}
-
-
-@cache
-def crd(shared, kind):
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
-    name = "nvidia.com_clusterpolicies" if kind == "ClusterPolicy" else f"crd-{plural}"
-    return strict(upstream(shared, f"crds/{name}.yaml")["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-
-
-def faults(schema, data):
+def schema_errors(schema, data):
     return [f"{error.json_path}: {error.message[:200]}" for error in Draft7Validator(schema).iter_errors(data)]
 
 
@@ -82,7 +56,9 @@ def test_a_misspelt_key_would_be_found(shared):
     wrong = {"prometheus": {"retention": "1d"}, "kubeStateMetrics": {"metricLabelsAllowlist": []}}
     found = unknown_keys(wrong, chart_defaults(shared, "kube-prometheus-stack"))
     assert list(found) == ["prometheus.retention", "kubeStateMetrics.metricLabelsAllowlist"]
-    assert faults(crd(shared, "ServiceMonitor"), {"spec": {"selector": {}, "endpoints": [{"honourLabels": True}]}})
+    assert schema_errors(
+        crd(shared, "ServiceMonitor"), {"spec": {"selector": {}, "endpoints": [{"honourLabels": True}]}}
+    )
 
 
 @examples
@@ -90,15 +66,18 @@ def test_manifests_and_what_the_charts_pass_on_fit_the_crds(shared, path):
     result = example(path)
     custom = [item for item in manifests(result) if item["apiVersion"].startswith("monitoring.coreos.com/")]
     assert {"ServiceMonitor", "PrometheusRule"} <= {item["kind"] for item in custom}
-    assert [fault for item in custom for fault in faults(crd(shared, item["kind"]), item)] == []
+    assert [error for item in custom for error in schema_errors(crd(shared, item["kind"]), item)] == []
     for values in values_of(result, "kube-prometheus-stack"):
         given = values.get("prometheus", {}).get("prometheusSpec", {})
         passed = {name: given[key] for key, name in PASSED_ON.items() if key in given}
         passed |= {key: given[key] for key in ("retention", "retentionSize", "tolerations") if key in given}
-        assert faults(crd(shared, "Prometheus"), {"spec": passed}) == []
+        assert schema_errors(crd(shared, "Prometheus"), {"spec": passed}) == []
     for values in values_of(result, "gpu-operator"):
         exporter = values["dcgmExporter"] | {"config": {"name": values["dcgmExporter"]["config"]["name"]}}
-        assert faults(crd(shared, "ClusterPolicy")["properties"]["spec"]["properties"]["dcgmExporter"], exporter) == []
+        assert (
+            schema_errors(crd(shared, "ClusterPolicy")["properties"]["spec"]["properties"]["dcgmExporter"], exporter)
+            == []
+        )
 
 
 @pytest.mark.parametrize("mode", ["managed", "existing"])
@@ -119,8 +98,8 @@ def test_each_operators_exporter_can_load_its_counters(shared, tmp_path, version
     if mode == "managed":
         rules = [g for path in result.files if "/rules/" in path for g in documents(result, path)[0]["groups"]]
         queries = [rule["expr"] for group in rules for rule in group["rules"]]
-        boards = "".join(data.decode() for path, data in result.files.items() if path.startswith("dashboards/"))
-        queries += re.findall(r'"expr": ?"(?:\\.|[^"\\])*"', boards)
+        dashboards = "".join(data.decode() for path, data in result.files.items() if path.startswith("dashboards/"))
+        queries += re.findall(r'"expr": ?"(?:\\.|[^"\\])*"', dashboards)
         read = set(re.findall(r"\bDCGM_\w+", " ".join(queries)))
         assert {name for name, *_ in rows} == {name for name in read if all(known[name][v] == "1" for v in exporters)}
 

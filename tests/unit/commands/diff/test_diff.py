@@ -75,10 +75,10 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
         (OLD | {"clusters": {"west": OLD["clusters"]["east"]}}, ["The cluster `east` is removed"]),
     ],
 )
-def test_dangers_come_first(tmp_path, diff, new, risks):
+def test_risks_come_first(tmp_path, diff, new, risks):
     title, *lines = diff(*sides(tmp_path, new)).split("\n\n")[0].splitlines()
     assert title == "Take care"
-    assert [danger for danger in risks if danger not in "".join(lines)] == []
+    assert [risk for risk in risks if risk not in "".join(lines)] == []
 
 
 def test_alerts_dashboards_and_owners_in_markdown(tmp_path, diff):
@@ -109,19 +109,19 @@ def test_a_change_over_budget_is_shown_and_fails_and_its_mending_passes(tmp_path
     assert "GPUs 4,000 -> 400" in diff(*reversed(files))
 
 
-CLAIMS = st.dictionaries(
+OWNERS = st.dictionaries(
     st.sampled_from(["a", "ab", "b", "a*", "ab*", "*b", "b*", "a?", "*"]), st.sampled_from("xyz"), max_size=3
 )
 
 
-def owner(claims, name):
-    return claims.get(name) or next((team for glob, team in claims.items() if fnmatchcase(name, glob)), "unassigned")
+def owner(owners, name):
+    return owners.get(name) or next((team for glob, team in owners.items() if fnmatchcase(name, glob)), "unassigned")
 
 
-@given(CLAIMS, CLAIMS)
+@given(OWNERS, OWNERS)
 def test_the_moves_listed_are_exactly_those_of_every_short_name(tmp_path_factory, before, after):
-    def fleet(claims):
-        teams = {team: {"namespaces": [p for p in claims if claims[p] == team]} for team in claims.values()}
+    def fleet(owners):
+        teams = {team: {"namespaces": [p for p in owners if owners[p] == team]} for team in owners.values()}
         loaded, problems = load(write_spec(tmp_path_factory.mktemp("owners"), spec(teams=teams)), all_sections())
         assume(not problems)
         return loaded

@@ -36,8 +36,11 @@ def test_no_address_or_secret_of_a_spec_is_used():
     (cluster,) = result.plan.clusters
     with targets(result, cluster, injector_for(cluster).sim) as harness:
         configs = harness.scrape_configs()
-        pages = harness.simulation.scrape(harness.sim, 0)
-        found = [relabeled(harness.discovered(page), configs[page.source]["relabel_configs"]) for page in pages]
+        responses = harness.simulation.scrape(harness.sim, 0)
+        found = [
+            relabeled(harness.discovered(response), configs[response.source]["relabel_configs"])
+            for response in responses
+        ]
     assert any("example.com" in labels.get("__param_target", "") for labels in found)
     assert {labels["__address__"].partition(":")[0] for labels in found} == {"127.0.0.1"}
     assert "vast-metrics" not in str(list(configs.values()))

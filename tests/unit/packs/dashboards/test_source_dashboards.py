@@ -5,18 +5,18 @@ import re
 import pytest
 
 from fleetgen.model import Alert
-from tests.support.dashboards import boards, panel
-from tests.support.factory import Stage, factory
+from tests.support.dashboards import dashboards, panel
+from tests.support.factory import FactoryFleet, factory
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    return Stage(tmp_path_factory.mktemp("boards"), factory())
+def fleet(tmp_path_factory):
+    return FactoryFleet(tmp_path_factory.mktemp("dashboards"), factory())
 
 
-def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(stage):
-    filters = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in boards(stage.result).values()}
-    urls = [rule.annotations["dashboard_url"] for rule in stage.cluster.rules if isinstance(rule.declared, Alert)]
+def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(fleet):
+    filters = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in dashboards(fleet.result).values()}
+    urls = [rule.annotations["dashboard_url"] for rule in fleet.cluster.rules if isinstance(rule.declared, Alert)]
     uids = {re.search(r"/d/([\w-]+)", url)[1] for url in urls if "var-rack=" in url}
     assert uids
     assert all("rack" in filters[uid] for uid in uids)
@@ -26,6 +26,6 @@ def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(stage):
     ("title", "steps"),
     [("Port errors", [(0, "green"), (1, "orange")]), ("Coolant pressure", [(0, "orange"), (20, "green")])],
 )
-def test_a_chart_has_its_alerts_limit_in_its_own_unit(stage, title, steps):
-    drawn = panel(boards(stage.result)["investigate"], title)["fieldConfig"]["defaults"]["thresholds"]["steps"]
+def test_a_chart_has_its_alerts_limit_in_its_own_unit(fleet, title, steps):
+    drawn = panel(dashboards(fleet.result)["investigate"], title)["fieldConfig"]["defaults"]["thresholds"]["steps"]
     assert [(step["value"], step["color"]) for step in drawn[1:]] == steps

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import compiled, refusal
-from tests.support.factory import GIVEN, RACKS, Stage, factory, only, scrape
+from tests.support.factory import RACKS, SOURCE_SETTINGS, FactoryFleet, factory, only, scrape
 
 SIGNS = {
     "host": "node_pressure_|container_cpu_cfs|GPUHost",
@@ -21,8 +21,8 @@ SIGNS = {
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    return Stage(tmp_path_factory.mktemp("factory"), factory())
+def fleet(tmp_path_factory):
+    return FactoryFleet(tmp_path_factory.mktemp("factory"), factory())
 
 
 @pytest.mark.parametrize(
@@ -32,13 +32,15 @@ def test_a_source_is_in_the_output_only_while_it_is_on(tmp_path, on):
     files = compiled(tmp_path, only(*on)).files
     text = "".join(data.decode() for path, data in files.items() if path != "README.md")
     assert {name for name, sign in SIGNS.items() if re.search(sign, text)} == set(on)
-    boards = {
+    dashboards = {
         "investigate": True,
         "facility": {"bmc", "power", "cooling"} & set(on),
         "inference": "inference" in on,
         "training": "training" in on,
     }
-    assert {name for name in boards if f"dashboards/{name}.json" in files} == {name for name in boards if boards[name]}
+    assert {name for name in dashboards if f"dashboards/{name}.json" in files} == {
+        name for name in dashboards if dashboards[name]
+    }
 
 
 def test_the_coverage_matrix_says_what_is_collected_where(tmp_path):
@@ -54,26 +56,34 @@ def test_the_coverage_matrix_says_what_is_collected_where(tmp_path):
         assert row in readme
 
 
-def test_a_scrape_keeps_what_is_read_and_holds_secrets_only_by_reference(stage):
-    assert set(scrape(stage.result, "pdu")["metricRelabelings"][0]["regex"].split("|")) == {"rPDU2DeviceStatusPower"}
-    assert "idrac" not in scrape(stage.result, "bmc")["metricRelabelings"][0]["regex"]
-    assert scrape(stage.result, "vast")["basicAuth"]["password"] == {"name": "vast-metrics", "key": "password"}
+def test_a_scrape_keeps_what_is_read_and_holds_secrets_only_by_reference(fleet):
+    assert set(scrape(fleet.result, "pdu")["metricRelabelings"][0]["regex"].split("|")) == {"rPDU2DeviceStatusPower"}
+    assert "idrac" not in scrape(fleet.result, "bmc")["metricRelabelings"][0]["regex"]
+    assert scrape(fleet.result, "vast")["basicAuth"]["password"] == {"name": "vast-metrics", "key": "password"}
 
 
 @pytest.mark.parametrize(
     ("sources", "problem", "said"),
     [
-        ({"fabric": GIVEN["fabric"] | {"pools": "trian"}}, "sources/unknown-pool", "Did you mean `train`?"),
+        ({"fabric": SOURCE_SETTINGS["fabric"] | {"pools": "trian"}}, "sources/unknown-pool", "Did you mean `train`?"),
         ({"fabric": {"gbps": 400}}, "spec/missing-key", "ports_per_node"),
-        ({"storage": {"vast": GIVEN["storage"]["vast"], "pools": "trian"}}, "sources/unknown-pool", "`trian`"),
+        (
+            {"storage": {"vast": SOURCE_SETTINGS["storage"]["vast"], "pools": "trian"}},
+            "sources/unknown-pool",
+            "`trian`",
+        ),
         ({"storage": {"nfs": False}}, "sources/no-storage-system", "names no system"),
-        ({"bmc": GIVEN["bmc"] | {"address_label": "bmc"}}, "sources/bmc-address", "exactly one"),
-        ({"bmc": GIVEN["bmc"] | {"address": "$1.{node}"}}, "spec/bad-value", "{node}"),
-        ({"bmc": GIVEN["bmc"] | {"exporter": "http://admin:pw@host"}}, "spec/bad-value", "no scheme"),
-        ({"power": GIVEN["power"] | {"module": "raritan_pdu2"}}, "sources/pdu-scale", "watts_per_unit"),
-        ({"power": GIVEN["power"] | {"racks": RACKS | {"r2": RACKS["r1"]}}}, "sources/shared-address", "pdu-1"),
-        ({"inference": GIVEN["inference"] | {"ttft_seconds": 2}}, "sources/not-a-bucket", "Use 1 or 2.5."),
-        ({"inference": GIVEN["inference"] | {"port": 8000}}, "spec/bad-value", "a number will not do"),
+        ({"bmc": SOURCE_SETTINGS["bmc"] | {"address_label": "bmc"}}, "sources/bmc-address", "exactly one"),
+        ({"bmc": SOURCE_SETTINGS["bmc"] | {"address": "$1.{node}"}}, "spec/bad-value", "{node}"),
+        ({"bmc": SOURCE_SETTINGS["bmc"] | {"exporter": "http://admin:pw@host"}}, "spec/bad-value", "no scheme"),
+        ({"power": SOURCE_SETTINGS["power"] | {"module": "raritan_pdu2"}}, "sources/pdu-scale", "watts_per_unit"),
+        (
+            {"power": SOURCE_SETTINGS["power"] | {"racks": RACKS | {"r2": RACKS["r1"]}}},
+            "sources/shared-address",
+            "pdu-1",
+        ),
+        ({"inference": SOURCE_SETTINGS["inference"] | {"ttft_seconds": 2}}, "sources/not-a-bucket", "Use 1 or 2.5."),
+        ({"inference": SOURCE_SETTINGS["inference"] | {"port": 8000}}, "spec/bad-value", "a number will not do"),
         ({"cooling": {"racks": {"r1": "cdu"}}}, "sources/cooling-signal", "no signal"),
         ({"cooling": {"leak": "a) or (b"}}, "sources/cooling-signal", "`leak` cannot be used"),
         ({"cooling": {"racks": {"r1": "cdu"}, "leak": "up"}}, "rule/duplicate", "called up"),

@@ -1,0 +1,60 @@
+"""Evaluates an output's rules with promtool, over the series of a simulated cluster."""
+
+import json
+import re
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+
+from fleetgen.sim import history
+from fleetgen.sim.core import SimExporters
+from tests.support.outputs import unpack
+
+
+def simulate(result, sim, events=None, minutes=10):
+    """The first cluster's stored series, as `selector: values` at one-minute steps. `events` are by minute."""
+    cluster = result.plan.clusters[0]
+    by_second = {60 * minute: [event] for minute, event in (events or {}).items()}
+    played = history.play(
+        SimExporters(cluster.context, cluster.scraped, cluster.allowlist), sim, by_second, 60 * minutes, 60
+    )
+    return {history.selector(series): history.notation(runs) for series, runs in played.items()}
+
+
+def ask(promtool, folder, result, series, queries, *, step="1m"):
+    """Evaluates `(minute, query)` pairs over the first cluster's and the fleet's rules.
+
+    promtool prints no results, so each query expects nothing and its answer is read from the complaint. Returns, for
+    each pair, a list of `(labels, value)`.
+    """
+    out = unpack(result, Path(folder, "asked"))
+    files = [
+        *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
+        *sorted(out.glob("fleet/rules/*")),
+    ]
+    checks = [
+        {"expr": f"{query} # {index}", "eval_time": f"{minute}m"} for index, (minute, query) in enumerate(queries)
+    ]
+    inputs = [{"series": selector, "values": values} for selector, values in series.items()]
+    test = {
+        "rule_files": [str(file) for file in files],
+        "evaluation_interval": step,
+        "group_eval_order": [
+            g["name"] for file in files for g in yaml.load(file.read_bytes(), yaml.CSafeLoader)["groups"]
+        ],
+        "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
+    }
+    (out / "test.yaml").write_text(json.dumps(test, ensure_ascii=False), encoding="utf-8")
+    run = subprocess.run([promtool, "test", "rules", out / "test.yaml"], capture_output=True, text=True, check=False)
+    said = run.stdout + run.stderr
+    complaints = re.findall(r'# (\d+)", time: \S+\s+exp: nil\s+got: (.*)', said)
+    assert " err: " not in said, said
+    assert complaints or not run.returncode, said
+    answers = defaultdict(list)
+    for index, text in complaints:
+        for labels, value in re.findall(r'\{((?:\w+="(?:\\.|[^"\\])*"(?:, )?)*)\} ([^,\s]+)', text):
+            pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', labels)
+            answers[int(index)].append(({name: json.loads(quoted) for name, quoted in pairs}, float(value)))
+    return {pair: answers[index] for index, pair in enumerate(queries)}
