@@ -2,27 +2,36 @@
 
     python -m scripts.break_alerts SPEC...
 
-Each alert is made never to fire, and made to fire always. Only that alert's test file is run, and it must fail both
-times. An alert that several specs have is broken in the first.
+Each alert is made never to fire, and made to fire always. Both times a case of that alert's test file must fail. An
+alert that several specs have is broken in the first.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
+from fleetgen.compiler import Compiled, compile_spec
+from scripts.emitted_tests import Case, cases_of, is_test_file, run
 
-from fleetgen.compiler import compile_spec
-from fleetgen.process import programs
 
-BREAKS = {"never fires": "({}\n) unless on () vector(1)", "always fires": "({}\n) or on () vector(1)"}
+class Break(NamedTuple):
+    """A way to break an alert."""
+
+    name: str
+    template: str  # of the broken expression
+    noticed_by: str  # how the names of the cases that should notice it begin; those are tried first
+
+
+BREAKS = (
+    Break("never fires", "({}\n) unless on () vector(1)", "fires"),
+    Break("always fires", "({}\n) or on () vector(1)", "quiet"),
+)
 
 
 class Verdict(NamedTuple):
@@ -31,41 +40,38 @@ class Verdict(NamedTuple):
     noticed: bool
 
 
-def verdicts(specs: Iterable[Path]) -> Iterator[Verdict]:
-    tested: dict[str, tuple[Mapping[str, bytes], Path]] = {}
+def verdicts(results: Iterable[Compiled]) -> Iterator[Verdict]:
+    """Yields a verdict for each alert and each break, and one for each alert that has no test."""
+    tested: dict[str, list[Case]] = {}
     wanted: set[str] = set()
-    for spec in specs:
-        compiled = compile_spec(spec)
+    for compiled in results:
         wanted.update(alert.name for alert in compiled.plan.alerts)
-        for path in map(Path, compiled.files):
-            if path.parent.name == "tests":
-                tested.setdefault(path.stem, (compiled.files, path))
+        for path in filter(is_test_file, compiled.files):
+            if (alert := Path(path).stem) not in tested:
+                tested[alert] = cases_of(compiled.files, path)
     yield from (Verdict(alert, "has no test", False) for alert in sorted(wanted - tested.keys()))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        yield from pool.map(lambda job: _try(*job), [(*entry, how) for entry in tested.values() for how in BREAKS])
+        yield from pool.map(lambda job: _verdict(*job), [(cases, how) for cases in tested.values() for how in BREAKS])
 
 
-def _try(files: Mapping[str, bytes], test: Path, how: str) -> Verdict:
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in ("rules", "tests"):
-            Path(scratch, folder).mkdir()
-        Path(scratch, "tests", test.name).write_bytes(files[str(test)])
-        for relative in yaml.load(files[str(test)], yaml.CSafeLoader)["rule_files"]:
-            text = files[os.path.normpath(test.parent / relative)]
-            if f"alert: {test.stem}\n".encode() in text:
-                data = yaml.load(text, yaml.CSafeLoader)
-                for rule in (rule for group in data["groups"] for rule in group["rules"]):
-                    if rule.get("alert") == test.stem:
-                        rule["expr"] = BREAKS[how].format(rule["expr"])
-                text = json.dumps(data, ensure_ascii=False).encode()
-            Path(scratch, "tests", relative).write_bytes(text)
-        run = programs.run("promtool", "test", "rules", f"tests/{test.name}", cwd=Path(scratch))
+def _verdict(cases: Sequence[Case], how: Break) -> Verdict:
+    likeliest_first = sorted(cases, key=lambda case: not case.test["name"].startswith(how.noticed_by))
+    return Verdict(cases[0].alert, how.name, any(_notices(case, how) for case in likeliest_first))
+
+
+def _notices(case: Case, how: Break) -> bool:
+    broken = {
+        rule: replace(rule, data=rule.data | {"expr": how.template.format(rule.data["expr"])})
+        for rule in case.alerting_rules
+    }
+    rules = tuple(broken.get(rule, rule) for rule in case.narrowed_to(broken).rules)
+    result = run([replace(case, rules=rules)])
     # A wrong answer counts. A rule that does not load would fail any test, and shows nothing.
-    return Verdict(test.stem, how, run.returncode != 0 and "exp:" in run.stdout + run.stderr)
+    return result.returncode != 0 and "exp:" in result.stdout + result.stderr
 
 
 def main() -> int:
-    results = list(verdicts(map(Path, sys.argv[1:])))
+    results = list(verdicts(compile_spec(Path(spec)) for spec in sys.argv[1:]))
     for alert, how, noticed in results:
         print("caught" if noticed else "MISSED", alert, how)
     return int(not results or not all(result.noticed for result in results))

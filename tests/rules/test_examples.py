@@ -4,21 +4,34 @@ import os
 
 import pytest
 
-from tests.support import EXAMPLES, ROOT, fleetgen
+from fleetgen.commands.test.helm import render_charts
+from tests.support import EXAMPLES, ROOT, example, fleetgen
+from tests.support.emitted import failures
+
+pytestmark = pytest.mark.long(seconds=200)
+MINIMAL = ROOT / "specs/minimal.yaml"
 
 
-def run_tests(example, tools, tmp_path):
-    """`fleetgen test`, with these programs first on PATH."""
-    for name, path in tools.items():
-        (tmp_path / name).symlink_to(path)
-    run = fleetgen("test", example, env=os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"})
+def run_tests(path, tools, tmp_path):
+    """Runs `fleetgen test` as a user would, with these programs first on PATH."""
+    for name, tool in tools.items():
+        (tmp_path / name).symlink_to(tool)
+    run = fleetgen("test", path, env=os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"})
     assert run.returncode == 0, run.stderr
     assert "ok   promtool test rules" in run.stdout
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_passes_its_own_tests(example, program, tmp_path):
-    run_tests(example, {"promtool": program("promtool"), "amtool": program("amtool")}, tmp_path)
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_passes_its_own_tests(path, program, tmp_path):
+    """The minimal example goes through the command itself. The others leave out evaluations that have passed."""
+    tools = {"promtool": program("promtool"), "amtool": program("amtool")}
+    if path == MINIMAL:
+        run_tests(path, tools, tmp_path)
+    else:
+        result = example(path)
+        assert any("/tests/" in file for file in result.files)
+        assert failures(result.files) == []
+        assert [outcome.problem for outcome in render_charts(result, None) if outcome.problem] == []
 
 
 def test_the_example_with_every_alert_passes_on_prometheus_2(program, tmp_path):
