@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: example test lint tools generated
+# The tests start fleetgen many times, and each start would compile it again if bytecode could not be written.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto
+
+.PHONY: example quick test lint tools generated
 
 example: $(INSTALLED)
 	$(BIN)/fleetgen build specs/minimal.yaml -o out/minimal
 
+# Lint, types and the tests that need no outside program.
+quick: lint
+	$(PYTEST) tests/unit
+
 test: tools lint
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

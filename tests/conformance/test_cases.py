@@ -4,6 +4,8 @@ import pytest
 
 from tests.conformance.cases import CASES
 
+pytestmark = pytest.mark.long(seconds=250)
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(runner, promtool, case):

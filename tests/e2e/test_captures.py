@@ -12,6 +12,8 @@ from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER
 from tests.support import compiled, operator_model, spec, unpack
 from tests.support.servers import http_server
 
+pytestmark = pytest.mark.long(seconds=20)
+
 # Cards and watts, read off the captures. The MIG card repeats its power on four instances; the MPS excerpt has none.
 RIGHT = {
     "mig-a100-4-instances-old": (1, 112.252),

@@ -23,6 +23,8 @@ from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import compiled, manifests, spec
 from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
 
+pytestmark = pytest.mark.long(seconds=20)
+
 POOLS = {
     "train": {"model": "h100", "nodes": 2, "gpus_per_node": 2, "cost_per_gpu_hour": 2},
     "sliced": {
@@ -319,9 +321,7 @@ def proxies(day, program):
         yield {ODD_TEAM: odd, OTHER_TEAM: other}
 
 
-@pytest.annotation.parametrize(
-    ("team", "namespace"), [(ODD_TEAM, "vision"), (OTHER_TEAM, "speech")], ids=["odd", "other"]
-)
+@pytest.mark.parametrize(("team", "namespace"), [(ODD_TEAM, "vision"), (OTHER_TEAM, "speech")], ids=["odd", "other"])
 def test_a_team_dashboard_is_the_same_behind_its_proxy(day, proxies, team, namespace):
     """The dashboard needs no series that the proxy hides, and without the proxy it reads none of another team."""
     dashboard = day.dashboards[f"teams/{names.slug(team)}"]

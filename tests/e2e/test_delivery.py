@@ -19,6 +19,8 @@ from tests.support import POOL, ROOT, compiled, spec, write_spec
 from tests.support.commands import call
 from tests.support.git import commit, git
 
+pytestmark = pytest.mark.long(seconds=50)
+
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 

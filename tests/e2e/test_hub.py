@@ -11,6 +11,8 @@ from benchmarks._hub import running_fleet, start_job, two_clusters
 from fleetgen.sim import build
 from tests.support import compiled
 
+pytestmark = pytest.mark.long(seconds=25)
+
 EVERY = 2
 HELD = {("east", "vision"): 8, ("east", "speech"): 3, ("west", "vision"): 2}
 

@@ -6,10 +6,11 @@ import shlex
 
 import pytest
 
-from fleetgen.compiler import compile_spec
 from fleetgen.process import programs
-from tests.support import EXAMPLES, compiled, documents, spec, unpack
+from tests.support import EXAMPLES, compiled, documents, example, spec, unpack
 from tests.support.kubernetes import api_server
+
+pytestmark = pytest.mark.long(seconds=60)
 
 
 @pytest.fixture(scope="module")
@@ -48,16 +49,15 @@ def apply_lines(result):
 
 
 def test_the_server_takes_every_object_of_every_example_and_refuses_a_misspelt_field(kubectl, tmp_path):
-    """One test, so that parallel workers do not each start a server."""
-    for example in EXAMPLES:
-        result = compile_spec(example)
-        out, commands = unpack(result, tmp_path / example.stem), apply_lines(result)
-        kustomizations = {path.rpartition("/")[0] for path in result.files if path.endswith("/kustomization.yaml")}
-        assert {command.split()[-1] for command in commands} == kustomizations, example.name
+    for path in EXAMPLES:
+        result = example(path)
+        out, commands = unpack(result, tmp_path / path.stem), apply_lines(result)
+        kustomizations = {file.rpartition("/")[0] for file in result.files if file.endswith("/kustomization.yaml")}
+        assert {command.split()[-1] for command in commands} == kustomizations, path.name
         for command in commands:
             objects, answer = apply(kubectl, result, out, command)
             taken = sorted(line.partition("/")[2] for line in answer.stdout.split())
-            assert taken == sorted(item["metadata"]["name"] for item in objects), (example.name, command)
+            assert taken == sorted(item["metadata"]["name"] for item in objects), (path.name, command)
 
     result = compiled(tmp_path, spec())
     out = unpack(result, tmp_path / "misspelt")

@@ -15,6 +15,8 @@ from fleetgen.promapi.client import Client
 from tests.support import manifests, operator_model
 from tests.support.factory import FactoryFleet, factory, values
 
+pytestmark = pytest.mark.long(seconds=20)
+
 NODE = "sim-train-0"
 COUNTERS = ("symbol_error", "link_downed", "port_rcv_errors", "port_xmit_discards", "port_xmit_wait")
 

@@ -2,17 +2,21 @@
 
 import json
 
+import pytest
+
 from fleetgen.commands.simulate.harness import serving
-from fleetgen.compiler import compile_spec
 from fleetgen.model import Metric
 from fleetgen.model.simulation import SimSetup
 from fleetgen.sim import build
+from tests.support import example
 from tests.support.factory import EXAMPLE, values
+
+pytestmark = pytest.mark.long(seconds=20)
 
 
 def test_the_examples_series_count_holds_on_a_real_prometheus(program):
     program("prometheus")
-    result = compile_spec(EXAMPLE)
+    result = example(EXAMPLE)
     (cluster,) = result.plan.clusters
     sim = build.full_fleet(cluster.context)
     for index, pod in enumerate(sim.pods):

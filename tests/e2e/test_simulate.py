@@ -9,6 +9,8 @@ from fleetgen.commands.simulate.simulation import simulating
 from tests.support import ROOT, compiled, spec
 from tests.support.fleets import NODE_FAULTS
 
+pytestmark = pytest.mark.long(seconds=150)
+
 
 @pytest.fixture(autouse=True)
 def _servers(program):

@@ -19,6 +19,8 @@ from fleetgen.promapi.client import Client
 from tests.support import fleetgen, spec, write_spec
 from tests.support.servers import until
 
+pytestmark = pytest.mark.long(seconds=80)
+
 
 class Running:
     def __init__(self, process):

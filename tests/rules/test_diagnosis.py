@@ -5,6 +5,8 @@ import pytest
 from fleetgen.sim import build
 from tests.support.factory import SOURCES, FactoryFleet, factory, labels, values
 
+pytestmark = pytest.mark.long(seconds=20)
+
 SUSPECT, EVIDENCE, BLAST = "workload:gpu_suspect:info", "workload:gpu_evidence:weight", "workload:gpu_blast:info"
 DOMAINS = ("compute", "data loading", "network", "node hardware", "power or cooling", "storage")
 

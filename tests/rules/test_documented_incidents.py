@@ -6,9 +6,10 @@ import shlex
 import pytest
 
 from fleetgen.commands.simulate.faults import injector_for
-from fleetgen.compiler import compile_spec
-from tests.support import ROOT, ask, simulate
+from tests.support import ROOT, ask, example, simulate
 from tests.support.factory import EXAMPLE
+
+pytestmark = pytest.mark.long(seconds=20)
 
 SECTIONS = (ROOT / "docs/guides/rehearsals.md").read_text(encoding="utf-8").split("\n## ")[1:]
 ONSET = 2
@@ -16,7 +17,7 @@ ONSET = 2
 
 @pytest.fixture(scope="module")
 def result():
-    return compile_spec(EXAMPLE)
+    return example(EXAMPLE)
 
 
 def shown(section):

@@ -1,7 +1,5 @@
 """The ledger of each environment's example, on a simulated cluster. Right values come from the placements."""
 
-import re
-
 import pytest
 
 from fleetgen.sim.build import add_node, remove_pod
@@ -60,12 +58,8 @@ def test_gke_nodes_are_known_by_capacity_and_selector_alone(ledger):
     assert not any("gpu-operator" in path for path in result.files)
 
 
-def test_the_default_counters_give_the_ledger_by_utilization(ledger, shared):
+def test_the_default_counters_give_the_ledger_by_utilization(ledger):
     result, sim, pools = empty_example("existing-exporter")
-    page = (shared / "real/captures/whole-l40s-idle.prom").read_text()
-    assert {field.name for field in result.plan.clusters[0].exporter_metrics} <= set(
-        re.findall(r"^DCGM_\w+", page, re.M)
-    )
     start_job(sim, add_node(sim, "a", pools["train"]), "lab/job", 5, 0.3)
     assert ledger(result, sim, "cluster:gpus_reporting:sum") == pytest.approx([8, 5, 3, 5 * 0.5, 0, 8])
     assert [path for path in result.files if "/values/" in path] == ["clusters/hpc/values/kube-prometheus-stack.yaml"]

@@ -8,6 +8,8 @@ from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import POOL, ask, compiled, simulate, spec
 from tests.support.fleets import HEAT, IDLE, ODD_NAME, overridden
 
+pytestmark = pytest.mark.long(seconds=30)
+
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):

@@ -12,6 +12,8 @@ from tests.support import compiled, unpack
 from tests.support.factory import RACKS, SOURCE_SETTINGS, FactoryFleet, factory, labels, only, scrape, values
 from tests.support.operator_model import snake_case
 
+pytestmark = pytest.mark.long(seconds=40)
+
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
@@ -53,11 +55,13 @@ def test_only_the_nodes_of_its_pools_have_their_bmc_asked(tmp_path, promtool3):
 def bmc_targets(folder, promtool3, data, nodes):
     """The labels of the targets that Prometheus keeps, of nodes with these discovered labels."""
     rules = list(map(snake_case, scrape(compiled(folder, data), "bmc")["relabelings"]))
-    static = [
+    groups = [
         {"targets": ["kubelet:10250"], "labels": {"__meta_kubernetes_node_name": name, **discovered}}
         for name, discovered in nodes.items()
     ]
-    job = {"job_name": "bmc", "static_configs": static, "relabel_configs": rules}
+    # With static_configs, promtool would keep a core busy until its timeout.
+    (folder / "nodes.json").write_text(json.dumps(groups), encoding="utf-8")
+    job = {"job_name": "bmc", "file_sd_configs": [{"files": [str(folder / "nodes.json")]}], "relabel_configs": rules}
     (folder / "p.yml").write_text(json.dumps({"scrape_configs": [job]}), encoding="utf-8")
     command = [promtool3, "check", "service-discovery", "--timeout=7s", folder / "p.yml", "bmc"]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

@@ -4,7 +4,8 @@ import json
 import re
 
 import promql_parser
-import yaml
+
+from tests.support.outputs import documents
 
 ODD = [
     "a\"b'c",
@@ -33,14 +34,14 @@ def without_variables(query):
 
 def parsed_output(result):
     """Reads every file as its consumer would, and parses every query."""
-    documents = {}
+    parsed = {}
     for path, data in result.files.items():
         assert re.fullmatch(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", path, re.ASCII)
         assert b"\0" not in data, path
         if path.endswith((".json", ".yaml")):
-            documents[path] = json.loads(data) if path.endswith(".json") else [*yaml.load_all(data, yaml.CSafeLoader)]
-    found = set(queries(documents))
+            parsed[path] = json.loads(data) if path.endswith(".json") else documents(result, path)
+    found = set(queries(parsed))
     assert len(found) > 100
     for query in found:
         promql_parser.parse(without_variables(query))
-    return documents
+    return parsed

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fleetgen import names
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
 from fleetgen.model import Source
@@ -89,8 +88,6 @@ def scrape_config(compiled: Compiled, cluster: ClusterPlan, source: Source) -> D
         "relabel_configs": list(map(snake_case, relabelings)),
         "metric_relabel_configs": list(map(snake_case, metric_relabelings)),
     }
-
-
 
 
 def with_default_labels(config: Data) -> Data:

@@ -1,5 +1,7 @@
 """Reads the files of a compiled spec."""
 
+import pickle
+from functools import lru_cache
 from pathlib import Path
 
 import yaml
@@ -8,7 +10,14 @@ from fleetgen.process import servers
 
 
 def documents(result, path):
-    return list(yaml.load_all(result.files[path], yaml.CSafeLoader))
+    """The YAML documents of one file of an output. Each call returns a new copy, which a test may change."""
+    return pickle.loads(_parsed(result.files[path]))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text):
+    """Outputs have many files in common, and unpickling is far quicker than parsing again."""
+    return pickle.dumps(list(yaml.load_all(text, yaml.CSafeLoader)))
 
 
 def manifests(result):

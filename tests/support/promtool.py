@@ -6,11 +6,9 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-import yaml
-
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
-from tests.support.outputs import unpack
+from tests.support.outputs import documents, unpack
 
 
 def simulate(result, sim, events=None, minutes=10):
@@ -42,7 +40,7 @@ def ask(promtool, folder, result, series, queries, *, step="1m"):
         "rule_files": [str(file) for file in files],
         "evaluation_interval": step,
         "group_eval_order": [
-            g["name"] for file in files for g in yaml.load(file.read_bytes(), yaml.CSafeLoader)["groups"]
+            group["name"] for file in files for group in documents(result, str(file.relative_to(out)))[0]["groups"]
         ],
         "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
     }

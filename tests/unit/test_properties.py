@@ -22,6 +22,8 @@ from fleetgen.vendors.nvidia.hardware.models import catalogue
 from tests.support import EXAMPLES, compiled, spec
 from tests.support.odd_text import ODD, parsed_output
 
+pytestmark = pytest.mark.long(seconds=20)
+
 SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "8")))
 SCHEMA = spec_schema(all_sections(), all_vendors())
 WORDS = [

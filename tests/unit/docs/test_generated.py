@@ -2,13 +2,14 @@
 
 import pytest
 
+from fleetgen.cli import main
 from scripts.reference import all_checks, pages
-from tests.support import ROOT, fleetgen
+from tests.support import ROOT
 
 
-def test_the_committed_output_is_current():
-    run = fleetgen("build", "specs/minimal.yaml", "-o", "out/minimal", "--check", cwd=ROOT)
-    assert run.returncode == 0, run.stderr
+def test_the_committed_output_is_current(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    assert main(["build", "specs/minimal.yaml", "-o", "out/minimal", "--check"]) == 0, capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("path", "text"), pages().items(), ids=list(pages()))

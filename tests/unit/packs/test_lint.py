@@ -7,18 +7,17 @@ import re
 
 import pytest
 
-from fleetgen.compiler import compile_spec
 from fleetgen.model import Alert
 from fleetgen.promql.flow import is_scalar
 from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, Select, walk
-from tests.support import EXAMPLES
+from tests.support import EXAMPLES, example
 
 COUNTER_READERS = {"rate", "increase", "resets", "changes", "absent", "count", "group"}
 
 
 @pytest.fixture(scope="module")
 def results():
-    return [compile_spec(path) for path in EXAMPLES]
+    return [example(path) for path in EXAMPLES]
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,12 @@ def kept(result):
     return set(keep), {step.get("targetLabel") for step in relabelings} - {None}
 
 
+def test_an_existing_exporter_is_expected_to_have_only_the_fields_of_a_real_default_one(shared):
+    (cluster,) = example(ROOT / "specs/existing-exporter.yaml").plan.clusters
+    capture = (shared / "real/captures/whole-l40s-idle.prom").read_text()
+    assert {field.name for field in cluster.exporter_metrics} <= set(re.findall(r"^DCGM_\w+", capture, re.M))
+
+
 def test_default_fields_and_labels_stay_and_are_budgeted_unless_dropped(tmp_path, shared):
     defaults = set(re.findall(r"^DCGM_\w+", (shared / "real/captures/whole-l40s-idle.prom").read_text(), re.M))
     stays = compiled(tmp_path, spec(cluster={"stack": {"mode": "existing"}}))

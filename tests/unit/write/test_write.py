@@ -19,7 +19,7 @@ import pytest
 from fleetgen.problems import RefusedError
 from fleetgen.write import stale, swap, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"), pytest.mark.long(seconds=25)]
 
 LIST = ".fleetgen.json"
 OLD = {"README.md": b"old", "rules/a.yaml": b"old a", "gone/deep/b.yaml": b"b", "shape": b"a file"}

@@ -16,6 +16,8 @@ from fleetgen.load import load
 from tests.support import POOL, compiled, spec, write_spec
 from tests.support.git import commit, git
 
+pytestmark = pytest.mark.long(seconds=15)
+
 OLD = spec(
     {"train": POOL | {"nodes": 100, "cost_per_gpu_hour": 2}},
     teams={"vision": {"namespaces": ["vision", "vision-*"]}, "speech": {"namespaces": ["speech"]}},

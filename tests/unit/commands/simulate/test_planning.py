@@ -6,9 +6,8 @@ from fleetgen.commands.simulate.backfill import Extent
 from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.commands.simulate.harness import targets
 from fleetgen.commands.simulate.simulation import MAX_CARDS, scaled
-from fleetgen.compiler import compile_spec
 from fleetgen.sim.relabel import relabeled
-from tests.support import POOL, ROOT, compiled, spec
+from tests.support import POOL, ROOT, compiled, example, spec
 
 HOUR = 3600
 
@@ -32,7 +31,7 @@ def test_a_history_covers_its_faults_and_can_be_queried(series, interval, wanted
 
 
 def test_no_address_or_secret_of_a_spec_is_used():
-    result = compile_spec(ROOT / "specs/ai-factory.yaml")
+    result = example(ROOT / "specs/ai-factory.yaml")
     (cluster,) = result.plan.clusters
     with targets(result, cluster, injector_for(cluster).sim) as harness:
         configs = harness.scrape_configs()
