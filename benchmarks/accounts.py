@@ -18,7 +18,7 @@ GPUS = {"vision": {"east": 8, "west": 2}, "speech": {"west": 4}}
 
 def main() -> int:
     result = compiled(two_clusters())
-    sims = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
+    sims = {cluster.name: build.empty_cluster(cluster.context) for cluster in result.plan.clusters}
     with running_fleet(result, sims, {"east": 2}) as running:
 
         def show_for(seconds: int) -> None:

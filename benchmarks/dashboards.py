@@ -29,7 +29,7 @@ def main() -> int:
     options = parser.parse_args()
     result = compiled(h100_cluster(options.nodes, options.teams))
     with serving(
-        result, build.full_fleet(result.plan.clusters[0].context), every=result.plan.fleet.interval
+        result, build.full_cluster(result.plan.clusters[0].context), every=result.plan.fleet.interval
     ) as harness:
         harness.wait_for_rules(3)
         client = harness.prometheus.client

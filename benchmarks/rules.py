@@ -62,7 +62,7 @@ def main() -> int:
     options = parser.parse_args()
     result = compiled(h100_cluster(options.nodes, options.teams))
     with serving(
-        result, build.full_fleet(result.plan.clusters[0].context), every=result.plan.fleet.interval
+        result, build.full_cluster(result.plan.clusters[0].context), every=result.plan.fleet.interval
     ) as harness:
         harness.wait_for_rules(2)
         seconds, errors = _timed(harness, options.rounds)

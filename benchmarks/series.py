@@ -33,7 +33,7 @@ def main() -> int:
     options = parser.parse_args()
     spec = h100_cluster(options.nodes, teams=12)
     result = compiled(spec)
-    sim = build.full_fleet(result.plan.clusters[0].context)
+    sim = build.full_cluster(result.plan.clusters[0].context)
     with serving(result, sim, every=options.every) as harness:
         harness.wait_for_rules(5)
         seen = stored(harness)

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+from functools import cache
+from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
+@cache
+def _modules(package: str) -> list[ModuleType]:
+    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    return [importlib.import_module(module.name) for module in found]
+
+
 def declared(package: str, kind: type[T]) -> list[T]:
     """Imports every module below the package, and returns each module-level instance of `kind` once."""
-    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
-    modules = (importlib.import_module(module.name) for module in found)
-    values = (value for module in modules for value in vars(module).values() if isinstance(value, kind))
+    values = (value for module in _modules(package) for value in vars(module).values() if isinstance(value, kind))
     return list({id(value): value for value in values}.values())

@@ -45,7 +45,7 @@ class Schedule:
 
     def __init__(self, context: ClusterContext, seed: int, days: int) -> None:
         self.context, self.random, self.end = context, random.Random(seed), days * DAY
-        self.sim: SimCluster = build.whole_fleet(context, lambda pool: pool.nodes.min)
+        self.sim: SimCluster = build.empty_cluster(context, lambda pool: pool.nodes.min)
         self.events: dict[int, list[Callable[[], object]]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
         self.shapes: dict[SimPod, workloads.Shape] = {}

@@ -46,7 +46,7 @@ def _viewer_problems(fleet: Fleet, isolation: Isolation) -> Iterator[Problem]:
     taken: dict[str | int | None, str] = dict.fromkeys(isolation.namespaces, "`allow`, which sees every team")
     taken |= {cluster.stack.namespace: "the stack, which sees every team" for cluster in hub_clusters(fleet)}
     for name in teams:
-        viewer = isolation.viewer(name)
+        viewer = isolation.grafana_of(name)
         if other := taken.get(place := viewer.namespace or viewer.org):
             what = "namespace" if viewer.namespace else "organization"
             yield SHARED(viewer.at, f"`{name}` shares the {what} {place} with {other}", "Give it one of its own.")

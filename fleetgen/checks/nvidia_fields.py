@@ -9,8 +9,8 @@ from fleetgen.plan.left_out import losses
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.vendors.nvidia.exporter.counters_file import accepts, counters_file, rows_for
+from fleetgen.vendors.nvidia.exporter.fields import MAX_FIELDS, fields
 from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER, dcgm_fields
-from fleetgen.vendors.nvidia.exporter.versions import MAX_FIELDS, fields
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
 LEFT_OUT = Check(
@@ -57,7 +57,7 @@ def _counters_file(cluster: ClusterPlan) -> Iterator[Problem]:
         yield TOO_MANY(
             exporter.at, f"{cluster.name} would collect {len(rows)} DCGM fields", "Read or keep fewer fields."
         )
-    for row in exporter.staying:
+    for row in exporter.kept_rows:
         if row.name in fields() and fields()[row.name].rejected_by.issuperset(exporter.versions):
             cause = f"the counters have {row.name}, which exporter {', '.join(exporter.versions)} does not know"
             yield REJECTED(exporter.at, cause, "Correct the version, or remove the row.")

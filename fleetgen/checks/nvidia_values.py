@@ -10,9 +10,9 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.series import series_on_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_fields
-from fleetgen.vendors.nvidia.exporter.versions import fields
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 UNSEEN = Check("values/unseen-counters", "The output replaces the counters file, so it must be told what yours holds.")

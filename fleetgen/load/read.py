@@ -12,11 +12,9 @@ from typing import Any
 
 import yaml
 
-from fleetgen.load.limits import MAX_BYTES, MAX_DEPTH, TOO_LARGE, too_deep
+from fleetgen.load.limits import MAX_BYTES, TOO_LARGE, too_deep
 from fleetgen.load.yaml_nodes import ENCODING, QUOTE_GLOB, SYNTAX, Composer, YamlNode, position_at
 from fleetgen.problems import Check, Position, Problem, RefusedError
-
-__all__ = ["FAST_LOADER", "MAX_BYTES", "MAX_DEPTH", "UNREADABLE", "decode", "parse_yaml", "read_text", "read_yaml"]
 
 UNREADABLE = Check("file/unreadable", "The spec, or a file that it names, cannot be opened.")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetgen.model.context import ClusterContext
 
-Query = Callable[[ClusterContext], str]
+QueryTemplate = Callable[[ClusterContext], str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,11 +18,11 @@ class AllocationProvider:
     """
 
     name: str  # as a pool's `allocation` gives it
-    advertised: Query  # with `node`: above 0 where the node advertises GPUs, and 0 where it no longer does
-    installed: Query  # by `node`: the node's cards, or 0 if they are unknown
-    offered: Query  # by `node`: the part of those cards that pods can request
-    held: Query  # by `node`, `namespace` and `pod`: the cards that scheduled, unfinished pods hold
-    pending: Query  # by `namespace` and `pod`: the cards that unscheduled pods request
+    advertised: QueryTemplate  # with `node`: above 0 where the node advertises GPUs, and 0 where it no longer does
+    installed: QueryTemplate  # by `node`: the node's cards, or 0 if they are unknown
+    offered: QueryTemplate  # by `node`: the part of those cards that pods can request
+    held: QueryTemplate  # by `node`, `namespace` and `pod`: the cards that scheduled, unfinished pods hold
+    pending: QueryTemplate  # by `namespace` and `pod`: the cards that unscheduled pods request
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

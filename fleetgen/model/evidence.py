@@ -32,7 +32,7 @@ class CoverageQuery:
 
 
 @dataclass(frozen=True, eq=False)
-class Category:
+class TelemetryCategory:
     """A kind of telemetry in the coverage matrix. Declare it at module level, to be listed while its pack is off."""
 
     order: int

@@ -23,7 +23,7 @@ class GpuExporter(Source):
     vendor: Vendor
     title: str  # the program's name
     metric_prefix: str
-    telltale: str  # a metric that the exporter publishes by default, by which doctor finds other scrapes of it
+    default_metric: str  # a metric that the exporter publishes by default, by which doctor finds other scrapes of it
 
     def covers(self, context: ClusterContext, pool: str) -> bool:
         """Whether the pool is this vendor's. A node in no pool of the spec may be any vendor's."""

@@ -114,7 +114,7 @@ class RuleSet:
     def records(self) -> dict[str, Rule]:
         return {rule.name: rule for rule in self.rules if isinstance(rule.declared, Record)}
 
-    def behind(self, metrics: Iterable[str], stop_at: Iterable[str] = ()) -> set[str]:
+    def with_inputs(self, metrics: Iterable[str], stop_at: Iterable[str] = ()) -> set[str]:
         """These metrics and all that they are recorded from, not following those in `stop_at`."""
         found, waiting = set(stop_at), list(metrics)
         while waiting:

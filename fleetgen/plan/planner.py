@@ -142,5 +142,5 @@ def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], unpublished: Mapping[s
     names = {rule.name for group in kept for rule in group.rules}
     unlisted = names | all_rollups(record.name for record in kept_records(wanted.groups))
     for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in unlisted}.items():
-        behind = wanted.behind(rule.query.metrics, stop_at=names)
+        behind = wanted.with_inputs(rule.query.metrics, stop_at=names)
         yield LeftOut(name, tuple(metric for metric in unpublished.values() if metric.name in behind))

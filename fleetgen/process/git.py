@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from fleetgen.load.read import MAX_BYTES
+from fleetgen.load.limits import MAX_BYTES
 from fleetgen.problems import Check, RefusedError
 from fleetgen.process import programs
 from fleetgen.process.servers import NO_ROOM

@@ -51,7 +51,7 @@ def remove_pod(sim: SimCluster, pod: SimPod) -> None:
     sim.pods.remove(pod)
 
 
-def whole_fleet(context: ClusterContext, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.max) -> SimCluster:
+def empty_cluster(context: ClusterContext, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.max) -> SimCluster:
     """A simulated cluster with every pool's nodes and no pods. The nodes alternate among the models and prices."""
     sim = SimCluster()
     for pool in context.pools:
@@ -78,9 +78,9 @@ def add_namespaces(sim: SimCluster, context: ClusterContext) -> dict[str, Team |
     return found or {"sim": None}
 
 
-def full_fleet(context: ClusterContext, activity: float = 0.7) -> SimCluster:
+def full_cluster(context: ClusterContext, activity: float = 0.7) -> SimCluster:
     """The cluster that budgets count: pools at their maximum, and a pod on every card, MIG instance and replica."""
-    sim = whole_fleet(context)
+    sim = empty_cluster(context)
     namespaces = cycle(add_namespaces(sim, context))
     for node in sim.nodes:
         for unit in free_units(node):

@@ -25,7 +25,7 @@ class Run(NamedTuple):
     growth: float  # each step
 
 
-def subjects(sim: SimCluster, fault: Fault) -> list[SimObject]:
+def fault_targets(sim: SimCluster, fault: Fault) -> list[SimObject]:
     """The simulated objects that the fault can act on."""
     match fault.on:
         case "card":

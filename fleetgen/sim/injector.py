@@ -40,16 +40,16 @@ class FaultLocation:
 
 @dataclass(frozen=True, eq=False)
 class ActiveFault:
-    known: FaultInfo
+    info: FaultInfo
     location: FaultLocation
     since: float
 
     @property
     def until(self) -> float:
-        return self.since + (self.known.fault.lasts or math.inf)
+        return self.since + (self.info.fault.lasts or math.inf)
 
     def __str__(self) -> str:
-        return "@".join((self.known.fault.name, *self.location.names[:1]))
+        return "@".join((self.info.fault.name, *self.location.names[:1]))
 
 
 class FaultInjector:
@@ -57,7 +57,7 @@ class FaultInjector:
 
     def __init__(self, exporters: SimExporters, catalogue: Mapping[str, FaultInfo], seed: int = 0) -> None:
         context = exporters.context
-        self.sim, self.catalogue, self._exporters = build.whole_fleet(context), catalogue, exporters
+        self.sim, self.catalogue, self._exporters = build.empty_cluster(context), catalogue, exporters
         self.active: list[ActiveFault] = []
         self._workloads = workloads.populate(self.sim, context, seed)
         self._second = 0.0
@@ -68,7 +68,7 @@ class FaultInjector:
 
     def _active_states(self, _: SimCluster) -> Iterator[tuple[SimObject, Mapping[str, Any]]]:
         current = (active for active in self.active if active.since <= self._second < active.until)
-        return ((active.location.sim_object, active.known.fault.sets) for active in current)
+        return ((active.location.sim_object, active.info.fault.sets) for active in current)
 
     @property
     def edges(self) -> list[float]:
@@ -99,9 +99,7 @@ class FaultInjector:
     def heal(self, request: str) -> list[ActiveFault]:
         """Ends the faults that match `request`, which is NAME, NAME@WHERE or `all`."""
         info, where = (None, "") if request == "all" else self._parse(request)
-        healed = [
-            fault for fault in self.active if info in (None, fault.known) and where in ("", *fault.location.names)
-        ]
+        healed = [fault for fault in self.active if info in (None, fault.info) and where in ("", *fault.location.names)]
         if info and not healed:
             fix = f"These are: {', '.join(map(str, self.active))}." if self.active else "Nothing is broken."
             raise RefusedError(NO_SUBJECT(None, f"`{request}` is not in force.", fix))
@@ -131,7 +129,7 @@ class FaultInjector:
         """The best location for the fault among those called `where`. The fault must change the telemetry there."""
         candidates = [
             self._locations[sim_object]
-            for sim_object in history.subjects(self.sim, fault)
+            for sim_object in history.fault_targets(self.sim, fault)
             if sim_object in self._locations
         ]
         if not (named := [location for location in candidates if where in ("", *location.names)]):

@@ -13,12 +13,12 @@ from fleetgen.spec.value import Value
 @dataclass(frozen=True)
 class RawValues:
     paths: tuple[str, ...]  # the spec's `values_files`, as written
-    filed: Value  # the values of those files, merged as Helm would merge them
+    from_files: Value  # the values of those files, merged as Helm would merge them
     inline: Value  # the spec's `values`
 
     def find(self, path: str) -> Iterator[Value]:
         """The value at a dotted path in the files, and then in the inline values, where each has one."""
-        return filter(None, (reduce(Value.__getitem__, path.split("."), top) for top in (self.filed, self.inline)))
+        return filter(None, (reduce(Value.__getitem__, path.split("."), top) for top in (self.from_files, self.inline)))
 
     def last(self, path: str) -> Value | None:
         """The value that takes effect for a scalar at a dotted path: the inline one, or else that of the files."""

@@ -44,7 +44,7 @@ class Release:
     version: str | None
     namespace: str
     raw: RawValues = NO_VALUES
-    theirs: bool = False  # the user has installed it already, with values that must not be lost
+    existing: bool = False  # the user has installed it already, with values that must not be lost
     own_values: str = ""  # the name of its values, where a cluster has several releases of one chart
 
     @property
@@ -55,7 +55,7 @@ class Release:
     @property
     def advice(self) -> str:
         """The README's explanation of the capitalised words in the release's commands."""
-        if not self.theirs:
+        if not self.existing:
             return ""
         advice = "YOUR_VALUES.yaml stands for the values that you install it with."
         if self.raw.paths:
@@ -65,7 +65,7 @@ class Release:
     def install(self) -> tuple[str, ...]:
         repository = () if self._mirror else (f"helm repo add {self.chart.alias} {self.chart.url}",)
         values = f"-f {values_path(self.context.name, self.values)}"
-        if self.theirs:
+        if self.existing:
             return *repository, f"{self._upgrade()} {values}"
         return *repository, (
             f"helm upgrade --install {self.name} {self._source} \\\n  --namespace {self.namespace} "
@@ -74,7 +74,7 @@ class Release:
 
     def undo(self) -> str:
         """The command that uninstalls the release or, for the user's own release, takes the patch back."""
-        return self._upgrade() if self.theirs else f"helm uninstall {self.name} --namespace {self.namespace}"
+        return self._upgrade() if self.existing else f"helm uninstall {self.name} --namespace {self.namespace}"
 
     def _upgrade(self) -> str:
         files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.raw.paths]
@@ -90,5 +90,5 @@ class Release:
         chart = f"{self._mirror or self.chart.alias}/{self.chart.name}"
         if self._mirror.startswith("http"):
             chart = f"{self.chart.name} --repo {self._mirror}"
-        version = self.version or ("YOUR_VERSION" if self.theirs else None)
+        version = self.version or ("YOUR_VERSION" if self.existing else None)
         return f"{chart} --version {version}" if version else chart

@@ -26,12 +26,12 @@ def with_user_values(plan: Plan, deployment: Deployment) -> Deployment:
     for cluster in plan.clusters:
         for release in deployment.releases(cluster.name):
             key, raw, chart = (cluster.name, release.values), release.raw, release.chart
-            theirs = merged(raw.filed.data, raw.inline.data or {})
+            theirs = merged(raw.from_files.data, raw.inline.data or {})
             ours = chart.adapt(cluster, theirs, values[key])
             combined_values = merged(theirs, ours, _ConflictResolver(chart, raw, problems).settle)
-            values[key] = beyond(combined_values, raw.filed.data) if release.theirs else combined_values
+            values[key] = beyond(combined_values, raw.from_files.data) if release.existing else combined_values
             lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
-            if lists and release.theirs and not raw.paths:
+            if lists and release.existing and not raw.paths:
                 cause = f"the patch for {chart.name} replaces these lists, if you have set them: {', '.join(lists)}"
                 fix = f"Name the values that you install it with in `{chart.files_key}`, to have them merged."
                 problems.append(UNSEEN(cluster.context.cluster.at, cause, fix))
@@ -67,7 +67,7 @@ class _ConflictResolver:
 
     def _position(self, path: Path) -> Position:
         found = []
-        for value in (self.raw.filed, self.raw.inline):
+        for value in (self.raw.from_files, self.raw.inline):
             for step in path:
                 value = next((entry for entry in value.elements or () if identity(entry.data) == step), value[step])
             found += [value.at] if value else []

@@ -27,7 +27,7 @@ def healthy(result, **more):
     """The series of a cluster in which every GPU is held, as `(labels, value, growth each second)`."""
     cluster = result.plan.clusters[0]
     simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
-    responses = simulation.scrape(build.full_fleet(cluster.context), 0)
+    responses = simulation.scrape(build.full_cluster(cluster.context), 0)
     samples = (sample for response in responses for sample in simulation.stored(response))
     return [({"__name__": name, **dict(labels), **more}, value, rate) for name, labels, value, rate in samples]
 
@@ -239,7 +239,7 @@ def test_behind_tls_a_prefix_a_tenant_and_either_login_it_only_ever_gets(bare, t
         trusted = ("--prometheus", f"{url}/prom/", "--ca-file", signed, "--tenant", "gpu")
         assert first_broken(*trusted, "--token-file", tmp_path / "token")[0] == "inventory"
         assert first_broken(*trusted, "--user", "Aladdin")[0] == "inventory"
-        assert first_broken(*trusted) == ("prometheus", "It answered HTTP 401 with an HTML page")
+        assert first_broken(*trusted) == ("prometheus", "The server answered HTTP 401 with an HTML page")
         assert "certificate is not trusted" in first_broken("--prometheus", f"{url}/prom")[1]
 
 

@@ -22,7 +22,7 @@ def stores(tmp_path_factory, program):
     """A client for each tier's server and for each cluster's Prometheus, once all the series have arrived."""
     program("prometheus")
     result = compiled(tmp_path_factory.mktemp("hub"), two_clusters(collection={"interval": f"{EVERY}s"}))
-    sims = {cluster.name: build.whole_fleet(cluster.context) for cluster in result.plan.clusters}
+    sims = {cluster.name: build.empty_cluster(cluster.context) for cluster in result.plan.clusters}
     for (cluster, team), gpus in HELD.items():
         start_job(sims[cluster], int(team == "speech"), team, gpus)
     with running_fleet(result, sims, {"east": 2}, EVERY) as running:

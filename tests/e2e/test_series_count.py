@@ -18,7 +18,7 @@ def test_the_examples_series_count_holds_on_a_real_prometheus(program):
     program("prometheus")
     result = example(EXAMPLE)
     (cluster,) = result.plan.clusters
-    sim = build.full_fleet(cluster.context)
+    sim = build.full_cluster(cluster.context)
     for index, pod in enumerate(sim.pods):
         pod.state |= {"workload": "training", "job": f"job-{index // 8}"} if index < 48 else {"workload": "inference"}
     for setup in cluster.declared(SimSetup):

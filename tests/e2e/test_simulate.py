@@ -47,13 +47,13 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
     named = {}
     for started in active:
         name, node, pod = (
-            started.known.fault.name,
+            started.info.fault.name,
             started.location.node.name,
             getattr(started.location.sim_object, "name", ""),
         )
         raised = {alert["alertname"] for alert in alerts if alert.get("node") == node or alert.get("pod") == pod}
-        own, layer = NODE_FAULTS.get(name) or (next(iter(started.known.alerts), None), None)
-        assert raised <= set(started.known.alerts), name
+        own, layer = NODE_FAULTS.get(name) or (next(iter(started.info.alerts), None), None)
+        assert raised <= set(started.info.alerts), name
         assert own in raised or not own, name
         named.setdefault(layer, set()).add(node)
     del named[None]
@@ -99,7 +99,7 @@ def silent(simulation):
     return [
         (str(started), name)
         for started in simulation.injector.active
-        for name in started.known.alerts or ["no alert"]
+        for name in started.info.alerts or ["no alert"]
         if (raised | anywhere).isdisjoint({(name, started.location.node.name), (name, None)})
     ]
 
@@ -119,7 +119,7 @@ def test_each_source_that_goes_quiet_raises_its_alert_and_doctor_names_it(tmp_pa
         # Without pods' labels no server is expected, so the test above has that alert.
         assert [name for _, name in silent(simulation)] == ["GPUInferenceTelemetryAbsent"]
         findings = [finding for finding in doctor(result, simulation)["sources"].findings if not finding.warning]
-        node_of = {started.known.fault.name: started.location.node.name for started in simulation.injector.active}
+        node_of = {started.info.fault.name: started.location.node.name for started in simulation.injector.active}
     named = {f"{finding.evidence.split('`')[1]}-down": finding.subjects for finding in findings}
     assert named.keys() == set(outages) - {"pod-labels-absent"}
     assert all(named[fault] == (node_of[fault],) for fault in ("host-down", "bmc-down", "fabric-down"))

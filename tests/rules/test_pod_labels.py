@@ -6,7 +6,7 @@ from tests.support import ask, compiled, simulate, spec
 
 def test_only_listed_pod_labels_reach_the_metrics(tmp_path, program):
     result = compiled(tmp_path, spec(pod_labels={"example.com/jobId": {"values": 5}}, teams={"a": {"namespaces": "a"}}))
-    sim = build.whole_fleet(result.plan.clusters[0].context, lambda pool: 1)
+    sim = build.empty_cluster(result.plan.clusters[0].context, lambda pool: 1)
     node = sim.nodes[0]
     build.start_pod(sim, "a", "train", node, build.free_units(node), 0.5).labels |= {
         "example.com/jobId": "7",

@@ -22,7 +22,7 @@ def test_rollups_get_hours_means_and_peaks_right_for_short_jobs(tmp_path, promto
     pools = {"a": POOL | {"nodes": 1}, "b": {"model": "l4", "nodes": 1, "gpus_per_node": 2}}
     data = spec(pools, retention={}, teams={"vision": {"namespaces": "vision"}}, collection={"interval": interval})
     result = compiled(tmp_path, data)
-    sim = build.whole_fleet(result.plan.clusters[0].context)
+    sim = build.empty_cluster(result.plan.clusters[0].context)
 
     def start(index):
         node = sim.nodes[index]

@@ -125,7 +125,7 @@ def test_records_are_in_base_units_whatever_the_exporters(fleet, promtool3):
 
 def test_each_owners_label_groups_its_pods(tmp_path, promtool3):
     lab = FactoryFleet(tmp_path, only(training={"job_label": "example.com/run"}))
-    sim = build.whole_fleet(lab.cluster.context)
+    sim = build.empty_cluster(lab.cluster.context)
     plain, lws = {"batch.kubernetes.io/job-name": "plain"}, "leaderworkerset.sigs.k8s.io/"
     given = {
         "mine": {"example.com/run": "mine", **plain},

@@ -36,7 +36,7 @@ class FactoryFleet:
         self.cluster = self.result.plan.clusters[0]
 
     def sim(self):
-        sim = build.whole_fleet(self.cluster.context)
+        sim = build.empty_cluster(self.cluster.context)
         placements = [
             ("llm", "big-0", 0, 2, {"workload": "training", "job": "big"}),
             ("llm", "big-1", 2, 2, {"workload": "training", "job": "big"}),
@@ -58,7 +58,7 @@ class FactoryFleet:
 
         def start_faults():
             for fault in (by_name[name] for name in faults):
-                history.start_fault(history.subjects(sim, fault)[0], fault)
+                history.start_fault(history.fault_targets(sim, fault)[0], fault)
 
         series = simulate(
             self.result, sim, {onset: start_faults, **(events or {})}, max(minute for minute, _ in queries)

@@ -33,7 +33,7 @@ ZETA_EXPORTER = GpuExporter(
     vendor=ZETA,
     title="zeta-exporter",
     metric_prefix="zeta_",
-    telltale="zeta_busy",
+    default_metric="zeta_busy",
 )
 CLAIMS = Source("claims", lambda context: "claims")
 

@@ -1,12 +1,14 @@
 """The rules of docs/development/architecture.md hold in the source."""
 
 import ast
+import dataclasses
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, example
 
 LAYERS = [
     *("problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors", "packs", "load", "sim"),
@@ -79,7 +81,7 @@ def test_of_the_compilers_stages_only_load_and_write_touch_the_users_files():
     found = {path for path in TEXTS if layer(path) in stages and calls(path) & touching}
     # The two others read only the package's own tables and templates.
     assert {path for path in found if layer(path) not in ("load", "write")} == {
-        "vendors/nvidia/hardware/__init__.py",
+        "vendors/nvidia/tables.py",
         "render/prose.py",
     }
 
@@ -90,12 +92,13 @@ def test_only_the_command_line_prints_or_exits():
 
 def test_a_module_names_a_vendor_only_if_its_path_does():
     naming = {path for path, text in TEXTS.items() if re.search(r"(?i)nvidia|dcgm|gpu.operator", text)}
-    assert {path for path in naming if "nvidia" not in path and not path.startswith("commands/init/")} == {
+    assert {path for path in naming if "nvidia" not in path} == {
         # Each of these only lists the vendor's part among the others.
         "vendors/__init__.py",
         "checks/__init__.py",
         "targets/__init__.py",
         "commands/diff/risks.py",
+        "commands/init/readers.py",
     }
 
 
@@ -108,3 +111,24 @@ def test_the_packs_and_the_plan_know_no_helm_chart_and_no_operator_object():
 def test_a_public_class_name_has_one_meaning():
     names = Counter(node.name for nodes in NODES.values() for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_the_stages_exchange_only_frozen_dataclasses_apart_from_the_users_raw_values():
+    mutable, seen, waiting = (
+        set(),
+        set(),
+        [example(ROOT / f"specs/{name}.yaml") for name in ("ai-factory", "air-gapped")],
+    )
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if dataclasses.is_dataclass(value):
+            if not value.__dataclass_params__.frozen:
+                mutable.add(type(value).__name__)
+            waiting += [getattr(value, field.name) for field in dataclasses.fields(value)]
+        elif isinstance(value, Mapping):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, tuple | list | frozenset):
+            waiting += value
+    assert mutable == {"Value"}

@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from fleetgen.load.read import FAST_LOADER, MAX_DEPTH
+from fleetgen.load.limits import MAX_DEPTH
+from fleetgen.load.read import FAST_LOADER
 from fleetgen.problems import Check, Position, RefusedError
 
 NOT_NODES = Check("init/not-nodes", "`--from-nodes` reads a list of nodes, one Node, or one node's labels.")

@@ -116,7 +116,7 @@ class _History:
         fault_edges = (length + int(edge) for edge in injector.edges)
         seconds = {*range(0, length, self.extent.workload_step), length, *fault_edges}
         events = {second: [lambda second=second: advance(second)] for second in seconds}
-        played = history.play(harness.simulation, harness.sim, events, length, step, origin, stored)
+        played = history.play(harness.exporters, harness.sim, events, length, step, origin, stored)
         for (name, labels), runs in played.items():
             points = [
                 (origin + (first + index) * step, value + growth * index)

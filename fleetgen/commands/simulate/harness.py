@@ -39,7 +39,7 @@ class PrometheusHarness:
     prometheus: Server = field(init=False)
 
     @cached_property
-    def simulation(self) -> SimExporters:
+    def exporters(self) -> SimExporters:
         return SimExporters(self.cluster.context, self.cluster.scraped, self.cluster.allowlist)
 
     @cached_property
@@ -70,7 +70,7 @@ class PrometheusHarness:
     def refresh(self) -> None:
         """Serves the simulated cluster's present state, and rewrites the files that list the targets."""
         now = time.time()
-        current = list(self.simulation.scrape(self.sim, now))
+        current = list(self.exporters.scrape(self.sim, now))
         self.exporter_server.publish(current, now)
         scraped = self.scrape_configs()
         for source in self.sources:

@@ -125,7 +125,7 @@ class Simulation:
                     due = time.monotonic() + self.scrape_interval
                 with suppress(PrometheusApiError):
                     self.reconfigure()
-                awaited = {name for fault in self.injector.active for name in fault.known.alerts}
+                awaited = {name for fault in self.injector.active for name in fault.info.alerts}
             alerts = self.alerts()
             now = {a: state for a, state in alerts.items() if state == "firing" or a.name in awaited or a in reported}
             changes = [(state, alert) for alert, state in now.items() if reported.get(alert) != state]
@@ -136,8 +136,8 @@ class Simulation:
 
 
 def _started(fault: ActiveFault) -> str:
-    alerts = f" Watch for {' or '.join(fault.known.alerts)}." if fault.known.alerts else ""
-    return f"Started {fault}. {fault.known.fault.summary}{alerts}"
+    alerts = f" Watch for {' or '.join(fault.info.alerts)}." if fault.info.alerts else ""
+    return f"Started {fault}. {fault.info.fault.summary}{alerts}"
 
 
 def scaled(compiled: Compiled, cluster: ClusterPlan) -> tuple[Compiled, ClusterPlan]:
@@ -176,8 +176,8 @@ def simulating(
     programs.require(program)
     with ExitStack() as stack:
         harness = stack.enter_context(targets(compiled, cluster, injector.sim, port))
-        series = sum(len(response.samples or ()) for response in harness.simulation.restarted().scrape(injector.sim, 0))
-        needed = max((fault.known.age + fault.known.lead for fault in active), default=0)
+        series = sum(len(response.samples or ()) for response in harness.exporters.restarted().scrape(injector.sim, 0))
+        needed = max((fault.info.age + fault.info.lead for fault in active), default=0)
         extent = backfill.Extent.fitting(series, context.fleet.interval, context.fleet.window, needed, history)
         scrape_interval = min(context.fleet.interval, max(_MIN_SCRAPE_INTERVAL, series // _SAMPLES_PER_SECOND))
         scaling = f" (scaled down from {declared})" if declared != context.cards else ""
@@ -190,7 +190,7 @@ def simulating(
             f"scraping every {scrape_interval}s."
         )
         for fault in active:
-            say(f"{_started(fault)} It began {format_duration(fault.known.age)} ago.")
+            say(f"{_started(fault)} It began {format_duration(fault.info.age)} ago.")
         simulation = Simulation(harness, injector, int(time.time()), scrape_interval, say)
         receiving = (*backfill.FLAGS, "--web.enable-remote-write-receiver")
         with servers.prometheus({}, *receiving, program=program, folder=harness.folder) as writer:
@@ -202,7 +202,7 @@ def simulating(
             simulation.extra_config = {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]}}
         _start_scraping(stack, simulation, program, recorded)
         firing = {alert.name for alert, state in simulation.alerts().items() if state == "firing"}
-        for fault in (fault for fault in active if fault.known.alerts and firing.isdisjoint(fault.known.alerts)):
+        for fault in (fault for fault in active if fault.info.alerts and firing.isdisjoint(fault.info.alerts)):
             say(f"{fault} raises no alert here: another fault hides it, or the hardware or a threshold does.")
         _start_grafana(stack, simulation)
         harness.exporter_server.on_command = simulation.handle_command

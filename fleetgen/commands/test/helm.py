@@ -37,7 +37,7 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
                 if isinstance(chart, str):
                     yield Outcome(f"helm template {values}", skipped=chart)
                     continue
-                theirs = (release.raw.filed.data or {}) if release.theirs else {}
+                theirs = (release.raw.from_files.data or {}) if release.existing else {}
                 servers.unpack({values: compiled.files[values], "theirs.json": servers.as_json(theirs)}, folder)
                 command = ("helm", "template", release.name, str(chart), "--namespace", release.namespace)
                 name = f"helm template {values} ({chart.name})"

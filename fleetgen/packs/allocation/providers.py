@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fleetgen.model import ClusterContext
-from fleetgen.model.allocation import AllocationProvider, Query
+from fleetgen.model.allocation import AllocationProvider, QueryTemplate
 from fleetgen.model.queries import on_pools
 from fleetgen.promql.text import bracket, first_of
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.sections.allocation import ALLOCATION, DEVICE_PLUGIN
 
 
-def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query]) -> str:
+def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], QueryTemplate]) -> str:
     """Joins one query of each provider, each on its own pools' nodes. Nodes of no pool are the device plugin's."""
     providers = _in_use(context)
     branches = [
@@ -22,7 +22,7 @@ def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], Q
     return branches[0] if len(branches) == 1 else bracket(first_of(branches))
 
 
-def of_any_provider(context: ClusterContext, query: Callable[[AllocationProvider], Query], on: str) -> str:
+def of_any_provider(context: ClusterContext, query: Callable[[AllocationProvider], QueryTemplate], on: str) -> str:
     """Joins one query of each provider, for series that have no pool yet. The device plugin's have lowest priority."""
     branches = [query(provider)(context) for provider in _in_use(context)]
     return branches[0] if len(branches) == 1 else bracket(first_of([bracket(branch) for branch in branches], on=on))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from fleetgen.model.evidence import Category
+from fleetgen.model.evidence import TelemetryCategory
 
-GPUS = Category(10, "GPU use, health, NVLink and PCIe", lambda context: ", ".join(e.title for e in context.exporters))
-KUBERNETES = Category(20, "Nodes, pods and who holds which GPU", lambda context: "kube-state-metrics")
-SWITCHES = Category(200, "Switches and fabric managers", lambda context: None)
-LOGS = Category(210, "Logs", lambda context: None)
-SYSLOG = Category(220, "Syslog and BMC event logs", lambda context: None)
-TRACES = Category(230, "Traces and profiles", lambda context: None)
+GPUS = TelemetryCategory(
+    10, "GPU use, health, NVLink and PCIe", lambda context: ", ".join(e.title for e in context.exporters)
+)
+KUBERNETES = TelemetryCategory(20, "Nodes, pods and who holds which GPU", lambda context: "kube-state-metrics")
+SWITCHES = TelemetryCategory(200, "Switches and fabric managers", lambda context: None)
+LOGS = TelemetryCategory(210, "Logs", lambda context: None)
+SYSLOG = TelemetryCategory(220, "Syslog and BMC event logs", lambda context: None)
+TRACES = TelemetryCategory(230, "Traces and profiles", lambda context: None)

@@ -104,7 +104,7 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
         config = None
     monitor = names.object_name(exporter.scrape_job(doctor.context).name or exporter.name)
     others = ""
-    if jobs := doctor.by("job", f"group by (job) ({exporter.telltale})"):
+    if jobs := doctor.by("job", f"group by (job) ({exporter.default_metric})"):
         others = f" (another one does, as job {', '.join(f'`{job}`' for job in sorted(jobs))})"
     if config and re.search(rf"job_name: (.*/)?{re.escape(monitor)}(?![\w.-])", config):
         discovery = _discovery(doctor, exporter)

@@ -6,9 +6,9 @@ from fleetgen.durations import format_duration
 from fleetgen.model import Pack
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
 from fleetgen.packs.doctor.common import Findings, GpuNode, counted, reporting_nodes
+from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.series import series_on_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_fields
-from fleetgen.vendors.nvidia.exporter.versions import fields
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
 _POWER = "DCGM_FI_DEV_POWER_USAGE"

@@ -68,7 +68,7 @@ def _xid_cases(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[
 def _problems(context: ClusterContext) -> Iterator[Problem]:
     settings = dcgm_settings(context.cluster)
     sliced = [f"`{pool.name}`" for pool in nvidia_pools(context.cluster) if pool.mig]
-    if sliced and not settings.sliced_cards:
+    if sliced and not settings.reports_partitioned_cards:
         cause = (
             "before gpu-operator v26.7 the exporter cannot see an XID of a whole MIG card, or its row remaps, "
             f"so no alert fires for them in {', '.join(sliced)}"

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Runbook, SimNode, Source, TestContext
-from fleetgen.model.evidence import Category
+from fleetgen.model.evidence import TelemetryCategory
 from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.text import one_of, quote
@@ -86,7 +86,9 @@ def source_settings(key: Section[T | None], context: ClusterContext) -> T:
     return found
 
 
-def coverage_row(order: int, title: str, key: Section[T | None], collector: str | Callable[[T], str]) -> Category:
+def coverage_row(
+    order: int, title: str, key: Section[T | None], collector: str | Callable[[T], str]
+) -> TelemetryCategory:
     """A source's row of the README's coverage matrix. `collector` names the program that the telemetry comes from."""
 
     def collected_by(context: ClusterContext) -> str | None:
@@ -94,7 +96,7 @@ def coverage_row(order: int, title: str, key: Section[T | None], collector: str 
             return None
         return collector if isinstance(collector, str) else collector(settings)
 
-    return Category(order, title, collected_by, key.key)
+    return TelemetryCategory(order, title, collected_by, key.key)
 
 
 def scraped_source(name: str, scrape: Callable[[ClusterContext], ScrapeJob], **more: Any) -> Source:

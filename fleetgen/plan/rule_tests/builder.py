@@ -98,7 +98,7 @@ class _RuleTestBuilder:
         cases = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in cases for series in case.given}
         queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
-        needed = rule_set.behind((name for query in queries for name in query.metrics), stop_at=given) - given
+        needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=given) - given
         if alert.custom:  # a spec's examples do not say how long its ranges take to fill
             lookback = min(self._lookback(queries, needed, given), DAY)
             lead = lookback + KEEP_FIRING + self.step if lookback else 0
@@ -152,7 +152,7 @@ class _RuleTestBuilder:
             if _MEMBERSHIP in needed:  # for a pool's override to apply, the case's node must be in that pool
                 member = replace(fixture, node=_given_labels(case).get("node", fixture.node))
                 series |= self._simulated(
-                    member, AlertTest("", fires=False), self.rule_set.behind([_MEMBERSHIP]), times
+                    member, AlertTest("", fires=False), self.rule_set.with_inputs([_MEMBERSHIP]), times
                 )
         else:
             series = self._simulated(fixture, case, needed, times)
@@ -217,7 +217,9 @@ class _RuleTestBuilder:
         sim = fixture.sim(self.context, case.cards)
         undo: list[Callable[[], None]] = []
         events: dict[int, list[Callable[[], object]]] = {
-            times.onset: [lambda: undo.extend(history.start_fault(history.subjects(sim, f)[0], f) for f in case.faults)]
+            times.onset: [
+                lambda: undo.extend(history.start_fault(history.fault_targets(sim, f)[0], f) for f in case.faults)
+            ]
         }
         if times.ends:
             events[times.ends] = [lambda: [heal() for heal in undo]]

@@ -19,7 +19,7 @@ TWO_PLACES = Check(
 
 
 @dataclass(frozen=True)
-class Viewer:
+class TeamGrafana:
     """Where a team's Grafana is: in a namespace of its own, or as an organization in the stack's Grafana."""
 
     namespace: str | None
@@ -29,20 +29,20 @@ class Viewer:
 
 @dataclass(frozen=True)
 class Isolation:
-    given: Mapping[str, Viewer]  # by team, for the teams under `grafana`
+    given: Mapping[str, TeamGrafana]  # by team, for the teams under `grafana`
     namespaces: tuple[str, ...]  # the other namespaces that may reach Prometheus and the stores
     ranges: tuple[str, ...]  # the address ranges that may too
     at: Position
 
-    def viewer(self, team: str) -> Viewer:
+    def grafana_of(self, team: str) -> TeamGrafana:
         """Where the team's Grafana is: as the spec says, or else in the namespace `grafana-<team>`."""
-        return self.given.get(team) or Viewer(names.slug(f"grafana-{names.slug(team)}"), None, self.at)
+        return self.given.get(team) or TeamGrafana(names.slug(f"grafana-{names.slug(team)}"), None, self.at)
 
 
-def _viewer(team: str, value: Value) -> Viewer:
+def _viewer(team: str, value: Value) -> TeamGrafana:
     if bool(value["namespace"]) == bool(value["org"]):
         value.report(TWO_PLACES, f"`{team}` needs exactly one of `namespace` and `org`", "Give one of the two.")
-    return Viewer(value["namespace"].scalar, value["org"].scalar, value.key_at)
+    return TeamGrafana(value["namespace"].scalar, value["org"].scalar, value.key_at)
 
 
 def _range(value: Value) -> str:

@@ -16,7 +16,7 @@ from fleetgen.plan.dashboards.layout import team_path, team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.deploy import deploy_settings
-from fleetgen.spec.sections.isolation import ISOLATION, Isolation, Viewer
+from fleetgen.spec.sections.isolation import ISOLATION, Isolation, TeamGrafana
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
@@ -41,7 +41,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in hub_clusters(fleet):
         queried = [store for store in stores(fleet, cluster) if store.tier in tiers]
         by_cluster.append(
-            [_Tenant(fleet, cluster, team.name, isolation.viewer(team.name), queried) for team in fleet.teams]
+            [_Tenant(fleet, cluster, team.name, isolation.grafana_of(team.name), queried) for team in fleet.teams]
         )
     for tenants in zip(*by_cluster, strict=True):  # one team, in each cluster that `fleet/` goes to
         file, copies = f"team-{tenants[0].slug}.yaml", {tenant.cluster.name: tenant.objects() for tenant in tenants}
@@ -68,7 +68,7 @@ class _Tenant:
     fleet: Fleet
     cluster: Cluster
     team: str
-    viewer: Viewer
+    grafana: TeamGrafana
     stores: Sequence[Store]
 
     @cached_property
@@ -91,14 +91,14 @@ class _Tenant:
         for source in sources.values():
             # The proxy serves no build information, from which Grafana would learn to filter label values.
             source["jsonData"] |= {"prometheusType": "Prometheus", "prometheusVersion": "2.42.0", "manageAlerts": False}
-            source |= {"orgId": self.viewer.org or 1, "isDefault": source["uid"] == self.stores[0].uid}
+            source |= {"orgId": self.grafana.org or 1, "isDefault": source["uid"] == self.stores[0].uid}
         return {"apiVersion": 1, "datasources": list(sources.values())}
 
     @property
     def provider(self) -> Data:
         return {
             "name": self.name,
-            "orgId": self.viewer.org or 1,
+            "orgId": self.grafana.org or 1,
             "options": {"path": f"/var/lib/grafana/dashboards/{self.volume}"},
         }
 
@@ -116,8 +116,8 @@ class _Tenant:
         deployment = {"selector": {"matchLabels": pods}, "template": {"metadata": {"labels": pods}, "spec": pod}}
         service = {"selector": pods, "ports": [{"name": f"http-{port}", "port": port} for port in self.ports.values()]}
         client = (
-            _in_namespace(self.viewer.namespace)
-            if self.viewer.namespace
+            _in_namespace(self.grafana.namespace)
+            if self.grafana.namespace
             else {"podSelector": {"matchLabels": {_NAME: "grafana"}}}
         )
         objects = [
@@ -125,7 +125,7 @@ class _Tenant:
             kube_object("v1", "Service", self.name, namespace, {}, spec=service),
             _policy(self.name, namespace, {"matchLabels": pods}, [client]),
         ]
-        if self.viewer.org:
+        if self.grafana.org:
             objects.append(data_sources_config_map(self.name, namespace, self.data_sources))
         return tuple(objects)
 
@@ -158,7 +158,7 @@ def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
     deploy = deploy_settings(fleet, cluster)
     releases, commands = [], []
     for tenant in tenants:
-        if namespace := tenant.viewer.namespace:
+        if namespace := tenant.grafana.namespace:
             chart = f"grafana-{tenant.slug}"
             values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
             values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
@@ -172,11 +172,11 @@ def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
         yield Step(
             cluster.name, 60, "Install each team's Grafana", text, tuple(dict.fromkeys(commands)), tuple(releases)
         )
-    if in_orgs := [tenant for tenant in tenants if tenant.viewer.org]:
+    if in_orgs := [tenant for tenant in tenants if tenant.grafana.org]:
         # The sidecar feeds one organization, so each other gets its dashboard through a volume.
         mounted = {tenant.volume: config_map_name(team_uid(fleet, tenant.slug)) for tenant in in_orgs}
         yield Values(cluster.name, STACK_CHART, {"grafana": {**_providers(in_orgs), "dashboardsConfigMaps": mounted}})
-        orgs = ", ".join(f"{tenant.viewer.org} for `{tenant.slug}`" for tenant in in_orgs)
+        orgs = ", ".join(f"{tenant.grafana.org} for `{tenant.slug}`" for tenant in in_orgs)
         text = (
             f"These values need the organizations {orgs}, and Grafana does not start without them. On a new stack, "
             "install once without `isolation`, and give Grafana a volume or a database to remember them. Make no "

@@ -73,7 +73,7 @@ def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
             "not its card's, on unshared cards too. They would read 0 without `hostPID` and `enablePodUID`, which are "
             "set."
         )
-    if exporter.sliced_cards:
+    if exporter.reports_partitioned_cards:
         yield "A MIG card has series of its own, with no pod, beside those of its instances."
     if exporter.gke_plugin:
         yield "The exporter finds a card's pod by the device's name, as GKE's device plugin needs."

@@ -36,7 +36,7 @@ def exporter_install(cluster: ClusterPlan) -> Iterator[Artifact]:
     counters = "".join(f"{row.line}\n" for row in counters_file(context, cluster.scraped))
     operator = release.chart is OPERATOR
     yield Values(cluster.name, release.values, (_operator_values if operator else _chart_values)(cluster, counters))
-    if not release.theirs:  # a release that runs already keeps its image and its placement
+    if not release.existing:  # a release that runs already keeps its image and its placement
         deploy = deploy_settings(context.fleet, context.cluster)
         placement = _operator_placement(deploy) if operator else _chart_placement(context, deploy)
         yield Values(cluster.name, release.values, placement)
@@ -53,7 +53,7 @@ def _environment(cluster: ClusterPlan) -> list[Data]:
         environment["KUBERNETES_VIRTUAL_GPUS"] = "true"
     if renamed := sorted({pool.shared_resource for pool in nvidia_pools(context.cluster)} - {GPU_RESOURCE}):
         environment["NVIDIA_RESOURCE_NAMES"] = ",".join(renamed)
-    if exporter.sliced_cards:
+    if exporter.reports_partitioned_cards:
         environment["DCGM_EXPORTER_DEVICES_STR"] = "g+i"
     if exporter.gke_plugin:
         environment["DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE"] = "device-name"
@@ -126,7 +126,7 @@ def _chart_placement(context: ClusterContext, deploy: Deploy) -> Data:
 def _install(release: Release) -> Step:
     operator = release.chart is OPERATOR
     subject = "the GPU Operator" if operator else "dcgm-exporter"
-    if release.theirs:
+    if release.existing:
         title = f"Patch {subject}"
         text = (
             "Use your release's name, if it differs. This restarts the exporter and nothing else. Go straight on "

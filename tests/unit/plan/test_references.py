@@ -15,7 +15,7 @@ from fleetgen.model.pack import declared_by
 from fleetgen.model.rules import VendorSteps
 from fleetgen.model.simulation import SimObject
 from fleetgen.sim.core import SimExporters
-from fleetgen.sim.history import subjects
+from fleetgen.sim.history import fault_targets
 from tests.support import compiled, refusal, spec
 from tests.support.factory import factory
 
@@ -105,7 +105,7 @@ def state_keys(tmp_path_factory):
         faults = cluster.declared(Fault)
         for fault in faults:
             sim.derived_states.insert(
-                0, lambda sim, fault=fault: [(sim_object, fault.sets) for sim_object in subjects(sim, fault)]
+                0, lambda sim, fault=fault: [(sim_object, fault.sets) for sim_object in fault_targets(sim, fault)]
             )
             exporters.scrape(sim, 0)
             del sim.derived_states[0]
@@ -121,17 +121,5 @@ def test_each_state_that_a_fault_sets_is_read(state_keys):
 def test_each_state_that_is_read_can_be_set(state_keys):
     faults, healthy, read = state_keys
     unset = read - healthy - {key for fault in faults for key in fault.sets}
-    # Only an alert's own test, or the healthy week, changes the first four. The others are constants.
-    assert unset == {
-        "cadvisor",
-        "congestion_notices",
-        "cordoned",
-        "created",
-        "prometheus",
-        "",
-        "cpu_periods",
-        "memory_total",
-        "powered",
-        "return_celsius",
-        "tensor",
-    }
+    # No listed fault sets these: only tests, or the healthy week, do. `prometheus` is that source's own status.
+    assert unset == {"cadvisor", "congestion_notices", "cordoned", "created", "powered", "prometheus"}

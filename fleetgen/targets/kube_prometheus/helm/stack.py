@@ -39,7 +39,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         release, deploy = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
         allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
         yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
-        if release.theirs:
+        if release.existing:
             title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
         else:
             sizing = cluster_sizing(cluster)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.discovery import declared
-from fleetgen.model.evidence import Category
+from fleetgen.model.evidence import TelemetryCategory
 from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact, Note
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     rows = ["| Telemetry | Collected | From |", "|---|---|---|"]
-    for category in sorted(declared("fleetgen.packs", Category), key=lambda category: category.order):
+    for category in sorted(declared("fleetgen.packs", TelemetryCategory), key=lambda category: category.order):
         clusters: dict[str, list[str]] = {}
         for cluster in plan.clusters:
             if source := category.source(cluster.context):

@@ -32,7 +32,7 @@ def _pull_secrets(context: ClusterContext, releases: Sequence[Release]) -> Itera
     if not (secrets := deploy_settings(context.fleet, context.cluster).pull_secrets):
         return
     commands = []
-    namespaces = [context.cluster.stack.namespace, *(release.namespace for release in releases if not release.theirs)]
+    namespaces = [context.cluster.stack.namespace, *(release.namespace for release in releases if not release.existing)]
     for namespace in dict.fromkeys(namespaces):
         commands.append(create_namespace(namespace))
         commands += [
@@ -59,7 +59,7 @@ def _uninstall(context: ClusterContext, folders: list[str], releases: Sequence[R
     commands = [f"{delete} {folder}" for folder in folders]
     text = f"In `{context.name}`. Volumes, Secrets and CRDs stay until you delete them."
     for release in reversed(releases):
-        if release.chart.uninstall_warning and not release.theirs:
+        if release.chart.uninstall_warning and not release.existing:
             commands.append(f"# {release.undo()}")
             text += f" {release.chart.uninstall_warning}"
         else:

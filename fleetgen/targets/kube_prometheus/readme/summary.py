@@ -36,7 +36,7 @@ def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterat
         changes.append("**NetworkPolicies limit who can reach Prometheus.** See that they admit your autoscalers.")
     yield "\n".join(f"- {change}" for change in changes)
     for release in deployment.releases(cluster.name):
-        if release.theirs:
+        if release.existing:
             yield _patched(release, list(leaves(deployment.values[cluster.name, release.values])))
     added = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
     yield (
@@ -68,7 +68,7 @@ def _to_mirror(plan: Plan, deployment: Deployment) -> Iterator[str]:
     incomplete: dict[Chart, list[str]] = {}
     for cluster in plan.clusters:
         deploy = deploy_settings(plan.fleet, cluster.context.cluster)
-        ours = [release for release in deployment.releases(cluster.name) if not release.theirs]
+        ours = [release for release in deployment.releases(cluster.name) if not release.existing]
         if deploy.charts:
             for release in ours:
                 version = release.version or "(any from v25.3)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
+from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
 
 KINDS = ("gauge", "counter", "label")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Metric
 from fleetgen.vendors.nvidia.exporter.counters import Counter
+from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.source import dcgm_fields
-from fleetgen.vendors.nvidia.exporter.versions import fields
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
 
@@ -20,7 +20,7 @@ def rows_for(metrics: Iterable[Metric]) -> list[Counter]:
 def counters_file(context: ClusterContext, read: Iterable[Metric]) -> list[Counter]:
     """The rows kept for the cluster's existing queries, and a row for each other field that the output reads."""
     exporter = dcgm_settings(context.cluster)
-    return [*exporter.staying, *(row for row in rows_for(read) if not exporter.row(fields()[row.name]))]
+    return [*exporter.kept_rows, *(row for row in rows_for(read) if not exporter.row(fields()[row.name]))]
 
 
 def accepts(context: ClusterContext, rows: Iterable[Counter]) -> bool:

@@ -97,7 +97,9 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         versions=versions,
         namespace=value["namespace"].scalar or (EXPORTER_CHART if chart else operator["namespace"].scalar),
         virtual_gpus=virtual,
-        sliced_cards=not existing and any(pool.mig for pool in pools) and release(versions[0]) >= release("4.8.3"),
+        reports_partitioned_cards=not existing
+        and any(pool.mig for pool in pools)
+        and release(versions[0]) >= release("4.8.3"),
         at=at,
         raw=raw,
         # The job of the monitor that the generated one replaces or, if that monitor stays, a job of its own.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fleetgen.model.context import ClusterContext
 from fleetgen.spec.fleet import Pool
-from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields
+from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
 from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
 
 
@@ -21,7 +21,7 @@ def series_on_card(context: ClusterContext, pool: Pool, field: FieldFacts) -> in
     if not pool.mig:
         return per_device
     of_instances = pool.mig.instances * per_device if field.on_instances else 0
-    of_card = 1 if exporter.sliced_cards and field.on_partitioned_card else 0
+    of_card = 1 if exporter.reports_partitioned_cards and field.on_partitioned_card else 0
     return of_instances + of_card
 
 
@@ -47,7 +47,7 @@ def instance_count(context: ClusterContext) -> int:
 
 def device_count(context: ClusterContext) -> int:
     """How many cards and MIG instances the exporter reports on."""
-    with_partitioned = dcgm_settings(context.cluster).sliced_cards
+    with_partitioned = dcgm_settings(context.cluster).reports_partitioned_cards
     cards = sum(pool.cards for pool in nvidia_pools(context.cluster) if with_partitioned or not pool.mig)
     return cards + instance_count(context)
 

@@ -10,7 +10,8 @@ from typing import Literal
 from fleetgen.problems import Position
 from fleetgen.spec.raw import RawValues
 from fleetgen.vendors.nvidia.exporter.counters import Counter
-from fleetgen.vendors.nvidia.exporter.versions import FieldFacts, fields, release
+from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
+from fleetgen.vendors.nvidia.exporter.versions import release
 
 OPERATOR_CHART = "gpu-operator"
 EXPORTER_CHART = "dcgm-exporter"
@@ -25,7 +26,7 @@ class DcgmSettings:
     versions: tuple[str, ...]  # every version that it may be; the output must suit them all
     namespace: str
     virtual_gpus: bool  # it names every pod on a shared card, and not only one
-    sliced_cards: bool  # it reports a MIG card as well as the card's instances
+    reports_partitioned_cards: bool  # it reports a MIG card as well as the card's instances
     at: Position
     raw: RawValues  # the user's values for the chart that installs it
     job: str  # the `job` label of the generated scrape
@@ -40,7 +41,7 @@ class DcgmSettings:
     scraped_elsewhere: bool  # a monitor of the user's also scrapes it
     gke_plugin: bool  # GKE's device plugin hands out the cards
 
-    def surely(self, version: str) -> bool:
+    def is_at_least(self, version: str) -> bool:
         """Whether the exporter is known to be this version or a later one."""
         return all(release(candidate) >= release(version) for candidate in self.versions)
 
@@ -49,13 +50,13 @@ class DcgmSettings:
         return field.rejected_by.isdisjoint(self.versions)
 
     @property
-    def staying(self) -> tuple[Counter, ...]:
+    def kept_rows(self) -> tuple[Counter, ...]:
         """The rows of the exporter's present counters file that remain once the output is installed."""
         return self.counters if self.keeps_fields or self.install == "existing" else ()
 
     def row(self, field: FieldFacts) -> Counter | None:
         """The remaining row that publishes the field, under any of the field's names."""
-        return next((row for row in self.staying if row.stands_for(field)), None)
+        return next((row for row in self.kept_rows if row.stands_for(field)), None)
 
     def reports(self, field: FieldFacts) -> bool:
         """Whether the exporter publishes the field as a series, or will if the output asks for it."""
@@ -72,7 +73,7 @@ class DcgmSettings:
     @property
     def hides_free_cards(self) -> bool:
         """Whether a free card may vanish from the metrics while another card of the node is held."""
-        return self.virtual_gpus and not self.surely("4.8.2")
+        return self.virtual_gpus and not self.is_at_least("4.8.2")
 
     @property
     def reports_per_process(self) -> bool:

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fleetgen.model.simulation import Sample, SimCard, SimDevice, SimTarget
+from fleetgen.vendors.nvidia.exporter.fields import FieldFacts
 from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
-from fleetgen.vendors.nvidia.exporter.versions import FieldFacts
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
 
@@ -48,7 +48,7 @@ def _devices(target: SimTarget) -> list[_Reported]:
         if card.state.get("lost") or (hides_free and not _held(card)):
             continue
         devices = card.instances
-        if not devices or exporter.sliced_cards:
+        if not devices or exporter.reports_partitioned_cards:
             devices.append(card.device)
         for device in devices:
             found.append(_Reported(device, _identity(device), _holders(device, exporter) if names_pods else []))

@@ -12,10 +12,11 @@ from fleetgen.model.metrics import Kind, Metric
 from fleetgen.model.queries import CARD
 from fleetgen.model.simulation import Sample, SimDevice
 from fleetgen.spec.fleet import Cluster
+from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.scrape import scrape_job
 from fleetgen.vendors.nvidia.exporter.series import field_series
 from fleetgen.vendors.nvidia.exporter.simulation import samples
-from fleetgen.vendors.nvidia.exporter.versions import KNOWN, fields
+from fleetgen.vendors.nvidia.exporter.versions import KNOWN
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 _HOLDER_LABELS = ("namespace", "pod", "container", "vgpu")
@@ -101,7 +102,7 @@ class _DcgmExporter(GpuExporter):
         return dcgm_settings(context.cluster).hides_free_cards
 
     def at_newest_version(self, cluster: Cluster) -> Cluster:
-        newest = replace(dcgm_settings(cluster), versions=KNOWN[-1:], sliced_cards=True)
+        newest = replace(dcgm_settings(cluster), versions=KNOWN[-1:], reports_partitioned_cards=True)
         return replace(cluster, vendors={**cluster.vendors, NVIDIA: newest})
 
 
@@ -116,5 +117,5 @@ DCGM_EXPORTER = _DcgmExporter(
     vendor=NVIDIA,
     title="dcgm-exporter",
     metric_prefix="DCGM_",
-    telltale="DCGM_FI_DEV_POWER_USAGE",
+    default_metric="DCGM_FI_DEV_POWER_USAGE",
 )

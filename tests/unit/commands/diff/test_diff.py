@@ -59,7 +59,7 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
         json.loads(compiled(tmp_path, s).files["budget.json"])["clusters"]["east"]["series"] for s in (OLD, new)
     )
     assert f"{was:,} -> {now:,} ({now / was - 1:+.1%})" in said
-    assert "`east/train`: GPUs 400 -> 40; least nodes 100 -> 10." in said
+    assert "`east/train`: GPUs 400 -> 40; minimum nodes 100 -> 10." in said
     assert "a volume cannot shrink" in said
     assert "exporter restarts" not in said
     assert "Helm must be run again for `clusters/east/values/kube-prometheus-stack.yaml`." in said

@@ -35,7 +35,7 @@ def test_no_address_or_secret_of_a_spec_is_used():
     (cluster,) = result.plan.clusters
     with targets(result, cluster, injector_for(cluster).sim) as harness:
         configs = harness.scrape_configs()
-        responses = harness.simulation.scrape(harness.sim, 0)
+        responses = harness.exporters.scrape(harness.sim, 0)
         found = [
             relabeled(harness.discovered(response), configs[response.source]["relabel_configs"])
             for response in responses

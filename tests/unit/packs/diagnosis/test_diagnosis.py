@@ -23,4 +23,4 @@ def test_each_piece_of_evidence_is_an_alert_that_names_its_scope_and_no_two_weig
 
 def test_diagnosis_raises_no_alert(fleet):
     readers = [rule for rule in fleet.cluster.rules if isinstance(rule.declared, Alert)]
-    assert [rule.name for rule in readers if "ALERTS" in fleet.cluster.behind(rule.query.metrics)] == []
+    assert [rule.name for rule in readers if "ALERTS" in fleet.cluster.with_inputs(rule.query.metrics)] == []
