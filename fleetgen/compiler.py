@@ -31,7 +31,7 @@ Tolerance = Literal["warnings", "over budget", "errors"]
 
 @dataclass(frozen=True)
 class Compiled:
-    """A compiled fleet. Its files are rendered when they are first asked for."""
+    """A compiled fleet. Each of its files is rendered when it is first read."""
 
     plan: Plan
     cost: CostEstimate

@@ -53,6 +53,12 @@ class _Checker:
         return replace(self.plan.hub, metrics=metrics, absent=self.plan.hub.absent | {"ALERTS"})
 
     @cached_property
+    def _stores(self) -> dict[frozenset[str], RuleSet]:
+        """The store as each dashboard sees it, by the metrics that the dashboard goes without."""
+        absent_sets = {dashboard.absent for dashboard in self.plan.dashboards}
+        return {absent: replace(self._store, absent=self._store.absent | absent) for absent in absent_sets}
+
+    @cached_property
     def _kept(self) -> set[tuple[Tier, str]]:
         """Each long-term tier with each rollup that it keeps."""
         with_rollups = [
@@ -80,7 +86,7 @@ class _Checker:
     def _query(self, reader: _Reader, panel_query: PanelQuery, wanted: list[str]) -> Iterator[Problem]:
         query = panel_query.parsed
         if query.can_answer(lambda name: name not in reader.dashboard.absent):
-            store = replace(self._store, absent=self._store.absent | reader.dashboard.absent)
+            store = self._stores[reader.dashboard.absent]
             yield from query_problems(query, reader.name, reader.at, store, [] if "ALERTS" in query.metrics else wanted)
         for selector in dict.fromkeys(query.selectors):
             yield from _filter_problems(reader, panel_query, selector)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from textwrap import indent
 
 STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#[^\r\n]*""")
@@ -38,18 +39,25 @@ def number(value: float) -> str:
 
 def substitute(template: str, /, **placeholders: str | float) -> str:
     """Replaces `$placeholders` outside strings and comments, keeping the indentation. Unknown ones stay."""
+    start, uses = _placeholders_in(template)
+    parts = [start]
+    for name, line_break, following in uses:
+        value = placeholders.get(name, f"${name}")
+        parts += value.replace("\n", line_break) if isinstance(value, str) else number(value), following
+    return "".join(parts).strip()
+
+
+@lru_cache(maxsize=4096)  # each cluster and dashboard fills in the same templates
+def _placeholders_in(template: str) -> tuple[str, tuple[tuple[str, str, str], ...]]:
+    """The text before the first placeholder, and for each: its name, a line break with its indent, and what follows."""
     text = inspect.cleandoc(template) if template.startswith("\n") else template
-
-    def replace(match: re.Match[str]) -> str:
-        value = placeholders.get(match[1] or "", match[0])
-        if not isinstance(value, str):
-            return number(value)
-        if "\n" not in value or not match[1]:
-            return value
+    found = [match for match in _STRING_OR_PLACEHOLDER.finditer(text) if match[1]] if "$" in text else []
+    first, *ends = [*(match.start() for match in found), len(text)]
+    uses = []
+    for match, end in zip(found, ends, strict=True):
         line = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
-        return value.replace("\n", "\n" + " " * (len(line) - len(line.lstrip())))
-
-    return _STRING_OR_PLACEHOLDER.sub(replace, text).strip() if "$" in text else text.strip()
+        uses.append((match[1], "\n" + " " * (len(line) - len(line.lstrip())), text[match.end() : end]))
+    return text[:first], tuple(uses)
 
 
 def split_at(query: str, placeholder: str) -> list[str]:

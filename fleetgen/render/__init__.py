@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 from fleetgen import names
 from fleetgen.budget.cost import CostEstimate
 from fleetgen.budget.json_data import budget_data
 from fleetgen.plan.dashboards.layout import layouts
-from fleetgen.plan.model import Plan
+from fleetgen.plan.model import Plan, RuleGroup
 from fleetgen.plan.rule_format import group_data
 from fleetgen.plan.rule_tests.builder import TestFile
 from fleetgen.render.grafana import dashboard_data
@@ -20,31 +21,65 @@ from fleetgen.render.yaml_text import to_yaml
 from fleetgen.targets.artifacts import Data, Deployment, OutputFile
 
 
+class OutputFiles(Mapping[str, bytes]):
+    """The files of an output, sorted by path. Each is rendered when it is first read, and then kept."""
+
+    def __init__(self, renderers: Iterable[tuple[str, Callable[[], str]]]) -> None:
+        self._files: dict[str, bytes | Callable[[], str]] = dict(sorted(renderers, key=lambda entry: entry[0]))
+
+    def __getitem__(self, path: str) -> bytes:
+        if not isinstance(file := self._files[path], bytes):
+            file = self._files[path] = file().encode()
+        return file
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._files
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+
 def render(
     plan: Plan, cost: CostEstimate, deployment: Deployment, tests: Iterable[tuple[str | None, TestFile]]
-) -> dict[str, bytes]:
-    """Each file by its path. They are encoded one at a time, so that a large output is not also held as text."""
-    files = {path: text.encode() for path, text in _plan_files(plan, cost, tests)}
-    files["README.md"] = readme(plan, deployment).encode()
-    for path, documents in deployment.documents():
-        files[path] = to_yaml(*(_with_contents(document, files) for document in documents)).encode()
-    return dict(sorted(files.items()))
+) -> OutputFiles:
+    def yaml_file(documents: Iterable[Data]) -> str:
+        return to_yaml(*(_with_contents(document, files) for document in documents))
+
+    files = OutputFiles(
+        [
+            ("README.md", partial(readme, plan, deployment)),
+            ("budget.json", lambda: json.dumps(budget_data(plan.fleet, cost), indent=2) + "\n"),
+            *_plan_files(plan),
+            *(
+                (f"{names.folder(cluster)}/tests/{file.alert}.yaml", partial(_test_file, file))
+                for cluster, file in tests
+            ),
+            *((path, partial(yaml_file, documents)) for path, documents in deployment.documents()),
+        ]
+    )
+    return files
 
 
-def _plan_files(
-    plan: Plan, cost: CostEstimate, tests: Iterable[tuple[str | None, TestFile]]
-) -> Iterator[tuple[str, str]]:
-    yield "budget.json", json.dumps(budget_data(plan.fleet, cost), indent=2) + "\n"
+def _plan_files(plan: Plan) -> Iterator[tuple[str, Callable[[], str]]]:
     for cluster, rule_set in plan.rule_sets.items():
         for group in rule_set.groups:
-            yield f"{names.folder(cluster)}/rules/{group.file}", to_yaml({"groups": [group_data(group)]})
-    for cluster, test_file in tests:
-        yield f"{names.folder(cluster)}/tests/{test_file.alert}.yaml", to_yaml(test_data(test_file))
+            yield f"{names.folder(cluster)}/rules/{group.file}", partial(_rule_file, group)
     for alert in plan.alerts:
-        yield names.runbook_path(alert.name), runbook(alert, plan.runbooks[alert.name])
+        yield names.runbook_path(alert.name), partial(runbook, alert, plan.runbooks[alert.name])
     for layout in layouts(plan):
-        template = JsonTemplate(dashboard_data(layout))
-        yield from ((file.path, template.text(file)) for file in layout.files)
+        template = JsonTemplate(partial(dashboard_data, layout))
+        yield from ((file.path, partial(template.text, file)) for file in layout.files)
+
+
+def _rule_file(group: RuleGroup) -> str:
+    return to_yaml({"groups": [group_data(group)]})
+
+
+def _test_file(file: TestFile) -> str:
+    return to_yaml(test_data(file))
 
 
 def _with_contents(document: Data, files: Mapping[str, bytes]) -> Data:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from fleetgen.plan.dashboards.layout import DashboardFile
@@ -25,11 +26,16 @@ class PerFile:
 class JsonTemplate:
     """JSON text with a line for each query and setting, which diffs well. `json`'s own indenting is much slower."""
 
-    def __init__(self, data: object) -> None:
-        self._pieces: list[Piece] = []
-        for is_text, run in groupby([*_pieces(data, ""), "\n"], key=lambda piece: isinstance(piece, str)):
+    def __init__(self, data: Callable[[], object]) -> None:
+        self._data = data
+
+    @cached_property
+    def _pieces(self) -> list[Piece]:
+        joined: list[Piece] = []
+        for is_text, run in groupby([*_pieces(self._data(), ""), "\n"], key=lambda piece: isinstance(piece, str)):
             pieces = list(run)
-            self._pieces += ["".join(map(str, pieces))] if is_text else pieces
+            joined += ["".join(map(str, pieces))] if is_text else pieces
+        return joined
 
     def text(self, file: DashboardFile) -> str:
         varying = {piece: _encode(piece(file))[1:-1] for piece in set(self._pieces) if not isinstance(piece, str)}

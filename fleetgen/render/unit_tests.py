@@ -21,7 +21,7 @@ def test_data(file: TestFile) -> dict[str, Any]:
                 "input_series": [{"series": series, "values": values} for series, values in test.series.items()],
                 "promql_expr_test": [_expectation(expectation) for expectation in test.expectations],
             }
-            for test in file.tests
+            for test in (simulate() for simulate in file.tests)
         ],
     }
 

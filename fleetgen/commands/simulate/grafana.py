@@ -65,11 +65,12 @@ def provision(harness: PrometheusHarness) -> Grafana:
         "[auth.anonymous]\nenabled = true\norg_role = Editor\n"
         "[analytics]\nreporting_enabled = false\ncheck_for_updates = false\ncheck_for_plugin_updates = false\n"
     )
+    output = harness.compiled.files
     files = {
         "grafana.ini": settings.encode(),
         "provisioning/datasources/fleetgen.yaml": as_json({"apiVersion": 1, "datasources": sources}),
         "provisioning/dashboards/fleetgen.yaml": as_json({"apiVersion": 1, "providers": [provider]}),
-        **{path: data for path, data in harness.compiled.files.items() if path.startswith("dashboards/")},
+        **{path: output[path] for path in output if path.startswith("dashboards/")},
     }
     servers.unpack(files, grafana.folder)
     return grafana

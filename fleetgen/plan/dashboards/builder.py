@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, ClusterContext, Pack
@@ -36,7 +36,7 @@ from fleetgen.plan.model import AlertSettings
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.text import bracket, one_of, substitute
-from fleetgen.promql.tree import parse
+from fleetgen.promql.tree import Query, Select, parse
 from fleetgen.spec.fleet import Fleet
 
 UNKNOWN_DASHBOARD = Check(
@@ -222,23 +222,33 @@ class _DashboardBuilder:
         # Parsing again with other stand-ins shows which selectors use `$team` or `$__rate_interval`.
         varies = self.dashboard.per_team or "$__rate_interval" in expr
         other = parse(self._with_stand_ins(expr, 1)) if varies else query
-        pairs = list(zip(query.selectors, other.selectors, strict=True))
-        return PanelQuery(
-            expr,
-            query,
-            without_team=frozenset(first for first, second in pairs if first.matchers == second.matchers),
-            fixed_window=frozenset(first for first, second in pairs if first.window == second.window),
-        )
+        return PanelQuery(expr, query, *_unchanged_selectors(query, other))
 
     def _with_stand_ins(self, expr: str, choice: int) -> str:
         """The query as PromQL, with a value for each of Grafana's own variables and for the team."""
-        return substitute(
-            expr,
-            team=f'team="{choice}"',
-            __rate_interval=format_duration(self.fleet.window + choice),
-            **dict.fromkeys(("__interval", "__range"), self._placeholders["window"]),
-            **dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1),
-        )
+        return substitute(expr, **self._stand_ins[choice])
+
+    @cached_property
+    def _stand_ins(self) -> list[dict[str, str | float]]:
+        return [
+            {
+                "team": f'team="{choice}"',
+                "__rate_interval": format_duration(self.fleet.window + choice),
+                **dict.fromkeys(("__interval", "__range"), self._placeholders["window"]),
+                **dict.fromkeys(("__interval_ms", "__range_s", "__range_ms"), 1),
+            }
+            for choice in (0, 1)
+        ]
+
+
+@cache
+def _unchanged_selectors(query: Query, other: Query) -> tuple[frozenset[Select], frozenset[Select]]:
+    """The first query's selectors whose matchers are the same in the other, and those whose range is."""
+    pairs = list(zip(query.selectors, other.selectors, strict=True))
+    return (
+        frozenset(first for first, second in pairs if first.matchers == second.matchers),
+        frozenset(first for first, second in pairs if first.window == second.window),
+    )
 
 
 def _matcher(variable: Variable) -> str:

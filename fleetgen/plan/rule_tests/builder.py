@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 from fleetgen.durations import DAY, MINUTE, format_duration
@@ -42,7 +42,7 @@ class TestFile:
     alert: str
     groups: tuple[RuleGroup, ...]  # only the alert's own group, and those with records that it depends on
     step: int
-    tests: tuple[UnitTest, ...]
+    tests: tuple[Callable[[], UnitTest], ...]  # each simulates its case when it is called
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class _RuleTestBuilder:
                 for settings, fixture, case in cases
             ]
         groups = tuple(g for g in rule_set.groups if any(r.name in needed or r.declared is alert for r in g.rules))
-        tests = (self._test(alert, settings, fixture, case, needed) for settings, fixture, case in cases)
+        tests = (partial(self._test, alert, settings, fixture, case, needed) for settings, fixture, case in cases)
         return TestFile(alert.name, groups, self.step, tuple(tests))
 
     def _lookback(self, queries: Iterable[Query], needed: set[str], given: set[str]) -> int:

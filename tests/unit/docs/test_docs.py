@@ -38,7 +38,7 @@ def test_a_spec_or_part_of_one_compiles(text, tmp_path):
         named = part.get("clusters") or {part.get("hub", {}).get("cluster", "east"): {}}
         base = {name: {} if "pools" in own else cluster for name, own in named.items()}
         text = merged(spec(teams={"docs": {"namespaces": "docs"}}) | {"clusters": base}, part)
-    assert compile_spec(write_spec(tmp_path, text)).files
+    assert all(compile_spec(write_spec(tmp_path, text)).files.values())
 
 
 def test_each_command_line_parses():
