@@ -1,4 +1,4 @@
-"""The checks that can refuse a plan. All of them run before anything is rendered, so one run reports every problem."""
+"""The checks that can refuse a plan. All of them run before anything is rendered."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _CHECKS = (
 
 
 def plan_problems(plan: Plan) -> list[Problem]:
-    """Every problem of a plan but those of its budgets, which `budget_problems` finds from a cost estimate."""
+    """A plan's problems, apart from its budgets. With an error in the spec, only those that have a position in it."""
     found = [*plan.problems, *(problem for check in _CHECKS for problem in check(plan))]
     # A mistake in the spec also trips the built-in rules and panels that read it, which have no position in the spec.
     if any(problem.at and not problem.warning for problem in found):

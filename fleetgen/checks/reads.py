@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Record
@@ -30,7 +31,11 @@ def problems(plan: Plan) -> Iterator[Problem]:
             at, wanted = rule.declared.at, []
             if isinstance(rule.declared, Alert):
                 wanted = [*rule.declared.labels, *labels_in(*rule.annotations.values())]
-            yield from query_problems(rule.query, rule.name, at, rule_set, wanted)
+            found = query_problems(rule.query, rule.name, at, rule_set, wanted)
+            # A spec that an earlier release built must still build, and that release left such a rule out unchecked.
+            if rule.declared.custom and not rule.query.can_answer(rule_set.can_have, by_absence=False):
+                found = (replace(problem, warning=True) for problem in found)
+            yield from found
     for rule in plan.hub.rules:
         for name in rule.query.metrics:
             if name in plan.hub.metrics and not isinstance(plan.hub.metrics[name].declared, Record):

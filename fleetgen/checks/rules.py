@@ -20,6 +20,9 @@ FRAGILE = Check(
     "rule/fragile", "`topk` picks other series as values change, which restarts an alert's `for`.", warning=True
 )
 NO_INPUT = Check("rule/no-input", "A rule that could never have a result is not emitted.", warning=True)
+ALWAYS_ABSENT = Check(
+    "rule/always-absent", "`absent()` of a metric that a cluster never has is true for ever.", warning=True
+)
 
 _FILTERS = COMPARISONS | {"and", "unless"}
 
@@ -27,6 +30,7 @@ _FILTERS = COMPARISONS | {"and", "unless"}
 def problems(plan: Plan) -> Iterator[Problem]:
     yield from _duplicates(plan)
     yield from _dropped(plan)
+    yield from _always_absent(plan)
     for rule_set in plan.rule_sets.values():
         yield from _order(rule_set)
         for rule in rule_set.rules:
@@ -60,6 +64,20 @@ def _dropped(plan: Plan) -> Iterator[Problem]:
         if isinstance(entry, Record) or any(v.enabled for c in plan.clusters for v in alert_settings(entry, c.context)):
             fix = "Read `cluster:` records for `fleet:` ones, or give the spec the prices or sources that it needs."
             yield NO_INPUT(entry.at, f"{entry.name} is left out, because no cluster has the metrics that it reads", fix)
+
+
+def _always_absent(plan: Plan) -> Iterator[Problem]:
+    clusters: dict[tuple[Record | Alert, str], dict[str, None]] = {}
+    for cluster in plan.clusters:
+        for rule in (rule for rule in cluster.rules if rule.declared.custom):
+            for metric in rule.query.always_absent(cluster.can_have):
+                clusters.setdefault((rule.declared, metric), {})[cluster.name] = None
+    for (declared, metric), names in clusters.items():
+        yield ALWAYS_ABSENT(
+            declared.at,
+            f"{declared.name} always finds {metric} absent in {', '.join(names)}, where the spec does without it",
+            "Give the spec the prices, sources or exporter fields that the metric needs, or remove the test.",
+        )
 
 
 def _order(rule_set: RuleSet) -> Iterator[Problem]:

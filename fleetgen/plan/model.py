@@ -114,6 +114,10 @@ class RuleSet:
     def records(self) -> dict[str, Rule]:
         return {rule.name: rule for rule in self.rules if isinstance(rule.declared, Record)}
 
+    def can_have(self, metric: str) -> bool:
+        """Whether the metric may exist here. It is false only for those that are known to be absent."""
+        return metric not in self.absent
+
     def with_inputs(self, metrics: Iterable[str], stop_at: Iterable[str] = ()) -> set[str]:
         """These metrics and all that they are recorded from, not following those in `stop_at`."""
         found, waiting = set(stop_at), list(metrics)

@@ -71,8 +71,12 @@ class _Planner:
 
         offered = collect.offered_metrics(context, [*_queries(drafts), *other_readers])
         unpublished = {name: m for name, m in offered.items() if not m.source.published_as(context, m)}
-        wanted, absent = prune_dead_rules(drafts, self._undefined(context.fleet, drafts, offered))
-        kept, absent = prune_dead_rules(wanted, absent | unpublished.keys())
+        undefined = self._undefined(context.fleet, drafts, offered)
+        # A rule on a source of another cluster, or on a record of the hub, is not meant for this cluster, even if it
+        # tests for absence. The rules that only unpublished fields cost are found last, so that they can be reported.
+        local, elsewhere = prune_dead_rules(drafts, undefined & self._kept_elsewhere(context), by_absence=False)
+        wanted, unavailable = prune_dead_rules(local, undefined | elsewhere)
+        kept, absent = prune_dead_rules(wanted, unavailable | unpublished.keys())
         groups = in_evaluation_order(kept)
 
         queries = [*_queries(groups), *other_readers]
@@ -126,6 +130,13 @@ class _Planner:
         if RETENTION.of(fleet).backend:
             declared |= all_rollups(record.name for record in records if record.rollup)
         return declared - set(inputs) - {rule.name for group in groups for rule in group.rules}
+
+    def _kept_elsewhere(self, context: ClusterContext) -> set[str]:
+        """The metrics, records and rollups of the hub, and of the packs that are on only in other clusters."""
+        others = [pack for pack in self.in_use if pack not in context.packs]
+        records = [*declared_by(others, Record), *filter(self._in_hub, declared_by(self.in_use, Record))]
+        rollups = all_rollups(record.name for record in records if record.rollup)
+        return {metric.name for metric in declared_by(others, Metric)} | {record.name for record in records} | rollups
 
     def _also_sent(self, fleet: Fleet) -> list[Query]:
         """A query for each metric that the spec sends to a remote store, since that counts as reading it."""

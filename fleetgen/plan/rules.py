@@ -74,17 +74,21 @@ def _union(first: Record, second: Record) -> Record:
 
 
 def prune_dead_rules(
-    groups: Iterable[RuleGroup], absent: Collection[str]
+    groups: Iterable[RuleGroup], absent: Collection[str], *, by_absence: bool = True
 ) -> tuple[tuple[RuleGroup, ...], frozenset[str]]:
-    """The rules that can have a result without the absent metrics, and all the metrics that are then absent."""
+    """The rules that can have a result without the absent metrics, and all the metrics that are then absent.
+
+    Without `by_absence`, a rule is also left out if only `absent()` of those metrics could give it a result.
+    """
     kept, gone = tuple(groups), frozenset(absent)
 
-    def exists(metric: str) -> bool:
-        return metric not in gone
+    def is_dead(rule: Rule) -> bool:
+        return not rule.query.can_answer(lambda metric: metric not in gone, by_absence=by_absence)
 
-    while dead := {rule for group in kept for rule in group.rules if not rule.query.can_answer(exists)}:
-        gone |= {rule.name for rule in dead if isinstance(rule.declared, Record)}
+    while dead := {rule for group in kept for rule in group.rules if is_dead(rule)}:
         kept = tuple(replace(group, rules=tuple(rule for rule in group.rules if rule not in dead)) for group in kept)
+        still_recorded = {rule.name for group in kept for rule in group.rules}
+        gone |= {rule.name for rule in dead if isinstance(rule.declared, Record)} - still_recorded
     return tuple(group for group in kept if group.rules), gone
 
 

@@ -116,9 +116,18 @@ class Query:
     def metrics(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(selector.metric for selector in self.selectors))
 
-    def can_answer(self, exists: Callable[[str], bool]) -> bool:
-        """Whether the query can return anything when only some of the metrics that it reads exist."""
-        return all(map(exists, self.metrics)) or _can_answer(self.root, exists)
+    def can_answer(self, exists: Callable[[str], bool], *, by_absence: bool = True) -> bool:
+        """Whether the query can return anything when only some of the metrics that it reads exist.
+
+        Without `by_absence`, it does not count that `absent()` returns 1 for a metric that does not exist.
+        """
+        return all(map(exists, self.metrics)) or _can_answer(self.root, exists, by_absence)
+
+    def always_absent(self, exists: Callable[[str], bool]) -> list[str]:
+        """The metrics that do not exist, and so make one of the query's `absent()` tests true for ever."""
+        tested = (node.arguments[0] for node in walk(self.root) if isinstance(node, Call) and node.function in ABSENCES)
+        nodes = (node for argument in tested if not _can_answer(argument, exists, True) for node in walk(argument))
+        return sorted({node.metric for node in nodes if isinstance(node, Select) and not exists(node.metric)})
 
 
 @cache
@@ -164,17 +173,17 @@ def walk(root: Expr) -> Iterator[Expr]:
         waiting.extend(reversed(children(node)))
 
 
-def _can_answer(node: Expr, exists: Callable[[str], bool]) -> bool:
+def _can_answer(node: Expr, exists: Callable[[str], bool], by_absence: bool) -> bool:
     match node:
         case Select():
             return exists(node.metric)
-        case Call() if node.function in ABSENCES:
+        case Call() if by_absence and node.function in ABSENCES:
             return True
         case Binary(operator="or"):
-            return _can_answer(node.left, exists) or _can_answer(node.right, exists)
+            return _can_answer(node.left, exists, by_absence) or _can_answer(node.right, exists, by_absence)
         case Binary(operator="unless"):
-            return _can_answer(node.left, exists)
-    return all(_can_answer(child, exists) for child in children(node))
+            return _can_answer(node.left, exists, by_absence)
+    return all(_can_answer(child, exists, by_absence) for child in children(node))
 
 
 def _seconds(duration: Any) -> int:

@@ -41,7 +41,7 @@ def warnings(result):
 def test_absent_has_a_result_without_its_metric(tmp_path, expr, kept):
     result = compiled(tmp_path, spec(custom=alert(expr)))
     assert ("Mine" in rule_names(result.plan.clusters[0])) == kept
-    assert list(warnings(result)) == ([] if kept else ["rule/no-input"])
+    assert list(warnings(result)) == ["rule/always-absent" if kept else "rule/no-input"]
 
 
 def test_so_have_a_record_what_reads_it_and_a_panel(tmp_path):
@@ -51,7 +51,59 @@ def test_so_have_a_record_what_reads_it_and_a_panel(tmp_path):
     result = compiled(tmp_path, spec(custom=custom))
     assert {"Mine", "cluster:unpriced:info"} <= rule_names(result.plan.clusters[0])
     assert b"No price" in result.files["dashboards/custom.json"]
-    assert warnings(result) == {}
+    assert list(warnings(result)) == ["rule/always-absent"]
+
+
+def two_clusters(expr, east, **more):
+    """A spec with the alert `Mine`, whose cluster `east` has more settings than its cluster `west`."""
+    data = spec(custom=alert(expr), **more)
+    (plain,) = data["clusters"].values()
+    return data | {"clusters": {"east": plain | east, "west": plain}}
+
+
+def clusters_with_the_alert(result):
+    return [cluster.name for cluster in result.plan.clusters if "Mine" in rule_names(cluster)]
+
+
+def test_the_warning_on_a_test_that_is_always_true_names_the_metric_and_the_clusters(tmp_path):
+    priced = {"pools": {"train": POOL | {"cost_per_gpu_hour": 9}}}
+    result = compiled(tmp_path, two_clusters(f"absent({PRICE}) or absent(up)", priced))
+    assert clusters_with_the_alert(result) == ["east", "west"]
+    (warning,) = warnings(result).values()
+    assert warning.cause == f"Mine always finds {PRICE} absent in west, where the spec does without it"
+
+
+@pytest.mark.parametrize("expr", ["absent_over_time(vllm:num_requests_waiting[10m])", "absent(node:inlet_celsius:max)"])
+def test_absent_of_a_source_stays_out_of_the_clusters_without_that_source(tmp_path, expr):
+    bmc = {"protocol": "ipmi", "exporter": "ipmi.monitoring:9290", "address": "{node}-bmc.example.com"}
+    sources = {"inference": {"selector": {"app": "vllm"}, "replicas": 2}, "bmc": bmc}
+    result = compiled(tmp_path, two_clusters(expr, {"sources": sources}))
+    assert (clusters_with_the_alert(result), warnings(result)) == (["east"], {})
+
+
+def test_absent_of_a_record_of_the_hub_is_left_out_with_a_warning(tmp_path):
+    hub = {"cluster": "east", "url": "https://metrics.example.com"}
+    result = compiled(tmp_path, two_clusters("absent(fleet:gpus_installed:sum)", {}, hub=hub))
+    assert (clusters_with_the_alert(result), list(warnings(result))) == ([], ["rule/no-input"])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "problem"),
+    [
+        ("rate(gpu:utilization:ratio[5m])", "query/rate-of-gauge"),
+        ('gpu:utilization:ratio{a="b"}', "query/unknown-label"),
+    ],
+)
+def test_a_mistake_in_a_rule_that_only_absent_keeps_is_a_warning(tmp_path, mistake, problem):
+    """Release 9141874 left such a rule out, and so built its spec."""
+    assert problem in warnings(compiled(tmp_path, spec(custom=alert(f"{mistake} > 0 and on () absent({PRICE})"))))
+    assert problem in {found.id for found in refusal(tmp_path, spec(custom=alert(f"{mistake} > 0")))}
+
+
+def test_a_custom_record_may_stand_in_for_a_rollup_that_is_left_out(tmp_path):
+    records = {COST_ROLLUP: {"expr": "cluster:gpus_allocated:sum * 2", "series": 1}}
+    result = compiled(tmp_path, spec(custom=alert(f"{COST_ROLLUP} > 1") | {"records": records}, retention=TIERS))
+    assert (clusters_with_the_alert(result), warnings(result)) == (["east"], {})
 
 
 def test_the_alert_on_missing_inventory_is_not_among_those_that_it_silences(tmp_path):
