@@ -21,7 +21,9 @@ LABEL_VALUES = Check("budget/label-values", "Each value of a label is a series, 
 LABELS = Check("budget/labels-per-series", "A store rejects each sample of a series that has too many labels.")
 MEMORY = Check("budget/memory", "A Prometheus that is killed for memory needs as much again to replay its log.")
 VOLUME = Check("budget/volume", "On a volume that is too small, history is silently cut short or the disk fills.")
-NO_VOLUME = Check("budget/no-such-volume", "A volume size for a receiver that is not installed would have no effect.")
+NO_VOLUME = Check(
+    "budget/no-such-volume", "A volume size for a tier server that is not installed would have no effect."
+)
 NO_CLUSTER = Check(
     "budget/no-such-cluster", "A `base_series` for a misspelt cluster would be ignored, and the estimate used."
 )
@@ -48,7 +50,7 @@ def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
         yield NO_CLUSTER(budgets.at["base_series"], f"there is no cluster `{name}`", suggest(name, clusters))
     for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in estimate.clusters for n in cluster.servers}):
         fix = "Remove it. `fleetgen budget` lists the tiers that there are."
-        yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} receiver", fix)
+        yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} tier server", fix)
 
 
 def _sources(sizing: Sizing) -> str:
@@ -127,7 +129,7 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
 
 def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:
     name = cluster.plan.name
-    whose = f"the Prometheus of {name}" if sizing.tier == "raw" else f"the {sizing.tier} receiver in {name}"
+    whose = f"the Prometheus of {name}" if sizing.tier == "raw" else f"the {sizing.tier} tier server in {name}"
     if budgets.memory_gib and sizing.memory_bytes and sizing.memory_mib > 1024 * budgets.memory_gib:
         cause = (
             f"{whose} needs {sizing.memory_mib / 1024:g} GiB of memory for {sizing.series:,} series and "
@@ -155,7 +157,7 @@ def _remote_series(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
         cause = f"the remote store would get {sizing.series:,} series, and takes {remote.series:,}: {_sources(sizing)}"
         fix = (
             f"Have its limit raised and set `series: {rounded_up(sizing.series, 1000)}`, or send less: shorten `also`, "
-            "and give `hub.url` so that live records go to a receiver."
+            "and give `hub.url` so that live records go to a tier server."
         )
         yield STORE_SERIES(remote.at, cause, fix)
 

@@ -80,7 +80,7 @@ def _hub(fleet: Fleet, retention: Retention) -> Iterator[Problem]:
             yield TWO_COMPACTORS(retention.at, cause, "Add `hub: {cluster: ..., url: ...}`.")
         return
     if not hub.url and (hub.ingress or (several and stores(fleet).tier_servers)):
-        cause = "nothing says where the other clusters reach the hub's receivers"
+        cause = "nothing says where the other clusters reach the hub's tier servers"
         yield NO_URL(hub.at, cause, "Add `url`, such as `https://metrics.example.com`.")
     stack = hub_clusters(fleet)[0].stack
     evaluates = stores(fleet).live.server or retention.backend == "thanos"

@@ -19,10 +19,10 @@ class TestContext:
     context: ClusterContext
     pool: Pool | None
     team: Team | None
-    limits: Mapping[str, float]  # the alert's thresholds, `sample_limit`, and `lasting` (`for` + 15m, in seconds)
+    parameters: Mapping[str, float]  # the alert's thresholds, `sample_limit`, and `lasting` (`for` + 15m, in seconds)
 
     def __getitem__(self, threshold: str) -> float:
-        return self.limits[threshold]
+        return self.parameters[threshold]
 
 
 @dataclass(frozen=True)

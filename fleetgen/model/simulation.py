@@ -203,6 +203,6 @@ class Fault:
     lasts: int | None = None  # seconds after which it ends by itself
     suits: Callable[[SimObject], object] = lambda sim_object: True  # preferred objects, if the user names none
 
-    def at(self, value: Any) -> Fault:
+    def with_value(self, value: Any) -> Fault:
         """The same fault with another value for the first state that it sets."""
         return replace(self, sets={**self.sets, next(iter(self.sets)): value})

@@ -15,7 +15,7 @@ from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 
-STORE_JOB = names.object_name("store")  # the `job` of the receivers' and Thanos' own metrics
+STORE_JOB = names.object_name("store")  # the `job` of the tier servers' and Thanos' own metrics
 THANOS_QUERY = names.object_name("thanos-query")
 
 
@@ -80,7 +80,7 @@ def service_url(name: str, namespace: str | None, port: int = 9090) -> str:
     return f"http://{name}.{namespace}.svc:{port}" if namespace else f"http://{name}:{port}"
 
 
-def receiver_url(fleet: Fleet, tier: Tier, namespace: str | None) -> str:
+def tier_server_url(fleet: Fleet, tier: Tier, namespace: str | None) -> str:
     """The URL of a tier's server from inside its cluster."""
     return service_url(names.object_name(tier), namespace) + route_prefix(fleet, tier)
 
@@ -94,7 +94,7 @@ class _Backend:
 
     def tier(self, tier: Tier) -> Store:
         name = names.object_name(tier)
-        return Store(tier, name, receiver_url(self.fleet, tier, self.namespace), self._retention(tier), name)
+        return Store(tier, name, tier_server_url(self.fleet, tier, self.namespace), self._retention(tier), name)
 
     def hub_live(self) -> Store:
         """The store in which the clusters' live records meet."""
@@ -112,7 +112,7 @@ class _Thanos(_Backend):
         name, url = names.object_name(tier), service_url(THANOS_QUERY, self.namespace, 10902)
         if tier != "live":
             return Store(tier, name, url, self._retention(tier), parameters=f"max_source_resolution={tier}")
-        # Other clusters reach Query through a receiver, as the bucket gets their samples only hours later.
+        # Other clusters reach Query through a tier server, as the bucket gets their samples only hours later.
         server = name if len(self.fleet.clusters) > 1 else None
         return Store(tier, name, url, RETENTION.of(self.fleet).kept["raw"], server)
 
@@ -133,7 +133,7 @@ class _RemoteWrite(_Existing):
     """Every tier is in a store of the user's, to which fleetgen has the clusters write."""
 
     def hub_live(self) -> Store:
-        """With `hub.url`, live records go to a receiver of ours, and not to a store that bills for each series."""
+        """With `hub.url`, live records go to a tier server, and not to a store that bills for each series."""
         hub = HUB.of(self.fleet)
         return _Backend.tier(self, "live") if hub and hub.url else self.tier("live")
 

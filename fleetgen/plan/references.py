@@ -5,6 +5,7 @@ A pack may refer to one that is off in this fleet, so these checks look at all p
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from fleetgen import names
@@ -23,17 +24,22 @@ UNKNOWN = Check(
     "pack/unknown-reference",
     "A built-in pack refers to a name that no pack declares, and what refers to it would be dropped.",
 )
+DUPLICATE = Check("pack/duplicate-dashboard", "Two built-in dashboards have one name, and one would replace the other.")
 _REPORT = "This is a bug in fleetgen, not in the spec."
 
 
 def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
     alerts = declared_by(packs, Alert)
+    dashboards = Counter(dashboard.name for dashboard in declared_by(packs, Dashboard))
+    for name in (name for name, count in dashboards.items() if count > 1):
+        yield DUPLICATE(None, f"several packs declare the dashboard `{name}`", f"Rename one of them. {_REPORT}")
     declared: Mapping[str, Collection[str]] = {
         "alert": {alert.name for alert in alerts},
         "threshold": {f"{alert.name}.{threshold}" for alert in alerts for threshold in alert.thresholds},
-        "dashboard": {dashboard.name for dashboard in declared_by(packs, Dashboard)},
+        "alert label": {f"{alert.name}.{label}" for alert in alerts for label in alert.labels},
+        "dashboard": dashboards,
         "doctor layer": {check.layer for check in declared_by(packs, DoctorCheck)},
-        "rule group": {*names.RULE_FILE_NUMBERS, *(pack.name for pack in packs)},
+        "rule group": {*names.RULE_FILE_NUMBERS, *(pack.name for pack in packs if not pack.group)},
         "`allocation` choice": ALLOCATION.schema["enum"],
     }
     for pack in packs:
@@ -60,7 +66,9 @@ def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
         case Text():
             yield from (("dashboard", name) for name in dashboards_of(entry))
         case Inhibit():
-            yield from (("alert", name) for name in (*entry.sources, *entry.targets))
+            for name in (*entry.sources, *entry.targets):
+                yield "alert", name
+                yield from (("alert label", f"{name}.{label}") for label in entry.equal)
         case VendorSteps():
             yield from (("alert", name) for name in entry.alerts)
         case Evidence():

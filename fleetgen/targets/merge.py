@@ -57,17 +57,17 @@ def _allowlist(entries: Iterable[object]) -> list[str]:
     return [f"{name}=[{'*' if '*' in keys else ','.join(dict.fromkeys(keys))}]" for name, keys in allowed.items()]
 
 
-def beyond(values: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+def minimal_patch(values: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
     """The smallest patch that Helm must apply over `base` to get `values`."""
     patch = {}
     for key, value in values.items():
         if key not in base or value != base[key]:
             nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-            patch[key] = beyond(value, base[key]) if nested else value
+            patch[key] = minimal_patch(value, base[key]) if nested else value
     return patch
 
 
-def at(values: Any, path: str) -> Any:
+def value_at(values: Any, path: str) -> Any:
     """What is at a dotted path, or None."""
     for key in path.split("."):
         values = values.get(key) if isinstance(values, dict) else None

@@ -11,7 +11,7 @@ from fleetgen.plan.model import Plan
 from fleetgen.problems import Check
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.targets.artifacts import Data, Deployment
-from fleetgen.targets.merge import at, merged
+from fleetgen.targets.merge import merged, value_at
 
 DEPLOY_DIFFERS = Check("deploy/differs", "Without a hub, the same `fleet/` folder is installed in every cluster.")
 
@@ -74,7 +74,7 @@ def _placed(kube_object: Data, settings: Deploy) -> Data:
         pod.pop("nodeSelector", None)
     if kube_object["kind"] in _RUN_BY_OPERATOR:
         return dict(_with_registry_and_class(merged(kube_object, {"spec": pod}), settings))
-    if at(kube_object, "spec.template.spec"):
+    if value_at(kube_object, "spec.template.spec"):
         return dict(_with_registry_and_class(merged(kube_object, {"spec": {"template": {"spec": pod}}}), settings))
     return kube_object
 
@@ -88,6 +88,6 @@ def _with_registry_and_class(value: Any, settings: Deploy) -> Any:
     placed = {key: _with_registry_and_class(child, settings) for key, child in value.items()}
     if settings.registry and isinstance(value.get("image"), str):
         placed["image"] = mirrored(value["image"], settings.registry)
-    if settings.storage_class and at(value, "resources.requests.storage"):
+    if settings.storage_class and value_at(value, "resources.requests.storage"):
         placed["storageClassName"] = settings.storage_class
     return placed

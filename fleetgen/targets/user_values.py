@@ -10,7 +10,7 @@ from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.spec.raw import RawValues
 from fleetgen.targets.artifacts import Deployment
-from fleetgen.targets.merge import Path, beyond, identity, leaves, merged
+from fleetgen.targets.merge import Path, identity, leaves, merged, minimal_patch
 from fleetgen.targets.releases import Chart
 
 CLASH = Check("values/clash", "Your values and the generated ones differ where the rules depend on the generated one.")
@@ -29,7 +29,7 @@ def with_user_values(plan: Plan, deployment: Deployment) -> Deployment:
             theirs = merged(raw.from_files.data, raw.inline.data or {})
             ours = chart.adapt(cluster, theirs, values[key])
             combined_values = merged(theirs, ours, _ConflictResolver(chart, raw, problems).settle)
-            values[key] = beyond(combined_values, raw.from_files.data) if release.existing else combined_values
+            values[key] = minimal_patch(combined_values, raw.from_files.data) if release.existing else combined_values
             lists = [f"`{path}`" for path, value in leaves(ours) if isinstance(value, list) and not raw.last(path)]
             if lists and release.existing and not raw.paths:
                 cause = f"the patch for {chart.name} replaces these lists, if you have set them: {', '.join(lists)}"

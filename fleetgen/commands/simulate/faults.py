@@ -8,7 +8,7 @@ from fleetgen.compiler import all_packs
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, TestContext
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.plan.rule_tests.builder import limits_of
+from fleetgen.plan.rule_tests.builder import case_parameters
 from fleetgen.sim.core import SimExporters
 from fleetgen.sim.injector import FaultInfo, FaultInjector
 
@@ -44,7 +44,7 @@ def _firing_cases(cluster: ClusterPlan) -> Iterator[tuple[Alert, AlertTest, int]
             if not settings.enabled:
                 continue
             for pool in cluster.context.pools:
-                test = TestContext(cluster.context, pool, None, limits_of(settings, cluster))
+                test = TestContext(cluster.context, pool, None, case_parameters(settings, cluster))
                 yield from ((alert, case, settings.for_) for case in alert.cases(test) if case.fires)
 
 

@@ -19,7 +19,7 @@ _ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimu
 def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
     return (
         AlertTest("the pod is idle", True, (IDLE,), settle=2 * MINUTE, clears=10 * MINUTE),
-        AlertTest("the pod works lightly", False, (IDLE.at(2 * test["activity"]),)),
+        AlertTest("the pod works lightly", False, (IDLE.with_value(2 * test["activity"]),)),
     )
 
 

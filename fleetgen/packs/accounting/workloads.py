@@ -71,8 +71,8 @@ MEMORY_NEARLY_FULL = Alert(
         "switch this alert off for the team.",
     ),
     cases=lambda test: (
-        AlertTest("the memory is full", True, (FULL.at(1.0),)),
-        AlertTest("the memory has room", False, (FULL.at(0.9 * test["share"]),)),
+        AlertTest("the memory is full", True, (FULL.with_value(1.0),)),
+        AlertTest("the memory has room", False, (FULL.with_value(0.9 * test["share"]),)),
     ),
     owner="team",
     dashboard="researcher",

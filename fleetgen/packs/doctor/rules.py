@@ -95,7 +95,7 @@ def _tiers(doctor: DoctorContext) -> Findings:
     log = "This Prometheus' log has the receiving server's answer. Check that server's pods, its route and the Secrets."
     for name in doctor.writes:
         if name not in sent:
-            fix = "Install the stack with the output's values, after your own: a later `remoteWrite` list undoes ours."
+            fix = "Install the stack with the output's values, after your own: only the last `remoteWrite` counts."
             yield Finding("Prometheus does not have these remote writes", fix, [name])
         elif failed.get(name):
             yield Finding("The receiving server refuses samples of these remote writes", log, [name])

@@ -21,7 +21,7 @@ _ALWAYS_THERE = (
 )
 _ALLOWLIST_FIX = (
     "Install the stack with the output's values, after your own. Helm replaces lists, so a later file's "
-    "`kube-state-metrics.metricLabelsAllowlist` undoes ours."
+    "`kube-state-metrics.metricLabelsAllowlist` replaces the generated one."
 )
 
 

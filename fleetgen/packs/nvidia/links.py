@@ -45,8 +45,8 @@ _PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the ca
 
 def _rising(fault: Fault, limit: float) -> tuple[AlertTest, ...]:
     return (
-        AlertTest("errors keep rising", True, (fault.at(2 * limit),), clears=15 * MINUTE),
-        AlertTest("there are few errors", False, (fault.at(limit / 2),)),
+        AlertTest("errors keep rising", True, (fault.with_value(2 * limit),), clears=15 * MINUTE),
+        AlertTest("there are few errors", False, (fault.with_value(limit / 2),)),
     )
 
 

@@ -161,8 +161,10 @@ PACK = Pack(
                 f"card.\n\n{DRAIN}",
             ),
             cases=lambda test: (
-                AlertTest("a steady stream", True, (CORRECTABLE.at(4 * test["per_minute"]),), settle=5 * MINUTE),
-                AlertTest("a few errors", False, (CORRECTABLE.at(test["per_minute"] / 2),)),
+                AlertTest(
+                    "a steady stream", True, (CORRECTABLE.with_value(4 * test["per_minute"]),), settle=5 * MINUTE
+                ),
+                AlertTest("a few errors", False, (CORRECTABLE.with_value(test["per_minute"] / 2),)),
             ),
             dashboard="gpu",
         ),

@@ -97,16 +97,16 @@ def _can_be_loaded(pool: Pool | None) -> bool:
 
 def _hot_cases(test: TestContext) -> Iterator[AlertTest]:
     if _can_be_loaded(test.pool):
-        yield AlertTest("one card is hot", True, (HOT.at(test["degrees"] + 2),), cards=3)
-        yield AlertTest("one card is a little warm", False, (HOT.at(test["degrees"] - 2),), cards=3)
+        yield AlertTest("one card is hot", True, (HOT.with_value(test["degrees"] + 2),), cards=3)
+        yield AlertTest("one card is a little warm", False, (HOT.with_value(test["degrees"] - 2),), cards=3)
 
 
 def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
     if not _can_be_loaded(test.pool):
         return
-    slow = SLOW.at(0.8 * test["clock_share"])
+    slow = SLOW.with_value(0.8 * test["clock_share"])
     yield AlertTest("one card is slow", True, (slow,), cards=3)
-    yield AlertTest("one card is a little slow", False, (SLOW.at((1 + test["clock_share"]) / 2),), cards=3)
+    yield AlertTest("one card is a little slow", False, (SLOW.with_value((1 + test["clock_share"]) / 2),), cards=3)
     # The throttle counter rises one scrape after the clock falls, so the alert stays quiet only if it has a `for`.
     if cards_with(THROTTLED)(test.context) and test["lasting"] > 15 * MINUTE:
         yield AlertTest("heat explains it", False, (slow, OVERHEATED), cards=3)
@@ -148,8 +148,10 @@ PACK = Pack(
                 f"If only this card is hot, its heat sink or cold plate needs service.\n\n{DRAIN}",
             ),
             cases=lambda test: (
-                AlertTest("heat slows it", True, (OVERHEATED.at(min(1, 2 * test["share"])),), clears=15 * MINUTE),
-                AlertTest("the card is barely slowed", False, (OVERHEATED.at(test["share"] / 2),)),
+                AlertTest(
+                    "heat slows it", True, (OVERHEATED.with_value(min(1, 2 * test["share"])),), clears=15 * MINUTE
+                ),
+                AlertTest("the card is barely slowed", False, (OVERHEATED.with_value(test["share"] / 2),)),
             ),
             dashboard="gpu",
         ),

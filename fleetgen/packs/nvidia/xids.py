@@ -204,7 +204,7 @@ PACK = Pack(
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
             ),
             cases=lambda test: _xid_cases(
-                UNLISTED, "an unlisted code", HARDWARE.at(45), "a code that only follows another"
+                UNLISTED, "an unlisted code", HARDWARE.with_value(45), "a code that only follows another"
             ),
             dashboard="gpu",
         ),

@@ -16,7 +16,7 @@ OUR_WRITES = "remote_name=~" + quote(f"{names.object_name()}-.+")
 OUR_STORES = f"job={quote(STORE_JOB)}"
 
 SENT = "prometheus_remote_storage_queue_highest_sent_timestamp_seconds"
-# Only the first of a sender's replicas sends. The hub's Prometheus and its live receiver differ in `job` alone.
+# Only the first of a sender's replicas sends. The hub's Prometheus and its live tier server differ in `job` alone.
 NEWEST_BY_SENDER = f"max by (job, remote_name) ({SENT}{{{OUR_WRITES}}})"
 
 SENDER_LOG = (

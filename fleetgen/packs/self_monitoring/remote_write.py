@@ -23,7 +23,7 @@ _TEST_REMOTE = names.object_name("5m")
 
 
 def _behind_cases(test: TestContext) -> Iterator[AlertTest]:
-    """A test's clock starts at 0, so a timestamp of 0 grows old, and one that is a week later never does."""
+    """Cases of lag. A test's clock starts at 0, so a last-sent time of 0 is a stuck queue, and a week is healthy."""
     first, second = (f'{SENT}{{remote_name="{_TEST_REMOTE}", instance="replica-{index}"}}' for index in (0, 1))
     lag = int(test["seconds"])
     yield AlertTest(
@@ -63,13 +63,14 @@ PACK = Pack(
             summary="Samples do not reach {{ $labels.remote_name }}.",
             description="Prometheus keeps what it could not send to {{ $labels.remote_name }} for about two hours.",
             runbook=Runbook(
-                means="The receiver is down or unreachable, or the first replica of Prometheus, which is the only one "
-                "that sends, is down. In the hub, the live receiver is a sender too: it sends the rollups of the "
+                means="The remote store is down or unreachable, or the first replica of Prometheus, which is the only "
+                "one that sends, is down. In the hub, the live tier server is a sender too: it sends the rollups "
+                "of the "
                 "fleet's own records.",
                 affects="GPU-hours and costs, which keep a gap for whatever is not sent within about two hours.",
                 confirm=f"`time() - max by (job, remote_name) ({SENT})` shows which sender is behind. "
-                f"The sender's log has the receiver's answer.\n\n{SENDER_LOG}",
-                act="Fix the route or the receiver, and Prometheus catches up by itself. "
+                f"The sender's log has the store's answer.\n\n{SENDER_LOG}",
+                act="Fix the route or the store, and Prometheus catches up by itself. "
                 "Do not restart the sender meanwhile: it would skip its backlog.",
             ),
             cases=_behind_cases,
@@ -85,10 +86,10 @@ PACK = Pack(
             summary="{{ $labels.remote_name }} refuses samples.",
             description="{{ $value | humanize }} samples were refused in 15 minutes, and are not sent again.",
             runbook=Runbook(
-                means="The receiver answers with a 4xx status. The cause is a wrong credential or path, a limit, "
+                means="The remote store answers with a 4xx status. The cause is a wrong credential or path, a limit, "
                 "or two senders of one series.",
                 affects="Whatever reads that store, which has gaps.",
-                confirm=f"The sender's log has the receiver's answer.\n\n{SENDER_LOG}",
+                confirm=f"The sender's log has the store's answer.\n\n{SENDER_LOG}",
                 act="For 401, 403 or 404, check the Secrets and the route. For a limit, have it raised and put it in "
                 "the spec. For duplicate samples, see that no two clusters were installed from one folder.",
             ),

@@ -156,8 +156,8 @@ def with_state(fault: Fault, **sets: Any) -> Fault:
 def threshold_cases(fault: Fault, name: str, firing: float, quiet: float, **labels: str) -> tuple[AlertTest, ...]:
     """The tests of a threshold: the alert fires with the fault at `firing`, and is quiet with it at `quiet`."""
     return (
-        AlertTest(name, True, (fault.at(firing),), labels=labels),
-        AlertTest("the value is within the threshold", False, (fault.at(quiet),)),
+        AlertTest(name, True, (fault.with_value(firing),), labels=labels),
+        AlertTest("the value is within the threshold", False, (fault.with_value(quiet),)),
     )
 
 

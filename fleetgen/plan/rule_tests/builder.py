@@ -69,12 +69,12 @@ def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
             yield file
 
 
-def limits_of(settings: AlertSettings, rule_set: RuleSet) -> dict[str, float]:
+def case_parameters(settings: AlertSettings, rule_set: RuleSet) -> dict[str, float]:
     """The numbers that an alert's test cases may use. As in its query, a threshold hides another of the same name."""
-    limits: dict[str, float] = {"lasting": EVENT_MEMORY + settings.for_}
+    parameters: dict[str, float] = {"lasting": EVENT_MEMORY + settings.for_}
     if isinstance(rule_set, ClusterPlan):
-        limits["sample_limit"] = rule_set.context.sample_limit
-    return {**limits, **settings.thresholds}
+        parameters["sample_limit"] = rule_set.context.sample_limit
+    return {**parameters, **settings.thresholds}
 
 
 class _RuleTestBuilder:
@@ -130,12 +130,12 @@ class _RuleTestBuilder:
 
         for settings in variants:
             scope = settings.pool, settings.team
-            limits = limits_of(settings, self.rule_set)
+            parameters = case_parameters(settings, self.rule_set)
             pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == settings.pool)
             teams = ((t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team)
             for pool, (team, namespace) in product(pools, teams):
                 fixture = Fixture(pool, team, namespace)
-                cases = list(alert.cases(TestContext(self.context, pool, team, limits)))
+                cases = list(alert.cases(TestContext(self.context, pool, team, parameters)))
                 if cases and covering(*_pool_and_team(alert, fixture, cases[0])) == scope:
                     if not settings.enabled:
                         cases = [replace(cases[0], name=f"{cases[0].name}, switched off", fires=False)]

@@ -68,7 +68,7 @@ def _of_kind(cluster: Cluster, kind: str) -> Iterator[Problem]:
     )
     values_known = kind != "AlertmanagerConfig" and (stack.managed or stack.raw.paths)
     if default and values_known and stack.labels.get("release") != stack.release:
-        cause = f"with your values the stack takes a {kind} only with `release: {stack.release}`, and ours has `{ours}`"
+        cause = f"with your values the stack takes a {kind} only with `release: {stack.release}`, and not with `{ours}`"
         yield UNSELECTED(cluster.at, cause, f"Add `release: {stack.release}` to `stack.labels`.")
 
 

@@ -29,8 +29,8 @@ def series_changes(cluster: ClusterPlan) -> Iterator[str]:
 def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
     exporter = dcgm_settings(cluster.context.cluster)
     yield (
-        f'Our ServiceMonitor takes the place of the exporter\'s own, as `job="{exporter.job}"`, and any relabelings of '
-        "that one end. **If anything else scrapes the exporter into this Prometheus, sums would double**: remove it, "
+        f"The generated ServiceMonitor replaces the exporter's own, as `job=\"{exporter.job}\"`, without that one's "
+        "relabelings. **If anything else scrapes the exporter into this Prometheus, sums would double**: remove it, "
         "or set `exporter.scraped_elsewhere: true` and build again."
     )
     exported = "stay" if exporter.exported_labels else "**go**"

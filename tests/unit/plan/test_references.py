@@ -6,7 +6,7 @@ import pytest
 
 from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.compiler import all_packs
-from fleetgen.model import Alert, Fault, Pack, Panel, Record
+from fleetgen.model import Alert, Dashboard, Fault, Pack, Panel, Record, TestContext
 from fleetgen.model.dashboards import AlertLimit, Series, Text
 from fleetgen.model.doctor import DoctorCheck
 from fleetgen.model.evidence import Evidence
@@ -14,9 +14,12 @@ from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pack import declared_by
 from fleetgen.model.rules import VendorSteps
 from fleetgen.model.simulation import SimObject
+from fleetgen.plan.model import alerts_in
+from fleetgen.plan.planner import packs_for
+from fleetgen.plan.rule_tests.builder import case_parameters
 from fleetgen.sim.core import SimExporters
 from fleetgen.sim.history import fault_targets
-from tests.support import compiled, refusal, spec
+from tests.support import EXAMPLES, compiled, example, refusal, spec
 from tests.support.factory import factory
 
 HEAT = next(alert for alert in declared_by(all_packs(), Alert) if alert.name == "GPUThermalThrottle")
@@ -41,6 +44,7 @@ PANEL = Panel("Heat", "gpu", "stat", "celsius", {"": "gpu:temperature_celsius:ma
         ),
         (Inhibit(("GPUMising",), (HEAT.name,)), "alert `GPUMising`", "GPUMissing"),
         (Inhibit((HEAT.name,), ("GPUMising",)), "alert `GPUMising`", "GPUMissing"),
+        (Inhibit((HEAT.name,), (), equal=("nodes",)), f"alert label `{HEAT.name}.nodes`", f"{HEAT.name}.node"),
         (Evidence("GPUMising", "compute", "node", 1, "Act."), "alert `GPUMising`", "GPUMissing"),
         (VendorSteps(("GPUMising",), act="Act."), "alert `GPUMising`", "GPUMissing"),
         (DoctorCheck("fans", 1, lambda doctor: (), needs=("inventroy",)), "doctor layer `inventroy`", "inventory"),
@@ -56,6 +60,22 @@ def test_a_misspelt_reference_refuses_every_build_even_while_its_pack_is_off(tmp
         f"the pack `mistaken` names the {names}, which nothing declares",
     )
     assert problem.fix.startswith(f"Did you mean `{meant}`?")
+
+
+def test_a_second_dashboard_of_one_name_refuses_every_build(tmp_path):
+    pack = Pack("second", (Dashboard("gpu", "Cards", "Which cards?"),), enabled=lambda context: False)
+    (problem,) = refusal(tmp_path, spec(), [*all_packs(), pack])
+    assert problem.cause == "several packs declare the dashboard `gpu`"
+
+
+def test_each_built_in_rule_and_panel_is_in_some_example():
+    """One that reads what can never exist where it runs, such as a cluster's alert on a `fleet:` record, is in none."""
+    plans = [example(path).plan for path in EXAMPLES]
+    packs = [pack for plan in plans for pack in packs_for(plan.fleet, all_packs())]
+    rules = {rule.name for plan in plans for rule_set in plan.rule_sets.values() for rule in rule_set.rules}
+    assert {rule.name for rule in (*declared_by(packs, Alert), *declared_by(packs, Record))} - rules == set()
+    drawn = {panel.declared.title for plan in plans for dashboard in plan.dashboards for panel in dashboard.panels}
+    assert {panel.title for panel in declared_by(packs, Panel)} - drawn == set()
 
 
 def test_a_tuple_that_lacks_its_star_is_no_declaration():
@@ -110,6 +130,22 @@ def state_keys(tmp_path_factory):
             exporters.scrape(sim, 0)
             del sim.derived_states[0]
     return faults, healthy, Watched.read
+
+
+def test_each_state_that_a_test_case_sets_is_read(state_keys, tmp_path):
+    """A quiet case whose fault sets a misspelt state would pass, and test nothing."""
+    cluster = compiled(tmp_path, factory()).plan.clusters[0]
+    states = {
+        (alert.name, key)
+        for alert in alerts_in(cluster.groups)
+        for settings in cluster.alert_settings[alert.name]
+        for pool in cluster.context.pools
+        for case in alert.cases(TestContext(cluster.context, pool, None, case_parameters(settings, cluster)))
+        for fault in case.faults
+        for key in fault.sets
+    }
+    assert ("GPUMissing", "lost") in states
+    assert {(name, key) for name, key in states if key not in state_keys[2]} == set()
 
 
 def test_each_state_that_a_fault_sets_is_read(state_keys):

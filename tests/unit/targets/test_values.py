@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetgen.targets.merge import at, beyond, merged
+from fleetgen.targets.merge import merged, minimal_patch, value_at
 from tests.support import POOL, compiled, documents, refusal, spec
 from tests.support.charts import STACK, counters, environment, layered, nested
 
@@ -41,11 +41,11 @@ def test_no_entry_is_lost(tmp_path, mode, inline):
     patch = mode == "existing" and not inline
     installed = layered(stack if patch else {}, documents(result, STACK)[0])
 
-    nodes, pods = at(installed, ALLOWLIST)
+    nodes, pods = value_at(installed, ALLOWLIST)
     assert {"zone", "pool", "nvidia.com/gpu.product"} <= set(nodes.removeprefix("nodes=[").removesuffix("]").split(","))
     assert pods == "pods=[app]"
     for path in (f"{SPEC}.remoteWrite", "grafana.additionalDataSources"):
-        assert at(installed, path) == at(stack, path) + (at(documents(plain, STACK)[0], path) or [])
+        assert value_at(installed, path) == value_at(stack, path) + (value_at(documents(plain, STACK)[0], path) or [])
     assert environment(documents(result, OPERATOR)[0]) == {
         "THEIRS": "1",
         "NVIDIA_RESOURCE_NAMES": "example.com/gpu,nvidia.com/gpu.shared",
@@ -74,7 +74,7 @@ def test_files_are_layered_and_typed_as_helm_does_it(tmp_path):
     values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
     assert values["grafana"].items() >= {"enabled": False, "replicas": 3}.items()
     assert values["grafana"]["plugins"] == ["b", "c"]
-    assert at(values, ALLOWLIST)
+    assert value_at(values, ALLOWLIST)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_files_are_layered_and_typed_as_helm_does_it(tmp_path):
     ],
 )
 def test_allow_lists_merge_as_kube_state_metrics_reads_them(theirs, both):
-    assert at(merged(nested({ALLOWLIST: theirs}), nested({ALLOWLIST: ["nodes=[a]"]})), ALLOWLIST) == both
+    assert value_at(merged(nested({ALLOWLIST: theirs}), nested({ALLOWLIST: ["nodes=[a]"]})), ALLOWLIST) == both
 
 
 TREES = st.recursive(
@@ -101,15 +101,15 @@ VALUES = st.dictionaries(st.sampled_from("abc"), TREES)
 @given(VALUES, VALUES)
 def test_helm_makes_the_whole_of_their_values_and_the_patch(theirs, ours):
     whole = merged(theirs, ours)
-    assert layered(theirs, beyond(whole, theirs)) == whole
-    assert beyond(whole, whole) == {}
+    assert layered(theirs, minimal_patch(whole, theirs)) == whole
+    assert minimal_patch(whole, whole) == {}
 
 
 def test_their_list_of_allowed_metrics_gains_what_the_rules_read(tmp_path):
     stack = {"values": nested({"kube-state-metrics.metricAllowlist": ["kube_job_info"]})}
     values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
     assert {"kube_job_info", "kube_node_labels", "kube_pod_status_phase"} <= {
-        *at(values, "kube-state-metrics.metricAllowlist")
+        *value_at(values, "kube-state-metrics.metricAllowlist")
     }
 
 
@@ -222,7 +222,7 @@ def test_a_patch_whose_lists_may_replace_unseen_ones_is_warned_of(tmp_path):
 
 def test_the_exporters_pod_labels_pass_unless_a_store_limits_labels(tmp_path):
     cluster = {"gpu_operator": {"values": {"dcgmExporter": {"enablePodLabels": True}}}}
-    assert at(documents(compiled(tmp_path, spec(cluster=cluster)), OPERATOR)[0], "dcgmExporter.enablePodLabels")
+    assert value_at(documents(compiled(tmp_path, spec(cluster=cluster)), OPERATOR)[0], "dcgmExporter.enablePodLabels")
     remote = {"backend": "remote_write", "remote_write": {"url": "https://m.example.com/push"}, "datasource": "m"}
     assert [problem.id for problem in refusal(tmp_path, spec(cluster=cluster, retention=remote))] == [BREAKS]
     limited = spec(cluster=cluster, budgets={"labels_per_series": 30})
@@ -237,7 +237,7 @@ def test_their_matcher_strategy_stays_unless_it_would_leave_our_alerts_unrouted(
         stack = {"mode": "existing", "values": nested({path: strategy})}
         return spec(cluster={"stack": stack}, receivers=receivers, notify={"critical": "ours", "warning": "ours"})
 
-    assert at(documents(compiled(tmp_path, with_strategy("None")), STACK)[0], path) == "None"
+    assert value_at(documents(compiled(tmp_path, with_strategy("None")), STACK)[0], path) == "None"
     assert [problem.id for problem in refusal(tmp_path, with_strategy("OnNamespace"))] == [CLASH]
 
 
@@ -258,4 +258,4 @@ def test_sizes_that_are_large_enough_stay_theirs(tmp_path):
     sizes |= {"resources.limits.cpu": "50m", "resources.requests.cpu": "50m"}
     stack = {"values": nested({f"{SPEC}.{key}": size for key, size in sizes.items()})}
     values = documents(compiled(tmp_path, spec(cluster={"stack": stack})), STACK)[0]
-    assert {key: at(values, f"{SPEC}.{key}") for key in sizes} == sizes
+    assert {key: value_at(values, f"{SPEC}.{key}") for key in sizes} == sizes

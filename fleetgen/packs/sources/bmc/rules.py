@@ -56,7 +56,7 @@ def _part_cases(test: TestContext) -> Iterator[AlertTest]:
     yield AlertTest("a memory module fails", True, (DIMM,), labels={"part": "memory"})
     yield AlertTest("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
     yield AlertTest("a supply fails and the OS is down", True, (NOT_READY, SUPPLY), labels={"part": "power supply"})
-    yield AlertTest("a sensor's state is unknown", False, (FAN.at(10),))
+    yield AlertTest("a sensor's state is unknown", False, (FAN.with_value(10),))
 
 
 def _check_inlet_sensors(doctor: DoctorContext) -> Iterator[Finding | str]:

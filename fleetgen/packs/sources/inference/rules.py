@@ -96,7 +96,9 @@ def _goodput_cases(test: TestContext) -> Iterator[AlertTest]:
         ("most requests are late", True, test["share"] / 2),
         ("enough requests are in time", False, (1 + test["share"]) / 2),
     ):
-        yield AlertTest(name, fires, (_serving(test), OVERLOADED.at(share)), labels={"model_name": SIMULATED_MODEL})
+        yield AlertTest(
+            name, fires, (_serving(test), OVERLOADED.with_value(share)), labels={"model_name": SIMULATED_MODEL}
+        )
 
 
 PACK = Pack(

@@ -50,8 +50,8 @@ def _pod_wait(context: ClusterContext) -> str:
 
 def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
     labels = {"queue": "queue-0", "scheduler": fault_scheduler(test.context).source.name}
-    yield AlertTest("the queue's quota is free", True, (STALLED.at(test["used"] / 2),), labels=labels)
-    yield AlertTest("the queue's quota is in use", False, (STALLED.at(1),))
+    yield AlertTest("the queue's quota is free", True, (STALLED.with_value(test["used"] / 2),), labels=labels)
+    yield AlertTest("the queue's quota is in use", False, (STALLED.with_value(1),))
 
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:

@@ -92,7 +92,7 @@ def silent_record(name: str, title: str, sign_of_life: str) -> Record:
 
 def slow_cases(test: TestContext) -> tuple[AlertTest, ...]:
     limits = test["read_seconds"], test["write_seconds"]
-    slow, fast = SLOW.at(2 * max(limits)), SLOW.at(min(limits) / 2)
+    slow, fast = SLOW.with_value(2 * max(limits)), SLOW.with_value(min(limits) / 2)
     return AlertTest("storage is slow", True, (slow,)), AlertTest("storage is within its thresholds", False, (fast,))
 
 

@@ -58,7 +58,7 @@ def _jobs(context: ClusterContext) -> int:
 
 def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
     if test.pool and _has_whole_cards(test.pool):
-        slow = STRAGGLER.at(0.95 * test["clock_share"])
+        slow = STRAGGLER.with_value(0.95 * test["clock_share"])
         yield AlertTest("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
         yield AlertTest("heat explains the slow card", False, (_IN_JOB, slow, _THROTTLED), cards=3)
         yield AlertTest(
@@ -69,7 +69,7 @@ def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
 
 def _hung_cases(test: TestContext) -> Iterator[AlertTest]:
     if test.pool and _has_whole_cards(test.pool):
-        yield AlertTest("busy at idle power", True, (_IN_JOB, HUNG.at(0.001)), labels={"workload": "job"})
+        yield AlertTest("busy at idle power", True, (_IN_JOB, HUNG.with_value(0.001)), labels={"workload": "job"})
         yield AlertTest("the job works", False, (_IN_JOB,))
         yield AlertTest("the job is idle", False, (_IN_JOB, with_state(HUNG, activity=0)))
 

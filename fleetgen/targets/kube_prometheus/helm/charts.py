@@ -9,7 +9,7 @@ from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.spec.stack import STACK_CHART, STACK_CHART_VERSION
 from fleetgen.targets.artifacts import Data
-from fleetgen.targets.merge import at
+from fleetgen.targets.merge import value_at
 from fleetgen.targets.releases import Chart, Release
 
 _GRAFANA = "docker.io/grafana/grafana:13.2.0"
@@ -43,12 +43,12 @@ _TEMPLATED = (
 
 def _adapted(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     """The generated values, adapted to the user's. Moves the user's routes out of `theirs` and in among ours."""
-    templated = (*_TEMPLATED, "alertmanager.config") if at(theirs, "alertmanager.tplConfig") else _TEMPLATED
+    templated = (*_TEMPLATED, "alertmanager.config") if value_at(theirs, "alertmanager.tplConfig") else _TEMPLATED
     ours = {key: _escape_templates(value, templated, key) for key, value in ours.items()}
-    if at(theirs, "kube-state-metrics.metricAllowlist"):
+    if value_at(theirs, "kube-state-metrics.metricAllowlist"):
         ours.setdefault("kube-state-metrics", {})["metricAllowlist"] = cluster.read_from(KUBE_STATE)
-    our_root, their_root = at(ours, "alertmanager.config.route"), at(theirs, "alertmanager.config.route")
-    if our_root and isinstance(at(their_root, "routes"), list) and their_root["routes"]:
+    our_root, their_root = value_at(ours, "alertmanager.config.route"), value_at(theirs, "alertmanager.config.route")
+    if our_root and isinstance(value_at(their_root, "routes"), list) and their_root["routes"]:
         # The first route that matches ends the search, so in one list either side would hide some of the other's.
         # An alert goes down both branches, and reaches their default receiver only if no route of either has it.
         taken = [{"receiver": "null", "matchers": route.get("matchers", [])} for route in our_root["routes"]]

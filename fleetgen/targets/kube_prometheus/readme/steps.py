@@ -38,7 +38,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             where, commands = "in your Prometheus", []
         text = (
             f"After two minutes, `cluster:gpus_installed:sum` and `cluster:gpus_reporting:sum` {where} should both be "
-            "your number of physical cards."
+            "your number of physical cards. If they are not, `fleetgen doctor SPEC --prometheus URL` finds the layer "
+            "where the metrics stop."
         )
         yield Step(cluster.name, 90, "Check it", text, tuple(commands))
     if not HUB.of(plan.fleet):

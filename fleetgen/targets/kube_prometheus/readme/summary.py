@@ -10,7 +10,7 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Deployment, Note, listed
-from fleetgen.targets.merge import at, leaves
+from fleetgen.targets.merge import leaves, value_at
 from fleetgen.targets.placement import mirrored
 from fleetgen.targets.releases import Chart, Release
 
@@ -30,7 +30,7 @@ def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterat
     allowed = "; ".join(f"{resource}: {listed(list(keys))}" for resource, keys in cluster.allowlist.items())
     changes = [f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."]
     changes += [change.text for change in deployment.reader_changes if change.cluster == cluster.name]
-    if at(deployment.values[cluster.name, STACK_CHART], "prometheus.prometheusSpec.externalLabels"):
+    if value_at(deployment.values[cluster.name, STACK_CHART], "prometheus.prometheusSpec.externalLabels"):
         changes.append("**All that leaves Prometheus, alerts and remote writes too, gains the label `cluster`.**")
     if kinds["NetworkPolicy"]:
         changes.append("**NetworkPolicies limit who can reach Prometheus.** See that they admit your autoscalers.")

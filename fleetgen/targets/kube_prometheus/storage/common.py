@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from fleetgen.durations import HOUR, format_duration
-from fleetgen.model.storage import Store, hub_namespace, receiver_url
+from fleetgen.model.storage import Store, hub_namespace, tier_server_url
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import RemoteWrite
 from fleetgen.spec.auth import Auth
@@ -96,7 +96,7 @@ def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) ->
         entry |= {"url": f"{hub.url}/{write.to.tier}{WRITE_PATH}", **_credentials(hub.auth)}
     else:
         namespace = (cluster or plan.hub).context.cluster.stack.namespace
-        entry["url"] = receiver_url(fleet, write.to.tier, namespace) + WRITE_PATH
+        entry["url"] = tier_server_url(fleet, write.to.tier, namespace) + WRITE_PATH
     return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": relabelings(write.relabelings)}
 
 

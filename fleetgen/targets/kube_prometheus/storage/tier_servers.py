@@ -1,4 +1,4 @@
-"""The Prometheus objects that clusters write to: the hub's live receiver, and one for each long tier."""
+"""The Prometheus objects that clusters write to: the hub's live tier server, and one for each long-term tier."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         yield Manifest(None, f"receiver-{store.tier}.yaml", (server, *objects))
         yield Note(
             LONG_TERM_STORAGE,
-            f"The receiver `{name}` keeps {format_duration(sizing.retention)} "
+            f"The tier server `{name}` keeps {format_duration(sizing.retention)} "
             f"on a volume of {sizing.volume_gib:,} GiB, and requests {sizing.memory_mib:,} MiB of memory.",
         )
     if (hub := HUB.of(fleet)) and hub.url:
@@ -124,8 +124,9 @@ def _ingress(fleet: Fleet, hub: Hub, url: str, servers: list[Store]) -> Iterator
         yield Manifest(None, "hub-ingress.yaml", (ingress,))
     who = "The Ingress `fleetgen-hub` routes" if hub.ingress else "Have your ingress or gateway route"
     text = (
-        f"{who} these paths of `{host}`, unchanged, to port 9090 of their Services. The receivers check no "
-        "credentials, so whatever stands in front of them must. Expose no other path: they would answer queries too."
+        f"{who} these paths of `{host}`, unchanged, to port 9090 of their Services. The tier servers check "
+        "no credentials, so whatever stands in front of them must. Expose no other path: they would answer "
+        "queries too."
     )
     table = ["| Path | Service |", "|---|---|", *(f"| `{path}` | `{name}` |" for path, name in routes.items())]
     yield Step(hub.cluster, 60, "Let the other clusters reach the hub", "\n".join([text, "", *table]))
