@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Record
+from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.alerts import labels_in
 from fleetgen.plan.model import Plan, RuleSet
-from fleetgen.plan.rollups import kept_records
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
@@ -44,8 +44,8 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 
 def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
-    if name in all_rollups(record.name for record in kept_records(rule_set.groups)):
-        return "Set `retention.backend`: rollups are recorded only for the long-term tiers."
+    if name in all_rollups(record.name for record in declared_by(rule_set.context.packs, Record) if record.rollup):
+        return "Add `retention` with a long-term tier or a `retention.backend`: rollups are recorded only for those."
     collectable = (field for exporter in rule_set.context.exporters for field in exporter.catalogue())
     return suggest(name, [*rule_set.metrics, *collectable], "Declare it under `custom.metrics`.")
 

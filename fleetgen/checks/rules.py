@@ -21,7 +21,7 @@ FRAGILE = Check(
 )
 NO_INPUT = Check("rule/no-input", "A rule that could never have a result is not emitted.", warning=True)
 ALWAYS_ABSENT = Check(
-    "rule/always-absent", "`absent()` of a metric that a cluster never has is true for ever.", warning=True
+    "rule/always-absent", "A test for the absence of a metric that a cluster never has is true for ever.", warning=True
 )
 
 _FILTERS = COMPARISONS | {"and", "unless"}

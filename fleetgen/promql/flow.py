@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from fleetgen.promql.tree import Aggregate, Binary, Call, Expr, Literal, Query, Select
+from fleetgen.promql.tree import Aggregate, Binary, Call, Expr, Literal, Query, Select, walk
 
 Labels = frozenset[str]
 _NONE: Labels = frozenset()
@@ -54,6 +54,7 @@ class _Follower:
     labels_of: Callable[[str], Labels | None]
     missing: list[tuple[str, str]] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
+    excused: set[str] = field(default_factory=set)  # labels that an `or` branch on an unknown metric would have given
 
     def labels(self, node: Expr) -> Labels | None:
         match node:
@@ -72,9 +73,8 @@ class _Follower:
     def _need(self, labels: Labels | None, wanted: tuple[str, ...], where: str) -> None:
         self.used.update(wanted)
         if labels is not None:
-            self.missing += [
-                (label, where) for label in wanted if label and label not in labels and label != "__name__"
-            ]
+            known = {"", "__name__", *labels, *self.excused}
+            self.missing += [(label, where) for label in wanted if label not in known]
 
     def _call(self, node: Call) -> Labels | None:
         results = [(argument, self.labels(argument)) for argument in node.arguments]
@@ -112,6 +112,9 @@ class _Follower:
         for side in (left, right):
             self._need(side, node.on or (), f"{node.operator} on")
         if node.operator == "or":
+            for branch in (branch for branch, labels in ((node.left, left), (node.right, right)) if labels is None):
+                groupings = (inner for inner in walk(branch) if isinstance(inner, Aggregate) and not inner.without)
+                self.excused.update(label for grouping in groupings for label in grouping.labels)
             return right if left is None else left | (right or _NONE)
         if node.operator == "unless":
             return left

@@ -124,7 +124,9 @@ class Query:
         return all(map(exists, self.metrics)) or _can_answer(self.root, exists, by_absence)
 
     def always_absent(self, exists: Callable[[str], bool]) -> list[str]:
-        """The metrics that do not exist, and so make one of the query's `absent()` tests true for ever."""
+        """The metrics that do not exist, and so fix the result of an `absent()` test or of the whole query for ever."""
+        if not any(map(exists, self.metrics)):  # as with `sum(metric) or vector(0)`
+            return sorted(self.metrics)
         tested = (node.arguments[0] for node in walk(self.root) if isinstance(node, Call) and node.function in ABSENCES)
         nodes = (node for argument in tested if not _can_answer(argument, exists, True) for node in walk(argument))
         return sorted({node.metric for node in nodes if isinstance(node, Select) and not exists(node.metric)})

@@ -34,6 +34,7 @@ def warnings(result):
         (f"absent(sum({PRICE} > 0) * cluster:gpus_busy:sum)", True),
         (f"cluster:gpus_busy:sum > 0 and on () max(absent({PRICE}))", True),
         (f"{PRICE} > 9 or absent({PRICE})", True),
+        (f"(count({PRICE}) or vector(0)) == 0", True),
         (f"absent({PRICE}) and on () {PRICE}", False),
         (f"{PRICE} unless on () absent(up)", False),
     ],
@@ -145,6 +146,18 @@ def test_a_rule_on_the_rollup_of_an_unpublished_field_is_named_with_that_field(t
     assert "avg1h" not in cause
 
 
-def test_a_rollup_without_tiers_is_refused_with_the_key_that_it_needs(tmp_path):
-    (problem,) = refusal(tmp_path, spec(custom=alert("cluster:gpus_busy:avg1h < 1")))
+@pytest.mark.parametrize("level", ["cluster", "fleet"])
+def test_a_rollup_without_tiers_is_refused_with_the_key_that_it_needs(tmp_path, level):
+    (problem,) = refusal(tmp_path, spec(custom=alert(f"{level}:gpus_busy:avg1h < 1")))
     assert (problem.id, "`retention.backend`" in problem.fix) == ("query/unknown-metric", True)
+
+
+def test_a_spec_builds_whichever_fields_an_existing_exporter_lacks(tmp_path):
+    """A built-in rule must not be refused for a label that only its branch on the missing field has."""
+    read = sorted(name for name in compiled(tmp_path, spec()).plan.clusters[0].metrics if name.startswith("DCGM_FI_"))
+    assert len(read) > 20
+    data = spec(cluster={"exporter": {"install": "existing", "counters": "counters.csv"}})
+    for lacking in ("DCGM_FI_PROF_", *read):
+        rows = (f"{name}, gauge, A field.\n" for name in read if not name.startswith(lacking))
+        (tmp_path / "counters.csv").write_text("".join(rows))
+        assert "exporter/missing-field" in warnings(compiled(tmp_path, data)), lacking
