@@ -10,6 +10,7 @@ from fleetgen.budget.json_data import budget_data
 from fleetgen.budget.tables import budget_text
 from fleetgen.budget.what_if import WhatIf
 from fleetgen.compiler import Compiled, compile_spec
+from fleetgen.problems import RefusedError
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,16 @@ class BudgetReport:
 
 
 def budget_report(spec: Path, what_if: WhatIf) -> BudgetReport:
-    """Refuses the specs that `check` refuses, except one that is only over budget.
+    """Refuses the specs that `check` refuses, except one that is only over budget, or that the what-ifs mend.
 
     A what-if is there to be tried, so any error that it causes is returned beside its figures.
     """
-    as_written = compile_spec(spec, tolerate="over budget")
     if what_if == WhatIf():
-        return BudgetReport(as_written)
+        return BudgetReport(compile_spec(spec, tolerate="over budget"))
+    try:
+        as_written = compile_spec(spec, tolerate="over budget")
+    except RefusedError:
+        compile_spec(spec, what_if=what_if, tolerate="over budget")  # raises unless the what-ifs mend the spec
+        as_written = compile_spec(spec, tolerate="errors")
     changed = compile_spec(spec, what_if=what_if, tolerate="errors")
     return BudgetReport(changed, as_written, tuple(what_if.described(changed.plan.fleet)))

@@ -68,3 +68,10 @@ def test_a_spec_that_is_only_over_budget_gets_its_figures_and_fails(run):
 def test_a_what_if_can_bring_a_spec_back_within_its_budget(run):
     new = spec({"train": POOL | {"nodes": 2000}}, budgets={"series": "500k"})
     assert [run(f"budget new.json {what_if}", new)[0] for what_if in ("", "--nodes train=2")] == [1, 0]
+
+
+def test_a_what_if_that_mends_an_error_gets_its_figures(run):
+    new = alert("avg_over_time(up[20d]) < 1")
+    assert run("budget new.json --keep raw=16d", new) == (1, "", {"query/long-window"})
+    status, out, errors = run("budget new.json --keep raw=30d --format json", new)
+    assert (status, errors, "before" in json.loads(out)) == (0, set(), True)
