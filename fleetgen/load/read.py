@@ -19,6 +19,7 @@ from fleetgen.problems import Check, Position, Problem, RefusedError
 UNREADABLE = Check("file/unreadable", "The spec, or a file that it names, cannot be opened.")
 
 FAST_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # keeps every scalar as text
+_QUICKLY_READ = 32_000  # characters; ruamel.yaml reads a shorter file whole in a fraction of a second
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -75,7 +76,8 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> YamlNode:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting" in f"{error.problem}":
             raise too_deep(composer.position(error.problem_mark.line, error.problem_mark.column)) from None
         composer = Composer(file, composer.lines)
-        _refuse_invalid_quickly(text, composer)
+        if len(text) > _QUICKLY_READ:
+            _refuse_invalid_quickly(text, composer)
         _compose_strictly(text, composer)
     problems += composer.problems
     return composer.root or YamlNode(composer.position(0, 0), "", plain=True)

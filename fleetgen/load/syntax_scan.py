@@ -45,6 +45,8 @@ def raise_shared_error(text: str, file: str, fast_loader: Any) -> None:
             events = YAML(typ="safe", pure=True).parse(io.StringIO(excerpt.text))  # a stream is read only as needed
             excerpt.follow(islice(events, _EVENTS_IN_A_SLOW_TURN))
         except MarkedYAMLError as error:
+            if "block mapping" in (error.context or ""):  # its first entries, where it starts, may have been cut
+                error.context_mark = None
             error.problem_mark, error.context_mark = map(excerpt.in_file, (error.problem_mark, error.context_mark))
             raise
         if not excerpt.cut():

@@ -1,6 +1,7 @@
 """What a spec may say in YAML does not depend on its length, and a large invalid file is still refused quickly."""
 
 import json
+import re
 
 import pytest
 
@@ -78,6 +79,12 @@ def test_a_mistake_gets_one_message_at_any_size(start, mistake, line, column, sa
     assert said.format(first=lines_before + 1) in f"{problem.cause} {problem.fix}"
 
 
+@pytest.mark.parametrize(("count", "began"), [(2, ["2"]), (2500, [])], ids=SIZES)
+def test_a_bad_indent_names_the_line_where_its_mapping_began_or_none(count, began):
+    problem = syntax_error(teams(count) + "   quota_gpus: 3\n")
+    assert (problem.at.line, re.findall(r"from line (\d+)", problem.cause)) == (2 + 2 * count, began)
+
+
 @pytest.mark.usefixtures("no_slow_reading")
 def test_one_line_of_json_that_was_cut_short_is_refused_at_its_end():
     text = json.dumps({"teams": {f"{n} 🚀": {"namespaces": ["a"]} for n in range(5000)}})[:-1]
@@ -104,7 +111,7 @@ def test_the_limits_hold_after_a_line_of_yaml_1_2(excess):
     ],
 )
 def test_looking_for_a_mistake_finds_none_in_an_odd_but_valid_layout(text):
-    assert parse_yaml(text, "fleet.yaml", []).size > 3
+    assert parse_yaml(text + "\n#" + "-" * 40_000, "fleet.yaml", []).size > 3
 
 
 def test_an_ordinary_spec_is_parsed_once(monkeypatch):
