@@ -47,7 +47,8 @@ class Layer:
     def data(self) -> dict[str, Any]:
         """The layer as `--format json` prints it."""
         findings = [asdict(finding) for finding in self.findings]
-        return {"name": self.name, "status": self.status, "summary": self.summary, "findings": findings}
+        data = {"name": self.name, "status": self.status, "summary": self.summary, "findings": findings}
+        return data | ({"bug": self.bug.cause} if self.bug else {})
 
 
 def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterator[Layer]:

@@ -107,7 +107,7 @@ def test_what_a_check_found_before_an_error_is_kept(with_check, error):
     _, out, _ = with_check(check, "--format=json")
     fans = next(layer for layer in json.loads(out)["layers"] if layer["name"] == "fans")
     assert (fans["status"], fans["findings"][0]["evidence"]) == ("broken", "A fan has stopped")
-    assert set(fans) == {"name", "status", "summary", "findings"}
+    assert set(fans) - {"bug"} == {"name", "status", "summary", "findings"}
 
 
 RULE = {"name": "a", "query": "a"}
@@ -228,3 +228,8 @@ def test_a_monitor_whose_name_only_starts_like_ours_is_not_ours(result, suffix, 
     config = {"yaml": f"scrape_configs:\n- job_name: serviceMonitor/monitoring/fleetgen-dcgm-exporter{suffix}/0\n"}
     layer = layers(result, INVENTORY | A_IS_NOT_READY, {"status/config": config})["targets"]
     assert says in layer.findings[0].evidence
+
+
+def test_the_json_output_marks_only_the_layer_whose_check_has_a_bug(with_check):
+    _, out, _ = with_check(lambda doctor: {}["oops"], "--format", "json")
+    assert [layer["name"] for layer in json.loads(out)["layers"] if "bug" in layer] == ["fans"]
