@@ -13,7 +13,10 @@ UNKNOWN_MODEL = Check("pool/unknown-model", "The metrics that a GPU reports, and
 
 
 class Catalogue:
-    """Every vendor's GPU models, and those under the spec's `models`, which replace any of the same name."""
+    """Every vendor's GPU models, and those under the spec's `models`, which replace any of the same name.
+
+    A replaced model keeps its `lacks`, for which the spec has no key.
+    """
 
     def __init__(self, vendors: Sequence[Vendor], declared: Value) -> None:
         self.default_vendor = vendors[0]
@@ -26,7 +29,7 @@ class Catalogue:
         }
         for name, facts in declared.items():
             vendor, listed = self._by_key.get(self._key(name), (self.default_vendor, Model(product_label(name))))
-            model = Model(listed.product, listed.aliases, **facts.data)
+            model = Model(listed.product, listed.aliases, lacks=listed.lacks, **facts.data)
             self._by_key |= {self._key(spelling): (vendor, model) for spelling in (model.product, *model.aliases)}
         self.models = tuple(dict.fromkeys(model for _, model in self._by_key.values()))
 

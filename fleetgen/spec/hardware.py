@@ -21,6 +21,7 @@ class Model:
     profiling: bool = True  # it reports SM activity and the other profiling metrics
     nvlink: bool = False
     row_remap: bool = True  # it remaps bad memory rows
+    lacks: frozenset[str] = frozenset()  # the other features that it is known to lack, by its vendor's names for them
 
 
 def product_label(name: str) -> str:

@@ -123,7 +123,7 @@ def test_exported_labels_that_a_migration_keeps_are_no_fault(doctor, plain):
 def test_a_missing_field_breaks_the_layer_only_if_a_rule_needs_it(doctor, plain):
     needed = doctor(plain, without(healthy(plain), "DCGM_EXP_XID_ERRORS_COUNT"))["fields"]
     assert_finds(needed, "broken", "DCGM_EXP_XID_ERRORS_COUNT", "GPUXidApplication", "sim-train-0, sim-train-1")
-    spare = doctor(plain, without(healthy(plain), "DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS"))["fields"]
+    spare = doctor(plain, without(healthy(plain), "DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL"))["fields"]
     assert_finds(spare, "warning", "no rule needs")
 
 

@@ -50,7 +50,8 @@ class Fixture:
         )  # fmt: skip
         if any(other.vendor.count_label in other.selector for other in context.pools):
             cards = max(cards, pool.gpus_per_node.max)
-        sim, model = SimCluster(), replace(pool.models[0], profiling=True, nvlink=True, row_remap=True)
+        sim = SimCluster()
+        model = replace(pool.models[0], profiling=True, nvlink=True, row_remap=True, lacks=frozenset())
         node = build.add_node(sim, self.node, pool, cards, model)
         build.start_pod(sim, self.namespace, POD, node, build.free_units(node), _BUSY)
         if self.team and context.fleet.team_label:

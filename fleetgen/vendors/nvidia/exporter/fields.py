@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,6 +14,23 @@ MAX_FIELDS = 127  # in one counters file
 _GPU_UTIL, _FB_USED = 203, 252
 _ROW_REMAP = range(393, 397)
 _PROFILING = range(1000, 1100)
+# The fields that a card reports only if it has a feature. The `lacks` column of the catalogue names these features.
+FEATURE_FIELDS: Mapping[str, Container[int]] = {
+    "ecc": range(300, 397),  # the error counts, and both ways of replacing bad memory
+    "framebuffer": range(250, 255),  # a card that shares the host's memory has none
+    "memory_clock": (101,),
+    "nvlink5": (*range(1200, 1220), *range(1404, 1420)),
+    "page_retirement": range(390, 393),
+    "power_limit": range(160, 165),
+    "profiling": _PROFILING,
+    "row_remap": (*range(385, 390), *_ROW_REMAP),
+}
+
+
+def _lacks(model: Model) -> frozenset[str]:
+    """Every feature that a model lacks. A card replaces bad memory by rows or by pages, and never both ways."""
+    repair = "page_retirement" if model.row_remap else "row_remap"
+    return model.lacks.union([repair], [] if model.profiling else ["profiling"])
 
 
 @dataclass(frozen=True)
@@ -24,10 +42,9 @@ class FieldFacts:
     rejected_by: frozenset[str]  # the exporter versions that do not start with it in their counters file
 
     def supported_by(self, model: Model) -> bool:
-        if self.id in _PROFILING:
-            return model.profiling
-        if self.id in _ROW_REMAP:
-            return model.row_remap
+        """Whether a healthy card of this model reports the field. It does, unless it is known not to."""
+        if any(self.id in FEATURE_FIELDS[feature] for feature in _lacks(model)):
+            return False
         return model.nvlink or not self.name.startswith("DCGM_FI_DEV_NVLINK_")
 
     @property
