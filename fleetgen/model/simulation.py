@@ -30,7 +30,7 @@ class SimPod(SimObject):
 
     Its state has `activity` (SM activity, 0-1), and may have `phase`, `unschedulable`, `workload` (`training` or
     `inference`) and `job` (a name that the ranks of one job share). A `ceiling` in the state of a card, pod or node
-    caps the activity of the jobs there.
+    caps the activity of the jobs there. With `lingers`, its process stays on its GPUs after it has finished.
     """
 
     namespace: str
@@ -70,7 +70,11 @@ class SimUnit:
 
 @dataclass(eq=False)
 class SimCard(SimObject):
-    """A simulated GPU. Its state may have `lost`, and `replaced`, which means that another card is in its slot."""
+    """A simulated GPU.
+
+    Its state may have `lost`; `replaced`, which means that another card is in its slot; and `outside_activity`, the
+    work of a process that is in no pod, on the card or its last MIG instance.
+    """
 
     index: int
     first_uuid: str
@@ -115,7 +119,9 @@ class SimDevice:
         """The highest `name` (0-1) in the states of the device's pods, by default their activity x `of_activity`."""
         if not self.units:
             return sum(part.share * part.load(name, of_activity) for part in self.card.instances)
-        states = [unit.holder.state for unit in self.units if unit.holder]
+        states = [unit.pod.state for unit in self.units if unit.pod and (unit.holder or unit.pod.state.get("lingers"))]
+        if (outside := self.card.state.get("outside_activity")) and self.units[-1] is self.card.units[-1]:
+            states.append({"activity": outside})
         return min(1.0, max((s.get(name, s.get("activity", 0) * of_activity) for s in states), default=0.0))
 
     def state(self, name: str, healthy: float = 0) -> float:

@@ -77,6 +77,8 @@ def test_one_ledger_and_one_set_of_alerts_cover_them_all(tmp_path, promtool):
         'ALERTS{alertname="GPUExporterAbsent", alertstate="firing"}': {"claims-0": 1},
     }
     series = {selector: f"{value}x15" for selector, value in SERIES.items()}
+    # With no energy counter, only a changing power draw shows that the telemetry is live.
+    series |= {selector: f"{value}+0.01x15" for selector, value in SERIES.items() if "POWER_USAGE" in selector}
     answers = ask(promtool, tmp_path, build(tmp_path, POOLS), series, [(15, query) for query in expected])
     found = {
         query: {labels.get("node") or labels["team"]: value for labels, value in rows}

@@ -56,7 +56,7 @@ PACK = Pack(
         Record(
             "holder:gpu_share:ratio",
             "The share of a physical card that a pod holds, for each card or partition that it is on, with its team.",
-            f"pod:gpu_share:ratio\n{_WITH_TEAM}",
+            f"(pod:gpu_share:ratio and on ($pod) pod:gpus_allocated:sum)\n{_WITH_TEAM}",
             _pods,
             group="usage-activity",
         ),

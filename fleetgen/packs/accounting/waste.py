@@ -12,6 +12,12 @@ from fleetgen.packs.common import POD_LOG
 from fleetgen.promql.text import substitute
 
 IDLE = Fault("idle-pod", "pod", {"activity": 0.0}, "The pod keeps its GPUs and stops using them.")
+STILL_NAMED = Fault(
+    "stale-pod-name",
+    "pod",
+    {"phase": "Succeeded", "still_named": True},
+    "The pod ends, and the exporter still names it.",
+)
 
 _ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
 
@@ -35,6 +41,7 @@ def _collapse_cases(test: TestContext) -> Iterator[AlertTest]:
             "cluster:gpus_busy:sum": (0.9 * gpus, low * held),
             "cluster:gpus_stranded:sum": (0.1 * gpus, (1 - low) * held),
             "cluster:gpus_allocated:sum": (gpus, held),
+            "cluster:gpus_unmeasured:sum": (0, 0),
         }
         yield AlertTest(name, fires, given=given, lead=HOUR + int(test["lasting"]))
 
@@ -75,12 +82,14 @@ NODE_STRANDED = Alert(
     "warning",
     HOUR,
     # Pods that follow one another on a card are all in the window, and the card counts once.
+    # The exporter may go on naming a pod that has ended, so Kubernetes must list the pod as a holder too.
     lambda context: substitute(
         """
     sum by (node) (
       clamp_max(
         sum by ($card) (
           max_over_time(pod:gpu_share:ratio[$window])
+          and on ($pod) max_over_time(pod:gpus_allocated:sum[$window])
           and on ($device) max_over_time(device:gpu_activity:ratio[$window]) < $activity
         ),
         1
@@ -116,7 +125,9 @@ COLLAPSE = Alert(
     "critical",
     15 * MINUTE,
     # The hour before ends 15 minutes before the alert is due, so that the fall is not part of its own baseline.
-    """
+    # The last condition asks that the fall remains if the GPUs that have become unmeasured since then are all busy.
+    substitute(
+        """
     (
       avg_over_time(cluster:gpus_busy_of_measured:ratio[$window])
       / (avg_over_time(cluster:gpus_busy_of_measured:ratio[1h] offset $lasting) > $baseline)
@@ -126,7 +137,16 @@ COLLAPSE = Alert(
     and (
       cluster:gpus_measured:sum / avg_over_time(cluster:gpus_measured:sum[1h] offset $lasting) > 0.75 < 1.33
     )
+    and (
+      (cluster:gpus_busy:sum + $newly_unmeasured)
+      / (cluster:gpus_measured:sum + $newly_unmeasured > 0)
+      / (avg_over_time(cluster:gpus_busy_of_measured:ratio[1h] offset $lasting) > 0)
+      < 1 - $fall
+    )
     """,
+        newly_unmeasured="clamp_min(cluster:gpus_unmeasured:sum "
+        "- min_over_time(cluster:gpus_unmeasured:sum[1h] offset $lasting), 0)",
+    ),
     thresholds={
         "fall": Threshold(0.5, "The part of the earlier busy share that must be lost.", 0.1, 0.95),
         "gpus": Threshold(8, "The fewest allocated GPUs at which the alert can fire.", minimum=1, maximum=1e7),
@@ -152,7 +172,7 @@ COLLAPSE = Alert(
 PACK = Pack(
     "waste",
     (
-        IDLE,
+        *(IDLE, STILL_NAMED),
         Record(
             "cluster:gpus_measured:sum",
             "Allocated GPUs whose telemetry is valid and fresh: the busy and the stranded together.",

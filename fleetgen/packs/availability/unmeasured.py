@@ -23,7 +23,7 @@ def _naming_one_holder(context: ClusterContext) -> list[Vendor]:
 def _unexplained(context: ClusterContext) -> str:
     """Held GPUs that are unmeasured for no known reason.
 
-    Every new pod is unmeasured for a moment, and absent, missing and frozen telemetry have alerts of their own.
+    Every new pod is unmeasured for a moment, and absent, missing, frozen and stuck telemetry have their own alerts.
     """
     expr = substitute(
         """
@@ -31,6 +31,7 @@ def _unexplained(context: ClusterContext) -> str:
         and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) $cards
         and on (node) node:gpu_watched:info
         unless on (node) gpu:frozen:info
+        unless on (node) gpu:activity_stuck:info{field="profiling"}
         """,
         cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
     )
@@ -71,7 +72,8 @@ PACK = Pack(
             description="{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no "
             "usable activity.",
             runbook=Runbook(
-                means="The GPU exporter's series name no pod, or give an activity outside 0-100%.",
+                means="The GPU exporter's series name no pod or the wrong one, or give an activity that is impossible: "
+                "outside 0-100%, or 0 on a card that draws the power of a working one.",
                 affects="The pods' teams are billed, but nobody can tell whether their GPUs are busy or stranded.",
                 confirm="`fleetgen doctor` names the cause.",
                 act="- If the series have no `pod` label, the exporter cannot reach the kubelet, or the device "

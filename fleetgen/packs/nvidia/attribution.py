@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.model import ClusterContext, Pack, Record
+from fleetgen.model.rules import VendorSteps
 from fleetgen.problems import Check, Problem
 from fleetgen.vendors.nvidia.exporter.series import device_count, holder_count
+from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
 NO_PROFILING = Check(
@@ -31,6 +33,14 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
 PACK = Pack(
     "pod-attribution",
     (
+        VendorSteps(
+            ("GPUUsedWithoutRequest",),
+            confirm="The driver lists the processes on each card. "
+            + smi("nvidia-smi --query-compute-apps=gpu_uuid,pid,process_name,used_memory --format=csv")
+            + "\n\nOn the host, `cat /proc/PID/cgroup` gives the uid of a process's pod, if it is in one.",
+            act="A container gets every card without a request if its image sets `NVIDIA_VISIBLE_DEVICES=all`, as "
+            "CUDA's images do. Setting that variable to `void` in the pod takes the cards away.",
+        ),
         Record(
             "device:gpu_activity:ratio",
             "The SM activity of a card or MIG instance. For one without profiling, it is the GPU utilization.",
@@ -42,10 +52,12 @@ PACK = Pack(
                 max by ($device) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{$exporter, GPU_I_ID!=""})
                 or
                 max by ($device) (DCGM_FI_DEV_GPU_UTIL{$exporter, GPU_I_ID=""}) / 100
+                unless on ($card) gpu:activity_stuck:info{field="utilization"}
               ) >= 0 <= 1.01,
               1
             )
             unless on ($card) gpu:frozen:info
+            unless on ($card) gpu:activity_stuck:info{field="profiling"}
             """,
             device_count,
         ),
@@ -53,19 +65,20 @@ PACK = Pack(
             "pod:gpu_share:ratio",
             "The share of a physical card that a pod holds, for each card or MIG instance that the "
             "exporter sees it on.",
+            # A monitor that does not honour the exporter's labels puts the exporter's own pod on every card.
             """
             (
               count by ($device, namespace, pod) (
                 group by ($device, namespace, pod, container, vgpu) (
-                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!="", GPU_I_ID=""}
-                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!="", GPU_I_ID=""}
+                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
+                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
                 )
               )
               or
               count by ($device, namespace, pod) (
                 group by ($device, namespace, pod, container, vgpu) (
-                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!="", GPU_I_ID!=""}
-                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!="", GPU_I_ID!=""}
+                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
+                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
                 )
               )
               * on ($device) group_left () slice:gpu_share:ratio

@@ -77,6 +77,16 @@ def _of_whole_card(field: Metric) -> str:
     return f'max by ($card) ({field.name}{{$exporter, GPU_I_ID=""}})'
 
 
+def _unless_stuck(reading: str, field: str) -> str:
+    return bracket(f'{reading}\nunless on ($card) gpu:activity_stuck:info{{field="{field}"}}')
+
+
+def _profiled(field: Metric) -> str:
+    return _plausible_ratio(
+        _unless_stuck(bracket(first_of([_weighted_by_slices(field), _of_whole_card(field)])), "profiling")
+    )
+
+
 def _weighted_by_slices(field: Metric) -> str:
     return substitute(
         """
@@ -105,6 +115,20 @@ def _memory_bytes(field: Metric) -> str:
     return f"2 ^ 20 * {bracket(first_of([instances, _of_whole_card(field)]))}"
 
 
+def _frozen(context: ClusterContext) -> str | None:
+    if not DCGM_EXPORTER.published_as(context, ENERGY):
+        return None
+    return """
+        group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)
+        or
+        group by ($card) (
+          gpu:power_watts:max == gpu:power_watts:max offset $window > 0
+          unless on ($card) gpu:energy_joules:total > 0
+          and on ($card) changes(gpu:power_watts:max[$window]) == 0
+        )
+        """
+
+
 def _problems(context: ClusterContext) -> Iterator[Problem]:
     settings = dcgm_settings(context.cluster)
     if settings.hides_free_cards:
@@ -121,13 +145,14 @@ PACK = Pack(
     (
         DCGM_EXPORTER,
         *(UTILIZATION, ENGINE_ACTIVE, SM_ACTIVE, SM_OCCUPANCY, POWER, POWER_LIMIT, ENERGY, MEMORY_USED, MEMORY_FREE),
+        # The GPU Operator's own monitor has the same `job`, and adds no `node`. Its copies must not count as cards.
         Record(
             "gpu:reporting:info",
             "1 for each card that has telemetry, with its `modelName`.",
             """
-            group by ($card, modelName) (DCGM_FI_DEV_POWER_USAGE{$exporter})
+            group by ($card, modelName) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""})
             or
-            group by ($card, modelName) (DCGM_FI_DEV_FB_USED{$exporter})
+            group by ($card, modelName) (DCGM_FI_DEV_FB_USED{$exporter, node!=""})
             """,
             card_count,
         ),
@@ -140,8 +165,8 @@ PACK = Pack(
         Record(
             "gpu:frozen:info",
             "1 for each card whose telemetry is frozen: its energy counter has stopped, which a powered "
-            "card's never does.",
-            "group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)",
+            "card's never does. For a card without that counter, its power draw has stopped changing.",
+            _frozen,
             lambda context: 0,
         ),
         Record(
@@ -167,28 +192,31 @@ PACK = Pack(
             "gpu:utilization:ratio",
             "The share of time in which any kernel ran on the card, however small. "
             "For a MIG card, it is its instances' engine activity, weighted by their size.",
-            _plausible_ratio(_weighted_by_slices(ENGINE_ACTIVE), f"{_of_whole_card(UTILIZATION)} / 100"),
+            _plausible_ratio(
+                _unless_stuck(_weighted_by_slices(ENGINE_ACTIVE), "profiling"),
+                _unless_stuck(f"{_of_whole_card(UTILIZATION)} / 100", "utilization"),
+            ),
             cards_with(UTILIZATION, ENGINE_ACTIVE),
         ),
         Record(
             "gpu:sm_active:ratio",
             "The card's SM activity: the share of its SMs, and of the time, that had work. "
             "Cards without profiling have none.",
-            _plausible_ratio(_weighted_by_slices(SM_ACTIVE), _of_whole_card(SM_ACTIVE)),
+            _profiled(SM_ACTIVE),
             cards_with(SM_ACTIVE),
         ),
         Record(
             "gpu:sm_occupancy:ratio",
             "The card's SM occupancy: its resident warps as a share of the most that fit. "
             "Cards without profiling have none.",
-            _plausible_ratio(_weighted_by_slices(SM_OCCUPANCY), _of_whole_card(SM_OCCUPANCY)),
+            _profiled(SM_OCCUPANCY),
             cards_with(SM_OCCUPANCY),
         ),
-        per_card(
+        Record(
             "gpu:power_watts:max",
             "The card's power draw. A card whose telemetry is frozen keeps its last reading.",
-            POWER,
-            ">= 0 < 5000",
+            'max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) >= 0 < 5000',
+            cards_with(POWER),
         ),
         Record(
             "gpu:power_of_limit:ratio",

@@ -12,6 +12,8 @@ from fleetgen.vendors.nvidia.exporter.series import device_count
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
+_UNLESS_UNTRUSTED = 'unless on ($card) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})'
+
 
 def _traffic(field: str, what: str, peak: float, has_link: Callable[[SimDevice], bool] = lambda device: True) -> Metric:
     """A field for a link's throughput. A simulated card reaches `peak` at full activity."""
@@ -49,7 +51,7 @@ def _whole_and_profiled(pool: Pool) -> bool:
 
 def _ratio(field: str, matcher: str = "") -> str:
     plausible = f"clamp_max(max by ($device) ({field}{{$exporter{matcher}}}) >= 0 <= 1.01, 1)"
-    return f"{plausible}\nunless on ($card) gpu:frozen:info"
+    return f"{plausible}\n{_UNLESS_UNTRUSTED}"
 
 
 def _of_instance_or_card(field: str, of_card: str) -> str:
@@ -59,7 +61,7 @@ def _of_instance_or_card(field: str, of_card: str) -> str:
 
 def _both_ways(fields: tuple[Metric, Metric]) -> str:
     sent, received = (f'max by ($device) ({field.name}{{$exporter, GPU_I_ID=""}})' for field in fields)
-    return f"{sent}\n+ {received}\nunless on ($card) gpu:frozen:info"
+    return f"{sent}\n+ {received}\n{_UNLESS_UNTRUSTED}"
 
 
 PACK = Pack(

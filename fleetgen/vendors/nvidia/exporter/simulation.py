@@ -11,6 +11,11 @@ from fleetgen.vendors.nvidia.exporter.fields import FieldFacts
 from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
+# These numbers are DCGM's field ids.
+_ENERGY, _GPU_UTIL, _PROFILING = 156, 203, range(1000, 1100)
+# The state of a node that holds a field at one value.
+_STUCK_STATES = {_GPU_UTIL: "utilization_reads", **dict.fromkeys(_PROFILING, "profiling_reads")}
+
 
 class _Reported(NamedTuple):
     """A device that the exporter reports, with its own labels and those of each pod that holds it."""
@@ -25,10 +30,14 @@ def samples(
 ) -> Iterator[Sample]:
     """A field's samples on one node, from a function that gives its value on one device."""
     per_process = field.per_process and dcgm_settings(target.context.cluster).reports_per_process
+    state = target.node.state
+    if (field.id in _PROFILING and state.get("profiling_gone")) or (field.id == _ENERGY and state.get("energy_gone")):
+        return
+    stuck_at = state.get(_STUCK_STATES.get(field.id, ""))
     for device, identity, holders in _devices(target):
         if not _reports(device, field):
             continue
-        result = simulate(device)
+        result = simulate(device) if stuck_at is None else stuck_at
         for extra, value in [({}, result)] if isinstance(result, int | float) else result:
             labels = {**identity, **extra}
             # Without the host's process ids, each pod's own usage reads 0.
@@ -78,6 +87,6 @@ def _holders(device: SimDevice, exporter: DcgmSettings) -> list[dict[str, str]]:
         {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
         | ({"vgpu": str(unit.replica)} if exporter.virtual_gpus and unit.replica is not None else {})
         for unit in device.units
-        if (pod := unit.holder)
+        if (pod := unit.pod) and (unit.holder or pod.state.get("still_named"))
     ]
     return holders if exporter.virtual_gpus else holders[-1:]

@@ -1,0 +1,154 @@
+"""Cards that work for something that holds no GPU request, which the ledger must not count as free."""
+
+from __future__ import annotations
+
+from fleetgen.durations import MINUTE, format_duration
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimCard, TestContext
+from fleetgen.promql.text import bracket, substitute
+
+OUTSIDER = Fault(
+    "used-without-request",
+    "card",
+    {"outside_activity": 0.8},
+    "A process that no GPU request covers works on the card.",
+    suits=lambda card: isinstance(card, SimCard) and not any(unit.holder for unit in card.units),
+)
+LEFT_BEHIND = Fault(
+    "process-left-behind", "pod", {"phase": "Succeeded", "lingers": True}, "The pod ends, and its process works on."
+)
+
+# A pod that has just ended still explains its devices, since the exporter's samples lag.
+_REQUESTED = "last_over_time(pod:gpus_allocated:sum[$window])"
+_NAMED = "last_over_time(pod:gpu_share:ratio[$window])"
+
+# A partitioned card is left out, since its partitions speak for it.
+_IN_USE = """
+    group by ($device) (
+      (
+        (device:gpu_activity:ratio{GPU_I_ID=""} >= 0.05)
+        or on ($card) (gpu:utilization:ratio >= 0.2)
+        or on ($card) gpu:activity_contradicted:info{reads="idle"}
+      )
+      unless on ($card) slice:gpu_share:ratio
+      or
+      (device:gpu_activity:ratio{GPU_I_ID!=""} >= 0.05)
+      or
+      (
+        pod:gpu_share:ratio
+        unless on (namespace, pod) pod:gpus_allocated:sum
+        unless on (namespace, pod) pod:gpus_pending:sum
+        and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1
+      )
+    )
+    """
+
+
+def _unclaimed(context: ClusterContext) -> str:
+    """The devices in use on which the exporter names no pod with a request, less what the unnamed requests explain.
+
+    Each unit that the exporter places on no device explains one device, even if the unit is only a replica.
+    """
+    devices = substitute(
+        """
+        $in_use
+        unless on ($device) ($named and on ($pod) $requested)
+        """,
+        in_use=substitute(_IN_USE),
+        named=_NAMED,
+        requested=_REQUESTED,
+    )
+    return substitute(
+        """
+        round(
+          sum by (node) ($devices * on ($device) group_left () $shares)
+          - on (node) (
+            sum by (node) (
+              clamp_min($requested - on ($pod) sum by ($pod) ($named), 0)
+              or on ($pod) $requested
+            )
+            * on (node) node:gpu_replicas:max
+            or on (node) 0 * group by (node) (node:gpu_pool:info)
+          ),
+          1e-9
+        )
+        > 0.001
+        """,
+        devices=bracket(devices),
+        shares=bracket(
+            "max by ($device) (slice:gpu_share:ratio)\nor group by ($card) (gpu:reporting:info)",
+        ),
+        named=_NAMED,
+        requested=_REQUESTED,
+    )
+
+
+def _lasting(context: ClusterContext) -> str:
+    """The unclaimed GPUs, once they have been seen for more than one window's evaluations in the last three windows."""
+    return substitute(
+        """
+        max by (node) (last_over_time(node:gpus_unclaimed:sum[$window]))
+        and on (node) (
+          count_over_time(node:gpus_unclaimed:sum[$three_windows])
+          > on () group_left () max(count_over_time(cluster:gpu_inventory:info[$window]))
+        )
+        """,
+        three_windows=format_duration(3 * context.fleet.window),
+    )
+
+
+def _cases(test: TestContext) -> tuple[AlertTest, ...]:
+    window = test.context.fleet.window
+    return (
+        AlertTest("a process outlives its pod", True, (LEFT_BEHIND,), settle=2 * window, clears=20 * MINUTE + window),
+        AlertTest("the request is missing for three minutes", False, (LEFT_BEHIND,), lasts=3 * MINUTE),
+    )
+
+
+USED_WITHOUT_REQUEST = Alert(
+    "GPUUsedWithoutRequest",
+    "More cards or partitions work on a node than its pods' GPU requests explain. A replica explains one.",
+    "warning",
+    40 * MINUTE,
+    "max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0",
+    labels=("node",),
+    summary="GPUs on {{ $labels.node }} are in use without a request.",
+    description="{{ $value | humanize }} GPUs on {{ $labels.node }} are used by something for which Kubernetes shows "
+    "no GPU request. They count as unavailable, and nobody is billed for them.",
+    runbook=Runbook(
+        means="Something reaches the node's GPUs without asking Kubernetes for them: a process on the host, a "
+        "privileged container, a process that outlived its pod, or a pod that gets its GPUs through dynamic resource "
+        "allocation (DRA).",
+        affects="The scheduler may still give these GPUs to a pod, which then competes for their memory and time.",
+        confirm='`device:gpu_activity:ratio{node="NODE"} > 0.05` lists the cards and partitions that work, '
+        '`pod:gpu_share:ratio{node="NODE"}` the pods that the exporter sees on them, and '
+        '`pod:gpus_allocated:sum{node="NODE"}` the pods that have a request. This lists all of the node\'s pods:\n\n'
+        "```sh\nkubectl get pods -A -o wide --field-selector spec.nodeName=NODE\n```",
+        act="Give the workload a GPU request, or stop it. Until then, `kubectl cordon NODE` keeps new pods off the "
+        "node. If the pool's GPUs are handed out this way on purpose, switch this alert off for the pool.",
+    ),
+    cases=_cases,
+    dashboard="platform",
+    group="workloads",
+)
+
+PACK = Pack(
+    "unrequested",
+    (
+        *(OUTSIDER, LEFT_BEHIND),
+        Record(
+            "node:gpus_unclaimed:sum",
+            "GPUs that are in use at this moment with no request to explain it. No series while there are none.",
+            _unclaimed,
+            lambda context: 0,
+        ),
+        Record(
+            "node:gpus_unrequested:sum",
+            "GPUs that have worked for over five minutes for something with no GPU request on the node, or that the "
+            "exporter attributes to a running pod without one. No series while there are none.",
+            _lasting,
+            lambda context: 0,
+        ),
+        USED_WITHOUT_REQUEST,
+    ),
+    group="ledger",  # so that the records see the pods' requests of the same instant
+)
