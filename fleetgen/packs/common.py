@@ -18,7 +18,8 @@ kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
 ```
 
 The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold the node's GPUs. When they can be stopped,
-repeat the drain without `--dry-run`. When the node is fit for work again, run `kubectl uncordon NODE`."""
+repeat the drain without `--dry-run`. If it refuses pods that have no controller, add `--force`: nothing will start
+those pods again. When the node is fit for work again, run `kubectl uncordon NODE`."""
 POD_LOG = "Read the pod's log:\n\n```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
 # The action that the diagnosis suggests for several hardware alerts.
 CHECK_CARD = "Move the job off the node, and have the card checked."

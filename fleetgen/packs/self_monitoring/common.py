@@ -21,6 +21,7 @@ NEWEST_BY_SENDER = f"max by (job, remote_name) ({SENT}{{{OUR_WRITES}}})"
 
 SENDER_LOG = (
     "```sh\n"
+    "kubectl get pods -A -l app.kubernetes.io/name=prometheus\n"
     "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=prometheus -c prometheus --prefix --tail=200 | "
     "grep remote\n```"
 )

@@ -22,7 +22,7 @@ _DURATION_OF_INTERVAL = (
 )
 _PORT_FORWARD = """\
 ```sh
-kubectl get service -n STACK_NAMESPACE -l app=kube-prometheus-stack-prometheus
+kubectl get service -A -l app=kube-prometheus-stack-prometheus
 kubectl port-forward -n STACK_NAMESPACE service/SERVICE 9090
 ```"""
 
@@ -167,7 +167,8 @@ PACK = Pack(
                 means="A group that overruns its interval skips evaluations.",
                 affects="GPU-hours are undercounted by each skipped evaluation, and alerts are late.",
                 confirm=f"<http://localhost:9090/rules> shows each rule's time.\n\n{_PORT_FORWARD}",
-                act="Give Prometheus more CPU (`kubectl top pod -n STACK_NAMESPACE`), or raise `collection.interval`.",
+                act="Give Prometheus more CPU, or raise `collection.interval`. "
+                '`rate(process_cpu_seconds_total{container="prometheus"}[5m])` shows the cores that it uses.',
             ),
             cases=_slow_cases,
             dashboard="pipeline",

@@ -32,7 +32,7 @@ PACK = Pack(
             runbook=Runbook(
                 means="The group `fleetgen.rollups-5m` is not loaded, or it fails.",
                 affects="GPU-hours and costs over long ranges.",
-                confirm="```sh\nkubectl get prometheusrule -n STACK_NAMESPACE fleetgen-rollups-5m\n```",
+                confirm="```sh\nkubectl get prometheusrule -A | grep fleetgen-rollups-5m\n```",
                 act="Apply the cluster's manifests again. If the object is there, look for an event on it from the "
                 "Prometheus operator.",
             ),

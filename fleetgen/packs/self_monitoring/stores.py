@@ -15,7 +15,7 @@ from fleetgen.packs.self_monitoring.common import (
 )
 
 _TEST_STORE = names.object_name("1h")
-_STORE_PODS = "```sh\nkubectl get prometheus,pods,pvc -n STACK_NAMESPACE | grep fleetgen\n```"
+_STORE_PODS = "```sh\nkubectl get prometheus,pods,pvc -A | grep fleetgen\n```"
 
 PACK = Pack(
     "stores",

@@ -28,7 +28,8 @@ COMPACTOR = Pack(
             runbook=Runbook(
                 means="The compactor met an error that it will not retry, such as overlapping blocks or a full volume.",
                 affects="The bucket grows, and the 5m and 1h tiers get nothing new.",
-                confirm="```sh\nkubectl logs -n STACK_NAMESPACE fleetgen-thanos-compact-0 | grep -i halt\n```",
+                confirm="```sh\nkubectl get pods -A | grep fleetgen-thanos-compact\n"
+                "kubectl logs -n STACK_NAMESPACE fleetgen-thanos-compact-0 | grep -i halt\n```",
                 act="Fix the error that the log names, then delete the compactor's pod. "
                 "Overlaps come from two clusters with the same external labels, or from a second compactor "
                 "on the bucket.",
@@ -55,8 +56,9 @@ SIDECAR = Pack(
             runbook=Runbook(
                 means="The bucket is unreachable, or refuses the credentials.",
                 affects="Every tier: a block that is not uploaded within `retention.local` is lost.",
-                confirm="```sh\n"
-                "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=prometheus -c thanos-sidecar\n```",
+                confirm="```sh\nkubectl get pods -A -l app.kubernetes.io/name=prometheus\n"
+                "kubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name=prometheus -c thanos-sidecar "
+                "--tail=100\n```",
                 act="Correct the Secret that `retention.bucket` names, or the bucket's policy, and restart the pod.",
             ),
             cases=broken_and_healthy_cases(
