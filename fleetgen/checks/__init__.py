@@ -5,6 +5,7 @@ from __future__ import annotations
 from fleetgen.checks import (
     isolation,
     nvidia_fields,
+    nvidia_nvlink,
     nvidia_values,
     panels,
     reads,
@@ -30,6 +31,7 @@ _CHECKS = (
     isolation.problems,
     stack_values.problems,
     nvidia_fields.problems,
+    nvidia_nvlink.problems,
     nvidia_values.problems,
 )
 

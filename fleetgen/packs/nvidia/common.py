@@ -8,15 +8,26 @@ from fleetgen.promql.text import quote
 from fleetgen.vendors.nvidia.exporter import series
 from fleetgen.vendors.nvidia.hardware.xids import xids
 
+# DCGM marks a reading that it lacks with a huge number, which an exporter does not always drop.
+NOT_BLANK = "< 2147483632"  # the least such mark; for a value that never grows so large
+COUNTER_NOT_BLANK = "< 9e18"  # the marks of a 64-bit value
+# The `xid` label of a real code. Exporters up to 4.8.0 count a blank reading as an XID with a code of 19 digits.
+XID_CODE = "[1-9][0-9]{0,3}"
+
 
 def cards_with(*fields: Metric) -> Count:
     """Counts the cards that report any of these fields."""
     return lambda context: series.cards_with(context, *(field.name for field in fields))
 
 
-def per_card(name: str, doc: str, field: Metric, scale: str = "") -> Record:
-    """A record of a field as one series for each card, whoever holds the card and however it is shared or sliced."""
-    expr = f"max by ($card) ({field.name}{{$exporter}}) {scale}"
+def per_card(name: str, doc: str, field: Metric, *steps: str) -> Record:
+    """A record of a field as one series for each card, whoever holds the card and however it is shared or sliced.
+
+    Each step, such as `< 500` or `* 1e6`, applies to the result of those before it.
+    """
+    expr = f"max by ($card) ({field.name}{{$exporter}})"
+    for index, step in enumerate(steps):
+        expr = f"({expr}) {step}" if index else f"{expr} {step}"
     return Record(name, doc, expr, cards_with(field), kind=field.kind)
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from fleetgen.model import Pack, Record
 from fleetgen.model.dashboards import Panel, Series
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL
-from fleetgen.packs.nvidia.common import xid_pattern
+from fleetgen.packs.nvidia.common import XID_CODE, xid_pattern
 from fleetgen.promql.text import first_of, labelled
 from fleetgen.vendors.nvidia.exporter import series
+from fleetgen.vendors.nvidia.hardware.xids import PAGING
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _XIDS = "DCGM_EXP_XID_ERRORS_COUNT"
 
-_HARDWARE_CODES = xid_pattern("hardware", "reset")
+_HARDWARE_CODES = xid_pattern(*PAGING)
 _HARDWARE_XIDS, _OTHER_XIDS = f"xid=~{_HARDWARE_CODES}", f"xid!~{_HARDWARE_CODES}"
 
 
@@ -54,7 +55,7 @@ PACK = Pack(
             "gpu:all_xids:count",
             "The card's XIDs of any code in the last five minutes. It is 0 if the card logged none, and absent if "
             "that is unknown.",
-            f"sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter}}))",
+            f'sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter, xid=~"({XID_CODE})?"}}))',
             lambda context: series.cards_with(context, _XIDS),
         ),
         Record(

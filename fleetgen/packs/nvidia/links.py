@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, SimDevice, Threshold
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimDevice, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.common import DRAIN
-from fleetgen.packs.nvidia.common import cards_with, per_card
+from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, cards_with, per_card
 from fleetgen.promql.text import combined
+from fleetgen.vendors.nvidia.exporter.series import pools_with
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
@@ -43,6 +44,13 @@ _PCIE_CONFIRM = smi("nvidia-smi -q -i UUID | grep -A 30 'GPU Link Info'", "dmesg
 _PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the card or replace its riser.\n\n{DRAIN}"
 
 
+def _nvlink_total(context: ClusterContext) -> str:
+    """NVLink 5's counter is read only where a pool has it, since watching it can blank another field."""
+    counters = NVLINK if pools_with(context.cluster, NVLINK[-1].name) else NVLINK[:-1]
+    terms = [f"max by ($card) ({field.name}{{$exporter}}) {COUNTER_NOT_BLANK}" for field in counters]
+    return combined("sum", "$card", terms)
+
+
 def _rising(fault: Fault, limit: float) -> tuple[AlertTest, ...]:
     return (
         AlertTest("errors keep rising", True, (fault.with_value(2 * limit),), clears=15 * MINUTE),
@@ -54,12 +62,15 @@ PACK = Pack(
     "links",
     (
         *(REPLAYS, WIDTH, *NVLINK, RESENDING, NARROWED, BAD_NVLINK),
-        per_card("gpu:pcie_replays:total", "The PCIe packets that the card had to send again.", REPLAYS),
-        per_card("gpu:pcie_lanes:max", "The PCIe lanes that the card's link uses.", WIDTH),
+        per_card(
+            "gpu:pcie_replays:total", "The PCIe packets that the card had to send again.", REPLAYS, COUNTER_NOT_BLANK
+        ),
+        per_card("gpu:pcie_lanes:max", "The PCIe lanes that the card's link uses.", WIDTH, "> 0 <= 32"),
         Record(
             "gpu:nvlink_errors:total",
-            "The card's NVLink replays, recoveries and damaged packets, over all its links.",
-            combined("sum", "$card", [f"max by ($card) ({field.name}{{$exporter}})" for field in NVLINK]),
+            "The card's NVLink replays, recoveries and damaged packets, over all its links. "
+            "Before DCGM 4.5.3, NVLink 5's damaged packets are those of the first link alone.",
+            _nvlink_total,
             cards_with(*NVLINK),
             kind="counter",
         ),

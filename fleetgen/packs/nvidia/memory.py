@@ -7,9 +7,9 @@ from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.common import CHECK_CARD, DRAIN
-from fleetgen.packs.nvidia.common import per_card
+from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, NOT_BLANK, per_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
-from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, RESET, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 DOUBLE_BIT = dcgm_field(
@@ -59,19 +59,25 @@ PACK = Pack(
             "gpu:double_bit_errors:total",
             "The card's uncorrectable memory errors since its driver was loaded.",
             DOUBLE_BIT,
+            NOT_BLANK,
         ),
         per_card(
-            "gpu:single_bit_errors:total", "The card's corrected memory errors since its driver was loaded.", SINGLE_BIT
+            "gpu:single_bit_errors:total",
+            "The card's corrected memory errors since its driver was loaded.",
+            SINGLE_BIT,
+            COUNTER_NOT_BLANK,
         ),
         per_card(
             "gpu:row_remap_failed:bool",
             "1 if the card could not replace a bad memory row with a spare one, and otherwise 0.",
             REMAP_FAILURE,
+            NOT_BLANK,
         ),
         per_card(
             "gpu:row_remap_pending:bool",
             "1 if the card has a bad memory row that its next reset will replace, and otherwise 0.",
             REMAP_PENDING,
+            NOT_BLANK,
         ),
         Alert(
             "GPUUncorrectableMemoryError",
@@ -87,8 +93,8 @@ PACK = Pack(
                 "card's next reset.",
                 affects="The job that owned the memory has been killed, and the next job may hit the same row.",
                 confirm=_CONFIRM,
-                act=f"{DRAIN}\n\nThen run `nvidia-smi --gpu-reset -i UUID`. Replace the card if the error recurs. "
-                f"{DIAGNOSE}",
+                act="Drain the node and reset the card. Replace the card if the error recurs.\n\n"
+                f"{DRAIN}\n\n{RESET}\n\n{DIAGNOSE}",
             ),
             cases=lambda test: (
                 AlertTest("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
@@ -109,7 +115,7 @@ PACK = Pack(
                 means="A memory bank has used up its spare rows, so the bad row stays in use. No reset repairs that.",
                 affects="Any job on this card can be killed by a memory error.",
                 confirm=_CONFIRM,
-                act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced. {DIAGNOSE}",
+                act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced.\n\n{DIAGNOSE}",
             ),
             cases=lambda test: (
                 AlertTest("no spare row", True, (FAILED,)),
@@ -130,7 +136,7 @@ PACK = Pack(
                 means="The card has chosen a spare for a bad row, and switches to it when it is reset.",
                 affects="Nobody yet. Until the reset, the card has a little less memory or may hit the row again.",
                 confirm=_CONFIRM,
-                act=f"Run `nvidia-smi --gpu-reset -i UUID` when the node's jobs have ended.\n\n{DRAIN}",
+                act=f"Reset the card when the node's jobs have ended.\n\n{DRAIN}\n\n{RESET}",
             ),
             cases=lambda test: (
                 AlertTest("a row awaits a reset", True, (PENDING,)),
@@ -140,10 +146,15 @@ PACK = Pack(
         ),
         Alert(
             "GPUCorrectableMemoryErrors",
-            "A card's corrected (single-bit) memory errors keep rising.",
+            "A card's corrected (single-bit) memory errors keep rising, by their count or by the driver's XID 92.",
             "warning",
             30 * MINUTE,
-            "60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute",
+            # The XID stands in for a count that is blank or stuck. One XID lasts 20 minutes here, so it must repeat.
+            """
+            60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute
+            or on ($card)
+            max by ($card, xid) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
+            """,
             thresholds={
                 "per_minute": Threshold(
                     1, "The card's corrected errors a minute, as a mean over 15 minutes.", minimum=0.001, maximum=1e9
@@ -151,14 +162,15 @@ PACK = Pack(
             },
             labels=CARD,
             summary="Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="{{ $labels.UUID }} corrects {{ $value | humanize }} single-bit errors a minute.",
+            description="{{ $labels.UUID }} {{ if $labels.xid }}keeps logging XID 92, for frequent single-bit errors"
+            "{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.",
             runbook=Runbook(
                 means="A few corrected errors are normal. A steady stream comes from a failing memory cell, "
                 "and often precedes a double-bit error.",
                 affects="Nobody yet: results are right, and the card may be slightly slower.",
                 confirm=_CONFIRM,
                 act="Reset the card when it is free, so that the row is replaced. If the errors go on, replace the "
-                f"card.\n\n{DRAIN}",
+                f"card.\n\n{DRAIN}\n\n{RESET}",
             ),
             cases=lambda test: (
                 AlertTest(

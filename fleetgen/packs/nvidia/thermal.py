@@ -9,8 +9,8 @@ from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, SimDevice, Te
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.common import DRAIN
-from fleetgen.packs.nvidia.common import cards_with, per_card
-from fleetgen.promql.text import substitute
+from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, NOT_BLANK, cards_with, per_card
+from fleetgen.promql.text import bracket, substitute
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import profile_slices
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
@@ -48,11 +48,17 @@ REASONS = dcgm_field("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "A bit for each reason 
 THROTTLED = dcgm_field(
     "DCGM_FI_DEV_THERMAL_VIOLATION",
     "Time for which heat lowered the clocks (in ns).",
-    lambda device: 1e9 * device.state("throttled_share"),
+    lambda device: 0 if device.state("throttle_counter_stuck") else 1e9 * device.state("throttled_share"),
     kind="counter",
 )
 
 OVERHEATED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
+UNCOUNTED = Fault(
+    "thermal-throttle-uncounted",
+    "card",
+    {"throttled_share": 0.7, "throttle_counter_stuck": 1},
+    "Heat slows the card, and its counter of throttled time stands still.",
+)
 BRAKED = Fault("power-brake", "card", {"power_brake": 1}, "The host's power supply brakes the card.")
 HOT = Fault("card-hot", "card", {"extra_degrees": 22}, "The card runs much hotter than its neighbours.")
 SLOW = Fault("card-slow", "card", {"clock_share": 0.5}, "The card's clock is far below its neighbours'.")
@@ -60,6 +66,27 @@ SLOW = Fault("card-slow", "card", {"clock_share": 0.5}, "The card's clock is far
 _THROTTLING = "rate(gpu:thermal_throttle_seconds:total[$window])"
 _BRAKING = f"floor(gpu:clock_event_reasons:bits / {_POWER_BRAKE}) % 2 == 1"
 _CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "nvidia-smi dmon -s pc -c 10")
+
+
+def _slowed_by_heat(offset: str = "") -> str:
+    """The cards that give heat as a reason for their clocks, in software or in the next bit, which is hardware's."""
+    return f"floor(gpu:clock_event_reasons:bits{offset} / {_SOFTWARE_THERMAL}) % 4 > 0"
+
+
+# The counter gives the share of the time. Where it is absent or stands still, a lasting reason counts as all the time.
+_THROTTLED_SHARE = substitute(
+    """
+    $throttling > 0
+    or
+    (
+      ($now and $before) ^ 0
+      unless on ($card) gpu:frozen:info
+    )
+    """,
+    throttling=_THROTTLING,
+    now=_slowed_by_heat(),
+    before=_slowed_by_heat(" offset $window"),
+)
 
 
 def _against_peers(record: str, operator: str, comparison: str) -> str:
@@ -77,13 +104,14 @@ def _against_peers(record: str, operator: str, comparison: str) -> str:
           gpu:power_watts:max
           > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and $working)
         )
-        unless on ($card) ($throttling > 0 or $braking)
+        unless on ($card) ($throttling > 0 or $heat or $braking)
         """,
         record=record,
         operator=operator,
         comparison=comparison,
         working="gpu:utilization:ratio > 0.5",
         throttling=_THROTTLING,
+        heat=_slowed_by_heat(),
         braking=_BRAKING,
     )
 
@@ -115,19 +143,21 @@ def _slow_cases(test: TestContext) -> Iterator[AlertTest]:
 PACK = Pack(
     "thermal",
     (
-        *(TEMPERATURE, CLOCK, REASONS, THROTTLED, OVERHEATED, BRAKED, HOT, SLOW),
-        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "< 500"),
-        per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "* 1e6"),
+        *(TEMPERATURE, CLOCK, REASONS, THROTTLED, OVERHEATED, UNCOUNTED, BRAKED, HOT, SLOW),
+        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "> 0 < 500"),
+        per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "> 0 < 1e5", "* 1e6"),
         per_card(
             "gpu:clock_event_reasons:bits",
             "A bit mask of the reasons why the card lowers its clocks: 4 is the power cap, 32 and 64 are heat, "
             "and 128 is the power brake.",
             REASONS,
+            NOT_BLANK,
         ),
         per_card(
             "gpu:thermal_throttle_seconds:total",
             "The time for which heat has lowered the card's clocks.",
             THROTTLED,
+            COUNTER_NOT_BLANK,
             "/ 1e9",
         ),
         Alert(
@@ -135,7 +165,7 @@ PACK = Pack(
             "A card lowers its clocks because of heat. A card at its power cap does not count.",
             "warning",
             10 * MINUTE,
-            f"{_THROTTLING} > $share",
+            f"{bracket(_THROTTLED_SHARE)} > $share",
             thresholds={"share": Threshold(0.05, "The share of the time for which heat slows the card.", 0.001, 0.95)},
             labels=CARD,
             summary="Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.",
@@ -169,7 +199,8 @@ PACK = Pack(
                 means="A power supply has failed, lost its feed or is overloaded. "
                 "This is not the card's own power cap.",
                 affects="Every job on the node, and the other ranks of a distributed job.",
-                confirm=f"{_CONFIRM}\n\nOn the host, `ipmitool sdr type 'Power Supply'` shows the supplies.",
+                confirm=f"{_CONFIRM}\n\nOn the host, install the package `ipmitool`. "
+                "Then `ipmitool sdr type 'Power Supply'` shows the supplies.",
                 act=f"Check the supplies, their cords and the rack's feeds.\n\n{DRAIN}",
             ),
             cases=lambda test: (

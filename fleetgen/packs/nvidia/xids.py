@@ -13,12 +13,12 @@ from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD, HOLDER
 from fleetgen.packs.common import CHECK_CARD, DRAIN
-from fleetgen.packs.nvidia.common import xid_pattern
+from fleetgen.packs.nvidia.common import XID_CODE, xid_pattern
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
-from fleetgen.vendors.nvidia.hardware.xids import xids
-from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.hardware.xids import PAGING, xids
+from fleetgen.vendors.nvidia.runbook_steps import AFTER_XID_119, DIAGNOSE, RESET, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 BLIND_ON_MIG = Check(
@@ -26,11 +26,17 @@ BLIND_ON_MIG = Check(
     "Before exporter 4.8.3, a partitioned card is reported only as its instances, which lack some of its fields.",
     warning=True,
 )
-_ADVICE = {"hardware": "Drain the node and have the card checked.", "reset": "Drain the node and reset the card."}
+_ADVICE = {
+    "hardware": "Drain the node and have the card checked.",
+    "reboot": "Drain the node and reboot it.",
+    "reset": "Drain the node and reset the card.",
+    "nvlink": "The kernel log says whether the link has recovered.",
+}
+_KERNEL_LOG = "dmesg -T | grep -i xid"
 
 
 def _simulate(device: SimDevice) -> Iterator[Sample]:
-    code = 0 if device.profile else int(device.state("xid"))
+    code = 0 if device.profile else int(device.card.state.get("xid", 0))
     yield {"window_size_in_ms": "300000", **({"xid": str(code)} if code else {})}, bool(code)
 
 
@@ -40,6 +46,13 @@ COUNT = dcgm_field(
 HARDWARE = Fault("xid-hardware", "card", {"xid": 48}, "The card logs XID 48, a double-bit error.", lasts=5 * MINUTE)
 APPLICATION = Fault("xid-application", "card", {"xid": 31}, "The card's job causes XID 31.", lasts=5 * MINUTE)
 UNLISTED = Fault("xid-unlisted", "card", {"xid": 999}, "The card logs an XID that has no class.", lasts=5 * MINUTE)
+NVLINK = Fault("xid-nvlink", "card", {"xid": 145}, "The card logs XID 145, and goes on working.", lasts=5 * MINUTE)
+BLANK = Fault(
+    "xid-blank",
+    "card",
+    {"xid": 0x7FFFFFFFFFFFFFF0},
+    "DCGM has no reading of the card's XIDs, which an exporter up to 4.8.0 reports as a code of 19 digits.",
+)
 
 
 def _meanings(*kinds: str) -> str:
@@ -55,6 +68,11 @@ def _table(*kinds: str) -> str:
     return "| XID | Class | Meaning |\n|---|---|---|\n" + "\n".join(
         f"| {xid.code} | {xid.kind} | {xid.meaning} |" for xid in xids(*kinds)
     )
+
+
+def _logged(*kinds: str) -> str:
+    """The cards that have lately logged an XID of these classes, by `xid`."""
+    return f"max_over_time(gpu:recent_xids:count{{xid=~{xid_pattern(*kinds)}}}[$lasting]) > 0"
 
 
 def _xid_cases(fault: Fault, name: str, quiet: Fault, quiet_name: str) -> tuple[AlertTest, ...]:
@@ -106,11 +124,11 @@ _NEW_XIDS_BY_HOLDER = substitute(
 PACK = Pack(
     "xids",
     (
-        *(COUNT, HARDWARE, APPLICATION, UNLISTED),
+        *(COUNT, HARDWARE, APPLICATION, UNLISTED, NVLINK, BLANK),
         Record(
             "device:gpu_xids:count",
             "XIDs of a card or MIG instance in the last five minutes, by `xid`. No series while there are none.",
-            'max by ($device, xid) (DCGM_EXP_XID_ERRORS_COUNT{$exporter, xid!=""}) > 0',
+            f'max by ($device, xid) ({COUNT.name}{{$exporter, xid=~"{XID_CODE}"}}) > 0',
             lambda context: 0,
         ),
         Record(
@@ -143,21 +161,42 @@ PACK = Pack(
             "and fires again if the XID repeats.",
             "critical",
             0,
-            f"max_over_time(gpu:recent_xids:count{{xid=~{xid_pattern('hardware', 'reset')}}}[$lasting]) > 0",
+            _logged(*PAGING),
             labels=CARD,
             summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="XID {{ $labels.xid }}: " + _meanings("hardware", "reset"),
+            description="XID {{ $labels.xid }}: " + _meanings(*PAGING),
             runbook=Runbook(
                 means="The driver has reported a fault of the card. **The alert clears by itself, even if the card is "
-                f"still faulty.**\n\n{_table('hardware', 'reset')}",
+                f"still faulty.**\n\n{_table(*PAGING)}",
                 affects="The jobs on this card have probably crashed or hang, and new ones may fail the same way.",
-                confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER"),
-                act=f"{DRAIN}\n\n- Class `reset`: `nvidia-smi --gpu-reset -i UUID`, or reboot. "
-                "Replace a card that repeats the XID.\n"
-                "- Class `hardware`: reboot, and keep the node cordoned until it passes the diagnostics below.\n"
-                "- XIDs 144 to 150 vary in severity by a sub-code that only the kernel log has.\n\n" + DIAGNOSE,
+                confirm=smi(_KERNEL_LOG, "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER,PAGE_RETIREMENT"),
+                act=f"{DRAIN}\n\n- Class `reset`: reset the card, as below. Replace a card that repeats the XID.\n"
+                "- Class `reboot`: reboot the node.\n"
+                "- Class `hardware`: reboot, and keep the node cordoned until it passes the diagnostics below.\n\n"
+                f"{AFTER_XID_119}\n\n{RESET}\n\n{DIAGNOSE}",
             ),
             cases=lambda test: _xid_cases(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
+            dashboard="gpu",
+        ),
+        Alert(
+            "GPUXidNVLink",
+            "A card logs an NVLink 5 error, which is fatal or harmless by a sub-code that only the kernel log has.",
+            "warning",
+            0,
+            f"{_logged('nvlink')}\nunless on ($card) {_logged(*PAGING)}",
+            labels=CARD,
+            summary="NVLink XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
+            description="XID {{ $labels.xid }}: " + _meanings("nvlink"),
+            runbook=Runbook(
+                means="The link recovers from many of these errors, and the card goes on working. The exporter gives "
+                f"only the code, so this alert cannot tell which kind it was.\n\n{_table('nvlink')}",
+                affects="Nobody, if the link has recovered. Otherwise the jobs that use this card's NVLinks.",
+                confirm=smi(_KERNEL_LOG, "nvidia-smi nvlink --status -i UUID"),
+                act="If the XID's line says `Nonfatal`, every link is up and the job runs on, do nothing unless it "
+                "keeps recurring. If the line says `Fatal`, or an XID 154 after it asks for a reset, drain the node "
+                f"and reset the card.\n\n{DRAIN}\n\n{RESET}",
+            ),
+            cases=lambda test: _xid_cases(NVLINK, "an error on a link", HARDWARE, "a double-bit error"),
             dashboard="gpu",
         ),
         Alert(
@@ -176,9 +215,12 @@ PACK = Pack(
                 means="A process did something that the card refused. On a shared card, every pod on it is named.\n\n"
                 + _table("application"),
                 affects="The job, whose CUDA context is lost. The card is still fit for use.",
-                confirm="```sh\nkubectl logs -n NAMESPACE POD --previous --tail=100\n"
-                "kubectl describe pod -n NAMESPACE POD\n```",
-                act="Restart the job. If the XID recurs, run the job under `compute-sanitizer`. "
+                confirm="```sh\nkubectl describe pod -n NAMESPACE POD\n"
+                "kubectl logs -n NAMESPACE POD --all-containers --tail=100\n```\n\n"
+                "Only if a container has restarted, add `--previous` for the log of the run that failed. "
+                "A deleted pod's log is gone, unless the cluster collects logs.",
+                act="Restart the job. If the XID recurs, run the job under `compute-sanitizer`, which is part of "
+                "the CUDA toolkit: install that in the job's image. "
                 "If unrelated jobs get XIDs on the same card, or the code is 94, tell the platform team: the card is "
                 "then the suspect.",
             ),
@@ -198,17 +240,19 @@ PACK = Pack(
             "Look it up before draining or resetting anything.",
             runbook=Runbook(
                 means="The code is rare, or newer than fleetgen's table. The codes below are in that table and raise "
-                f"no alert, since they only accompany another error:\n\n{_table('ignore')}",
+                f"no XID alert, since they accompany another error or need no action:\n\n{_table('ignore')}",
                 affects="Possibly the jobs on this card.",
-                confirm=smi("dmesg -T | grep -i xid", "nvidia-smi -q -i UUID"),
+                confirm=smi(_KERNEL_LOG, "nvidia-smi -q -i UUID"),
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
             ),
-            cases=lambda test: _xid_cases(
-                UNLISTED, "an unlisted code", HARDWARE.with_value(45), "a code that only follows another"
+            cases=lambda test: (
+                *_xid_cases(UNLISTED, "an unlisted code", HARDWARE.with_value(45), "a code that only follows another"),
+                AlertTest("a blank reading", False, (BLANK,)),
             ),
             dashboard="gpu",
         ),
         Evidence("GPUXidHardware", "node hardware", "card", 96, CHECK_CARD),
+        Evidence("GPUXidNVLink", "node hardware", "nvlink", 45, "Read the XID's line in the node's kernel log."),
     ),
     problems=_problems,
     vendor=NVIDIA,

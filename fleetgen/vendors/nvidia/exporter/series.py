@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from fleetgen.model.context import ClusterContext
-from fleetgen.spec.fleet import Pool
+from fleetgen.spec.fleet import Cluster, Pool
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
 from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
+
+
+def pools_with(cluster: Cluster, name: str) -> list[Pool]:
+    """The pools that have a model which reports this field."""
+    return [pool for pool in nvidia_pools(cluster) if any(map(fields()[name].supported_by, pool.models))]
 
 
 def series_on_card(context: ClusterContext, pool: Pool, field: FieldFacts) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from fleetgen.problems import Position
 from fleetgen.spec.raw import RawValues
 from fleetgen.vendors.nvidia.exporter.counters import Counter
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
-from fleetgen.vendors.nvidia.exporter.versions import release
+from fleetgen.vendors.nvidia.exporter.versions import DCGM_OF_EXPORTER, STANDALONE_DCGM, release
 
 OPERATOR_CHART = "gpu-operator"
 EXPORTER_CHART = "dcgm-exporter"
@@ -44,6 +45,17 @@ class DcgmSettings:
     def is_at_least(self, version: str) -> bool:
         """Whether the exporter is known to be this version or a later one."""
         return all(release(candidate) >= release(version) for candidate in self.versions)
+
+    @property
+    def dcgm_versions(self) -> tuple[str, ...]:
+        """Every version of DCGM that may read the cards, oldest first."""
+        standalone = self.raw.last("dcgm.enabled") if self.install == "operator" else None
+        if not standalone or standalone.scalar is not True:
+            return tuple(DCGM_OF_EXPORTER[version] for version in self.versions)
+        tag = self.raw.last("dcgm.version")
+        if tag and (given := re.match(r"[0-9]{1,4}(\.[0-9]{1,4}){2}", str(tag.scalar))):
+            return (given[0],)
+        return tuple(dict.fromkeys(STANDALONE_DCGM[version] for version in self.versions))
 
     def accepts(self, field: FieldFacts) -> bool:
         """Whether the exporter is sure to start with this field in its counters file."""

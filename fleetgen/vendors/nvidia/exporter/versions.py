@@ -17,6 +17,19 @@ EXPORTER_OF_OPERATOR = {
     "v26.3.3": "4.8.2",
     "v26.7.0": "4.8.3",
 }
+# The DCGM that each exporter's image embeds.
+DCGM_OF_EXPORTER = {
+    "3.6.1": "3.3.9",
+    "4.0.4": "4.1.1",
+    "4.4.0": "4.3.1",
+    "4.6.0": "4.4.1",
+    "4.7.0": "4.4.2",
+    "4.8.0": "4.5.1",
+    "4.8.2": "4.5.3",
+    "4.8.3": "4.6.0",
+}
+# The DCGM that the operator runs beside each exporter if `dcgm.enabled` is set.
+STANDALONE_DCGM = DCGM_OF_EXPORTER | {"4.8.0": "4.5.2", "4.8.2": "4.5.2"}
 TESTED_OPERATORS = ("v25.3.4", "v25.10.1", "v26.3.3", "v26.7.0")
 # Exporter versions, oldest first. Where a spec names none, the output suits all that are SUPPORTED.
 KNOWN = tuple(dict.fromkeys(EXPORTER_OF_OPERATOR.values()))

@@ -7,13 +7,15 @@ from functools import cache
 
 from fleetgen.vendors.nvidia.tables import read_table
 
+PAGING = ("hardware", "reboot", "reset")  # the classes that call for a drain at once
+
 
 @dataclass(frozen=True)
 class Xid:
     """An error code that the NVIDIA driver reports for a GPU."""
 
     code: int
-    kind: str  # hardware, reset, application or ignore
+    kind: str  # one of PAGING, or nvlink, application or ignore
     meaning: str
 
 

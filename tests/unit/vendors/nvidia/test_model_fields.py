@@ -1,9 +1,12 @@
-"""Which fields each model reports. The expectations are from public output of the exporter and of nvidia-smi."""
+"""Which fields each model reports, and what each XID raises. The expectations are from upstream and public output."""
+
+import csv
 
 import pytest
 
 from fleetgen.vendors.nvidia.exporter.fields import FEATURE_FIELDS, fields
 from fleetgen.vendors.nvidia.hardware.models import catalogue
+from fleetgen.vendors.nvidia.hardware.xids import PAGING, xids
 
 MODELS = {alias: model for model in catalogue() for alias in model.aliases}
 REPORTED_BY = {
@@ -30,3 +33,14 @@ def test_a_field_is_reported_by_the_models_that_have_its_feature(field, aliases)
 
 def test_the_catalogue_names_only_known_features():
     assert {feature for model in catalogue() for feature in model.lacks} <= FEATURE_FIELDS.keys()
+
+
+def test_an_xid_pages_only_where_the_table_of_upstreams_ratings_and_its_notes_say_so(shared):
+    def outcome(row):
+        if "ticket rather than page" in row["note"]:
+            return "nvlink"
+        return "page" if row["class"] in ("hardware", "reset") else row["class"]
+
+    with (shared / "upstream/xid.csv").open() as table:
+        expected = {int(row["code"]): outcome(row) for row in csv.DictReader(table)}
+    assert {xid.code: "page" if xid.kind in PAGING else xid.kind for xid in xids()} == expected
