@@ -14,6 +14,7 @@ NO_POOL = "undeclared"
 _GROUPS_BY_NUMBER = {
     10: "inventory",
     20: "cards",
+    22: "capacity",
     25: "holders",
     30: "ledger",
     35: "jobs topology",

@@ -20,7 +20,7 @@ class AllocationProvider:
     name: str  # as a pool's `allocation` gives it
     advertised: QueryTemplate  # with `node`: above 0 where the node advertises GPUs, and 0 where it no longer does
     installed: QueryTemplate  # by `node`: the node's cards, or 0 if they are unknown
-    offered: QueryTemplate  # by `node`: the part of those cards that pods can request
+    offered: QueryTemplate  # by `node`: the cards that the scheduler may hand out, held or not
     held: QueryTemplate  # by `node`, `namespace` and `pod`: the cards that scheduled, unfinished pods hold
     pending: QueryTemplate  # by `namespace` and `pod`: the cards that unscheduled pods request
 
@@ -34,6 +34,11 @@ class DevicePluginQueries:
 
     replicas: Sequence[str] = ()  # by `node`: how many pods share a card or an instance
     unit_shares: Sequence[str] = ()  # by `node` and `resource`: a unit's share of a card, before it is shared
-    card_counts: Callable[[ClusterContext], Sequence[str]] = lambda context: ()  # by `node`: lower bounds on its cards
+    carved: Sequence[str] = ()  # by `node`: the cards' worth of partitions that the exporter reports
+    labelled_cards: Callable[[ClusterContext], Sequence[str]] = (
+        lambda context: ()
+    )  # by `node`: its cards, by its labels
+    # By `node`: lower bounds on its cards, from its capacity.
+    card_counts: Callable[[ClusterContext], Sequence[str]] = lambda context: ()
     # Given a query with a `resource` label: a unit's share of a card, as far as the resource's name tells it.
     shares_by_name: Callable[[str], Sequence[str]] = lambda requested: ()

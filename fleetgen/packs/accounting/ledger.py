@@ -3,8 +3,8 @@
     installed = allocated + free + unavailable
     allocated = busy + stranded + unmeasured
 
-Kubernetes says what is installed and held, and the exporter only says how much of that is busy. The last term of each
-identity is what the others leave, and all are in one rule group, so both hold at every evaluation.
+Kubernetes says what is offered and held, and the exporter says how much of that is busy. The last term of each identity
+is what the others leave, and all are in one rule group, so both hold at every evaluation.
 """
 
 from __future__ import annotations
@@ -26,8 +26,9 @@ _MEANINGS = {
     "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, including NotReady nodes.",
     "gpus_reporting": "Cards that the GPU exporter reports.",
     "gpus_allocated": "GPUs held by pods that are bound to a node and not finished.",
-    "gpus_free": "GPUs not allocated, on a Ready and schedulable node.",
-    "gpus_unavailable": "GPUs not allocated, on a NotReady or cordoned node.",
+    "gpus_free": "GPUs that are not allocated, and that a pod could have now.",
+    "gpus_unavailable": "GPUs that are not allocated, and that no pod could have: their node is NotReady or cordoned, "
+    "does not offer them, or they work for something that holds no request.",
     "gpus_unmeasured": "GPUs that are held, and whose telemetry is missing, impossible or frozen.",
     "gpus_busy": "GPUs that are held and working: the share held, times its SM activity.",
     "gpus_stranded": "GPUs that are held but not working: the share held, times (1 - SM activity).",
@@ -64,6 +65,22 @@ def _team_of_namespace(context: ClusterContext) -> str:
     return f"group by (namespace, team) {bracket(first_of([*exact, *by_label, *globbed, rest], on='namespace'))}"
 
 
+def _held(context: ClusterContext) -> str:
+    return bracket(by_provider(context, lambda provider: provider.held))
+
+
+def _overcommit(context: ClusterContext) -> str:
+    return f"sum by (node) {_held(context)}\n/ max by (node) (node:gpu_cards:max > 0) > 1.001"
+
+
+def _allocated(context: ClusterContext) -> str:
+    """What each pod holds. Pods that request more than their node has divide its cards in proportion."""
+    return (
+        f"{_held(context)}\n/ on (node) group_left () "
+        "(max by (node) (node:gpu_overcommit:ratio) or group by (node) (node:gpu_pool:info)) > 0"
+    )
+
+
 def _pending(context: ClusterContext) -> str:
     requested = of_any_provider(context, lambda provider: provider.pending, on="namespace, pod")
     return f"{requested} > 0\nunless on (namespace, pod) pod:gpus_allocated:sum"
@@ -74,7 +91,7 @@ def _pod_records() -> Iterator[Record]:
         count = (lambda context: 0) if quantity == _PENDING else (lambda context: context.pods)
         return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
 
-    yield record("gpus_allocated", lambda context: f"{by_provider(context, lambda provider: provider.held)} > 0")
+    yield record("gpus_allocated", _allocated)
     yield record(_PENDING, _pending)
     # Partitions are sevenths of a card. Without `round`, the error of adding them up would read as an unmeasured GPU.
     yield record(
@@ -114,18 +131,29 @@ def _node_records() -> Iterator[Record]:
 
     for quantity in _HELD:
         yield record(quantity, first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), "0 * $pools"]))
-    # A card that a pod holds exists, even if its node has stopped advertising it.
+    # A card that a pod holds exists, even if no source counts the node's cards.
     at_least = ["node:gpu_cards:max", "ceil(node:gpus_allocated:sum - 0.001) > 0", "0 * node:gpus_allocated:sum"]
     yield record("gpus_installed", in_pool(combined("max", "node", at_least)))
     yield record(
         "gpus_free",
         """
-        clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum, 0) and on (node) node:gpu_schedulable:info
+        (
+          - node:gpus_allocated:sum
+          + on (node) group_left () (
+            max by (node) (node:gpus_offered:sum) - max by (node) (node:gpus_unrequested:sum)
+            or max by (node) (node:gpus_offered:sum)
+          )
+        ) > 1e-9 <= node:gpus_installed:sum - node:gpus_allocated:sum + 1e-9
+        and on (node) node:gpu_schedulable:info
         or 0 * node:gpus_installed:sum
         """,
     )
     yield record(
-        "gpus_unavailable", "clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum, 0)"
+        "gpus_unavailable",
+        """
+        node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum > 1e-9
+        or 0 * node:gpus_installed:sum
+        """,
     )
     yield record(
         "gpus_reporting", first_of([in_pool_or_undeclared("count by (node) (gpu:reporting:info)"), "0 * $pools"])
@@ -216,6 +244,12 @@ PACK = Pack(
     "ledger",
     (
         KubeLabels("namespaces", lambda context: filter(None, [context.fleet.team_label])),
+        Record(
+            "node:gpu_overcommit:ratio",
+            "The GPUs that the node's pods request, over its cards. No series while the cards cover the requests.",
+            _overcommit,
+            lambda context: 0,
+        ),
         *_pod_records(),
         *_node_records(),
         Record(

@@ -3,40 +3,34 @@
 from __future__ import annotations
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, Pack, Record
+from fleetgen.model import ClusterContext, Pack
 from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
-from fleetgen.model.queries import GPU_NODES, from_pools
-from fleetgen.promql.text import bracket, combined, constants, first_of, substitute
+from fleetgen.packs.allocation import card_count, units
+from fleetgen.promql.text import bracket, combined, constants, first_of, labelled, one_of, substitute
 from fleetgen.spec.sections.allocation import DEVICE_PLUGIN
 
 
-def _replicas(context: ClusterContext) -> str:
-    from_labels = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.replicas]
-    from_spec = from_pools(context, lambda pool: pool.replicas if pool.replicas > 1 else None)
-    return first_of([*from_labels, *from_spec, GPU_NODES], on="node")
-
-
-def _unit_share(context: ClusterContext) -> str:
-    from_vendors = [query for vendor in context.declared(DevicePluginQueries) for query in vendor.unit_shares]
-    shares = first_of([*from_vendors, "node:gpu_units:sum ^ 0"], on="node, resource")
-    return f"max by (node, resource) {bracket(shares)}\n/ on (node) group_left () node:gpu_replicas:max"
-
-
-def _installed(context: ClusterContext) -> str:
-    """Counts a node's cards from its capacity and labels or, while it advertises none, from its pool in the spec."""
-    at_least = ["ceil(sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio) - 0.001)"]
-    at_least += [query for vendor in context.declared(DevicePluginQueries) for query in vendor.card_counts(context)]
-    expected = from_pools(context, lambda pool: pool.gpus_per_node.fixed)
-    return first_of([f"{combined('max', 'node', at_least)} > 0", *expected, f"0 * {GPU_NODES}"], on="node")
-
-
 def _requested(node_matcher: str) -> str:
-    """Each unfinished pod's GPU request: the sum over its containers, or an init container's if that is larger."""
+    """Each unfinished pod's GPU request: the sum over its containers and sidecars, or a larger init container's.
+
+    A native sidecar is an init container that restarts always. kube-state-metrics says so from v2.11, and in any
+    version such a container is still running when its pod is.
+    """
     return substitute(
         """
         max by ($keys, resource) (
           sum by ($keys, resource) (
-            max by ($keys, container, resource) (kube_pod_container_resource_requests{$gpu_resource, $node})
+            max by ($keys, container, resource) (
+              kube_pod_container_resource_requests{$gpu_resource, $node}
+              or
+              kube_pod_init_container_resource_requests{$gpu_resource, $node}
+              and on (namespace, pod, uid, container) (
+                kube_pod_init_container_info{restart_policy="Always"}
+                or
+                kube_pod_init_container_status_running == 1
+                and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
+              )
+            )
           )
           or
           kube_pod_init_container_resource_requests{$gpu_resource, $node}
@@ -61,15 +55,25 @@ def _held(context: ClusterContext) -> str:
 def _pending_share(context: ClusterContext) -> str:
     """The share of a card that one unit of each GPU resource is, for pods that have no node yet.
 
-    It is taken from the nodes that offer the resource, else from the spec's pools, else from the resource's name.
+    It is the largest that a node offers, or that a pool without nodes would. Failing both, the resource's name tells.
     """
-    whole = {names.sanitized(vendor.resource): 1 for vendor in context.cluster.vendors}
-    offered = {names.sanitized(name): share for pool in reversed(context.pools) for name, share in pool.shares.items()}
-    requested = 'group by (resource) (kube_pod_container_resource_requests{$gpu_resource, node=""})'
+    pools: dict[tuple[str, float], list[str]] = {}
+    for pool in context.pools:
+        for resource, share in pool.shares.items() if pool.nodes.max else ():
+            pools.setdefault((names.sanitized(resource), share), []).append(pool.name)
+    of_empty_pools = [
+        labelled(f"{share} * group(pool:gpu_nodes:sum{{{one_of('pool', alike)}}} == 0)", "resource", resource)
+        for (resource, share), alike in pools.items()
+    ]
+    of_nodes = f"node:gpu_unit_share:ratio and ({units.LIVE_UNITS} or on (node) node:gpu_units:sum)"
+    in_spec = dict(sorted(pools))  # the largest share of each resource comes last
+    requested = """group by (resource) (
+  kube_pod_container_resource_requests{$gpu_resource, node=""}
+  or kube_pod_init_container_resource_requests{$gpu_resource, node=""}
+)"""
     branches = [
-        constants("resource", whole),
-        "max by (resource) (node:gpu_unit_share:ratio)",
-        constants("resource", {resource: share for resource, share in offered.items() if resource not in whole}),
+        combined("max", "resource", [of_nodes, *of_empty_pools]),
+        constants("resource", in_spec),
         *(query for vendor in context.declared(DevicePluginQueries) for query in vendor.shares_by_name(requested)),
         requested,
     ]
@@ -86,45 +90,21 @@ def _pending(context: ClusterContext) -> str:
     return substitute(template, requested=bracket(_requested('node=""')), share=bracket(_pending_share(context)))
 
 
-def _node_resources(context: ClusterContext) -> int:
-    return sum(pool.nodes.max * len(pool.shares) for pool in context.pools)
-
-
 PACK = Pack(
     "device-plugin",
     (
         AllocationProvider(
             name=DEVICE_PLUGIN,
             advertised=lambda context: "node:gpu_units:sum",
-            installed=_installed,
-            offered=lambda context: "sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio > 0)",
+            installed=card_count.installed,
+            offered=lambda context: (
+                "sum by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_unit_share:ratio)"
+            ),
             held=_held,
             pending=_pending,
         ),
-        Record(
-            "node:gpu_units:sum",
-            "The node's capacity of each GPU `resource`. It is 0 for a resource that only the node's pods "
-            "still request.",
-            """
-            max by (node, resource) (kube_node_status_capacity{$gpu_resource})
-            or
-            0 * group by (node, resource) (kube_pod_container_resource_requests{$gpu_resource, node!=""} > 0)
-            and on (node) kube_node_status_capacity
-            """,
-            _node_resources,
-        ),
-        Record(
-            "node:gpu_replicas:max",
-            "How many pods can share one of the node's cards or partitions. It is 1 without sharing.",
-            _replicas,
-            lambda context: context.nodes,
-        ),
-        Record(
-            "node:gpu_unit_share:ratio",
-            "The share of a physical card that one unit of each GPU `resource` is on the node.",
-            _unit_share,
-            _node_resources,
-        ),
+        *units.RECORDS,
+        *card_count.records(units.CARDS_BY_CAPACITY),
     ),
-    group="inventory",
+    group="capacity",
 )

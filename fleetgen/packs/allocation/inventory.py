@@ -12,18 +12,37 @@ from fleetgen.promql.text import bracket, constants, first_of, labelled, substit
 
 
 def _node_labels(context: ClusterContext) -> Iterator[str]:
-    yield from (vendor.present_label for vendor in context.cluster.vendors)
+    yield from (key for vendor in context.cluster.vendors for key in (vendor.present_label, vendor.product_label))
     yield from (key for pool in context.pools for key in pool.selector)
 
 
 def _pool_of_node(context: ClusterContext) -> str:
     advertised = of_any_provider(context, lambda provider: provider.advertised, on="node")
-    present = " or ".join(nodes_matching({vendor.present_label: ("true",)}) for vendor in context.cluster.vendors)
+    present = " or ".join(
+        f"{nodes_matching({vendor.present_label: ('true',)})} "
+        f'or kube_node_labels{{{names.state_label(vendor.product_label)}!=""}}'
+        for vendor in context.cluster.vendors
+    )
     branches = [
         labelled(f"group by (node) ({nodes_matching(pool.selector)})", "pool", pool.name) for pool in context.pools
     ]
     branches.append(labelled(f"group by (node) ({advertised} > 0 or {present})", "pool", names.NO_POOL))
     return f"{bracket(first_of(branches, on='node'))}\nand on (node) ({advertised} or {present})"
+
+
+def _offered(context: ClusterContext) -> str:
+    return substitute(
+        """
+        (
+          $cards < $offered
+          or $offered
+          or 0 * $cards
+        )
+        and $cards
+        """,
+        cards="max by (node) (node:gpu_cards:max)",
+        offered=bracket(by_provider(context, lambda provider: provider.offered)),
+    )
 
 
 def _nodes_in_pool(context: ClusterContext) -> str:
@@ -72,19 +91,27 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_cards:max",
-            "The node's physical cards, from its capacity and labels or, while it advertises none, "
-            "from its pool in the spec.",
+            "The node's physical cards: the count that its sources support, of those in `node:gpu_cards_claimed:max`.",
             lambda context: by_provider(context, lambda provider: provider.installed),
             lambda context: context.nodes,
+            group="capacity",
+        ),
+        Record(
+            "node:gpus_offered:sum",
+            "The part of the node's cards that the scheduler may hand out, whether or not pods hold it.",
+            _offered,
+            lambda context: context.nodes,
+            group="capacity",
         ),
         Record(
             "node:gpu_schedulable:info",
-            "1 for each GPU node that is Ready and not cordoned.",
+            "1 for each GPU node that is Ready, not cordoned, and not set aside for virtual machines.",
             substitute(
                 """
                 $nodes
                 and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
                 unless on (node) kube_node_spec_unschedulable == 1
+                unless on (node) node:gpu_passthrough:info
                 """,
                 nodes=GPU_NODES,
             ),

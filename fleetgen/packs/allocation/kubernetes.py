@@ -36,12 +36,19 @@ def _node_labels(target: SimTarget) -> Iterator[Sample]:
         yield {"node": node.name, **_state_labels(labels)}, 1
 
 
-def _resources(target: SimTarget, count_lost: bool) -> Iterator[Sample]:
+def _resources(target: SimTarget, allocatable: bool) -> Iterator[Sample]:
+    """Each node's capacity, or what of it is allocatable.
+
+    A node's `device_plugin` is `restarting` while the kubelet still lists its devices, and `absent` once it does not.
+    `units_per_device` multiplies what the node advertises. A card that is `unhealthy` or `lost` is not allocatable.
+    """
     for node in _nodes(target):
-        counts = Counter({"cpu": 64})
+        plugin, counts = node.state.get("device_plugin", "up"), Counter({"cpu": 64})
+        served = plugin == "up" or (plugin == "restarting" and not allocatable)
         for card in node.cards:
+            withdrawn = allocatable and (card.state.get("lost") or card.state.get("unhealthy"))
             for unit in card.units:
-                counts[unit.resource] += count_lost or not card.state.get("lost")
+                counts[unit.resource] += node.state.get("units_per_device", 1) if served and not withdrawn else 0
         yield from (({"node": node.name, "resource": names.sanitized(name)}, count) for name, count in counts.items())
 
 
@@ -51,13 +58,20 @@ def _conditions(target: SimTarget) -> Iterator[Sample]:
             yield {"node": node.name, "condition": "Ready", "status": status}, is_current
 
 
-def _requests(target: SimTarget) -> Iterator[Sample]:
+def _requests(target: SimTarget, of_sidecar: bool) -> Iterator[Sample]:
+    """The requests of each pod's main container, or of its native sidecar, which makes `sidecar` of each request."""
     for pod in target.sim.pods:
         for resource, count in pod.requests.items():
-            yield (
-                _pod(pod, container="main", node=pod.node if pod.bound else "", resource=names.sanitized(resource)),
-                count,
-            )
+            sidecar = min(count, pod.state.get("sidecar", 0))
+            container, units = ("sidecar", sidecar) if of_sidecar else ("main", count - sidecar)
+            if units:
+                node = pod.node if pod.bound else ""
+                yield _pod(pod, container=container, node=node, resource=names.sanitized(resource)), units
+
+
+def _sidecars(target: SimTarget, **more: str) -> Iterator[Sample]:
+    pods = (pod for pod in target.sim.pods if pod.state.get("sidecar") and pod.phase == "Running")
+    return ((_pod(pod, container="sidecar", **more), 1) for pod in pods)
 
 
 def _pod_labels(target: SimTarget) -> Iterator[Sample]:
@@ -81,14 +95,14 @@ PACK = Pack(
             KUBE_STATE,
             ("node", "resource", "unit"),
             lambda context: 7 * context.nodes,
-            lambda target: _resources(target, count_lost=True),
+            lambda target: _resources(target, allocatable=False),
         ),
         Metric(
             "kube_node_status_allocatable",
             KUBE_STATE,
             ("node", "resource", "unit"),
             lambda context: 7 * context.nodes,
-            lambda target: _resources(target, count_lost=False),
+            lambda target: _resources(target, allocatable=True),
         ),
         Metric(
             "kube_node_status_condition",
@@ -112,9 +126,29 @@ PACK = Pack(
             lambda target: (({"node": node.name}, node.state.get("created", -DAY)) for node in _nodes(target)),
         ),
         Metric(
-            "kube_pod_container_resource_requests", KUBE_STATE, _REQUEST, lambda context: 3 * context.pods, _requests
+            "kube_pod_container_resource_requests",
+            KUBE_STATE,
+            _REQUEST,
+            lambda context: 3 * context.pods,
+            lambda target: _requests(target, of_sidecar=False),
         ),
-        Metric("kube_pod_init_container_resource_requests", KUBE_STATE, _REQUEST, lambda context: 0, lambda target: ()),
+        Metric(
+            "kube_pod_init_container_resource_requests",
+            KUBE_STATE,
+            _REQUEST,
+            lambda context: 0,
+            lambda target: _requests(target, of_sidecar=True),
+        ),
+        Metric(
+            "kube_pod_init_container_info",
+            KUBE_STATE,
+            (*_POD, "container", "restart_policy"),
+            lambda context: 0,
+            lambda target: _sidecars(target, restart_policy="Always"),
+        ),
+        Metric(
+            "kube_pod_init_container_status_running", KUBE_STATE, (*_POD, "container"), lambda context: 0, _sidecars
+        ),
         Metric(
             "kube_pod_status_phase",
             KUBE_STATE,

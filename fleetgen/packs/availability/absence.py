@@ -11,6 +11,7 @@ from fleetgen.model.evidence import Evidence
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.queries import KUBE_STATE, from_pools, on_pools
+from fleetgen.packs.availability.common import CARD_LOST
 from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 from fleetgen.vendors import all_vendors
@@ -27,7 +28,6 @@ PAUSED = Fault(
     },
     "The vendor's operator takes the exporter away for an upgrade.",
 )
-CARD_LOST = Fault("card-lost", "card", {"lost": True}, "The card stops reporting.")
 UNLABELLED = Fault("node-unlabelled", "node", {"unlabelled": True}, "The node loses the labels that put it in a pool.")
 NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"}, "kube-state-metrics is gone.")
 
@@ -96,7 +96,8 @@ def _minimum_cases(test: TestContext) -> Iterator[AlertTest]:
 EXPORTER_ABSENT = Alert(
     "GPUExporterAbsent",
     "Prometheus has no GPU exporter to scrape on a Ready GPU node. A node's first 15 minutes do not count, "
-    "nor does the first hour for which the vendor's operator pauses the exporter.",
+    "nor does the first hour for which the vendor's operator pauses the exporter. Nor does a node that has no exporter "
+    "by design: one for virtual machines, or one whose label switches the exporter off.",
     "critical",
     10 * MINUTE,
     "max by (node) (node:gpu_watched:info) unless on (node) up{$exporter}",
@@ -154,11 +155,16 @@ MISSING = Alert(
     summary="Only {{ $value }} of {{ $labels.expected }} GPUs report on {{ $labels.node }}.",
     description="The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards.",
     runbook=Runbook(
-        means="A card has dropped off the PCIe bus or failed to initialise, or `gpus_per_node` is wrong for this node.",
-        affects="A job on the lost card has crashed or hangs. Jobs that need the whole node cannot start.",
-        confirm="Compare the cards that the GPU driver lists with those on the PCIe bus, and read the kernel's log.",
-        act="If the node was built with fewer cards, correct its pool in the spec. "
-        "Otherwise drain the node and power-cycle it. If the card is still missing, have it reseated or replaced.\n\n"
+        means="A card has dropped off the PCIe bus or failed to initialise, the exporter has stopped reading the "
+        "driver after a GPU error, or `gpus_per_node` is wrong for this node.",
+        affects="A job on a lost card has crashed or hangs, and jobs that need the whole node cannot start. If only "
+        "the exporter has lost the cards, their jobs run on unmeasured.",
+        confirm='`node:gpu_cards_claimed:max{node="NODE"}` gives the cards according to each source. Compare the cards '
+        "that the GPU driver lists with those on the PCIe bus, and read the kernel's log. If all the cards went at "
+        "once, suspect the driver or the exporter before the bus.",
+        act="If the node was built with fewer cards, correct its pool in the spec. If the driver lists every card and "
+        "the kernel's log has no GPU error, restart the exporter's pod. Otherwise drain the node and reboot it, and "
+        "power-cycle it if that does not help. If the card is still missing, have it reseated or replaced.\n\n"
         f"{DRAIN}",
     ),
     cases=_missing_cases,
@@ -289,12 +295,14 @@ PACK = Pack(
         ),
         Record(
             "node:gpu_watched:info",
-            "1 for each GPU node that should have telemetry: it is Ready, at least 15 minutes old, and not in the "
-            "first hour of a pause of its exporter.",
+            "1 for each GPU node that should have telemetry: it is Ready, at least 15 minutes old, meant to run an "
+            "exporter, and not in the first hour of a pause of that exporter.",
             """
             group by (node) (node:gpu_pool:info)
             and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
             unless on (node) time() - kube_node_created < 15 * 60
+            unless on (node) node:gpu_passthrough:info
+            unless on (node) node:gpu_exporter_disabled:info
             unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
             """,
             lambda context: context.nodes,

@@ -1,6 +1,7 @@
 """What NVIDIA's node labels and resource names say of a node's cards, under MIG and sharing.
 
 Each fact is read from the live node where feature discovery labels it, and from the spec's pool where it does not.
+Labels go out of date, so a MIG layout that the exporter and the node's capacity agree on outranks them.
 """
 
 from __future__ import annotations
@@ -16,6 +17,11 @@ from fleetgen.vendors.nvidia.labels import COUNT_LABEL, PRODUCT_LABEL, REPLICAS_
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _PRODUCT = names.state_label(PRODUCT_LABEL)
+
+# How many cards or MIG instances a node advertises as plain GPUs.
+_DEVICES = """(
+  sum by (node) (node:gpu_units:sum{resource!~"nvidia_com_mig_.+"}) / on (node) node:gpu_replicas_declared:max
+)"""
 
 
 def _number_in(key: str) -> str:
@@ -75,45 +81,54 @@ def _instance_slices(context: ClusterContext) -> str:
     unlabelled = [
         f'({spec} unless on (node) kube_node_labels{{{_PRODUCT}!=""}})' for spec in from_pools(context, _single_slices)
     ]
-    return first_of([live, *unlabelled], on="node")
+    return substitute(
+        """
+        round(max by (node) (slice:gpu_share:ratio) * max by (node) (node:gpu_card_slices:max))
+        and count by (node) (slice:gpu_share:ratio) == $devices
+        unless on (node) node:gpu_units_allocatable:sum{resource=~"nvidia_com_mig_.+"} > 0
+        or
+        $stated
+        unless on (node) (
+          count by (node) (gpu:reporting:info) == $devices unless on (node) slice:gpu_share:ratio
+        )
+        """,
+        stated=bracket(first_of([live, *unlabelled], on="node")),
+        devices=_DEVICES,
+    )
 
 
-def _card_counts(context: ClusterContext) -> list[str]:
+def _instances_per_card(context: ClusterContext) -> str:
+    """Under MIG `single`: the pool's instances on each card if the node has the pool's profile, else all that fit."""
+
     def single_instances(pool: Pool) -> int | None:
         return pool.mig.instances if pool.mig and pool.mig.single else None
 
-    def mixed_size(pool: Pool) -> int | None:
-        return pool.gpus_per_node.fixed if pool.mig and not pool.mig.single else None
-
-    instances_per_card = [
+    from_spec = [
         f"({count} and on (node) node:gpu_instance_slices:max == on (node) {slices})"
         for count, slices in zip(
             from_pools(context, single_instances), from_pools(context, _single_slices), strict=True
         )
     ]
-    instances_per_card.append("floor(node:gpu_card_slices:max / node:gpu_instance_slices:max)")
-    at_least = [
-        # Under MIG `single` the label counts instances.
-        "max by (node) (node:gpu_count_label:value) unless on (node) node:gpu_instance_slices:max",
-        "ceil(\n  sum by (node) (node:gpu_units:sum) / on (node) node:gpu_replicas:max\n  / on (node) "
-        + bracket(first_of(instances_per_card, on="node")).replace("\n", "\n  ")
-        + "\n)",
-    ]
-    # Under MIG `mixed` the label counts only the whole cards, if the node has any.
-    at_least += [
-        substitute(
-            """
-            $size
-            and on (node) node:gpu_units:sum{resource=~"nvidia_com_mig_.+"} > 0
-            unless on (node) (
-              node:gpu_count_label:value unless on (node) node:gpu_units:sum{resource!~"nvidia_com_mig_.+"} > 0
-            )
-            """,
-            size=size,
+    return bracket(first_of([*from_spec, "floor(node:gpu_card_slices:max / node:gpu_instance_slices:max)"], on="node"))
+
+
+def _labelled_cards(context: ClusterContext) -> list[str]:
+    """Under MIG `single` the count label counts instances. Under `mixed` it counts the whole cards, if any."""
+    template = """
+        ceil(node:gpu_count_label:value / on (node) $instances)
+        or on (node) node:gpu_count_label:value
+        """
+    return [substitute(template, instances=_instances_per_card(context))]
+
+
+def _card_counts(context: ClusterContext) -> list[str]:
+    template = """
+        ceil(
+          $devices
+          / on (node) $instances
         )
-        for size in from_pools(context, mixed_size)
-    ]
-    return at_least
+        """
+    return [substitute(template, devices=_DEVICES, instances=_instances_per_card(context))]
 
 
 def _shares_by_name(requested: str) -> list[str]:
@@ -145,6 +160,8 @@ PACK = Pack(
         DevicePluginQueries(
             replicas=[f"{_number_in(REPLICAS_LABEL)} > 0"],  # under MIG `mixed` the label reads 0
             unit_shares=_UNIT_SHARES,
+            carved=["sum by (node) (slice:gpu_share:ratio)"],
+            labelled_cards=_labelled_cards,
             card_counts=_card_counts,
             shares_by_name=_shares_by_name,
         ),
@@ -165,6 +182,7 @@ PACK = Pack(
             "The compute slices of each MIG instance, on a node that uses the MIG strategy `single`.",
             _instance_slices,
             lambda context: sum(pool.nodes.max for pool in context.pools if _single_slices(pool)),
+            group="capacity",
         ),
     ),
     group="inventory",

@@ -1,0 +1,69 @@
+"""The nodes on which the GPU Operator runs no exporter by design, as the operator's node labels tell."""
+
+from __future__ import annotations
+
+from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
+from fleetgen.model.exporters import EXPORTER
+from fleetgen.model.queries import nodes_matching
+from fleetgen.promql.text import bracket, first_of
+from fleetgen.spec.fleet import Selector
+from fleetgen.vendors.nvidia.labels import (
+    DEPLOY_EXPORTER_LABEL,
+    DEPLOY_OPERANDS_LABEL,
+    DEPLOY_SANDBOX_LABEL,
+    VM_WORKLOADS,
+    WORKLOAD_LABEL,
+)
+from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
+
+PASSTHROUGH = Fault(
+    "vm-passthrough",
+    "node",
+    {"labels": {WORKLOAD_LABEL: VM_WORKLOADS[0]}, EXPORTER: "absent", "device_plugin": "absent"},
+    "The node's cards go to virtual machines, so it runs no exporter and no device plugin.",
+)
+DISABLED = Fault(
+    "exporter-disabled",
+    "node",
+    {"labels": {DEPLOY_EXPORTER_LABEL: "false"}, EXPORTER: "absent"},
+    "An administrator labels the node so that the GPU Operator takes its exporter away.",
+)
+
+
+def _without_exporter(*selectors: Selector) -> str:
+    """The nodes that match a selector and have no exporter. Where one runs, the label has had no effect."""
+    labelled = bracket(first_of([nodes_matching(selector) for selector in selectors]))
+    return f"group by (node) {labelled}\nunless on (node) up{{$exporter}}"
+
+
+def _disabled(context: ClusterContext) -> str | None:
+    # The exporter's own chart ignores these labels, and people set them to make way for it.
+    if dcgm_settings(context.cluster).install == "chart":
+        return None
+    return _without_exporter({DEPLOY_EXPORTER_LABEL: ("false",)}, {DEPLOY_OPERANDS_LABEL: ("false",)})
+
+
+PACK = Pack(
+    "nvidia-operands",
+    (
+        *(PASSTHROUGH, DISABLED),
+        KubeLabels(
+            "nodes",
+            lambda context: (WORKLOAD_LABEL, DEPLOY_SANDBOX_LABEL, DEPLOY_EXPORTER_LABEL, DEPLOY_OPERANDS_LABEL),
+        ),
+        Record(
+            "node:gpu_passthrough:info",
+            "1 for each node whose cards are set aside for virtual machines. It has no exporter, and no free GPUs.",
+            _without_exporter({WORKLOAD_LABEL: VM_WORKLOADS}, {DEPLOY_SANDBOX_LABEL: ("true",)}),
+            lambda context: 0,
+        ),
+        Record(
+            "node:gpu_exporter_disabled:info",
+            "1 for each node on which a label switches the GPU exporter off.",
+            _disabled,
+            lambda context: 0,
+        ),
+    ),
+    group="inventory",
+    vendor=NVIDIA,
+)
