@@ -90,7 +90,8 @@ def cases_of(files: Mapping[str, bytes], path: str) -> list[Case]:
     cases = [Case(path, settings, test, rules) for test in settings.pop("tests")]
     for case in cases:
         exprs = [expectation["expr"] for expectation in case.test["promql_expr_test"]]
-        if "alert_rule_test" in case.test or not all(_reads_only(expr, case.alert) for expr in exprs):
+        named = {expectation["alertname"] for expectation in case.test.get("alert_rule_test", ())}
+        if named - {case.alert} or not all(_reads_only(expr, case.alert) for expr in exprs):
             raise ValueError(f"{path} has an expectation about more than its alert, so no rule may be left out of it.")
     return cases
 

@@ -44,10 +44,9 @@ def failures(files):
 
 def evaluations(case):
     """Returns, for each rule of a case, a digest of all that decides how its evaluation goes."""
-    settings = {
-        key: value for key, value in case.test.items() if key not in ("name", "input_series", "promql_expr_test")
-    }
-    times = {expectation["eval_time"] for expectation in case.test["promql_expr_test"]}
+    expecting = "promql_expr_test", "alert_rule_test"
+    settings = {key: value for key, value in case.test.items() if key not in ("name", "input_series", *expecting)}
+    times = {expectation["eval_time"] for key in expecting for expectation in case.test.get(key, ())}
     common = json.dumps([case.settings["evaluation_interval"], settings, max(map(seconds, times))])
     inputs = [(series["series"].partition("{")[0], json.dumps(series)) for series in case.test["input_series"]]
 

@@ -18,7 +18,10 @@ from fleetgen.spec.stack import STACK_CHART
 REJECTED = Check(
     "test/rejected", "promtool, amtool or Helm rejects the output, or an alert does not behave as its test says."
 )
-_FIX = "Check that the spec's overrides and examples leave the alert able to fire, and to stay quiet."
+_FIX = (
+    "Check that the spec's overrides and examples leave the alert able to fire and to stay quiet, and that it has "
+    "each label which its summary and description quote."
+)
 
 
 @dataclass(frozen=True)

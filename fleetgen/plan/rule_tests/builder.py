@@ -11,9 +11,11 @@ from itertools import product
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
-from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, RuleGroup, RuleSet, alerts_in
+from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, Rule, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
+from fleetgen.plan.rule_tests.annotations import expanded, needed_labels
 from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
+from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import Query, parse
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
@@ -31,10 +33,20 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class ExpectedAlert:
+    """The one alert that must be firing at one second of a test, with all its labels and its expanded annotations."""
+
+    second: int
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class UnitTest:
     name: str
     series: Mapping[str, str]  # selector: values
     expectations: tuple[Expectation, ...]
+    alert: ExpectedAlert | None  # None if it must not fire, or if its text cannot be known without evaluating it
 
 
 @dataclass(frozen=True)
@@ -160,8 +172,59 @@ class _RuleTestBuilder:
         scope = "".join(
             f" ({kind} {name})" for kind, name in (("pool", settings.pool), ("team", settings.team)) if name
         )
-        expectations = self._expectations(alert, case, {**labels, **case.labels}, times)
-        return UnitTest(f"{'fires' if case.fires else 'quiet'}: {case.name}{scope}", series, tuple(expectations))
+        labels |= case.labels
+        rules = [rule for rule in self.rule_set.rules if rule.declared is alert]
+        expectations = self._expectations(alert, case, labels, self._quoted(rules[0], case), times)
+        expected = self._expected_alert(rules, settings, case, labels, times.seen) if case.fires else None
+        name = f"{'fires' if case.fires else 'quiet'}: {case.name}{scope}"
+        return UnitTest(name, series, tuple(expectations), expected)
+
+    def _quoted(self, rule: Rule, case: AlertTest) -> list[str]:
+        """The labels that the rule's annotations need, and that the case's alert must therefore have.
+
+        A spec's example may leave out labels that the real series have, so only those that it spells out are required.
+        """
+        quoted = needed_labels(rule.annotations.values())
+        if not rule.declared.custom:
+            return quoted
+        examples = [parse(series).selectors[0] for series, (_, value) in case.given.items() if value is not None]
+        sources = (
+            source.expr
+            for name in self.rule_set.with_inputs(rule.query.metrics, stop_at=(e.metric for e in examples))
+            if (source := self.rule_set.records.get(name))
+        )
+        text = " ".join((rule.expr, *sources))
+
+        def spelt_out(label: str) -> bool:
+            given = [any(m.label == label and m.value for m in example.matchers) for example in examples]
+            could_have = [not self._labels_of(e.metric).isdisjoint((label, UNKNOWN)) for e in examples]
+            # `label_replace` may overwrite the label from another one, which the example lacks.
+            rewritten = any(f"{mark}{label}{mark}" in text for mark in "\"'`")
+            return any(given) and not rewritten and all(g or not c for g, c in zip(given, could_have, strict=True))
+
+        return list(filter(spelt_out, quoted))
+
+    def _labels_of(self, metric: str) -> frozenset[str]:
+        stored = self.rule_set.metrics.get(metric)
+        return stored.labels if stored else frozenset({UNKNOWN})
+
+    def _expected_alert(
+        self, rules: list[Rule], settings: AlertSettings, case: AlertTest, stated: Mapping[str, str], second: int
+    ) -> ExpectedAlert | None:
+        """A firing case's whole alert, if the case states each label that it can have and its text has no `$value`."""
+        rule, alert = rules[0], rules[0].declared
+        if not isinstance(alert, Alert) or alert.custom:  # a spec's own alert may be over by then
+            return None
+        own = {"pool": settings.pool, "team": settings.team, "owner": alert.owner}
+        given = {label: value for label, value in _given_labels(case).items() if label in alert.labels}
+        labels = {**given, **{label: value for label, value in own.items() if value}, **stated}
+        possible = frozenset().union(*(follow(other.query, self._labels_of).labels for other in rules))
+        # A template sees the labels of the query's result, and not those that the rule adds.
+        seen = {label: value for label, value in labels.items() if label in possible}
+        texts = {name: expanded(template, seen) for name, template in rule.annotations.items()}
+        if not possible <= labels.keys() or None in texts.values():
+            return None
+        return ExpectedAlert(second, labels, {name: text for name, text in texts.items() if text is not None})
 
     def _times(self, case: AlertTest, for_: int) -> _Times:
         def steps(seconds: int) -> int:
@@ -175,14 +238,14 @@ class _RuleTestBuilder:
         return _Times(onset, earliest, seen, ends, max(seen, ends or 0) + steps(case.clears or 0))
 
     def _expectations(
-        self, alert: Alert, case: AlertTest, labels: dict[str, str], times: _Times
+        self, alert: Alert, case: AlertTest, labels: dict[str, str], quoted: list[str], times: _Times
     ) -> Iterator[Expectation]:
         firing = f'ALERTS{{alertname="{alert.name}", alertstate="firing"}}'
 
-        def fired_by(second: int) -> str:
+        def fired_by(second: int, selector: str = firing) -> str:
             # A spec's own alert may fire while its ranges fill: an hourly mean starts at 0, for example.
             seconds = second - case.lead if alert.custom and case.lead else times.last + self.step
-            return f"max_over_time({firing}[{format_duration(seconds)}])"
+            return f"max_over_time({selector}[{format_duration(seconds)}])"
 
         quiet_until = times.earliest - self.step if case.fires else times.last
         yield Expectation(quiet_until, fired_by(quiet_until), None)
@@ -190,6 +253,9 @@ class _RuleTestBuilder:
             # A spec's own alert may be on a change, such as a `delta()`, and be over by then.
             fired = fired_by(times.seen) if alert.custom else firing
             yield Expectation(times.seen, f"count by ({', '.join(labels)}) ({fired})", labels)
+            for label in (label for label in quoted if not labels.get(label)):
+                hole = f'{firing.removesuffix("}")}, {label}=""}}'
+                yield Expectation(times.seen, fired_by(times.seen, hole) if alert.custom else hole, None)
         if case.fires and case.clears:
             yield Expectation(times.last, firing, None)
 
