@@ -86,7 +86,7 @@ def _pool(name: str, group: NodeGroup) -> str:
 
 def _pool_lines(group: NodeGroup) -> Iterator[str]:
     hardware, count = group.hardware, len(group.nodes)
-    yield from (f"# Check: {doubt}." for doubt in hardware.doubts)
+    yield from (f"# Check: {doubt}." for doubt in (*hardware.doubts, *group.disagreements))
     yield f"model: {inline(hardware.product)}"
     if all(cloud_labels.KARPENTER_POOL in node.labels for node in group.nodes):
         yield f"nodes: {{min: 0, max: {count}}}  # Karpenter scales it: raise `max` to its limit"

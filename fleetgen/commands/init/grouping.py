@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetgen.commands.init import cloud_labels
-from fleetgen.commands.init.node_hardware import Hardware, NodeReader, UnreadableError, node_hardware
+from fleetgen.commands.init.node_hardware import Disagreement, Hardware, NodeReader, UnreadableError, node_hardware
 from fleetgen.commands.init.nodes import KubernetesNode
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Selector
@@ -16,6 +16,11 @@ from fleetgen.spec.fleet import Selector
 LEFT_OUT = Check("init/node-left-out", "A GPU node that is in no pool counts under `undeclared`.", warning=True)
 GUESSED = Check(
     "init/guess", "A node's labels do not give every fact that a pool declares, so some are guessed.", warning=True
+)
+DISAGREE = Check(
+    "init/sources-disagree",
+    "A node's labels, capacity and allocatable differ, so a pool that is read from one of them may be wrong.",
+    warning=True,
 )
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -28,6 +33,7 @@ class NodeGroup:
     hardware: Hardware
     nodes: Sequence[KubernetesNode]
     selector: Selector
+    disagreements: Sequence[str] = ()  # each names its nodes and both sides
 
 
 def group_nodes(
@@ -36,12 +42,15 @@ def group_nodes(
     """The pools, ordered so that the first selector to match a node is its own pool's, and warnings."""
     waiting: dict[Hardware, list[KubernetesNode]] = defaultdict(list)
     remarks: dict[tuple[Check, str], list[KubernetesNode]] = defaultdict(list)
+    disputed: dict[tuple[Hardware, Disagreement], list[KubernetesNode]] = defaultdict(list)
     for node in nodes:
         try:
             if found := node_hardware(node, readers):
                 waiting[found].append(node)
                 for doubt in found.doubts:
                     remarks[GUESSED, doubt].append(node)
+                for disagreement in found.disagreements:
+                    disputed[found, disagreement].append(node)
         except UnreadableError as error:
             remarks[LEFT_OUT, str(error)].append(node)
     # A node may get its vendor's product label later, and a spec's selectors are checked as if every node had it.
@@ -51,14 +60,18 @@ def group_nodes(
     groups: list[NodeGroup] = []
     while waiting:
         if group := _next_group(waiting, labels, readers):
-            groups.append(group)
+            own = (f"{_listed(on)}: {what.sides}" for (kind, what), on in disputed.items() if kind == group.hardware)
+            groups.append(replace(group, disagreements=tuple(own)))
             del waiting[group.hardware]
             if _HOSTNAME in group.selector:
                 remarks[GUESSED, "only host names tell them from another pool, so give them a label"] += group.nodes
         else:
             remarks[LEFT_OUT, "no label tells this hardware from another pool's"] += waiting.popitem()[1]
     fixes = {LEFT_OUT: "To monitor these nodes, add a pool for them by hand.", GUESSED: "Check it in the spec."}
-    return groups, [check(None, f"{_listed(on)}: {cause}", fixes[check]) for (check, cause), on in remarks.items()]
+    warnings = [check(None, f"{_listed(on)}: {cause}", fixes[check]) for (check, cause), on in remarks.items()]
+    for (kind, what), on in disputed.items():
+        warnings.append(DISAGREE(None, f"{_listed(on)}: {what.sides}; `init` reads that as {kind.summary}", what.fix))
+    return groups, warnings
 
 
 def _next_group(
@@ -97,5 +110,6 @@ def _selector_keys(reader: NodeReader, node: KubernetesNode) -> list[str]:
 
 
 def _listed(nodes: Sequence[KubernetesNode]) -> str:
-    shown = ", ".join(node.name for node in nodes[:5])
+    """The nodes' names, on one line that is safe in a YAML comment."""
+    shown = ", ".join(re.sub(r"[^ -~]", "?", node.name) for node in nodes[:5])
     return f"{shown} and {len(nodes) - 5} more" if len(nodes) > 5 else shown

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from fleetgen.commands.init.nodes import KubernetesNode
+from fleetgen.commands.init.nodes import KubernetesNode, listed
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.vendor import Vendor
 
@@ -15,6 +15,14 @@ _ANY_GPU_RESOURCE = re.compile(r"[a-z.]+/gpu(\.shared)?")
 
 class UnreadableError(Exception):
     """A node has GPUs that cannot be described. The message says why."""
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Two things that one node says of its GPUs, which cannot both be the whole truth."""
+
+    sides: str
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,12 @@ class Hardware:
     profiles: tuple[tuple[str, int], ...] = ()  # each MIG profile, with its instances on one card
     replicas: int = 1  # how many pods can share a device
     doubts: tuple[str, ...] = field(default=(), compare=False)  # what was guessed, for the user to check
+    disagreements: tuple[Disagreement, ...] = field(default=(), compare=False)
+
+    @property
+    def summary(self) -> str:
+        mig = f" under MIG `{self.mig_strategy}`" if self.mig_strategy else ""
+        return f"{self.cards} card(s){mig}" + (f" with {self.replicas} replicas" if self.replicas > 1 else "")
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,24 @@ def node_hardware(node: KubernetesNode, readers: Sequence[NodeReader]) -> Hardwa
     for resource in filter(_ANY_GPU_RESOURCE.fullmatch, node.capacity):
         if not any(re.fullmatch(reader.resources, resource) for reader in readers):
             raise UnreadableError(f"`{resource}` is not a GPU of {vendor_titles(readers)}")
-    return next(filter(None, (reader.hardware(node) for reader in readers)), None)
+    for reader in readers:
+        if found := reader.hardware(node):
+            return replace(found, disagreements=(*found.disagreements, *_withheld(node, reader.resources)))
+    return None
+
+
+def _withheld(node: KubernetesNode, resources: str) -> Iterator[Disagreement]:
+    """The disagreement of a node whose allocatable GPUs are not its capacity."""
+    if node.allocatable is None:
+        return
+    names = [name for name in {**node.capacity, **node.allocatable} if re.fullmatch(resources, name)]
+    if differing := [name for name in names if node.capacity.get(name) != node.allocatable.get(name)]:
+        capacity, allocatable = ({n: side.get(n, 0) for n in differing} for side in (node.capacity, node.allocatable))
+        yield Disagreement(
+            f"the capacity is {listed(capacity)}, and the allocatable is {listed(allocatable)}",
+            "The device plugin holds a device to be unhealthy, or has stopped. Its log on the node says which. Leave "
+            "the pool at the full count, so that the card shows as unavailable.",
+        )
 
 
 def vendor_titles(readers: Sequence[NodeReader]) -> str:

@@ -26,10 +26,17 @@ class KubernetesNode:
     name: str
     labels: Mapping[str, str]
     capacity: Mapping[str, int]  # the resources that it counts, without those that linger at 0
+    allocatable: Mapping[str, int] | None = None  # what pods can have of them; None if the input does not say
+    has_status: bool = False  # whether the input gives the node's resources, and not only its labels
 
     def number(self, *keys: str) -> int:
         """The value of the first of these labels that holds a count, or 0 if none does."""
         return next(filter(None, (_count(self.labels.get(key, "")) for key in keys)), 0)
+
+
+def listed(entries: Mapping[str, object]) -> str:
+    """Labels or resources, as a message shows them."""
+    return ", ".join(f"`{key}={value}`" for key, value in entries.items())
 
 
 def read_nodes(text: str, file: str) -> list[KubernetesNode]:
@@ -74,11 +81,15 @@ def _nodes(document: Any) -> Iterator[KubernetesNode]:
         if not isinstance(entry, dict) or entry.get("kind", "Node") != "Node":
             continue
         labels = _texts(_under(entry, "metadata", "labels") or _under(entry, "labels") or entry)
-        resources = _texts(_under(entry, "status", "capacity") or _under(entry, "status", "allocatable")) or labels
-        capacity = {key: _count(value) for key, value in resources.items()}
+        capacity, allocatable = (_texts(_under(entry, "status", key)) for key in ("capacity", "allocatable"))
         name = _texts(_under(entry, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}")
         usable = {key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)}
-        yield KubernetesNode(name, usable, {resource: count for resource, count in capacity.items() if count})
+        counts, offered = _counts(capacity or allocatable or labels), _counts(allocatable) if allocatable else None
+        yield KubernetesNode(name, usable, counts, offered, has_status=bool(capacity or allocatable))
+
+
+def _counts(resources: Mapping[str, str]) -> dict[str, int]:
+    return {resource: count for resource, text in resources.items() if (count := _count(text))}
 
 
 def _under(data: Any, *path: str) -> Any:

@@ -7,9 +7,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fleetgen.commands.init.node_hardware import Hardware, UnreadableError
-from fleetgen.commands.init.nodes import KubernetesNode
-from fleetgen.commands.init.nvidia.cloud_cards import GKE_PARTITION, GKE_REPLICAS, cloud_cards
+from fleetgen.commands.init.node_hardware import Disagreement, Hardware, UnreadableError
+from fleetgen.commands.init.nodes import KubernetesNode, listed
+from fleetgen.commands.init.nvidia.cloud_cards import GKE_PARTITION, cloud_cards
+from fleetgen.commands.init.nvidia.layouts import (
+    PROFILE,
+    RENAMED,
+    disagreements,
+    labelled_layout,
+    mig_capacity,
+    plain_capacity,
+    settled,
+)
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
 from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
 from fleetgen.vendors.nvidia.labels import COUNT_LABEL, GPU_RESOURCE, PRESENT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
@@ -17,9 +26,7 @@ from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 RESOURCES = r"nvidia\.com/(gpu|mig-\dg\.\d+gb([.-](me|gfx|all))*)(\.shared)?"
 
-_PROFILE = r"[1-8]g\.[0-9]{1,3}gb(?:[.-](?:me|gfx|all))*"
-_PRODUCT = re.compile(rf"(.+?)(?:-MIG-(INVALID|{_PROFILE}))?(-SHARED)?")
-_RENAMED = f"{GPU_RESOURCE}.shared"
+_PRODUCT = re.compile(rf"(.+?)(?:-MIG-(INVALID|{PROFILE}))?(-SHARED)?")
 _SIGNS_OF_A_CARD = (
     PRESENT_LABEL,
     "feature.node.kubernetes.io/pci-10de.present",
@@ -36,19 +43,23 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         stated = node.number(COUNT_LABEL)
     elif cloud := cloud_cards(node):
         label, name, stated, suffixed = cloud.model_label, cloud.model, cloud.count, None
-        single = next(iter(re.findall(_PROFILE, node.labels.get(GKE_PARTITION, ""))), None)
-    elif node.capacity or any(node.labels.get(key) in ("true", "nvidia") for key in _SIGNS_OF_A_CARD):
+        single = next(iter(re.findall(PROFILE, node.labels.get(GKE_PARTITION, ""))), None)
+    elif node.capacity:
+        raise UnreadableError(f"no label names the GPU model, although the capacity is {listed(node.capacity)}")
+    elif any(node.labels.get(key) in ("true", "nvidia") for key in _SIGNS_OF_A_CARD):
         raise UnreadableError("no label names the GPU model")
     else:
         return None
     if single == "INVALID":
         raise UnreadableError("the MIG layout is invalid under the `single` strategy")
-    mixed = {} if single else _instances(node)
-    model, doubts = _model(name, node, sliced=bool(single or mixed))
+    labelled = labelled_layout(node, stated, single)
+    model, doubts = _model(name, node, sliced=bool(single or labelled.mixed or mig_capacity(node)))
+    if single and label != PRODUCT_LABEL:  # NVIDIA's label counts instances, and a cloud provider's counts cards
+        labelled = replace(labelled, devices=stated * _most_on_a_card(single, model))
+    layout = settled(node, labelled, lambda profile: _fitting(profile, model) or 1)
+    devices, mixed, replicas, offered = layout.devices, layout.mixed, layout.replicas, plain_capacity(node)
+    single, disputes = layout.single if model.mig_slices else None, list(disagreements(node, labelled))
     per_card = _most_on_a_card(single, model) if single else 1
-    devices = stated if label == PRODUCT_LABEL else stated * per_card  # NVIDIA's label counts instances
-    offered = node.capacity.get(GPU_RESOURCE, 0) + node.capacity.get(_RENAMED, 0)
-    replicas = _replicas(node, mixed) or (offered // devices if devices and not mixed else 0) or 1
     if mixed:
         cards, profiles = _mixed(node, model, mixed, devices, offered // replicas, doubts)
     else:
@@ -57,8 +68,13 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         profiles = {single: per_card} if single else {}
         if devices % per_card:
             doubts.append(f"{devices} instances do not fill whole cards of {per_card}, so the card count is a guess")
+    if label == PRODUCT_LABEL and (machine := cloud_cards(node)) and machine.count not in (0, cards):
+        sides = f"NVIDIA's labels make {cards} card(s), and the cloud provider's give the machine {machine.count}"
+        disputes.append(Disagreement(sides, "A card may be lost. Count them with `nvidia-smi -L` on the node."))
+        cards = max(cards, machine.count)
     if not 0 < cards <= _MAX_CARDS or replicas > _MAX_REPLICAS:
-        raise UnreadableError("neither labels nor capacity give a believable number of cards")
+        sides = "".join(f": {dispute.sides}" for dispute in disputes[:1])
+        raise UnreadableError(f"neither labels nor capacity give a believable number of cards{sides}")
     renamed = any(resource.endswith(".shared") for resource in node.capacity)
     if not node.capacity and label == PRODUCT_LABEL:  # `-SHARED` is added only if the resource keeps its name
         renamed = not suffixed and not any(value.endswith("-SHARED") for value in node.labels.values())
@@ -69,10 +85,11 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         mig_strategy="single" if single else "mixed" if mixed else None,
         profiles=tuple((re.sub(r"gb\.", "gb+", profile), count) for profile, count in sorted(profiles.items())),
         replicas=replicas,
-        resource=_RENAMED if renamed and replicas > 1 else GPU_RESOURCE,
+        resource=RENAMED if renamed and replicas > 1 else GPU_RESOURCE,
         model=model,
         model_label=label,
         doubts=tuple(doubts),
+        disagreements=tuple(disputes),
     )
 
 
@@ -96,34 +113,17 @@ def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[s
     return guessed, [f"`{name}` is not in the catalogue, so its facts under `models` are guessed from its labels"]
 
 
-def _instances(node: KubernetesNode) -> dict[str, int]:
-    """The node's MIG instances under the `mixed` strategy."""
-    by_label = {
-        match[1]: node.number(key)
-        for key in node.labels
-        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})\.count", key)) and node.number(key)
-    }
-    return by_label or {
-        match[1]: count
-        for resource, count in node.capacity.items()
-        if (match := re.fullmatch(rf"nvidia\.com/mig-({_PROFILE})", resource))
-    }
-
-
-def _replicas(node: KubernetesNode, mixed: Mapping[str, int]) -> int:
-    """How many pods can share a device, or 0 if no label says that devices are shared."""
-    keys = [f"nvidia.com/mig-{profile}.replicas" for profile in mixed] or [REPLICAS_LABEL, GKE_REPLICAS]
-    most = max(map(node.number, keys))
-    return most if most > 1 else 0
-
-
-def _most_on_a_card(profile: str, model: Model) -> int:
+def _fitting(profile: str, model: Model) -> int:
     """How many instances of the profile fit a card's compute slices, its memory and its one set of media engines."""
     size = int(re.split(r"g\.|gb", profile)[1])
     by_memory = round(model.memory_gb / size) if model.memory_gb and size else model.mig_slices
-    if profile_slices(profile) > model.mig_slices:
+    return min(model.mig_slices // profile_slices(profile), 1 if ".me" in profile else max(1, by_memory))
+
+
+def _most_on_a_card(profile: str, model: Model) -> int:
+    if not (most := _fitting(profile, model)):
         raise UnreadableError(f"{model.product} cannot hold an instance of `{profile}`")
-    return 1 if ".me" in profile else max(1, min(model.mig_slices // profile_slices(profile), by_memory))
+    return most
 
 
 def _mixed(

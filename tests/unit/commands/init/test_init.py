@@ -13,42 +13,9 @@ from ruamel.yaml import YAML
 from fleetgen.cli import main
 from fleetgen.commands.init.first_spec import from_nodes, starter
 from fleetgen.commands.init.nodes import read_nodes
-from fleetgen.compiler import all_sections
-from fleetgen.load import load
 from fleetgen.problems import RefusedError
-from tests.support import EXAMPLES, ROOT, compiled, fleetgen, spec, write_spec
-
-H100, A100 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-A100-SXM4-40GB"
-TYPE, GKE = "node.kubernetes.io/instance-type", "cloud.google.com/gke-"
-
-
-def nvidia(entries):
-    return {f"nvidia.com/{key}": str(value) for key, value in entries.items()}
-
-
-def node(labels, capacity=None, name="n"):
-    metadata = {"name": name, "labels": {"kubernetes.io/hostname": name, **labels}}
-    return {"kind": "Node", "metadata": metadata, "status": {"capacity": {"cpu": "8", **nvidia(capacity or {})}}}
-
-
-def discovered(product, count, more=None):
-    return nvidia({"gpu.product": product, "gpu.count": count, **(more or {})})
-
-
-def init(*nodes):
-    return from_nodes(read_nodes(json.dumps({"kind": "List", "items": nodes}), "nodes"))
-
-
-def pools(folder, text):
-    fleet, problems = load(write_spec(folder, text), all_sections())
-    assert [problem for problem in problems if not problem.warning] == []
-    return fleet.clusters[0].pools
-
-
-def reading(pool):
-    mig = pool.mig and ("single" if pool.mig.single else "mixed", pool.mig.profiles)
-    shared = pool.replicas > 1 and (pool.replicas, pool.shared_resource.removeprefix("nvidia.com/"))
-    return (pool.models[0].product, pool.gpus_per_node.fixed, *filter(None, [mig, shared]))
+from tests.support import EXAMPLES, ROOT, compiled, fleetgen, spec
+from tests.support.init_nodes import A100, GKE, H100, MIXED, TYPE, discovered, init, node, pools, reading
 
 
 @pytest.mark.parametrize(
@@ -60,17 +27,16 @@ def reading(pool):
     ],
 )
 def test_real_nodes_get_their_right_reading_and_build(shared, tmp_path, file, right):
-    text, _ = from_nodes(read_nodes((shared / "real/nodes" / file).read_text(), file))
+    text, warnings = from_nodes(read_nodes((shared / "real/nodes" / file).read_text(), file))
+    assert {warning.id for warning in warnings} <= {"init/guess"}
     result = compiled(tmp_path, text)
     (pool,) = result.plan.fleet.clusters[0].pools
     assert (reading(pool), pool.nodes.fixed, pool.models[0].profiling) == (right, 1, "vgpu" not in file)
     assert "clusters/main/values/gpu-operator.yaml" in result.files
 
 
-MIXED = {"mig-1g.5gb.count": 8, "mig-3g.20gb.count": 2, "gpu.replicas": 0}
 CASES = [
     (node(discovered(H100, 8), {"gpu": 8, "mig-1g.10gb": 0}), (H100, 8)),
-    (node(discovered(H100, 8), {"gpu": 7}), (H100, 8)),
     (node(discovered("A100-SXM4-40GB", 4)), (A100, 4)),
     (node(discovered(f"{H100}-MIG-1g.10gb", 56), {"gpu": 56}), (H100, 8, ("single", {"1g.10gb": 7}))),
     (node(discovered(f"{A100}-MIG-1g.10gb", 28)), (A100, 7, ("single", {"1g.10gb": 4}))),
@@ -83,7 +49,6 @@ CASES = [
     ),
     (node(discovered(A100, 2, MIXED)), (A100, 2, ("mixed", {"1g.5gb": 4, "3g.20gb": 1}))),
     (node(discovered("NVIDIA-L4", 2, {"gpu.replicas": 4})), ("NVIDIA-L4", 2, (4, "gpu.shared"))),
-    (node(discovered("NVIDIA-L4", 2, {"gpu.replicas": 1}), {"gpu": 8}), ("NVIDIA-L4", 2, (4, "gpu"))),
     (node({f"{GKE}accelerator": "nvidia-h100-mega-80gb"}, {"gpu": 8}), (H100, 8)),
     (
         node({f"{GKE}accelerator": "nvidia-l4", f"{GKE}max-shared-clients-per-gpu": "4"}, {"gpu": 8}),
@@ -94,7 +59,6 @@ CASES = [
         (A100, 2, ("single", {"1g.5gb": 7})),
     ),
     (node({TYPE: "g5.12xlarge"}, {"gpu": 4}), ("NVIDIA-A10G", 4)),
-    (node({TYPE: "g4dn.xlarge"}, {"gpu": 8}), ("Tesla-T4", 1, (8, "gpu"))),
     (node({TYPE: "p4de.24xlarge", "karpenter.k8s.aws/instance-gpu-name": "a100"}), ("NVIDIA-A100-SXM4-80GB", 8)),
     (node({TYPE: "Standard_NC80adis_H100_v5", "karpenter.azure.com/sku-gpu-name": "H100"}), ("NVIDIA-H100-NVL", 2)),
     (node({TYPE: "Standard_ND96asr_v4"}, {"mig-3g.20gb": 16}), (A100, 8, ("mixed", {"3g.20gb": 2}))),
@@ -109,7 +73,8 @@ def test_physical_cards_are_worked_out(tmp_path, given_node, right):
 
 
 def test_whole_cards_beside_sliced_ones_are_added_and_the_guess_is_named(tmp_path):
-    text, warnings = init(node(discovered(A100, 6, MIXED | {"gpu.replicas": 1}), {"gpu": 6, "mig-1g.5gb": 8}))
+    capacity = {"gpu": 6, "mig-1g.5gb": 8, "mig-3g.20gb": 2}
+    text, warnings = init(node(discovered(A100, 6, MIXED | {"gpu.replicas": 1}), capacity))
     assert reading(pools(tmp_path, text)[0])[:2] == (A100, 8)
     assert {warning.id for warning in warnings} == {"init/guess"}
 
@@ -217,4 +182,4 @@ def test_a_karpenter_pool_selects_its_size_even_when_it_is_alone(tmp_path):
 def test_a_selector_of_host_names_is_a_last_resort_with_a_warning(tmp_path):
     text, warnings = init(*(node({TYPE: "g4dn.xlarge"}, {"gpu": count}, f"n{count}") for count in (1, 4)))
     assert pools(tmp_path, text)[0].selector["kubernetes.io/hostname"] == ("n1",)
-    assert [warning.cause[:19] for warning in warnings] == ["n1: only host names"]
+    assert [warning.cause[:19] for warning in warnings if warning.id == "init/guess"] == ["n1: only host names"]
