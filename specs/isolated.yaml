@@ -6,7 +6,7 @@ clusters:
   main:
     gpu_operator: {version: v26.7.0}
     pools:
-      render: {model: l40s, nodes: 4, gpus_per_node: 4, cost_per_gpu_hour: 1.10}
+      render: {model: t4, nodes: 4, gpus_per_node: 4, cost_per_gpu_hour: 0.35}
 
 teams:
   animation: {namespaces: [animation, animation-*], quota_gpus: 8}

@@ -149,11 +149,11 @@ PACK = Pack(
             "A card's corrected (single-bit) memory errors keep rising, by their count or by the driver's XID 92.",
             "warning",
             30 * MINUTE,
-            # The XID stands in for a count that is blank or stuck. One XID lasts 20 minutes here, so it must repeat.
+            # The XID, with the value 0, stands in for a count that is blank or stuck. One XID lasts only 20 minutes.
             """
             60 * rate(gpu:single_bit_errors:total[15m]) > $per_minute
             or on ($card)
-            max by ($card, xid) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
+            0 * max by ($card) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
             """,
             thresholds={
                 "per_minute": Threshold(
@@ -162,7 +162,7 @@ PACK = Pack(
             },
             labels=CARD,
             summary="Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="{{ $labels.UUID }} {{ if $labels.xid }}keeps logging XID 92, for frequent single-bit errors"
+            description="{{ $labels.UUID }} {{ if eq $value 0.0 }}keeps logging XID 92, for frequent single-bit errors"
             "{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.",
             runbook=Runbook(
                 means="A few corrected errors are normal. A steady stream comes from a failing memory cell, "

@@ -110,7 +110,9 @@ class Watched(dict):
 @pytest.fixture(scope="module")
 def state_keys(tmp_path_factory):
     """The keys that faults set, that healthy objects have, and that anything reads, with every source on."""
-    cluster = compiled(tmp_path_factory.mktemp("states"), factory()).plan.clusters[0]
+    data = factory()
+    data["clusters"]["dc1"]["pools"]["old"] = {"model": "t4", "nodes": 1, "gpus_per_node": 1}  # it retires pages
+    cluster = compiled(tmp_path_factory.mktemp("states"), data).plan.clusters[0]
     healthy = set()
 
     def watch(self, name, value):
