@@ -13,9 +13,8 @@ OUTSIDER = Fault(
     "A process that no GPU request covers works on the card.",
     suits=lambda card: isinstance(card, SimCard) and not any(unit.holder for unit in card.units),
 )
-LEFT_BEHIND = Fault(
-    "process-left-behind", "pod", {"phase": "Succeeded", "lingers": True}, "The pod ends, and its process works on."
-)
+_ENDED = Fault("pod-ended", "pod", {"phase": "Succeeded"}, "The pod ends.")
+_UNLISTED = Fault("request-gone", "pod", {"phase": "Succeeded", "lingers": True}, "The pod ends, and its work goes on.")
 
 # A pod that has just ended still explains its devices, since the exporter's samples lag.
 _REQUESTED = "last_over_time(pod:gpus_allocated:sum[$window])"
@@ -99,8 +98,10 @@ def _lasting(context: ClusterContext) -> str:
 def _cases(test: TestContext) -> tuple[AlertTest, ...]:
     window = test.context.fleet.window
     return (
-        AlertTest("a process outlives its pod", True, (LEFT_BEHIND,), settle=2 * window, clears=20 * MINUTE + window),
-        AlertTest("the request is missing for three minutes", False, (LEFT_BEHIND,), lasts=3 * MINUTE),
+        AlertTest(
+            "a process works on a free card", True, (_ENDED, OUTSIDER), settle=2 * window, clears=20 * MINUTE + window
+        ),
+        AlertTest("the request is missing for three minutes", False, (_UNLISTED,), lasts=3 * MINUTE),
     )
 
 
@@ -134,7 +135,7 @@ USED_WITHOUT_REQUEST = Alert(
 PACK = Pack(
     "unrequested",
     (
-        *(OUTSIDER, LEFT_BEHIND),
+        OUTSIDER,
         Record(
             "node:gpus_unclaimed:sum",
             "GPUs that are in use at this moment with no request to explain it. No series while there are none.",

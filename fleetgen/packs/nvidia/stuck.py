@@ -6,6 +6,7 @@ the others go on. The records that read a stuck field leave its card out, so the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
@@ -22,13 +23,13 @@ PROFILING_ZERO = Fault(
     "profiling-stuck", "node", {"profiling_reads": 0.0}, "The cards' profiling fields read 0, whatever they do."
 )
 PROFILING_FROZEN = Fault(
-    "profiling-frozen", "node", {"profiling_reads": 0.95}, "The cards' profiling fields keep one high value."
+    "profiling-frozen", "node", {"profiling_reads": 0.01}, "The cards' profiling fields keep one low value."
 )
 PROFILING_GONE = Fault("profiling-gone", "node", {"profiling_gone": True}, "The cards' profiling fields vanish.")
 UTILIZATION_ZERO = Fault(
     "utilization-stuck", "node", {"utilization_reads": 0}, "The cards' GPU_UTIL reads 0, whatever they do."
 )
-TINY_KERNEL = Fault(
+_TINY_KERNEL = Fault(
     "tiny-kernel", "pod", {"activity": 0.0, "utilization": 1.0}, "The pod runs one tiny kernel, without a pause."
 )
 
@@ -85,15 +86,16 @@ def _contradicted(context: ClusterContext) -> str:
         and on ($card) $utilization >= 20 <= 100
         and on ($card) gpu:power_of_limit:ratio >= 0.25
         """
-    # A live reading differs in every sample, and never exceeds GPU_UTIL for long.
+    # A live reading differs in every sample, and stays below GPU_UTIL. The power must be too low for it as well, by a
+    # wider margin on a MIG card, which has no GPU_UTIL.
     frozen_profiling = """
         (
           sum by ($card) (
             max by ($device) (DCGM_FI_PROF_SM_ACTIVE{$exporter, GPU_I_ID!=""}) * on ($device) slice:gpu_share:ratio
-          )
-          or max by ($card) (DCGM_FI_PROF_SM_ACTIVE{$exporter})
-        ) <= 1
-        > on ($card) 2 * gpu:power_of_limit:ratio
+          ) / 2
+          or max by ($card) (DCGM_FI_PROF_SM_ACTIVE{$exporter}) / 1.25
+        ) <= 0.81
+        > on ($card) gpu:power_of_limit:ratio
         and on ($card) (
           max by ($card) (DCGM_FI_PROF_SM_ACTIVE{$exporter})
           == max by ($card) (DCGM_FI_PROF_SM_ACTIVE{$exporter} offset $window)
@@ -106,10 +108,14 @@ def _contradicted(context: ClusterContext) -> str:
     return f"group by ($card, field, reads) {bracket(both)}\nunless on ($card) gpu:frozen:info"
 
 
-def _instances_show_in_power(pool: Pool, mig: Mig) -> bool:
-    """Whether a simulated card of a MIG pool draws working power when all of its instances are busy."""
-    carved = sum(count * profile_slices(profile) for profile, count in mig.profiles.items())
-    return len(pool.models) == 1 and carved >= 0.7 * pool.card_slices
+def _carved(mig: Mig) -> int:
+    return sum(count * profile_slices(profile) for profile, count in mig.profiles.items())
+
+
+def _shows_in_power(pool: Pool, share: float) -> bool:
+    """Whether a test case's card is sure to draw working power, when its pod is busy on this share of it."""
+    watts = pool.models[0].power_watts or math.inf
+    return len(pool.models) == 1 and share >= 0.7 and watts >= (60 if share == 1 else 150)
 
 
 def _cases(test: TestContext) -> Iterator[AlertTest]:
@@ -118,9 +124,12 @@ def _cases(test: TestContext) -> Iterator[AlertTest]:
         stuck = 'gpu:activity_stuck:info{node="gpu-node-0", gpu="0", UUID="GPU-0", field="%s"}'
         yield AlertTest("profiling is stuck", True, given={stuck % "profiling": (None, 1)})
         yield AlertTest("only utilization is stuck", False, given={stuck % "utilization": (None, 1)})
-    elif not pool or not pool.mig or _instances_show_in_power(pool, pool.mig):
+    elif not pool or not pool.mig or _shows_in_power(pool, _carved(pool.mig) / pool.card_slices):
         yield AlertTest("the profiling fields read 0", True, (PROFILING_ZERO,), clears=10 * MINUTE)
-        yield AlertTest("the pod runs a tiny kernel", False, (TINY_KERNEL,))
+        if not pool or (not pool.mig and _shows_in_power(pool, 1)):
+            yield AlertTest("the profiling fields keep a low value", True, (PROFILING_FROZEN,))
+            yield AlertTest("the profiling fields vanish", True, (PROFILING_GONE,), lead=5 * MINUTE)
+        yield AlertTest("the pod runs a tiny kernel", False, (_TINY_KERNEL,))
 
 
 PROFILING_STUCK = Alert(
@@ -161,7 +170,7 @@ PROFILING_STUCK = Alert(
 PACK = Pack(
     "stuck-activity",
     (
-        *(PROFILING_ZERO, PROFILING_FROZEN, PROFILING_GONE, UTILIZATION_ZERO, TINY_KERNEL),
+        *(PROFILING_ZERO, PROFILING_FROZEN, PROFILING_GONE, UTILIZATION_ZERO),
         Record(
             "gpu:activity_contradicted:info",
             "1 for each card whose other readings contradict a `field` (`profiling` or `utilization`) at this moment. "

@@ -32,6 +32,8 @@ RIGHT = {  # busy, stranded, unmeasured, unrequested, and the alerts that ever f
     "stuck-and-idle": (0, 1, 0, 0, {IDLE}),
     "frozen-low": (0, 0, 1, 0, {STUCK}),
     "frozen-high": (0, 0, 1, 0, {STUCK}),
+    "frozen-light": (0, 0, 1, 0, {STUCK}),
+    "frozen-sliced": (0, 0, 6 / 7, 0, {STUCK}),
     "profiling-gone": (0.65, 0.35, 0, 0, {STUCK}),
     "tiny-kernel": (0, 2, 0, 0, {IDLE, STRANDED}),
     "warm-and-idle": (0, 1, 0, 0, {IDLE}),
@@ -77,7 +79,10 @@ def play(result):
     change(run("stuck-and-idle", "whole", 1, 0.0), profiling_reads=0.0)
     change(run("frozen-low", "whole", 1, 0.8), profiling_reads=0.01)
     change(run("frozen-high", "whole", 1, 0.8), profiling_reads=0.8)
-    change(pods["frozen-high"], activity=0.0)
+    change(run("frozen-light", "whole", 1, 0.2), profiling_reads=0.2)
+    change(run("frozen-sliced", "sliced", 2, 0.7), profiling_reads=0.7)
+    for name in ("frozen-high", "frozen-light", "frozen-sliced"):
+        change(pods[name], activity=0.0)
     change(run("profiling-gone", "whole", 1, 0.5), profiling_gone=True)
     run("tiny-kernel", "whole", 2, 0.0)
     pods["tiny-kernel"].state["utilization"] = 1.0
@@ -119,7 +124,7 @@ def play(result):
     series = simulate(result, sim, events, END)
 
     def overwrite(field, node, values):
-        (*found,) = (name for name in series if name.startswith(f"{field}{{") and f'node="{node}"' in name)
+        found = [name for name in series if name.startswith(f"{field}{{") and f'node="{node}"' in name]
         assert found
         series.update(dict.fromkeys(found, values))
 
@@ -198,3 +203,26 @@ def test_a_card_that_several_monitors_scrape_counts_once(answers):
     reporting = by_node(answers["reporting"])
     assert set(reporting) == set(RIGHT)
     assert reporting["scraped-thrice"] == 2
+
+
+def test_losing_sight_of_the_busiest_cards_is_no_collapse(promtool, tmp_path):
+    """Of 40 held GPUs, 8 are 80% busy and 32 are 5% busy. The busy share falls to a quarter when the 8 drop out."""
+    result = compiled(tmp_path, spec(collection={"interval": "1m"}))
+    (rule,) = (rule for rule in result.plan.clusters[0].rules if rule.name == "GPUUtilizationCollapse")
+
+    def falls(unmeasured):
+        steps = {
+            "gpus_allocated:sum": (40, 40),
+            "gpus_busy:sum": (8, 1.6),
+            "gpus_measured:sum": (40, 40 - unmeasured),
+            "gpus_unmeasured:sum": (0, unmeasured),
+            "gpus_busy_of_measured:ratio": (8 / 40, 1.6 / (40 - unmeasured)),
+        }
+        return {
+            f'given:{name}{{unmeasured="{unmeasured}"}}': f"{before}x5 {after}x30"
+            for name, (before, after) in steps.items()
+        }
+
+    query = (32, rule.expr.replace("cluster:", "given:"))
+    firing = ask(promtool, tmp_path, result, falls(8) | falls(0), [query])[query]
+    assert [labels["unmeasured"] for labels, _ in firing] == ["0"]
