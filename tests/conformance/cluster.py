@@ -47,6 +47,9 @@ class Card:
     units: list[Unit]
     lost: bool = False
     impossible_readings: bool = False
+    profiling_stuck: bool = False  # Every profiling field reads 0.
+    holders_hidden: bool = False  # The exporter names no pod on this card.
+    outside_activity: float = 0.0  # The SM activity of a process that is in no pod, on a card without slices.
     overheated: bool = False
     nvlink_faulty: bool = False
     remap_failed: bool = False
@@ -62,7 +65,7 @@ class Card:
     def activity(self):
         if self.sliced:
             return sum(int(unit.profile[0]) * unit.activity for unit in self.units) / self.model.mig_slices
-        return max(unit.activity for unit in self.units)
+        return max(self.outside_activity, *(unit.activity for unit in self.units))
 
     @property
     def power(self):

@@ -79,7 +79,7 @@ class DcgmExporter:
 
     def _holders(self, card, mig_slice):
         """Lists the labels of the pods that the exporter names as the device's holders."""
-        if card.sliced and not mig_slice:
+        if card.holders_hidden or (card.sliced and not mig_slice):
             return []
         units = [mig_slice] if mig_slice else card.units
         holders = []
@@ -170,6 +170,8 @@ def _gauges(card, mig_slice, minute):
         own = _readings(card, mig_slice.activity, minute)
         readings |= {field: value for field, value in own.items() if field in MEASURED_PER_SLICE}
         readings[POWER] += mig_slice.index / 1000  # Each slice repeats the card's power, sampled a moment apart.
+    if card.profiling_stuck:
+        readings |= dict.fromkeys(PROFILING, 0)
     if card.impossible_readings:
         readings |= {GPU_UTIL: 2619, **dict.fromkeys(PROFILING, 9.223372036854776e18)}
     return readings
