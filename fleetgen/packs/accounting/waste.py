@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
-from fleetgen.packs.allocation.providers import by_provider
 from fleetgen.packs.common import POD_LOG
 from fleetgen.promql.text import substitute
 
@@ -83,8 +82,8 @@ NODE_STRANDED = Alert(
     HOUR,
     # Pods that follow one another on a card are all in the window, and the card counts once.
     # The exporter may go on naming a pod that has ended, so Kubernetes must list the pod as a holder too.
-    lambda context: substitute(
-        """
+    # What a layout of partitions leaves uncarved can never be held, so it is no part of the whole.
+    """
     sum by (node) (
       clamp_max(
         sum by ($card) (
@@ -95,12 +94,15 @@ NODE_STRANDED = Alert(
         1
       )
     )
-    / $offered
+    / (
+      (
+        max by (node) (node:gpu_cards:max) - sum by (node) (1 - sum by ($card) (slice:gpu_share:ratio))
+        or max by (node) (node:gpu_cards:max)
+      ) > 0
+    )
     >= $share
     and on (node) node:gpu_cards:max >= 2
     """,
-        offered=by_provider(context, lambda provider: provider.offered),
-    ),
     thresholds={
         "activity": _ACTIVITY,
         "share": Threshold(0.85, "The share of the node's GPUs that must be held and idle.", 0.1, 0.99),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.model.rules import VendorSteps
 from fleetgen.problems import Check, Problem
+from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.series import device_count, holder_count
 from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
@@ -16,6 +17,43 @@ NO_PROFILING = Check(
     "`GPU_UTIL` reads 100% for the smallest kernel, so busy time is overstated on cards that have nothing better.",
     warning=True,
 )
+
+# A monitor that does not honour the exporter's labels puts the exporter's own pod on every card.
+_DEVICES_HELD = """
+    (
+      count by ($device, namespace, pod) (
+        group by ($device, namespace, pod, container, vgpu) (
+          DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
+          or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
+        )
+      )
+      or
+      count by ($device, namespace, pod) (
+        group by ($device, namespace, pod, container, vgpu) (
+          DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
+          or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
+        )
+      )
+      * on ($device) group_left () slice:gpu_share:ratio
+    )
+    """
+
+
+def _pod_share(context: ClusterContext) -> str:
+    """Each device's share of its card, over the node's replicas unless the pod holds a resource that is not shared."""
+    template = "$held\n/ on (node) group_left () node:gpu_replicas:max"
+    if any(pool.replicas > 1 and pool.shared_resource != NVIDIA.resource for pool in nvidia_pools(context.cluster)):
+        template = """
+            $held
+            and on ($pod) (
+              kube_pod_container_resource_requests{$gpu_resource}
+              and on (node, resource) node:gpu_device_share:ratio{shared="false"}
+            )
+            or
+            $held
+            / on (node) group_left () node:gpu_replicas:max
+            """
+    return substitute(template, held=substitute(_DEVICES_HELD))
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
@@ -65,26 +103,7 @@ PACK = Pack(
             "pod:gpu_share:ratio",
             "The share of a physical card that a pod holds, for each card or MIG instance that the "
             "exporter sees it on.",
-            # A monitor that does not honour the exporter's labels puts the exporter's own pod on every card.
-            """
-            (
-              count by ($device, namespace, pod) (
-                group by ($device, namespace, pod, container, vgpu) (
-                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
-                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
-                )
-              )
-              or
-              count by ($device, namespace, pod) (
-                group by ($device, namespace, pod, container, vgpu) (
-                  DCGM_FI_DEV_POWER_USAGE{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
-                  or on (node) DCGM_FI_DEV_FB_USED{$exporter, pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
-                )
-              )
-              * on ($device) group_left () slice:gpu_share:ratio
-            )
-            / on (node) group_left () node:gpu_replicas:max
-            """,
+            _pod_share,
             holder_count,
         ),
     ),

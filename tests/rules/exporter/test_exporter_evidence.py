@@ -6,7 +6,7 @@ here from the placements.
 
 import pytest
 
-from fleetgen.model import SimCluster
+from fleetgen.model import SimCluster, SimUnit
 from fleetgen.sim.build import add_node, free_units, start_pod
 from tests.support import ask, compiled, simulate, spec
 
@@ -17,6 +17,7 @@ POOLS = {
     "whole": {"model": "h100", "gpus_per_node": 2},
     "sliced": {"model": "a100-80gb", "gpus_per_node": 1, "mig": {"strategy": "mixed", "profiles": {"3g.40gb": 2}}},
     "shared": {"model": "l4", "gpus_per_node": 2, "sharing": {"replicas": 2}},
+    "renamed": {"model": "a10", "gpus_per_node": 2, "sharing": {"replicas": 2, "resource": "nvidia.com/gpu.shared"}},
     "gaming": {"model": "rtx-4090", "gpus_per_node": 1},
     "small": {"model": "t4", "gpus_per_node": 1},
     "spark": {"model": "gb10", "gpus_per_node": 1},
@@ -49,6 +50,9 @@ RIGHT = {  # busy, stranded, unmeasured, unrequested, and the alerts that ever f
     "outsider-unnamed": (0, 0, 1, 1, {UNREQUESTED, UNMEASURED}),
     "claim": (0, 0, 0, 2, {UNREQUESTED}),
     "unnamed-replicas": (0, 0, 1, 0, {UNMEASURED}),
+    "unnamed-undeclared-replicas": (0, 0, 0.4, 0, {UNMEASURED, "GPUInventoryMismatch"}),
+    "whole-beside-shared": (0.5, 0.5, 0, 0, set()),
+    "idle-and-withdrawn": (0, 1, 0, 0, {IDLE, "GPUNotAllocatable"}),
     "draining": (0, 0, 0, 0, set()),
     "stale-name": (0, 0, 0, 0, set()),
     "stale-name-reused": (0, 0, 1, 0, {UNMEASURED}),
@@ -104,6 +108,12 @@ def play(result):
     replicas = run("unnamed-replicas", "shared", 1, 0.5)
     start_pod(sim, "vision", "second", replicas, replicas.cards[1].units[:1], 0.5)
     replicas.state["attributes_pods"] = False
+    split = run("unnamed-undeclared-replicas", "whole", 2, 0.5)
+    split.state |= {"attributes_pods": False, "units_per_device": 5}
+    (whole, _) = run("whole-beside-shared", "renamed", 1, 0.5).cards
+    whole.units = [SimUnit("nvidia.com/gpu", pod=pods["whole-beside-shared"])]
+    pods["whole-beside-shared"].requests = {"nvidia.com/gpu": 1}
+    run("idle-and-withdrawn", "whole", 1, 0.0).cards[1].state["unhealthy"] = True
     run("draining", "whole", 2, 0.8)
     change(pods["draining"], phase="Succeeded", lingers=True, memory=0.9)
     change(pods["draining"], ONSET + 4, activity=0.0)
