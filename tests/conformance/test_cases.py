@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.conformance.cases import CASES
+from tests.conformance import cases, cases_exporter
+
+CASES = [*cases.CASES, *cases_exporter.CASES]
 
 pytestmark = pytest.mark.long(seconds=250)
 
