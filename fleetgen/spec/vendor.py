@@ -36,6 +36,7 @@ class Vendor:
     present_label: str  # the node label that is `true` on each node with its cards
     count_label: str = ""  # the node label that counts the cards
     pause_label: str = ""  # the node label that starts with `paused-` while an operator has stopped the exporter
+    passthrough_label: tuple[str, str] | None = None  # a node label, and its value, that gives the cards to VMs
 
     def models(self) -> tuple[Model, ...]:
         """The vendor's part of the catalogue."""

@@ -23,6 +23,8 @@ class Pod:
     created: int
     phase: str
     container: str = "main-0"
+    sidecar_count: int = 0  # How much of `count` a native sidecar requests.
+    gated: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +48,7 @@ class Card:
     model: GpuModel
     units: list[Unit]
     lost: bool = False
+    withdrawn: bool = False  # The device plugin has marked it unhealthy.
     impossible_readings: bool = False
     profiling_stuck: bool = False  # Every profiling field reads 0.
     holders_hidden: bool = False  # The exporter names no pod on this card.
@@ -79,6 +82,8 @@ class Node:
     cards: list[Card]
     created: int
     ready: bool = True
+    cordoned: bool = False
+    device_plugin: str = "up"  # up, restarting, or absent for so long that the kubelet has forgotten its devices
     exporter: str = "up"  # up, down, absent or frozen
 
     @property

@@ -28,14 +28,20 @@ def sanitize(name):
 def _node(node, allowed):
     yield _sample("kube_node_info", 1, node=node.name)
     yield _sample("kube_node_created", node.created * 60, node=node.name)
-    yield _sample("kube_node_spec_unschedulable", 0, node=node.name)
+    yield _sample("kube_node_spec_unschedulable", node.cordoned, node=node.name)
     ready = "true" if node.ready else "unknown"
     for status in STATUSES:
         yield _sample("kube_node_status_condition", status == ready, node=node.name, condition="Ready", status=status)
     if "nodes" in allowed:
         yield _sample("kube_node_labels", 1, node=node.name, **_labels(node.labels, allowed["nodes"]))
-    for kind, cards in ("capacity", node.cards), ("allocatable", [card for card in node.cards if not card.lost]):
-        for resource, count in {"cpu": 64, **Counter(unit.resource for card in cards for unit in card.units)}.items():
+    healthy = [card for card in node.cards if not card.lost and not card.withdrawn]
+    listed = {
+        "capacity": node.cards if node.device_plugin != "absent" else [],
+        "allocatable": healthy if node.device_plugin == "up" else [],
+    }
+    for kind, cards in listed.items():
+        counts = Counter(unit.resource for card in cards for unit in card.units)
+        for resource, count in {"cpu": 64, **{unit.resource: counts[unit.resource] for unit in node.units}}.items():
             yield _sample(f"kube_node_status_{kind}", count, node=node.name, **_resource(resource))
 
 
@@ -48,6 +54,8 @@ def _pod(pod, allowed):
         yield _sample("kube_pod_start_time", pod.created * 60, **key)
     else:
         yield _sample("kube_pod_status_unschedulable", 1, **key)
+    if pod.gated:
+        yield _sample("kube_pod_status_reason", 1, **key, reason="SchedulingGated")
     if "pods" in allowed:
         yield _sample("kube_pod_labels", 1, **key)
     for phase in PHASES:
@@ -55,10 +63,23 @@ def _pod(pod, allowed):
     scheduled = "true" if pod.node else "false"
     for condition in STATUSES:
         yield _sample("kube_pod_status_scheduled", condition == scheduled, **key, condition=condition)
-    for resource, count in {"cpu": 4, pod.resource: pod.count}.items():
+    for resource, count in {"cpu": 4, pod.resource: pod.count - pod.sidecar_count}.items():
         labels = {**key, **_resource(resource), "container": pod.container, "node": pod.node}
         for kind in "requests", "limits":
             yield _sample(f"kube_pod_container_resource_{kind}", count, **labels)
+    if pod.sidecar_count:
+        yield from _sidecar(pod, key)
+
+
+def _sidecar(pod, key):
+    """A native sidecar is an init container to kube-state-metrics, which has its status once the pod has a node."""
+    key = {**key, "container": "sidecar"}
+    for kind in "requests", "limits":
+        name = f"kube_pod_init_container_resource_{kind}"
+        yield _sample(name, pod.sidecar_count, **key, **_resource(pod.resource), node=pod.node)
+    if pod.node:
+        yield _sample("kube_pod_init_container_info", 1, **key, restart_policy="Always")
+        yield _sample("kube_pod_init_container_status_running", pod.phase == "Running", **key)
 
 
 def _namespace(name, labels, allowed):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.conformance import cases, cases_exporter
+from tests.conformance import cases, cases_exporter, cases_kubernetes
 
-CASES = [*cases.CASES, *cases_exporter.CASES]
+CASES = [*cases.CASES, *cases_exporter.CASES, *cases_kubernetes.CASES]
 
 pytestmark = pytest.mark.long(seconds=250)
 

@@ -31,10 +31,13 @@ POD_UNSCHEDULABLE = Alert(
     description="No node can take the pod, which asks for {{ $value | humanize }} GPUs.",
     runbook=Runbook(
         means="No node has enough free GPUs of the kind that the pod asks for, and also suits its CPU, "
-        "memory and tolerations.",
+        "memory and tolerations. Before v2.19, kube-state-metrics reports a pod that waits behind a scheduling gate "
+        "in the same way, and such a pod raises this alert too.",
         affects="This pod, and the rest of its job, which may hold GPUs while it waits.",
         confirm="The pod's events give the scheduler's reasons, and `node:gpus_free:sum > 0` shows where GPUs are "
-        "free.\n\n```sh\nkubectl describe pod -n NAMESPACE POD\n```",
+        "free. If the second command prints a gate, the pod only waits its turn in a queue.\n\n```sh\n"
+        "kubectl describe pod -n NAMESPACE POD\n"
+        "kubectl get pod -n NAMESPACE POD -o jsonpath='{.spec.schedulingGates}'\n```",
         act="Correct a request that no node can meet. If the fleet is full or its free cards are scattered, "
         "free the team's idle GPUs, or ask the platform team for capacity.",
     ),

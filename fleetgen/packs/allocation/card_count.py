@@ -8,7 +8,7 @@ from __future__ import annotations
 from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, Record
 from fleetgen.model.allocation import DevicePluginQueries
-from fleetgen.model.queries import GPU_NODES, from_pools
+from fleetgen.model.queries import GPU_NODES, from_pools, on_pools
 from fleetgen.promql.text import bracket, combined, first_of, labelled, substitute
 from fleetgen.spec.sections.retention import RETENTION
 
@@ -37,6 +37,19 @@ def _claims(context: ClusterContext, by_capacity: str) -> str:
     return f"{bracket(first_of(branches))} > 0\nand on (node) node:gpu_pool:info"
 
 
+def _credible_claims(context: ClusterContext) -> str:
+    """The claims of the spec, the labels and the exporter, less that of an exporter which may be hiding free cards."""
+    claims = 'node:gpu_cards_claimed:max{source!="capacity"}'
+    hiding = [exporter.vendor for exporter in context.exporters if exporter.hides_free_cards(context)]
+    if not hiding:
+        return claims
+    in_use = (
+        'node:gpu_cards_claimed:max{source="exporter"}\n'
+        "and on (node) kube_pod_container_resource_requests{$gpu_resource}"
+    )
+    return f"({claims} unless {bracket(on_pools(context, in_use, [p for p in context.pools if p.vendor in hiding]))})"
+
+
 def installed(context: ClusterContext) -> str:
     """A query for each node's cards. It is 0 where no source tells them."""
     parts = {source: _claim(source) for source in ("spec", "labels", "exporter", "capacity")}
@@ -57,7 +70,7 @@ def installed(context: ClusterContext) -> str:
     stand_in = "$capacity < 2 * $exporter_claim\nunless $capacity > $most\nunless $spec"
     parts["exporter_claim"] = parts.pop("exporter")
     votes = [
-        'node:gpu_cards_claimed:max{source!="capacity"}',
+        _credible_claims(context),
         labelled(substitute(capacity, **parts), "source", "capacity"),
         labelled(substitute(stand_in, **parts), "source", "spec"),
     ]

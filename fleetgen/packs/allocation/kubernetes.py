@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import DAY, HOUR
-from fleetgen.model import Metric, Pack, Sample, SimNode, SimPod, SimTarget
+from fleetgen.model import Fault, Metric, Pack, Sample, SimNode, SimPod, SimTarget
 from fleetgen.model.queries import KUBE_STATE
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -89,6 +89,7 @@ def _namespaces(target: SimTarget) -> Iterator[Sample]:
 PACK = Pack(
     "kubernetes",
     (
+        Fault("sidecar-request", "pod", {"sidecar": 1}, "A native sidecar requests one of the pod's GPUs."),
         Metric("kube_node_labels", KUBE_STATE, ("node",), lambda context: context.nodes, _node_labels),
         Metric(
             "kube_node_status_capacity",

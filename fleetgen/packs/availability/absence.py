@@ -28,6 +28,27 @@ PAUSED = Fault(
     },
     "The vendor's operator takes the exporter away for an upgrade.",
 )
+REPARTITIONED = Fault(
+    "cards-repartitioned",
+    "node",
+    {
+        "labels": {vendor.pause_label: "paused-for-mig-change" for vendor in all_vendors() if vendor.pause_label},
+        EXPORTER: "absent",
+        "device_plugin": "absent",
+    },
+    "The vendor's operator stops the exporter and the device plugin for ten minutes, to partition the cards anew.",
+    lasts=10 * MINUTE,
+)
+PASSTHROUGH = Fault(
+    "vm-passthrough",
+    "node",
+    {
+        "labels": dict(vendor.passthrough_label for vendor in all_vendors() if vendor.passthrough_label),
+        EXPORTER: "absent",
+        "device_plugin": "absent",
+    },
+    "The node's cards go to virtual machines, so it runs no exporter and no device plugin.",
+)
 UNLABELLED = Fault("node-unlabelled", "node", {"unlabelled": True}, "The node loses the labels that put it in a pool.")
 NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"}, "kube-state-metrics is gone.")
 
@@ -41,13 +62,11 @@ def _expected_cards(context: ClusterContext) -> str:
     hiding = [exporter.vendor for exporter in context.exporters if exporter.hides_free_cards(context)]
     if hiding:
         # Such an exporter is sure to report only the held cards. If Kubernetes has an unhealthy device, expect all.
+        # A resource with nothing allocatable is a former one, or its device plugin is restarting.
         held = """
             (
               ceil(max by (node) (node:gpus_allocated:sum) - 0.001) > 0
-              unless on (node) (
-                max by (node, resource) (kube_node_status_allocatable{$gpu_resource})
-                < on (node, resource) node:gpu_units:sum
-              )
+              unless on (node) (node:gpu_units_allocatable:sum > 0) < on (node, resource) node:gpu_units:sum
             )
             """
         cards = first_of(
@@ -72,7 +91,10 @@ def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     yield from _fault_and_health(ABSENT, "the exporter is gone")
-    pause_label = (test.pool or test.context.pools[0]).vendor.pause_label
+    vendor = (test.pool or test.context.pools[0]).vendor
+    if vendor.passthrough_label:
+        yield AlertTest("the node's cards go to virtual machines", False, (PASSTHROUGH,))
+    pause_label = vendor.pause_label
     # A pause would take a node out of a pool that selects on the pause label, so that pool has no such test.
     if pause_label and not (test.pool and pause_label in test.pool.selector):
         yield AlertTest("the operator's pause outlasts an hour", True, (PAUSED,), grace=HOUR)
@@ -284,7 +306,7 @@ IN_NO_POOL = Alert(
 PACK = Pack(
     "absence",
     (
-        *(ABSENT, DOWN, FROZEN, PAUSED, CARD_LOST, NOT_READY, UNLABELLED, NO_INVENTORY),
+        *(ABSENT, DOWN, FROZEN, PAUSED, REPARTITIONED, PASSTHROUGH, CARD_LOST, NOT_READY, UNLABELLED, NO_INVENTORY),
         KubeLabels("nodes", _pause_labels),
         Record(
             "node:gpu_exporter_paused:info",

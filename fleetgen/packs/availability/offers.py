@@ -126,10 +126,12 @@ NOT_ALLOCATABLE = Alert(
         affects="The cards count as unavailable. Pods that hold them run on, but no new pod gets them.",
         confirm="Compare the node's capacity with what is allocatable, and find its device plugin:\n\n"
         f"{_RESOURCES}\n\n"
-        "- If less is allocatable than the capacity, the plugin's log names the unhealthy card and the error.\n"
-        "- If the capacity is 0 or missing, the plugin is not running, or has not registered with the kubelet.",
+        "If the capacity is 0 or missing, the plugin is not running, or has not registered with the kubelet. If less "
+        "is allocatable than the capacity, the plugin's log names the unhealthy card:\n\n```sh\n"
+        "kubectl logs -n PLUGIN_NAMESPACE PLUGIN_POD --all-containers | grep -i unhealthy\n```",
         act="If the card has a hardware alert, follow that alert's runbook first. Otherwise delete the device plugin's "
-        "pod, which disturbs no running job: a plugin may never offer a card again after a passing error.",
+        "pod, which disturbs no running job: a plugin may never offer a card again after a passing error.\n\n"
+        "```sh\nkubectl delete pod -n PLUGIN_NAMESPACE PLUGIN_POD\n```",
     ),
     cases=_not_allocatable_cases,
     dashboard="platform",

@@ -7,7 +7,7 @@ Labels go out of date, so a MIG layout that the exporter and the node's capacity
 from __future__ import annotations
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
 from fleetgen.model.allocation import DevicePluginQueries
 from fleetgen.model.queries import GPU_NODES, from_pools
 from fleetgen.promql.text import bracket, escape_regex, first_of, quote, substitute
@@ -156,6 +156,13 @@ _UNIT_SHARES = (
 PACK = Pack(
     "nvidia-node-labels",
     (
+        Fault("count-label-stale", "node", {"labels": {COUNT_LABEL: "56"}}, "The node's label counts 56 GPUs."),
+        Fault(
+            "replicas-label-stale",
+            "node",
+            {"labels": {REPLICAS_LABEL: "3"}},
+            "The node's label says that each GPU has three replicas, whatever the device plugin advertises.",
+        ),
         KubeLabels("nodes", lambda context: (PRODUCT_LABEL, COUNT_LABEL, REPLICAS_LABEL)),
         DevicePluginQueries(
             replicas=[f"{_number_in(REPLICAS_LABEL)} > 0"],  # under MIG `mixed` the label reads 0

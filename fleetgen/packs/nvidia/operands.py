@@ -16,12 +16,6 @@ from fleetgen.vendors.nvidia.labels import (
 )
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
-PASSTHROUGH = Fault(
-    "vm-passthrough",
-    "node",
-    {"labels": {WORKLOAD_LABEL: VM_WORKLOADS[0]}, EXPORTER: "absent", "device_plugin": "absent"},
-    "The node's cards go to virtual machines, so it runs no exporter and no device plugin.",
-)
 DISABLED = Fault(
     "exporter-disabled",
     "node",
@@ -46,7 +40,7 @@ def _disabled(context: ClusterContext) -> str | None:
 PACK = Pack(
     "nvidia-operands",
     (
-        *(PASSTHROUGH, DISABLED),
+        DISABLED,
         KubeLabels(
             "nodes",
             lambda context: (WORKLOAD_LABEL, DEPLOY_SANDBOX_LABEL, DEPLOY_EXPORTER_LABEL, DEPLOY_OPERANDS_LABEL),

@@ -22,6 +22,8 @@ from fleetgen.vendors.nvidia.labels import (
     PRESENT_LABEL,
     PRODUCT_LABEL,
     REPLICAS_LABEL,
+    VM_WORKLOADS,
+    WORKLOAD_LABEL,
 )
 
 
@@ -76,6 +78,7 @@ NVIDIA = _Nvidia(
     present_label=PRESENT_LABEL,
     count_label=COUNT_LABEL,
     pause_label=DEPLOY_EXPORTER_LABEL,
+    passthrough_label=(WORKLOAD_LABEL, VM_WORKLOADS[0]),
 )
 
 

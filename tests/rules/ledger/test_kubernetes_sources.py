@@ -249,9 +249,9 @@ def inputs(nodes, more):
     return {selector: notation(value) for selector, value in (*found, *more) if value is not None}
 
 
-def build(folder, pools):
-    elastic = {"nodes": {"min": 0, "max": 40}}
-    return compiled(folder, spec({name: pool | elastic | {"selector": {"pool": name}} for name, pool in pools.items()}))
+def build(folder, pools, cluster=None):
+    pools = {name: pool | {"nodes": {"min": 0, "max": 40}, "selector": {"pool": name}} for name, pool in pools.items()}
+    return compiled(folder, spec(pools, cluster))
 
 
 LEDGER = '{__name__=~"node:(gpus_(installed|allocated|free|unavailable)|gpu_cost_per_hour):sum"}'
@@ -329,3 +329,13 @@ def test_a_waiting_pod_counts_at_the_largest_share_that_it_could_get(promtool, t
     queries = [(minute, "cluster:gpus_pending:sum") for minute in (1, 3, 5)]
     found = ask(promtool, tmp_path, build(tmp_path, pools), given, queries)
     assert [found[query][0][1] for query in queries] == pytest.approx([4 / 12, 4, 4 / 24])
+
+
+def test_an_exporter_that_hides_free_cards_does_not_lower_the_count(promtool, tmp_path):
+    """Neither the spec nor a label counts the node's cards, and the exporter shows only the held one."""
+    nodes = {"bare": four((), pool="elastic", cards=1, **NO_LABELS)}
+    result = build(
+        tmp_path, {name: POOLS[name] for name in ("elastic", "split")}, {"gpu_operator": {"version": "v25.3.4"}}
+    )
+    found = ask(promtool, tmp_path, result, inputs(nodes, ()), [(1, "node:gpus_free:sum")])
+    assert [value for _, value in found[1, "node:gpus_free:sum"]] == [3]
