@@ -12,7 +12,9 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from fleetgen.compiler import compile_spec
@@ -21,6 +23,7 @@ from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.process import programs, servers
 from fleetgen.sim import build, history, workloads
 from fleetgen.sim.core import SimExporters
+from fleetgen.spec.hardware import Mig
 
 SPEC = """
 name: week
@@ -37,6 +40,8 @@ teams:
   vision: {namespaces: [vision]}
   speech: {namespaces: [speech]}
 """
+LAYOUTS = ({"2g.20gb": 3}, {"3g.40gb": 2})  # the sliced node's, on alternate days
+PAUSE_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
 SHAPES = {"train": workloads.training, "shared": workloads.notebook}
 
 
@@ -50,7 +55,10 @@ class Schedule:
         self.counts: Counter[str] = Counter()
         self.shapes: dict[SimPod, workloads.Shape] = {}
         for node in self.sim.nodes:
-            self._jobs(node)
+            if node.pool == "sliced":
+                self._relayouts(node)
+            else:
+                self._jobs(node, build.free_units(node), 0, self.end + DAY)
         for midday in range(0, self.end, DAY):
             self._maintenance(midday)
             self._burst(midday + self._minutes(30, 120))
@@ -60,30 +68,54 @@ class Schedule:
     def _minutes(self, shortest: int, longest: int) -> int:
         return MINUTE * self.random.randint(shortest, longest)
 
-    def _jobs(self, node: SimNode) -> None:
+    def _jobs(self, node: SimNode, units: list[SimUnit], first: int, last: int) -> None:
         """A training job takes its whole node; on the others, each slice or replica has jobs of its own."""
-        units = build.free_units(node)
         for held in [units] if node.pool == "train" else [[unit] for unit in units]:
-            start = 0
-            while start < self.end:
-                stop = start + self._minutes(40, 14 * 60)
+            start = first
+            while start < min(self.end, last - 40 * MINUTE):
+                stop = min(last, start + self._minutes(40, 14 * 60))
                 self._job(node, held, start, stop)
                 start = stop + self._minutes(1, 45)
 
+    def _relayouts(self, node: SimNode) -> None:
+        """Each day the node's jobs end, and it has no exporter or device plugin while its card gets new slices."""
+        (card,), pool = node.cards, next(pool for pool in self.context.pools if pool.name == node.pool)
+        units, first = card.units, 0
+        for midday, profiles in zip(range(0, self.end, DAY), cycle(LAYOUTS)):
+            self.counts["MIG relayouts"] += 1
+            start, length = midday + self._minutes(14 * 60, 16 * 60), self._minutes(4, 12)
+            self._jobs(node, units, first, start - 5 * MINUTE)
+            units = build.add_node(SimCluster(), node.name, replace(pool, mig=Mig(False, profiles))).cards[0].units
+            self._phases(node, start, ("labels", {PAUSE_LABEL: "paused-for-mig-change"}, length))
+            self._phases(node, start, ("exporter", "absent", length + MINUTE))
+            self._phases(node, start, ("device_plugin", "restarting", length + 2 * MINUTE))
+            self.events[start + length].append(partial(setattr, card, "units", units))
+            first = start + length + 3 * MINUTE
+        self._jobs(node, units, first, self.end + DAY)
+
     def _job(self, node: SimNode, units: list[SimUnit], start: int, stop: int) -> None:
-        """Adds a job that loads its data for a few minutes before it works, and whose pod lingers once it is done."""
+        """Adds a job that loads its data for a few minutes before it works, and whose pod is listed after it is done.
+
+        When it ends, its cards work on for a minute, and its memory takes some minutes more to drain.
+        """
         self.counts["jobs"] += 1
         namespace, name = self.random.choice(["vision", "speech", "sandbox"]), f"job-{self.counts['jobs']}"
         pods: list[SimPod] = []
         shape = SHAPES.get(node.pool, workloads.inference)
         self.events[start].append(lambda: pods.append(build.start_pod(self.sim, namespace, name, node, units, 0)))
         self.events[start + self._minutes(1, 9)].append(lambda: self._work(pods[0], shape))
-        self.events[stop].append(lambda: (self.shapes.pop(pods[0]), pods[0].state.update(phase="Succeeded")))
+        self.events[stop].append(lambda: self._finish(pods[0]))
+        self.events[stop + MINUTE].append(lambda: pods[0].state.update(activity=0))
+        self.events[stop + self._minutes(2, 15)].append(lambda: pods[0].state.update(lingers=False))
         self.events[stop + 20 * MINUTE].append(lambda: build.remove_pod(self.sim, pods[0]))
 
     def _work(self, pod: SimPod, shape: workloads.Shape) -> None:
         pod.state["job"] = pod.name
         self.shapes[pod] = shape
+
+    def _finish(self, pod: SimPod) -> None:
+        del self.shapes[pod]
+        pod.state.update(phase="Succeeded", lingers=True)
 
     def _maintenance(self, midday: int) -> None:
         start = midday + self._minutes(4 * 60, 8 * 60)
@@ -91,7 +123,13 @@ class Schedule:
             self._phases(node, start + 3 * index * MINUTE, ("exporter", "absent", MINUTE), ("exporter", "down", MINUTE))
         self._phases(self.random.choice(self.sim.nodes), midday + 10 * HOUR, ("cordoned", True, self._minutes(60, 180)))
         self._phases(self.sim.control, midday + 20 * HOUR, ("kube-state-metrics", "down", MINUTE))
-        self.counts.update({"rolling exporter restarts": 1, "cordons": 1, "kube-state-metrics restarts": 1})
+        # The kubelet offers none of a stopped plugin's devices, and after five minutes drops them from its capacity.
+        for index, node in enumerate(self.sim.nodes):
+            restart = ("device_plugin", "restarting", 5 * MINUTE), ("device_plugin", "absent", self._minutes(1, 6))
+            self._phases(node, midday + 18 * HOUR + 3 * index * MINUTE, *restart)
+        self.counts.update(
+            ["rolling exporter restarts", "cordons", "kube-state-metrics restarts", "rolling device plugin restarts"]
+        )
 
     def _phases(self, node: SimNode, start: int, *phases: tuple[str, object, int]) -> None:
         """Each phase gives one of the node's settings a value for so many seconds."""
@@ -134,6 +172,8 @@ def play(days: int, seed: int) -> tuple[bool, str]:
             (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{time_range}]))', None),
             # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
             (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{time_range}]))', 1),
+            # A job that has just ended must not take its cards from the free ones.
+            (end, f"max_over_time(node:gpus_unrequested:sum[{time_range}])", None),
         ]
         # A day at a time, since promtool loads at most 10,000 samples for a query.
         recorded = "sum(count_over_time(cluster:gpus_reporting:sum[23h59m30s]))"
