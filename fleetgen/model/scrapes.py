@@ -65,6 +65,7 @@ class Pods:
     selector: Selector
     port: str
     namespaces: tuple[str, ...] = ()
+    other_ports: tuple[str, ...] = ()  # other names that the same port may have
 
 
 @dataclass(frozen=True)

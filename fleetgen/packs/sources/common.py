@@ -1,13 +1,12 @@
-"""What the optional sources share: their spec keys, scrapes, pool filters, absence alerts and alert tests."""
+"""What the optional sources share: their spec keys, scrapes, pool filters and alert tests."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Runbook, SimNode, Source, TestContext
+from fleetgen.model import AlertTest, ClusterContext, Fault, SimNode, Source, TestContext
 from fleetgen.model.evidence import TelemetryCategory
 from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.problems import Check, Position, Problem, suggest
@@ -26,17 +25,6 @@ UNKNOWN_POOL = Check("sources/unknown-pool", "A source that is limited to a miss
 
 POOLS_SCHEMA = s.one_or_more("The pools whose nodes this source watches. The default is all.", s.name())
 _HOST_PATTERN = r"([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])"
-NODE_EXPORTER_POD = """\
-```sh
-kubectl get pods -A -o wide -l app.kubernetes.io/name=prometheus-node-exporter --field-selector spec.nodeName=NODE
-kubectl logs -n STACK_NAMESPACE EXPORTER_POD --tail=50
-```"""
-PODS_ON_NODE = """\
-These pods run on the node:
-
-```sh
-kubectl get pods -A --field-selector spec.nodeName=NODE
-```"""
 
 
 def address_schema(description: str) -> Schema:
@@ -51,10 +39,10 @@ def pod_selector_schema(description: str) -> Schema:
     )
 
 
-def port_name_schema(default: str) -> Schema:
+def port_name_schema(default: str, more: str = "") -> Schema:
     shape = "the name of a container port, such as `http`; a number will not do"
     return s.text(
-        "The name of the container port on which the selected pods serve their metrics.",
+        f"The name of the container port on which the selected pods serve their metrics. {more}".strip(),
         default,
         pattern=r"^(?=.*[a-z])[a-z0-9][a-z0-9-]{0,14}$",
         shape=shape,
@@ -158,47 +146,4 @@ def threshold_cases(fault: Fault, name: str, firing: float, quiet: float, **labe
     return (
         AlertTest(name, True, (fault.with_value(firing),), labels=labels),
         AlertTest("the value is within the threshold", False, (fault.with_value(quiet),)),
-    )
-
-
-def outage_fault(source: Source, on: Literal["node", "cluster"] = "node") -> Fault:
-    """The simulated fault in which the source's exporter does not answer."""
-    return Fault(f"{source.name}-down", on, {source.name: "down"}, f"The `{source.name}` source does not answer.")
-
-
-def absence_alert(
-    name: str,
-    doc: str,
-    what: str,
-    expr: str,
-    labels: tuple[str, ...],
-    runbook: Runbook,
-    cases: AlertCases,
-    for_: int = 15 * MINUTE,
-    dashboard: str = "investigate",
-) -> Alert:
-    """The alert on a source that the spec switches on and that reports nothing. `doc` says when it fires.
-
-    `what` names the missing telemetry, and begins the summary.
-    """
-    subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in labels) or "the cluster"
-    return Alert(
-        name,
-        doc,
-        "warning",
-        for_,
-        expr,
-        labels=labels,
-        summary=f"{what} is missing for {subject}.",
-        description="The spec switches this source on, but it reports nothing there, so none of its alerts can fire.",
-        runbook=runbook,
-        cases=cases,
-        dashboard=dashboard,
-    )
-
-
-def outage_cases(fault: Fault, **labels: str) -> tuple[AlertTest, ...]:
-    """The tests of an absence alert: it fires during this outage, and is quiet without it."""
-    return AlertTest("the source stops answering", True, (fault,), labels=labels), AlertTest(
-        "the source answers", False
     )

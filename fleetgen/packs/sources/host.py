@@ -26,16 +26,22 @@ from fleetgen.model.metrics import Kind
 from fleetgen.model.queries import HOLDER
 from fleetgen.packs.allocation.common import is_rank, runs_rank
 from fleetgen.packs.dashboards.common import on_chosen_nodes
-from fleetgen.packs.sources.common import (
-    NODE_EXPORTER_POD,
-    PODS_ON_NODE,
+from fleetgen.packs.sources.absence import (
+    Needed,
     absence_alert,
+    absence_cases,
+    lacking,
+    omission_fault,
+    omittable,
+    outage_fault,
+    together,
+)
+from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
+from fleetgen.packs.sources.common import (
     coverage_row,
     is_on,
     job_matcher,
     node_exporter_scrape,
-    outage_cases,
-    outage_fault,
     scraped_source,
     source_key,
     threshold_cases,
@@ -66,7 +72,15 @@ CPU = Fault("host-cpu-starved", "node", {"cpu_pressure": 0.7, "ceiling": 0.25}, 
 DISK = Fault("host-disk-slow", "node", {"io_pressure": 0.7, "ceiling": 0.25}, "Tasks wait for disks.", suits=runs_rank)
 MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node runs out of memory.")
 DOWN = outage_fault(NODES)
+NO_PRESSURE = omission_fault(NODES, "node_pressure_cpu_waiting_seconds_total", "node_pressure_io_waiting_seconds_total")
 _NO_CADVISOR = AlertTest("cAdvisor stops answering", True, (outage_fault(CADVISOR),))
+_NEEDED = (
+    *(Needed(f"node_memory_{part}_bytes{{{_JOB}}}") for part in ("MemAvailable", "MemTotal")),
+    *(Needed(f"node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}") for resource in ("cpu", "io")),
+    # Only a container with a CPU quota has CFS periods, and the kubelet may set none even for a container with a limit.
+    Needed('container_cpu_usage_seconds_total{container!=""}'),
+    *together(*(f'container_cpu_cfs_{which}_total{{container!=""}}' for which in ("periods", "throttled_periods"))),
+)
 
 
 def _node_metric(name: str, kind: Kind, value: Callable[[SimNode], float]) -> Metric:
@@ -100,7 +114,10 @@ def _pressure_record(resource: str, what: str) -> Record:
     )
 
 
-def _pressure_alert(name: str, resource: str, what: str, fault: Fault, commands: str, act: str) -> Alert:
+def _pressure_alert(
+    name: str, resource: str, what: str, fault: Fault, commands: str, act: str, install: str = ""
+) -> Alert:
+    look = on_host(f"cat /proc/pressure/{resource}\n{commands}", install)
     return Alert(
         name,
         f"Tasks on a GPU node keep waiting for {what}.",
@@ -114,7 +131,7 @@ def _pressure_alert(name: str, resource: str, what: str, fault: Fault, commands:
         runbook=Runbook(
             means=f"The node's pods want more {what} than it has.",
             affects="Data loaders on the node fall behind, and their GPUs wait.",
-            confirm=f"On the host:\n\n```sh\ncat /proc/pressure/{resource}\n{commands}\n```\n\n{PODS_ON_NODE}",
+            confirm=f"{look}\n\n{PODS_ON_NODE}",
             act=act,
         ),
         cases=lambda test: threshold_cases(fault, "tasks wait", 1.04 * test["share"], 0.9 * test["share"]),
@@ -141,19 +158,21 @@ def _panel(title: str, queries: dict[str, str], shows: str, alert: str, below: b
 PACK = Pack(
     "host",
     (
-        *(STARVED, CPU, DISK, MEMORY, DOWN),
-        _node_metric(
-            "node_pressure_cpu_waiting_seconds_total", "counter", lambda node: node.state.get("cpu_pressure", 0.02)
+        *(STARVED, CPU, DISK, MEMORY, DOWN, NO_PRESSURE),
+        *omittable(
+            _node_metric(
+                "node_pressure_cpu_waiting_seconds_total", "counter", lambda node: node.state.get("cpu_pressure", 0.02)
+            ),
+            _node_metric(
+                "node_pressure_io_waiting_seconds_total", "counter", lambda node: node.state.get("io_pressure", 0.01)
+            ),
+            _node_metric(
+                "node_memory_MemAvailable_bytes",
+                "gauge",
+                lambda node: _SIMULATED_MEMORY_BYTES * node.state.get("memory_available", 0.6),
+            ),
+            _node_metric("node_memory_MemTotal_bytes", "gauge", lambda node: _SIMULATED_MEMORY_BYTES),
         ),
-        _node_metric(
-            "node_pressure_io_waiting_seconds_total", "counter", lambda node: node.state.get("io_pressure", 0.01)
-        ),
-        _node_metric(
-            "node_memory_MemAvailable_bytes",
-            "gauge",
-            lambda node: _SIMULATED_MEMORY_BYTES * node.state.get("memory_available", 0.6),
-        ),
-        _node_metric("node_memory_MemTotal_bytes", "gauge", lambda node: _SIMULATED_MEMORY_BYTES),
         _cfs_periods("container_cpu_cfs_periods_total", lambda pod: 1),
         _cfs_periods("container_cpu_cfs_throttled_periods_total", lambda pod: pod.state.get("cpu_throttled", 0.01)),
         # This shows that cAdvisor reports. The two above cannot, since only containers with a CPU limit have them.
@@ -206,8 +225,10 @@ PACK = Pack(
                 means="The kernel stops the pod's threads for the rest of each period once they have used up the "
                 "pod's CPU limit.",
                 affects="The pod's data loader falls behind, and a distributed job waits for this rank.",
-                confirm="```sh\nkubectl exec -n NAMESPACE POD -- cat /sys/fs/cgroup/cpu.stat\n"
-                "kubectl top pod -n NAMESPACE POD --containers\n```",
+                confirm="The limits are under `Limits` in the pod's description:\n\n"
+                "```sh\nkubectl describe pod -n NAMESPACE POD\n```\n\nThis query gives the cores that each container "
+                'uses: `sum by (container) (rate(container_cpu_usage_seconds_total{namespace="NAMESPACE", pod="POD", '
+                'container!=""}[5m]))`.',
                 act="Raise or remove the CPU limit, or run fewer loader workers and set `OMP_NUM_THREADS`.",
             ),
             cases=lambda test: threshold_cases(
@@ -229,9 +250,9 @@ PACK = Pack(
             "io",
             "disk time",
             DISK,
-            commands="iostat -x 5 2",
-            act="Find the reader with `pidstat -d 5 1`. Pack small files into shards, or move the data to "
-            "a faster disk.",
+            commands="iostat -x 5 2\npidstat -d 5 1",
+            install="`sysstat`, which has `iostat` and `pidstat`",
+            act="The last command names the reader. Pack small files into shards, or move the data to a faster disk.",
         ),
         Alert(
             "GPUHostMemoryLow",
@@ -246,8 +267,9 @@ PACK = Pack(
             runbook=Runbook(
                 means="Pods and `/dev/shm` have taken the memory that cached the data set.",
                 affects="Reads go to disk, and the kernel may kill a rank.",
-                confirm="On the host:\n\n```sh\nfree -g\ndmesg -T | grep -i 'out of memory'\n```",
-                act="Find the largest pod with `kubectl top pod -A --sort-by=memory`. Lower its prefetch depth or its "
+                confirm=on_host("free -g\ndmesg -T | grep -i 'out of memory'"),
+                act="Find the largest pod with the query `topk(5, sum by (namespace, pod) "
+                '(container_memory_working_set_bytes{node="NODE", container!=""}))`. Lower its prefetch depth or its '
                 "number of loader workers, and give it a memory limit.",
             ),
             cases=lambda test: threshold_cases(MEMORY, "little memory is left", test["share"] / 2, 1.1 * test["share"]),
@@ -255,27 +277,23 @@ PACK = Pack(
         ),
         absence_alert(
             "GPUHostTelemetryAbsent",
-            "A Ready GPU node lacks node-exporter's or cAdvisor's metrics.",
+            "A Ready GPU node lacks a metric of node-exporter or cAdvisor that the host's rules read.",
             "Host telemetry",
-            """
-            node:gpu_watched:info unless on (node) (
-              node:host_memory_available:ratio
-              and on (node) group by (node) (container_cpu_usage_seconds_total{container!=""})
-            )
-            """,
+            lacking("node:gpu_watched:info", "node", _NEEDED),
             ("node",),
             Runbook(
                 means="node-exporter does not run on the node, or Prometheus cannot reach it or the "
-                "kubelet's cAdvisor.",
+                "kubelet's cAdvisor. If `missing` is a `node_pressure_` metric, the kernel has no `/proc/pressure`.",
                 affects="Without node-exporter, the diagnosis reports data loading as not observed for the node's "
                 "jobs. Without cAdvisor, their CPU throttling goes unseen.",
                 confirm='`up{metrics_path="/metrics/cadvisor", node="NODE"}` is 1 if cAdvisor answers. '
                 f"For node-exporter:\n\n{NODE_EXPORTER_POD}",
                 act="If the node has no node-exporter pod, give that DaemonSet a toleration for the node's taints. "
                 "If there is one, open port 9100 of the node to Prometheus. For cAdvisor, open port 10250, "
-                "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on.",
+                "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on and does not drop the metric. "
+                "Pressure needs Linux 4.20 or later and, on RHEL, `psi=1` on the kernel's command line.",
             ),
-            lambda test: (*outage_cases(DOWN), _NO_CADVISOR),
+            lambda test: (*absence_cases(DOWN, NO_PRESSURE), _NO_CADVISOR),
         ),
         Evidence("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
         Evidence("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),

@@ -59,11 +59,13 @@ def _monitor_spec(scrape: PlannedScrape, discovery: Services | Pods) -> Data:
         "honorLabels": False,
         **_common(scrape, Relabel("labeldrop", regex="|".join(dropped))),
     }
+    other_ports = discovery.other_ports if isinstance(discovery, Pods) else ()
+    endpoints = [endpoint, *(endpoint | {"port": port} for port in other_ports)]
     return {
         "namespaceSelector": {"matchNames": list(discovery.namespaces)} if discovery.namespaces else {"any": True},
         "selector": _label_selector(discovery.selector),
         "sampleLimit": declared.sample_limit or None,
-        "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": [_without_empty(endpoint)],
+        "podMetricsEndpoints" if isinstance(discovery, Pods) else "endpoints": list(map(_without_empty, endpoints)),
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from fleetgen.durations import MINUTE
@@ -23,6 +24,9 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.value import Value
 
 NO_ADDRESS = Check("sources/bmc-address", "A BMC's address comes from a pattern or from a node label, not both.")
+# What marks the name of a sensor inside the server, where the air is warmer than the room's. HPE numbers its sensors,
+# and its "36-Board Inlet" is such a one. Dell's "System Board Inlet Temp" is the room's.
+PART_SENSOR = r"(?i).*(p/s|psu|(^|[^a-z])ps[ _]?[0-9]|power.?supply|cpu|gpu|dimm|^[0-9]+-board).*"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class BmcSettings:
     scrape: ScrapeJob
     inlet: str
     pools: PoolFilter
+
+    @property
+    def inlet_names_a_part(self) -> bool:
+        return bool(re.fullmatch(PART_SENSOR, self.inlet))
 
 
 def _resolve(value: Value) -> BmcSettings:
@@ -41,7 +49,7 @@ def _resolve(value: Value) -> BmcSettings:
     if ipmi:
         prerequisites = (
             f"ipmi_exporter at `{proxy_exporter}`, with the BMCs' login and the `ipmi` and `chassis` collectors "
-            "in its module."
+            "in its module. Set the module's `exclude_sensor_ids` to `[]`: its chart's default hides six sensors."
         )
         params = {"module": [value["module"].scalar]}
         scrape = ScrapeJob(
@@ -78,7 +86,10 @@ BMC = source_key(
             ),
             "address_label": s.label_key("Instead of `address`: a node label whose value is the BMC's address."),
             "module": s.name("The module in ipmi_exporter's configuration that has the BMCs' login.", "default"),
-            "inlet_sensor": s.line("Text that the name of the inlet air sensor contains, in upper or lower case.")
+            "inlet_sensor": s.line(
+                "Text that the name of the inlet air sensor contains, in upper or lower case. The sensors of parts, "
+                "such as a power supply's own inlet, are left out unless this text names such a part."
+            )
             | {"default": "inlet"},
             "pools": POOLS_SCHEMA,
         },

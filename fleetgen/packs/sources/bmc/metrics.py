@@ -6,8 +6,13 @@ from collections.abc import Iterator, Mapping
 
 from fleetgen.model import ClusterContext, Fault, Metric, Sample, SimCluster, SimTarget
 from fleetgen.model.scrapes import Nodes, discovered_label
+from fleetgen.packs.sources.absence import (
+    omission_fault,
+    omittable,
+    outage_fault,
+)
 from fleetgen.packs.sources.bmc.keys import bmc_count, bmc_settings
-from fleetgen.packs.sources.common import covers, outage_fault, scraped_source
+from fleetgen.packs.sources.common import covers, scraped_source
 
 
 def _targets(context: ClusterContext, sim: SimCluster) -> Iterator[SimTarget]:
@@ -35,20 +40,24 @@ _PARTS, _THERMOMETERS = {"fan": 12, "power supply": 6, "memory": 32}, 20
 FAN = Fault("fan-failed", "node", {"fan": 2}, "One of the node's fans stops.")
 SUPPLY = Fault("power-supply-failed", "node", {"power supply": 2}, "One of the node's power supplies fails.")
 DIMM = Fault("dimm-failed", "node", {"memory": 2}, "One of the node's memory modules fails.")
+FAN_LOST = Fault("fan-lost", "node", {"fan_presence": 2}, "A fan's sensor that has no speed reports a failure.")
 DOWN = outage_fault(BMCS)
+INCOMPLETE = omission_fault(BMCS, "ipmi_temperature_celsius", "idrac_sensors_temperature")
 
 
-def _health(name: str, kinds: Mapping[str, str]) -> Metric:
+def _health(name: str, labels: tuple[str, ...], kinds: Mapping[str, str]) -> Metric:
     """A metric of the parts' health. `kinds` gives each part's IPMI sensor type. A fault hits the first of a kind."""
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
         for part, kind in kinds.items():
             for index in range(_PARTS[part]):
-                sensor = f"{part} {index}"
-                yield {"id": sensor, "name": sensor, "type": kind}, 0 if index else target.node.state.get(part, 0)
+                sensor = {"id": f"{part} {index}", "name": f"{part} {index}", "type": kind}
+                yield {label: sensor[label] for label in labels}, 0 if index else target.node.state.get(part, 0)
+        if "type" in labels and (state := target.node.state.get("fan_presence")):
+            yield {"id": "fans", "name": "fans", "type": "Fan"}, state
 
     sensors = sum(_PARTS[part] for part in kinds)
-    return Metric(name, BMCS, ("id", "name", "type"), lambda context: sensors * bmc_count(context), simulate)
+    return Metric(name, BMCS, labels, lambda context: sensors * bmc_count(context), simulate)
 
 
 def _powered(name: str) -> Metric:
@@ -58,26 +67,30 @@ def _powered(name: str) -> Metric:
 def _temperatures(name: str) -> Metric:
     def simulate(target: SimTarget) -> Iterator[Sample]:
         yield {"id": "0", "name": bmc_settings(target.context).inlet}, target.node.state.get("inlet_celsius", 23)
-        yield from (({"id": str(index), "name": f"#{index}"}, 55) for index in range(1, _THERMOMETERS))
+        if not bmc_settings(target.context).inlet_names_a_part:
+            yield {"id": "1", "name": "P/S 1 Inlet"}, 35
+        yield from (({"id": str(index), "name": f"#{index}"}, 55) for index in range(2, _THERMOMETERS))
 
     return Metric(name, BMCS, ("id", "name"), lambda context: _THERMOMETERS * bmc_count(context), simulate)
 
 
-METRICS = (
-    Metric(
-        "ipmi_up",
-        BMCS,
-        ("collector",),
-        lambda context: 2 * bmc_count(context),
-        lambda target: [({"collector": name}, 1) for name in ("ipmi", "chassis")],
-    ),
-    _powered("ipmi_chassis_power_state"),
-    _health("ipmi_fan_speed_state", {"fan": ""}),
-    _health("ipmi_sensor_state", {"power supply": "Power Supply", "memory": "Memory"}),
-    _temperatures("ipmi_temperature_celsius"),
-    _powered("idrac_system_power_on"),
-    _health("idrac_sensors_fan_health", {"fan": ""}),
-    _health("idrac_power_supply_health", {"power supply": ""}),
-    _health("idrac_memory_module_health", {"memory": ""}),
-    _temperatures("idrac_sensors_temperature"),
+METRICS = tuple(
+    omittable(
+        Metric(
+            "ipmi_up",
+            BMCS,
+            ("collector",),
+            lambda context: 2 * bmc_count(context),
+            lambda target: [({"collector": name}, 1) for name in ("ipmi", "chassis")],
+        ),
+        _powered("ipmi_chassis_power_state"),
+        _health("ipmi_fan_speed_state", ("id", "name"), {"fan": ""}),
+        _health("ipmi_sensor_state", ("id", "name", "type"), {"power supply": "Power Supply", "memory": "Memory"}),
+        _temperatures("ipmi_temperature_celsius"),
+        _powered("idrac_system_power_on"),
+        _health("idrac_sensors_fan_health", ("id", "name"), {"fan": ""}),
+        _health("idrac_power_supply_health", ("id",), {"power supply": ""}),
+        _health("idrac_memory_module_health", ("id",), {"memory": ""}),
+        _temperatures("idrac_sensors_temperature"),
+    )
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from fleetgen.durations import MINUTE
@@ -10,42 +10,72 @@ from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Runbo
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.packs.common import NOT_READY
-from fleetgen.packs.sources.bmc.keys import bmc_count, bmc_settings, has_bmc
-from fleetgen.packs.sources.bmc.metrics import DIMM, DOWN, FAN, METRICS, SUPPLY
-from fleetgen.packs.sources.bmc.panels import PANELS
-from fleetgen.packs.sources.common import (
+from fleetgen.packs.sources.absence import (
+    Needed,
     absence_alert,
-    job_matcher,
-    nodes_in_pools,
-    only_in_pools,
-    outage_cases,
-    pool_problems,
-    with_state,
+    absence_cases,
+    any_of,
+    lacking,
 )
+from fleetgen.packs.sources.bmc.keys import PART_SENSOR, bmc_count, bmc_settings, has_bmc
+from fleetgen.packs.sources.bmc.metrics import DIMM, DOWN, FAN, FAN_LOST, INCOMPLETE, METRICS, SUPPLY
+from fleetgen.packs.sources.bmc.panels import PANELS
+from fleetgen.packs.sources.common import job_matcher, nodes_in_pools, only_in_pools, pool_problems, with_state
 from fleetgen.packs.sources.racks import OVERHEATING
-from fleetgen.promql.text import bracket, escape_regex, first_of, labelled, quote
+from fleetgen.promql.text import bracket, escape_regex, first_of, labelled, quote, substitute
 
 _JOB = job_matcher("bmc")
 
 
 def _by_protocol(ipmi: str, redfish: str) -> Callable[[ClusterContext], str]:
-    """The query for the cluster's BMC protocol, with `$ours` (the job) and `$inlet` (the sensor's name) filled in."""
+    """The query for the cluster's BMC protocol, with `$ours` (the job) and `$inlet` (the sensor) filled in."""
 
     def expr(context: ClusterContext) -> str:
         bmc = bmc_settings(context)
-        inlet = quote(f"(?i).*{escape_regex(bmc.inlet)}.*")
-        return (ipmi if bmc.ipmi else redfish).replace("$ours", _JOB).replace("$inlet", inlet)
+        inlet = "name=~" + quote(f"(?i).*{escape_regex(bmc.inlet)}.*")
+        if not bmc.inlet_names_a_part:
+            inlet += f", name!~{quote(PART_SENSOR)}"
+        return substitute(ipmi if bmc.ipmi else redfish, ours=_JOB, inlet=inlet)
 
     return expr
 
 
-def _failing(parts: Mapping[str, tuple[str, str]]) -> str:
-    """The failing parts. Both exporters give 1 for a warning, 2 for a failure, and other values for unknown states."""
+# The sensors of the parts' health: the part, its series, and the label that names the sensor.
+_IPMI_PARTS = (
+    ("fan", "ipmi_fan_speed_state{$ours}", "name"),
+    ("fan", 'ipmi_sensor_state{$ours, type="Fan"}', "name"),  # those without a speed, such as presence or redundancy
+    ("power supply", 'ipmi_sensor_state{$ours, type="Power Supply"}', "name"),
+    ("memory", 'ipmi_sensor_state{$ours, type="Memory"}', "name"),
+)
+_REDFISH_PARTS = (
+    ("fan", "idrac_sensors_fan_health{$ours}", "name"),
+    ("power supply", "idrac_power_supply_health{$ours}", "id"),
+    ("memory", "idrac_memory_module_health{$ours}", "id"),
+)
+
+
+def _failing(parts: Iterable[tuple[str, str, str]]) -> str:
+    """The failing parts. Both exporters give 1 for a warning, and 2 for a failure.
+
+    With `--native-ipmi`, 3 is a failure beyond recovery. Any other value is an unknown state.
+    """
     branches = [
-        labelled(f'label_join({selector} > 0 <= 2, "sensor", "", "{label}")', "part", part)
-        for part, (selector, label) in parts.items()
+        labelled(f'label_join({selector} > 0 <= 3, "sensor", "", "{label}")', "part", part)
+        for part, selector, label in parts
     ]
-    return f"max by (node, part, sensor) {bracket(first_of(branches))}"
+    return f"clamp_max(max by (node, part, sensor) {bracket(first_of(branches))}, 2)"
+
+
+def _lacking(answers: str, power: str, parts: Iterable[tuple[str, str, str]]) -> str:
+    """The nodes whose BMC lacks something. A server may have no fan or supply of its own, and no readings while off."""
+    off = "node:bmc_powered:bool == 0"
+    needs = (
+        Needed("node:bmc_reporting:info", name=answers),
+        Needed("node:bmc_powered:bool", name=power),
+        Needed("node:inlet_celsius:max", unless=off, name="an inlet air sensor"),
+        Needed(any_of(*(selector for _, selector, _ in parts)), unless=off, name="a fan, supply or memory sensor"),
+    )
+    return lacking("node:bmc_expected:info", "node", needs)
 
 
 _on_bmc_pools = partial(only_in_pools, lambda context: bmc_settings(context).pools)
@@ -53,6 +83,8 @@ _on_bmc_pools = partial(only_in_pools, lambda context: bmc_settings(context).poo
 
 def _part_cases(test: TestContext) -> Iterator[AlertTest]:
     yield AlertTest("a fan stops", True, (FAN,), labels={"part": "fan", "sensor": "fan 0"})
+    if bmc_settings(test.context).ipmi:
+        yield AlertTest("a fan is lost", True, (FAN_LOST,), labels={"part": "fan", "sensor": "fans"})
     yield AlertTest("a memory module fails", True, (DIMM,), labels={"part": "memory"})
     yield AlertTest("a supply fails", True, (SUPPLY,), labels={"part": "power supply"})
     yield AlertTest("a supply fails and the OS is down", True, (NOT_READY, SUPPLY), labels={"part": "power supply"})
@@ -68,12 +100,16 @@ def _check_inlet_sensors(doctor: DoctorContext) -> Iterator[Finding | str]:
         yield "each BMC has an inlet sensor"
 
 
-_IPMITOOL = "```sh\nipmitool -I lanplus -H BMC_ADDRESS -U USER -a {}\n```"
+_IPMITOOL = (
+    "Install `ipmitool` on a machine that reaches the BMCs, and give it the exporter's login. A BMC that has IPMI "
+    "switched off shows the same in its web console.\n\n"
+    "```sh\nipmitool -I lanplus -H BMC_ADDRESS -U LOGIN -L user -a {}\n```"
+)
 
 PACK = Pack(
     "bmc",
     (
-        *(FAN, SUPPLY, DIMM, DOWN, OVERHEATING),
+        *(FAN, FAN_LOST, SUPPLY, DIMM, DOWN, INCOMPLETE, OVERHEATING),
         *METRICS,
         Record(
             "node:bmc_expected:info",
@@ -102,8 +138,8 @@ PACK = Pack(
             "node:inlet_celsius:max",
             "The temperature of the air that the node draws in.",
             _by_protocol(
-                "max by (node) (ipmi_temperature_celsius{$ours, name=~$inlet})",
-                "max by (node) (idrac_sensors_temperature{$ours, name=~$inlet})",
+                "max by (node) (ipmi_temperature_celsius{$ours, $inlet} > -Inf)",
+                "max by (node) (idrac_sensors_temperature{$ours, $inlet} > -Inf)",
             ),
             bmc_count,
         ),
@@ -111,22 +147,7 @@ PACK = Pack(
             "node:bmc_part_failing:max",
             "The state of each BMC `sensor` of a fan, power supply or memory `part`: 1 for a warning, and 2 for a "
             "failure. A healthy part has no series.",
-            _by_protocol(
-                _failing(
-                    {
-                        "fan": ("ipmi_fan_speed_state{$ours}", "name"),
-                        "power supply": ('ipmi_sensor_state{$ours, type="Power Supply"}', "name"),
-                        "memory": ('ipmi_sensor_state{$ours, type="Memory"}', "name"),
-                    }
-                ),
-                _failing(
-                    {
-                        "fan": ("idrac_sensors_fan_health{$ours}", "name"),
-                        "power supply": ("idrac_power_supply_health{$ours}", "id"),
-                        "memory": ("idrac_memory_module_health{$ours}", "id"),
-                    }
-                ),
-            ),
+            _by_protocol(_failing(_IPMI_PARTS), _failing(_REDFISH_PARTS)),
             lambda context: 0,
         ),
         Alert(
@@ -176,19 +197,28 @@ PACK = Pack(
         ),
         absence_alert(
             "GPUBMCTelemetryAbsent",
-            "A GPU node's BMC gives no telemetry.",
+            "A GPU node's BMC does not answer, or does not report the node's power, inlet air or parts.",
             "BMC telemetry",
-            "node:bmc_expected:info unless on (node) node:bmc_reporting:info",
+            _by_protocol(
+                _lacking("ipmi_up", "ipmi_chassis_power_state", _IPMI_PARTS),
+                _lacking("idrac_system_power_on", "idrac_system_power_on", _REDFISH_PARTS),
+            ),
             ("node",),
             Runbook(
                 means="The exporter is down, the BMC refuses its login or hangs, or the spec has the wrong "
-                "address for it.",
+                "address for it. If `missing` is a sensor, the exporter's configuration leaves that sensor out, or "
+                "the inlet air sensor has another name.",
                 affects="A failed fan, supply or memory module of the node goes unseen.",
-                confirm=_IPMITOOL.format("mc info"),
+                confirm=_IPMITOOL.format("sdr elist"),
                 act="If every node alerts, read the exporter's log. If only one does, check its BMC's address and "
-                "login, then restart the BMC with `ipmitool mc reset cold` on the host, which leaves the OS running.",
+                "login, then restart the BMC from its web console, which leaves the OS running. For a missing sensor, "
+                "set `sources.bmc.inlet_sensor` to a word in its name, and see that the exporter hides nothing: "
+                "ipmi_exporter's module needs the `ipmi` and `chassis` collectors and `exclude_sensor_ids: []`, and "
+                "idrac_exporter the groups `system`, `sensors`, `power` and `memory`.",
             ),
-            _on_bmc_pools(lambda test: (*outage_cases(DOWN), AlertTest("only the OS is down", False, (NOT_READY,)))),
+            _on_bmc_pools(
+                lambda test: (*absence_cases(DOWN, INCOMPLETE), AlertTest("only the OS is down", False, (NOT_READY,)))
+            ),
             dashboard="facility",
         ),
         DoctorCheck("bmc", 68, _check_inlet_sensors),

@@ -9,7 +9,10 @@ from fleetgen.model import ClusterContext, Fault, Metric, Sample, SimCluster, Si
 from fleetgen.model.scrapes import ScrapeJob
 from fleetgen.packs.allocation.common import runs_rank
 from fleetgen.packs.allocation.rack_layout import assign_racks
-from fleetgen.packs.sources.common import outage_fault, scraped_source
+from fleetgen.packs.sources.absence import (
+    outage_fault,
+)
+from fleetgen.packs.sources.common import scraped_source
 from fleetgen.packs.sources.cooling.keys import CoolingSettings, cooling_settings
 from fleetgen.packs.sources.racks import rack_state, rack_targets
 from fleetgen.problems import Position

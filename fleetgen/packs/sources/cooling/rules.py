@@ -20,7 +20,11 @@ from fleetgen.model import (
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.rack_layout import USUAL_NODES_PER_RACK
-from fleetgen.packs.sources.common import absence_alert, outage_cases, with_state
+from fleetgen.packs.sources.absence import (
+    absence_alert,
+    absence_cases,
+)
+from fleetgen.packs.sources.common import job_matcher, with_state
 from fleetgen.packs.sources.cooling.keys import (
     COOLING,
     FLOW,
@@ -32,7 +36,7 @@ from fleetgen.packs.sources.cooling.keys import (
     cooling_settings,
     has_cooling,
 )
-from fleetgen.packs.sources.cooling.metrics import DOWN, LEAKING, scraped_metrics, set_up_racks
+from fleetgen.packs.sources.cooling.metrics import CDUS, DOWN, LEAKING, scraped_metrics, set_up_racks
 from fleetgen.packs.sources.cooling.panels import PANELS
 from fleetgen.packs.sources.racks import OVERHEATING, nodes_in_racks, rack_label_problems, rack_name_check
 from fleetgen.promql.text import bracket, constants, first_of, labelled, quote
@@ -50,7 +54,8 @@ def _record(signal: Signal, cluster: Cluster | None = None) -> Record:
     """
     cooling = cluster and COOLING.of(cluster)
     given = cooling.signals.get(signal) if cooling else None
-    expr = f"{signal.worst} by (rack) (\n{given.expr.strip()}\n)" if given else None
+    # The comparison drops NaN, a sensor without a reading, which would pass for a dry or cool rack.
+    expr = f"{signal.worst} by (rack) (\n{given.expr.strip()}\n) > -Inf" if given else None
     return Record(
         signal.record,
         signal.doc,
@@ -94,6 +99,15 @@ SILENT = Record(
 )
 
 
+def _lacking(context: ClusterContext) -> str:
+    """The racks that lack a signal. With several exporters in a rack, each must answer, or one could hide another."""
+    cooling = cooling_settings(context)
+    branches = [labelled(f'{SILENT.name}{{signal="{s.key}"}}', "missing", s.key) for s in cooling.signals]
+    if cooling.racks:
+        branches.append(labelled(f"up{{{job_matcher(CDUS.name)}}} == 0", "missing", "the signals of one exporter"))
+    return f"group by (rack, missing) {bracket(first_of(branches, on='rack'))}"
+
+
 def _signal_cases(
     signal: Signal, fault: Fault, values: Callable[[TestContext], tuple[float, float]]
 ) -> Callable[[TestContext], Iterator[AlertTest]]:
@@ -120,7 +134,7 @@ def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     racks = cooling.racks or ["rack-0"]
     first, *others = (f"{signal.record}{{rack={quote(rack)}}}" for signal in cooling.signals for rack in racks)
     if cooling.racks and all(given.single_series for given in cooling.signals.values()):
-        yield from outage_cases(DOWN, rack=racks[0])
+        yield from absence_cases(DOWN, rack=racks[0])
         return
     reporting: dict[str, tuple[float, float | None]] = dict.fromkeys(others, (1, 1))
     yield AlertTest(
@@ -240,13 +254,13 @@ PACK = Pack(
             "GPUCoolingTelemetryAbsent",
             "A rack does not report one of the cooling signals that the spec gives a query for.",
             "A cooling signal",
-            f"count by (rack) ({SILENT.name}) > 0",
+            _lacking,
             ("rack",),
             Runbook(
-                means="The rack's exporter is down, or the signal's query in the spec finds nothing.",
+                means="An exporter of the rack is down, or the signal's query in the spec finds nothing.",
                 affects="The rack's jobs and hardware: a leak or a loss of cooling would raise no alert.",
                 confirm="`rack:coolant_silent:info` names the signal. Run its query in Prometheus, and read the "
-                "exporter's metrics:\n\n```sh\n"
+                "exporter's metrics. Put `sources.cooling.path` in the URL, if the spec sets it:\n\n```sh\n"
                 "kubectl run probe --rm -i --restart=Never -n STACK_NAMESPACE --image=curlimages/curl -- -s "
                 "http://EXPORTER/metrics\n```",
                 act="Bring the exporter back, or correct the query under `sources.cooling`.",

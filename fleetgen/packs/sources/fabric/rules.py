@@ -10,16 +10,20 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.packs.sources.common import (
-    NODE_EXPORTER_POD,
-    PODS_ON_NODE,
-    AlertCases,
+from fleetgen.packs.sources.absence import (
+    Needed,
     absence_alert,
+    absence_cases,
+    any_of,
+    lacking,
+)
+from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
+from fleetgen.packs.sources.common import (
+    AlertCases,
     is_on,
     job_matcher,
     nodes_in_pools,
     only_in_pools,
-    outage_cases,
     pool_problems,
     threshold_cases,
     with_state,
@@ -27,9 +31,11 @@ from fleetgen.packs.sources.common import (
 from fleetgen.packs.sources.fabric.keys import FABRIC, fabric_node_count, fabric_settings, port_count
 from fleetgen.packs.sources.fabric.metrics import (
     CONGESTED,
+    COUNTER_BITS,
     DOWN,
     ERROR_COUNTERS,
     FLAPPING,
+    INCOMPLETE,
     LOSSY,
     METRICS,
     PORT_DOWN,
@@ -37,12 +43,14 @@ from fleetgen.packs.sources.fabric.metrics import (
     simulated_ports,
 )
 from fleetgen.packs.sources.fabric.panels import PANELS
-from fleetgen.promql.text import combined, first_of, labelled, one_of, substitute
+from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, substitute
 
 _PORT = ("node", "device", "port")
 
 
-def _record(name: str, doc: str, template: str, series: Callable[[ClusterContext], int] = port_count) -> Record:
+def _for_cluster(template: str) -> Callable[[ClusterContext], str]:
+    """The query with the placeholders that depend on `sources.fabric` filled in."""
+
     def expr(context: ClusterContext) -> str:
         fabric = fabric_settings(context)
         ours = ", ".join([job_matcher("fabric"), *([one_of("device", fabric.devices)] if fabric.devices else [])])
@@ -51,11 +59,40 @@ def _record(name: str, doc: str, template: str, series: Callable[[ClusterContext
             template, ours=ours, nodes=nodes, port=port, ports=fabric.ports, speed=fabric.bytes_per_second
         )
 
-    return Record(name, doc, expr, series, basis="estimate")
+    return expr
+
+
+def _record(name: str, doc: str, template: str, series: Callable[[ClusterContext], int] = port_count) -> Record:
+    return Record(name, doc, _for_cluster(template), series, basis="estimate")
+
+
+def _counter(name: str) -> str:
+    return f"node_infiniband_{name}_total{{$ours}}"
 
 
 def _rate(counter: str, by: str = "max by ($port)") -> str:
-    return f"{by} (rate(node_infiniband_{counter}_total{{$ours}}[$window]))"
+    return f"{by} (rate({_counter(counter)}[$window]))"
+
+
+def _unless_stopped(rate: str, counters: Iterable[str]) -> str:
+    """A rate of the fabric's ports, without the zeros that only mean that one of these counters is full."""
+    full = f"port:fabric_counter_full:info{{{one_of('counter', (name for name in counters if name in COUNTER_BITS))}}}"
+    return f"{rate}\n> on ($port) (0 * max by ($port) ({full}) or on ($port) 0 * port:fabric_active:bool - 1)"
+
+
+_FULL_COUNTERS = first_of(
+    [labelled(f"{_counter(name)} == {2**bits - 1}", "counter", name) for name, bits in COUNTER_BITS.items()]
+)
+# A driver leaves out the counters that its adapter lacks, so errors and congestion each need only one of theirs.
+_NEEDED = (
+    Needed("node_infiniband_state_id{$ours}"),
+    Needed("node_infiniband_rate_bytes_per_second{$ours}"),
+    Needed(_counter("link_downed")),
+    Needed(any_of(*map(_counter, ERROR_COUNTERS))),
+    Needed(any_of(_counter("port_transmit_wait"), _counter("rp_cnp_packets_handled"))),
+    Needed(_counter("port_data_transmitted_bytes")),
+    Needed(_counter("port_data_received_bytes")),
+)
 
 
 _on_fabric_pools = partial(only_in_pools, lambda context: fabric_settings(context).pools)
@@ -74,6 +111,13 @@ def _congested_cases(test: TestContext) -> Iterator[AlertTest]:
     yield AlertTest("RoCE slows the port down", True, (with_state(CONGESTED, congestion_notices=2 * test["notices"]),))
 
 
+def _full_cases(test: TestContext) -> Iterator[AlertTest]:
+    labels = {"node": "gpu-node-0", **simulated_ports(fabric_settings(test.context))[0], "counter": "symbol_error"}
+    full = f"port:fabric_counter_full:info{{{', '.join(one_of(key, [value]) for key, value in labels.items())}}}"
+    yield AlertTest("a counter fills up", True, given={full: (None, 1)}, labels=labels)
+    yield AlertTest("no counter is full", False, given={full: (None, None)})
+
+
 def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
     count = math.ceil(test["nodes"])
     for name, affected in (("many nodes lose a port", count), ("too few nodes lose a port", count - 1)):
@@ -81,7 +125,14 @@ def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
         yield AlertTest(name, affected == count, given=given)
 
 
-_CONFIRM = f"On the host:\n\n```sh\nibstat DEVICE\nmlxlink -d DEVICE -c -e -m\n```\n\n{PODS_ON_NODE}"
+_DIAGS = "`infiniband-diags`, which has "
+_CONFIRM = (
+    on_host(
+        "ibstat DEVICE\nmlxlink -d DEVICE -c -e -m",
+        f"{_DIAGS}`ibstat` and `sminfo`, and the adapter maker's firmware tools (MFT), which have `mlxlink`",
+    )
+    + f"\n\n{PODS_ON_NODE}"
+)
 _AFFECTS = "Every distributed job with a rank on this node."
 _CABLE = (
     "Stop new work with `kubectl cordon NODE`. Reseat and clean the cable at both ends. If that does not help, "
@@ -118,7 +169,7 @@ def _port_alert(
 PACK = Pack(
     "fabric",
     (
-        *(CONGESTED, PORT_DOWN, SLOW, FLAPPING, LOSSY, DOWN),
+        *(CONGESTED, PORT_DOWN, SLOW, FLAPPING, LOSSY, DOWN, INCOMPLETE),
         *METRICS,
         _record(
             "port:fabric_active:bool",
@@ -155,14 +206,22 @@ PACK = Pack(
             lambda context: 0,
         ),
         _record(
+            "port:fabric_counter_full:info",
+            "1 for each `counter` of a fabric port that has reached its highest value, and so counts no more.",
+            f"group by ($port, counter) {bracket(_FULL_COUNTERS)}\nand on (node) $nodes",
+            lambda context: 0,
+        ),
+        _record(
             "port:fabric_errors:rate",
-            "A fabric port's symbol errors and damaged, dropped and out-of-sequence packets, each second.",
-            combined("sum", "$port", [_rate(counter) for counter in ERROR_COUNTERS]) + "\nand on (node) $nodes",
+            "A fabric port's symbol errors and damaged, dropped and out-of-sequence packets, each second. "
+            "A port that seems to have none, and has a full error counter, has no series.",
+            _unless_stopped(combined("sum", "$port", [_rate(counter) for counter in ERROR_COUNTERS]), ERROR_COUNTERS),
         ),
         _record(
             "port:fabric_wait_ticks:rate",
-            "The hardware ticks, each second, in which a fabric port had data and could not send it.",
-            _rate("port_transmit_wait") + " and on (node) $nodes",
+            "The hardware ticks, each second, in which a fabric port had data and could not send it. "
+            "A port whose counter is full has no series.",
+            _unless_stopped(_rate("port_transmit_wait"), ["port_transmit_wait"]),
         ),
         _record(
             "port:fabric_congestion_notices:rate",
@@ -228,7 +287,8 @@ PACK = Pack(
                 "probably failed.",
                 affects="Most distributed jobs.",
                 confirm="`count by (device) (port:fabric_active:bool == 0)` shows whether the lost ports are all on "
-                "one rail. On a host that still has its links:\n\n```sh\nsminfo\niblinkinfo --down\n```",
+                "one rail. For the next step, choose as NODE one that still has its links. "
+                + on_host("sminfo\niblinkinfo --down", f"{_DIAGS}`sminfo` and `iblinkinfo`"),
                 act="Find the switch that the ports share, and call whoever runs the fabric. Do not drain the nodes; "
                 "`kubectl cordon NODE` keeps new jobs off them meanwhile.",
             ),
@@ -274,27 +334,53 @@ PACK = Pack(
             description="The port counts {{ $value | humanize }} wait ticks or congestion notices a second.",
             means="The port has data, and the fabric will not take it. A tick's length depends on the adapter, "
             "so compare with healthy ports under load and set the thresholds from those.",
-            act="For one node, look for a slow link on its path with `ibdiagnet`. For many, look for a failed uplink, "
-            "and for jobs that are spread over more switches than they need.",
+            act="For one node, look for a slow link on its path: install `ibutils2` on the host, and run `ibdiagnet`. "
+            "For many, look for a failed uplink, and for jobs that are spread over more switches than they need.",
             cases=_on_fabric_pools(_congested_cases),
             wait_ticks=Threshold(1e7, "For InfiniBand, the ticks a second that the port spends waiting to send.", 1),
             notices=Threshold(5000, "For RoCE, the congestion notices a second that the port receives.", 1),
         ),
+        Alert(
+            "GPUFabricCounterFull",
+            "An InfiniBand port's counter of errors, lost links or waiting has reached its highest value.",
+            "warning",
+            10 * MINUTE,
+            "port:fabric_counter_full:info > 0",
+            labels=(*_PORT, "counter"),
+            summary="A counter of {{ $labels.device }} on {{ $labels.node }} is full.",
+            description="{{ $labels.counter }} has stopped at its highest value. Until it is reset, the port seems "
+            "healthy however bad it is.",
+            runbook=Runbook(
+                means="InfiniBand's counters stop at their width: 65,535 errors, 255 lost links, or 2^32 - 1 wait "
+                "ticks. A bad cable can fill an error counter in minutes. A busy, healthy port fills its wait counter "
+                "too, in time.",
+                affects=f"{_AFFECTS} The port's other alerts cannot see what this counter counts, and the diagnosis "
+                "reports the network as not observed.",
+                confirm="A graph of `node_infiniband_COUNTER_total` shows how fast the counter filled. "
+                + on_host("perfquery -C DEVICE -P PORT", f"{_DIAGS}`perfquery`"),
+                act="Reset the port's counters on the host, which disturbs no job:\n\n"
+                "```sh\nperfquery -R -C DEVICE -P PORT\n```\n\nIf the wait counter keeps filling, reset it on a "
+                f"schedule. If another counter fills again, suspect the cable. {_CABLE}",
+            ),
+            cases=_on_fabric_pools(_full_cases),
+            dashboard="investigate",
+        ),
         absence_alert(
             "GPUFabricTelemetryAbsent",
-            "A Ready GPU node that should have fabric ports reports none.",
+            "A Ready GPU node that should have fabric ports reports none, or lacks counters that the rules read.",
             "Fabric telemetry",
-            "node:fabric_expected:info unless on (node) node:fabric_ports_missing:count",
+            _for_cluster(lacking("node:fabric_expected:info", "node", _NEEDED)),
             ("node",),
             Runbook(
-                means="node-exporter is down, or finds no RDMA device on the node.",
+                means="node-exporter is down, or finds no RDMA device on the node. If `missing` is a counter, the "
+                "adapters' driver does not publish it, as with some virtual adapters.",
                 affects="The diagnosis reports the network as not observed for the node's jobs. "
                 "If the adapters' driver is missing, those jobs have no fabric.",
-                confirm=f"{NODE_EXPORTER_POD}\n\nOn the host, `ls /sys/class/infiniband` lists the devices.",
-                act="Load the adapters' driver. If the node has no adapters, leave its pool out of "
+                confirm=f"{NODE_EXPORTER_POD}\n\n{on_host('ls /sys/class/infiniband/*/ports/*/counters')}",
+                act="Load the adapters' driver. If the node has no such adapters, leave its pool out of "
                 "`sources.fabric.pools`.",
             ),
-            _on_fabric_pools(lambda test: outage_cases(DOWN)),
+            _on_fabric_pools(lambda test: absence_cases(DOWN, INCOMPLETE)),
         ),
         Inhibit(("GPUFabricOutage",), ("GPUFabricPortDown",)),
         Evidence("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),
@@ -302,7 +388,11 @@ PACK = Pack(
         Evidence("GPUFabricPortSlow", "network", "node", 74, "Reseat or replace the slow port's cable."),
         Evidence("GPUFabricPortLossy", "network", "node", 72, "Check the port's cable and its switch."),
         Evidence("GPUFabricPortCongested", "network", "node", 55, "Look for a slow uplink, or pack the job closer."),
-        CoverageQuery("network", "node:fabric_ports_missing:count"),
+        CoverageQuery(
+            "network",
+            "(node:fabric_ports_missing:count and on (node) port:fabric_errors:rate\n"
+            "unless on (node) port:fabric_counter_full:info)",
+        ),
         *PANELS,
     ),
     enabled=is_on(FABRIC),

@@ -30,6 +30,7 @@ _FIRST_TOKEN_BOUNDS = (
     *(1, 2.5, 5, 7.5, 10, 20, 40, 80, 160, 640, 2560),
 )
 _TOKEN_BOUNDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20, 40, 80)
+_PRODUCTION_STACK_PORT = "container-port"  # what vLLM's own Helm chart calls the API's port
 BUCKET_BOUNDS = {"ttft_seconds": _FIRST_TOKEN_BOUNDS, "inter_token_seconds": _TOKEN_BOUNDS}
 
 
@@ -52,7 +53,8 @@ def _resolve(value: Value) -> InferenceSettings:
             nearest = " or ".join(map(number, sorted(sorted(bounds, key=lambda bound: abs(bound - target))[:2])))
             fix = f"Use {nearest}. If the servers have this bucket, set `custom_buckets: true`."
             value[key].report(NOT_A_BUCKET, f"vLLM has no bucket that ends at {number(target)} seconds", fix)
-    pods = Pods(selector_of(value["selector"]), value["port"].scalar)
+    other_ports = () if value["port"] else (_PRODUCTION_STACK_PORT,)
+    pods = Pods(selector_of(value["selector"]), value["port"].scalar, other_ports=other_ports)
     return InferenceSettings(
         pods, value["replicas"].scalar, value["models"].scalar, {key: value[key].scalar for key in BUCKET_BOUNDS}
     )
@@ -64,7 +66,7 @@ INFERENCE = source_key(
         "Inference servers, from the metrics of vLLM 0.11 or later.",
         {
             "selector": pod_selector_schema("The labels of the pods that serve vLLM's API, in any namespace."),
-            "port": port_name_schema("http"),
+            "port": port_name_schema("http", f"Without this key, `{_PRODUCTION_STACK_PORT}` is scraped too."),
             "replicas": s.integer(
                 "The most vLLM engines that run at once, which sizes the series budget.", minimum=1, maximum=10**6
             ),

@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator
 from fleetgen.model import ClusterContext, Fault, Metric, Sample, SimCluster, SimTarget
 from fleetgen.model.metrics import Kind
 from fleetgen.model.scrapes import ScrapeJob
-from fleetgen.packs.sources.common import outage_fault, scraped_source
+from fleetgen.packs.sources.absence import (
+    omission_fault,
+    omittable,
+    outage_fault,
+)
+from fleetgen.packs.sources.common import scraped_source
 from fleetgen.packs.sources.inference.keys import BUCKET_BOUNDS, inference_settings, replica_count
 
 
@@ -93,12 +98,15 @@ TOKEN_GAP = _histogram("inter_token_latency_seconds", "inter_token_seconds", _TO
 MEAN_GAP = _histogram("request_time_per_output_token_seconds", "inter_token_seconds")
 
 
-METRICS = (
-    *(FIRST_TOKEN, TOKEN_GAP, MEAN_GAP),
-    _engine_metric("generation_tokens_total", "counter", lambda target: _TOKENS_PER_REQUEST * _requests(target)),
-    _engine_metric("prefix_cache_queries_total", "counter", lambda target: 1000 * _requests(target)),
-    _engine_metric("prefix_cache_hits_total", "counter", lambda target: 600 * _requests(target) * _in_time(target)),
-    _engine_metric("num_requests_running", "gauge", lambda target: round(4 * _requests(target) / _in_time(target))),
-    _engine_metric("num_requests_waiting", "gauge", lambda target: round(80 * (1 - _in_time(target)))),
-    _engine_metric("kv_cache_usage_perc", "gauge", lambda target: 1 - 0.6 * _in_time(target)),
+INCOMPLETE = omission_fault(SERVERS, MEAN_GAP.name)
+METRICS = tuple(
+    omittable(
+        *(FIRST_TOKEN, TOKEN_GAP, MEAN_GAP),
+        _engine_metric("generation_tokens_total", "counter", lambda target: _TOKENS_PER_REQUEST * _requests(target)),
+        _engine_metric("prefix_cache_queries_total", "counter", lambda target: 1000 * _requests(target)),
+        _engine_metric("prefix_cache_hits_total", "counter", lambda target: 600 * _requests(target) * _in_time(target)),
+        _engine_metric("num_requests_running", "gauge", lambda target: round(4 * _requests(target) / _in_time(target))),
+        _engine_metric("num_requests_waiting", "gauge", lambda target: round(80 * (1 - _in_time(target)))),
+        _engine_metric("kv_cache_usage_perc", "gauge", lambda target: 1 - 0.6 * _in_time(target)),
+    )
 )

@@ -21,11 +21,18 @@ from fleetgen.model import (
 )
 from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.common import with_workload
-from fleetgen.packs.sources.common import absence_alert, job_matcher
+from fleetgen.packs.sources.absence import (
+    Needed,
+    absence_alert,
+    absence_cases,
+    lacking,
+)
+from fleetgen.packs.sources.common import job_matcher
 from fleetgen.packs.sources.inference.keys import has_inference, inference_settings, model_count, replica_count
 from fleetgen.packs.sources.inference.metrics import (
     DOWN,
     FIRST_TOKEN,
+    INCOMPLETE,
     MEAN_GAP,
     METRICS,
     OVERLOADED,
@@ -50,17 +57,34 @@ def _p95(histogram: Metric) -> str:
     return f"histogram_quantile(0.95, {_rate(histogram.name, by=f'{_MODEL}, le')}) >= 0"
 
 
-def _goodput(context: ClusterContext) -> str:
-    """The lower of the shares of requests that meet each target.
+def _target_buckets(context: ClusterContext) -> Iterator[tuple[Metric, str, str]]:
+    """The histogram of each latency target, the target, and a matcher for the bucket that ends there.
 
     A whole-number bucket bound is spelt `1.0` by Prometheus 3 and vLLM, and `1` after OTLP, so both are matched.
     """
-    shares = []
     for histogram, key in ((FIRST_TOKEN, "ttft_seconds"), (MEAN_GAP, "inter_token_seconds")):
-        le = quote(escape_regex(number(inference_settings(context).targets[key])) + r"(\.0)?")
+        target = number(inference_settings(context).targets[key])
+        yield histogram, target, "le=~" + quote(escape_regex(target) + r"(\.0)?")
+
+
+def _goodput(context: ClusterContext) -> str:
+    """The lower of the shares of requests that meet each target."""
+    shares = []
+    for histogram, _, bucket in _target_buckets(context):
         all_requests = _rate(histogram.name, ', le="+Inf"')
-        shares.append(f"{_rate(histogram.name, f', le=~{le}')}\n/ ({all_requests} > 0)")
+        shares.append(f"{_rate(histogram.name, f', {bucket}')}\n/ ({all_requests} > 0)")
     return combined("min", _MODEL, shares)
+
+
+def _lacking(context: ClusterContext) -> str:
+    """The servers that lack a metric. vLLM publishes all of them from its start, before any request."""
+    needs = []
+    for metric in METRICS:
+        last_bucket = ', le="+Inf"' if "le" in metric.labels else ""
+        needs.append(Needed(f'{metric.name}{{{_JOB}, model_name!=""{last_bucket}}}'))
+    for histogram, target, bucket in _target_buckets(context):
+        needs.append(Needed(f"{histogram.name}{{{_JOB}, {bucket}}}", name=f"{histogram.name} at {target} seconds"))
+    return lacking("pod:inference_expected:info", "namespace, pod", needs)
 
 
 _COST = substitute(
@@ -104,7 +128,7 @@ def _goodput_cases(test: TestContext) -> Iterator[AlertTest]:
 PACK = Pack(
     "inference",
     (
-        *(OVERLOADED, DOWN, SimSetup(label_servers)),
+        *(OVERLOADED, DOWN, INCOMPLETE, SimSetup(label_servers)),
         KubeLabels("pods", lambda context: inference_settings(context).pods.selector),
         *METRICS,
         Record(
@@ -196,23 +220,21 @@ PACK = Pack(
         ),
         absence_alert(
             "GPUInferenceTelemetryAbsent",
-            "A running GPU pod that `sources.inference.selector` matches serves no vLLM metrics.",
+            "A running GPU pod that `sources.inference.selector` matches lacks one of vLLM's metrics.",
             "vLLM's telemetry",
-            "pod:inference_expected:info unless on (namespace, pod) pod:inference_model:info",
+            _lacking,
             ("namespace", "pod"),
             Runbook(
                 means="The pod matches the selector and serves no vLLM metrics: it hangs, still loads its model, "
-                "or has no port of the name in the spec.",
+                "or has no port of the name in the spec. If it serves some, its vLLM is older than 0.11, has renamed "
+                "the `missing` metric, or has no bucket that ends at one of the spec's targets.",
                 affects="The pod's requests are not measured. If it hangs, they are not answered.",
                 confirm="```sh\nkubectl logs -n NAMESPACE POD --tail=50\n"
                 "kubectl get pod -n NAMESPACE POD -o jsonpath='{.spec.containers[*].ports}'\n```",
                 act="Name the pod's port as in `sources.inference.port`, and remove `--disable-log-stats`. "
                 "If it is a worker with no API, narrow the selector to the leaders.",
             ),
-            lambda test: (
-                AlertTest("the server stops answering", True, (_serving(test), DOWN)),
-                AlertTest("the server answers", False, (_serving(test),)),
-            ),
+            lambda test: absence_cases(DOWN, INCOMPLETE, scene=[_serving(test)]),
             for_=30 * MINUTE,
             dashboard="inference",
         ),

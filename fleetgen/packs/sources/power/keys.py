@@ -26,14 +26,14 @@ class SnmpModule:
 
     metric: str
     watts: float | None  # the watts that a reading of 1 stands for; None if that depends on the device
-    matches: Mapping[str, str]
+    matches: Mapping[str, tuple[str, ...]]  # each label's value, in the spellings of snmp_exporter's releases
 
 
 MODULES = {
     "apcups": SnmpModule("rPDU2DeviceStatusPower", 10, {}),
     "servertech_sentry4": SnmpModule("st4InputCordActivePower", 1, {}),
     "raritan": SnmpModule("inletActivePower", 1, {}),
-    "raritan_pdu2": SnmpModule("measurementsInletSensorValue", None, {"sensorType": "5"}),
+    "raritan_pdu2": SnmpModule("measurementsInletSensorValue", None, {"sensorType": ("5", "activePower")}),
 }
 
 
@@ -63,7 +63,7 @@ def _resolve(value: Value) -> PowerSettings:
         params={"module": [name], "auth": [value["auth"].scalar]},
         proxy_exporter=proxy_exporter,
         min_interval=MINUTE,
-        keep_labels={label: (wanted,) for label, wanted in module.matches.items()},
+        keep_labels=module.matches,
         prerequisites=(
             f"snmp_exporter at `{proxy_exporter}`, with the PDUs' credentials under `auths.{value['auth'].scalar}`."
         ),

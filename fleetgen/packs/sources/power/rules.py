@@ -7,12 +7,18 @@ from fleetgen.model import Alert, ClusterContext, Pack, Record, Runbook, Thresho
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.simulation import SimSetup
 from fleetgen.packs.allocation.rack_layout import assign_racks
-from fleetgen.packs.sources.common import absence_alert, job_matcher, outage_cases, threshold_cases
+from fleetgen.packs.sources.absence import (
+    Needed,
+    absence_alert,
+    absence_cases,
+    lacking,
+)
+from fleetgen.packs.sources.common import job_matcher, threshold_cases
 from fleetgen.packs.sources.power.keys import has_power, pdu_count, power_settings
-from fleetgen.packs.sources.power.metrics import DOWN, METRICS, OVERLOADED
+from fleetgen.packs.sources.power.metrics import DOWN, INCOMPLETE, METRICS, OVERLOADED
 from fleetgen.packs.sources.power.panels import PANELS
 from fleetgen.packs.sources.racks import nodes_in_racks, rack_label_problems, rack_name_check
-from fleetgen.promql.text import constants, number
+from fleetgen.promql.text import constants, number, one_of
 
 
 def _rack_count(context: ClusterContext) -> int:
@@ -22,19 +28,28 @@ def _rack_count(context: ClusterContext) -> int:
 def _pdu_watts(context: ClusterContext) -> str:
     """Each PDU's power. A negative reading means that the PDU does not measure power, and is dropped."""
     power = power_settings(context)
-    matchers = ", ".join([job_matcher("pdu"), *(f'{label}="{value}"' for label, value in power.module.matches.items())])
+    matchers = ", ".join(
+        [job_matcher("pdu"), *(one_of(label, values) for label, values in power.module.matches.items())]
+    )
     readings = f'label_join({power.module.metric}{{{matchers}}} >= 0, "pdu", "", "instance")'
     return f"{number(power.watts)} * sum by (rack, pdu) ({readings})"
 
 
-_READ_PDU = "```sh\nkubectl port-forward -n EXPORTER_NAMESPACE service/SNMP_EXPORTER 9116\n" + (
-    "curl 'http://localhost:9116/snmp?target=PDU&module=MODULE&auth=AUTH'\n```"
+def _lacking(context: ClusterContext) -> str:
+    need = Needed("rack:power_watts:sum", name=power_settings(context).module.metric)
+    return lacking("rack:pdus_declared:count", "rack", [need])
+
+
+_READ_PDU = (
+    "```sh\nkubectl get --raw \\\n"
+    "  '/api/v1/namespaces/EXPORTER_NAMESPACE/services/SNMP_EXPORTER:9116/proxy/snmp"
+    "?target=PDU&module=MODULE&auth=AUTH'\n```"
 )
 
 PACK = Pack(
     "rack-power",
     (
-        *(OVERLOADED, DOWN),
+        *(OVERLOADED, DOWN, INCOMPLETE),
         *METRICS,
         SimSetup(lambda context, sim: assign_racks(context, sim, list(power_settings(context).limits))),
         Record("pdu:power_watts:sum", "The power that a PDU delivers.", _pdu_watts, pdu_count),
@@ -103,15 +118,16 @@ PACK = Pack(
             "GPURackPowerTelemetryAbsent",
             "One of a rack's PDUs gives no power reading.",
             "A PDU's reading",
-            "rack:pdus_declared:count unless on (rack) rack:power_watts:sum",
+            _lacking,
             ("rack",),
             Runbook(
                 means="snmp_exporter is down, or a PDU of the rack does not answer it or does not measure power.",
                 affects="The rack's draw and headroom are unknown.",
-                confirm=f'`up{{job="fleetgen-pdu", rack="RACK"}}` names the PDU.\n\n{_READ_PDU}',
+                confirm=f'`up{{job="fleetgen-pdu", rack="RACK"}}` lists the PDUs, and '
+                f'`pdu:power_watts:sum{{rack="RACK"}}` those that give a reading.\n\n{_READ_PDU}',
                 act="Check the PDU's address and credentials, and that `sources.power.module` suits its make.",
             ),
-            lambda test: outage_cases(DOWN, rack=next(iter(power_settings(test.context).limits))),
+            lambda test: absence_cases(DOWN, INCOMPLETE, rack=next(iter(power_settings(test.context).limits))),
             dashboard="facility",
         ),
         rack_name_check("power", "rack:power_limit_watts:max"),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from fleetgen import names
 from fleetgen.model import ClusterContext, Source
 from fleetgen.model.scrapes import ScrapeJob, Services
+from fleetgen.packs.sources.absence import Needed, together
 from fleetgen.packs.sources.common import coverage_row, job_matcher, scraped_source, source_key, source_settings
-from fleetgen.promql.text import one_of, substitute
+from fleetgen.promql.text import first_of, one_of, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.vendors import all_vendors
@@ -23,13 +25,17 @@ class Scheduler:
     queue: str  # the label that names a queue in its metrics
     pod_label: str  # the Kubernetes label that names a pod's queue
     queries: Mapping[str, str]  # by quantity, such as `quota`; each keeps the `queue` label above
+    needs: tuple[Needed, ...]
 
 
-def _scheduler(name: str, title: str, queue: str, pod_label: str, scrape: ScrapeJob, **queries: str) -> Scheduler:
-    own_queries = {
-        key: substitute(query, ours=job_matcher(name), gpu=one_of("resource", GPU_RESOURCES))
-        for key, query in queries.items()
-    }
+def _scheduler(
+    name: str, title: str, queue: str, pod_label: str, scrape: ScrapeJob, needs: Iterable[Needed], **queries: str
+) -> Scheduler:
+    def filled(query: str) -> str:
+        return substitute(query, ours=job_matcher(name), gpu=one_of("resource", GPU_RESOURCES))
+
+    own_queries = {key: filled(query) for key, query in queries.items()}
+    own_needs = tuple(replace(need, series=filled(need.series), where=filled(need.where)) for need in needs)
 
     def in_its_namespace(context: ClusterContext) -> ScrapeJob:
         """Limits the scrape to one namespace, or any tenant's Service with these labels would get Prometheus' token."""
@@ -38,7 +44,23 @@ def _scheduler(name: str, title: str, queue: str, pod_label: str, scrape: Scrape
             scrape, discovery=replace(scrape.discovery, namespaces=(source_settings(NAMESPACES, context)[name],))
         )
 
-    return Scheduler(title, scraped_source(name, in_its_namespace), queue, pod_label, own_queries)
+    return Scheduler(title, scraped_source(name, in_its_namespace), queue, pod_label, own_queries, own_needs)
+
+
+def _kueue_total(metric: str, part: str, matchers: str = "$ours") -> str:
+    """A Kueue gauge's sum over the label `part`, as the leader has it, or else a follower.
+
+    Each replica's parts are added up first. A follower never tries to admit, so it calls `active` the same jobs that
+    the leader calls `inadmissible`.
+    """
+    replica = "cluster_queue, instance, replica_role"
+    return first_of(
+        [
+            f"max by (cluster_queue) (sum by ({replica}) (\n"
+            f"  max by ({replica}, {part}) ({metric}{{{matchers}{role}}})\n))"
+            for role in (', replica_role!="follower"', "")
+        ]
+    )
 
 
 # Each replica of a controller reports every queue, so the replicas are never added up.
@@ -55,9 +77,16 @@ KUEUE = _scheduler(
         keep_labels={"resource": GPU_RESOURCES},
         prerequisites="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
     ),
-    pending="sum by (cluster_queue) (max by (cluster_queue, status) (kueue_pending_workloads{$ours}))",
-    quota="sum by (cluster_queue) (max by (cluster_queue, flavor) (kueue_cluster_queue_nominal_quota{$ours, $gpu}))",
-    used="sum by (cluster_queue) (max by (cluster_queue, flavor) (kueue_cluster_queue_resource_usage{$ours, $gpu}))",
+    (
+        Needed("kueue_pending_workloads{$ours}"),
+        Needed("kueue_cluster_queue_nominal_quota{$ours, $gpu}"),
+        Needed("kueue_cluster_queue_resource_usage{$ours, $gpu}"),
+        # The histogram appears with the first admission.
+        *together(*(f"kueue_admission_wait_time_seconds_{part}{{$ours}}" for part in ("sum", "count"))),
+    ),
+    pending=_kueue_total("kueue_pending_workloads", "status"),
+    quota=_kueue_total("kueue_cluster_queue_nominal_quota", "flavor", "$ours, $gpu"),
+    used=_kueue_total("kueue_cluster_queue_resource_usage", "flavor", "$ours, $gpu"),
     wait="""
         sum by (cluster_queue) (rate(kueue_admission_wait_time_seconds_sum{$ours}[1h]))
         / (sum by (cluster_queue) (rate(kueue_admission_wait_time_seconds_count{$ours}[1h])) > 0)
@@ -69,24 +98,52 @@ KAI = _scheduler(
     "queue_name",
     "kai.scheduler/queue",
     ScrapeJob(Services({"app": ("queue-controller",)}, "metrics"), prerequisites="KAI Scheduler's queue controller."),
+    (Needed("kai_queue_deserved_gpus{$ours}"), Needed("kai_queue_allocated_gpus{$ours}")),
     quota="max by (queue_name) (kai_queue_deserved_gpus{$ours}) >= 0",  # -1 is no limit
     used="max by (queue_name) (kai_queue_allocated_gpus{$ours})",
+)
+_VOLCANO_QUEUE = "volcano.sh/queue-name"
+_VOLCANO_JOBS = (
+    f'pod:gpus_allocated:sum and on (namespace, pod) kube_pod_labels{{{names.state_label(_VOLCANO_QUEUE)}!=""}}'
 )
 VOLCANO = _scheduler(
     "volcano",
     "Volcano",
     "queue_name",
-    "volcano.sh/queue-name",
+    _VOLCANO_QUEUE,
     ScrapeJob(
         Services({"app": ("volcano-scheduler", "volcano-controller")}, "metrics"),
         keep_labels={"resource": GPU_RESOURCES},
         prerequisites="Volcano's scheduler and controller, with their metrics on.",
     ),
+    (
+        Needed("volcano_queue_pod_group_pending_count{$ours}"),
+        Needed("volcano_queue_pod_group_inqueue_count{$ours}"),
+        # These come from another program than the two above, and appear once a pod has asked for GPUs.
+        Needed("volcano_queue_allocated_scalar_resources{$ours, $gpu}", where=_VOLCANO_JOBS),
+        *(
+            Needed(
+                f"volcano_queue_{name}_scalar_resources{{$ours, $gpu}}",
+                where="volcano_queue_allocated_scalar_resources{$ours, $gpu} > 0",
+            )
+            for name in ("deserved", "request")
+        ),
+    ),
     pending="""
         max by (queue_name) (volcano_queue_pod_group_pending_count{$ours})
         + max by (queue_name) (volcano_queue_pod_group_inqueue_count{$ours})
         """,
-    quota="max by (queue_name) (volcano_queue_deserved_scalar_resources{$ours, $gpu}) / 1000",
+    # Under the default plugin, `proportion`, a queue deserves no more than its pods request, so the figure is its share
+    # only while they request more. The `capacity` plugin has true quotas, and it alone reports a real capacity.
+    quota="""
+        max by (queue_name) (
+          volcano_queue_deserved_scalar_resources{$ours, $gpu}
+          unless (
+            volcano_queue_deserved_scalar_resources{$ours, $gpu} >= volcano_queue_request_scalar_resources{$ours, $gpu}
+            unless volcano_queue_real_capacity_scalar_resources{$ours, $gpu}
+          )
+        ) / 1000
+        """,
     used="max by (queue_name) (volcano_queue_allocated_scalar_resources{$ours, $gpu}) / 1000",
 )
 SCHEDULERS = {scheduler.source.name: scheduler for scheduler in (KUEUE, KAI, VOLCANO)}

@@ -7,13 +7,29 @@ from typing import Any
 
 from fleetgen.model import ClusterContext, Fault, Metric, Sample, SimTarget
 from fleetgen.model.metrics import Kind
+from fleetgen.packs.sources.absence import omission_fault, omittable
 from fleetgen.packs.sources.scheduler.keys import GPU_RESOURCES, KAI, KUEUE, VOLCANO, Scheduler, schedulers_in_use
 
 STALLED = Fault(
     "queue-stalled", "cluster", {"queue_used": 0.1, "queue_pending": 7}, "Jobs wait in a queue that has quota."
 )
+PROPORTION = Fault(
+    "volcano-without-quotas",
+    "cluster",
+    {"volcano_proportion": True},
+    "Volcano's queues deserve only what they ask for.",
+)
+OMISSIONS = {
+    scheduler.source: omission_fault(scheduler.source, metric, on="cluster")
+    for scheduler, metric in (
+        (KUEUE, "kueue_cluster_queue_nominal_quota"),
+        (KAI, "kai_queue_deserved_gpus"),
+        (VOLCANO, "volcano_queue_deserved_scalar_resources"),
+    )
+}
 _SIMULATED_QUOTA = 16
 _SIMULATED_RESOURCE = GPU_RESOURCES[0]
+_Reading = Callable[[Mapping[str, Any]], float | None]  # of a simulated cluster's state; None for no series
 
 
 def fault_scheduler(context: ClusterContext) -> Scheduler:
@@ -21,18 +37,27 @@ def fault_scheduler(context: ClusterContext) -> Scheduler:
     return min(schedulers_in_use(context), key=lambda scheduler: "pending" not in scheduler.queries)
 
 
-def _metric(
-    scheduler: Scheduler, name: str, value: Callable[[Mapping[str, Any]], float], kind: Kind = "gauge", **labels: str
-) -> Metric:
-    """A metric of each queue. One queue for each team is assumed, and a simulated fault hits the first."""
+def _metric(scheduler: Scheduler, name: str, value: _Reading, kind: Kind = "gauge", **labels: str) -> Metric:
+    """A metric of each queue. One queue for each team is assumed, and a simulated stall hits the first."""
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
+        cluster = target.sim.control.state
         for index in range(target.context.teams):
-            takes_faults = index == 0 and scheduler is fault_scheduler(target.context)
-            state = target.sim.control.state if takes_faults else {}
-            yield {scheduler.queue: f"queue-{index}", **labels}, value(state)
+            stalls = index == 0 and scheduler is fault_scheduler(target.context)
+            reading = value(cluster if stalls else {key: cluster[key] for key in cluster.keys() - STALLED.sets.keys()})
+            if reading is not None:
+                yield {scheduler.queue: f"queue-{index}", **labels}, reading
 
     return Metric(name, scheduler.source, (scheduler.queue, *labels), lambda context: context.teams, simulate, kind)
+
+
+def _volcano_gpus(name: str, gpus: _Reading) -> Metric:
+    """One of Volcano's gauges of a queue's GPUs, which it counts in thousandths."""
+
+    def value(state: Mapping[str, Any]) -> float | None:
+        return None if (whole := gpus(state)) is None else 1000 * whole
+
+    return _metric(VOLCANO, f"volcano_queue_{name}_scalar_resources", value, resource=_SIMULATED_RESOURCE)
 
 
 def _used(state: Mapping[str, Any]) -> float:
@@ -43,32 +68,34 @@ def _pending(state: Mapping[str, Any]) -> float:
     return float(state.get("queue_pending", 0))
 
 
-METRICS = (
-    _metric(KUEUE, "kueue_pending_workloads", _pending, status="active"),
-    _metric(
-        KUEUE,
-        "kueue_cluster_queue_nominal_quota",
-        lambda state: _SIMULATED_QUOTA,
-        flavor="default",
-        resource=_SIMULATED_RESOURCE,
-    ),
-    _metric(KUEUE, "kueue_cluster_queue_resource_usage", _used, flavor="default", resource=_SIMULATED_RESOURCE),
-    _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9, "counter"),
-    _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01, "counter"),
-    _metric(KAI, "kai_queue_deserved_gpus", lambda state: _SIMULATED_QUOTA),
-    _metric(KAI, "kai_queue_allocated_gpus", _used),
-    _metric(VOLCANO, "volcano_queue_pod_group_pending_count", _pending),
-    _metric(VOLCANO, "volcano_queue_pod_group_inqueue_count", lambda state: 0),
-    _metric(
-        VOLCANO,
-        "volcano_queue_deserved_scalar_resources",
-        lambda state: 1000 * _SIMULATED_QUOTA,
-        resource=_SIMULATED_RESOURCE,
-    ),
-    _metric(
-        VOLCANO,
-        "volcano_queue_allocated_scalar_resources",
-        lambda state: 1000 * _used(state),
-        resource=_SIMULATED_RESOURCE,
-    ),
+METRICS = tuple(
+    omittable(
+        _metric(KUEUE, "kueue_pending_workloads", _pending, status="active", replica_role="leader"),
+        _metric(
+            KUEUE,
+            "kueue_cluster_queue_nominal_quota",
+            lambda state: _SIMULATED_QUOTA,
+            flavor="default",
+            replica_role="leader",
+            resource=_SIMULATED_RESOURCE,
+        ),
+        _metric(
+            KUEUE,
+            "kueue_cluster_queue_resource_usage",
+            _used,
+            flavor="default",
+            replica_role="leader",
+            resource=_SIMULATED_RESOURCE,
+        ),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9, "counter"),
+        _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01, "counter"),
+        _metric(KAI, "kai_queue_deserved_gpus", lambda state: _SIMULATED_QUOTA),
+        _metric(KAI, "kai_queue_allocated_gpus", _used),
+        _metric(VOLCANO, "volcano_queue_pod_group_pending_count", _pending),
+        _metric(VOLCANO, "volcano_queue_pod_group_inqueue_count", lambda state: 0),
+        _volcano_gpus("deserved", lambda state: _used(state) if state.get("volcano_proportion") else _SIMULATED_QUOTA),
+        _volcano_gpus("real_capacity", lambda state: None if state.get("volcano_proportion") else _SIMULATED_QUOTA),
+        _volcano_gpus("allocated", _used),
+        _volcano_gpus("request", _used),
+    )
 )

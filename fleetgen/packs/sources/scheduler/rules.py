@@ -7,9 +7,14 @@ from collections.abc import Iterator
 from fleetgen import names
 from fleetgen.durations import HOUR
 from fleetgen.model import Alert, AlertTest, ClusterContext, KubeLabels, Pack, Record, Runbook, TestContext, Threshold
-from fleetgen.packs.sources.common import absence_alert, is_on, outage_fault
-from fleetgen.packs.sources.scheduler.keys import NAMESPACES, SCHEDULERS, Scheduler, schedulers_in_use
-from fleetgen.packs.sources.scheduler.metrics import METRICS, STALLED, fault_scheduler
+from fleetgen.packs.sources.absence import (
+    absence_alert,
+    lacking,
+    outage_fault,
+)
+from fleetgen.packs.sources.common import is_on
+from fleetgen.packs.sources.scheduler.keys import NAMESPACES, SCHEDULERS, VOLCANO, Scheduler, schedulers_in_use
+from fleetgen.packs.sources.scheduler.metrics import METRICS, OMISSIONS, PROPORTION, STALLED, fault_scheduler
 from fleetgen.packs.sources.scheduler.panels import PANELS
 from fleetgen.promql.text import bracket, constants, first_of, labelled, substitute
 
@@ -48,6 +53,25 @@ def _pod_wait(context: ClusterContext) -> str:
     return substitute(template, queues=first_of(queues))
 
 
+def _stalled(context: ClusterContext) -> str:
+    """A queue of Volcano that has no quota may take any free GPU, so it is held against those."""
+    share = "queue:gpus_used:sum / (queue:gpus_quota:sum > 0)"
+    if VOLCANO in schedulers_in_use(context):
+        used = 'queue:gpus_used:sum{scheduler="volcano"}'
+        of_free = f"{used} / ({used} + scalar(sum(node:gpus_free:sum)))\nunless queue:gpus_quota:sum"
+        share = bracket(first_of([share, of_free]))
+    return f"queue:jobs_pending:sum > 0\nand {share} < $used"
+
+
+def _lacking(context: ClusterContext) -> str:
+    return first_of(
+        [
+            bracket(lacking(f'scheduler:declared:info{{scheduler="{scheduler.source.name}"}}', "", scheduler.needs))
+            for scheduler in schedulers_in_use(context)
+        ]
+    )
+
+
 def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
     labels = {"queue": "queue-0", "scheduler": fault_scheduler(test.context).source.name}
     yield AlertTest("the queue's quota is free", True, (STALLED.with_value(test["used"] / 2),), labels=labels)
@@ -56,23 +80,23 @@ def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
     for source in (scheduler.source for scheduler in schedulers_in_use(test.context)):
-        yield AlertTest(
-            f"{source.name} stops answering",
-            True,
-            (outage_fault(source, "cluster"),),
-            labels={"scheduler": source.name},
-        )
+        labels = {"scheduler": source.name}
+        yield AlertTest(f"{source.name} stops answering", True, (outage_fault(source, "cluster"),), labels=labels)
+        yield AlertTest(f"{source.name} answers without its quotas", True, (OMISSIONS[source],), labels=labels)
     yield AlertTest("every scheduler answers", False)
 
 
-_DESCRIBE_QUEUE = (
-    "```sh\nkubectl describe clusterqueue QUEUE   # Kueue\nkubectl describe queue QUEUE          # KAI, Volcano\n```"
-)
+_DESCRIBE_QUEUE = """\
+```sh
+kubectl describe clusterqueues.kueue.x-k8s.io {0}# Kueue
+kubectl describe queues.scheduling.run.ai {0}# KAI
+kubectl describe queues.scheduling.volcano.sh {0}# Volcano
+```"""
 
 PACK = Pack(
     "scheduler",
     (
-        STALLED,
+        *(STALLED, PROPORTION, *OMISSIONS.values()),
         *(outage_fault(scheduler.source, "cluster") for scheduler in SCHEDULERS.values()),
         KubeLabels("pods", lambda context: (scheduler.pod_label for scheduler in schedulers_in_use(context))),
         *METRICS,
@@ -81,7 +105,12 @@ PACK = Pack(
             "pending",
             "The jobs that wait in a scheduler's queue, whether or not they ask for GPUs. KAI does not report this.",
         ),
-        _record("queue:gpus_quota:sum", "quota", "A queue's own quota of whole GPUs."),
+        _record(
+            "queue:gpus_quota:sum",
+            "quota",
+            "A queue's own quota of whole GPUs. Under Volcano's `proportion` plugin it is the queue's share, which is "
+            "known only while the queue's pods ask for more.",
+        ),
         _record("queue:gpus_used:sum", "used", "The whole GPUs that a queue's admitted jobs hold."),
         _record(
             "queue:admission_wait_seconds:mean1h",
@@ -107,35 +136,40 @@ PACK = Pack(
             "Jobs wait in a queue whose GPU quota is mostly unused.",
             "warning",
             HOUR,
-            "queue:jobs_pending:sum > 0\nand queue:gpus_used:sum / (queue:gpus_quota:sum > 0) < $used",
+            _stalled,
             thresholds={"used": Threshold(0.5, "The share of the queue's GPU quota that is in use.", 0.01, 1)},
             labels=("scheduler", "queue"),
             summary="Jobs wait in {{ $labels.queue }}, which has quota to spare.",
             description="{{ $value }} jobs wait in {{ $labels.scheduler }}.",
             runbook=Runbook(
                 means="Something other than GPU quota holds the jobs back: a job too large for the queue blocks those "
-                "behind it, another resource has run out, or the queue is stopped.",
+                "behind it, another resource has run out, or the queue is stopped. A queue of Volcano with no known "
+                "quota is held against the cluster's free GPUs, so it may also have reached its `capability`.",
                 affects="The queue's users wait while GPUs that are theirs stand free.",
-                confirm=_DESCRIBE_QUEUE,
-                act="Read why the oldest job waits, with `kubectl describe workload` or `kubectl describe podgroup`. "
-                "Then shrink that job, or raise the quota that it lacks.",
+                confirm=_DESCRIBE_QUEUE.format("QUEUE "),
+                act="Read why the oldest job waits, with `kubectl describe workloads.kueue.x-k8s.io -A` or "
+                "`kubectl describe podgroups.scheduling.volcano.sh -A`. Then shrink that job, or raise the quota that "
+                "it lacks.",
             ),
             cases=_stalled_cases,
             dashboard="platform",
         ),
         absence_alert(
             "GPUSchedulerTelemetryAbsent",
-            "A scheduler that the spec names reports no queue.",
+            "A scheduler that the spec names does not report its queues' waiting jobs, GPU quotas or use.",
             "A scheduler's telemetry",
-            "scheduler:declared:info unless on (scheduler) (queue:gpus_used:sum or queue:jobs_pending:sum)",
+            _lacking,
             ("scheduler",),
             Runbook(
-                means="The scheduler is down, has no queue, or does not let Prometheus read its metrics.",
+                means="The scheduler is down, has no queue, or does not let Prometheus read its metrics. "
+                "Kueue reports quota and use only if told to. Volcano reports waiting jobs from its controller, and "
+                "GPUs from its scheduler's `proportion` or `capacity` plugin.",
                 affects="Nothing shows which jobs wait. If the scheduler is down, no new job starts.",
                 confirm='`up{job="fleetgen-SCHEDULER"}` says whether Prometheus has a target for the scheduler, '
-                f"and whether that answers.\n\n{_DESCRIBE_QUEUE}",
+                f"and whether that answers.\n\n{_DESCRIBE_QUEUE.format('')}",
                 act="Bring the scheduler back. If Kueue answers 403, bind its `kueue-metrics-reader` role to "
-                "Prometheus' service account.",
+                "Prometheus' service account. If Kueue's quotas are missing, set "
+                "`metrics.enableClusterQueueResources: true` in its configuration.",
             ),
             _absent_cases,
             dashboard="platform",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
@@ -21,6 +21,7 @@ from fleetgen.model import (
 )
 from fleetgen.model.dashboards import Panel
 from fleetgen.packs.dashboards.common import on_chosen_nodes
+from fleetgen.packs.sources.absence import Needed, lacking
 from fleetgen.packs.sources.common import AlertCases, covers, nodes_in_pools
 from fleetgen.packs.sources.storage.keys import client_count, storage_pools, storage_settings
 from fleetgen.promql.text import bracket, first_of, labelled
@@ -77,15 +78,17 @@ def client_record(name: str, doc: str, query: Callable[[str], str]) -> Record:
     )
 
 
-def silent_record(name: str, title: str, sign_of_life: str) -> Record:
-    """A record of the nodes that should report on a file system and have no series of the query `sign_of_life`."""
+def silent_record(name: str, title: str, needs: Callable[[ClusterContext], Iterable[Needed]]) -> Record:
+    """A record of the nodes that should report on a file system, and lack series that its rules read."""
+
+    def expr(context: ClusterContext) -> str:
+        silent = lacking("node:gpu_watched:info", "node", needs(context))
+        return f"{bracket(silent)}\nand on (node) {nodes_in_pools(storage_pools(context))}"
+
     return Record(
         f"node:{name}_silent:info",
-        f"1 for each GPU node that should report {title} telemetry, and does not.",
-        lambda context: (
-            f"node:gpu_watched:info and on (node) {nodes_in_pools(storage_pools(context))} unless on (node) "
-            f"{sign_of_life}"
-        ),
+        f"1 for each GPU node that should report {title} telemetry and lacks some, with the first that is `missing`.",
+        expr,
         lambda context: 0,
     )
 

@@ -35,6 +35,7 @@ class StorageSettings:
     nfs: bool
     mounts_per_node: int
     lustre: Pods | None
+    expect_lustre_traffic: bool
     vast: ScrapeJob | None
     pools: PoolFilter
 
@@ -63,6 +64,7 @@ def _resolve(value: Value) -> StorageSettings:
         value["nfs"].scalar,
         value["mounts_per_node"].scalar,
         Pods(selector_of(lustre["selector"]), lustre["port"].scalar) if lustre else None,
+        bool(lustre and lustre["expect_traffic"].scalar),
         _vast(value["vast"]) if value["vast"] else None,
         pools_of(value),
     )
@@ -79,6 +81,11 @@ STORAGE = source_key(
                 {
                     "selector": pod_selector_schema("The labels of lustre_exporter's pods."),
                     "port": port_name_schema("metrics"),
+                    "expect_traffic": s.boolean(
+                        "Whether to alert when the exporter gives no throughput, as the stock one does from Lustre "
+                        "2.12.",
+                        True,
+                    ),
                 },
                 required=("selector",),
             ),

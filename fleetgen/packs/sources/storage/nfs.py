@@ -5,17 +5,17 @@ from __future__ import annotations
 from fleetgen.model import Metric, Pack, Runbook
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.packs.dashboards.common import on_chosen_nodes
-from fleetgen.packs.sources.common import (
-    NODE_EXPORTER_POD,
-    PODS_ON_NODE,
+from fleetgen.packs.sources.absence import (
+    Needed,
     absence_alert,
-    job_matcher,
-    node_exporter_scrape,
-    only_in_pools,
-    outage_cases,
+    absence_cases,
+    omission_fault,
+    omittable,
     outage_fault,
-    scraped_source,
+    together,
 )
+from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
+from fleetgen.packs.sources.common import job_matcher, node_exporter_scrape, only_in_pools, scraped_source
 from fleetgen.packs.sources.storage.common import (
     AFFECTS,
     OPERATIONS,
@@ -48,7 +48,20 @@ NFS = scraped_source(
 )
 DOWN = outage_fault(NFS)
 _JOB, _PREFIX = job_matcher("nfs"), "node_mountstats_nfs"
+INCOMPLETE = omission_fault(NFS, f"{_PREFIX}_operations_request_time_seconds_total")
 _OPERATION_LABELS = [{"operation": operation.upper()} for operation in OPERATIONS]
+_NEEDED = (
+    # A node mounts an export only while a pod uses it, so only the collector can say that having no mount is true.
+    Needed(f'node_scrape_collector_success{{{_JOB}, collector="mountstats"}} == 1', name="mountstats"),
+    *together(
+        *(f"{_PREFIX}_total_{operation}_bytes_total{{{_JOB}}}" for operation in OPERATIONS),
+        *(
+            f'{_PREFIX}_operations_{name}_total{{{_JOB}, operation="{operation.upper()}"}}'
+            for name in ("requests", "request_time_seconds")
+            for operation in OPERATIONS
+        ),
+    ),
+)
 
 
 def _latency(operation: str) -> str:
@@ -67,7 +80,7 @@ def _latency(operation: str) -> str:
 PACK = Pack(
     "storage-nfs",
     (
-        *(SLOW, DOWN),
+        *(SLOW, DOWN, INCOMPLETE),
         Metric(
             "node_scrape_collector_success",
             NFS,
@@ -75,15 +88,17 @@ PACK = Pack(
             lambda context: context.nodes,
             lambda target: [({"collector": "mountstats"}, 1)],
         ),
-        mount_counter(
-            f"{_PREFIX}_operations_requests_total", NFS, "export", lambda target: REQUESTS, *_OPERATION_LABELS
-        ),
-        mount_counter(
-            f"{_PREFIX}_operations_request_time_seconds_total", NFS, "export", simulated_seconds, *_OPERATION_LABELS
-        ),
-        *(
-            mount_counter(f"{_PREFIX}_total_{operation}_bytes_total", NFS, "export", simulated_bytes)
-            for operation in OPERATIONS
+        *omittable(
+            mount_counter(
+                f"{_PREFIX}_operations_requests_total", NFS, "export", lambda target: REQUESTS, *_OPERATION_LABELS
+            ),
+            mount_counter(
+                f"{_PREFIX}_operations_request_time_seconds_total", NFS, "export", simulated_seconds, *_OPERATION_LABELS
+            ),
+            *(
+                mount_counter(f"{_PREFIX}_total_{operation}_bytes_total", NFS, "export", simulated_bytes)
+                for operation in OPERATIONS
+            ),
         ),
         client_record(
             "node:nfs_request_seconds:mean",
@@ -95,8 +110,7 @@ PACK = Pack(
             "The bytes that the node reads from and writes to NFS servers each second, by `operation`.",
             lambda operation: f"sum by (node) (rate({_PREFIX}_total_{operation}_bytes_total{{{_JOB}}}[$window]))",
         ),
-        # A node mounts an export only while a pod uses it, so having no mount is not silence.
-        silent_record("nfs", "NFS", f'node_scrape_collector_success{{{_JOB}, collector="mountstats"}} == 1'),
+        silent_record("nfs", "NFS", lambda context: _NEEDED),
         latency_alert(
             "GPUStorageSlow",
             "NFS reads or writes are slow on a GPU node.",
@@ -107,25 +121,27 @@ PACK = Pack(
             runbook=Runbook(
                 means="NFS requests wait in the client, on the network or in the server.",
                 affects=AFFECTS,
-                confirm="On the host, compare `avg RTT` (the server and network) with `avg exe` (the client too):\n\n"
-                f"```sh\nnfsiostat 5 2\n```\n\n{PODS_ON_NODE}",
+                confirm=on_host("nfsiostat 5 2", "`nfs-common` or `nfs-utils`, which has `nfsiostat`")
+                + "\n\nCompare `avg RTT` (the server and network) with `avg exe` (the client too). "
+                + PODS_ON_NODE,
                 act="If many nodes alert, the server is overloaded: stagger checkpoints. "
                 "If one does, check its storage link, and mount with `nconnect`.",
             ),
         ),
         absence_alert(
             "GPUStorageNFSTelemetryAbsent",
-            "A Ready GPU node lacks node-exporter's `mountstats` collector, which measures NFS.",
+            "A Ready GPU node lacks node-exporter's `mountstats` collector, or some of its mounts' counters.",
             "NFS telemetry",
             "node:nfs_silent:info > 0",
             ("node",),
             Runbook(
-                means="node-exporter is down on the node, or lacks `--collector.mountstats`.",
+                means="node-exporter is down on the node, or lacks `--collector.mountstats`. If `missing` is a "
+                "counter, the node has NFS mounts, and its node-exporter gives only some of their counters.",
                 affects="The diagnosis reports storage as not observed for the node's jobs.",
                 confirm=NODE_EXPORTER_POD,
                 act="Bring node-exporter back, with `--collector.mountstats` among its `extraArgs`.",
             ),
-            only_in_pools(storage_pools, lambda test: outage_cases(DOWN)),
+            only_in_pools(storage_pools, lambda test: absence_cases(DOWN, INCOMPLETE)),
         ),
         Evidence("GPUStorageSlow", "storage", "node", 62, "Check the file server's load; cache the data on the node."),
         CoverageQuery("storage", "node:nfs_bytes:rate"),

@@ -9,11 +9,30 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Metric,
+    Pack,
+    Record,
+    Runbook,
+    Sample,
+    SimTarget,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.evidence import Evidence
-from fleetgen.model.queries import CARD, HOLDER
+from fleetgen.model.queries import CARD, HOLDER, KUBE_STATE
 from fleetgen.packs.allocation.common import JOBSET, WORKLOAD, is_rank, runs_rank, with_workload
-from fleetgen.packs.sources.common import absence_alert, outage_cases, with_state
+from fleetgen.packs.sources.absence import (
+    Needed,
+    absence_alert,
+    absence_cases,
+    lacking,
+)
+from fleetgen.packs.sources.common import with_state
 from fleetgen.packs.sources.training.keys import has_training
 from fleetgen.promql.text import bracket, quote, substitute
 from fleetgen.spec.fleet import Pool
@@ -33,6 +52,12 @@ HUNG = Fault(
     suits=is_rank,
 )
 UNLABELLED = Fault("pod-labels-absent", "cluster", {"pod_labels": False}, "kube-state-metrics drops pods' labels.")
+JOB_LABEL_DROPPED = Fault(
+    "job-label-absent",
+    "pod",
+    {"owner_kind": "Job"},
+    "A Job owns the pod, and kube-state-metrics omits the Job's label.",
+)
 _IN_JOB = Fault("in-job", "pod", {"labels": {JOBSET: "job"}}, "The pod belongs to a job.")
 _THROTTLED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
 _JOBS, _PODS_IN_JOB = '{kind!="pod"}', 4
@@ -87,12 +112,37 @@ def _late_cases(test: TestContext) -> Iterator[AlertTest]:
         yield AlertTest(name, fires, given=given, labels={"pod": "job-0", "team": team})
 
 
-_STACKS = "```sh\nkubectl logs -n NAMESPACE POD --tail=100\nkubectl exec -n NAMESPACE POD -- py-spy dump --pid PID\n```"
+def _owners(target: SimTarget) -> Iterator[Sample]:
+    for pod in target.sim.pods:
+        if kind := "Job" if _JOB_NAME in pod.all_labels else pod.state.get("owner_kind"):
+            yield {"namespace": pod.namespace, "pod": pod.name, "owner_kind": kind}, 1
+
+
+# A cluster may have no jobs. But Kubernetes labels every pod of a Job, so such a pod shows whether labels get through.
+_JOB_NAME = "batch.kubernetes.io/job-name"
+_NEEDED = (
+    Needed("kube_pod_labels"),
+    Needed(
+        f'kube_pod_labels{{{names.state_label(_JOB_NAME)}!=""}}',
+        where='pod:gpus_allocated:sum and on (namespace, pod) kube_pod_owner{owner_kind="Job"}',
+        name=f"the pod label {_JOB_NAME}",
+    ),
+)
+_STACKS = """\
+The last command needs `py-spy` in the pod (install it with `pip install py-spy`), and the container needs the
+capability `SYS_PTRACE`. PID is the process of a rank.
+
+```sh
+kubectl logs -n NAMESPACE POD --tail=100
+kubectl exec -n NAMESPACE POD -- sh -c 'grep -l python /proc/[0-9]*/cmdline'
+kubectl exec -n NAMESPACE POD -- py-spy dump --pid PID
+```"""
 
 PACK = Pack(
     "training",
     (
-        *(STRAGGLER, HUNG, UNLABELLED),
+        *(STRAGGLER, HUNG, UNLABELLED, JOB_LABEL_DROPPED),
+        Metric("kube_pod_owner", KUBE_STATE, ("namespace", "pod", "owner_kind"), lambda context: context.pods, _owners),
         Record(
             "rank:gpu_card:info",
             "1 for each whole card that a job's pod has to itself, with the pod and its `workload`.",
@@ -224,7 +274,8 @@ PACK = Pack(
                 means="The job's ranks poll in a collective that will never end: one rank has died, or has called a "
                 "different collective.",
                 affects="The team pays for the job's GPUs, and gets nothing.",
-                confirm=f"A rank whose stack differs from the others' is the cause.\n\n{_STACKS}",
+                confirm="A rank whose stack differs from the others' is the cause. The query "
+                f'`pod:gpu_workload:info{{namespace="NAMESPACE", workload="WORKLOAD"}}` lists the pods.\n\n{_STACKS}',
                 act="Restart the job from a checkpoint, with `NCCL_DEBUG=WARN` and a time-out on its process group.",
             ),
             cases=_hung_cases,
@@ -233,18 +284,18 @@ PACK = Pack(
         ),
         absence_alert(
             "GPUJobLabelsAbsent",
-            "Pods hold GPUs, but kube-state-metrics publishes no pod labels, so pods cannot be grouped into jobs.",
+            "Pods hold GPUs, but kube-state-metrics does not publish the pod labels that group them into jobs.",
             "The list of pods' labels",
-            "count(pod:gpus_allocated:sum) unless on () kube_pod_labels",
+            lacking("count(pod:gpus_allocated:sum)", "", _NEEDED),
             (),
             Runbook(
-                means="kube-state-metrics publishes pods' labels only if its allow-list has an entry for pods.",
+                means="kube-state-metrics publishes only those labels of pods that its allow-list names.",
                 affects="Each pod counts as a job of its own, so no straggler or hang is found.",
                 confirm="```sh\n"
                 "kubectl get deployment -A -l app.kubernetes.io/name=kube-state-metrics -o yaml | grep allowlist\n```",
                 act="Give kube-state-metrics the `pods=[...]` entry that the output's README or values name.",
             ),
-            lambda test: outage_cases(UNLABELLED),
+            lambda test: absence_cases(UNLABELLED, JOB_LABEL_DROPPED),
             dashboard="training",
         ),
         Evidence("GPUJobStraggler", "compute", "pod", 58, "Restart the job without the slow card's node."),

@@ -1,0 +1,118 @@
+"""The absence alert of an optional source, which watches the series that the source's rules read.
+
+An exporter can answer, and even call itself healthy, while a metric has been renamed, filtered or switched off. So each
+source lists what it needs as `Needed`s, and says in each when the series' absence is normal.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from fleetgen.durations import MINUTE
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Metric, Runbook, Sample, SimTarget, Source
+from fleetgen.packs.sources.common import AlertCases
+from fleetgen.promql.text import bracket, first_of, labelled
+
+
+@dataclass(frozen=True)
+class Needed:
+    """Series that a source's rules read, and that each subject of its absence alert must have."""
+
+    series: str  # a query that starts with the metric's name
+    where: str = ""  # if given, only the subjects for which this query has a series need them
+    unless: str = ""  # the subjects for which this query has a series do not need them
+    name: str = ""  # what the alert calls them, if not by the metric's name
+
+
+def together(*queries: str) -> list[Needed]:
+    """Series that are normally all there or all absent, such as the counters of a mount."""
+    return [Needed(query, where=queries[index - 1]) for index, query in enumerate(queries)]
+
+
+def lacking(subjects: str, on: str, needs: Iterable[Needed]) -> str:
+    """A query for the subjects that lack something. Its label `missing` names the first thing that each one lacks.
+
+    `on` gives the labels that match a subject to its series.
+    """
+
+    def branch(need: Needed) -> str:
+        steps = (("and", need.where), ("unless", need.unless), ("unless", need.series))
+        lines = [subjects, *(f"{operator} on ({on}) {bracket(query)}" for operator, query in steps if query)]
+        return labelled("\n".join(lines), "missing", need.name or re.split(r"[^\w:]", need.series)[0])
+
+    return f"\nor on ({on})\n".join(map(branch, needs))
+
+
+def any_of(*queries: str) -> str:
+    """The `series` of a `Needed` that any one of these queries meets."""
+    return first_of(queries)
+
+
+def absence_alert(
+    name: str,
+    doc: str,
+    what: str,
+    expr: str | Callable[[ClusterContext], str],
+    labels: tuple[str, ...],
+    runbook: Runbook,
+    cases: AlertCases,
+    for_: int = 15 * MINUTE,
+    dashboard: str = "investigate",
+) -> Alert:
+    """The alert on a source that the spec switches on, and that lacks series. `doc` says when it fires.
+
+    `what` names the missing telemetry, and begins the summary. `expr` must give the label `missing`, as `lacking` does.
+    """
+    subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in labels) or "the cluster"
+    return Alert(
+        name,
+        doc,
+        "warning",
+        for_,
+        expr,
+        labels=labels,
+        summary=f"{what} is missing for {subject}.",
+        description="Nothing reports {{ $labels.missing }} there, and more may be missing. The figures and alerts "
+        "that need it are blind.",
+        runbook=runbook,
+        cases=cases,
+        dashboard=dashboard,
+    )
+
+
+def outage_fault(source: Source, on: Literal["node", "cluster"] = "node") -> Fault:
+    """The simulated fault in which the source's exporter does not answer."""
+    return Fault(f"{source.name}-down", on, {source.name: "down"}, f"The `{source.name}` source does not answer.")
+
+
+def omission_fault(source: Source, *metrics: str, on: Literal["node", "cluster"] = "node") -> Fault:
+    """The simulated fault in which the source's exporter answers without these metrics, which must be `omittable`."""
+    summary = f"The `{source.name}` source answers without a metric that the rules read."
+    return Fault(f"{source.name}-incomplete", on, {_omitted(source): metrics}, summary)
+
+
+def omittable(*metrics: Metric) -> Iterator[Metric]:
+    """The same metrics, which their simulated exporter leaves out during an `omission_fault` that names them."""
+    return (replace(metric, simulate=partial(_unless_omitted, metric)) for metric in metrics)
+
+
+def _omitted(source: Source) -> str:
+    return f"{source.name}_omits"
+
+
+def _unless_omitted(metric: Metric, target: SimTarget) -> Iterable[Sample]:
+    return () if metric.name in target.node.state.get(_omitted(metric.source), ()) else metric.simulate(target)
+
+
+def absence_cases(
+    outage: Fault, omission: Fault | None = None, scene: Sequence[Fault] = (), **labels: str
+) -> Iterator[AlertTest]:
+    """The tests of an absence alert: it fires during each of the two faults, and is quiet without them."""
+    yield AlertTest("the source stops answering", True, (*scene, outage), labels=labels)
+    if omission:
+        yield AlertTest("the source answers without a metric", True, (*scene, omission), labels=labels)
+    yield AlertTest("the source answers", False, tuple(scene))
