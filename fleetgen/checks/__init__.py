@@ -16,6 +16,7 @@ from fleetgen.checks import (
     tiers,
 )
 from fleetgen.checks.budgets import budget_problems
+from fleetgen.checks.values import kube_prometheus, nvidia
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
 
@@ -34,11 +35,14 @@ _CHECKS = (
     nvidia_nvlink.problems,
     nvidia_values.problems,
 )
+_HAZARDS = (kube_prometheus.problems, nvidia.problems)
 
 
 def plan_problems(plan: Plan) -> list[Problem]:
     """A plan's problems, apart from its budgets. With an error in the spec, only those that have a position in it."""
     found = [*plan.problems, *(problem for check in _CHECKS for problem in check(plan))]
+    refused = {problem.at for problem in found if not problem.warning}
+    found += [warning for check in _HAZARDS for warning in check(plan) if warning.at not in refused]
     # A mistake in the spec also trips the built-in rules and panels that read it, which have no position in the spec.
     if any(problem.at and not problem.warning for problem in found):
         return [problem for problem in found if problem.at]

@@ -27,6 +27,7 @@ _MOUNTED = (
     "/etc/dcgm-exporter/dcgm-metrics.csv",
     "/etc/dcgm-exporter/default-counters.csv",
 )  # the operator's path, and the exporter chart's
+_POD_LABELS = "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS"
 _ENVIRONMENT: Guards = {
     "DCGM_EXPORTER_KUBERNETES": (is_off, "the ledger needs the exporter to name each card's pod"),
     "DCGM_EXPORTER_USE_OLD_NAMESPACE": (is_on, "the rules need the labels `UUID`, `namespace` and `pod`"),
@@ -53,18 +54,25 @@ def _sample_limit(cluster: ClusterPlan) -> Iterator[Problem]:
         yield breaks(limit, path, why, "Raise it.")
 
 
-def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
+def environment_guards(cluster: ClusterPlan) -> Guards:
+    """The exporter's variables that would break this cluster's rules, by name."""
     exporter = dcgm_settings(cluster.context.cluster)
-    raw, chart = exporter.raw, exporter.install == "chart"
-    guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != _MOUNTED[chart], _OUR_COUNTERS)}
+    mounted = _MOUNTED[exporter.install == "chart"]
+    guards = _ENVIRONMENT | {"DCGM_EXPORTER_COLLECTORS": (lambda value: value != mounted, _OUR_COUNTERS)}
     if RETENTION.of(cluster.context.fleet).remote or BUDGETS.of(cluster.context.fleet).labels_per_series:
         why = "the limit on a series' labels cannot be held; list those that you need in `pod_labels`"
-        guards["DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS"] = (is_on, why)
-        yield from guarded(
-            raw, {"kubernetes.enablePodLabels" if chart else "dcgmExporter.enablePodLabels": (is_on, why)}
-        )
+        guards[_POD_LABELS] = (is_on, why)
     if not exporter.virtual_gpus:
         guards["KUBERNETES_VIRTUAL_GPUS"] = (is_on, "the spec has `exporter.virtual_gpus: false`")
+    return guards
+
+
+def _exporter(cluster: ClusterPlan) -> Iterator[Problem]:
+    exporter, guards = dcgm_settings(cluster.context.cluster), environment_guards(cluster)
+    raw, chart = exporter.raw, exporter.install == "chart"
+    if _POD_LABELS in guards:
+        key = "kubernetes.enablePodLabels" if chart else "dcgmExporter.enablePodLabels"
+        yield from guarded(raw, {key: guards[_POD_LABELS]})
     for entry in raw.entries("extraEnv" if chart else "dcgmExporter.env"):
         if (guard := guards.get(entry["name"].scalar)) and guard[0](entry["value"].scalar):
             yield breaks(entry, entry["name"].scalar, guard[1])

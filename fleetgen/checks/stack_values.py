@@ -9,6 +9,7 @@ from typing import Any
 
 from fleetgen.budget.sizing import GIB, cluster_sizing
 from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
+from fleetgen.checks.values.quantities import amount
 from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
@@ -32,20 +33,11 @@ def _several(value: Any) -> bool:
     return str(value) not in ("None", "", "0", "1")
 
 
-def _amount(value: object) -> float | None:
-    """The value of a Kubernetes quantity, or of a size as Prometheus writes it. None for anything else."""
-    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(?:(m)|([kKMGTP])(i?))?(B?)", str(value))):
-        return None
-    number, milli, prefix, binary, of_prometheus = match.groups()
-    power = -1 if milli else "KMGTP".index(prefix.upper()) + 1 if prefix else 0
-    return float(number) * math.pow(1024 if binary or of_prometheus else 1000, power)
-
-
 _NOT_A_NAME = (
     lambda value: value and not re.fullmatch(r"[a-z0-9][a-z0-9-]*", str(value)),
     "a Service cannot be named so",
 )
-_STACK: Guards = {
+STACK_GUARDS: Guards = {
     **dict.fromkeys(("nameOverride", "fullnameOverride"), _NOT_A_NAME),
     "prometheus.enabled": (is_off, "the rules need its Prometheus"),
     "prometheus.agentMode": (is_on, "the rules need a Prometheus that evaluates them"),
@@ -70,7 +62,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
 def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
     moved = (lambda value: value and value != stack.namespace, f"the manifests go to `{stack.namespace}`")
-    yield from guarded(stack.raw, _STACK | {"namespaceOverride": moved})
+    yield from guarded(stack.raw, STACK_GUARDS | {"namespaceOverride": moved})
     if not stack.managed:
         return
     for entry in stack.raw.entries(f"{_SPEC}.scrapeClasses"):
@@ -97,7 +89,9 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
         if not stack.raw.last(f"{_SPEC}.resources.requests.{name}"):
             minimums[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
     for key, (needed, fix) in minimums.items():
-        if (value := stack.raw.last(f"{_SPEC}.{key}")) and 0 < (_amount(value.scalar) or 0) < (_amount(needed) or 0):
+        value = stack.raw.last(f"{_SPEC}.{key}")
+        # A quantity with an exponent gets only a warning, because released versions accept it.
+        if value and "e" not in str(value.scalar).lower() and 0 < amount(value.scalar) < amount(needed):
             cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
             yield TOO_SMALL(value.at, cause, fix)
 

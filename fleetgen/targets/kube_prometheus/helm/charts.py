@@ -34,11 +34,19 @@ _REQUIRED = {
     f"{_SPEC}.retention": "Set `retention.raw` in the spec instead, which the volume and the dashboards follow.",
     _STRATEGY: "Remove it, or set `None`: the GPU alerts are about other namespaces, and would not be routed.",
 }
+# A copy of the chart's own values file has these blank, which is no choice to do without the generated value.
+_BLANK_BY_DEFAULT = (f"{_SPEC}.retentionSize", "grafana.sidecar.dashboards.folderAnnotation")
 _TEMPLATED = (
     *(f"{_SPEC}.{key}" for key in ("externalLabels", "scrapeClasses", "remoteWrite", "storageSpec", "secrets")),
     *(f"{_SPEC}.{key}" for key in ("additionalScrapeConfigs", "podMetadata")),
     *("grafana.additionalDataSources", "extraManifests"),
 )
+
+
+def _combine(path: str, theirs: Any, ours: Any) -> Any:
+    if path in _BLANK_BY_DEFAULT and theirs in (None, ""):
+        return ours
+    return theirs if (path, theirs) == (_STRATEGY, "None") else None
 
 
 def _adapted(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
@@ -73,7 +81,7 @@ _STACK = Chart(
     files_key="stack.values_files",
     images=lambda version: _STACK_IMAGES,
     required=_REQUIRED,
-    combine=lambda path, theirs, ours: theirs if (path, theirs) == (_STRATEGY, "None") else None,
+    combine=_combine,
     adapt=_adapted,
 )
 _GRAFANA_CHART = Chart(
