@@ -88,13 +88,17 @@ class FaultInjector:
     def start_before(self, requests: Iterable[str]) -> list[ActiveFault]:
         """Starts faults long enough ago for their alerts to be firing.
 
-        Those that name a location, or take a whole node, get theirs first.
+        Those that name a location, suit few of the cards, or take a whole node, get theirs first.
         """
         read = sorted(
             ((*self._parse(request), request) for request in requests),
-            key=lambda r: (not r[1], r[0].fault.on != "node"),
+            key=lambda r: (not r[1], not self._suits_few_cards(r[0].fault), r[0].fault.on != "node"),
         )
         return [self.start(request, -info.age) for info, _, request in read]
+
+    def _suits_few_cards(self, fault: Fault) -> bool:
+        cards = history.fault_targets(self.sim, fault) if fault.on == "card" else []
+        return 4 * sum(bool(fault.suits(card)) for card in cards) < len(cards)
 
     def heal(self, request: str) -> list[ActiveFault]:
         """Ends the faults that match `request`, which is NAME, NAME@WHERE or `all`."""
