@@ -40,6 +40,7 @@ NODE_FAULTS = {
     "card-lost": ("GPUMissing", "cards"),
     "exporter-frozen": ("GPUTelemetryStale", "values"),
     "impossible-values": ("GPUUsageUnmeasured", "values"),
+    "profiling-gone": ("GPUProfilingStuck", "fields"),
     "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
     "node-unlabelled": ("GPUNodeInNoPool", "spec"),
     "xid-hardware": ("GPUXidHardware", None),
