@@ -98,6 +98,8 @@ def _verdict(first_broken: str | None, layers: Sequence[Layer]) -> str:
 
 
 def _paragraphs(layer: Layer) -> Iterator[str]:
+    from fleetgen.model.doctor import UNDECIDED
+
     if layer.summary:
         yield layer.summary
     for finding in layer.findings[:_MAX_FINDINGS]:
@@ -105,7 +107,8 @@ def _paragraphs(layer: Layer) -> Iterator[str]:
         if len(finding.subjects) > _MAX_SUBJECTS:
             subjects += f" and {len(finding.subjects) - _MAX_SUBJECTS} more"
         yield f"{finding.evidence}: {subjects}" if subjects else f"{finding.evidence}."
-        yield f"fix: {finding.fix}"
+        yield f"fix: {UNDECIDED if finding.candidates else finding.fix}"
+        yield from (f"({number}) {cause} {check}" for number, (cause, check) in enumerate(finding.candidates, 1))
     if len(layer.findings) > _MAX_FINDINGS:
         yield "`--format json` has the other findings."
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator
+import urllib.parse
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from fleetgen.compiler import Compiled
-from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Row
+from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Remark, Row
 from fleetgen.model.queries import placeholders
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.remote_write import remote_writes
@@ -40,13 +41,16 @@ class Layer:
 
     name: str
     status: Status
-    summary: str = ""  # what its check saw if all is well, or why it was skipped
+    summary: str = ""  # what its checks saw if all is well, what they could not judge, or why it was skipped
     findings: tuple[Finding, ...] = ()
     bug: Problem | None = None  # if its check stopped on an error in fleetgen itself
 
     def data(self) -> dict[str, Any]:
         """The layer as `--format json` prints it."""
-        findings = [asdict(finding) for finding in self.findings]
+        findings = [
+            asdict(finding) | {"candidates": [candidate._asdict() for candidate in finding.candidates]}
+            for finding in self.findings
+        ]
         data = {"name": self.name, "status": self.status, "summary": self.summary, "findings": findings}
         return data | ({"bug": self.bug.cause} if self.bug else {})
 
@@ -63,11 +67,15 @@ def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterato
     yield first
     broken = [FIRST] if first.status == "broken" else []
     doctor = _context(compiled, cluster, client, now, shared=len(clusters) > 1)
+    checks_of: dict[str, list[DoctorCheck]] = {}
     for check in sorted(cluster.declared(DoctorCheck), key=lambda check: check.order):
-        if blocking := [name for name in broken if name in (FIRST, *check.needs)]:
-            yield Layer(check.layer, "skipped", f"needs {blocking[0]}")
+        checks_of.setdefault(check.layer, []).append(check)
+    for name, checks in checks_of.items():
+        needed = {FIRST}.union(*(check.needs for check in checks))
+        if blocking := [other for other in broken if other in needed]:
+            yield Layer(name, "skipped", f"needs {blocking[0]}")
             continue
-        layer = _run(check, doctor)
+        layer = _run(name, checks, doctor)
         if layer.status == "broken":
             broken.append(layer.name)
         yield layer
@@ -87,46 +95,47 @@ def _first_layer(compiled: Compiled, cluster: ClusterPlan, found: Collection[str
     return Layer(FIRST, "ok", summary)
 
 
-def _run(check: DoctorCheck, doctor: DoctorContext) -> Layer:
-    """Runs one check. What it found before any error is kept."""
+def _run(name: str, checks: Sequence[DoctorCheck], doctor: DoctorContext) -> Layer:
+    """Runs the checks of one layer. What they found before any error is kept."""
     results: list[Finding | str] = []
     try:
-        for result in check.examine(doctor):
+        for result in (result for check in checks for result in check.examine(doctor)):
             results.append(result)
     except PrometheusApiError as error:
         results.append(_unanswered(error))
     except Exception as error:  # answers are validated as they come in, so this one is not the server's doing
-        layer = _layer(check.layer, results)
+        layer = _layer(name, results)
         status = layer.status if layer.findings else "skipped"
         summary = "fleetgen's own check failed, so this layer was not fully examined"
-        return replace(layer, status=status, summary=summary, bug=_bug(check, error))
-    return _layer(check.layer, results)
+        return replace(layer, status=status, summary=summary, bug=_bug(name, error))
+    return _layer(name, results)
 
 
 def _unanswered(error: PrometheusApiError) -> Finding:
     return Finding(error.cause.removesuffix("."), error.fix)
 
 
-def _bug(check: DoctorCheck, error: Exception) -> Problem:
+def _bug(layer: str, error: Exception) -> Problem:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(*Path(frame.filename).parts[-3:])}:{frame.lineno}"
-    cause = f"fleetgen has a bug in its check of the layer `{check.layer}`: {error!r} at {where}."
+    cause = f"fleetgen has a bug in its check of the layer `{layer}`: {error!r} at {where}."
     return CHECK_FAILED(None, cause, "Report this message to fleetgen's developers. It says nothing of your cluster.")
 
 
 def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
     """The layer that a check's results describe. Findings that differ only in their subjects become one."""
-    summary = ""
+    texts: list[str] = []
     subjects: dict[Finding, list[str]] = {}
     for result in results:
         if isinstance(result, str):
-            summary = result
+            texts.append(result)
         else:
             subjects.setdefault(replace(result, subjects=()), []).extend(result.subjects)
     findings = [replace(finding, subjects=tuple(dict.fromkeys(names))) for finding, names in subjects.items()]
     findings.sort(key=lambda finding: finding.warning)
+    summary = "; ".join(text for text in texts if not findings or isinstance(text, Remark))
     if findings:
-        return Layer(name, "warning" if findings[0].warning else "broken", findings=tuple(findings))
+        return Layer(name, "warning" if findings[0].warning else "broken", summary, tuple(findings))
     return Layer(name, "ok", summary) if summary else Layer(name, "skipped", "nothing to look at")
 
 
@@ -152,6 +161,14 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         return cache(get)
 
     @cache
+    def metadata(job: str, **parameters: object) -> list[dict[str, str]] | None:
+        query = urllib.parse.urlencode({"match_target": f"{{job={quote(job)}}}", **parameters})
+        return endpoint(f"targets/metadata?{query}", answers.described_targets)()
+
+    def publishers(job: str, metric: str) -> list[dict[str, str]] | None:
+        return (metadata(job, metric=metric) or []) if metadata(job, limit=1) else None
+
+    @cache
     def silenced(absent: frozenset[str]) -> list[str]:
         remaining, _ = prune_dead_rules(cluster.groups, cluster.absent | absent)
         kept = {rule.name for group in remaining for rule in group.rules}
@@ -172,6 +189,8 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         loaded_groups=endpoint("rules", answers.rule_groups),
         targets=endpoint("targets?state=active", answers.targets),
         configuration=endpoint("status/config", answers.configuration),
+        server_version=endpoint("status/buildinfo", answers.prometheus_version),
+        publishers=publishers,
     )
 
 

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Metric
 
+UNDECIDED = "The data does not show which of these is the cause."
+
 
 class PrometheusApiError(Exception):
     """Prometheus gave no usable answer. Doctor reports it as a finding of the layer that asked."""
@@ -79,24 +81,52 @@ class DoctorContext:
     now: float  # the Unix time, by the server's clock, at which every query is evaluated
     # Runs an instant query, which may use a rule's `$placeholders`. Our rules may be missing, so prefer scraped series.
     ask: Callable[[str], list[Row]]
-    # These three return None if the server does not offer them, or holds several clusters.
+    # These five return None if the server does not offer them, or holds several clusters.
     loaded_groups: Callable[[], Sequence[LoadedGroup] | None]
     targets: Callable[[], Sequence[ScrapeTarget] | None]
     configuration: Callable[[], str | None]  # as YAML text
+    server_version: Callable[[], str | None]  # also None if the server is not Prometheus itself
+    # The labels of a job's targets that describe a metric in their answer, which Prometheus notes before it relabels.
+    # It is also None if the job's targets describe no metric at all.
+    publishers: Callable[[str, str], Sequence[Mapping[str, str]] | None]
 
     def by(self, label: str, query: str) -> dict[str, float]:
         """Runs a query, and returns its value for each value of one label."""
         return {row.labels.get(label, ""): row.value for row in self.ask(query)}
 
 
+class Candidate(NamedTuple):
+    """A possible cause of a finding. Both parts are whole sentences."""
+
+    cause: str
+    check: str  # how to tell this cause from the others, and what to do about it
+
+
+class Remark(str):
+    """A part of a layer's summary that is shown beside findings too, such as what a check could not judge."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class Finding:
-    """Something that a check found wrong."""
+    """Something that a check found wrong. Its `fix` names a cause only if the evidence shows that cause."""
 
     evidence: str  # a sentence without a full stop, since doctor lists the subjects after it
     fix: str
     subjects: Sequence[str] = ()  # the nodes, namespaces or rules that it is about
     warning: bool = False  # worth knowing, but no data is lost
+    candidates: tuple[Candidate, ...] = ()  # if the evidence leaves several causes; `fix` then lists them as text
+
+    @classmethod
+    def caused_by(
+        cls, evidence: str, candidates: Sequence[Candidate], subjects: Sequence[str] = (), warning: bool = False
+    ) -> Finding:
+        """A finding with all the causes that its evidence leaves. If only one is left, that one is the fix."""
+        if len(candidates) == 1:
+            return cls(evidence, " ".join(candidates[0]), subjects, warning)
+        listed = " ".join(f"({number}) {cause} {check}" for number, (cause, check) in enumerate(candidates, 1))
+        return cls(evidence, f"{UNDECIDED} {listed}", subjects, warning, tuple(candidates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +134,18 @@ class DoctorCheck:
     """The check of one layer between the GPU and the dashboard. Checks run by `order`; the core ones have 10 to 120.
 
     `examine` yields findings. It may also yield a summary of what it saw, which is shown if there is no finding. A
-    check that yields nothing is shown as skipped.
+    check that yields nothing is shown as skipped. Checks that name the same layer are shown as one.
     """
 
     layer: str
     order: int
     examine: Callable[[DoctorContext], Iterable[Finding | str]]
     needs: tuple[str, ...] = ()  # the check is skipped while one of these layers, or `prometheus`, is broken
+
+
+@dataclass(frozen=True, eq=False)
+class ExporterLabels:
+    """The node labels, as keys and values, by which a vendor's operator runs no exporter on a node."""
+
+    by_design: tuple[tuple[str, str], ...]  # the node's cards go to virtual machines
+    switched_off: tuple[tuple[str, str], ...]  # somebody has taken the exporter away

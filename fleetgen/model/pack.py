@@ -9,7 +9,7 @@ from typing import TypeVar
 from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.dashboards import Dashboard, Panel, Text
-from fleetgen.model.doctor import DoctorCheck
+from fleetgen.model.doctor import DoctorCheck, ExporterLabels
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.inhibitions import Inhibit
@@ -37,6 +37,7 @@ Declaration = (
     | Evidence
     | CoverageQuery
     | DoctorCheck
+    | ExporterLabels
     | Fault
     | SimSetup
 )

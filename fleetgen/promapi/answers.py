@@ -57,6 +57,23 @@ def configuration(data: object) -> str:
         return _field(data, "yaml", str)
 
 
+def prometheus_version(data: object) -> str | None:
+    """The version in a server's build information, or None if the server is not Prometheus itself.
+
+    Mimir names its `application`, VictoriaMetrics gives a made-up version and nothing else, and Thanos is at 0.x.
+    """
+    with _reading("a server's build information"):
+        version = _field(data, "version", str, "")
+        is_prometheus = _value(data, "goVersion") and not _value(data, "application") and not version.startswith("0.")
+        return version if is_prometheus else None
+
+
+def described_targets(data: object) -> list[dict[str, str]]:
+    """The labels of the target of each entry in the targets' metadata."""
+    with _reading("a list of metadata"):
+        return [_labels(entry, "target") for entry in _field({"data": data}, "data", list, [])]
+
+
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
     try:

@@ -101,6 +101,7 @@ def path(response: ScrapeResponse) -> str:
 
 def _text(samples: list[ScrapedSample], now: float) -> _Text:
     steady, growing = ["# Simulated by fleetgen. No real hardware was measured.\n"], []
+    steady += (f"# HELP {name} Simulated.\n" for name in dict.fromkeys(sample.name for sample in samples))
     label_texts: dict[object, str] = {}
     for name, labels, value, rate in samples:
         if labels not in label_texts:

@@ -92,12 +92,14 @@ class PrometheusHarness:
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
     def scrape_configs(self) -> dict[Source, Data]:
-        """The scrape configuration of each source. A fault may remove one, or give it a default monitor's labels."""
+        """The scrape configuration of each source. A fault may remove one, or change its relabeling."""
         configs = {}
         with self.sim.with_derived_states():
             for source in self.sources:
                 status = self.sim.control.state.get(source.name)
                 config = scrapes.scrape_config(self.cluster, source)
+                if dropped := self.sim.control.state.get("dropped_metric"):
+                    config = scrapes.without_metric(config, dropped)
                 if not (source.per_node and status == "absent"):
                     configs[source] = scrapes.with_stock_labels(config) if status == "exported" else config
         return configs

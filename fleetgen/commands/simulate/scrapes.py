@@ -51,6 +51,12 @@ def with_stock_labels(config: Data) -> Data:
     return config | {"relabel_configs": [*relabel_configs(_STOCK_LABELS), *config["relabel_configs"]]}
 
 
+def without_metric(config: Data, metric: str) -> Data:
+    """The scrape with a last relabeling that drops one metric."""
+    drop = relabel_configs([Relabel("drop", ("__name__",), regex=metric)])
+    return config | {"metric_relabel_configs": [*config["metric_relabel_configs"], *drop]}
+
+
 def external_labels(cluster: ClusterPlan) -> dict[str, str]:
     """The labels that the output puts on all that a stack scrapes and sends. Someone else's stack gets none."""
     return {"cluster": cluster.name} if cluster.context.cluster.stack.managed else {}

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fleetgen import names
-from fleetgen.model.doctor import DoctorContext, Finding
+from fleetgen.model.doctor import DoctorContext, ExporterLabels, Finding, PrometheusApiError
+from fleetgen.model.exporters import GpuExporter
+from fleetgen.model.scrapes import Pods, Services
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.vendor import Vendor
 
 Findings = Iterator[Finding | str]  # what a check yields
+T = TypeVar("T")
+
+LASTING_MINUTES = 15  # a disagreement that is younger may be a restart or a new layout in progress
+_GAP_MINUTES = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class GpuNode:
     vendor: Vendor
     ready: bool  # true unless Kubernetes says otherwise
     new: bool  # under 15 minutes old
+    reporting: int  # how many cards its exporter shows
 
     def label(self, key: str) -> str:
         return self.labels.get(names.state_label(key), "")
@@ -37,16 +45,44 @@ class GpuNode:
         return self.new or self.label(self.vendor.pause_label).startswith("paused-")
 
     @property
-    def cards(self) -> int | None:
-        """The node's physical cards by its labels or capacity. None under MIG, where both count instances."""
+    def partitioned(self) -> bool:
+        """Whether the node's labels or resources show MIG, under which both count instances."""
         resources = [resource for resource, count in self.capacity.items() if count]
-        if self.vendor.is_partitioned(self.label(self.vendor.product_label), resources):
+        return self.vendor.is_partitioned(self.label(self.vendor.product_label), resources)
+
+    def number(self, key: str) -> int | None:
+        """A label's value, if it is a number."""
+        return int(text) if re.fullmatch("[0-9]{1,9}", text := self.label(key)) else None
+
+    @property
+    def cards(self) -> int | None:
+        """The node's physical cards, or None under MIG.
+
+        A count on which the exporter and the spec agree outranks the node's label, and that outranks its capacity,
+        which sharing multiplies. The node never has fewer cards than report.
+        """
+        if self.partitioned:
             return None
-        if re.fullmatch("[0-9]{1,9}", count := self.label(self.vendor.count_label)):
-            return int(count)
+        if self.reporting and self.pool and self.reporting == self.pool.gpus_per_node.fixed:
+            return self.reporting
+        if (count := self.number(self.vendor.count_label)) is not None:
+            return max(count, self.reporting)
         if not self.pool or self.pool.mig:
             return None
-        return int(sum(self.capacity.values())) // self.pool.replicas or None
+        count = int(sum(self.capacity.values())) // self.pool.replicas
+        if self.reporting and count > self.pool.gpus_per_node.max:
+            return self.pool.gpus_per_node.fixed if self.short_of_spec else self.reporting
+        return max(count, self.reporting) if count else None
+
+    @property
+    def short_of_spec(self) -> bool:
+        """Whether the exporter shows fewer cards than the pool declares for every node."""
+        return self.reporting < ((self.pool and self.pool.gpus_per_node.fixed) or 0)
+
+    @property
+    def expected(self) -> int:
+        """How many cards the node's exporter should show."""
+        return self.cards or (self.pool and self.pool.gpus_per_node.fixed) or 1
 
     def model(self, models: Iterable[Model]) -> Model | None:
         product = self.vendor.product_in(self.label(self.vendor.product_label))
@@ -61,6 +97,8 @@ def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
             capacity.setdefault(row.labels.get("node", ""), {})[row.labels.get("resource", "")] = row.value
     ready = doctor.by("node", 'max by (node) (kube_node_status_condition{condition="Ready", status="true"})')
     new = doctor.by("node", "time() - max by (node) (kube_node_created) < 15 * 60")
+    cards = " or ".join(f"{exporter.default_metric}{{$exporter}}" for exporter in doctor.context.exporters)
+    reporting = counts(doctor, f"count by (node) (group by (node, UUID) ({cards}))")
     found = []
     for name in sorted({*labels, *capacity}):
         node_labels, resources = labels.get(name, {}), capacity.get(name, {})
@@ -71,10 +109,17 @@ def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
         )
         pool = next(pools, None)
         vendor = pool.vendor if pool else _vendor(list(doctor.context.cluster.vendors), node_labels, resources)
-        node = GpuNode(name, node_labels, resources, pool, vendor, bool(ready.get(name, True)), name in new)
+        is_ready = bool(ready.get(name, True))
+        node = GpuNode(name, node_labels, resources, pool, vendor, is_ready, name in new, reporting.get(name, 0))
         if any(resources.values()) or node.label(vendor.present_label) == "true" or (resources and node.pool):
             found.append(node)
     return found
+
+
+def runs_virtual_machines(doctor: DoctorContext, node: GpuNode) -> bool:
+    """Whether the node has no exporter by design. Where one runs, the label that says so has had no effect."""
+    pairs = (pair for labels in doctor.context.declared(ExporterLabels) for pair in labels.by_design)
+    return any(node.label(key) == value for key, value in pairs) and node.name not in exporters_up(doctor)
 
 
 def _vendor(vendors: Sequence[Vendor], labels: Mapping[str, str], resources: Iterable[str]) -> Vendor:
@@ -88,6 +133,41 @@ def _vendor(vendors: Sequence[Vendor], labels: Mapping[str, str], resources: Ite
 
 def counted(count: float, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:.0f} {noun}s"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def counts(doctor: DoctorContext, query: str) -> dict[str, int]:
+    """The result of a query that counts something on each node."""
+    return {node: round(count) for node, count in doctor.by("node", query).items() if math.isfinite(count)}
+
+
+def lasting(condition: str) -> str:
+    """A query for the condition's series that are there now, and have been for LASTING_MINUTES bar a scrape gap."""
+    window = f"[{LASTING_MINUTES + _GAP_MINUTES}m:1m]"
+    return f"(({condition}) and count_over_time(({condition}){window}) >= {LASTING_MINUTES})"
+
+
+def detail(request: Callable[[], T | None]) -> T | None:
+    """The answer to a request that only sharpens a finding. Its failure must not replace that finding."""
+    try:
+        return request()
+    except PrometheusApiError:
+        return None
+
+
+def exporter_discovery(doctor: DoctorContext, exporter: GpuExporter) -> Services | Pods:
+    discovery = exporter.scrape_job(doctor.context).discovery
+    assert isinstance(discovery, Services | Pods), "a GPU exporter runs in a pod on each node"
+    return discovery
+
+
+def in_namespace(doctor: DoctorContext, exporter: GpuExporter) -> str:
+    """The flag that points `kubectl` at the exporter's pods."""
+    return next((f"-n {namespace}" for namespace in exporter_discovery(doctor, exporter).namespaces), "-A")
 
 
 def exporters_up(doctor: DoctorContext) -> dict[str, float]:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
 from fleetgen.model import Pack
-from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, LoadedGroup, LoadedRule, PlannedRule
+from fleetgen.model.doctor import (
+    Candidate,
+    DoctorCheck,
+    DoctorContext,
+    Finding,
+    LoadedGroup,
+    LoadedRule,
+    PlannedRule,
+    Remark,
+)
 from fleetgen.model.storage import STORE_JOB
-from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes
+from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes, runs_virtual_machines
 from fleetgen.promql.compare import fingerprint
 from fleetgen.promql.text import quote
 from fleetgen.spec.sections.budgets import BUDGETS
@@ -19,6 +29,26 @@ _LEDGER = "cluster:gpus_installed:sum"
 _APPLY = "Build the output again and apply its manifests."
 _NOT_A_STORE = f"job!={quote(STORE_JOB)}"
 _LATE = 15 * MINUTE  # how far a remote write may be behind; rollups are sent every five minutes
+_RULE_ERRORS = {
+    "duplicate series|many-to-many|same labelset|multiple matches": (
+        Candidate("A second scrape doubles the rule's input.", "The series in the error then differ in `job`."),
+        Candidate("A second copy of the rules records its input.", "`kubectl get prometheusrule -A` then shows it."),
+    ),
+    "too many samples|timed out": (
+        Candidate("The query is over a limit of Prometheus.", "Raise its `query.maxSamples` or `query.timeout`."),
+    ),
+}
+_UNKNOWN_ERROR = (
+    Candidate("Doctor does not know this error.", "Run the rule's query in Prometheus to see all of it."),
+)
+_WHY_LATE = (
+    Candidate(
+        "The group takes longer than its interval.",
+        "`prometheus_rule_group_last_duration_seconds` then shows it. Give Prometheus more CPU, or raise "
+        "`collection.interval`.",
+    ),
+    Candidate("Prometheus' storage or query queue is stuck.", "Other groups are then late too, and its log says why."),
+)
 
 
 def _rules(doctor: DoctorContext) -> Findings:
@@ -28,12 +58,8 @@ def _rules(doctor: DoctorContext) -> Findings:
         return
     loaded = Counter(group.name for group in ours)
     if missing := [name for name in doctor.groups if name not in loaded]:
-        labels = ", ".join(f"`{key}: {value}`" for key, value in doctor.context.cluster.stack.labels.items())
-        fix = (
-            "Apply the cluster's and the fleet's manifests. If they are applied, Prometheus' `ruleSelector` must "
-            f"match their labels ({labels or 'none'}); `kubectl get events -A` shows a PrometheusRule that was refused."
-        )
-        yield Finding(f"{len(missing)} of {len(doctor.groups)} rule groups are not loaded", fix, missing)
+        evidence = f"{len(missing)} of {len(doctor.groups)} rule groups are not loaded"
+        yield Finding.caused_by(evidence, _why_unloaded(doctor, none=not ours), missing)
     if twice := [name for name, count in loaded.items() if count > 1]:
         fix = "Delete the older copy: `kubectl get prometheusrule -A`."
         yield Finding("These rule groups are loaded more than once", fix, twice)
@@ -42,14 +68,31 @@ def _rules(doctor: DoctorContext) -> Findings:
     yield f"{counted(len(ours), 'group')} loaded, healthy and current"
 
 
+def _why_unloaded(doctor: DoctorContext, none: bool) -> Sequence[Candidate]:
+    """All the output's rules have the same labels, so Prometheus' selector is a cause only if `none` is loaded."""
+    labels = ", ".join(f"`{key}: {value}`" for key, value in doctor.context.cluster.stack.labels.items())
+    unapplied = Candidate(
+        "The cluster's and the fleet's manifests are not applied, or are of an older build.",
+        "`kubectl get prometheusrule -A -o yaml` then lacks these groups.",
+    )
+    unselected = Candidate(
+        "Prometheus does not select them.",
+        f"`ruleSelector` in `kubectl get prometheus -A -o yaml` must match their labels ({labels or 'none'}).",
+    )
+    refused = Candidate(
+        "The Prometheus operator or Prometheus refused them.",
+        "`kubectl get events -A` or Prometheus' log then says why. The layer `versions` shows if either is too old.",
+    )
+    return [unapplied, unselected, refused] if none else [unapplied, refused]
+
+
 def _group_findings(doctor: DoctorContext, group: LoadedGroup) -> Iterator[Finding]:
     for rule in group.rules:
         if rule.error is not None:
-            fix = "If it is about duplicate series, look for a second scrape of the exporter or copy of the rules."
-            yield Finding(f"A rule fails ({rule.error[:200]})", fix, [rule.name])
+            causes = next((c for words, c in _RULE_ERRORS.items() if re.search(words, rule.error)), _UNKNOWN_ERROR)
+            yield Finding.caused_by(f"A rule fails ({rule.error[:200]})", causes, [rule.name])
     if group.last_evaluation and group.interval and doctor.now - group.last_evaluation > 3 * group.interval + MINUTE:
-        fix = "Give Prometheus more CPU, or raise `collection.interval`."
-        yield Finding("These rule groups have missed their last three evaluations", fix, [group.name])
+        yield Finding.caused_by("These rule groups have missed their last three evaluations", _WHY_LATE, [group.name])
     if _has_drifted(group.rules, doctor.groups[group.name]):
         yield Finding("These rule groups differ from what the spec gives now", _APPLY, [group.name])
 
@@ -78,6 +121,18 @@ def _teams(doctor: DoctorContext) -> Findings:
     yield f"{counted(len(teams), 'namespace')} with GPU pods, each with a team"
 
 
+_WHY_UNWRITTEN = (
+    Candidate(
+        "The stack lacks the output's values, or a later file replaced their `remoteWrite`.",
+        "`kubectl get prometheus -A -o yaml` then lacks these names. Install the output's values after your own.",
+    ),
+    Candidate(
+        "The Prometheus operator could not apply them, for instance for want of a Secret.",
+        "The same command then shows them, with the reason under `status`.",
+    ),
+)
+
+
 def _tiers(doctor: DoctorContext) -> Findings:
     def by_write(metric: str, template: str = "{}") -> dict[str, float]:
         """One of this server's remote-write metrics, by the write's name. `template` is a query around it."""
@@ -95,8 +150,7 @@ def _tiers(doctor: DoctorContext) -> Findings:
     log = "This Prometheus' log has the receiving server's answer. Check that server's pods, its route and the Secrets."
     for name in doctor.writes:
         if name not in sent:
-            fix = "Install the stack with the output's values, after your own: only the last `remoteWrite` counts."
-            yield Finding("Prometheus does not have these remote writes", fix, [name])
+            yield Finding.caused_by("Prometheus does not have these remote writes", _WHY_UNWRITTEN, [name])
         elif failed.get(name):
             yield Finding("The receiving server refuses samples of these remote writes", log, [name])
         elif doctor.now - sent[name] > _LATE and (sent[name] or retried.get(name) or name in earlier):
@@ -105,7 +159,10 @@ def _tiers(doctor: DoctorContext) -> Findings:
         fix = f"`kubectl get pods,pvc -n {doctor.context.cluster.stack.namespace}` shows why."
         yield Finding("These stores do not answer", fix, sorted(down))
     if failing := doctor.by("instance", "increase(thanos_shipper_upload_failures_total[15m]) > 0"):
-        fix = "Correct the Secret that `retention.bucket` names, or the bucket's policy."
+        fix = (
+            "The log of Prometheus' container `thanos-sidecar` has the bucket's answer, which tells a wrong Secret "
+            "(`retention.bucket`) from the bucket's policy and from the network."
+        )
         yield Finding("Blocks do not reach the Thanos bucket", fix, sorted(failing))
     if doctor.writes:
         yield ", ".join(
@@ -120,7 +177,14 @@ def _budget(doctor: DoctorContext) -> Findings:
     live = sum(row.value for name in wanted for row in doctor.ask(f"count({name}{{$exporter}})"))
     if live > 1.1 * planned:
         evidence = f"The exporter has {live:,.0f} series, and the budget allows for {planned:,}"
-        yield Finding(evidence, "Bring the spec's pools, MIG layouts and sharing up to date.", warning=True)
+        causes = [
+            Candidate(
+                "The cluster has more cards, MIG instances or sharing than the spec says.",
+                "`fleetgen init --from-nodes` describes it as it is. Bring the spec up to date.",
+            ),
+            Candidate("Each exporter is scraped twice under one job name.", "`up` then has two series for a node."),
+        ]
+        yield Finding.caused_by(evidence, causes, warning=True)
     head = sum(row.value for row in doctor.ask(f"max(prometheus_tsdb_head_series{{{_NOT_A_STORE}}})"))
     if budget and head > budget:
         fix = "Prometheus' TSDB Status page shows what grew. Drop it, or raise the budget together with its memory."
@@ -138,18 +202,29 @@ def _spec(doctor: DoctorContext) -> Findings:
     for node in nodes:
         product, model = node.label(node.vendor.product_label), node.model(context.fleet.models)
         if not (pool := node.pool):
+            if runs_virtual_machines(doctor, node):  # it also lacks the labels that pools select by default
+                continue
             evidence = f"No pool selects these nodes with {product}" if product else "No pool selects these nodes"
             yield Finding(evidence, fix, [node.name])
         elif model and model.product not in (listed.product for listed in pool.models):
             yield Finding(f"`{pool.name}` does not list the model {model.product} of these nodes", fix, [node.name])
         elif node.cards and not pool.gpus_per_node.min <= node.cards <= pool.gpus_per_node.max:
             declared = pool.gpus_per_node.fixed or f"up to {pool.gpus_per_node.max}"
-            yield Finding(f"`{pool.name}` has {declared} cards a node, and these have {node.cards}", fix, [node.name])
+            causes = [Candidate("The nodes were built so.", fix)]
+            if node.cards < pool.gpus_per_node.min:
+                causes.append(
+                    Candidate("They lost a card before they were labelled.", "Their kernel log then says so.")
+                )
+            evidence = f"`{pool.name}` has {declared} cards a node, and these have {node.cards}"
+            yield Finding.caused_by(evidence, causes, [node.name])
+    hosts = sum(not node.pool and runs_virtual_machines(doctor, node) for node in nodes)
     for pool in context.pools:
         count, size = sum(node.pool is pool for node in nodes), pool.nodes
         if not size.min <= count <= size.max:
             declared = size.fixed or f"{size.min} to {size.max}"
             yield Finding(f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}", fix)
+    if hosts:
+        yield Remark(f"no pool selects {counted(hosts, 'node')} whose cards go to virtual machines")
     yield "each node is in a pool, and each pool is as declared"
 
 

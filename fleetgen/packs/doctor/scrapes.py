@@ -1,77 +1,40 @@
-"""Doctor's checks of the scrapes: Kubernetes' inventory, the GPU exporters' targets, and the other sources."""
+"""Doctor's checks of the scrapes: the GPU exporters' targets, and the optional sources."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from fleetgen import names
-from fleetgen.model import Fault, Pack, Source
-from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PrometheusApiError
+from fleetgen.model import Fault, Metric, Pack, Source
+from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, ExporterLabels, Finding, Remark
 from fleetgen.model.exporters import EXPORTER, GpuExporter
-from fleetgen.model.scrapes import Pods, Services
-from fleetgen.packs.doctor.common import Findings, GpuNode, counted, exporters_up, gpu_nodes
+from fleetgen.packs.doctor.common import (
+    Findings,
+    GpuNode,
+    counted,
+    detail,
+    exporter_discovery,
+    exporters_up,
+    gpu_nodes,
+    in_namespace,
+    runs_virtual_machines,
+)
+from fleetgen.packs.doctor.relabeling import absences
+from fleetgen.packs.doctor.scrape_errors import failed_scrapes
 from fleetgen.promql.text import quote
-
-_ALWAYS_THERE = (
-    "kube_node_status_capacity",
-    "kube_node_status_condition",
-    "kube_pod_status_phase",
-    "kube_pod_container_resource_requests",
-)
-_ALLOWLIST_FIX = (
-    "Install the stack with the output's values, after your own. Helm replaces lists, so a later file's "
-    "`kube-state-metrics.metricLabelsAllowlist` replaces the generated one."
-)
-
-
-def _inventory(doctor: DoctorContext) -> Findings:
-    if absent := [name for name in _ALWAYS_THERE if not doctor.ask(f"group({name})")]:
-        fix = (
-            "Check that kube-state-metrics runs and is scraped, and that no relabeling drops these: "
-            "`kubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics`."
-        )
-        yield Finding("These metrics of kube-state-metrics are missing", fix, absent)
-        return
-    for resource, keys in doctor.allowlist.items():
-        metric = names.labels_metric(resource)
-        if not any(doctor.ask(f'group({metric}{{{names.state_label(key)}!=""}})') for key in keys):
-            # The metric has no series at all until some label of the resource is allow-listed.
-            allowed = bool(doctor.ask(f"group({metric})"))
-            needed = resource == "nodes" and any(pool.nodes.min for pool in doctor.context.pools)
-            evidence = f"`{metric}` has none of the labels that must be allow-listed"
-            yield Finding(evidence, _ALLOWLIST_FIX, keys, warning=allowed and not needed)
-    nodes = gpu_nodes(doctor)
-    selecting = {key for pool in doctor.context.pools if pool.nodes.min for key in pool.selector}
-    if any(node.pool for node in nodes) or any(key.startswith("label_") for node in nodes for key in node.labels):
-        if unseen := sorted(key for key in selecting if not any(node.label(key) for node in nodes)):
-            evidence = "No GPU node shows these labels, which pools select by"
-            fix = f"If `kubectl get nodes --show-labels` has them, they are not allow-listed. {_ALLOWLIST_FIX}"
-            yield Finding(evidence, fix, unseen)
-    elif not nodes and selecting:
-        resources = " or ".join(f"`{vendor.resource}`" for vendor in doctor.context.cluster.vendors)
-        fix = f"Check that the device plugin runs: `kubectl describe node` must list {resources} as capacity."
-        yield Finding("Kubernetes lists no node with GPUs", fix)
-    yield f"Kubernetes lists {counted(len(nodes), 'GPU node')}"
-
-
-def _discovery(doctor: DoctorContext, exporter: GpuExporter) -> Services | Pods:
-    discovery = exporter.scrape_job(doctor.context).discovery
-    assert isinstance(discovery, Services | Pods), "a GPU exporter runs in a pod on each node"
-    return discovery
-
-
-def _in_namespace(doctor: DoctorContext, exporter: GpuExporter) -> str:
-    """The flag that points `kubectl` at the exporter's pods."""
-    return next((f"-n {namespace}" for namespace in _discovery(doctor, exporter).namespaces), "-A")
 
 
 def _targets(doctor: DoctorContext) -> Findings:
-    ready = [node for node in gpu_nodes(doctor) if node.ready]
+    nodes = gpu_nodes(doctor)
+    hosts = {node.name for node in nodes if runs_virtual_machines(doctor, node)}
+    ready = [node for node in nodes if node.ready and node.name not in hosts]
     for exporter in doctor.context.exporters:
         yield from _missing_targets(doctor, exporter, [node for node in ready if node.vendor is exporter.vendor])
-    scraped = sum(node.name in exporters_up(doctor) for node in ready)
+    scraped = len(exporters_up(doctor).keys() & {node.name for node in ready})
     yield f"{scraped} of {counted(len(ready), 'Ready GPU node')} have an exporter as a target"
+    if hosts:
+        yield Remark(f"no exporter is expected on {counted(len(hosts), 'node')} whose cards go to virtual machines")
 
 
 def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[GpuNode]) -> Iterator[Finding]:
@@ -81,12 +44,7 @@ def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[G
     if (late := [node.name for node in lacking if not node.excused]) and not up.keys() - {""}:
         yield _unscraped(doctor, exporter, late)
     elif late:
-        label = f" and its label `{exporter.vendor.pause_label}`" if exporter.vendor.pause_label else ""
-        fix = (
-            f"`kubectl get pods {_in_namespace(doctor, exporter)} -o wide` shows whether an exporter runs there. If "
-            f"none does, look at the node's taints{label}."
-        )
-        yield Finding(f"No exporter is a scrape target on {counted(len(late), 'Ready GPU node')}", fix, late)
+        yield from _without_pods(doctor, exporter, [node for node in lacking if not node.excused])
     if excused := [node.name for node in lacking if node.excused]:
         evidence = "No exporter is a target yet on nodes that are new, or paused by the vendor's operator"
         fix = "Wait. A pause of over an hour means that a driver upgrade or MIG change is stuck."
@@ -96,45 +54,72 @@ def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[G
         yield Finding(evidence, "Remove it, or its cards count twice: `kubectl get servicemonitor,podmonitor -A`.")
 
 
+def _without_pods(doctor: DoctorContext, exporter: GpuExporter, nodes: list[GpuNode]) -> Iterator[Finding]:
+    """The findings for nodes that have no target while others have one."""
+    pods = f"`kubectl get pods {in_namespace(doctor, exporter)} -o wide`"
+    switches = [pair for labels in doctor.context.declared(ExporterLabels) for pair in labels.switched_off]
+    others = []
+    for node in nodes:
+        if switch := next(((key, value) for key, value in switches if node.label(key) == value), None):
+            evidence = f"The label `{'='.join(switch)}` switches the exporter off on these Ready GPU nodes"
+            fix = f"If that is not on purpose, run `kubectl label node NODE {switch[0]}=true --overwrite`."
+            yield Finding(evidence, fix, [node.name])
+        else:
+            others.append(node.name)
+    if others:
+        causes = [
+            Candidate(
+                "The exporter's DaemonSet leaves the node out.",
+                f"{pods} then shows no exporter there. Compare the node's taints and labels with the DaemonSet's.",
+            ),
+            Candidate(
+                "The exporter's pod cannot start.",
+                "It is then listed without an IP address, and `kubectl describe pod` on it says why.",
+            ),
+        ]
+        evidence = f"No exporter is a scrape target on {counted(len(others), 'Ready GPU node')}"
+        yield Finding.caused_by(evidence, causes, others)
+
+
 def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -> Finding:
-    """The finding for an exporter that is a target on no node, with the likely reason."""
-    try:
-        config = doctor.configuration()
-    except PrometheusApiError:  # the configuration only sharpens the finding, so a failure must not replace it
-        config = None
+    """The finding for an exporter that is a target on no node. Prometheus' configuration narrows its causes."""
+    config = detail(doctor.configuration)
     monitor = names.object_name(exporter.scrape_job(doctor.context).name or exporter.name)
+    discovery, namespace = exporter_discovery(doctor, exporter), in_namespace(doctor, exporter)
+    wanted = ",".join(f"{key}={values[0]}" for key, values in discovery.selector.items())
+    finds_nothing = [
+        Candidate(
+            "The exporter's Service has another namespace, other labels or another port than the spec says.",
+            f"`kubectl get service,endpoints {namespace} -l {wanted}` must list it, with the port "
+            f"`{discovery.port}`. If it runs elsewhere, correct the spec.",
+        )
+    ]
     others = ""
     if jobs := doctor.by("job", f"group by (job) ({exporter.default_metric})"):
         others = f" (another one does, as job {', '.join(f'`{job}`' for job in sorted(jobs))})"
+    else:
+        finds_nothing.append(Candidate("No exporter runs.", f"`kubectl get pods {namespace}` then shows none Running."))
     if config and re.search(rf"job_name: (.*/)?{re.escape(monitor)}(?![\w.-])", config):
-        discovery = _discovery(doctor, exporter)
-        wanted = ",".join(f"{key}={values[0]}" for key, values in discovery.selector.items())
-        fix = (
-            f"`kubectl get service,endpoints {_in_namespace(doctor, exporter)} -l {wanted}` must list the exporter, "
-            f"with the port `{discovery.port}`. If it runs elsewhere, correct the spec."
-        )
-        return Finding(f"Prometheus has the monitor `{monitor}`, which finds no exporter{others}", fix, nodes)
+        evidence = f"Prometheus has the monitor `{monitor}`, which finds no exporter{others}"
+        return Finding.caused_by(evidence, finds_nothing, nodes)
     stack = doctor.context.cluster.stack
     labels = ", ".join(f"`{key}: {value}`" for key, value in stack.labels.items()) or "no label to select it by"
-    fix = (
-        f"Apply the output's manifests. If they are applied, the monitor's selector label is wrong: it has {labels}, "
-        "and Prometheus takes only what `serviceMonitorSelector` in `kubectl get prometheus -A -o yaml` matches. "
-        "Correct the spec's `stack`."
-    )
+    unloaded = [
+        Candidate(
+            "The output's manifests are not applied.",
+            f"`kubectl get servicemonitor -n {stack.namespace} {monitor}` then finds nothing.",
+        ),
+        Candidate(
+            "Prometheus does not select the monitor.",
+            f"It has {labels}, and Prometheus takes only what `serviceMonitorSelector` and "
+            "`serviceMonitorNamespaceSelector` in `kubectl get prometheus -A -o yaml` match. Correct the spec's "
+            "`stack`.",
+        ),
+        Candidate("The Prometheus operator refused the monitor.", "`kubectl get events -A` then says why."),
+    ]
     verdict = "is not in Prometheus' configuration, and does not scrape" if config else "does not scrape"
-    return Finding(f"The ServiceMonitor `{monitor}` {verdict} any GPU node{others}", fix, nodes)
-
-
-def _scrape_error(doctor: DoctorContext, job: str, label: str, values: Collection[str]) -> str:
-    """The last error of one of the job's targets whose `label` has one of these values, in brackets, or nothing."""
-    try:
-        targets = doctor.targets() or ()
-    except PrometheusApiError:  # the error only sharpens a finding, so a failure must not replace that
-        return ""
-    for target in targets:
-        if target.labels.get("job") == job and target.labels.get(label) in values and target.last_error:
-            return f" ({target.last_error[:200]})"
-    return ""
+    evidence = f"The ServiceMonitor `{monitor}` {verdict} any GPU node{others}"
+    return Finding.caused_by(evidence, unloaded if config else unloaded + finds_nothing, nodes)
 
 
 def _answering(doctor: DoctorContext) -> Findings:
@@ -143,13 +128,15 @@ def _answering(doctor: DoctorContext) -> Findings:
     for exporter in doctor.context.exporters:
         job = exporter.job(doctor.context)
         silent = doctor.by("node", f"max by (node) (up{{job={quote(job)}}}) == 0")
-        if down := sorted(node for node in silent if node and node not in not_ready):
-            fix = (
-                f"Find its pod with `kubectl get pods {_in_namespace(doctor, exporter)} -o wide`, and read its log. A "
-                "crash loop that names a field means that the spec has the wrong exporter version."
-            )
-            error = _scrape_error(doctor, job, "node", down)
-            yield Finding(f"The exporter does not answer{error} on {counted(len(down), 'node')}", fix, down)
+        stopped = Candidate(
+            "The exporter has stopped, or crashes at its start.",
+            f"`kubectl get pods {in_namespace(doctor, exporter)} -o wide` then shows restarts, and its log says why. "
+            "A crash that names a field means that the spec has the wrong exporter version.",
+        )
+        down = [node for node in silent if node and node not in not_ready]
+        for failed in failed_scrapes(doctor, job, "node", down, stopped, doctor.context.sample_limit):
+            evidence = f"The exporter does not answer{failed.error} on {counted(len(failed.subjects), 'node')}"
+            yield Finding.caused_by(evidence, failed.causes, failed.subjects)
     if not_ready:
         evidence = "These GPU nodes are NotReady, so no telemetry is expected of them"
         yield Finding(evidence, "`kubectl describe node` says why.", not_ready, warning=True)
@@ -158,37 +145,59 @@ def _answering(doctor: DoctorContext) -> Findings:
 
 
 def _sources(doctor: DoctorContext) -> Findings:
-    read: dict[Source, list[str]] = {}
+    read: dict[Source, list[Metric]] = {}
     for metric in doctor.scraped:
         if not metric.source.core:
-            read.setdefault(metric.source, []).append(metric.name)
+            read.setdefault(metric.source, []).append(metric)
     for source, metrics in read.items():
         yield from _source(doctor, source, metrics)
     if read:
         yield f"{', '.join(sorted(source.name for source in read))} delivering"
 
 
-def _source(doctor: DoctorContext, source: Source, metrics: Iterable[str]) -> Iterator[Finding]:
-    matcher, fix = "", "Check that something scrapes these metrics."
-    if source.scrape:
-        job, key = source.job(doctor.context), "node" if source.per_node else "instance"
-        matcher, prerequisites = f"job={quote(job)}", source.scrape(doctor.context).prerequisites
-        fix = f"Check the monitor `{names.object_name(source.name)}` and what it selects. {prerequisites}".strip()
-        up = doctor.by(key, f"max by ({key}) (up{{{matcher}}})")
-        nodes = gpu_nodes(doctor)
-        watched = {n.name for n in nodes if n.ready and source.covers(doctor.context, n.pool.name if n.pool else "")}
-        if lacking := sorted(watched - up.keys() - {node.name for node in nodes if node.new}):
-            yield Finding(f"`{source.name}` has no scrape target", fix, lacking)
-        elif not up and not source.per_node:  # a source in workloads' pods has none while none of them runs
-            yield Finding(f"`{source.name}` has no scrape target", fix, warning="pod" in source.labels)
-        unwatched = {node.name for node in nodes} - watched
-        if down := sorted(name for name, value in up.items() if not value and name not in unwatched):
-            yield Finding(f"`{source.name}` does not answer{_scrape_error(doctor, job, key, down)}", fix, down)
-        if not any(up.values()):
-            return
-    if absent := [name for name in metrics if not doctor.ask(f"group({name}{{{matcher}}})")]:
-        evidence = f"`{source.name}` does not give these metrics, which may be normal for its version"
-        yield Finding(evidence, fix, absent, warning=True)
+def _source(doctor: DoctorContext, source: Source, metrics: Iterable[Metric]) -> Iterator[Finding]:
+    evidence = f"`{source.name}` does not give these metrics"
+    unpublished = Candidate(
+        "The source does not publish them, which may be normal for its version or its hardware.",
+        "Its own metrics page then lacks them.",
+    )
+    if not source.scrape:
+        if absent := [metric.name for metric in metrics if not doctor.ask(f"group({metric.name})")]:
+            unscraped = Candidate("Nothing scrapes the source.", "Prometheus' Targets page then lacks it.")
+            yield Finding.caused_by(evidence, [unscraped, unpublished], absent, warning=True)
+        return
+    job, key, scrape = (
+        source.job(doctor.context),
+        "node" if source.per_node else "instance",
+        source.scrape(doctor.context),
+    )
+    stopped = Candidate("The source does not run.", scrape.prerequisites or "Look at its pods, or at the device.")
+    unselected = Candidate(
+        f"The monitor `{names.object_name(source.name)}` is not loaded, or does not select the source.",
+        "Prometheus' Service Discovery page shows the monitor's jobs, and the targets that each leaves out.",
+    )
+    up = doctor.by(key, f"max by ({key}) (up{{job={quote(job)}}})")
+    nodes = gpu_nodes(doctor)
+    watched = {n.name for n in nodes if n.ready and source.covers(doctor.context, n.pool.name if n.pool else "")}
+    no_target = f"`{source.name}` has no scrape target"
+    if lacking := sorted(watched - up.keys() - {node.name for node in nodes if node.new}):
+        yield Finding.caused_by(no_target, [stopped, unselected], lacking)
+    elif not up and not source.per_node:  # a source in workloads' pods has none while none of them runs
+        yield Finding.caused_by(no_target, [stopped, unselected], warning="pod" in source.labels)
+    unwatched = {node.name for node in nodes} - watched
+    down = [name for name, value in up.items() if not value and name not in unwatched]
+    for failed in failed_scrapes(doctor, job, key, down, stopped, scrape.sample_limit or 0):
+        yield Finding.caused_by(f"`{source.name}` does not answer{failed.error}", failed.causes, failed.subjects)
+    if not any(up.values()):
+        return
+    stored_as = {
+        source.published_as(doctor.context, metric) or metric.name: metric.name
+        for metric in metrics
+        if not doctor.ask(f"group({metric.name}{{job={quote(job)}}})")
+    }
+    for absence in absences(doctor, job, list(stored_as)) if stored_as else ():
+        absent = [stored_as[name] for name in absence.metrics]
+        yield Finding.caused_by(evidence + absence.evidence, absence.causes([unpublished]), absent, warning=True)
 
 
 PACK = Pack(
@@ -206,7 +215,6 @@ PACK = Pack(
             {EXPORTER: "exported"},
             "A default ServiceMonitor renames each card's `namespace` label to `exported_namespace`.",
         ),
-        DoctorCheck("inventory", 20, _inventory),
         DoctorCheck("targets", 30, _targets, needs=("inventory",)),
         DoctorCheck("up", 40, _answering),
         DoctorCheck("sources", 65, _sources),
