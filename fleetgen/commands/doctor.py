@@ -189,6 +189,7 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         loaded_groups=endpoint("rules", answers.rule_groups),
         targets=endpoint("targets?state=active", answers.targets),
         configuration=endpoint("status/config", answers.configuration),
+        metric_relabelings=endpoint("status/config", answers.metric_relabelings),
         server_version=endpoint("status/buildinfo", answers.prometheus_version),
         publishers=publishers,
     )

@@ -65,6 +65,16 @@ class ScrapeTarget(NamedTuple):
 
     labels: Mapping[str, str]
     last_error: str  # empty if its last scrape worked
+    job_name: str  # its job in the server's configuration, which its label `job` need not repeat
+
+
+class LoadedRelabeling(NamedTuple):
+    """A step of a job's metric relabeling, as the server's configuration has it."""
+
+    action: str  # in lower case
+    source_labels: tuple[str, ...]
+    target_label: str
+    regex: str
 
 
 @dataclass(frozen=True)
@@ -81,10 +91,11 @@ class DoctorContext:
     now: float  # the Unix time, by the server's clock, at which every query is evaluated
     # Runs an instant query, which may use a rule's `$placeholders`. Our rules may be missing, so prefer scraped series.
     ask: Callable[[str], list[Row]]
-    # These five return None if the server does not offer them, or holds several clusters.
+    # These six return None if the server does not offer them, or holds several clusters.
     loaded_groups: Callable[[], Sequence[LoadedGroup] | None]
     targets: Callable[[], Sequence[ScrapeTarget] | None]
     configuration: Callable[[], str | None]  # as YAML text
+    metric_relabelings: Callable[[], Mapping[str, Sequence[LoadedRelabeling]] | None]  # by the job's name
     server_version: Callable[[], str | None]  # also None if the server is not Prometheus itself
     # The labels of a job's targets that describe a metric in their answer, which Prometheus notes before it relabels.
     # It is also None if the job's targets describe no metric at all.
@@ -148,4 +159,4 @@ class ExporterLabels:
     """The node labels, as keys and values, by which a vendor's operator runs no exporter on a node."""
 
     by_design: tuple[tuple[str, str], ...]  # the node's cards go to virtual machines
-    switched_off: tuple[tuple[str, str], ...]  # somebody has taken the exporter away
+    switched_off: Callable[[ClusterContext], Iterable[tuple[str, str]]]  # somebody has taken the exporter away

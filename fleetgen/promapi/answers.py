@@ -12,7 +12,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
-from fleetgen.model.doctor import LoadedGroup, LoadedRule, PrometheusApiError, Row, ScrapeTarget
+import yaml
+
+from fleetgen.model.doctor import LoadedGroup, LoadedRelabeling, LoadedRule, PrometheusApiError, Row, ScrapeTarget
 
 T = TypeVar("T")
 ADDRESS_FIX = "Give the address that Grafana's data source has, with its path prefix and without `/api/v1`."
@@ -48,13 +50,40 @@ def rule_groups(data: object) -> list[LoadedGroup]:
 def targets(data: object) -> list[ScrapeTarget]:
     with _reading("a list of scrape targets"):
         active = _field(data, "activeTargets", list, [])
-        return [ScrapeTarget(_labels(target, "labels"), _field(target, "lastError", str, "")) for target in active]
+        return [
+            ScrapeTarget(
+                _labels(target, "labels"), _field(target, "lastError", str, ""), _field(target, "scrapePool", str, "")
+            )
+            for target in active
+        ]
 
 
 def configuration(data: object) -> str:
     """The server's configuration file, as YAML text."""
     with _reading("a configuration"):
         return _field(data, "yaml", str)
+
+
+def metric_relabelings(data: object) -> dict[str, list[LoadedRelabeling]]:
+    """The metric relabeling of each job in the server's configuration, by the job's name."""
+    with _reading("a configuration"):
+        try:
+            config = yaml.load(configuration(data), yaml.BaseLoader)  # it reads every scalar as text
+        except (yaml.YAMLError, RecursionError):
+            raise _MalformedError("`yaml` cannot be parsed") from None
+        return {
+            _field(job, "job_name", str): list(map(_relabeling, _field(job, "metric_relabel_configs", list, [])))
+            for job in _field(config, "scrape_configs", list, [])
+        }
+
+
+def _relabeling(step: object) -> LoadedRelabeling:
+    return LoadedRelabeling(
+        action=_field(step, "action", str, "replace").lower(),
+        source_labels=tuple(map(str, _field(step, "source_labels", list, []))),
+        target_label=_field(step, "target_label", str, ""),
+        regex=_field(step, "regex", str, "(.*)"),
+    )
 
 
 def prometheus_version(data: object) -> str | None:

@@ -98,8 +98,8 @@ class PrometheusHarness:
             for source in self.sources:
                 status = self.sim.control.state.get(source.name)
                 config = scrapes.scrape_config(self.cluster, source)
-                if dropped := self.sim.control.state.get("dropped_metric"):
-                    config = scrapes.without_metric(config, dropped)
+                if status and status.startswith("without "):
+                    config = scrapes.without_metric(config, status.removeprefix("without "))
                 if not (source.per_node and status == "absent"):
                     configs[source] = scrapes.with_stock_labels(config) if status == "exported" else config
         return configs

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from fleetgen import names
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
-from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes
-from fleetgen.packs.doctor.relabeling import absences
+from fleetgen.model.queries import KUBE_STATE
+from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes, some
+from fleetgen.packs.doctor.relabeling import absences, dropped_by_name
 from fleetgen.packs.doctor.scrape_errors import failed_scrapes
 from fleetgen.promql.text import quote
 
@@ -42,11 +43,8 @@ _NOT_ALLOWED = Candidate(
 
 
 def _inventory(doctor: DoctorContext) -> Findings:
-    read = {metric.name for metric in doctor.scraped}
-    absent = [name for name in (*_ESSENTIAL, *_EXPECTED) if name in read and not doctor.ask(f"group({name})")]
-    if absent:
+    if absent := [name for name in _ESSENTIAL if not doctor.ask(f"group({name})")]:
         yield from _missing_metrics(doctor, absent)
-    if any(name in _ESSENTIAL for name in absent):
         return
     for resource, keys in doctor.allowlist.items():
         metric = names.labels_metric(resource)
@@ -101,11 +99,26 @@ def _missing_metrics(doctor: DoctorContext, absent: Sequence[str]) -> Iterator[F
             yield Finding.caused_by(f"{evidence}, as its scrape fails{failed.error}", failed.causes, absent)
     else:
         for absence in absences(doctor, job, absent):
-            essential = any(name in _ESSENTIAL for name in absence.metrics)
             causes = absence.causes(_UNPUBLISHED)
-            if absence.dropped:  # kube-state-metrics also describes the metrics of what it may not list
-                causes += [] if _has_siblings(doctor, absence.metrics) else [_UNPUBLISHED[1]]
-            yield Finding.caused_by(evidence + absence.evidence, causes, absence.metrics, warning=not essential)
+            # kube-state-metrics also describes the metrics of the objects that it may not list.
+            if absence.dropped and not _has_siblings(doctor, absence.metrics):
+                causes.append(_UNPUBLISHED[1])
+            yield Finding.caused_by(evidence + absence.evidence, causes, absence.metrics)
+
+
+def _other_metrics(doctor: DoctorContext) -> Findings:
+    """The metrics that the rules read beyond the essential ones. Most have no series in some healthy clusters."""
+    labels = {names.labels_metric(resource) for resource in doctor.allowlist}  # `inventory` has checked these
+    read = (metric.name for metric in doctor.scraped if metric.source is KUBE_STATE and metric.name not in labels)
+    absent, job = [name for name in read if not doctor.ask(f"group({name})")], _job(doctor)
+    expected = [name for name in absent if name in _EXPECTED]
+    found = list(dropped_by_name(doctor, job, [name for name in absent if name not in expected]))
+    for absence in (*found, *(absences(doctor, job, expected) if expected else ())):
+        effect = f", which silences {some(rules)}" if (rules := doctor.silenced(absence.metrics)) else ""
+        evidence = f"These metrics of kube-state-metrics are missing{effect}{absence.evidence}"
+        yield Finding.caused_by(
+            evidence, absence.causes(_UNPUBLISHED[:1]), absence.metrics, warning=not absence.dropped
+        )
 
 
 def _has_siblings(doctor: DoctorContext, metrics: Sequence[str]) -> bool:
@@ -114,4 +127,7 @@ def _has_siblings(doctor: DoctorContext, metrics: Sequence[str]) -> bool:
     return {name.split("_")[1] for name in metrics} <= {name.split("_")[1] for name in present}
 
 
-PACK = Pack("doctor-inventory", (DoctorCheck("inventory", 20, _inventory),))
+PACK = Pack(
+    "doctor-inventory",
+    (DoctorCheck("inventory", 20, _inventory), DoctorCheck("fields", 53, _other_metrics, needs=("inventory",))),
+)

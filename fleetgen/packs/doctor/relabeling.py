@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from fleetgen.model.doctor import Candidate, DoctorContext
+from fleetgen.model.doctor import Candidate, DoctorContext, LoadedRelabeling
 from fleetgen.packs.doctor.common import detail
 from fleetgen.promql.text import quote
 
 _FAMILY_SUFFIX = re.compile("_(total|bucket|sum|count)$")  # a target may describe a metric under its name without this
+_LONGEST_REGEX = 100  # that a finding quotes
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str 
     """Groups a job's absent metrics by what its scrape shows of them. `node` narrows the scrape to that node's.
 
     If every sample was kept, nothing was dropped. Fewer kept samples do not say which ones went, since the generated
-    monitors drop what no query reads. The targets' metadata then says whether the answer had the metric.
+    monitors drop what no query reads. A rule that drops the metric by its name then decides, or else the targets'
+    metadata, which says whether the answer had the metric.
     """
     scraped, kept = (
         doctor.by("node", f"sum {'by (node) ' if node else ''}({name}{{job={quote(job)}}})").get(node)
@@ -49,9 +51,12 @@ def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str 
     if not scraped > kept:
         yield Absence(metrics, False, ". Prometheus keeps every sample that it scrapes, so the source omits them", job)
         return
+    by_name = list(dropped_by_name(doctor, job, metrics))
+    yield from by_name
     groups: dict[bool | None, list[str]] = {}
     for metric in metrics:
-        groups.setdefault(_is_published(doctor, job, metric, node), []).append(metric)
+        if not any(metric in absence.metrics for absence in by_name):
+            groups.setdefault(_is_published(doctor, job, metric, node), []).append(metric)
     compared = f"Prometheus keeps {kept:,.0f} of the {scraped:,.0f} samples that it scrapes"
     evidence = {
         True: f". The source publishes them, and {compared}",
@@ -59,6 +64,31 @@ def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str 
         None: f". {compared}",
     }
     yield from (Absence(alike, published, evidence[published], job) for published, alike in groups.items())
+
+
+def dropped_by_name(doctor: DoctorContext, job: str, metrics: Sequence[str]) -> Iterator[Absence]:
+    """The metrics that a rule of the job's scrape drops by their name, whether or not the source has series of them."""
+    job_names = {target.job_name for target in detail(doctor.targets) or () if target.labels.get("job") == job}
+    if len(job_names) != 1:  # what one scrape drops, another may keep
+        return
+    left = list(metrics)
+    for step in (detail(doctor.metric_relabelings) or {}).get(job_names.pop(), ()):
+        if step.target_label == "__name__":  # the later rules see other names
+            return
+        if dropped := [metric for metric in left if _drops(step, metric)]:
+            regex = step.regex if len(step.regex) <= _LONGEST_REGEX else f"{step.regex[:_LONGEST_REGEX]}..."
+            yield Absence(dropped, True, f". Its scrape has a `{step.action}` rule for the names `{regex}`", job)
+            left = [metric for metric in left if metric not in dropped]
+
+
+def _drops(step: LoadedRelabeling, metric: str) -> bool:
+    # Python reads RE2's classes such as `[[:alpha:]]` as something else.
+    if step.action not in ("drop", "keep") or step.source_labels != ("__name__",) or "[:" in step.regex:
+        return False
+    try:
+        return bool(re.fullmatch(step.regex, metric)) == (step.action == "drop")
+    except re.error:
+        return False
 
 
 def _is_published(doctor: DoctorContext, job: str, metric: str, node: str) -> bool | None:

@@ -57,7 +57,9 @@ def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[G
 def _without_pods(doctor: DoctorContext, exporter: GpuExporter, nodes: list[GpuNode]) -> Iterator[Finding]:
     """The findings for nodes that have no target while others have one."""
     pods = f"`kubectl get pods {in_namespace(doctor, exporter)} -o wide`"
-    switches = [pair for labels in doctor.context.declared(ExporterLabels) for pair in labels.switched_off]
+    switches = [
+        pair for labels in doctor.context.declared(ExporterLabels) for pair in labels.switched_off(doctor.context)
+    ]
     others = []
     for node in nodes:
         if switch := next(((key, value) for key, value in switches if node.label(key) == value), None):

@@ -312,3 +312,20 @@ def test_without_metadata_a_relabeling_is_only_a_candidate_and_only_if_samples_a
     assert "keeps 12 of the 60 samples" in about(layer, "some-dropped").evidence
     assert [cause.split()[-1] for cause, _ in about(layer, "some-dropped").candidates] == ["them."] * 3
     assert "relabeling" in about(layer, "some-dropped").candidates[0].cause
+
+
+@pytest.mark.parametrize(
+    ("up", "kept", "causes"),
+    [
+        (1, 800, ["relabeling", "leave them out", "may not list"]),
+        (1, 900, ["leave them out", "may not list"]),
+        (0, 900, ["`sample_limit`", "limits on labels", "cannot parse"]),
+    ],
+)
+def test_missing_requests_are_explained_by_the_scrape_of_kube_state_metrics(doctor, up, kept, causes):
+    scrape = {"up": up, "scrape_samples_scraped": 900, "scrape_samples_post_metric_relabeling": kept}
+    others = [entry for entry in healthy() if entry[0]["__name__"] != "kube_pod_container_resource_requests"]
+    layers = doctor(others, [series(name, n, job="kube-state-metrics", instance="ksm") for name, n in scrape.items()])
+    (finding,) = layers["inventory"].findings
+    assert all(words in cause for words, (cause, _) in zip(causes, finding.candidates, strict=True))
+    assert layers["dra"].findings == ()  # the exporter names pods that show no request

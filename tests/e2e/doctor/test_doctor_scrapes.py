@@ -54,7 +54,7 @@ def seen(request, program, tmp_path_factory):
             "scrape_configs": [
                 {"job_name": JOB, "static_configs": targets, "sample_limit": len(cards)}
                 | drop(f"{DROPPED};relabeled", "node"),
-                {"job_name": "cluster-state"} | state | drop("kube_node_status_allocatable"),
+                {"job_name": "cluster-state"} | state | drop("kube_node_status_allocatable|kube_pod_status_uns.*"),
             ],
         }
         with servers.prometheus(config, program=request.param) as server:
@@ -67,7 +67,7 @@ def causes(finding):
 
 
 def test_a_field_that_a_relabeling_drops_is_told_from_one_that_was_never_published(seen):
-    findings = seen[1]["fields"].findings
+    findings = [finding for finding in seen[1]["fields"].findings if "DCGM" in finding.evidence]
     found = {(subject, f.evidence.partition(",")[0]): causes(f) for f in findings for subject in f.subjects}
     unpublished = ["The exporter's counters file lacks them.", "The card or its driver does not offer them."]
     assert found == {
@@ -78,15 +78,16 @@ def test_a_field_that_a_relabeling_drops_is_told_from_one_that_was_never_publish
 
 
 def test_the_same_holds_for_kube_state_metrics_under_any_job_name(seen):
-    dropped, omitted = seen[1]["inventory"].findings
-    assert (dropped.subjects, causes(dropped)) == (
-        ("kube_node_status_allocatable",),
-        ["A metric relabeling drops them."],
-    )
-    assert "`cluster-state`" in dropped.fix
-    assert omitted.subjects == ("kube_node_created",)
-    assert "relabeling" not in omitted.fix
-    assert "--metric-denylist" in omitted.fix
+    findings = {finding.subjects: finding for finding in seen[1]["fields"].findings if "DCGM" not in finding.evidence}
+    # No pod is unschedulable, so only the rule shows that such a pod would go unseen.
+    for metric in ("kube_node_status_allocatable", "kube_pod_status_unschedulable"):
+        dropped = findings.pop((metric,))
+        assert (causes(dropped), dropped.warning) == (["A metric relabeling drops them."], False)
+        assert "`drop` rule for the names `kube_node_status_allocatable|kube_pod_status_uns.*`" in dropped.evidence
+        assert "`cluster-state`" in dropped.fix
+    assert [(subjects, causes(finding)) for subjects, finding in findings.items()] == [
+        (("kube_node_created",), ["kube-state-metrics is told to leave them out."])
+    ]
 
 
 def test_each_failing_scrape_is_explained_by_its_own_error(seen):

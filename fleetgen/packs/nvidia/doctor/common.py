@@ -46,7 +46,7 @@ DRA_CLAIMED = f"({UNREQUESTED} and on (namespace, pod) kube_pod_resourceclaim_in
 HARMLESS_XIDS = ("13", "31", "43", "45", "68", "109")
 
 
-class Disagreement(NamedTuple):
+class Conflict(NamedTuple):
     """Two sources that disagree on a node."""
 
     node: str

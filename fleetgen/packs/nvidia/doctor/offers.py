@@ -10,7 +10,7 @@ from fleetgen.packs.doctor.common import LASTING_MINUTES, GpuNode, counted, coun
 from fleetgen.packs.nvidia.doctor.common import (
     CARDS,
     HARMLESS_XIDS,
-    Disagreement,
+    Conflict,
     hami_nodes,
     nodes_of,
     recent_xids,
@@ -55,7 +55,7 @@ _STALE_LABEL = Candidate(
 )
 
 
-def withheld(doctor: DoctorContext) -> Iterator[Disagreement]:
+def withheld(doctor: DoctorContext) -> Iterator[Conflict]:
     """Capacity against allocatable."""
     condition = f"{_ALLOCATABLE} < {_CAPACITY}"
     for node, offered in counts(doctor, condition).items():
@@ -64,7 +64,7 @@ def withheld(doctor: DoctorContext) -> Iterator[Disagreement]:
         if xids := sorted(recent_xids(doctor).get(node, set()).difference(HARMLESS_XIDS)):
             evidence += f", after XID {some(xids)}"
         lasts = node in nodes_of(doctor, lasting(condition))
-        yield Disagreement(node, evidence, causes, lasts, warning=node in _cordoned(doctor))
+        yield Conflict(node, evidence, causes, lasts, warning=node in _cordoned(doctor))
 
 
 def _cordoned(doctor: DoctorContext) -> set[str]:
@@ -72,7 +72,7 @@ def _cordoned(doctor: DoctorContext) -> set[str]:
     return nodes_of(doctor, "kube_node_spec_unschedulable == 1")
 
 
-def miscounted(doctor: DoctorContext, nodes: list[GpuNode]) -> Iterator[Disagreement]:
+def miscounted(doctor: DoctorContext, nodes: list[GpuNode]) -> Iterator[Conflict]:
     """Capacity against the labels, the spec and the exporter's UUIDs."""
     devices = counts(doctor, _DEVICES)
     instances = counts(doctor, f"count by (node) ({_INSTANCES})")
@@ -81,7 +81,7 @@ def miscounted(doctor: DoctorContext, nodes: list[GpuNode]) -> Iterator[Disagree
         for evidence, causes, warning in _miscounts(
             doctor, node, devices.get(node.name, 0), instances.get(node.name, 0)
         ):
-            yield Disagreement(node.name, evidence, causes, node.name in steady() and not node.excused, warning)
+            yield Conflict(node.name, evidence, causes, node.name in steady() and not node.excused, warning)
 
 
 def _steady(doctor: DoctorContext) -> set[str]:

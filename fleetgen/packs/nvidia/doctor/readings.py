@@ -12,7 +12,7 @@ from fleetgen.packs.nvidia.doctor.common import (
     NAMED,
     POWER,
     RUNNING_UNITS,
-    Disagreement,
+    Conflict,
     nodes_of,
     recent_xids,
 )
@@ -23,16 +23,13 @@ _WATTS = f"max by ($card) ({POWER}{{$exporter}})"
 _LIMIT = "max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter})"
 _WORKING_POWER = f"({_WATTS} >= 20 + 0.35 * {_LIMIT})"  # more than an idle card draws
 # The smallest kernel has next to no SM activity, but keeps the engine active and draws little power.
-_PROFILING_AT_ZERO = f"""(
-    {_SM_ACTIVE} == 0
-    and (
-        ({_WORKING_POWER} unless {_UTILIZATION} < 20)
-        or
-        (
-            {_UTILIZATION} >= 20
-            unless max by ($card) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{{$exporter}}) > 0
-            unless {_WATTS} < 0.25 * {_LIMIT}
-        )
+_PROFILING_TOO_LOW = f"""(
+    ({_SM_ACTIVE} == 0 and {_WORKING_POWER} unless {_UTILIZATION} < 20)
+    or ({_SM_ACTIVE} < 0.02 and {_WORKING_POWER} and {_UTILIZATION} >= 20)
+    or (
+        {_SM_ACTIVE} == 0 and {_UTILIZATION} >= 20
+        unless max by ($card) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{{$exporter}}) > 0
+        unless {_WATTS} < 0.25 * {_LIMIT}
     )
 )"""
 # No SM is active without a kernel.
@@ -70,7 +67,7 @@ _PROFILER = Candidate(
 _UTILIZATION_STUCK = Candidate("`GPU_UTIL` is stuck.", "`nvidia-smi` on the node then shows work, or no utilization.")
 
 
-def unrequested_work(doctor: DoctorContext) -> Iterator[Disagreement]:
+def unrequested_work(doctor: DoctorContext) -> Iterator[Conflict]:
     for node, unexplained in counts(doctor, _UNREQUESTED_WORK).items():
         working = counts(doctor, f"count by (node) ({_WORKING})").get(node, 0)
         held = counts(doctor, f"sum by (node) {_REQUESTS}").get(node, 0)
@@ -78,12 +75,12 @@ def unrequested_work(doctor: DoctorContext) -> Iterator[Disagreement]:
             f"The exporter shows work on {counted(working, 'device')}, and names no pod with a request on "
             f"{unexplained} of them. Pods on the node request {counted(held, 'GPU')}"
         )
-        yield Disagreement(node, evidence, _WHY_UNREQUESTED, node in nodes_of(doctor, lasting(_UNREQUESTED_WORK)))
+        yield Conflict(node, evidence, _WHY_UNREQUESTED, node in nodes_of(doctor, lasting(_UNREQUESTED_WORK)))
 
 
-def stuck_readings(doctor: DoctorContext) -> Iterator[Disagreement]:
+def stuck_readings(doctor: DoctorContext) -> Iterator[Conflict]:
     contradictions = {
-        _PROFILING_AT_ZERO: [_PROFILING_STOPPED, _PROFILER],
+        _PROFILING_TOO_LOW: [_PROFILING_STOPPED, _PROFILER],
         f"({_ABOVE_UTILIZATION} and {_WORKING_POWER})": [_UTILIZATION_STUCK],
         f"({_ABOVE_UTILIZATION} unless {_WORKING_POWER})": [_PROFILING_STOPPED, _UTILIZATION_STUCK],
     }
@@ -98,4 +95,4 @@ def stuck_readings(doctor: DoctorContext) -> Iterator[Disagreement]:
             said = "; ".join(text.format(mean[node]) for text, mean in means.items() if node in mean)
             after = ", after XID 31" if "31" in recent_xids(doctor).get(node, ()) else ""
             evidence = f"The readings of {counted(cards, 'card')} contradict one another{after}. On average, {said}"
-            yield Disagreement(node, evidence, causes, node in nodes_of(doctor, lasting(condition)))
+            yield Conflict(node, evidence, causes, node in nodes_of(doctor, lasting(condition)))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from fleetgen.model import Fault, Pack
+from fleetgen.model import ClusterContext, Fault, Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, ExporterLabels, Finding
+from fleetgen.model.exporters import EXPORTER
 from fleetgen.packs.doctor.common import Findings, GpuNode, counted, some
 from fleetgen.packs.doctor.relabeling import absences
 from fleetgen.packs.nvidia.doctor.common import (
@@ -54,6 +55,10 @@ _NOT_ASKED_FOR = Candidate(
 _NOT_OFFERED = Candidate(
     "The card or its driver does not offer them.",
     "The counters file then has them, and the exporter's log may name them. Virtual GPUs lack many fields.",
+)
+_NOT_PROFILED = Candidate(
+    "DCGM's profiling has failed, or a profiler such as Nsight holds the cards' counters.",
+    "The fields then have series in the past. Delete the exporter's pod once nobody is profiling.",
 )
 
 
@@ -113,10 +118,11 @@ def _missing_fields(doctor: DoctorContext, node: GpuNode, missing: Collection[st
         names = [stored_as[name] for name in absence.metrics]
         rules = doctor.silenced(names)
         effect = f"which silences {some(rules)}" if rules else "which no rule needs"
+        only_profiling = all(name.startswith("DCGM_FI_PROF_") for name in names)
         lack = "Prometheus lacks" if absence.dropped is not False else "The exporter lacks"
         yield Finding.caused_by(
             f"{lack} {some(names, 5)}, {effect}{absence.evidence}",
-            absence.causes([_NOT_ASKED_FOR, _NOT_OFFERED]),
+            absence.causes([_NOT_ASKED_FOR, _NOT_OFFERED, *([_NOT_PROFILED] if only_profiling else [])]),
             [node.name],
             warning=not rules or (lenient and not absence.dropped),
         )
@@ -146,18 +152,24 @@ def _values(doctor: DoctorContext) -> Findings:
         yield "energy counters rise, and no utilization is over 100%"
 
 
+def _switches(context: ClusterContext) -> list[tuple[str, str]]:
+    """The exporter's own chart ignores the GPU Operator's labels."""
+    by_chart = dcgm_settings(context.cluster).install == "chart"
+    return [] if by_chart else [(DEPLOY_EXPORTER_LABEL, "false"), (DEPLOY_OPERANDS_LABEL, "false")]
+
+
 PACK = Pack(
     "nvidia-doctor-telemetry",
     (
         Fault(
             "field-dropped",
             "cluster",
-            {"dropped_metric": "DCGM_EXP_XID_ERRORS_COUNT"},
+            {EXPORTER: "without DCGM_EXP_XID_ERRORS_COUNT"},
             "A metric relabeling drops the exporter's count of XIDs.",
         ),
         ExporterLabels(
             by_design=(*((WORKLOAD_LABEL, workload) for workload in VM_WORKLOADS), (DEPLOY_SANDBOX_LABEL, "true")),
-            switched_off=((DEPLOY_EXPORTER_LABEL, "false"), (DEPLOY_OPERANDS_LABEL, "false")),
+            switched_off=_switches,
         ),
         DoctorCheck("cards", 50, _cards, needs=("inventory",)),
         DoctorCheck("fields", 52, _fields, needs=("inventory",)),
