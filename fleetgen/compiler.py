@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from fleetgen.budget.cost import CostEstimate
 from fleetgen.budget.what_if import WhatIf
-from fleetgen.checks import budget_problems, plan_problems
+from fleetgen.checks import budget_problems, excusing_additions, plan_problems
 from fleetgen.discovery import declared
 from fleetgen.load import load
 from fleetgen.model import Alert, Pack
@@ -93,6 +93,8 @@ def compile_fleet(
     plan, cost = what_if.priced(make_plan(fleet, fleet_packs))
     deployment = deploy(plan)
     over_budget, others = list(budget_problems(plan, cost)), [*warnings, *plan_problems(plan), *deployment.problems]
+    if what_if == WhatIf():
+        over_budget = list(excusing_additions(plan, over_budget))
     found = in_reading_order([*over_budget, *others])
     refusing = {"warnings": found, "over budget": others, "errors": ()}[tolerate]
     if any(not problem.warning for problem in refusing):

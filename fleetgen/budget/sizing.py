@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from fleetgen.budget.additions import added_series
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext, Metric
 from fleetgen.model.metrics import Basis
@@ -164,10 +165,12 @@ def metric_loads(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesL
     return {name: load(rule_set.metrics[name]) for name in metrics}
 
 
-def _base_stack(context: ClusterContext) -> Iterator[SeriesLoad]:
+def _base_stack(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
+    """The stack's own series. The estimate is far coarser than what later releases add, so it takes those in."""
+    context = cluster.context
     of_pods = _PER_POD * context.pods
     series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD_OF_HOST * context.cards + of_pods
-    series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series)
+    series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series - added_series(cluster))
     yield _load(context, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
     yield _load(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
 
@@ -189,5 +192,5 @@ def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Siz
     """Sizes a cluster's own Prometheus. `more` are series that it would hold beyond those of the plan."""
     context = cluster.context
     ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
-    loads = [*_base_stack(context), *ours.values(), *_unread(cluster), *more]
+    loads = [*_base_stack(cluster), *ours.values(), *_unread(cluster), *more]
     return server_sizing(context.fleet, "raw", loads, RETENTION.of(context.fleet).raw, cluster)

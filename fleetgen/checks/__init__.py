@@ -15,12 +15,12 @@ from fleetgen.checks import (
     syntax,
     tiers,
 )
-from fleetgen.checks.budgets import budget_problems
+from fleetgen.checks.budgets import budget_problems, excusing_additions
 from fleetgen.checks.values import kube_prometheus, nvidia
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
 
-__all__ = ["budget_problems", "plan_problems"]
+__all__ = ["budget_problems", "excusing_additions", "plan_problems"]
 
 _CHECKS = (
     syntax.problems,

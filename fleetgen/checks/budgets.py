@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, team_series
+from fleetgen.budget.additions import without_additions
+from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cost, team_series
 from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
 from fleetgen.durations import format_duration
 from fleetgen.model import Metric
@@ -32,6 +34,17 @@ COST = Check("budget/cost", "Monitoring would cost a larger share of the GPUs' c
 COSTLY = Check(
     "budget/costly", "Monitoring that costs over 1% of the GPUs' cost usually stores more than it needs.", warning=True
 )
+
+
+def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Problem]:
+    """Makes a warning of each budget's error that only the series added since the first release cause."""
+    if all(problem.warning for problem in problems):
+        return problems
+    earlier = without_additions(plan)
+    remaining = {(problem.id, problem.at) for problem in budget_problems(earlier, estimate_cost(earlier))}
+    return [
+        problem if (problem.id, problem.at) in remaining else replace(problem, warning=True) for problem in problems
+    ]
 
 
 def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
