@@ -79,6 +79,7 @@ class Metric:
     _: KW_ONLY
     doc: str = ""
     starts_at: float = 0  # a simulated counter's first value
+    stops_at: float | None = None  # a narrow counter's highest value; an infinite growth simulates it there
     custom: bool = False  # the spec declares it, or only the spec's own queries read it
     at: Position | None = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -95,7 +96,9 @@ class SimExporters:
                 published = tuple(
                     [(k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)]
                 )
-                if metric.kind == "counter":
+                if metric.stops_at and value == math.inf:
+                    yield ScrapedSample(metric.name, published, metric.stops_at)
+                elif metric.kind == "counter":
                     counted = tuple([pair for pair in published if pair[0] not in source.holder_labels])
                     total = self._count((metric.name, target.name, counted), value, now, metric.starts_at)
                     yield ScrapedSample(metric.name, published, total, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -37,6 +38,7 @@ PORT_DOWN = Fault("fabric-port-down", "node", {"port_state": 1}, "One of the nod
 SLOW = Fault("fabric-port-slow", "node", {"port_speed": 0.5}, "A port comes up at half its speed.")
 FLAPPING = Fault("fabric-port-flapping", "node", {"flaps_per_hour": 30}, "A port keeps losing its link.")
 LOSSY = Fault("fabric-port-lossy", "node", {"port_errors_per_minute": 600}, "A port loses packets.")
+FULL = Fault("fabric-counter-full", "node", {"port_errors_per_minute": math.inf}, "A port's error counter fills up.")
 DOWN = outage_fault(PORTS)
 INCOMPLETE = omission_fault(PORTS, "node_infiniband_link_downed_total")
 
@@ -56,7 +58,9 @@ def _metric(name: str, kind: Kind, value: Callable[[FabricSettings, Mapping[str,
             for index, port in enumerate(simulated_ports(fabric)):
                 yield port, value(fabric, target.node.state if index == 0 else {})
 
-    return Metric(f"node_infiniband_{name}", PORTS, ("device", "port"), port_count, simulate, kind)
+    bits = COUNTER_BITS.get(name.removesuffix("_total"))
+    highest = 2**bits - 1 if bits else None
+    return Metric(f"node_infiniband_{name}", PORTS, ("device", "port"), port_count, simulate, kind, stops_at=highest)
 
 
 def _fault_counter(name: str, state_key: str, scale: float = 1) -> Metric:

@@ -35,6 +35,7 @@ from fleetgen.packs.sources.fabric.metrics import (
     DOWN,
     ERROR_COUNTERS,
     FLAPPING,
+    FULL,
     INCOMPLETE,
     LOSSY,
     METRICS,
@@ -112,10 +113,9 @@ def _congested_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 def _full_cases(test: TestContext) -> Iterator[AlertTest]:
-    labels = {"node": "gpu-node-0", **simulated_ports(fabric_settings(test.context))[0], "counter": "symbol_error"}
-    full = f"port:fabric_counter_full:info{{{', '.join(one_of(key, [value]) for key, value in labels.items())}}}"
-    yield AlertTest("a counter fills up", True, given={full: (None, 1)}, labels=labels)
-    yield AlertTest("no counter is full", False, given={full: (None, None)})
+    labels = {**simulated_ports(fabric_settings(test.context))[0], "counter": "symbol_error"}
+    yield AlertTest("a counter fills up", True, (FULL,), labels=labels)
+    yield AlertTest("a counter rises, and is not full", False, (LOSSY,))
 
 
 def _widespread_cases(test: TestContext) -> Iterator[AlertTest]:
@@ -169,7 +169,7 @@ def _port_alert(
 PACK = Pack(
     "fabric",
     (
-        *(CONGESTED, PORT_DOWN, SLOW, FLAPPING, LOSSY, DOWN, INCOMPLETE),
+        *(CONGESTED, PORT_DOWN, SLOW, FLAPPING, LOSSY, FULL, DOWN, INCOMPLETE),
         *METRICS,
         _record(
             "port:fabric_active:bool",
