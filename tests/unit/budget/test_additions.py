@@ -35,5 +35,5 @@ def test_a_budget_that_only_the_added_series_exceed_is_a_warning(tmp_path):
         pools = {"train": {"model": "t4", "nodes": 100, "gpus_per_node": 4}}
         return spec(pools, teams={"ads": {"namespaces": ["ads"]}}, budgets=budgets)
 
-    assert "budget/series" in {warning.id for warning in compiled(tmp_path, with_limit(27_618)).warnings}
-    assert "budget/series" in {problem.id for problem in refusal(tmp_path, with_limit(27_617)) if not problem.warning}
+    assert "budget/series" in {warning.id for warning in compiled(tmp_path, with_limit(27_619)).warnings}
+    assert "budget/series" in {problem.id for problem in refusal(tmp_path, with_limit(27_618)) if not problem.warning}
