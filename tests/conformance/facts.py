@@ -1,6 +1,6 @@
 """The facts that the suite takes as given, read from the files in `tables/`.
 
-`gpu_models.csv` has the cards that the cases use, all of which have profiling fields and row remapping.
+`gpu_models.csv` has the cards that the cases use, which the model gives profiling fields and row remapping.
 `dcgm_fields.csv` has the fields that the model of dcgm-exporter can publish, all of which version 4.8.3 accepts.
 `core_alerts.csv` has the alerts whose names, severities and labels are fleetgen's contract with its users.
 """
