@@ -9,7 +9,7 @@ import pytest
 
 from fleetgen.model import Alert
 from fleetgen.promql.flow import is_scalar
-from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, Select, walk
+from fleetgen.promql.tree import COMPARISONS, Aggregate, Binary, Call, Select, parse, walk
 from tests.support import EXAMPLES, example
 
 COUNTER_READERS = {"rate", "increase", "resets", "changes", "absent", "count", "group"}
@@ -74,10 +74,28 @@ def test_a_regex_is_needed_and_has_no_anchor(rules):
     assert [m for m in matchers if not re.search(r"[.*+?|\[(]", m.value) or re.search(r"^\^|(?<!\\)\$$", m.value)] == []
 
 
+def alternatives(node):
+    if isinstance(node, Binary) and node.operator == "or":
+        return [*alternatives(node.left), *alternatives(node.right)]
+    return [node]
+
+
+def selectors_read_for_value(root):
+    """Leaves out a bare selector on the right of `and` or `unless`, which asks only whether its series exist."""
+    filters = (node for node in walk(root) if isinstance(node, Binary) and node.operator in ("and", "unless"))
+    present = {id(side) for node in filters for side in alternatives(node.right)}
+    return [node for node in walk(root) if isinstance(node, Select) and id(node) not in present]
+
+
+def test_a_comparison_in_a_filter_reads_a_value():
+    root = parse("a unless (b or c > 1) and d").root
+    assert sorted(selector.metric for selector in selectors_read_for_value(root)) == ["a", "c"]
+
+
 def test_an_alert_never_reads_a_counter_raw(rule_sets):
     for rule_set in rule_sets:
         for rule in (rule for rule in rule_set.rules if isinstance(rule.declared, Alert)):
-            for selector in rule.query.selectors:
+            for selector in selectors_read_for_value(rule.query.root):
                 if (stored := rule_set.metrics.get(selector.metric)) and stored.kind == "counter":
                     assert selector.function in COUNTER_READERS, rule.name
 
