@@ -13,9 +13,29 @@ from functools import partial
 from typing import Literal
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Metric, Runbook, Sample, SimTarget, Source
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Metric,
+    Runbook,
+    Sample,
+    SimTarget,
+    Source,
+    Threshold,
+)
 from fleetgen.packs.sources.common import AlertCases
 from fleetgen.promql.text import bracket, first_of, labelled
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Series that a healthy installation may lack for good. The spec waives them by setting a threshold to 0."""
+
+    threshold: str  # its name
+    what: str  # such as "pressure stall information"
+    remedy: str  # how to get them, as a clause that follows "Without `what`, "
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,7 @@ class Needed:
     where: str = ""  # if given, only the subjects for which this query has a series need them
     unless: str = ""  # the subjects for which this query has a series do not need them
     name: str = ""  # what the alert calls them, if not by the metric's name
+    extra: Extra | None = None  # if given, the spec can waive them
 
 
 def together(*queries: str) -> list[Needed]:
@@ -36,15 +57,18 @@ def together(*queries: str) -> list[Needed]:
 def lacking(subjects: str, on: str, needs: Iterable[Needed]) -> str:
     """A query for the subjects that lack something. Its label `missing` names the first thing that each one lacks.
 
-    `on` gives the labels that match a subject to its series.
+    `on` gives the labels that match a subject to its series. Extras come last, so that a subject which has always
+    lacked one still shows what else it loses.
     """
 
     def branch(need: Needed) -> str:
         steps = (("and", need.where), ("unless", need.unless), ("unless", need.series))
         lines = [subjects, *(f"{operator} on ({on}) {bracket(query)}" for operator, query in steps if query)]
+        if need.extra:
+            lines.insert(1, f"and on () vector(${need.extra.threshold}) > 0")
         return labelled("\n".join(lines), "missing", need.name or re.split(r"[^\w:]", need.series)[0])
 
-    return f"\nor on ({on})\n".join(map(branch, needs))
+    return f"\nor on ({on})\n".join(map(branch, sorted(needs, key=lambda need: need.extra is not None)))
 
 
 def any_of(*queries: str) -> str:
@@ -62,26 +86,39 @@ def absence_alert(
     cases: AlertCases,
     for_: int = 15 * MINUTE,
     dashboard: str = "investigate",
+    extras: Sequence[Extra] = (),
 ) -> Alert:
     """The alert on a source that the spec switches on, and that lacks series. `doc` says when it fires.
 
     `what` names the missing telemetry, and begins the summary. `expr` must give the label `missing`, as `lacking` does.
+    `extras` are those that its needs name.
     """
     subject = " ".join(f"{{{{ $labels.{label} }}}}" for label in labels) or "the cluster"
+    remedies = "".join(f" Without {extra.what}, {extra.remedy}." for extra in extras)
+    waivers = "".join(waiver(name, extra.threshold, f"To do without {extra.what}") for extra in extras)
     return Alert(
         name,
         doc,
         "warning",
         for_,
         expr,
+        thresholds={
+            extra.threshold: Threshold(1, f"1 to expect {extra.what}, and 0 to do without.", 0, 1) for extra in extras
+        },
         labels=labels,
         summary=f"{what} is missing for {subject}.",
         description="Nothing reports {{ $labels.missing }} there, and more may be missing. The figures and alerts "
-        "that need it are blind.",
-        runbook=runbook,
+        f"that need it are blind.{remedies}{' The runbook says how to stop expecting it.' if extras else ''}",
+        runbook=replace(runbook, act=runbook.act + remedies + waivers),
         cases=cases,
         dashboard=dashboard,
     )
+
+
+def waiver(alert: str, threshold: str, purpose: str) -> str:
+    """A runbook's paragraph on switching off one part of an alert. `purpose` begins its sentence."""
+    setting = f"alerts:\n  {alert}: {{thresholds: {{{threshold}: 0}}}}"
+    return f"\n\n{purpose}, add this to the spec:\n\n```yaml\n{setting}\n```"
 
 
 def outage_fault(source: Source, on: Literal["node", "cluster"] = "node") -> Fault:
@@ -109,10 +146,15 @@ def _unless_omitted(metric: Metric, target: SimTarget) -> Iterable[Sample]:
 
 
 def absence_cases(
-    outage: Fault, omission: Fault | None = None, scene: Sequence[Fault] = (), **labels: str
+    outage: Fault, omission: Fault | None = None, scene: Sequence[Fault] = (), *, waived: bool = False, **labels: str
 ) -> Iterator[AlertTest]:
-    """The tests of an absence alert: it fires during each of the two faults, and is quiet without them."""
+    """The tests of an absence alert: it fires during each of the two faults, and is quiet without them.
+
+    `waived` says that the omission takes away only an extra which the spec does without.
+    """
     yield AlertTest("the source stops answering", True, (*scene, outage), labels=labels)
-    if omission:
+    if omission and waived:
+        yield AlertTest("the source lacks a metric that the spec does without", False, (*scene, omission))
+    elif omission:
         yield AlertTest("the source answers without a metric", True, (*scene, omission), labels=labels)
     yield AlertTest("the source answers", False, tuple(scene))

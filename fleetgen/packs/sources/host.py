@@ -27,6 +27,7 @@ from fleetgen.model.queries import HOLDER
 from fleetgen.packs.allocation.common import is_rank, runs_rank
 from fleetgen.packs.dashboards.common import on_chosen_nodes
 from fleetgen.packs.sources.absence import (
+    Extra,
     Needed,
     absence_alert,
     absence_cases,
@@ -74,9 +75,17 @@ MEMORY = Fault("host-memory-low", "node", {"memory_available": 0.02}, "The node 
 DOWN = outage_fault(NODES)
 NO_PRESSURE = omission_fault(NODES, "node_pressure_cpu_waiting_seconds_total", "node_pressure_io_waiting_seconds_total")
 _NO_CADVISOR = AlertTest("cAdvisor stops answering", True, (outage_fault(CADVISOR),))
+_PRESSURE = Extra(
+    "pressure",
+    "pressure stall information",
+    "boot Linux 4.20 or later, with `psi=1` on the kernel's command line on RHEL and OpenShift",
+)
 _NEEDED = (
     *(Needed(f"node_memory_{part}_bytes{{{_JOB}}}") for part in ("MemAvailable", "MemTotal")),
-    *(Needed(f"node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}") for resource in ("cpu", "io")),
+    *(
+        Needed(f"node_pressure_{resource}_waiting_seconds_total{{{_JOB}}}", extra=_PRESSURE)
+        for resource in ("cpu", "io")
+    ),
     # Only a container with a CPU quota has CFS periods, and the kubelet may set none even for a container with a limit.
     Needed('container_cpu_usage_seconds_total{container!=""}'),
     *together(*(f'container_cpu_cfs_{which}_total{{container!=""}}' for which in ("periods", "throttled_periods"))),
@@ -290,10 +299,10 @@ PACK = Pack(
                 f"For node-exporter:\n\n{NODE_EXPORTER_POD}",
                 act="If the node has no node-exporter pod, give that DaemonSet a toleration for the node's taints. "
                 "If there is one, open port 9100 of the node to Prometheus. For cAdvisor, open port 10250, "
-                "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on and does not drop the metric. "
-                "Pressure needs Linux 4.20 or later and, on RHEL, `psi=1` on the kernel's command line.",
+                "and see that the stack's `kubelet.serviceMonitor.cAdvisor` is on and does not drop the metric.",
             ),
-            lambda test: (*absence_cases(DOWN, NO_PRESSURE), _NO_CADVISOR),
+            lambda test: (*absence_cases(DOWN, NO_PRESSURE, waived=not test["pressure"]), _NO_CADVISOR),
+            extras=[_PRESSURE],
         ),
         Evidence("GPUPodCPUThrottled", "data loading", "pod", 50, "Raise the pod's CPU limit."),
         Evidence("GPUHostMemoryLow", "data loading", "node", 46, "Free host memory: lower the prefetch depth."),

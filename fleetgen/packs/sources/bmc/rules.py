@@ -11,6 +11,7 @@ from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.packs.common import NOT_READY
 from fleetgen.packs.sources.absence import (
+    Extra,
     Needed,
     absence_alert,
     absence_cases,
@@ -66,14 +67,22 @@ def _failing(parts: Iterable[tuple[str, str, str]]) -> str:
     return f"clamp_max(max by (node, part, sensor) {bracket(first_of(branches))}, 2)"
 
 
+_INLET = Extra(
+    "inlet_sensor", "an inlet air sensor", "set `sources.bmc.inlet_sensor` to a word in its name, such as `ambient`"
+)
+_PARTS = Extra(
+    "part_sensors", "a fan, supply or memory sensor", "see that the exporter's configuration does not hide them"
+)
+
+
 def _lacking(answers: str, power: str, parts: Iterable[tuple[str, str, str]]) -> str:
     """The nodes whose BMC lacks something. A server may have no fan or supply of its own, and no readings while off."""
     off = "node:bmc_powered:bool == 0"
     needs = (
         Needed("node:bmc_reporting:info", name=answers),
         Needed("node:bmc_powered:bool", name=power),
-        Needed("node:inlet_celsius:max", unless=off, name="an inlet air sensor"),
-        Needed(any_of(*(selector for _, selector, _ in parts)), unless=off, name="a fan, supply or memory sensor"),
+        Needed(any_of(*(selector for _, selector, _ in parts)), unless=off, name=_PARTS.what, extra=_PARTS),
+        Needed("node:inlet_celsius:max", unless=off, name=_INLET.what, extra=_INLET),
     )
     return lacking("node:bmc_expected:info", "node", needs)
 
@@ -211,14 +220,17 @@ PACK = Pack(
                 affects="A failed fan, supply or memory module of the node goes unseen.",
                 confirm=_IPMITOOL.format("sdr elist"),
                 act="If every node alerts, read the exporter's log. If only one does, check its BMC's address and "
-                "login, then restart the BMC from its web console, which leaves the OS running. For a missing sensor, "
-                "set `sources.bmc.inlet_sensor` to a word in its name, and see that the exporter hides nothing: "
+                "login, then restart the BMC from its web console, which leaves the OS running. For all sensors, "
                 "ipmi_exporter's module needs the `ipmi` and `chassis` collectors and `exclude_sensor_ids: []`, and "
                 "idrac_exporter the groups `system`, `sensors`, `power` and `memory`.",
             ),
             _on_bmc_pools(
-                lambda test: (*absence_cases(DOWN, INCOMPLETE), AlertTest("only the OS is down", False, (NOT_READY,)))
+                lambda test: (
+                    *absence_cases(DOWN, INCOMPLETE, waived=not test["inlet_sensor"]),
+                    AlertTest("only the OS is down", False, (NOT_READY,)),
+                )
             ),
+            extras=[_INLET, _PARTS],
             dashboard="facility",
         ),
         DoctorCheck("bmc", 68, _check_inlet_sensors),

@@ -11,11 +11,13 @@ from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.packs.sources.absence import (
+    Extra,
     Needed,
     absence_alert,
     absence_cases,
     any_of,
     lacking,
+    waiver,
 )
 from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
 from fleetgen.packs.sources.common import (
@@ -71,8 +73,8 @@ def _counter(name: str) -> str:
     return f"node_infiniband_{name}_total{{$ours}}"
 
 
-def _rate(counter: str, by: str = "max by ($port)") -> str:
-    return f"{by} (rate({_counter(counter)}[$window]))"
+def _rate(counter: str) -> str:
+    return f"max by ($port) (rate({_counter(counter)}[$window]))"
 
 
 def _unless_stopped(rate: str, counters: Iterable[str]) -> str:
@@ -84,15 +86,16 @@ def _unless_stopped(rate: str, counters: Iterable[str]) -> str:
 _FULL_COUNTERS = first_of(
     [labelled(f"{_counter(name)} == {2**bits - 1}", "counter", name) for name, bits in COUNTER_BITS.items()]
 )
+_COUNTERS = Extra("counters", "the ports' counters", "check the adapters' driver; some virtual adapters have none")
 # A driver leaves out the counters that its adapter lacks, so errors and congestion each need only one of theirs.
 _NEEDED = (
     Needed("node_infiniband_state_id{$ours}"),
     Needed("node_infiniband_rate_bytes_per_second{$ours}"),
-    Needed(_counter("link_downed")),
-    Needed(any_of(*map(_counter, ERROR_COUNTERS))),
-    Needed(any_of(_counter("port_transmit_wait"), _counter("rp_cnp_packets_handled"))),
-    Needed(_counter("port_data_transmitted_bytes")),
-    Needed(_counter("port_data_received_bytes")),
+    Needed(_counter("link_downed"), extra=_COUNTERS),
+    Needed(any_of(*map(_counter, ERROR_COUNTERS)), extra=_COUNTERS),
+    Needed(any_of(_counter("port_transmit_wait"), _counter("rp_cnp_packets_handled")), extra=_COUNTERS),
+    Needed(_counter("port_data_transmitted_bytes"), extra=_COUNTERS),
+    Needed(_counter("port_data_received_bytes"), extra=_COUNTERS),
 )
 
 
@@ -234,7 +237,7 @@ PACK = Pack(
             "(\n"
             + first_of(
                 [
-                    labelled(_rate(f"port_data_{direction}_bytes", "sum by (node)"), "direction", direction)
+                    labelled(f"sum by (node) ({_rate(f'port_data_{direction}_bytes')})", "direction", direction)
                     for direction in ("transmitted", "received")
                 ]
             )
@@ -345,7 +348,11 @@ PACK = Pack(
             "An InfiniBand port's counter of errors, lost links or waiting has reached its highest value.",
             "warning",
             10 * MINUTE,
-            "port:fabric_counter_full:info > 0",
+            """
+            port:fabric_counter_full:info > 0
+            unless (port:fabric_counter_full:info{counter="port_transmit_wait"} and on () vector($wait_counter) == 0)
+            """,
+            thresholds={"wait_counter": Threshold(1, "1 to alert on a full wait counter, and 0 not to.", 0, 1)},
             labels=(*_PORT, "counter"),
             summary="A counter of {{ $labels.device }} on {{ $labels.node }} is full.",
             description="{{ $labels.counter }} has stopped at its highest value. Until it is reset, the port seems "
@@ -360,7 +367,8 @@ PACK = Pack(
                 + on_host("perfquery -C DEVICE -P PORT", f"{_DIAGS}`perfquery`"),
                 act="Reset the port's counters on the host, which disturbs no job:\n\n"
                 "```sh\nperfquery -R -C DEVICE -P PORT\n```\n\nIf the wait counter keeps filling, reset it on a "
-                f"schedule. If another counter fills again, suspect the cable. {_CABLE}",
+                f"schedule. If another counter fills again, suspect the cable. {_CABLE}"
+                + waiver("GPUFabricCounterFull", "wait_counter", "To leave wait counters full, and congestion unseen"),
             ),
             cases=_on_fabric_pools(_full_cases),
             dashboard="investigate",
@@ -373,14 +381,15 @@ PACK = Pack(
             ("node",),
             Runbook(
                 means="node-exporter is down, or finds no RDMA device on the node. If `missing` is a counter, the "
-                "adapters' driver does not publish it, as with some virtual adapters.",
+                "adapters' driver does not publish it.",
                 affects="The diagnosis reports the network as not observed for the node's jobs. "
                 "If the adapters' driver is missing, those jobs have no fabric.",
                 confirm=f"{NODE_EXPORTER_POD}\n\n{on_host('ls /sys/class/infiniband/*/ports/*/counters')}",
                 act="Load the adapters' driver. If the node has no such adapters, leave its pool out of "
                 "`sources.fabric.pools`.",
             ),
-            _on_fabric_pools(lambda test: absence_cases(DOWN, INCOMPLETE)),
+            _on_fabric_pools(lambda test: absence_cases(DOWN, INCOMPLETE, waived=not test["counters"])),
+            extras=[_COUNTERS],
         ),
         Inhibit(("GPUFabricOutage",), ("GPUFabricPortDown",)),
         Evidence("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),

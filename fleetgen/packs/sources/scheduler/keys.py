@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fleetgen import names
 from fleetgen.model import ClusterContext, Source
 from fleetgen.model.scrapes import ScrapeJob, Services
-from fleetgen.packs.sources.absence import Needed, together
+from fleetgen.packs.sources.absence import Extra, Needed, together
 from fleetgen.packs.sources.common import coverage_row, job_matcher, scraped_source, source_key, source_settings
 from fleetgen.promql.text import first_of, one_of, substitute
 from fleetgen.spec import schema as s
@@ -16,6 +16,12 @@ from fleetgen.spec.section import Section
 from fleetgen.vendors import all_vendors
 
 GPU_RESOURCES = tuple(vendor.resource for vendor in all_vendors())
+QUOTAS = Extra(
+    "quotas",
+    "the queues' GPU quotas and use",
+    "set `metrics.enableClusterQueueResources: true` in Kueue's configuration, or give Volcano's scheduler its "
+    "`proportion` or `capacity` plugin",
+)
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,8 @@ KUEUE = _scheduler(
     ),
     (
         Needed("kueue_pending_workloads{$ours}"),
-        Needed("kueue_cluster_queue_nominal_quota{$ours, $gpu}"),
-        Needed("kueue_cluster_queue_resource_usage{$ours, $gpu}"),
+        Needed("kueue_cluster_queue_nominal_quota{$ours, $gpu}", extra=QUOTAS),
+        Needed("kueue_cluster_queue_resource_usage{$ours, $gpu}", extra=QUOTAS),
         # The histogram appears with the first admission.
         *together(*(f"kueue_admission_wait_time_seconds_{part}{{$ours}}" for part in ("sum", "count"))),
     ),
@@ -120,11 +126,12 @@ VOLCANO = _scheduler(
         Needed("volcano_queue_pod_group_pending_count{$ours}"),
         Needed("volcano_queue_pod_group_inqueue_count{$ours}"),
         # These come from another program than the two above, and appear once a pod has asked for GPUs.
-        Needed("volcano_queue_allocated_scalar_resources{$ours, $gpu}", where=_VOLCANO_JOBS),
+        Needed("volcano_queue_allocated_scalar_resources{$ours, $gpu}", where=_VOLCANO_JOBS, extra=QUOTAS),
         *(
             Needed(
                 f"volcano_queue_{name}_scalar_resources{{$ours, $gpu}}",
                 where="volcano_queue_allocated_scalar_resources{$ours, $gpu} > 0",
+                extra=QUOTAS,
             )
             for name in ("deserved", "request")
         ),

@@ -11,9 +11,10 @@ from fleetgen.packs.sources.absence import (
     absence_alert,
     lacking,
     outage_fault,
+    waiver,
 )
 from fleetgen.packs.sources.common import is_on
-from fleetgen.packs.sources.scheduler.keys import NAMESPACES, SCHEDULERS, VOLCANO, Scheduler, schedulers_in_use
+from fleetgen.packs.sources.scheduler.keys import NAMESPACES, QUOTAS, SCHEDULERS, VOLCANO, Scheduler, schedulers_in_use
 from fleetgen.packs.sources.scheduler.metrics import METRICS, OMISSIONS, PROPORTION, STALLED, fault_scheduler
 from fleetgen.packs.sources.scheduler.panels import PANELS
 from fleetgen.promql.text import bracket, constants, first_of, labelled, substitute
@@ -55,12 +56,12 @@ def _pod_wait(context: ClusterContext) -> str:
 
 def _stalled(context: ClusterContext) -> str:
     """A queue of Volcano that has no quota may take any free GPU, so it is held against those."""
-    share = "queue:gpus_used:sum / (queue:gpus_quota:sum > 0)"
+    unused = "queue:gpus_used:sum / (queue:gpus_quota:sum > 0) < $used"
     if VOLCANO in schedulers_in_use(context):
         used = 'queue:gpus_used:sum{scheduler="volcano"}'
-        of_free = f"{used} / ({used} + scalar(sum(node:gpus_free:sum)))\nunless queue:gpus_quota:sum"
-        share = bracket(first_of([share, of_free]))
-    return f"queue:jobs_pending:sum > 0\nand {share} < $used"
+        of_free = f"{used} / ({used} + scalar(sum(node:gpus_free:sum))) < $used_without_quota"
+        unused = bracket(first_of([unused, f"{of_free}\nunless queue:gpus_quota:sum"]))
+    return f"queue:jobs_pending:sum > 0\nand {unused}"
 
 
 def _lacking(context: ClusterContext) -> str:
@@ -79,10 +80,12 @@ def _stalled_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 def _absent_cases(test: TestContext) -> Iterator[AlertTest]:
-    for source in (scheduler.source for scheduler in schedulers_in_use(test.context)):
+    for scheduler in schedulers_in_use(test.context):
+        source = scheduler.source
         labels = {"scheduler": source.name}
         yield AlertTest(f"{source.name} stops answering", True, (outage_fault(source, "cluster"),), labels=labels)
-        yield AlertTest(f"{source.name} answers without its quotas", True, (OMISSIONS[source],), labels=labels)
+        fires = bool(test[QUOTAS.threshold]) or not any(need.extra for need in scheduler.needs)
+        yield AlertTest(f"{source.name} answers without its quotas", fires, (OMISSIONS[source],), labels=labels)
     yield AlertTest("every scheduler answers", False)
 
 
@@ -137,9 +140,18 @@ PACK = Pack(
             "warning",
             HOUR,
             _stalled,
-            thresholds={"used": Threshold(0.5, "The share of the queue's GPU quota that is in use.", 0.01, 1)},
+            thresholds={
+                "used": Threshold(0.5, "The share of the queue's GPU quota that is in use.", 0.01, 1),
+                "used_without_quota": Threshold(
+                    0.5,
+                    "For a queue of Volcano with no known quota, its GPUs as a share of those plus the cluster's free "
+                    "ones. 0 leaves such queues out.",
+                    0,
+                    1,
+                ),
+            },
             labels=("scheduler", "queue"),
-            summary="Jobs wait in {{ $labels.queue }}, which has quota to spare.",
+            summary="Jobs wait in {{ $labels.queue }}, which seems to have GPUs to spare.",
             description="{{ $value }} jobs wait in {{ $labels.scheduler }}.",
             runbook=Runbook(
                 means="Something other than GPU quota holds the jobs back: a job too large for the queue blocks those "
@@ -149,7 +161,13 @@ PACK = Pack(
                 confirm=_DESCRIBE_QUEUE.format("QUEUE "),
                 act="Read why the oldest job waits, with `kubectl describe workloads.kueue.x-k8s.io -A` or "
                 "`kubectl describe podgroups.scheduling.volcano.sh -A`. Then shrink that job, or raise the quota that "
-                "it lacks.",
+                "it lacks."
+                + waiver(
+                    "GPUQueueStalled",
+                    "used_without_quota",
+                    "Volcano's `proportion` plugin does not report a queue's `capability`. If your queues often wait "
+                    "at theirs, change to the `capacity` plugin. Or, to leave such queues out",
+                ),
             ),
             cases=_stalled_cases,
             dashboard="platform",
@@ -168,10 +186,10 @@ PACK = Pack(
                 confirm='`up{job="fleetgen-SCHEDULER"}` says whether Prometheus has a target for the scheduler, '
                 f"and whether that answers.\n\n{_DESCRIBE_QUEUE.format('')}",
                 act="Bring the scheduler back. If Kueue answers 403, bind its `kueue-metrics-reader` role to "
-                "Prometheus' service account. If Kueue's quotas are missing, set "
-                "`metrics.enableClusterQueueResources: true` in its configuration.",
+                "Prometheus' service account.",
             ),
             _absent_cases,
+            extras=[QUOTAS],
             dashboard="platform",
         ),
         *PANELS,

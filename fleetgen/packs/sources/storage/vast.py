@@ -116,7 +116,7 @@ PACK = Pack(
             (),
             Runbook(
                 means="The array does not answer, refuses the login, or has a certificate that is not trusted. "
-                "If its target is up, this release of VAST names or labels its latency in a way that is not known.",
+                "If its target is up, this release of VAST has other names or labels for its latency.",
                 affects="Nothing says whether the array is slow.",
                 confirm="While this command runs, the target `fleetgen-vast` at <http://localhost:9090/targets> shows "
                 "the error.\n\n```sh\n"

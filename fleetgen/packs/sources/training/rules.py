@@ -120,11 +120,15 @@ def _owners(target: SimTarget) -> Iterator[Sample]:
 
 # A cluster may have no jobs. But Kubernetes labels every pod of a Job, so such a pod shows whether labels get through.
 _JOB_NAME = "batch.kubernetes.io/job-name"
+# Volcano's own kind of job is also called Job, and its pods have another label.
+_OF_PLAIN_JOBS = f"""\
+pod:gpus_allocated:sum and on (namespace, pod) kube_pod_owner{{owner_kind="Job"}}
+unless on (namespace, pod) kube_pod_labels{{{names.state_label("volcano.sh/job-name")}!=""}}"""
 _NEEDED = (
     Needed("kube_pod_labels"),
     Needed(
         f'kube_pod_labels{{{names.state_label(_JOB_NAME)}!=""}}',
-        where='pod:gpus_allocated:sum and on (namespace, pod) kube_pod_owner{owner_kind="Job"}',
+        where=_OF_PLAIN_JOBS,
         name=f"the pod label {_JOB_NAME}",
     ),
 )
