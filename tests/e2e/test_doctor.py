@@ -270,3 +270,20 @@ def test_a_wrong_call_is_explained(bare, tmp_path, capsys, arguments, status, sa
         ended = stop.code
     error = capsys.readouterr().err
     assert (ended, says in error, "s3cret" in error) == (status, True, False), error
+
+
+@pytest.mark.parametrize("operator", ["v25.3.4", "v26.7.0"])
+def test_the_sources_agree_under_each_way_to_partition_and_share_cards(doctor, tmp_path, operator):
+    layouts = {
+        "mixed": {"mig": {"strategy": "mixed", "profiles": {"1g.10gb": 2, "3g.40gb": 1}}},
+        "single": {"mig": {"strategy": "single", "profiles": {"2g.20gb": 3}}},
+        "shared": {"sharing": {"replicas": 3}},
+        "renamed": {"sharing": {"replicas": 2, "resource": "nvidia.com/gpu.shared"}},
+        "both": {"mig": {"strategy": "single", "profiles": {"3g.40gb": 2}}, "sharing": {"replicas": 2}},
+        "geforce": {"model": "rtx-4090"},
+    }
+    pools = {n: POOL | {"nodes": 1, "gpus_per_node": 2, "selector": {"pool": n}} | more for n, more in layouts.items()}
+    result = compiled(tmp_path, spec(pools, {"gpu_operator": {"version": operator}}))
+    layers = doctor(result, healthy(result))
+    assert [layer for layer in layers.values() if layer.findings and layer.name != "rules"] == []
+    assert layers["agreement"].summary == "capacity, labels, requests and readings agree on 6 nodes"

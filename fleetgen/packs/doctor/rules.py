@@ -222,7 +222,8 @@ def _spec(doctor: DoctorContext) -> Findings:
         count, size = sum(node.pool is pool for node in nodes), pool.nodes
         if not size.min <= count <= size.max:
             declared = size.fixed or f"{size.min} to {size.max}"
-            yield Finding(f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}", fix)
+            evidence = f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}"
+            yield Finding(evidence, fix, warning=count < size.min <= count + hosts)
     if hosts:
         yield Remark(f"no pool selects {counted(hosts, 'node')} whose cards go to virtual machines")
     yield "each node is in a pool, and each pool is as declared"

@@ -184,7 +184,7 @@ def test_each_node_is_named_by_its_own_layer_alone(fleet):
         ("fractions", "hami-bare", False, "^HAMi .* device plugin", ["deviceSplitCount"]),
         ("fractions", "kai-resource-reservation/gpu-reservation-kai-x7k2p", False, "^KAI", ["gpu-fraction"]),
         ("dra", "ml/claimer", False, "hold GPUs by Dynamic Resource Allocation", ["no team is billed"]),
-        ("dra", "ml/unasked", False, "request no GPU", ["DRA", "resource name", "relabeling"]),
+        ("dra", "ml/unasked", False, "request no GPU", ["(DRA) hands out the cards"]),
     ],
 )
 def test_a_finding_gives_both_sides_and_only_the_causes_that_they_leave(
@@ -329,3 +329,17 @@ def test_missing_requests_are_explained_by_the_scrape_of_kube_state_metrics(doct
     (finding,) = layers["inventory"].findings
     assert all(words in cause for words, (cause, _) in zip(causes, finding.candidates, strict=True))
     assert layers["dra"].findings == ()  # the exporter names pods that show no request
+
+
+def test_a_named_pod_without_a_request_may_have_another_cause_than_dra(doctor):
+    named = node("n", None) + pod("n", "p", vgpu=1) + exporter("n", card("n", 0, "p", BUSY), card("n", 1))
+    (finding,) = doctor(named)["dra"].findings
+    words = ("DRA", "resource name", "relabeling")
+    assert all(word in cause for word, (cause, _) in zip(words, finding.candidates, strict=True))
+
+
+def test_a_pool_that_is_short_by_its_nodes_for_virtual_machines_is_only_warned_of(doctor, tmp_path):
+    host = node("vms", None, pool="", product="", count="", replicas="", workload_config="vm-passthrough")
+    layers = doctor(healthy(), host, result=compiled(tmp_path, spec({"train": POOL | {"gpus_per_node": 2}})))
+    assert_finds(layers["spec"], "warning", "`train` has 1 node, and the spec says 2")
+    assert layers["targets"].status == "ok"

@@ -34,17 +34,26 @@ _KAI_COST = (
     "The pods that use these cards have a `gpu-fraction` or `gpu-memory` annotation and no GPU request. The totals "
     "are right, but the cards are billed to the reservation pods' namespace, and not to the teams that use them."
 )
-_WHY_UNREQUESTED = (
-    Candidate(
-        "Dynamic Resource Allocation (DRA) hands out the cards.",
-        "`kubectl get resourceclaims -A` then lists the pods' claims, which kube-state-metrics shows from v2.20.0.",
-    ),
-    Candidate(
-        "The pods request GPUs under a resource name that the spec does not know.",
-        "`kubectl describe pod` then shows it. Name it in the pool's `sharing.resource`.",
-    ),
-    Candidate("A relabeling drops the series of their requests.", "The pods then do request `nvidia.com/gpu`."),
+_CLAIMED = Candidate(
+    "Dynamic Resource Allocation (DRA) hands out the cards.",
+    f"`kubectl get resourceclaims -A` lists the pods' claims, which kube-state-metrics shows from v2.20.0. {_DRA_COST}",
 )
+_RENAMED = Candidate(
+    "The pods request GPUs under a resource name that the spec does not know.",
+    "`kubectl describe pod` then shows it. Name it in the pool's `sharing.resource`.",
+)
+_REQUESTS_DROPPED = Candidate(
+    "A relabeling drops the series of their requests.", "`kubectl describe pod` then shows `nvidia.com/gpu`."
+)
+
+
+def _why_unrequested(doctor: DoctorContext) -> list[Candidate]:
+    """The exporter learns of a card's holder from the kubelet, which knows only device plugins' devices and DRA's."""
+    extended = 'kube_pod_container_resource_requests{resource!~"cpu|memory|storage|ephemeral_storage|hugepages_.+"}'
+    renamed = doctor.ask(f"group({extended} and on (namespace, pod) {UNREQUESTED})")
+    requests_kept = doctor.ask(f"group({CONTAINER_REQUESTS})")
+    offered = doctor.ask(f"group(kube_node_status_capacity{{$gpu_resource}} > 0 and on (node) {UNREQUESTED})")
+    return [_CLAIMED, *([_RENAMED] if renamed else []), *([] if requests_kept and not offered else [_REQUESTS_DROPPED])]
 
 
 def _has_pods(doctor: DoctorContext) -> bool:
@@ -56,7 +65,7 @@ def _dra(doctor: DoctorContext) -> Findings:
         yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", _DRA_COST, claimed)
     if unexplained := [pod for pod in pods_of(doctor, UNREQUESTED) if pod not in claimed]:
         yield Finding.caused_by(
-            "The exporter names these pods on cards, and they request no GPU", _WHY_UNREQUESTED, unexplained
+            "The exporter names these pods on cards, and they request no GPU", _why_unrequested(doctor), unexplained
         )
     claims = f"kube_pod_resourceclaim_info unless on (namespace, pod) ({CONTAINER_REQUESTS} or {FINISHED})"
     if perhaps := [pod for pod in pods_of(doctor, claims) if pod not in claimed]:

@@ -29,11 +29,12 @@ SIDECAR_REQUESTS = f"""(
 )"""
 # The units that each running pod holds: its containers' and its native sidecars'.
 RUNNING_UNITS = f"sum by ($pod) (max by ($pod, container, resource) ({CONTAINER_REQUESTS} or {SIDECAR_REQUESTS}) > 0)"
-# Pods that the exporter names on a card, and that request no GPU.
+# Pods that the exporter names on a card, and that request no GPU. On a node that offers GPUs, that says nothing
+# while every pod's requests are missing.
 UNREQUESTED = f"""(
     group by ($pod) {NAMED}
     and on (namespace, pod) {SETTLED}
-    and on () kube_pod_container_resource_requests
+    unless on (node) (kube_node_status_capacity{{$gpu_resource}} > 0 unless on () kube_pod_container_resource_requests)
     unless on (namespace, pod) ({CONTAINER_REQUESTS} or {INIT_REQUESTS})
 )"""
 
