@@ -9,6 +9,7 @@ from typing import Any
 
 from fleetgen.budget.sizing import GIB, cluster_sizing
 from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
+from fleetgen.checks.values.patterns import regex
 from fleetgen.checks.values.quantities import amount
 from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.model import ClusterPlan, Plan
@@ -90,8 +91,8 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
             minimums[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
     for key, (needed, fix) in minimums.items():
         value = stack.raw.last(f"{_SPEC}.{key}")
-        # A quantity with an exponent gets only a warning, because released versions accept it.
-        if value and "e" not in str(value.scalar).lower() and 0 < amount(value.scalar) < amount(needed):
+        # A quantity such as `5e9` or `.5Gi` gets only a warning, because released versions accept it.
+        if value and not re.search(r"^\.|[eE]", str(value.scalar)) and 0 < amount(value.scalar) < amount(needed):
             cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
             yield TOO_SMALL(value.at, cause, fix)
 
@@ -120,10 +121,7 @@ def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:
 
 
 def _matches(pattern: object, name: str) -> bool:
-    try:
-        return bool(re.fullmatch(str(pattern), name))
-    except (re.error, RecursionError, OverflowError):
-        return False
+    return bool((compiled := regex(pattern)) and compiled.fullmatch(name))
 
 
 def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 
 from fleetgen.checks.guards import is_off, is_on
 from fleetgen.checks.values.node_choice import node_choice_hazards
+from fleetgen.checks.values.patterns import regex
 from fleetgen.checks.values.quantities import above
 from fleetgen.checks.values.relabeling import Example, relabeling_hazards, unknown
 from fleetgen.checks.values.settings import Hazard, Setting, always, words
@@ -46,7 +46,8 @@ def _operator(values: StackValues) -> Iterator[Hazard]:
     arguments = operator["extraArgs"]
     if not operator["namespaces"].filled:  # a repeated flag adds to the first
         yield Hazard(arguments.flag("namespaces"), lacks, effect, fix)
-    yield Hazard(operator["prometheusInstanceNamespaces"], lacks, effect, fix)
+    instances = operator["prometheusInstanceNamespaces"].filled or arguments.flag("prometheus-instance-namespaces")
+    yield Hazard(instances, lacks, effect, fix)
     for denied in (operator["denyNamespaces"], arguments.flag("deny-namespaces")):
         yield Hazard(denied, lambda listed: namespace in words(listed), effect, fix)
     if values.stack.managed:
@@ -75,6 +76,14 @@ def _state_metrics(values: StackValues) -> Iterator[Hazard]:
     if chart["collectors"].data == [] and not chart["collectorsExtra"].filled:  # else the chart's flag adds to theirs
         effect = "kube-state-metrics leaves out the nodes or the pods, which the ledger reads"
         yield Hazard(arguments.flag("resources"), lambda listed: {"nodes", "pods"} - {*words(listed)}, effect)
+    own = str(chart["namespaceOverride"].data or values.stack.namespace)
+    effect = f"the monitor misses kube-state-metrics, which runs in `{own}`, and the ledger is empty"
+    searched = monitor["namespaceSelector"].filled
+    yield Hazard(searched, lambda listed: own not in words(listed) and "{{" not in own, effect)
+    if not chart["kubeRBACProxy.enabled"].data and not arguments.flag("tls-config") and not chart["containers"].filled:
+        effect = "the scrape of kube-state-metrics, which serves plain HTTP, fails, and the ledger is empty"
+        if not (monitor["http.tlsConfig"].filled or monitor["tlsConfig"].filled):  # as for a service mesh
+            yield Hazard(monitor["http.scheme"].filled or monitor["scheme"], lambda scheme: scheme == "https", effect)
     tokens = (monitor[f"{where}bearerToken{kind}"].filled for where in ("", "http.") for kind in ("File", "Secret"))
     if not any(tokens):
         effect = "kube-state-metrics turns away the stack's scrape, which has no token, and the ledger is empty"
@@ -102,10 +111,7 @@ def _state_metric_lists(values: StackValues) -> Iterator[Hazard]:
 
 
 def _listed(metric: str, patterns: Setting) -> bool:
-    try:
-        return any(re.search(pattern, metric) for pattern in words(patterns.data))
-    except (re.error, RecursionError, OverflowError):
-        return False
+    return any(pattern and pattern.search(metric) for pattern in map(regex, words(patterns.data)))
 
 
 def _node_exporter(values: StackValues) -> Iterator[Hazard]:
@@ -153,6 +159,9 @@ def _grafana(values: StackValues) -> Iterator[Hazard]:
             yield Hazard(chart["enabled"], always, "the stack has no Grafana to show the dashboards", fix)
         return
     yield from _sidecar(values, "dashboards", "grafana_dashboard", everywhere=True)
+    if not chart["dashboardProviders"].filled:
+        effect = "the sidecar fetches the output's dashboards, and Grafana has no provider that loads them"
+        yield Hazard(chart["sidecar.dashboards.SCProvider"], is_off, effect)
     if any(store.uid not in ("prometheus", RETENTION.of(fleet).datasource) for store in stores(fleet)):
         yield from _sidecar(values, "datasources", "grafana_datasource", everywhere=False)
     if stack.managed:
@@ -161,12 +170,13 @@ def _grafana(values: StackValues) -> Iterator[Hazard]:
         yield Hazard(sidecar["provider.foldersFromFilesStructure"], is_off, effect)
     if any(store.uid == "prometheus" for store in stores(fleet)):
         effect = "the dashboards open on another data source than the stack's `prometheus`"
-        yield Hazard(
-            chart["sidecar.datasources.uid"],
-            _other_than("prometheus"),
-            effect,
-            "Remove it, or choose yours in each dashboard.",
-        )
+        sidecar, fix = chart["sidecar.datasources"], "Remove it, or choose yours in each dashboard."
+        added = [*chart["additionalDataSources"]]
+        added += [one for _, file in chart["datasources"].value.items() for one in Setting("", file)["datasources"]]
+        if not any(one["uid"].data == "prometheus" for one in added):
+            yield Hazard(sidecar["uid"], _other_than("prometheus"), effect, fix)
+            if stack.managed:
+                yield Hazard(sidecar["defaultDatasourceEnabled"], is_off, effect, fix)
 
 
 def _sidecar(values: StackValues, kind: str, label: str, *, everywhere: bool) -> Iterator[Hazard]:
@@ -177,8 +187,14 @@ def _sidecar(values: StackValues, kind: str, label: str, *, everywhere: bool) ->
     yield Hazard(sidecar["label"], _other_than(label), effect)
     yield Hazard(sidecar["labelValue"], _other_than("1"), effect)
     yield Hazard(sidecar["resource"], _other_than("both", "configmap"), effect)
+    yield Hazard(sidecar["resourceName"].filled, always, f"{effect}, unless it names them all")
     searched, fix = sidecar["searchNamespace"].filled, f"Add `{namespace}` to `{sidecar.name}.searchNamespace`."
     yield Hazard(searched, lambda listed: {"ALL", namespace}.isdisjoint(words(listed)), effect, fix)
+    rbac = values["grafana.rbac"]
+    searches_all = "ALL" in words(searched.data) if searched else everywhere and not sidecar["searchNamespace"].value
+    if searches_all and not (rbac["extraClusterRoleRules"].filled or is_off(rbac["create"].data)):
+        denied = f"the sidecar may not search all namespaces, and {effect}"
+        yield Hazard(rbac["namespaced"], is_on, denied, f"Set `{sidecar.name}.searchNamespace` to `{namespace}`.")
     if not searched and not everywhere:
         yield Hazard(values["grafana.namespaceOverride"], _other_than(namespace), effect, fix)
 

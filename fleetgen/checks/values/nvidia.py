@@ -126,7 +126,7 @@ def _devices(exporter: _Exporter) -> Iterator[Hazard]:
     effect = ""
     if "+" in chosen and not exporter.settings.is_at_least("4.8.3"):
         effect = "an exporter older than 4.8.3 does not start"
-    elif ":" in chosen and not (chosen.startswith("g:0-") and amount(chosen[4:]) >= most - 1 and not any(sliced)):
+    elif ":" in chosen and (any(sliced) or not _names_cards(chosen, most)):
         effect = "the exporter reports only those devices, and any other seems to be missing"
     elif chosen == "g" and any(sliced):
         effect = "the exporter reports no MIG instance, and their pods are unmeasured"
@@ -136,6 +136,13 @@ def _devices(exporter: _Exporter) -> Iterator[Hazard]:
         effect = "the exporter reports a MIG card only as its instances, and the card's XIDs raise no alert"
     yield Hazard(devices, lambda value: effect, effect)
     yield Hazard(exporter.option("DCGM_EXPORTER_USE_FAKE_GPUS"), is_on, "the exporter runs in its mode for tests")
+
+
+def _names_cards(devices: str, cards: int) -> bool:
+    """Whether a list of devices, such as `g:0-3,4,5`, has each of a node's cards."""
+    kind, _, listed = devices.partition(":")
+    ranges = [(amount(part.partition("-")[0]), amount(part.rpartition("-")[2])) for part in words(listed)]
+    return kind == "g" and all(any(first <= card <= last for first, last in ranges) for card in range(cards))
 
 
 def _address(exporter: _Exporter) -> Iterator[Hazard]:
@@ -172,6 +179,10 @@ def _operator(exporter: _Exporter) -> Iterator[Hazard]:
     root, pools = exporter.root, exporter.pools
     effect = "the operator runs no device plugin and renames the exporter's Service, which the monitor then misses"
     yield Hazard(root["gpuCluster.deployCR"], is_on, effect, "Remove it. The ledger reads the device plugin's GPUs.")
+    if not root["gpuCluster.deployCR"].data:
+        effect = "the chart writes no ClusterPolicy, and the generated settings of the exporter have no effect"
+        fix = "Remove it, or copy the generated `dcgmExporter` settings into your own ClusterPolicy."
+        yield Hazard(root["clusterPolicy.deployCR"], is_off, effect, fix)
     if root["sandboxWorkloads.enabled"].data:
         effect = "nodes without a `nvidia.com/gpu.workload.config` label get no exporter and no device plugin"
         fix = "Label the pools' nodes with `nvidia.com/gpu.workload.config=container`."

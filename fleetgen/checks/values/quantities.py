@@ -11,7 +11,7 @@ from fleetgen.durations import seconds
 
 def amount(value: object) -> float:
     """A Kubernetes quantity, or a size as Prometheus or Go writes it. Anything else is 0, which means no limit."""
-    pattern = r"([0-9]{1,20}(?:\.[0-9]+)?(?:[eE]\+?[0-9]{1,2})?)(?:(m)|([kKMGTPE])(i?))?(B?)"
+    pattern = r"((?:[0-9]{1,20}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE]\+?[0-9]{1,2})?)(?:(m)|([kKMGTPE])(i?))?(B?)"
     if not (match := re.fullmatch(pattern, str(value))):
         return 0
     number, milli, prefix, binary, of_prometheus = match.groups()

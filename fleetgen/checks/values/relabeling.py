@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from fleetgen.checks.values import patterns
 from fleetgen.checks.values.settings import Hazard, Setting, always, words
 
 _UNKNOWN = "\0"
@@ -36,7 +37,10 @@ def relabeling_hazards(steps: Setting, examples: Iterable[Example]) -> Iterator[
     for index, found in harms.items():
         more = f", and {len(found) - 3} more" if len(found) > 3 else ""
         effect = f"this step {', '.join(list(found)[:3])}{more}"
-        yield Hazard(listed[index], always, effect, "Narrow the step, or remove it.")
+        fix = "Narrow the step, or remove it."
+        if listed[index]["regex"].data == "":
+            fix = "The operator leaves an empty `regex` out, and the default matches everything. Write `^$`."
+        yield Hazard(listed[index], always, effect, fix)
 
 
 def _harms(steps: Sequence[Setting], example: Example) -> Iterator[tuple[int, str]]:
@@ -58,11 +62,8 @@ def _applied(step: Setting, labels: dict[str, str]) -> dict[str, str] | None:
     action = str(step["action"].data or "replace").lower()
     sources = words((step["sourceLabels"] or step["source_labels"]).data)
     pattern = str(step["regex"].data) if step["regex"].data not in (None, "") else "(.*)"
-    if "{{" in str(step.data) or "[:" in pattern:  # a Helm template, or a class that Python's `re` lacks
-        return labels
-    try:
-        regex = re.compile(pattern)
-    except (re.error, RecursionError, OverflowError, FutureWarning):
+    regex = patterns.regex(pattern)
+    if not regex or "{{" in str(step.data) or "[:" in pattern:  # a Helm template, or a class that Python's `re` lacks
         return labels
     if action in ("labeldrop", "labelkeep"):
         return {name: value for name, value in labels.items() if bool(regex.fullmatch(name)) == (action == "labelkeep")}

@@ -31,7 +31,7 @@ class _Monitor:
     limits: Setting  # the mapping that has its limits
     switches: Sequence[Setting]  # it does not exist if one of these is off
     interval: Setting
-    timeout: Setting
+    timeout: Setting | None  # None where the chart has no key for it
     relabelings: Setting
     metric_relabelings: Setting
 
@@ -43,6 +43,9 @@ def hazards(values: StackValues) -> Iterator[Hazard]:
         if metric.name != "ALERTS":  # Prometheus writes it without a scrape
             by_source.setdefault(metric.source, []).append(metric)
     yield from _limits(values, by_source, monitors)
+    every = duration(values.field("scrapeInterval").data) or _DEFAULT_INTERVAL
+    effect = f"it is above the `scrapeInterval` of {format_duration(every)}, and the operator writes no configuration"
+    yield Hazard(values.field("scrapeTimeout"), above(every, duration), effect, "Make it no longer than the interval.")
     for source, metrics in by_source.items():
         if monitor := monitors.get(source.name):
             yield from _monitor(values, monitor, metrics)
@@ -59,7 +62,9 @@ def _monitors(values: StackValues) -> Iterator[_Monitor]:
     keys = ("interval", "scrapeTimeout", "relabelings", "metricRelabelings")
     yield _Monitor(KUBE_STATE.name, state, switches, *(state[f"http.{key}"].filled or state[key] for key in keys))
     own = values["prometheus.serviceMonitor"]
-    yield _Monitor(PROMETHEUS.name, own, [own["selfMonitor"]], *(own[key] for key in keys))
+    yield _Monitor(
+        PROMETHEUS.name, own, [own["selfMonitor"]], own["interval"], None, own["relabelings"], own["metricRelabelings"]
+    )
     kubelet = values["kubelet.serviceMonitor"]
     yield _Monitor(
         "cadvisor",
@@ -91,7 +96,8 @@ def _monitor(values: StackValues, monitor: _Monitor, metrics: Sequence[Metric]) 
     yield Hazard(interval, above(longest, duration), effect, f"Scrape {title} every {longest}s or more often.")
     every = duration(interval.data) or (10 if title == "cadvisor" else _DEFAULT_INTERVAL)
     effect = f"the operator rejects the monitor of {title}, whose interval is {format_duration(every)}"
-    yield Hazard(monitor.timeout, above(every, duration), effect, "Make it no longer than the interval.")
+    if monitor.timeout:
+        yield Hazard(monitor.timeout, above(every, duration), effect, "Make it no longer than the interval.")
     if title == "cadvisor":
         yield Hazard(monitor.limits["honorLabels"], is_off, "cAdvisor's series lose their pod's `namespace`")
     yield from relabeling_hazards(monitor.metric_relabelings, _examples(values.cluster, metrics))

@@ -169,6 +169,14 @@ HARMFUL = {
         ({f"{NODE}.extraArgs": ["--collector.disable-defaults", "--collector.meminfo"]}, "--collector.d", "`pressure`"),
         ({f"{NODE}.nodeSelector.pool": "train"}, "nodeSelector", "nodes of `sliced` get"),
         ({f"{NODE}.tolerations": [{"key": "a", "operator": "Exists"}]}, "tolerations", "tainted"),
+        ({f"{SIDECAR}.dashboards.SCProvider": False}, "false", "no provider"),
+        ({f"{SIDECAR}.dashboards.resourceName": "mine"}, "mine", "unless it names"),
+        ({"grafana.rbac.namespaced": True}, "true", "may not search"),
+        ({f"{P}.scrapeTimeout": "45s"}, "45s", "no configuration"),
+        ({f"{P}.resources.limits.memory": ".5Gi"}, ".5Gi", "killed"),
+        ({f"{MONITOR}.namespaceSelector": ["apps"]}, "namespaceSelector", "misses kube-state-metrics"),
+        ({f"{MONITOR}.http.scheme": "https"}, "https", "plain HTTP"),
+        ({"prometheusOperator.extraArgs": ["--prometheus-instance-namespaces=apps"]}, "--prom", "ignores"),
         ({f"{SIDECAR}.dashboards.label": "mine"}, "mine", "dashboards"),
         ({f"{SIDECAR}.dashboards.searchNamespace": ["apps"]}, "search", "`monitoring`"),
         ({f"{SIDECAR}.datasources.enabled": False}, "false", "datasources"),
@@ -203,6 +211,7 @@ HARMFUL = {
         ({"dcgmExporter.resources.limits.memory": "128Mi"}, "128Mi", "killed"),
         ({"gfd.enabled": False}, "false", "nodes of `shared` are"),
         ({"mig.strategy": "single"}, "single", "`sliced`"),
+        ({"clusterPolicy.deployCR": False}, "false", "no ClusterPolicy"),
         ({"gpuCluster.deployCR": True}, "true", "renames"),
         ({"sandboxWorkloads": {"enabled": True, "defaultWorkload": "vm-vgpu"}}, "vm-vgpu", "no exporter"),
         (sharing(8), '"sharing', "no pool declares"),
@@ -235,6 +244,9 @@ HARMLESS = {
         {f"{STATE}.metricDenylist": ["^kube_secret_.*$"], f"{STATE}.replicas": 2},
         {f"{NODE}.nodeSelector": {"kubernetes.io/os": "linux"}, f"{NODE}.tolerations": [{"operator": "Exists"}]},
         {f"{SIDECAR}.dashboards": {"labelValue": "", "searchNamespace": "apps,monitoring"}},
+        {"grafana.rbac.namespaced": True, f"{SIDECAR}.dashboards.searchNamespace": "monitoring"},
+        {f"{P}.scrapeTimeout": "45s", f"{P}.scrapeInterval": "1m", "prometheus.serviceMonitor.scrapeTimeout": "5m"},
+        {f"{STATE}.metricDenylist": ["[[z]z"], f"{MONITOR}.metricRelabelings": step("drop", "[z&&y]", "__name__")},
         {"prometheusOperator.namespaces": {"releaseNamespace": True, "additional": ["apps"]}},
     ],
     "existing": [{f"{P}.retention": "30d", f"{P}.resources.requests.memory": "1Gi", "grafana.enabled": False}],
@@ -305,6 +317,20 @@ def test_inline_values_outrank_the_files_and_a_blank_default_keeps_the_generated
     )
     assert result.warnings == ()
     assert documents(result, STACK)[0]["prometheus"]["prometheusSpec"]["retentionSize"].endswith("iB")
+
+
+@pytest.mark.parametrize(("devices", "warned"), [("g:4-7,0,1,2,3", False), ("g:0-2,4-7", True)])
+def test_a_list_of_devices_is_warned_of_only_if_it_leaves_a_card_out(tmp_path, devices, warned):
+    operator = {"version": "v26.7.0", "values": nested(env("DCGM_EXPORTER_DEVICES_STR", devices))}
+    assert bool(compiled(tmp_path, spec({"train": TRAIN}, {"gpu_operator": operator})).warnings) == warned
+
+
+def test_a_grafana_without_the_default_data_source_is_warned_of_unless_another_has_its_uid(tmp_path):
+    off = {f"{SIDECAR}.datasources.defaultDatasourceEnabled": False}
+    own = {"grafana.additionalDataSources": [{"name": "Thanos", "uid": "prometheus"}]}
+    (warning,) = compiled(tmp_path, spec(cluster={"stack": {"values": nested(off)}})).warnings
+    assert "another data source" in warning.cause
+    assert compiled(tmp_path, spec(cluster={"stack": {"values": nested(off | own)}})).warnings == ()
 
 
 def test_selectors_that_may_miss_what_the_output_needs_are_warned_of(tmp_path):
