@@ -37,7 +37,7 @@ _MAX_CARDS, _MAX_REPLICAS = 128, 999
 
 def hardware(node: KubernetesNode) -> Hardware | None:
     """The node's NVIDIA GPUs, or None if it shows no sign of any."""
-    node = replace(node, capacity={key: count for key, count in node.capacity.items() if re.fullmatch(RESOURCES, key)})
+    node = replace(node, capacity=_gpu_capacity(node))
     if product := _PRODUCT.fullmatch(node.labels.get(PRODUCT_LABEL, "")):
         label, (name, single, suffixed) = PRODUCT_LABEL, product.groups()
         stated = node.number(COUNT_LABEL)
@@ -91,6 +91,17 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         doubts=tuple(doubts),
         disagreements=tuple(disputes),
     )
+
+
+def _gpu_capacity(node: KubernetesNode) -> dict[str, int]:
+    """The node's capacity of GPUs. When sharing renames a resource, the old name lingers with none allocatable."""
+    offered = node.allocatable or {}
+
+    def lingers(resource: str) -> bool:
+        other_name = resource.removesuffix(".shared") if resource.endswith(".shared") else f"{resource}.shared"
+        return resource not in offered and other_name in offered
+
+    return {key: count for key, count in node.capacity.items() if re.fullmatch(RESOURCES, key) and not lingers(key)}
 
 
 def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[str]]:

@@ -48,6 +48,11 @@ CASES = {
         SLICED,
         ("mig-1g.5gb=8", "mig-1g.5gb=0"),
     ),
+    "the resource's old name lingers": (
+        offering(node(discovered(T4, 2, {"gpu.replicas": 4}), {"gpu": 2, "gpu.shared": 8}), {"gpu.shared": 8}),
+        (T4, 2, (4, "gpu.shared")),
+        ("capacity is `nvidia.com/gpu=2`", "2 card(s) with 4 replicas"),
+    ),
     "sharing has ended": (
         node(discovered(f"{T4}-SHARED", 2, {"gpu.replicas": 4}), {"gpu": 2}),
         (T4, 2),
