@@ -10,6 +10,7 @@ from fleetgen.model import Alert, Record
 from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.alerts import labels_in
+from fleetgen.plan.later_names import LATER_METRICS
 from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
@@ -71,7 +72,8 @@ def query_problems(
         if selector.function in RATES and selector.window:
             if selector.metric in metrics and metrics[selector.metric].kind != "counter":
                 cause = f"{owner} takes {selector.function}() of {selector.metric}, which is a gauge"
-                yield RATE_OF_GAUGE(at, cause, "Read it as it is, or use delta(). If it does count up, declare it so.")
+                fix = "Read it as it is, or use delta(). If it does count up, declare it so."
+                yield replace(RATE_OF_GAUGE(at, cause, fix), warning=selector.metric in LATER_METRICS)
             if selector.window < 4 * fleet.interval:
                 cause = (
                     f"{owner} takes a rate over {format_duration(selector.window)}, with samples "

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 
 from fleetgen.model import Alert, Metric, Record
 from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.later_names import LATER_ALERTS, LATER_METRICS
 from fleetgen.plan.model import Plan, Rule, RuleSet
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.tree import ABSENCES, COMPARISONS, Aggregate, Binary, Call, walk
 
 DUPLICATE = Check("rule/duplicate", "Two rules or metrics of one name would overwrite, or be added to, each other.")
+NOW_BUILT_IN = Check(
+    "rule/now-built-in", "fleetgen has gained an alert or a metric whose name the spec already uses.", warning=True
+)
 ORDER = Check("rule/order", "A record that reads itself, or a record that is made from it, sees an old value.")
 NO_CONDITION = Check(
     "rule/no-condition", "An alert fires for every series that its query returns, whatever the value.", warning=True
@@ -48,7 +52,15 @@ def _duplicates(plan: Plan) -> Iterator[Problem]:
         named = dict.fromkeys(entry for entry in declared if isinstance(entry, Metric | Record | Alert))
         first: dict[str, Metric | Record | Alert] = {}
         for entry in named:
-            if (other := first.setdefault(entry.name, entry)) is not entry:
+            if isinstance(entry, Alert) and entry.custom and entry.name in LATER_ALERTS:
+                cause = f"your {entry.name} takes the place of fleetgen's alert of that name"
+                yield NOW_BUILT_IN(entry.at, cause, "Rename yours to have both, or remove it.")
+            if (other := first.setdefault(entry.name, entry)) is entry:
+                continue
+            if entry.name in LATER_METRICS:
+                cause = f"fleetgen collects {entry.name} itself, and takes only the labels from your declaration"
+                yield NOW_BUILT_IN(entry.at or other.at, cause, "Remove it, unless your queries need those labels.")
+            else:
                 fix = "Choose another name. A metric that fleetgen has already can be read without declaring it."
                 yield DUPLICATE(entry.at or other.at, f"fleetgen has a metric or rule called {entry.name} already", fix)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from fleetgen import names
 from fleetgen.model import ClusterContext, KubeLabels, Metric, Record
 from fleetgen.model.metrics import Kind
+from fleetgen.plan.later_names import by_name
 from fleetgen.plan.model import RuleGroup, StoredMetric
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.promql.flow import follow
@@ -30,7 +31,7 @@ def offered_metrics(context: ClusterContext, queries: Sequence[Query]) -> dict[s
 
     An undeclared metric of a catalogue is taken to be a counter if one of these queries takes its rate.
     """
-    offered = {metric.name: metric for metric in context.declared(Metric)}
+    offered = by_name(context.declared(Metric))
     for exporter in context.exporters:
         catalogue = exporter.catalogue()
         undeclared = {name for query in queries for name in query.metrics if name in catalogue} - offered.keys()

@@ -118,4 +118,5 @@ DCGM_EXPORTER = _DcgmExporter(
     title="dcgm-exporter",
     metric_prefix="DCGM_",
     default_metric="DCGM_FI_DEV_POWER_USAGE",
+    later_metrics=("DCGM_FI_DEV_RETIRED_PENDING",),
 )

@@ -1,0 +1,50 @@
+"""A spec whose own alerts and metrics have names that fleetgen took after its first release still builds."""
+
+from fleetgen.compiler import all_packs
+from fleetgen.model import Alert, Metric
+from fleetgen.model.pack import declared_by
+from fleetgen.plan.later_names import LATER_ALERTS, LATER_METRICS
+from tests.support import compiled, spec
+
+T4 = {"gpus": {"model": "t4", "nodes": 2, "gpus_per_node": 1}}
+MINE = "max by (node) (DCGM_FI_DEV_GPU_TEMP) > 99"
+
+
+def alert(expr):
+    return {"expr": expr, "summary": "Mine."}
+
+
+def warned(result, check):
+    return [warning.cause for warning in result.warnings if warning.id == check]
+
+
+def test_each_later_name_is_one_that_a_pack_declares():
+    assert {alert.name for alert in declared_by(all_packs(), Alert)} >= LATER_ALERTS
+    assert {metric.name for metric in declared_by(all_packs(), Metric)} >= LATER_METRICS
+
+
+def test_the_specs_alert_replaces_a_later_one_of_its_name(tmp_path):
+    result = compiled(tmp_path, spec(T4, custom={"alerts": {name: alert(MINE) for name in sorted(LATER_ALERTS)}}))
+    rules = [rule for rule in result.plan.clusters[0].rules if rule.name in LATER_ALERTS]
+    assert sorted(rule.name for rule in rules) == sorted(LATER_ALERTS)
+    assert all(MINE in rule.expr for rule in rules)
+    assert len(warned(result, "rule/now-built-in")) == len(LATER_ALERTS)
+    assert not any(b"nvidia-smi" in result.files[f"runbooks/{name}.md"] for name in LATER_ALERTS)
+
+
+def test_the_specs_declaration_of_a_later_metric_adds_its_labels_and_may_take_its_rate(tmp_path):
+    custom = {
+        "metrics": {
+            "kube_pod_init_container_info": {"labels": ["namespace", "pod", "tier"], "series": {"per_pod": 1}},
+            "DCGM_FI_DEV_RETIRED_PENDING": {"type": "counter"},
+        },
+        "alerts": {
+            "Owned": alert("count by (tier) (kube_pod_init_container_info) > 9"),
+            "Retired": alert("increase(DCGM_FI_DEV_RETIRED_PENDING[1h]) > 0"),
+        },
+    }
+    result = compiled(tmp_path, spec(T4, custom=custom))
+    assert result.plan.clusters[0].metrics["kube_pod_init_container_info"].labels >= {"tier", "restart_policy"}
+    assert len(warned(result, "rule/now-built-in")) == 2
+    assert len(warned(result, "query/rate-of-gauge")) == 1
+    assert b"Owned" in b"".join(text for path, text in result.files.items() if "/rules/" in path)
