@@ -15,7 +15,8 @@ UNKNOWN_MODEL = Check("pool/unknown-model", "The metrics that a GPU reports, and
 class Catalogue:
     """Every vendor's GPU models, and those under the spec's `models`, which replace any of the same name.
 
-    A replaced model keeps its `lacks`, for which the spec has no key.
+    A replaced model keeps its `lacks`, for which the spec has no key. It also keeps its product label, unless it is
+    `recent`: a model that joins the catalogue must not change which nodes an older spec selects.
     """
 
     def __init__(self, vendors: Sequence[Vendor], declared: Value) -> None:
@@ -27,9 +28,14 @@ class Catalogue:
             for model in vendor.models()
             for name in (model.product, *model.aliases)
         }
+        own_keys = {self._key(name) for name, _ in declared.items()}
         for name, facts in declared.items():
             vendor, listed = self._by_key.get(self._key(name), (self.default_vendor, Model(product_label(name))))
-            model = Model(listed.product, listed.aliases, lacks=listed.lacks, **facts.data)
+            product, aliases = listed.product, listed.aliases
+            if listed.recent:
+                product = product_label(name)
+                aliases = tuple(one for one in aliases if product == listed.product and self._key(one) not in own_keys)
+            model = Model(product, aliases, lacks=listed.lacks, described=True, **facts.data)
             self._by_key |= {self._key(spelling): (vendor, model) for spelling in (model.product, *model.aliases)}
         self.models = tuple(dict.fromkeys(model for _, model in self._by_key.values()))
 

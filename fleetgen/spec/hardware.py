@@ -22,6 +22,8 @@ class Model:
     nvlink: bool = False
     row_remap: bool = True  # it remaps bad memory rows
     lacks: frozenset[str] = frozenset()  # the other features that it is known to lack, by its vendor's names for them
+    described: bool = False  # the spec's `models` gives these facts, and may leave out a feature that the card has
+    recent: bool = False  # the first release did not list it, so a spec may use its names for a model of its own
 
 
 def product_label(name: str) -> str:

@@ -66,6 +66,7 @@ PACK = Pack(
             "On a shared card it includes other pods' work.",
             "gpu:power_of_limit:ratio",
             "usage-activity",
+            lambda pool: any("power_limit" not in model.lacks for model in pool.models),
             on="$card",
         ),
         holder_record(
@@ -73,6 +74,7 @@ PACK = Pack(
             "The share of memory in use on each card or partition that a pod is on.",
             "device:gpu_memory_used:ratio",
             "usage-data",
+            lambda pool: any("framebuffer" not in model.lacks for model in pool.models),
         ),
     ),
     group="usage",

@@ -45,8 +45,10 @@ _PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the ca
 
 
 def _nvlink_total(context: ClusterContext) -> str:
-    """NVLink 5's counter is read only where a pool has it, since watching it can blank another field."""
-    counters = NVLINK if pools_with(context.cluster, NVLINK[-1].name) else NVLINK[:-1]
+    """NVLink 5's counter is read only where a pool may have it, since watching it can blank another field."""
+    models = (model for pool in context.pools for model in pool.models)
+    unsure = any(model.described and "nvlink5" not in model.lacks for model in models)
+    counters = NVLINK if unsure or pools_with(context.cluster, NVLINK[-1].name) else NVLINK[:-1]
     terms = [f"max by ($card) ({field.name}{{$exporter}}) {COUNTER_NOT_BLANK}" for field in counters]
     return combined("sum", "$card", terms)
 

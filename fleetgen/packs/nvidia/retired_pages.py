@@ -41,7 +41,7 @@ PACK = Pack(
             "A card without row remapping, such as a T4 or a V100, has a bad memory page that is still in use.",
             "warning",
             15 * MINUTE,
-            "gpu:page_retirement_pending:info",
+            "gpu:page_retirement_pending:info == 1",
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reboot to retire bad memory.",
             description="A page of {{ $labels.UUID }} is marked bad, and stays in use until the node is rebooted.",

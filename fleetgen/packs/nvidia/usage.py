@@ -78,7 +78,7 @@ PACK = Pack(
             )
             unless on ($card) gpu:frozen:info
             """,
-            device_count,
+            lambda context: device_count(context, "DCGM_FI_DEV_FB_USED"),
             group="workloads",
         ),
         holder_record(

@@ -50,11 +50,11 @@ def instance_count(context: ClusterContext) -> int:
     return sum(pool.mig_instances for pool in nvidia_pools(context.cluster))
 
 
-def device_count(context: ClusterContext) -> int:
-    """How many cards and MIG instances the exporter reports on."""
+def device_count(context: ClusterContext, field: str = "") -> int:
+    """How many cards and MIG instances the exporter reports on, in the pools that have `field` if that is given."""
     with_partitioned = dcgm_settings(context.cluster).reports_partitioned_cards
-    cards = sum(pool.cards for pool in nvidia_pools(context.cluster) if with_partitioned or not pool.mig)
-    return cards + instance_count(context)
+    pools = pools_with(context.cluster, field) if field else nvidia_pools(context.cluster)
+    return sum(pool.mig_instances + (pool.cards if with_partitioned or not pool.mig else 0) for pool in pools)
 
 
 def holder_count(context: ClusterContext) -> int:

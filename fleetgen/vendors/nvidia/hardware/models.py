@@ -22,6 +22,7 @@ def catalogue() -> tuple[Model, ...]:
             profiling=row["profiling"] == "1",
             nvlink=row["nvlink"] == "1",
             row_remap=row["row_remap"] == "1",
+            recent=row["recent"] == "1",
             lacks=frozenset(row["lacks"].split()),
         )
         for row in read_table("hardware/models.csv")

@@ -40,3 +40,19 @@ def test_a_gb10_that_the_spec_describes_builds_and_is_budgeted_without_the_field
     assert counts["DCGM_FI_DEV_POWER_USAGE"] == counts["gpu:utilization:ratio"] == 2
     lacking = ("DEV_FB_USED", "DEV_ROW_REMAP_FAILURE", "DEV_RETIRED_PENDING", "PROF_SM_ACTIVE")
     assert not any(counts.get(f"DCGM_FI_{field}") for field in lacking)
+    derived = ("device:gpu_memory_used:ratio", "holder:gpu_memory_used:ratio", "holder:gpu_power_of_limit:ratio")
+    assert [counts[name] for name in derived] == [0, 0, 0]
+
+
+def test_a_model_that_joined_the_catalogue_keeps_the_name_under_which_a_spec_describes_it(tmp_path):
+    products = {
+        "NVIDIA-B300": "NVIDIA-B300",
+        "NVIDIA-B300-SXM6-AC": "NVIDIA-B300-SXM6-AC",
+        "gb10": "gb10",
+        "h100": "NVIDIA-H100-80GB-HBM3",  # the first release listed this one
+    }
+    pools = {f"pool-{index}": pool(name)["gpus"] for index, name in enumerate(products)}
+    result = compiled(tmp_path, spec(pools, models={name: {"profiling": True} for name in products}))
+    selectors = [one.selector for one in result.plan.fleet.clusters[0].pools]
+    assert selectors == [{"nvidia.com/gpu.product": (product,)} for product in products.values()]
+    assert "DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS" in budget(result)  # although no description says `nvlink`
