@@ -33,6 +33,18 @@ LATER_METRICS = frozenset(
         "volcano_queue_request_scalar_resources",
     }
 )
+# Only the records that have series on a healthy cluster, and so count in the budget.
+LATER_RECORDS = frozenset(
+    {
+        "node:gpu_capacity:sum",
+        "node:gpu_cards_claimed:max",
+        "node:gpu_cards_seen:max",
+        "node:gpu_device_share:ratio",
+        "node:gpu_replicas_declared:max",
+        "node:gpu_units_allocatable:sum",
+        "node:gpus_offered:sum",
+    }
+)
 
 
 def without_replaced_alerts(packs: Sequence[Pack]) -> list[Pack]:

@@ -21,7 +21,7 @@ RELEASED_SERIES = {
 
 @pytest.mark.parametrize("name", RELEASED_SERIES)
 def test_no_stored_spec_needs_more_series_than_it_did(name):
-    """If this fails, name the new metrics and records in `fleetgen.budget.additions.ADDED`."""
+    """If this fails, name the new metrics and records in `fleetgen.plan.later_names`."""
     cost = compile_spec(RELEASES / "9141874/specs" / f"{name}.yaml").cost
     grown = {
         cluster.plan.name: cluster.raw.series - RELEASED_SERIES[name][cluster.plan.name] for cluster in cost.clusters
