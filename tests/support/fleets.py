@@ -40,7 +40,6 @@ NODE_FAULTS = {
     "card-lost": ("GPUMissing", "cards"),
     "exporter-frozen": ("GPUTelemetryStale", "values"),
     "impossible-values": ("GPUUsageUnmeasured", "values"),
-    "profiling-gone": ("GPUProfilingStuck", "fields"),
     "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
     "node-unlabelled": ("GPUNodeInNoPool", "spec"),
     "exporter-disabled": (None, "targets"),

@@ -10,8 +10,9 @@ import math
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimNode, TestContext
 from fleetgen.model.queries import from_pools
+from fleetgen.model.simulation import SimObject
 from fleetgen.promql.text import bracket, combined, first_of, labelled, substitute
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import Mig, profile_slices
@@ -19,11 +20,21 @@ from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.runbook_steps import EXPORTER_POD, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
+
+def _works_hard(node: SimObject) -> bool:
+    """Whether each of a node's cards is busy enough for its power draw to contradict a reading of no work."""
+    return isinstance(node, SimNode) and all(card.device.load() > 0.5 for card in node.cards)
+
+
 PROFILING_ZERO = Fault(
     "profiling-stuck", "node", {"profiling_reads": 0.0}, "The cards' profiling fields read 0, whatever they do."
 )
 PROFILING_FROZEN = Fault(
-    "profiling-frozen", "node", {"profiling_reads": 0.01}, "The cards' profiling fields keep one low value."
+    "profiling-frozen",
+    "node",
+    {"profiling_reads": 0.01},
+    "The cards' profiling fields keep one low value.",
+    suits=_works_hard,
 )
 PROFILING_GONE = Fault("profiling-gone", "node", {"profiling_gone": True}, "The cards' profiling fields vanish.")
 UTILIZATION_ZERO = Fault(

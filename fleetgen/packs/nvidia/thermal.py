@@ -13,9 +13,10 @@ from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, NOT_BLANK, cards_wit
 from fleetgen.promql.text import bracket, substitute
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import profile_slices
+from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
-from fleetgen.vendors.nvidia.vendor import NVIDIA
+from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
 _IDLE, _POWER_CAP, _SOFTWARE_THERMAL, _POWER_BRAKE = 1, 4, 32, 128
 
@@ -87,6 +88,11 @@ _THROTTLED_SHARE = substitute(
     now=_slowed_by_heat(),
     before=_slowed_by_heat(" offset $window"),
 )
+
+
+def _uncounted_cases(test: TestContext) -> Iterator[AlertTest]:
+    if dcgm_settings(test.context.cluster).reports(fields()[REASONS.name]):
+        yield AlertTest("heat slows the card, and its counter stands still", True, (UNCOUNTED,), settle=MINUTE)
 
 
 def _against_peers(record: str, operator: str, comparison: str) -> str:
@@ -181,6 +187,7 @@ PACK = Pack(
                 AlertTest(
                     "heat slows it", True, (OVERHEATED.with_value(min(1, 2 * test["share"])),), clears=15 * MINUTE
                 ),
+                *_uncounted_cases(test),
                 AlertTest("the card is barely slowed", False, (OVERHEATED.with_value(test["share"] / 2),)),
             ),
             dashboard="gpu",

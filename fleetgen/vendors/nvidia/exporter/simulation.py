@@ -33,7 +33,7 @@ def samples(
     state = target.node.state
     if (field.id in _PROFILING and state.get("profiling_gone")) or (field.id == _ENERGY and state.get("energy_gone")):
         return
-    stuck_at = state.get(_STUCK_STATES.get(field.id, ""))
+    stuck_at = state.get(_STUCK_STATES[field.id]) if field.id in _STUCK_STATES else None
     for device, identity, holders in _devices(target):
         if not _reports(device, field):
             continue
