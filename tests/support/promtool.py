@@ -21,11 +21,12 @@ def simulate(result, sim, events=None, minutes=10):
     return {history.selector(series): history.notation(runs) for series, runs in played.items()}
 
 
-def ask(promtool, folder, result, series, queries, *, step="1m"):
+def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False):
     """Evaluates `(minute, query)` pairs over the first cluster's and the fleet's rules.
 
     promtool prints no results, so each query expects nothing and its answer is read from the complaint. Returns, for
-    each pair, a list of `(labels, value)`.
+    each pair, a list of `(labels, value)`. With `lagging` the groups run last to first, so that each reads what the
+    others recorded an interval ago, as it may on a real Prometheus.
     """
     out = unpack(result, Path(folder, "asked"))
     files = [
@@ -41,7 +42,7 @@ def ask(promtool, folder, result, series, queries, *, step="1m"):
         "evaluation_interval": step,
         "group_eval_order": [
             group["name"] for file in files for group in documents(result, str(file.relative_to(out)))[0]["groups"]
-        ],
+        ][:: -1 if lagging else 1],
         "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
     }
     (out / "test.yaml").write_text(json.dumps(test, ensure_ascii=False), encoding="utf-8")

@@ -129,11 +129,16 @@ def _node_records() -> Iterator[Record]:
         """Adds the node's pool. Telemetry from a node that Kubernetes does not list still counts, in no pool."""
         return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
 
+    # The pods are read at this instant, and the records of other groups may be an interval old. So that a node does
+    # not seem empty just as kube-state-metrics goes or returns, it needs both to have any figures.
+    empty = "0 * $pools and on (node) node:gpu_cards:max and on () kube_node_status_capacity"
     for quantity in _HELD:
-        yield record(quantity, first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), "0 * $pools"]))
+        none = empty if quantity == "gpus_allocated" else "0 * node:gpus_allocated:sum"
+        yield record(quantity, first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), none], on="node"))
     # A card that a pod holds exists, even if no source counts the node's cards.
     at_least = ["node:gpu_cards:max", "ceil(node:gpus_allocated:sum - 0.001) > 0", "0 * node:gpus_allocated:sum"]
-    yield record("gpus_installed", in_pool(combined("max", "node", at_least)))
+    installed = in_pool(combined("max", "node", at_least))
+    yield record("gpus_installed", f"{installed}\nand on (node) node:gpus_allocated:sum")
     yield record(
         "gpus_free",
         """
@@ -210,8 +215,10 @@ def _total_records(quantity: str) -> Iterator[Record]:
             lambda context: sum(bool(pool.nodes.max) for pool in _pools_with(context, quantity)),
             rollup="sum",
         )
-    if quantity not in (_COST, _POWER):
-        total += " or 0 * group(cluster:gpu_inventory:info)"
+    if quantity == _PENDING:
+        total += " or 0 * group(cluster:gpus_installed:sum)"
+    elif quantity not in (_COST, _POWER):
+        total += " or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info"
     yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup="sum")
     yield Record(
         f"fleet:{quantity}:sum", doc, partial(_fleet_total, quantity), lambda context: 1, scope="fleet", rollup="sum"

@@ -66,8 +66,16 @@ def installed(context: ClusterContext) -> str:
           and ($exporter_claim == $labels or $capacity > $most)
         )
         """
-    # Where the spec gives no fixed size, a capacity that is no multiple of the exporter's cards stands in for it.
-    stand_in = "$capacity < 2 * $exporter_claim\nunless $capacity > $most\nunless $spec"
+    # Where the spec gives no fixed size, a capacity that sharing cannot explain stands in for it: one that is no
+    # multiple of the exporter's cards, or of which only those cards are allocatable.
+    stand_in = """
+        (
+          $capacity < 2 * $exporter_claim
+          or $capacity and sum by (node) (node:gpu_units_allocatable:sum) == $exporter_claim
+        )
+        unless $capacity > $most
+        unless $spec
+        """
     parts["exporter_claim"] = parts.pop("exporter")
     votes = [
         _credible_claims(context),

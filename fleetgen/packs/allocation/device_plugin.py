@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 from fleetgen import names
-from fleetgen.model import ClusterContext, Pack
+from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
 from fleetgen.packs.allocation import card_count, units
 from fleetgen.promql.text import bracket, combined, constants, first_of, labelled, one_of, substitute
 from fleetgen.spec.sections.allocation import DEVICE_PLUGIN
 
+# A native sidecar is an init container that restarts always. kube-state-metrics says so from v2.11, and in any version
+# such a container is still running when its pod is. The query reads every pod of the cluster, so it is recorded once.
+_SIDECARS = Record(
+    "pod:gpu_sidecar_units:max",
+    "The units of each GPU `resource` that a pod's native sidecar requests. No series while no sidecar requests any.",
+    """
+    max by ($pod, uid, container, resource) (kube_pod_init_container_resource_requests{$gpu_resource})
+    and on (namespace, pod, uid, container) (
+      kube_pod_init_container_info{restart_policy="Always"}
+      or
+      kube_pod_init_container_status_running == 1
+      and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
+    )
+    """,
+    lambda context: 0,
+    group="ledger",
+)
+
 
 def _requested(node_matcher: str) -> str:
-    """Each unfinished pod's GPU request: the sum over its containers and sidecars, or a larger init container's.
-
-    A native sidecar is an init container that restarts always. kube-state-metrics says so from v2.11, and in any
-    version such a container is still running when its pod is.
-    """
+    """Each unfinished pod's GPU request: the sum over its containers and sidecars, or a larger init container's."""
     return substitute(
         """
         max by ($keys, resource) (
           sum by ($keys, resource) (
             max by ($keys, container, resource) (
-              kube_pod_container_resource_requests{$gpu_resource, $node}
-              or
-              kube_pod_init_container_resource_requests{$gpu_resource, $node}
-              and on (namespace, pod, uid, container) (
-                kube_pod_init_container_info{restart_policy="Always"}
-                or
-                kube_pod_init_container_status_running == 1
-                and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
-              )
+              kube_pod_container_resource_requests{$gpu_resource, $node} or pod:gpu_sidecar_units:max{$node}
             )
           )
           or
@@ -52,17 +58,25 @@ def _held(context: ClusterContext) -> str:
     return substitute(template, requested=bracket(_requested('node!=""')))
 
 
+def _without_capacity(pools: list[str]) -> str:
+    """Those of the pools that have no node with a GPU resource."""
+    matcher = one_of("pool", pools)
+    advertising = f"node:gpu_pool:info{{{matcher}}} and on (node) node:gpu_units:sum"
+    return f"pool:gpu_nodes:sum{{{matcher}}} unless on (pool) ({advertising})"
+
+
 def _pending_share(context: ClusterContext) -> str:
     """The share of a card that one unit of each GPU resource is, for pods that have no node yet.
 
-    It is the largest that a node offers, or that a pool without nodes would. Failing both, the resource's name tells.
+    It is the largest that a node offers, or that a pool would if none of its nodes advertises GPUs, as while it scales
+    up from zero. Failing both, the resource's name tells.
     """
     pools: dict[tuple[str, float], list[str]] = {}
     for pool in context.pools:
         for resource, share in pool.shares.items() if pool.nodes.max else ():
             pools.setdefault((names.sanitized(resource), share), []).append(pool.name)
     of_empty_pools = [
-        labelled(f"{share} * group(pool:gpu_nodes:sum{{{one_of('pool', alike)}}} == 0)", "resource", resource)
+        labelled(f"{share} * group({_without_capacity(alike)})", "resource", resource)
         for (resource, share), alike in pools.items()
     ]
     of_nodes = f"node:gpu_unit_share:ratio and ({units.LIVE_UNITS} or on (node) node:gpu_units:sum)"
@@ -103,6 +117,7 @@ PACK = Pack(
             held=_held,
             pending=_pending,
         ),
+        _SIDECARS,
         *units.RECORDS,
         *card_count.records(units.CARDS_BY_CAPACITY),
     ),

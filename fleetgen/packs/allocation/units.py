@@ -91,7 +91,7 @@ def _replicas(context: ClusterContext) -> str:
     stated = [parts["declared"], *replicas_in_spec(context)]
     fitting = [f"{implied} == on (node) group_left () {replicas}" for replicas in stated]
     # Where what is allocatable fits, only the capacity is too high.
-    otherwise = """
+    allocatable_fits = """
         $declared == round(
           sum by (node) (
             node:gpu_units_allocatable:sum * on (node, resource) node:gpu_device_share:ratio{shared="true"}
@@ -99,12 +99,27 @@ def _replicas(context: ClusterContext) -> str:
           / $cards,
           0.001
         )
-        or floor($capacity / $cards + 0.001) == round($capacity / $cards, 0.001)
-        or floor($capacity / $cards + 0.001) > $declared
-        or $declared
         """
+    carved_cards = "($cards - sum by (node) (1 - sum by ($card) (slice:gpu_share:ratio)) > 0)"
+    otherwise = [
+        allocatable_fits,
+        # Sharing that nobody declared makes the capacity a multiple of the cards, or of what is carved out of them.
+        _whole_number("$capacity / $cards"),
+        _whole_number(f"($capacity > $cards + 0.001) / {carved_cards}"),
+        "floor($capacity / $cards + 0.001) > $declared",
+        # A label of 1 says little where no capacity bears it out: a plugin other than the vendor's does not change it.
+        "$declared > 1 or $declared and $capacity",
+        *replicas_in_spec(context),
+        "$declared",
+    ]
     branches = [f"max by (node) {bracket(query)}" for query in (*fitting, f"{implied} == 1")]
-    return f"{bracket(first_of([*branches, substitute(otherwise, **parts)]))}\nand {GPU_NODES}"
+    branches += [substitute(query, **parts) for query in otherwise]
+    return f"{bracket(first_of(branches))}\nand {GPU_NODES}"
+
+
+def _whole_number(ratio: str) -> str:
+    """The ratio's series that are whole numbers, but for rounding errors."""
+    return f"round({ratio}, 0.001) == round({ratio})"
 
 
 def _node_resources(context: ClusterContext) -> int:

@@ -61,12 +61,17 @@ def _expected_cards(context: ClusterContext) -> str:
     )
     hiding = [exporter.vendor for exporter in context.exporters if exporter.hides_free_cards(context)]
     if hiding:
-        # Such an exporter is sure to report only the held cards. If Kubernetes has an unhealthy device, expect all.
+        # Such an exporter is sure to report only the held cards. All are expected where Kubernetes shows a loss: it
+        # counts fewer cards than the spec, or has an unhealthy device while a pod's card does not report.
         # A resource with nothing allocatable is a former one, or its device plugin is restarting.
         held = """
             (
-              ceil(max by (node) (node:gpus_allocated:sum) - 0.001) > 0
-              unless on (node) (node:gpu_units_allocatable:sum > 0) < on (node, resource) node:gpu_units:sum
+              (ceil(max by (node) (node:gpus_allocated:sum) - 0.001) > 0 or group by (node) (pod:gpu_share:ratio))
+              unless on (node) node:gpu_cards:max < on (node) node:gpu_cards_claimed:max{source="spec"}
+              unless on (node) (
+                (node:gpu_units_allocatable:sum > 0) < on (node, resource) node:gpu_units:sum
+                and on (node) sum by (node) (pod:gpu_share:ratio) < max by (node) (node:gpus_allocated:sum) - 0.001
+              )
             )
             """
         cards = first_of(

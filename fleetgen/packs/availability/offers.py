@@ -8,7 +8,6 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, TestContext
 from fleetgen.model.queries import on_pools
 from fleetgen.packs.allocation import units
-from fleetgen.packs.allocation.card_count import REPORTING
 from fleetgen.packs.availability.common import CARD_LOST
 from fleetgen.packs.common import NOT_READY
 from fleetgen.promql.text import bracket, combined, first_of, substitute
@@ -36,6 +35,11 @@ CORDONED = Fault("node-cordoned", "node", {"cordoned": True}, "The node is cordo
 
 _CARDS = "max by (node) (node:gpu_cards:max)"
 _OFFERED = "max by (node) (node:gpus_offered:sum)"
+# An exporter may hide the cards that nobody holds, so all count as present while it reports as many as it must.
+_PRESENT = f"""(
+  {_CARDS} and on (node) node:gpus_reporting:sum >= on (node) group_left () node:gpus_expected:sum
+  or max by (node) (node:gpus_reporting:sum)
+)"""
 _RESOURCES = """\
 ```sh
 kubectl get node NODE -o jsonpath='{.status.capacity}{"\\n"}{.status.allocatable}{"\\n"}'
@@ -56,14 +60,14 @@ def _in_cards(of_units: str) -> str:
 
 
 def _not_offered(context: ClusterContext) -> str:
-    """The cards that report and are not offered. What a layout of partitions leaves uncarved does not count."""
+    """The cards that are present and not offered. What a layout of partitions leaves uncarved does not count."""
     partitioned = ["node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0"]
     if pools := [pool for pool in context.pools if pool.mig]:
         partitioned.append(on_pools(context, "node:gpu_units:sum > 0", pools, undeclared=False))
     # A capacity that the cards cannot explain has a former resource in it.
     capacity = f"({_in_cards('node:gpu_units:sum')} <= {_CARDS} + 0.001 or {_in_cards(units.LIVE_UNITS)} < {_CARDS})"
-    by_capacity = f"({capacity} - ({_CARDS} - {REPORTING}))\nand on (node) {bracket(first_of(partitioned))}"
-    whole = f"{REPORTING}\nunless on (node) {bracket(first_of([*partitioned, *units.carved(context)]))}"
+    by_capacity = f"({capacity} - ({_CARDS} - {_PRESENT}))\nand on (node) {bracket(first_of(partitioned))}"
+    whole = f"{_PRESENT}\nunless on (node) {bracket(first_of([*partitioned, *units.carved(context)]))}"
     return substitute(
         """
         $short
@@ -118,11 +122,12 @@ NOT_ALLOCATABLE = Alert(
     _not_offered,
     labels=("node",),
     summary="{{ $labels.node }} does not offer all of its GPUs.",
-    description="{{ $value | humanize }} GPUs on {{ $labels.node }} report, but Kubernetes cannot give them to a pod.",
+    description="{{ $value | humanize }} GPUs are in {{ $labels.node }}, but Kubernetes cannot give them to a pod.",
     runbook=Runbook(
         means="The device plugin has marked a card unhealthy, does not run on the node, or serves another layout of "
         "partitions than the cards have. A node whose GPUs are handed out without the device plugin, as by Dynamic "
-        "Resource Allocation, also raises this alert.",
+        "Resource Allocation, also raises this alert. So does the loss of a card that nobody holds, on a node whose "
+        "exporter hides such cards.",
         affects="The cards count as unavailable. Pods that hold them run on, but no new pod gets them.",
         confirm="Compare the node's capacity with what is allocatable, and find its device plugin:\n\n"
         f"{_RESOURCES}\n\n"

@@ -51,6 +51,7 @@ class Node:
     pods: tuple = ()  # the resource and the count that each requests
     created: object = -86400
     cordoned: int = 0
+    named: bool = False  # whether the exporter names on each card the pod of the same index
 
 
 def four(right, *alerts, **differences):
@@ -90,6 +91,7 @@ NODES = {
         for pool in ("whole", "elastic")
     },
     "lost-long-ago": four((4, 1, 2), MISSING, pool="elastic", cards=3, allocatable={GPU: 3}, **NO_LABELS),
+    "half-lost-long-ago": four((4, 1, 1), MISSING, pool="elastic", cards=2, allocatable={GPU: 2}, **NO_LABELS),
     "name-reused": four(
         (2, 1, 1),
         pool="elastic",
@@ -117,6 +119,7 @@ NODES = {
     "spec-counts-replicas": two("whole", (2, 0.5, 1.5), MISMATCH, MISSING, capacity={GPU: 4}, pods=((GPU, 1),)),
     "sharing-ended": two("split", (2, 1, 1), replicas=10, capacity={GPU: 2}, pods=((GPU, 1),)),
     "shared-plugin-gone": two("split", (2, 0.5, 0), NOT_ALLOCATABLE, capacity={GPU: changes(20, 5, 0)}, pods=FIVE),
+    "shared-plugin-long-gone": two("split", (2, 0.5, 0), NOT_ALLOCATABLE, capacity={GPU: 0}, pods=FIVE),
     "shared-card-lost": two(
         "split", (2, 0.5, 0.5), MISSING, cards=changes(2, 5, 1), capacity={GPU: changes(20, 5, 10)}, pods=FIVE
     ),
@@ -133,6 +136,9 @@ NODES = {
     # MIG
     "uncarved": carved(
         "mixed", (2, 3 / 7, 9 / 7), profiles=(3, 3), replicas=0, capacity={GPU: 0, LARGE: 4}, pods=((LARGE, 1),)
+    ),
+    "slices-shared-unsaid": carved(
+        "mixed", (2, 3 / 28, 45 / 28), MISMATCH, profiles=(3, 3), replicas=0, capacity={LARGE: 16}, pods=((LARGE, 1),)
     ),
     "former-layout": carved(
         "mixed", (2, 0, 12 / 7), profiles=(3, 3), capacity={SMALL: 14, LARGE: 4}, allocatable={SMALL: 0}
@@ -223,7 +229,10 @@ def exporter_series(name, node):
     for gpu in range(max(cards)):
         for device in instances or [{}]:
             watts = [50 if gpu < reporting else None for reporting in cards]
-            yield series("DCGM_FI_DEV_POWER_USAGE", **target, gpu=gpu, UUID=f"{name}-{gpu}", **device), watts
+            card = {**target, "gpu": gpu, "UUID": f"{name}-{gpu}", **device}
+            if node.named:
+                card |= {"namespace": "a", "pod": f"{name}-{gpu}"}
+            yield series("DCGM_FI_DEV_POWER_USAGE", **card), watts
 
 
 def init_containers():
@@ -331,11 +340,49 @@ def test_a_waiting_pod_counts_at_the_largest_share_that_it_could_get(promtool, t
     assert [found[query][0][1] for query in queries] == pytest.approx([4 / 12, 4, 4 / 24])
 
 
-def test_an_exporter_that_hides_free_cards_does_not_lower_the_count(promtool, tmp_path):
-    """Neither the spec nor a label counts the node's cards, and the exporter shows only the held one."""
-    nodes = {"bare": four((), pool="elastic", cards=1, **NO_LABELS)}
-    result = build(
-        tmp_path, {name: POOLS[name] for name in ("elastic", "split")}, {"gpu_operator": {"version": "v25.3.4"}}
-    )
-    found = ask(promtool, tmp_path, result, inputs(nodes, ()), [(1, "node:gpus_free:sum")])
-    assert [value for _, value in found[1, "node:gpus_free:sum"]] == [3]
+def test_a_waiting_pod_keeps_its_size_while_a_node_boots_for_it(promtool, tmp_path):
+    """The pool of whole cards gets its first node at minute 2, which advertises its GPUs from minute 4."""
+    nodes = {"shared": two("split", (), replicas=10, capacity={GPU: 20})}
+    request = series("kube_pod_container_resource_requests", **pod_of("waits"), container="main", resource=GPU)
+    booting = [
+        (name, changes(None, 4 if GPU in name and "kube_node_status" in name else 2, value))
+        for name, value in kubernetes_series("booting", four((), pods=()))
+    ]
+    result = build(tmp_path, {name: POOLS[name] for name in ("whole", "split")})
+    queries = [(minute, "cluster:gpus_pending:sum") for minute in (1, 3, 5)]
+    found = ask(promtool, tmp_path, result, inputs(nodes, [(request, 4), *booting]), queries)
+    assert [found[query][0][1] for query in queries] == [4, 4, 4]
+
+
+def test_an_exporter_that_hides_free_cards_pages_only_on_evidence_of_a_loss(promtool, tmp_path):
+    held = {"cards": 1, "named": True}
+    nodes = {
+        "healthy": four((4, 1, 3), **held),
+        "uncounted": four((4, 1, 3), pool="elastic", **held, **NO_LABELS),
+        "withdrawn": four((4, 1, 2), NOT_ALLOCATABLE, **held, allocatable={GPU: 3}),
+        "ended-and-still-named": four((4, 0, 4), **held, pods=()),
+        "fewer-than-the-spec": four((3, 1, 2), MISSING, **held, count=3, capacity={GPU: 3}),
+        "held-replica-lost": two(
+            "split", (2, 0.2, 0.8), MISSING, **held, capacity={GPU: 20}, allocatable={GPU: 10}, pods=FIVE[:2]
+        ),
+    }
+    pools = {name: POOLS[name] for name in ("whole", "elastic", "split")}
+    result = build(tmp_path, pools, {"gpu_operator": {"version": "v25.3.4"}})
+    found = ask(promtool, tmp_path, result, inputs(nodes, ()), [(END, LEDGER), (END, EVER_FIRED)])
+    for name, node in nodes.items():
+        shown = [figures(found, name)[f"gpus_{part}"] for part in ("installed", "allocated", "free")]
+        assert shown == pytest.approx(node.right), name
+    assert alerts(found[END, EVER_FIRED]) == {(name, alert) for name, node in nodes.items() for alert in node.alerts}
+
+
+def test_a_gap_in_kube_state_metrics_shows_no_wrong_figure_while_rule_groups_lag(promtool, tmp_path):
+    """Three of four cards are held throughout, and kube-state-metrics is away in minutes 4 and 5."""
+    node = four((), pods=((GPU, 3),))
+    given = inputs({}, [(name, changes(value, 4, None, 6)) for name, value in kubernetes_series("n", node)])
+    totals = '{__name__=~"cluster:gpus_(installed|allocated|free|unavailable|pending):sum"}'
+    queries = [(minute, totals) for minute in range(10)]
+    found = ask(promtool, tmp_path, build(tmp_path, {"whole": POOLS["whole"]}), given, queries, lagging=True)
+    shown = [{labels["__name__"].split(":")[1]: value for labels, value in found[query]} for query in queries]
+    right = {"gpus_installed": 4, "gpus_allocated": 3, "gpus_free": 1, "gpus_unavailable": 0, "gpus_pending": 0}
+    assert [figure for figure in shown if figure not in ({}, right)] == []
+    assert shown[3] == shown[9] == right
