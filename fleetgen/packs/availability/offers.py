@@ -35,10 +35,12 @@ CORDONED = Fault("node-cordoned", "node", {"cordoned": True}, "The node is cordo
 
 _CARDS = "max by (node) (node:gpu_cards:max)"
 _OFFERED = "max by (node) (node:gpus_offered:sum)"
+# Looks back, so that a few failed scrapes do not restart the alert's wait.
+_REPORTING = "max by (node) (max_over_time(node:gpus_reporting:sum[$window]))"
 # An exporter may hide the cards that nobody holds, so all count as present while it reports as many as it must.
 _PRESENT = f"""(
-  {_CARDS} and on (node) node:gpus_reporting:sum >= on (node) group_left () node:gpus_expected:sum
-  or max by (node) (node:gpus_reporting:sum)
+  {_CARDS} and {_REPORTING} >= on (node) node:gpus_expected:sum
+  or {_REPORTING}
 )"""
 _RESOURCES = """\
 ```sh
