@@ -91,18 +91,12 @@ def _replicas(context: ClusterContext) -> str:
     stated = [parts["declared"], *replicas_in_spec(context)]
     fitting = [f"{implied} == on (node) group_left () {replicas}" for replicas in stated]
     # Where what is allocatable fits, only the capacity is too high.
-    allocatable_fits = """
-        $declared == round(
-          sum by (node) (
-            node:gpu_units_allocatable:sum * on (node, resource) node:gpu_device_share:ratio{shared="true"}
-          )
-          / $cards,
-          0.001
-        )
-        """
+    # Where one resource fits by itself, the node offers its cards under several names, which is no sharing.
+    offered = '(node:gpu_units_allocatable:sum * on (node, resource) node:gpu_device_share:ratio{shared="true"})'
+    allocatable_fits = [f"$declared == round({total} by (node) {offered} / $cards, 0.001)" for total in ("sum", "max")]
     carved_cards = "($cards - sum by (node) (1 - sum by ($card) (slice:gpu_share:ratio)) > 0)"
     otherwise = [
-        allocatable_fits,
+        *allocatable_fits,
         # Sharing that nobody declared makes the capacity a multiple of the cards, or of what is carved out of them.
         _whole_number("$capacity / $cards"),
         _whole_number(f"($capacity > $cards + 0.001) / {carved_cards}"),

@@ -81,6 +81,27 @@ def _small_instances(node, card, busy=None, *, profile="1g.10gb", watts=None, fi
 # What a node advertises, and its labels
 
 
+@case("NVIDIA/k8s-device-plugin#240", installed=2, allocated=1 / 7, free=13 / 7, alerts=["GPUInventoryMismatch"])
+def old_layouts_still_offered(node):
+    """After two MIG layouts, a node of 8 cards offers 8 whole cards, 56 small instances and 8 large ones at once."""
+    node.listed("sliced", {GPU: 2, SMALL: 14, "nvidia.com/mig-7g.80gb": 2}, model=A100, labels=MIXED)
+    node.pod("p0", resource=SMALL)
+    _small_instances(node, 0, [0.9])
+    _small_instances(node, 1)
+
+
+@case("NVIDIA/gpu-operator#637", installed=2, allocated=2 / 7, free=12 / 7, alerts=["GPUInventoryMismatch"])
+def whole_cards_beside_instances(node):
+    """Two MIG cards are offered as six 1g and four 2g instances, and as two whole cards. Inferred: a pod holds a 2g."""
+    medium = "nvidia.com/mig-2g.20gb"
+    node.listed("sliced", {GPU: 2, SMALL: 6, medium: 4}, model=A100, labels=MIXED)
+    node.pod("train", resource=medium)
+    for card in (0, 1):
+        for index, profile in enumerate(["2g.20gb"] * 2 + ["1g.10gb"] * 3):
+            held = (card, index) == (0, 0)
+            node.card(card, 0.9 * held, pod="train" if held else None, mig=(index, profile), watts=60 if card else 150)
+
+
 @case("NVIDIA/k8s-device-plugin#225", installed=2, free=0, unavailable=2, alerts=["GPUNotAllocatable"])
 def layout_lost_in_reboot(node):
     """A reboot keeps MIG mode and loses the instances. Inferred: their resource stays, at 0."""
