@@ -126,6 +126,10 @@ def _frozen(context: ClusterContext) -> str | None:
           unless on ($card) gpu:energy_joules:total > 0
           and on ($card) changes(gpu:power_watts:max[$window]) == 0
         )
+        or
+        group by ($card) (
+          gpu:memory_used_bytes:sum + gpu:memory_free_bytes:sum == 0 unless on ($card) gpu:power_watts:max
+        )
         """
 
 
@@ -165,7 +169,8 @@ PACK = Pack(
         Record(
             "gpu:frozen:info",
             "1 for each card whose telemetry is frozen: its energy counter has stopped, which a powered "
-            "card's never does. For a card without that counter, its power draw has stopped changing.",
+            "card's never does. For a card without that counter, its power draw has stopped changing. A card that "
+            "reads no power and no memory at all is frozen at 0.",
             _frozen,
             lambda context: 0,
         ),
@@ -215,7 +220,7 @@ PACK = Pack(
         Record(
             "gpu:power_watts:max",
             "The card's power draw. A card whose telemetry is frozen keeps its last reading.",
-            'max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) >= 0 < 5000',
+            'max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000',
             cards_with(POWER),
         ),
         Record(

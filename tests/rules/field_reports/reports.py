@@ -325,6 +325,21 @@ def host_process_beside_idle_pod(node):
 # Readings
 
 
+@case(
+    "NVIDIA/gpu-monitoring-tools#104",
+    unmeasured=2,
+    stranded=0,
+    records={"node:gpu_power_watts:sum": None},
+    allowed=["GPUTelemetryStale", "GPUUsageUnmeasured"],
+)
+def every_field_zero(node):
+    """Every field reads 0, even the clocks, temperature, power and energy. Inferred: a pod holds the cards."""
+    node.listed("whole", {GPU: 2})
+    node.pod("train", 2)
+    for card in (0, 1):
+        node.card(card, pod="train", fields=dict.fromkeys(FIELDS, 0))
+
+
 @case("NVIDIA/DCGM#199", free=2, records={'gpu:utilization:ratio{gpu="0"}': None})
 def utilization_spikes_at_rest(node):
     """Utilization has single samples from 1,000 to 4294967295, also on cards that read 0 before and after."""
