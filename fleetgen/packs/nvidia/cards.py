@@ -88,10 +88,14 @@ def _profiled(field: Metric) -> str:
 
 
 def _weighted_by_slices(field: Metric) -> str:
+    """A MIG card's ratio. It has none if an instance's is impossible, which the weighting would make look plausible."""
     return substitute(
         """
-        sum by ($card) (
-          max by ($device) ($field{$exporter, GPU_I_ID!=""}) * on ($device) slice:gpu_share:ratio
+        (
+          sum by ($card) (
+            max by ($device) ($field{$exporter, GPU_I_ID!=""}) * on ($device) slice:gpu_share:ratio
+          )
+          unless on ($card) $field{$exporter, GPU_I_ID!=""} > 1.01
         )
         """,
         field=field.name,

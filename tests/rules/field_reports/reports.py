@@ -379,6 +379,22 @@ def vgpu_guest(node):
 # MIG instances
 
 
+@case(
+    "NVIDIA/DCGM#152",
+    allocated=1 / 7,
+    unmeasured=1 / 7,
+    records={'gpu:sm_active:ratio{gpu="0"}': None},
+    alerts=["GPUUsageUnmeasured"],
+)
+def instance_above_full(node):
+    """A MIG instance's SM activity is above 100%. Inferred: it is 140%."""
+    node.listed("sliced", {SMALL: 14}, model=A100, labels=MIXED)
+    node.pod("p0", resource=SMALL)
+    _small_instances(node, 0, [0.9])
+    node.card(0, 0.9, pod="p0", mig=(7, "1g.10gb"), watts=105, fields={"PROF_SM_ACTIVE": wobbling(1.4)})
+    _small_instances(node, 1)
+
+
 @case("NVIDIA/dcgm-exporter#3", allocated=1, stranded=0, allowed=["GPUProfilingStuck", "GPUUsageUnmeasured"])
 def instances_read_zero(node):
     """MIG instances that are in use read 0, while their card has values. Inferred: the card draws 350 of 400 W."""
