@@ -150,7 +150,8 @@ PACK = Pack(
     "thermal",
     (
         *(TEMPERATURE, CLOCK, REASONS, THROTTLED, OVERHEATED, UNCOUNTED, BRAKED, HOT, SLOW),
-        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "> 0 < 500"),
+        # A card shuts down long before 150 C, so a higher reading is a corrupt sample.
+        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "> 0 < 150"),
         per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "> 0 < 1e5", "* 1e6"),
         per_card(
             "gpu:clock_event_reasons:bits",

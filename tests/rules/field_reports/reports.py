@@ -340,6 +340,15 @@ def every_field_zero(node):
         node.card(card, pod="train", fields=dict.fromkeys(FIELDS, 0))
 
 
+@case("NVIDIA/dcgm-exporter#312", busy=0.9, records={'gpu:temperature_celsius:max{gpu="0"}': None})
+def temperature_of_345(node):
+    """Now and then the temperature reads 345, 82505 or 200000."""
+    node.listed("whole", {GPU: 2})
+    node.pod("train")
+    node.card(0, 0.9, pod="train", fields={"DEV_GPU_TEMP": during((40, 80), 345, 64)})
+    node.card(1)
+
+
 @case("NVIDIA/DCGM#199", free=2, records={'gpu:utilization:ratio{gpu="0"}': None})
 def utilization_spikes_at_rest(node):
     """Utilization has single samples from 1,000 to 4294967295, also on cards that read 0 before and after."""
