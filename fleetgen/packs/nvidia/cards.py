@@ -223,8 +223,14 @@ PACK = Pack(
         ),
         Record(
             "gpu:power_watts:max",
-            "The card's power draw. A card whose telemetry is frozen keeps its last reading.",
-            'max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000',
+            "The card's power draw. A card whose telemetry is frozen keeps its last reading. A reading of over three "
+            "times the card's power limit is dropped.",
+            """
+            max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000
+            unless
+            max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter})
+            > 3 * (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0)
+            """,
             cards_with(POWER),
         ),
         Record(

@@ -365,6 +365,14 @@ def error_counters_spike(node):
     node.card(1)
 
 
+@case("notfromstatefarm/nvflashk#18", free=2, records={'gpu:power_watts:max{gpu="0"}': None})
+def power_ten_times_the_limit(node):
+    """GPU-Z shows 752 W for a laptop's card. Inferred: the exporter does so for a card with a limit of 72 W."""
+    node.listed("video", {GPU: 2}, model=L4)
+    node.card(0, fields={"DEV_POWER_USAGE": during(since(78), 752, 16)})
+    node.card(1)
+
+
 @case("NVIDIA/DCGM#202", unmeasured=1, stranded=0, free=1, alerts=["GPUUsageUnmeasured"])
 def blank_after_xid(node):
     """After XID 31 utilization is blank until the reader restarts. Inferred: profiling too, and the series end."""
