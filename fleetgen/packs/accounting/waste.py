@@ -55,6 +55,7 @@ ALLOCATED_BUT_IDLE = Alert(
       pod:gpus_allocated:sum
       and max_over_time(pod:gpu_activity:ratio[$window]) < $activity
       and min_over_time(pod:gpus_unmeasured:sum[$window]) < 0.001
+      unless on ($pod) (pod:gpu_share:ratio and on ($card) last_over_time(gpu:video_busy:info[$window]))
     )
     * on (namespace) group_left (team) $teams
     """,
@@ -90,6 +91,7 @@ NODE_STRANDED = Alert(
           max_over_time(pod:gpu_share:ratio[$window])
           and on ($pod) max_over_time(pod:gpus_allocated:sum[$window])
           and on ($device) max_over_time(device:gpu_activity:ratio[$window]) < $activity
+          unless on ($card) last_over_time(gpu:video_busy:info[$window])
         ),
         1
       )

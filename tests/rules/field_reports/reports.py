@@ -393,6 +393,15 @@ def vgpu_guest(node):
     node.card(1, fields=lacking | {"DEV_GPU_UTIL": 0})
 
 
+@case("coraxx/netdata_nv_plugin#7", allocated=2)
+def video_engines_at_work(node):
+    """Utilization reads 1% while the card encodes video. Inferred: likewise on a card that decodes."""
+    node.listed("video", {GPU: 2}, model=L4)
+    for card, field in enumerate(("DEV_ENC_UTIL", "DEV_DEC_UTIL")):
+        node.pod(f"ffmpeg-{card}")
+        node.card(card, 0.005, pod=f"ffmpeg-{card}", watts=30, fields={"DEV_GPU_UTIL": 1, field: wobbling(60)})
+
+
 # MIG instances
 
 
