@@ -58,7 +58,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
             for use in ("free", "unavailable")
             for what, record in (("GPU-hours", "pool:gpus_{}:sum"), ("cost", "pool:gpu_{}_cost_per_hour:sum"))
         },
-        shows="Free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. "
+        shows="Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. "
         f"No team pays for them, and the team filter does not apply. {_MONEY}",
         good="Just enough GPUs are free that work does not wait.",
         when_bad="If many stay free, shrink the pool or put off the next purchase.",
@@ -141,10 +141,10 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
             for what, record in ((" GPU-hours", "pool:gpus_{}:sum"), (": cost", "pool:gpu_{}_cost_per_hour:sum"))
             for use in ("free", "unavailable")
         },
-        shows="Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. "
+        shows="Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. "
         f"{_MONEY}",
         good="The costly pools have few free or unavailable GPU-hours.",
-        when_bad="Shrink a pool that stays free, and ask the platform team about one that stays out of service.",
+        when_bad="Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )

@@ -191,7 +191,7 @@ PACK = Pack(
             unit="short",
             queries=by_use(lambda use: f"sum(node:gpus_{use}:sum{{{_NODES}}})"),
             shows=f"The installed cards, by use. {BUSY_MEANS} Stranded is held and not busy; unmeasured is held "
-            "without telemetry; unavailable is on a NotReady or cordoned node.",
+            "without telemetry; unavailable is not held, and no pod could have it.",
             good="Mostly busy, with nothing unmeasured or unavailable.",
             when_bad="For stranded GPUs see who holds them below, and for unmeasured ones open the pipeline dashboard.",
             stacked=True,
