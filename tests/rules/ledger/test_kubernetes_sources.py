@@ -75,7 +75,7 @@ NODES = {
     "healthy": four((4, 1, 3)),
     # What the node offers
     "withdrawn": four((4, 3, 0), NOT_ALLOCATABLE, allocatable={GPU: 3}, pods=((GPU, 3),)),
-    "withdrawn-and-a-gap": four((4, 1, 2), NOT_ALLOCATABLE, allocatable={GPU: 3}, cards=changes(4, 30, 0, 32)),
+    "withdrawn-and-a-gap": four((4, 1, 2), NOT_ALLOCATABLE, allocatable={GPU: 3}, cards=changes(4, 19, 0, 21)),
     "plugin-gone": four((4, 1, 0), NOT_ALLOCATABLE, capacity={GPU: changes(4, 5, 0)}),
     "never-advertised": four((4, 0, 0), NOT_ALLOCATABLE, capacity={}, pods=()),
     "plugin-restart": four((4, 1, 3), capacity={GPU: changes(4, 15, 0, 22)}, allocatable={GPU: changes(4, 10, 0, 22)}),
