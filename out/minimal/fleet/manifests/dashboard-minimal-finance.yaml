@@ -166,7 +166,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. No team pays for them, and the team filter does not apply. Money is in the currency of the spec's prices.\n\n**Good:** Just enough GPUs are free that work does not wait.\n\n**If not:** If many stay free, shrink the pool or put off the next purchase.",
+          "description": "Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. No team pays for them, and the team filter does not apply. Money is in the currency of the spec's prices.\n\n**Good:** Just enough GPUs are free that work does not wait.\n\n**If not:** If many stay free, shrink the pool or put off the next purchase.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
@@ -364,7 +364,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which were out of service. Money is in the currency of the spec's prices.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays out of service.",
+          "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. Money is in the currency of the spec's prices.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
             "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}]

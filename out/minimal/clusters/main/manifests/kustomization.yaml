@@ -5,6 +5,7 @@ resources:
 - dcgm-exporter-monitor.yaml
 - rules-10-inventory.yaml
 - rules-20-cards.yaml
+- rules-22-capacity.yaml
 - rules-25-holders.yaml
 - rules-30-ledger.yaml
 - rules-35-jobs.yaml

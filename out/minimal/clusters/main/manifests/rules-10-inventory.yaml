@@ -17,8 +17,25 @@ spec:
       expr: |-
         max by (node, resource) (kube_node_status_capacity{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"})
         or
-        0 * group by (node, resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} > 0)
+        0 * group by (node, resource) (
+          kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} > 0
+          or kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} > 0
+        )
         and on (node) kube_node_status_capacity
+      labels:
+        cluster: main
+    - record: node:gpu_units_allocatable:sum
+      expr: |-
+        max by (node, resource) (kube_node_status_allocatable{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"})
+        or
+        max by (node, resource) (node:gpu_units:sum) unless on (node) kube_node_status_allocatable
+      labels:
+        cluster: main
+    - record: cluster:gpu_inventory:info
+      expr: |-
+        group(kube_node_status_capacity)
+        and group(kube_node_labels)
+        and group(kube_node_status_condition{condition="Ready"})
       labels:
         cluster: main
     - record: cluster:number:value
@@ -89,66 +106,9 @@ spec:
         (
           label_replace(group by (node) (kube_node_labels{label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3"}), "pool", "train", "", "")
           or on (node)
-          label_replace(group by (node) (node:gpu_units:sum > 0 or kube_node_labels{label_nvidia_com_gpu_present="true"}), "pool", "undeclared", "", "")
+          label_replace(group by (node) (node:gpu_units:sum > 0 or kube_node_labels{label_nvidia_com_gpu_present="true"} or kube_node_labels{label_nvidia_com_gpu_product!=""}), "pool", "undeclared", "", "")
         )
-        and on (node) (node:gpu_units:sum or kube_node_labels{label_nvidia_com_gpu_present="true"})
-      labels:
-        cluster: main
-    - record: node:gpu_replicas:max
-      expr: |-
-        max by (node) (
-          sum by (node, label_nvidia_com_gpu_replicas) (
-            (
-              label_replace(group by (node, label_nvidia_com_gpu_replicas) (kube_node_labels), "number", "$1", "label_nvidia_com_gpu_replicas", "[0-9]{0,2}([0-9])")
-              or
-              label_replace(group by (node, label_nvidia_com_gpu_replicas) (kube_node_labels), "number", "${1}0", "label_nvidia_com_gpu_replicas", "[0-9]?([0-9])[0-9]")
-              or
-              label_replace(group by (node, label_nvidia_com_gpu_replicas) (kube_node_labels), "number", "${1}00", "label_nvidia_com_gpu_replicas", "([0-9])[0-9]{2}")
-            )
-            * on (number) group_left () cluster:number:value
-          )
-        ) > 0
-        or on (node)
-        group by (node) (node:gpu_pool:info)
-      labels:
-        cluster: main
-    - record: node:gpu_card_slices:max
-      expr: |-
-        (
-          4 * group by (node) (kube_node_labels{label_nvidia_com_gpu_product=~"(NVIDIA-A30|NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition|NVIDIA-RTX-PRO-6000-Blackwell-Workstation-Edition|NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition)(-MIG-.*)?(-SHARED)?"})
-          or on (node)
-          7 * group by (node) (node:gpu_pool:info)
-        )
-        and on (node) node:gpu_pool:info
-      labels:
-        cluster: main
-    - record: node:gpu_instance_slices:max
-      expr: |-
-        max by (node) (
-          label_replace(kube_node_labels{label_nvidia_com_gpu_product=~".*-MIG-[1-8][cg].*"}, "number", "$1", "label_nvidia_com_gpu_product", ".*-MIG-(.).*")
-          * on (number) group_left () cluster:number:value
-        )
-      labels:
-        cluster: main
-    - record: node:gpu_unit_share:ratio
-      expr: |-
-        max by (node, resource) (
-          label_replace(node:gpu_units:sum ^ 0, "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
-          * on (number) group_left () cluster:number:value
-          / on (node) group_left () node:gpu_card_slices:max
-          or on (node, resource)
-          node:gpu_units:sum ^ 0 * on (node) group_left () (node:gpu_instance_slices:max / node:gpu_card_slices:max)
-          or on (node, resource)
-          node:gpu_units:sum ^ 0
-        )
-        / on (node) group_left () node:gpu_replicas:max
-      labels:
-        cluster: main
-    - record: cluster:gpu_inventory:info
-      expr: |-
-        group(kube_node_status_capacity)
-        and group(kube_node_labels)
-        and group(kube_node_status_condition{condition="Ready"})
+        and on (node) (node:gpu_units:sum or kube_node_labels{label_nvidia_com_gpu_present="true"} or kube_node_labels{label_nvidia_com_gpu_product!=""})
       labels:
         cluster: main
     - record: pool:gpu_nodes:sum
@@ -156,6 +116,24 @@ spec:
         count by (pool) (group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))))
         or
         (label_replace(vector(0), "pool", "train", "", "")) and on () cluster:gpu_inventory:info
+      labels:
+        cluster: main
+    - record: node:gpu_passthrough:info
+      expr: |-
+        group by (node) (
+          kube_node_labels{label_nvidia_com_gpu_workload_config=~"vm-passthrough|vm-vgpu"}
+          or
+          kube_node_labels{label_nvidia_com_gpu_deploy_sandbox_validator="true"}
+        )
+        unless on (node) up{job="nvidia-dcgm-exporter"}
+      labels:
+        cluster: main
+    - record: node:gpu_schedulable:info
+      expr: |-
+        group by (node) (node:gpu_pool:info)
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+        unless on (node) kube_node_spec_unschedulable == 1
+        unless on (node) node:gpu_passthrough:info
       labels:
         cluster: main
     - record: node:gpu_count_label:value
@@ -174,31 +152,23 @@ spec:
         )
       labels:
         cluster: main
-    - record: node:gpu_cards:max
+    - record: node:gpu_card_slices:max
       expr: |-
-        max by (node) (
-          label_replace(ceil(sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio) - 0.001), "term", "0", "", "")
-          or
-          label_replace(max by (node) (node:gpu_count_label:value) unless on (node) node:gpu_instance_slices:max, "term", "1", "", "")
-          or
-          label_replace(
-            ceil(
-              sum by (node) (node:gpu_units:sum) / on (node) node:gpu_replicas:max
-              / on (node) (floor(node:gpu_card_slices:max / node:gpu_instance_slices:max))
-            ),
-            "term", "2", "", ""
-          )
-        ) > 0
-        or on (node)
-        (8 * group by (node) (node:gpu_pool:info{pool="train"}))
-        or on (node)
-        0 * group by (node) (node:gpu_pool:info)
+        (
+          4 * group by (node) (kube_node_labels{label_nvidia_com_gpu_product=~"(NVIDIA-A30|NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition|NVIDIA-RTX-PRO-6000-Blackwell-Workstation-Edition|NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition)(-MIG-.*)?(-SHARED)?"})
+          or on (node)
+          7 * group by (node) (node:gpu_pool:info)
+        )
+        and on (node) node:gpu_pool:info
       labels:
         cluster: main
-    - record: node:gpu_schedulable:info
+    - record: node:gpu_exporter_disabled:info
       expr: |-
-        group by (node) (node:gpu_pool:info)
-        and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
-        unless on (node) kube_node_spec_unschedulable == 1
+        group by (node) (
+          kube_node_labels{label_nvidia_com_gpu_deploy_dcgm_exporter="false"}
+          or
+          kube_node_labels{label_nvidia_com_gpu_deploy_operands="false"}
+        )
+        unless on (node) up{job="nvidia-dcgm-exporter"}
       labels:
         cluster: main

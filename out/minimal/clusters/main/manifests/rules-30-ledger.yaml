@@ -13,21 +13,59 @@ spec:
     interval: 30s
     limit: 300000
     rules:
+    - record: pod:gpu_sidecar_units:max
+      expr: |-
+        max by (node, namespace, pod, uid, container, resource) (kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"})
+        and on (namespace, pod, uid, container) (
+          kube_pod_init_container_info{restart_policy="Always"}
+          or
+          kube_pod_init_container_status_running == 1
+          and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
+        )
+      labels:
+        cluster: main
+    - record: node:gpu_overcommit:ratio
+      expr: |-
+        sum by (node) (
+          sum by (node, namespace, pod) (
+            (
+              max by (node, namespace, pod, uid, resource) (
+                sum by (node, namespace, pod, uid, resource) (
+                  max by (node, namespace, pod, uid, container, resource) (
+                    kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} or pod:gpu_sidecar_units:max{node!=""}
+                  )
+                )
+                or
+                kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""}
+              )
+              unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+            )
+            * on (node, resource) group_left () node:gpu_unit_share:ratio
+          )
+        )
+        / max by (node) (node:gpu_cards:max > 0) > 1.001
+      labels:
+        cluster: main
     - record: pod:gpus_allocated:sum
       expr: |-
-        sum by (node, namespace, pod) (
-          (
-            max by (node, namespace, pod, uid, resource) (
-              sum by (node, namespace, pod, uid, resource) (
-                max by (node, namespace, pod, uid, container, resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""})
+        (
+          sum by (node, namespace, pod) (
+            (
+              max by (node, namespace, pod, uid, resource) (
+                sum by (node, namespace, pod, uid, resource) (
+                  max by (node, namespace, pod, uid, container, resource) (
+                    kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""} or pod:gpu_sidecar_units:max{node!=""}
+                  )
+                )
+                or
+                kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""}
               )
-              or
-              kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""}
+              unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
             )
-            unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+            * on (node, resource) group_left () node:gpu_unit_share:ratio
           )
-          * on (node, resource) group_left () node:gpu_unit_share:ratio
-        ) > 0
+        )
+        / on (node) group_left () (max by (node) (node:gpu_overcommit:ratio) or group by (node) (node:gpu_pool:info)) > 0
       labels:
         cluster: main
     - record: pod:gpus_pending:sum
@@ -36,7 +74,9 @@ spec:
           (
             max by (node, namespace, pod, uid, resource) (
               sum by (node, namespace, pod, uid, resource) (
-                max by (node, namespace, pod, uid, container, resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""})
+                max by (node, namespace, pod, uid, container, resource) (
+                  kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""} or pod:gpu_sidecar_units:max{node=""}
+                )
               )
               or
               kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
@@ -44,16 +84,26 @@ spec:
             unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
           )
           * on (resource) group_left () (
+            max by (resource) (
+              label_replace(node:gpu_unit_share:ratio and ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) or on (node) node:gpu_units:sum), "term", "0", "", "")
+              or
+              label_replace(label_replace(1.0 * group(pool:gpu_nodes:sum{pool="train"} unless on (pool) (node:gpu_pool:info{pool="train"} and on (node) node:gpu_units:sum)), "resource", "nvidia_com_gpu", "", ""), "term", "1", "", "")
+            )
+            or
             label_replace(vector(1), "resource", "nvidia_com_gpu", "", "")
             or
-            max by (resource) (node:gpu_unit_share:ratio)
-            or
             max by (resource) (
-              label_replace(group by (resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}), "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
+              label_replace(group by (resource) (
+                kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
+                or kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
+              ), "number", "$1", "resource", "nvidia_com_mig_([1-8])[cg]_.*")
               * on (number) group_left () cluster:number:value / 7
             )
             or
-            group by (resource) (kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""})
+            group by (resource) (
+              kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
+              or kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
+            )
           )
         ) > 0
         unless on (namespace, pod) pod:gpus_allocated:sum
@@ -78,29 +128,29 @@ spec:
     - record: node:gpus_allocated:sum
       expr: |-
         sum by (node) (pod:gpus_allocated:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or
-        0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+        or on (node)
+        0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))) and on (node) node:gpu_cards:max and on () kube_node_status_capacity
       labels:
         cluster: main
     - record: node:gpus_unmeasured:sum
       expr: |-
         sum by (node) (pod:gpus_unmeasured:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or
-        0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+        or on (node)
+        0 * node:gpus_allocated:sum
       labels:
         cluster: main
     - record: node:gpus_busy:sum
       expr: |-
         sum by (node) (pod:gpus_busy:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or
-        0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+        or on (node)
+        0 * node:gpus_allocated:sum
       labels:
         cluster: main
     - record: node:gpus_stranded:sum
       expr: |-
         sum by (node) (pod:gpus_stranded:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or
-        0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+        or on (node)
+        0 * node:gpus_allocated:sum
       labels:
         cluster: main
     - record: node:gpus_installed:sum
@@ -112,16 +162,74 @@ spec:
           or
           label_replace(0 * node:gpus_allocated:sum, "term", "2", "", "")
         ) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+        and on (node) node:gpus_allocated:sum
+      labels:
+        cluster: main
+    - record: node:gpus_unclaimed:sum
+      expr: |-
+        round(
+          sum by (node) ((
+            group by (node, gpu, UUID, GPU_I_ID) (
+              (
+                (device:gpu_activity:ratio{GPU_I_ID=""} >= 0.05)
+                or on (node, gpu, UUID) (gpu:utilization:ratio >= 0.2)
+                or on (node, gpu, UUID) gpu:activity_contradicted:info{reads="idle"}
+              )
+              unless on (node, gpu, UUID) slice:gpu_share:ratio
+              or
+              (device:gpu_activity:ratio{GPU_I_ID!=""} >= 0.05)
+              or
+              (
+                pod:gpu_share:ratio
+                unless on (namespace, pod) pod:gpus_allocated:sum
+                unless on (namespace, pod) pod:gpus_pending:sum
+                and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1
+              )
+            )
+            unless on (node, gpu, UUID, GPU_I_ID) (last_over_time(pod:gpu_share:ratio[5m]) and on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]))
+          ) * on (node, gpu, UUID, GPU_I_ID) group_left () (
+            max by (node, gpu, UUID, GPU_I_ID) (slice:gpu_share:ratio)
+            or group by (node, gpu, UUID) (gpu:reporting:info)
+          ))
+          - on (node) (
+            sum by (node) (
+              clamp_min(last_over_time(pod:gpus_allocated:sum[5m]) - on (node, namespace, pod) sum by (node, namespace, pod) (last_over_time(pod:gpu_share:ratio[5m])), 0)
+              or on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m])
+            )
+            * on (node) node:gpu_replicas:max
+            or on (node) 0 * group by (node) (node:gpu_pool:info)
+          ),
+          1e-9
+        )
+        > 0.001
+      labels:
+        cluster: main
+    - record: node:gpus_unrequested:sum
+      expr: |-
+        max by (node) (last_over_time(node:gpus_unclaimed:sum[5m]))
+        and on (node) (
+          count_over_time(node:gpus_unclaimed:sum[15m])
+          > on () group_left () max(count_over_time(cluster:gpu_inventory:info[5m]))
+        )
       labels:
         cluster: main
     - record: node:gpus_free:sum
       expr: |-
-        clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum, 0) and on (node) node:gpu_schedulable:info
+        (
+          - node:gpus_allocated:sum
+          + on (node) group_left () (
+            max by (node) (node:gpus_offered:sum) - max by (node) (node:gpus_unrequested:sum)
+            or max by (node) (node:gpus_offered:sum)
+          )
+        ) > 1e-9 <= node:gpus_installed:sum - node:gpus_allocated:sum + 1e-9
+        and on (node) node:gpu_schedulable:info
         or 0 * node:gpus_installed:sum
       labels:
         cluster: main
     - record: node:gpus_unavailable:sum
-      expr: clamp_min(node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum, 0)
+      expr: |-
+        node:gpus_installed:sum - node:gpus_allocated:sum - node:gpus_free:sum > 1e-9
+        or 0 * node:gpus_installed:sum
       labels:
         cluster: main
     - record: node:gpus_reporting:sum
@@ -213,7 +321,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_installed:sum
-      expr: sum(max by (node) (node:gpus_installed:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_installed:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_reporting:sum
@@ -221,7 +329,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_reporting:sum
-      expr: sum(max by (node) (node:gpus_reporting:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_reporting:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_allocated:sum
@@ -229,7 +337,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_allocated:sum
-      expr: sum(max by (node) (node:gpus_allocated:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_allocated:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_free:sum
@@ -237,7 +345,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_free:sum
-      expr: sum(max by (node) (node:gpus_free:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_free:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_unavailable:sum
@@ -245,7 +353,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_unavailable:sum
-      expr: sum(max by (node) (node:gpus_unavailable:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_unavailable:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_unmeasured:sum
@@ -253,7 +361,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_unmeasured:sum
-      expr: sum(max by (node) (node:gpus_unmeasured:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_unmeasured:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_busy:sum
@@ -261,7 +369,7 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_busy:sum
-      expr: sum(max by (node) (node:gpus_busy:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_busy:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: pool:gpus_stranded:sum
@@ -269,11 +377,11 @@ spec:
       labels:
         cluster: main
     - record: cluster:gpus_stranded:sum
-      expr: sum(max by (node) (node:gpus_stranded:sum)) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(max by (node) (node:gpus_stranded:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
       labels:
         cluster: main
     - record: cluster:gpus_pending:sum
-      expr: sum(pod:gpus_pending:sum) or 0 * group(cluster:gpu_inventory:info)
+      expr: sum(pod:gpus_pending:sum) or 0 * group(cluster:gpus_installed:sum)
       labels:
         cluster: main
     - record: pool:gpu_power_watts:sum

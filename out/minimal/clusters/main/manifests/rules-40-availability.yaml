@@ -22,6 +22,8 @@ spec:
         group by (node) (node:gpu_pool:info)
         and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
         unless on (node) time() - kube_node_created < 15 * 60
+        unless on (node) node:gpu_passthrough:info
+        unless on (node) node:gpu_exporter_disabled:info
         unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
       labels:
         cluster: main
@@ -150,4 +152,68 @@ spec:
         summary: GPU node {{ $labels.node }} is in no pool.
         description: '{{ $labels.node }} has GPUs, but matches no pool''s selector. It is counted, with no price or budget.'
         runbook_url: runbooks/GPUNodeInNoPool.md
+        dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+    - alert: GPUNotAllocatable
+      expr: |-
+        max by (node) (
+          label_replace(
+            (
+              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
+              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
+            )
+            unless on (node) (
+              node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0
+              or
+              sum by (node) (slice:gpu_share:ratio)
+            ),
+            "term", "0", "", ""
+          )
+          or
+          label_replace(
+            ((sum by (node) (node:gpu_units:sum * on (node, resource) node:gpu_unit_share:ratio) <= max by (node) (node:gpu_cards:max) + 0.001 or sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) < max by (node) (node:gpu_cards:max)) - (max by (node) (node:gpu_cards:max) - (
+              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
+              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
+            )))
+            and on (node) (node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0),
+            "term", "1", "", ""
+          )
+          or
+          label_replace(sum by (node) (slice:gpu_share:ratio), "term", "2", "", "")
+        )
+        - max by (node) (node:gpus_offered:sum) > 0.001
+        and on (node) node:gpu_watched:info
+        and on (node) node:gpu_schedulable:info
+      for: 20m
+      keep_firing_for: 5m
+      labels:
+        cluster: main
+        severity: warning
+        owner: platform
+      annotations:
+        summary: '{{ $labels.node }} does not offer all of its GPUs.'
+        description: '{{ $value | humanize }} GPUs are in {{ $labels.node }}, but Kubernetes cannot give them to a pod.'
+        runbook_url: runbooks/GPUNotAllocatable.md
+        dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+    - alert: GPUInventoryMismatch
+      expr: |-
+        max by (node) (
+          label_replace(max by (node) (node:gpu_replicas:max) / max by (node) (label_replace(node:gpu_replicas_declared:max, "term", "0", "", "")), "term", "0", "", "")
+          or
+          label_replace(sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "1", "", "")
+          or
+          label_replace(sum by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "2", "", "")
+          or
+          label_replace(node:gpu_overcommit:ratio, "term", "3", "", "")
+        ) > 1.001
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+      for: 30m
+      keep_firing_for: 5m
+      labels:
+        cluster: main
+        severity: warning
+        owner: platform
+      annotations:
+        summary: '{{ $labels.node }} offers more GPUs than it has.'
+        description: '{{ $labels.node }} offers or has handed out {{ $value | humanize }} times what its cards and their declared sharing explain.'
+        runbook_url: runbooks/GPUInventoryMismatch.md
         dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}

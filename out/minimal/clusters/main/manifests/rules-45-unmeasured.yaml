@@ -23,6 +23,7 @@ spec:
         )
         and on (node) node:gpu_watched:info
         unless on (node) gpu:frozen:info
+        unless on (node) gpu:activity_stuck:info{field="profiling"}
         unless on (node) node:gpu_replicas:max > 1
       labels:
         cluster: main

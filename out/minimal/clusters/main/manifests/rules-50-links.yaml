@@ -14,21 +14,19 @@ spec:
     limit: 300000
     rules:
     - record: gpu:pcie_replays:total
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter"}) < 9e18
       labels:
         cluster: main
     - record: gpu:pcie_lanes:max
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter"}) > 0 <= 32
       labels:
         cluster: main
     - record: gpu:nvlink_errors:total
       expr: |-
         sum by (node, gpu, UUID) (
-          label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter"}), "term", "0", "", "")
+          label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter"}) < 9e18, "term", "0", "", "")
           or
-          label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter"}), "term", "1", "", "")
-          or
-          label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS{job="nvidia-dcgm-exporter"}), "term", "2", "", "")
+          label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{job="nvidia-dcgm-exporter"}) < 9e18, "term", "1", "", "")
         )
       labels:
         cluster: main

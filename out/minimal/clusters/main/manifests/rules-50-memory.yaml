@@ -14,19 +14,19 @@ spec:
     limit: 300000
     rules:
     - record: gpu:double_bit_errors:total
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{job="nvidia-dcgm-exporter"}) < 2147483632
       labels:
         cluster: main
     - record: gpu:single_bit_errors:total
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter"}) < 9e18
       labels:
         cluster: main
     - record: gpu:row_remap_failed:bool
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter"}) < 2147483632
       labels:
         cluster: main
     - record: gpu:row_remap_pending:bool
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter"}) < 2147483632
       labels:
         cluster: main
     - alert: GPUUncorrectableMemoryError
@@ -68,7 +68,10 @@ spec:
         runbook_url: runbooks/GPURowRemapPending.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUCorrectableMemoryErrors
-      expr: 60 * rate(gpu:single_bit_errors:total[15m]) > 1
+      expr: |-
+        60 * rate(gpu:single_bit_errors:total[15m]) > 1
+        or on (node, gpu, UUID)
+        0 * max by (node, gpu, UUID) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
       for: 30m
       keep_firing_for: 5m
       labels:
@@ -77,6 +80,6 @@ spec:
         owner: platform
       annotations:
         summary: Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: '{{ $labels.UUID }} corrects {{ $value | humanize }} single-bit errors a minute.'
+        description: '{{ $labels.UUID }} {{ if eq $value 0.0 }}keeps logging XID 92, for frequent single-bit errors{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.'
         runbook_url: runbooks/GPUCorrectableMemoryErrors.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

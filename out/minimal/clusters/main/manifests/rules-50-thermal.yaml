@@ -14,23 +14,31 @@ spec:
     limit: 300000
     rules:
     - record: gpu:temperature_celsius:max
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter"}) < 500
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter"}) > 0 < 150
       labels:
         cluster: main
     - record: gpu:sm_clock_hertz:max
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter"}) * 1e6
+      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter"}) > 0 < 1e5) * 1e6
       labels:
         cluster: main
     - record: gpu:clock_event_reasons:bits
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter"})
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter"}) < 2147483632
       labels:
         cluster: main
     - record: gpu:thermal_throttle_seconds:total
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_THERMAL_VIOLATION{job="nvidia-dcgm-exporter"}) / 1e9
+      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_THERMAL_VIOLATION{job="nvidia-dcgm-exporter"}) < 9e18) / 1e9
       labels:
         cluster: main
     - alert: GPUThermalThrottle
-      expr: rate(gpu:thermal_throttle_seconds:total[5m]) > 0.05
+      expr: |-
+        (
+          rate(gpu:thermal_throttle_seconds:total[5m]) > 0
+          or
+          (
+            (floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 and floor(gpu:clock_event_reasons:bits offset 5m / 32) % 4 > 0) ^ 0
+            unless on (node, gpu, UUID) gpu:frozen:info
+          )
+        ) > 0.05
       for: 10m
       keep_firing_for: 5m
       labels:
@@ -65,7 +73,7 @@ spec:
           gpu:power_watts:max
           > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and gpu:utilization:ratio > 0.5)
         )
-        unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
+        unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
       for: 30m
       keep_firing_for: 5m
       labels:
@@ -87,7 +95,7 @@ spec:
           gpu:power_watts:max
           > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and gpu:utilization:ratio > 0.5)
         )
-        unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
+        unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
       for: 30m
       keep_firing_for: 5m
       labels:

@@ -14,7 +14,7 @@ spec:
     limit: 300000
     rules:
     - record: device:gpu_xids:count
-      expr: max by (node, gpu, UUID, GPU_I_ID, xid) (DCGM_EXP_XID_ERRORS_COUNT{job="nvidia-dcgm-exporter", xid!=""}) > 0
+      expr: max by (node, gpu, UUID, GPU_I_ID, xid) (DCGM_EXP_XID_ERRORS_COUNT{job="nvidia-dcgm-exporter", xid=~"[1-9][0-9]{0,3}"}) > 0
       labels:
         cluster: main
     - record: device:gpu_new_xids:count
@@ -51,7 +51,7 @@ spec:
       labels:
         cluster: main
     - alert: GPUXidHardware
-      expr: max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|144|145|146|147|148|149|150|155|156|158"}[15m]) > 0
+      expr: max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}[15m]) > 0
       keep_firing_for: 5m
       labels:
         cluster: main
@@ -59,8 +59,22 @@ spec:
         owner: platform
       annotations:
         summary: XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: 'XID {{ $labels.xid }}: {{ if eq $labels.xid "46" }}the card timed out and stopped. Drain the node and reset the card.{{ else if eq $labels.xid "48" }}memory had a double-bit error. Drain the node and have the card checked.{{ else if eq $labels.xid "54" }}an auxiliary power cable is not connected. Drain the node and have the card checked.{{ else if eq $labels.xid "62" }}the card''s microcontroller halted. Drain the node and reset the card.{{ else if eq $labels.xid "64" }}replacing bad memory failed. Drain the node and have the card checked.{{ else if eq $labels.xid "74" }}an NVLink failed. Drain the node and have the card checked.{{ else if eq $labels.xid "79" }}the card fell off the PCIe bus and the host must restart. Drain the node and have the card checked.{{ else if eq $labels.xid "95" }}a memory error was not contained and may have hit every process. Drain the node and have the card checked.{{ else if eq $labels.xid "109" }}a context switch timed out. Drain the node and reset the card.{{ else if eq $labels.xid "110" }}the card had a security fault. Drain the node and reset the card.{{ else if eq $labels.xid "119" }}the GSP firmware stopped answering. Drain the node and reset the card.{{ else if eq $labels.xid "120" }}the GSP firmware faulted. Drain the node and reset the card.{{ else if eq $labels.xid "136" }}a link could not be trained. Drain the node and reset the card.{{ else if eq $labels.xid "140" }}the driver could not recover from a memory error. Drain the node and have the card checked.{{ else if eq $labels.xid "143" }}the card did not initialise. Drain the node and have the card checked.{{ else if eq $labels.xid "144" }}NVLink 5 reported a SAW error. Drain the node and reset the card.{{ else if eq $labels.xid "145" }}NVLink 5 reported an RLW error. Drain the node and reset the card.{{ else if eq $labels.xid "146" }}NVLink 5 reported a TLW error. Drain the node and reset the card.{{ else if eq $labels.xid "147" }}NVLink 5 reported a TREX error. Drain the node and reset the card.{{ else if eq $labels.xid "148" }}NVLink 5 reported an NVLPW_CTRL error. Drain the node and reset the card.{{ else if eq $labels.xid "149" }}NVLink 5 reported a NETIR error. Drain the node and reset the card.{{ else if eq $labels.xid "150" }}NVLink 5 reported an MSE error. Drain the node and reset the card.{{ else if eq $labels.xid "155" }}NVLink reported a software-defined error. Drain the node and reset the card.{{ else if eq $labels.xid "156" }}part of the card was retired. Drain the node and reset the card.{{ else if eq $labels.xid "158" }}the card had a fatal time-out. Drain the node and reset the card.{{ end }}'
+        description: 'XID {{ $labels.xid }}: {{ if eq $labels.xid "46" }}the card timed out and stopped. Drain the node and reset the card.{{ else if eq $labels.xid "48" }}memory had a double-bit error. Drain the node and have the card checked.{{ else if eq $labels.xid "54" }}an auxiliary power cable is not connected. Drain the node and have the card checked.{{ else if eq $labels.xid "62" }}the card''s microcontroller halted. Drain the node and reset the card.{{ else if eq $labels.xid "64" }}replacing bad memory failed. Drain the node and have the card checked.{{ else if eq $labels.xid "74" }}an NVLink failed. Drain the node and have the card checked.{{ else if eq $labels.xid "79" }}the card fell off the PCIe bus and the host must restart. Drain the node and have the card checked.{{ else if eq $labels.xid "95" }}a memory error was not contained and may have hit every process. Drain the node and have the card checked.{{ else if eq $labels.xid "109" }}a context switch timed out. Drain the node and reset the card.{{ else if eq $labels.xid "110" }}the card had a security fault. Drain the node and reset the card.{{ else if eq $labels.xid "119" }}the GSP firmware stopped answering. Drain the node and reboot it.{{ else if eq $labels.xid "120" }}the GSP firmware faulted. Drain the node and reset the card.{{ else if eq $labels.xid "136" }}a link could not be trained. Drain the node and reset the card.{{ else if eq $labels.xid "140" }}the driver could not recover from a memory error. Drain the node and have the card checked.{{ else if eq $labels.xid "143" }}the card did not initialise. Drain the node and have the card checked.{{ else if eq $labels.xid "155" }}NVLink reported a software-defined error. Drain the node and reset the card.{{ else if eq $labels.xid "156" }}part of the card was retired. Drain the node and reset the card.{{ else if eq $labels.xid "158" }}the card had a fatal time-out. Drain the node and reset the card.{{ end }}'
         runbook_url: runbooks/GPUXidHardware.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+    - alert: GPUXidNVLink
+      expr: |-
+        max_over_time(gpu:recent_xids:count{xid=~"144|145|146|147|148|149|150"}[15m]) > 0
+        unless on (node, gpu, UUID) max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}[15m]) > 0
+      keep_firing_for: 5m
+      labels:
+        cluster: main
+        severity: warning
+        owner: platform
+      annotations:
+        summary: NVLink XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.
+        description: 'XID {{ $labels.xid }}: {{ if eq $labels.xid "144" }}NVLink 5 reported a SAW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "145" }}NVLink 5 reported an RLW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "146" }}NVLink 5 reported a TLW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "147" }}NVLink 5 reported a TREX error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "148" }}NVLink 5 reported an NVLPW_CTRL error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "149" }}NVLink 5 reported a NETIR error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "150" }}NVLink 5 reported an MSE error. The kernel log says whether the link has recovered.{{ end }}'
+        runbook_url: runbooks/GPUXidNVLink.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUXidApplication
       expr: max by (node, gpu, UUID, namespace, pod, team, xid) (max_over_time(pod:gpu_new_xids:count[15m])) > 0

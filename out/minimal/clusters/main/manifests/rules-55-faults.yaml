@@ -14,12 +14,12 @@ spec:
     limit: 300000
     rules:
     - record: gpu:all_xids:count
-      expr: sum by (node, gpu, UUID) (max by (node, gpu, UUID, xid) (DCGM_EXP_XID_ERRORS_COUNT{job="nvidia-dcgm-exporter"}))
+      expr: sum by (node, gpu, UUID) (max by (node, gpu, UUID, xid) (DCGM_EXP_XID_ERRORS_COUNT{job="nvidia-dcgm-exporter", xid=~"([1-9][0-9]{0,3})?"}))
       labels:
         cluster: main
     - record: gpu:hardware_faults:sum
       expr: |-
-        label_replace(sum by (node, gpu, UUID) (device:gpu_new_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|144|145|146|147|148|149|150|155|156|158"}), "fault", "xid", "", "")
+        label_replace(sum by (node, gpu, UUID) (device:gpu_new_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}), "fault", "xid", "", "")
         or
         label_replace(sum by (node, gpu, UUID) (gpu:double_bit_errors:total - gpu:double_bit_errors:total offset 30s > 0), "fault", "memory", "", "")
       labels:

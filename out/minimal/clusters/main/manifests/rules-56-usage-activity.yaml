@@ -15,7 +15,7 @@ spec:
     rules:
     - record: holder:gpu_share:ratio
       expr: |-
-        pod:gpu_share:ratio
+        (pod:gpu_share:ratio and on (node, namespace, pod) pod:gpus_allocated:sum)
         * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
       labels:
         cluster: main
@@ -24,7 +24,7 @@ spec:
         holder:gpu_share:ratio ^ 0
         * on (node, gpu, UUID, GPU_I_ID) group_left () (
           clamp_max(max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) >= 0 <= 1.01, 1)
-          unless on (node, gpu, UUID) gpu:frozen:info
+          unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
           or
           gpu:utilization:ratio
         )
@@ -35,7 +35,7 @@ spec:
         holder:gpu_share:ratio ^ 0
         * on (node, gpu, UUID, GPU_I_ID) group_left () (
           clamp_max(max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) >= 0 <= 1.01, 1)
-          unless on (node, gpu, UUID) gpu:frozen:info
+          unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
           or
           gpu:sm_active:ratio
         )
@@ -46,7 +46,7 @@ spec:
         holder:gpu_share:ratio ^ 0
         * on (node, gpu, UUID, GPU_I_ID) group_left () (
           clamp_max(max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_OCCUPANCY{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) >= 0 <= 1.01, 1)
-          unless on (node, gpu, UUID) gpu:frozen:info
+          unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
           or
           gpu:sm_occupancy:ratio
         )

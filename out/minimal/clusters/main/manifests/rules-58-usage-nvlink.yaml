@@ -19,7 +19,7 @@ spec:
         * on (node, gpu, UUID, GPU_I_ID) group_left () (
           max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_NVLINK_TX_BYTES{job="nvidia-dcgm-exporter", GPU_I_ID=""})
           + max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_NVLINK_RX_BYTES{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-          unless on (node, gpu, UUID) gpu:frozen:info
+          unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
         )
       labels:
         cluster: main

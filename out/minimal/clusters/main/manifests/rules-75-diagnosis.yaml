@@ -36,6 +36,8 @@ spec:
         57 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUSlowerThanPeers"}), "domain", "compute", "", ""), "action", "Check the card's clocks and its power limit.", "", "")
         or
         96 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUXidHardware"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
+        or
+        45 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUXidNVLink"}), "domain", "node hardware", "", ""), "action", "Read the XID's line in the node's kernel log.", "", "")
       labels:
         cluster: main
     - record: pod:gpu_underused:info
@@ -56,7 +58,7 @@ spec:
             or
             group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
             * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
-            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware"})
+            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware|GPUXidNVLink"})
             or
             group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
             * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
@@ -105,7 +107,7 @@ spec:
             label_join((
               group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
               * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, (pod:gpu_workload:info or pod:gpu_workload:info offset 5m))
-              * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUPowerBrake|GPUThermalThrottle|GPUXidHardware", alertstate="firing"})
+              * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUPowerBrake|GPUThermalThrottle|GPUXidHardware|GPUXidNVLink", alertstate="firing"})
             ), "part", "", "UUID"),
             "scope", "card", "", ""
           )

@@ -13,10 +13,12 @@ groups:
           max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""})
           or
           max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}) / 100
+          unless on (node, gpu, UUID) gpu:activity_stuck:info{field="utilization"}
         ) >= 0 <= 1.01,
         1
       )
       unless on (node, gpu, UUID) gpu:frozen:info
+      unless on (node, gpu, UUID) gpu:activity_stuck:info{field="profiling"}
     labels:
       cluster: main
   - record: pod:gpu_share:ratio
@@ -24,15 +26,15 @@ groups:
       (
         count by (node, gpu, UUID, GPU_I_ID, namespace, pod) (
           group by (node, gpu, UUID, GPU_I_ID, namespace, pod, container, vgpu) (
-            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", pod!="", GPU_I_ID=""}
-            or on (node) DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", pod!="", GPU_I_ID=""}
+            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
+            or on (node) DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", pod!~"|.*dcgm-exporter.*", GPU_I_ID=""}
           )
         )
         or
         count by (node, gpu, UUID, GPU_I_ID, namespace, pod) (
           group by (node, gpu, UUID, GPU_I_ID, namespace, pod, container, vgpu) (
-            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", pod!="", GPU_I_ID!=""}
-            or on (node) DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", pod!="", GPU_I_ID!=""}
+            DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
+            or on (node) DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", pod!~"|.*dcgm-exporter.*", GPU_I_ID!=""}
           )
         )
         * on (node, gpu, UUID, GPU_I_ID) group_left () slice:gpu_share:ratio

@@ -21,12 +21,26 @@ groups:
     expr: cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)
     labels:
       cluster: main
+  - alert: GPUUsedWithoutRequest
+    expr: max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0
+    for: 40m
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: GPUs on {{ $labels.node }} are in use without a request.
+      description: '{{ $value | humanize }} GPUs on {{ $labels.node }} are used by something for which Kubernetes shows no GPU request. They count as unavailable, and nobody is billed for them.'
+      runbook_url: runbooks/GPUUsedWithoutRequest.md
+      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUAllocatedButIdle
     expr: |-
       (
         pod:gpus_allocated:sum
         and max_over_time(pod:gpu_activity:ratio[5m]) < 0.03
         and min_over_time(pod:gpus_unmeasured:sum[5m]) < 0.001
+        unless on (node, namespace, pod) (pod:gpu_share:ratio and on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m]))
       )
       * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
     for: 1h
@@ -46,12 +60,19 @@ groups:
         clamp_max(
           sum by (node, gpu, UUID) (
             max_over_time(pod:gpu_share:ratio[5m])
+            and on (node, namespace, pod) max_over_time(pod:gpus_allocated:sum[5m])
             and on (node, gpu, UUID, GPU_I_ID) max_over_time(device:gpu_activity:ratio[5m]) < 0.03
+            unless on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m])
           ),
           1
         )
       )
-      / sum by (node) (node:gpu_units:sum * node:gpu_unit_share:ratio > 0)
+      / (
+        (
+          max by (node) (node:gpu_cards:max) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio))
+          or max by (node) (node:gpu_cards:max)
+        ) > 0
+      )
       >= 0.85
       and on (node) node:gpu_cards:max >= 2
     for: 1h
@@ -75,6 +96,12 @@ groups:
       and cluster:gpus_allocated:sum >= 8
       and (
         cluster:gpus_measured:sum / avg_over_time(cluster:gpus_measured:sum[1h] offset 30m) > 0.75 < 1.33
+      )
+      and (
+        (cluster:gpus_busy:sum + clamp_min(cluster:gpus_unmeasured:sum - min_over_time(cluster:gpus_unmeasured:sum[1h] offset 30m), 0))
+        / (cluster:gpus_measured:sum + clamp_min(cluster:gpus_unmeasured:sum - min_over_time(cluster:gpus_unmeasured:sum[1h] offset 30m), 0) > 0)
+        / (avg_over_time(cluster:gpus_busy_of_measured:ratio[1h] offset 30m) > 0)
+        < 1 - 0.5
       )
     for: 15m
     keep_firing_for: 5m

@@ -9,7 +9,7 @@ groups:
       holder:gpu_share:ratio ^ 0
       * on (node, gpu, UUID, GPU_I_ID) group_left () (
         clamp_max(max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{job="nvidia-dcgm-exporter"}) >= 0 <= 1.01, 1)
-        unless on (node, gpu, UUID) gpu:frozen:info
+        unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
       )
     labels:
       cluster: main
@@ -19,7 +19,7 @@ groups:
       * on (node, gpu, UUID, GPU_I_ID) group_left () (
         max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_PCIE_TX_BYTES{job="nvidia-dcgm-exporter", GPU_I_ID=""})
         + max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_PCIE_RX_BYTES{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-        unless on (node, gpu, UUID) gpu:frozen:info
+        unless on (node, gpu, UUID) (gpu:frozen:info or gpu:activity_stuck:info{field="profiling"})
       )
     labels:
       cluster: main

@@ -54,6 +54,20 @@ tests:
   - expr: ALERTS{alertname="GPUExporterAbsent", alertstate="firing"}
     eval_time: 32m
     exp_samples: []
+  alert_rule_test:
+  - alertname: GPUExporterAbsent
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+      exp_annotations:
+        summary: GPU node gpu-node-0 has no exporter.
+        description: Kubernetes lists gpu-node-0 as a Ready GPU node, but Prometheus has no target on it.
+        runbook_url: runbooks/GPUExporterAbsent.md
+        dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node=gpu-node-0
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:
@@ -89,6 +103,47 @@ tests:
     values: 0+0x21 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x21 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertname="GPUExporterAbsent", alertstate="firing"}[22m])
+    eval_time: 21m
+    exp_samples: []
+- name: 'quiet: the node''s cards go to virtual machines'
+  interval: 1m
+  input_series:
+  - series: up{job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1+0x4 stale
+  - series: up{job="kube-state-metrics", instance="system-0"}
+    values: 1+0x21 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x21 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x21 stale
+  - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x4 stale
+  - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x21 stale
+  - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
+  - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x4 0+0x16 stale
+  - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x21 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x21 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x21 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x21 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x21 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x21 stale
+  - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x21 stale
+  - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", label_nvidia_com_gpu_workload_config="vm-passthrough", job="kube-state-metrics", instance="system-0"}
+    values: _x5 1+0x16 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUExporterAbsent", alertstate="firing"}[22m])
     eval_time: 21m
@@ -139,3 +194,17 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", node="gpu-node-0"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPUExporterAbsent
+    eval_time: 81m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+      exp_annotations:
+        summary: GPU node gpu-node-0 has no exporter.
+        description: Kubernetes lists gpu-node-0 as a Ready GPU node, but Prometheus has no target on it.
+        runbook_url: runbooks/GPUExporterAbsent.md
+        dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node=gpu-node-0

@@ -54,6 +54,20 @@ tests:
   - expr: ALERTS{alertname="GPUExporterDown", alertstate="firing"}
     eval_time: 32m
     exp_samples: []
+  alert_rule_test:
+  - alertname: GPUExporterDown
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+      exp_annotations:
+        summary: The GPU exporter on gpu-node-0 does not answer.
+        description: Every scrape of the exporter on gpu-node-0 fails, although the node is Ready.
+        runbook_url: runbooks/GPUExporterDown.md
+        dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node=gpu-node-0
 - name: 'quiet: the whole node is down'
   interval: 1m
   input_series:

@@ -44,6 +44,19 @@ tests:
   - expr: ALERTS{alertname="GPUInventoryAbsent", alertstate="firing"}
     eval_time: 32m
     exp_samples: []
+  alert_rule_test:
+  - alertname: GPUInventoryAbsent
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+      exp_annotations:
+        summary: Kubernetes' node data is missing.
+        description: kube-state-metrics gives no node capacity, conditions or labels, so GPUs cannot be counted and a lost one goes unnoticed.
+        runbook_url: runbooks/GPUInventoryAbsent.md
+        dashboard_url: /d/minimal-pipeline?var-cluster=main
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:

@@ -2,12 +2,14 @@
 rule_files:
 - ../rules/10-inventory.yaml
 - ../rules/20-cards.yaml
+- ../rules/22-capacity.yaml
 - ../rules/25-holders.yaml
 - ../rules/30-ledger.yaml
 - ../rules/50-workloads.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
+- fleetgen.capacity
 - fleetgen.holders
 - fleetgen.ledger
 - fleetgen.workloads
@@ -16,6 +18,10 @@ tests:
 - name: 'fires: the memory is full'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
   - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 36045+0x4 0+0x21 stale
   - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -32,16 +38,38 @@ tests:
     values: 1000000000+30030000x26 stale
   - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 1000000000+30030000x26 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x26 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x26 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x26 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x26 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x26 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x26 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x26 stale
   - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x26 stale
   - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}
@@ -66,6 +94,10 @@ tests:
 - name: 'quiet: the memory has room'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
   - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 36045+0x4 9667+0x21 stale
   - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -82,16 +114,38 @@ tests:
     values: 1000000000+30030000x26 stale
   - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 1000000000+30030000x26 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x26 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x26 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x26 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x26 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x26 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x26 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x26 stale
   - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x26 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x26 stale
   - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}

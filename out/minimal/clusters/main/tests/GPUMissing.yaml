@@ -2,11 +2,13 @@
 rule_files:
 - ../rules/10-inventory.yaml
 - ../rules/20-cards.yaml
+- ../rules/22-capacity.yaml
 - ../rules/30-ledger.yaml
 - ../rules/40-availability.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
+- fleetgen.capacity
 - fleetgen.ledger
 - fleetgen.availability
 evaluation_interval: 1m
@@ -58,6 +60,12 @@ tests:
     values: 1+0x21 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 8+0x4 7+0x16 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
@@ -87,6 +95,9 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", node="gpu-node-0"}'
       value: 1
+  - expr: ALERTS{alertname="GPUMissing", alertstate="firing", expected=""}
+    eval_time: 21m
+    exp_samples: []
 - name: 'quiet: the exporter is down'
   interval: 1m
   input_series:
@@ -134,6 +145,12 @@ tests:
     values: 1+0x21 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 8+0x21 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}

@@ -48,6 +48,20 @@ tests:
   - expr: ALERTS{alertname="GPUNodeInNoPool", alertstate="firing"}
     eval_time: 52m
     exp_samples: []
+  alert_rule_test:
+  - alertname: GPUNodeInNoPool
+    eval_time: 41m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: warning
+        node: gpu-node-0
+      exp_annotations:
+        summary: GPU node gpu-node-0 is in no pool.
+        description: gpu-node-0 has GPUs, but matches no pool's selector. It is counted, with no price or budget.
+        runbook_url: runbooks/GPUNodeInNoPool.md
+        dashboard_url: /d/minimal-platform?var-cluster=main&var-node=gpu-node-0
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:

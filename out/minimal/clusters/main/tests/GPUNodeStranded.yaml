@@ -2,18 +2,30 @@
 rule_files:
 - ../rules/10-inventory.yaml
 - ../rules/20-cards.yaml
+- ../rules/22-capacity.yaml
 - ../rules/25-holders.yaml
+- ../rules/30-ledger.yaml
 - ../rules/50-workloads.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
+- fleetgen.capacity
 - fleetgen.holders
+- fleetgen.ledger
 - fleetgen.workloads
 evaluation_interval: 1m
 tests:
 - name: 'fires: the pod is idle'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x84 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x84 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 81920+0x68 36045+0x10 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 81920+0x68 36045+0x10 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x4 0+0x68 45875+0x10 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -38,10 +50,20 @@ tests:
     values: 0.7+0x4 0+0x68 0.7+0x10 stale
   - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.7+0x4 0+0x68 0.7+0x10 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x84 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x84 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x84 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x84 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x84 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x84 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x84 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x84 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
@@ -50,6 +72,16 @@ tests:
     values: 64+0x84 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x84 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x84 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Running", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x84 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Succeeded", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x84 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Failed", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x84 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x84 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUNodeStranded", alertstate="firing"}[85m])
     eval_time: 64m
@@ -65,6 +97,14 @@ tests:
 - name: 'quiet: the pod works lightly'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x71 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x71 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 77988+0x66 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 77988+0x66 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x4 3932+0x66 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -89,10 +129,20 @@ tests:
     values: 0.7+0x4 0.06+0x66 stale
   - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.7+0x4 0.06+0x66 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x71 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x71 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x71 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x71 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x71 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x71 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x71 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x71 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
@@ -101,6 +151,16 @@ tests:
     values: 64+0x71 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x71 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x71 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Running", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x71 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Succeeded", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x71 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Failed", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x71 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x71 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUNodeStranded", alertstate="firing"}[72m])
     eval_time: 71m

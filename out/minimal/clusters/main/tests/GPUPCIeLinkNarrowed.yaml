@@ -12,6 +12,14 @@ tests:
 - name: 'fires: four lanes of 16'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x26 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x26 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x26 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -36,6 +44,10 @@ tests:
     values: 0.91+0x26 stale
   - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.91+0x26 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x26 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x26 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -60,6 +72,14 @@ tests:
 - name: 'quiet: all lanes work'
   interval: 1m
   input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x26 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x26 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x26 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x26 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -84,6 +104,10 @@ tests:
     values: 0.91+0x26 stale
   - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.91+0x26 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x26 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x26 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x26 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}

@@ -21,6 +21,22 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPURowRemapFailure
+    eval_time: 13m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+      exp_annotations:
+        summary: GPU 0 of gpu-node-0 cannot replace its bad memory.
+        description: Row remapping has failed on GPU-gpu-node-0-0. Drain the node and have the card replaced.
+        runbook_url: runbooks/GPURowRemapFailure.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: a remap is only pending'
   interval: 1m
   input_series:

@@ -25,6 +25,22 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPURowRemapPending
+    eval_time: 26m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: warning
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+      exp_annotations:
+        summary: GPU 0 of gpu-node-0 needs a reset to replace bad memory.
+        description: A row of GPU-gpu-node-0-0 is marked bad, and is replaced at the next reset.
+        runbook_url: runbooks/GPURowRemapPending.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: the remap has failed'
   interval: 1m
   input_series:

@@ -19,6 +19,20 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", group="fleetgen.ledger"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPURuleGroupFailing
+    eval_time: 26m
+    exp_alerts:
+    - exp_labels:
+        group: fleetgen.ledger
+        owner: platform
+        cluster: main
+        severity: critical
+      exp_annotations:
+        summary: Rules in fleetgen.ledger fail.
+        description: A rule in fleetgen.ledger gives an error, so its records have gaps or its alerts cannot fire.
+        runbook_url: runbooks/GPURuleGroupFailing.md
+        dashboard_url: /d/minimal-pipeline?var-cluster=main
 - name: 'quiet: someone else''s rule fails'
   interval: 1m
   input_series:

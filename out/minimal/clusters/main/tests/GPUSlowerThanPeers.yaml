@@ -18,6 +18,18 @@ tests:
     values: 0+0x41 stale
   - series: DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -60,6 +72,12 @@ tests:
     values: 0.91+0x41 stale
   - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.91+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="3", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x41 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -90,6 +108,18 @@ tests:
     values: 0+0x41 stale
   - series: DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -132,6 +162,12 @@ tests:
     values: 0.91+0x41 stale
   - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.91+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="3", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x41 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -157,6 +193,18 @@ tests:
     values: 0+0x41 stale
   - series: DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x41 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -199,6 +247,12 @@ tests:
     values: 0.91+0x41 stale
   - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.91+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x41 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="3", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x41 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}

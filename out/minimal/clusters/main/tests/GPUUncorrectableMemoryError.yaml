@@ -24,6 +24,22 @@ tests:
   - expr: ALERTS{alertname="GPUUncorrectableMemoryError", alertstate="firing"}
     eval_time: 36m
     exp_samples: []
+  alert_rule_test:
+  - alertname: GPUUncorrectableMemoryError
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+      exp_annotations:
+        summary: Uncorrectable memory error on GPU 0 of gpu-node-0.
+        description: Data in the memory of GPU-gpu-node-0-0 was lost. Drain the node and reset the card.
+        runbook_url: runbooks/GPUUncorrectableMemoryError.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: single-bit errors'
   interval: 1m
   input_series:

@@ -2,6 +2,7 @@
 rule_files:
 - ../rules/10-inventory.yaml
 - ../rules/20-cards.yaml
+- ../rules/22-capacity.yaml
 - ../rules/25-holders.yaml
 - ../rules/30-ledger.yaml
 - ../rules/40-availability.yaml
@@ -9,6 +10,7 @@ rule_files:
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
+- fleetgen.capacity
 - fleetgen.holders
 - fleetgen.ledger
 - fleetgen.availability
@@ -18,6 +20,16 @@ tests:
 - name: 'fires: the exporter sees no pods'
   interval: 1m
   input_series:
+  - series: up{job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1+0x23 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x4 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x4 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x4 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -42,6 +54,8 @@ tests:
     values: 0.7+0x4 stale
   - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.7+0x4 stale
+  - series: up{job="kube-state-metrics", instance="system-0"}
+    values: 1+0x23 stale
   - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
     values: -86400+0x23 stale
   - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -50,6 +64,12 @@ tests:
     values: 1+0x23 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x23 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x23 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x23 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x23 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x23 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
@@ -80,6 +100,14 @@ tests:
     values: 0+0x23 stale
   - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Unknown", job="kube-state-metrics", instance="system-0"}
     values: 0+0x23 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: _x5 700+0x18 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: _x5 700+0x18 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: _x5 36045+0x18 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: _x5 36045+0x18 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: _x5 45875+0x18 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -116,6 +144,16 @@ tests:
 - name: 'fires: a card''s values are impossible'
   interval: 1m
   input_series:
+  - series: up{job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1+0x23 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x23 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x23 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x23 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x23 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x23 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -140,6 +178,8 @@ tests:
     values: 0.7+0x4 26.19+0x18 stale
   - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.7+0x23 stale
+  - series: up{job="kube-state-metrics", instance="system-0"}
+    values: 1+0x23 stale
   - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
     values: -86400+0x23 stale
   - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -148,6 +188,12 @@ tests:
     values: 1+0x23 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x23 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x23 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x23 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x23 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x23 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
@@ -190,6 +236,16 @@ tests:
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:
+  - series: up{job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1+0x21 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x21 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x21 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x21 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x21 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x21 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
@@ -214,6 +270,8 @@ tests:
     values: 0.7+0x21 stale
   - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0.7+0x21 stale
+  - series: up{job="kube-state-metrics", instance="system-0"}
+    values: 1+0x21 stale
   - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
     values: -86400+0x21 stale
   - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
@@ -222,6 +280,12 @@ tests:
     values: 1+0x21 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x21 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x21 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}

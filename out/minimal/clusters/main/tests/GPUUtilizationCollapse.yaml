@@ -14,6 +14,8 @@ tests:
     values: 1.6+0x94 12.4+0x21 stale
   - series: cluster:gpus_allocated:sum{cluster="main"}
     values: 16+0x94 16+0x21 stale
+  - series: cluster:gpus_unmeasured:sum{cluster="main"}
+    values: 0+0x94 0+0x21 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUUtilizationCollapse", alertstate="firing"}[117m])
     eval_time: 109m
@@ -32,6 +34,8 @@ tests:
     values: 1.6+0x94 6.2+0x21 stale
   - series: cluster:gpus_allocated:sum{cluster="main"}
     values: 16+0x94 8+0x21 stale
+  - series: cluster:gpus_unmeasured:sum{cluster="main"}
+    values: 0+0x94 0+0x21 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUUtilizationCollapse", alertstate="firing"}[117m])
     eval_time: 116m

@@ -2,12 +2,14 @@
 rule_files:
 - ../rules/10-inventory.yaml
 - ../rules/20-cards.yaml
+- ../rules/22-capacity.yaml
 - ../rules/25-holders.yaml
 - ../rules/30-ledger.yaml
 - ../rules/50-xids.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
+- fleetgen.capacity
 - fleetgen.holders
 - fleetgen.ledger
 - fleetgen.xids
@@ -28,16 +30,38 @@ tests:
     values: 500.5+0x11 stale
   - series: DCGM_FI_DEV_POWER_USAGE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 500.5+0x11 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x11 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x11 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x11 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x11 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x11 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x11 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x11 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x11 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x11 stale
   - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x11 stale
   - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}
@@ -61,6 +85,26 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="info", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0", namespace="no-team", pod="job-0", team="unassigned", xid="31"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPUXidApplication
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels:
+        owner: team
+        cluster: main
+        severity: info
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+        namespace: no-team
+        pod: job-0
+        team: unassigned
+        xid: "31"
+      exp_annotations:
+        summary: no-team/job-0 caused XID 31 on its GPU.
+        description: 'XID 31: a kernel used an invalid memory address. Tell the job''s owner; no drain is needed.'
+        runbook_url: runbooks/GPUXidApplication.md
+        dashboard_url: /d/minimal-researcher?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0&var-team=unassigned&var-namespace=no-team&var-pod=job-0
 - name: 'quiet: the card''s own fault'
   interval: 1m
   input_series:
@@ -76,16 +120,38 @@ tests:
     values: 500.5+0x11 stale
   - series: DCGM_FI_DEV_POWER_USAGE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 500.5+0x11 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x11 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x11 stale
   - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x11 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x11 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x11 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x11 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x11 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x11 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x11 stale
   - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x11 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x11 stale
   - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}

@@ -23,6 +23,23 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0", xid="48"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPUXidHardware
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: critical
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+        xid: "48"
+      exp_annotations:
+        summary: XID 48 on GPU 0 of gpu-node-0.
+        description: 'XID 48: memory had a double-bit error. Drain the node and have the card checked.'
+        runbook_url: runbooks/GPUXidHardware.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: the job''s own fault'
   interval: 1m
   input_series:

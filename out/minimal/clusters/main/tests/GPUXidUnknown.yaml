@@ -23,6 +23,23 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0", xid="999"}'
       value: 1
+  alert_rule_test:
+  - alertname: GPUXidUnknown
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels:
+        owner: platform
+        cluster: main
+        severity: warning
+        node: gpu-node-0
+        gpu: "0"
+        UUID: GPU-gpu-node-0-0
+        xid: "999"
+      exp_annotations:
+        summary: Unlisted XID 999 on GPU 0 of gpu-node-0.
+        description: fleetgen has no class for XID 999. Look it up before draining or resetting anything.
+        runbook_url: runbooks/GPUXidUnknown.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: a code that only follows another'
   interval: 1m
   input_series:
@@ -32,6 +49,19 @@ tests:
     values: 0+0x11 stale
   - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", xid="45", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: _x5 1+0x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertname="GPUXidUnknown", alertstate="firing"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: 'quiet: a blank reading'
+  interval: 1m
+  input_series:
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0+0x4 stale
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0+0x11 stale
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", xid="9223372036854775792", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: _x5 1+0x6 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUXidUnknown", alertstate="firing"}[12m])
     eval_time: 11m
