@@ -12,6 +12,7 @@ from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
 from fleetgen.checks.values.patterns import regex
 from fleetgen.checks.values.quantities import amount
 from fleetgen.model.queries import KUBE_STATE
+from fleetgen.plan.later_names import LATER_METRICS
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem
@@ -126,7 +127,8 @@ def _matches(pattern: object, name: str) -> bool:
 
 def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
-    raw, read = stack.raw, cluster.read_from(KUBE_STATE)
+    # Values that lose only a later metric built before, so they get a warning from `checks/values`.
+    raw, read = stack.raw, [name for name in cluster.read_from(KUBE_STATE) if name not in LATER_METRICS]
     if (enabled := raw.last("kubeStateMetrics.enabled")) and is_off(enabled.scalar):
         if stack.managed:
             yield breaks(enabled, "kubeStateMetrics.enabled", "the ledger reads kube-state-metrics")

@@ -80,6 +80,7 @@ class Metric:
     doc: str = ""
     starts_at: float = 0  # a simulated counter's first value
     stops_at: float | None = None  # a narrow counter's highest value; an infinite growth simulates it there
+    clock: bool = False  # a gauge that tells the time, and so grows by 1 each simulated second
     custom: bool = False  # the spec declares it, or only the spec's own queries read it
     at: Position | None = None
 

@@ -16,6 +16,7 @@ LATER_ALERTS = frozenset(
     {
         "GPUFabricCounterFull",
         "GPUInventoryMismatch",
+        "GPUInventoryStale",
         "GPUNotAllocatable",
         "GPUPageRetirementPending",
         "GPUProfilingStuck",
@@ -26,6 +27,8 @@ LATER_ALERTS = frozenset(
 LATER_METRICS = frozenset(
     {
         *(name for exporter in EXPORTERS for name in exporter.later_metrics),
+        "kube_lease_renew_time",
+        "kube_node_spec_taint",
         "kube_pod_init_container_info",
         "kube_pod_init_container_status_running",
         "kube_pod_owner",

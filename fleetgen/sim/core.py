@@ -1,4 +1,4 @@
-"""Scrapes a simulated cluster. Between two scrapes, gauges hold still and counters grow at a steady rate."""
+"""Scrapes a simulated cluster. Between two scrapes, counters and clocks grow steadily and other gauges hold still."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class SimExporters:
                     total = self._count((metric.name, target.name, counted), value, now, metric.starts_at)
                     yield ScrapedSample(metric.name, published, total, value)
                 else:
-                    yield ScrapedSample(metric.name, published, value)
+                    yield ScrapedSample(metric.name, published, value, 1 if metric.clock else 0)
 
     def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float) -> float:
         """A counter's value now, from which it grows at `rate`."""

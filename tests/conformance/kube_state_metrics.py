@@ -13,6 +13,9 @@ def scrape(cluster, allowlist):
     allowed = {kind: keys.split(",") for kind, keys in re.findall(r"(\w+)=\[([^\]]*)\]", ",".join(allowlist))}
     for node in cluster.nodes.values():
         yield from _node(node, allowed)
+        # A node that is down renews its lease no more. The model does not know since when, and says since it joined.
+        renewed = cluster.minute if node.ready else node.created
+        yield _sample("kube_lease_renew_time", renewed * 60, namespace="kube-node-lease", lease=node.name)
     for pod in cluster.pods:
         yield from _pod(pod, allowed)
     for namespace in sorted({"kube-system", *(pod.namespace for pod in cluster.pods)}):
@@ -29,6 +32,11 @@ def _node(node, allowed):
     yield _sample("kube_node_info", 1, node=node.name)
     yield _sample("kube_node_created", node.created * 60, node=node.name)
     yield _sample("kube_node_spec_unschedulable", node.cordoned, node=node.name)
+    if node.cordoned:
+        taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+        yield _sample("kube_node_spec_taint", 1, node=node.name, **taint)
+    if node.cards:
+        yield _sample("kube_node_spec_taint", 1, node=node.name, key="nvidia.com/gpu", effect="NoSchedule")
     ready = "true" if node.ready else "unknown"
     for status in STATUSES:
         yield _sample("kube_node_status_condition", status == ready, node=node.name, condition="Ready", status=status)

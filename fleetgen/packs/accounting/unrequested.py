@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimCard, TestContext
+from fleetgen.model.simulation import SimPod
 from fleetgen.promql.text import bracket, substitute
 
 OUTSIDER = Fault(
@@ -12,6 +15,13 @@ OUTSIDER = Fault(
     {"outside_activity": 0.8},
     "A process that no GPU request covers works on the card.",
     suits=lambda card: isinstance(card, SimCard) and not any(unit.holder for unit in card.units),
+)
+UNDERSTATED = Fault(
+    "request-understated",
+    "pod",
+    {"listed_units": 1},
+    "kube-state-metrics shows a request for only one of the pod's GPUs.",
+    suits=lambda pod: isinstance(pod, SimPod) and max(pod.requests.values(), default=0) > 1,
 )
 _ENDED = Fault("pod-ended", "pod", {"phase": "Succeeded"}, "The pod ends.")
 _UNLISTED = Fault("request-gone", "pod", {"phase": "Succeeded", "lingers": True}, "The pod ends, and its work goes on.")
@@ -36,15 +46,40 @@ _IN_USE = """
         pod:gpu_share:ratio
         unless on (namespace, pod) pod:gpus_allocated:sum
         unless on (namespace, pod) pod:gpus_pending:sum
-        and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1
+        and on (namespace, pod) kube_pod_status_phase{phase="Running"} > 0
       )
     )
+    """
+
+# The devices on which the exporter names a pod. A frozen exporter's names are old.
+_HELD = """
+    (
+      pod:gpu_share:ratio{GPU_I_ID=""} unless on ($card) slice:gpu_share:ratio
+      or pod:gpu_share:ratio{GPU_I_ID!=""}
+    )
+    unless on ($card) gpu:frozen:info
+    """
+# What a pod holds beyond its request. It must be named on more devices than all its containers request units, so that
+# a disagreement about the size of a replica or a partition does not count.
+_BEYOND_REQUEST = """
+    sum by ($pod) ($held) - on ($pod) $requested > 0
+    and on ($pod) (
+      count by ($pod) ($held)
+      > sum by ($pod) (
+        max by ($pod, container, resource) (
+          kube_pod_container_resource_requests{$gpu_resource}
+          or kube_pod_init_container_resource_requests{$gpu_resource}
+        )
+      )
+    )
+    and on ($pod) pod:gpus_allocated:sum
     """
 
 
 def _unclaimed(context: ClusterContext) -> str:
     """The devices in use on which the exporter names no pod with a request, less what the unnamed requests explain.
 
+    What a pod holds beyond its request counts too, in use or not.
     Each unit that the exporter places on no device explains one device, even if the unit is only a replica.
     """
     devices = substitute(
@@ -59,7 +94,10 @@ def _unclaimed(context: ClusterContext) -> str:
     return substitute(
         """
         round(
-          sum by (node) ($devices * on ($device) group_left () $shares)
+          sum by (node) (
+            $devices * on ($device) group_left () $shares
+            or $beyond_request
+          )
           - on (node) (
             sum by (node) (
               clamp_min($requested - on ($pod) sum by ($pod) ($named), 0)
@@ -73,6 +111,7 @@ def _unclaimed(context: ClusterContext) -> str:
         > 0.001
         """,
         devices=bracket(devices),
+        beyond_request=bracket(substitute(_BEYOND_REQUEST, held=substitute(_HELD), requested=_REQUESTED)),
         shares=bracket(
             "max by ($device) (slice:gpu_share:ratio)\nor group by ($card) (gpu:reporting:info)",
         ),
@@ -95,19 +134,22 @@ def _lasting(context: ClusterContext) -> str:
     )
 
 
-def _cases(test: TestContext) -> tuple[AlertTest, ...]:
+def _cases(test: TestContext) -> Iterator[AlertTest]:
     window = test.context.fleet.window
-    return (
+    yield from (
         AlertTest(
             "a process works on a free card", True, (_ENDED, OUTSIDER), settle=2 * window, clears=20 * MINUTE + window
         ),
         AlertTest("the request is missing for three minutes", False, (_UNLISTED,), lasts=3 * MINUTE),
     )
+    if test.pool and test.pool.replicas == 1:
+        yield AlertTest("a pod holds more than it requests", True, (UNDERSTATED,), settle=2 * window)
 
 
 USED_WITHOUT_REQUEST = Alert(
     "GPUUsedWithoutRequest",
-    "More cards or partitions work on a node than its pods' GPU requests explain. A replica explains one.",
+    "More cards or partitions work on a node than its pods' GPU requests explain, or the exporter names a pod on "
+    "more of them than it requests. A replica explains one.",
     "warning",
     40 * MINUTE,
     "max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0",
@@ -118,7 +160,8 @@ USED_WITHOUT_REQUEST = Alert(
     runbook=Runbook(
         means="Something reaches the node's GPUs without asking Kubernetes for them: a process on the host, a "
         "privileged container, a process that outlived its pod, or a pod that gets its GPUs through dynamic resource "
-        "allocation (DRA).",
+        "allocation (DRA). If the exporter sees a pod on more devices than it requests, kube-state-metrics may have "
+        "lost the request of one of its containers.",
         affects="The scheduler may still give these GPUs to a pod, which then competes for their memory and time.",
         confirm='`device:gpu_activity:ratio{node="NODE"} > 0.05` lists the cards and partitions that work, '
         '`pod:gpu_share:ratio{node="NODE"}` the pods that the exporter sees on them, and '
@@ -136,6 +179,7 @@ PACK = Pack(
     "unrequested",
     (
         OUTSIDER,
+        UNDERSTATED,
         Record(
             "node:gpus_unclaimed:sum",
             "GPUs that are in use at this moment with no request to explain it. No series while there are none.",
@@ -145,7 +189,7 @@ PACK = Pack(
         Record(
             "node:gpus_unrequested:sum",
             "GPUs that have worked for over five minutes for something with no GPU request on the node, or that the "
-            "exporter attributes to a running pod without one. No series while there are none.",
+            "exporter attributes to a pod beyond its request. No series while there are none.",
             _lasting,
             lambda context: 0,
         ),

@@ -19,8 +19,8 @@ _SIDECARS = Record(
     and on (namespace, pod, uid, container) (
       kube_pod_init_container_info{restart_policy="Always"}
       or
-      kube_pod_init_container_status_running == 1
-      and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
+      kube_pod_init_container_status_running > 0
+      and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} > 0
     )
     """,
     lambda context: 0,
@@ -41,7 +41,7 @@ def _requested(node_matcher: str) -> str:
           or
           kube_pod_init_container_resource_requests{$gpu_resource, $node}
         )
-        unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+        unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} > 0
         """,
         keys="node, namespace, pod, uid",
         node=node_matcher,

@@ -109,8 +109,9 @@ PACK = Pack(
             substitute(
                 """
                 $nodes
-                and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
-                unless on (node) kube_node_spec_unschedulable == 1
+                and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
+                unless on (node) kube_node_spec_unschedulable > 0
+                unless on (node) kube_node_spec_taint{key="node.kubernetes.io/unschedulable"} > 0
                 unless on (node) node:gpu_passthrough:info
                 """,
                 nodes=GPU_NODES,

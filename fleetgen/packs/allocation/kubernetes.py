@@ -53,15 +53,27 @@ def _resources(target: SimTarget, allocatable: bool) -> Iterator[Sample]:
 
 
 def _conditions(target: SimTarget) -> Iterator[Sample]:
-    for node in _nodes(target):
+    for node in (node for node in _nodes(target) if node.state.get("conditions", True)):
         for status, is_current in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
             yield {"node": node.name, "condition": "Ready", "status": status}, is_current
+
+
+def _taints(target: SimTarget) -> Iterator[Sample]:
+    for node in _nodes(target):
+        if node.state.get("cordoned"):
+            yield {"node": node.name, "key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}, 1
+
+
+def _leases(target: SimTarget) -> Iterator[Sample]:
+    renewed = target.now - target.node.state.get("lease_age", 0)
+    return (({"namespace": "kube-node-lease", "lease": node.name}, renewed) for node in _nodes(target) if node.ready)
 
 
 def _requests(target: SimTarget, of_sidecar: bool) -> Iterator[Sample]:
     """The requests of each pod's main container, or of its native sidecar, which makes `sidecar` of each request."""
     for pod in target.sim.pods:
-        for resource, count in pod.requests.items():
+        for resource, held in pod.requests.items():
+            count = min(held, pod.state.get("listed_units", held))
             sidecar = min(count, pod.state.get("sidecar", 0))
             container, units = ("sidecar", sidecar) if of_sidecar else ("main", count - sidecar)
             if units:
@@ -82,7 +94,8 @@ def _pod_labels(target: SimTarget) -> Iterator[Sample]:
 
 def _namespaces(target: SimTarget) -> Iterator[Sample]:
     labels = target.sim.namespace_labels
-    for name in sorted({*labels, *(pod.namespace for pod in target.sim.pods)}):
+    listed = {*labels, *(pod.namespace for pod in target.sim.pods)}
+    for name in sorted(listed) if target.node.state.get("namespaces", True) else ["kube-system"]:
         yield {"namespace": name, **_state_labels(labels.get(name, {}))}, 1
 
 
@@ -118,6 +131,15 @@ PACK = Pack(
             ("node",),
             lambda context: context.nodes,
             lambda target: (({"node": node.name}, node.state.get("cordoned", 0)) for node in _nodes(target)),
+        ),
+        Metric("kube_node_spec_taint", KUBE_STATE, ("node", "key", "value", "effect"), lambda context: 0, _taints),
+        Metric(
+            "kube_lease_renew_time",
+            KUBE_STATE,
+            ("namespace", "lease"),
+            lambda context: context.nodes,
+            _leases,
+            clock=True,
         ),
         Metric(
             "kube_node_created",

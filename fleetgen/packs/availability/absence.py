@@ -10,8 +10,8 @@ from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, KubeLabels, 
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.model.queries import KUBE_STATE, from_pools, on_pools
-from fleetgen.packs.availability.common import CARD_LOST
+from fleetgen.model.queries import from_pools, on_pools
+from fleetgen.packs.availability.common import CARD_LOST, NO_INVENTORY
 from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 from fleetgen.vendors import all_vendors
@@ -50,7 +50,6 @@ PASSTHROUGH = Fault(
     "The node's cards go to virtual machines, so it runs no exporter and no device plugin.",
 )
 UNLABELLED = Fault("node-unlabelled", "node", {"unlabelled": True}, "The node loses the labels that put it in a pool.")
-NO_INVENTORY = Fault("inventory-absent", "cluster", {KUBE_STATE.name: "absent"}, "kube-state-metrics is gone.")
 
 _NO_DATA = "The node's jobs run on, but their GPUs count as unmeasured, and no hardware alert can fire for its cards."
 
@@ -326,7 +325,7 @@ PACK = Pack(
             "exporter, and not in the first hour of a pause of that exporter.",
             """
             group by (node) (node:gpu_pool:info)
-            and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+            and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
             unless on (node) time() - kube_node_created < 15 * 60
             unless on (node) node:gpu_passthrough:info
             unless on (node) node:gpu_exporter_disabled:info

@@ -94,7 +94,7 @@ def _overstated(context: ClusterContext) -> str:
     return substitute(
         """
         $excess
-        and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
         """,
         excess=_on_plugin_nodes(context, f"{combined('max', 'node', ratios)} > 1.001"),
     )
