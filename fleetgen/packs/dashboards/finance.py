@@ -141,8 +141,7 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
             for what, record in ((" GPU-hours", "pool:gpus_{}:sum"), (": cost", "pool:gpu_{}_cost_per_hour:sum"))
             for use in ("free", "unavailable")
         },
-        shows="Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. "
-        f"{_MONEY}",
+        shows=f"Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. {_MONEY}",
         good="The costly pools have few free or unavailable GPU-hours.",
         when_bad="Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
         columns={"cluster": "Cluster", "pool": "Pool"},
