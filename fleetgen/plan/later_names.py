@@ -19,6 +19,7 @@ LATER_ALERTS = frozenset(
         "GPUInventoryStale",
         "GPUNotAllocatable",
         "GPUPageRetirementPending",
+        "GPUPowerMismatch",
         "GPUProfilingStuck",
         "GPUUsedWithoutRequest",
         "GPUXidNVLink",

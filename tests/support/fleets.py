@@ -39,6 +39,7 @@ NODE_FAULTS = {
     "node-not-ready": ("GPUNodeNotReady", "up"),
     "card-lost": ("GPUMissing", "cards"),
     "exporter-frozen": ("GPUTelemetryStale", "values"),
+    "exporter-zeroed": ("GPUTelemetryStale", "values"),
     "impossible-values": ("GPUUsageUnmeasured", "values"),
     "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
     "node-unlabelled": ("GPUNodeInNoPool", "spec"),

@@ -213,7 +213,14 @@ STALE = Alert(
         "changing power draw.",
         act="Delete the exporter's pod. No job is disturbed.",
     ),
-    cases=lambda test: _fault_and_health(FROZEN, "the values stop changing"),
+    cases=lambda test: (
+        *_fault_and_health(FROZEN, "the values stop changing"),
+        *(
+            AlertTest(f"the values stop with the fault {fault.name}", True, (fault,), cards=1)
+            for fault in test.context.declared(Fault)
+            if fault is not FROZEN and FROZEN.sets.items() <= fault.sets.items()
+        ),
+    ),
     dashboard="pipeline",
 )
 INVENTORY_ABSENT = Alert(

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.model import ClusterContext, Metric, Pack, Record, SimDevice
+from fleetgen.durations import format_duration
+from fleetgen.model import ClusterContext, Fault, Metric, Pack, Record, SimDevice
+from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.queries import simulated_power_share
 from fleetgen.packs.nvidia.common import cards_with, per_card
 from fleetgen.problems import Check, Problem
@@ -17,6 +19,12 @@ HIDDEN_CARDS = Check(
     "exporter/hides-free-cards",
     "Before exporter 4.8.2, crediting shared cards to their pods makes a node's free cards vanish once one is held.",
     warning=True,
+)
+ZEROED = Fault(
+    "exporter-zeroed",
+    "node",
+    {"fields_read": 0, EXPORTER: "frozen"},
+    "Every gauge of the exporter reads 0, and its counters stand still.",
 )
 _UNKNOWN_WATTS, _UNKNOWN_GB = 300, 24
 
@@ -119,6 +127,33 @@ def _memory_bytes(field: Metric) -> str:
     return f"2 ^ 20 * {bracket(first_of([instances, _of_whole_card(field)]))}"
 
 
+def _counted_watts(seconds: int) -> str:
+    """A card's mean power over this time, by its energy counter. It has none across a reset or without both ends."""
+    joules = f"gpu:energy_joules:total - gpu:energy_joules:total offset {format_duration(seconds)}"
+    return f"({joules}) / {seconds} > 0 < 5000"
+
+
+def _power(context: ClusterContext) -> str:
+    reading = """
+        max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000
+        unless
+        max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter})
+        > 3 * (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0)
+        """
+    if not DCGM_EXPORTER.published_as(context, ENERGY):
+        return reading
+    return substitute(
+        """
+        $reading
+        or
+        max by ($card) ($counted and on ($card) gpu:reporting:info)
+        unless on ($card) DCGM_FI_DEV_POWER_USAGE{$exporter} > 0
+        """,
+        reading=bracket(substitute(reading)),
+        counted=_counted_watts(context.fleet.window),
+    )
+
+
 def _frozen(context: ClusterContext) -> str | None:
     if not DCGM_EXPORTER.published_as(context, ENERGY):
         return None
@@ -152,6 +187,7 @@ PACK = Pack(
     "cards",
     (
         DCGM_EXPORTER,
+        ZEROED,
         *(UTILIZATION, ENGINE_ACTIVE, SM_ACTIVE, SM_OCCUPANCY, POWER, POWER_LIMIT, ENERGY, MEMORY_USED, MEMORY_FREE),
         # The GPU Operator's own monitor has the same `job`, and adds no `node`. Its copies must not count as cards.
         Record(
@@ -224,14 +260,10 @@ PACK = Pack(
         Record(
             "gpu:power_watts:max",
             "The card's power draw. A card whose telemetry is frozen keeps its last reading. A reading of over three "
-            "times the card's power limit is dropped.",
-            """
-            max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000
-            unless
-            max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter})
-            > 3 * (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0)
-            """,
-            cards_with(POWER),
+            "times the card's power limit is dropped. Where the reading is absent or 0, the rise of the energy "
+            "counter stands in.",
+            _power,
+            cards_with(POWER, ENERGY),
         ),
         Record(
             "gpu:power_of_limit:ratio",

@@ -40,8 +40,9 @@ PROFILING_GONE = Fault("profiling-gone", "node", {"profiling_gone": True}, "The 
 UTILIZATION_ZERO = Fault(
     "utilization-stuck", "node", {"utilization_reads": 0}, "The cards' GPU_UTIL reads 0, whatever they do."
 )
+_SM_ACTIVITY_ZERO = Fault("sm-activity-stuck", "node", {"sm_activity_reads": 0.0}, "SM activity alone reads 0.")
 _TINY_KERNEL = Fault(
-    "tiny-kernel", "pod", {"activity": 0.0, "utilization": 1.0}, "The pod runs one tiny kernel, without a pause."
+    "tiny-kernel", "pod", {"activity": 0.008, "utilization": 1.0}, "The pod runs one tiny kernel, without a pause."
 )
 
 # The card's highest reading. A MIG instance has engine activity even where SM activity is not collected.
@@ -59,6 +60,7 @@ _COMPARED = (
     "DCGM_FI_DEV_POWER_USAGE",
     "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
 )
+_OF_INSTANCES = ("DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_PROF_GR_ENGINE_ACTIVE")
 
 
 def _rated_watts(pool: Pool) -> int | None:
@@ -113,9 +115,21 @@ def _contradicted(context: ClusterContext) -> str:
         )
         unless on ($card) max by ($card) ($utilization) / 100 > $profiled - 0.1
         """
+    # A MIG instance has no GPU_UTIL and too small a part in its card's power, but it has its own engine activity. An
+    # active engine keeps at least one SM active, and no SM is active without the engine.
+    idle_instance = """
+        max by ($device) (DCGM_FI_PROF_SM_ACTIVE{$exporter, GPU_I_ID!=""}) == 0
+        and max by ($device) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{$exporter, GPU_I_ID!=""}) >= 0.25 <= 1.01
+        """
+    busy_instance = """
+        max by ($device) (DCGM_FI_PROF_SM_ACTIVE{$exporter, GPU_I_ID!=""}) <= 1.01
+        > 0.15 + max by ($device) (max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE{$exporter, GPU_I_ID!=""}[$window]))
+        """
     low = bracket(first_of([marked(low_profiling, "profiling"), marked(no_utilization, "utilization")]))
-    idle = first_of([f"{low}\nand on ($card) {_draws_working_power(context)}", marked(no_profiling, "profiling")])
-    both = first_of([labelled(idle, "reads", "idle"), labelled(marked(frozen_profiling, "profiling"), "reads", "busy")])
+    idle = [f"{low}\nand on ($card) {_draws_working_power(context)}", marked(no_profiling, "profiling")]
+    idle.append(marked(idle_instance, "profiling"))
+    busy = [marked(frozen_profiling, "profiling"), marked(busy_instance, "profiling")]
+    both = first_of([labelled(first_of(idle), "reads", "idle"), labelled(first_of(busy), "reads", "busy")])
     return f"group by ($card, field, reads) {bracket(both)}\nunless on ($card) gpu:frozen:info"
 
 
@@ -141,6 +155,8 @@ def _cases(test: TestContext) -> Iterator[AlertTest]:
             yield AlertTest("the profiling fields keep a low value", True, (PROFILING_FROZEN,))
             yield AlertTest("the profiling fields vanish", True, (PROFILING_GONE,), lead=5 * MINUTE)
         yield AlertTest("the pod runs a tiny kernel", False, (_TINY_KERNEL,))
+    if pool and pool.mig and all(exporter.reports(fields()[name]) for name in _OF_INSTANCES):
+        yield AlertTest("the instances' SM activity alone reads 0", True, (_SM_ACTIVITY_ZERO,), cards=1)
 
 
 PROFILING_STUCK = Alert(
@@ -162,7 +178,7 @@ PROFILING_STUCK = Alert(
     labels=("node",),
     summary="GPU profiling on {{ $labels.node }} is stuck.",
     description="The SM activity of {{ $value }} cards on {{ $labels.node }} has vanished, or contradicts their "
-    "utilization and power draw.",
+    "utilization, engine activity or power draw.",
     runbook=Runbook(
         means="DCGM has stopped sampling the cards' profiling counters, and its other fields go on. This can follow an "
         "XID 31, or a profiler such as Nsight taking the counters.",

@@ -43,6 +43,15 @@ RIGHT = {  # busy, stranded, unmeasured, unrequested, and the alerts that ever f
     "only-utilization-stuck": (0.8, 0.2, 0, 0, set()),
     "no-energy": (0.5, 0.5, 0, 0, set()),
     "no-energy-frozen": (0, 0, 1, 0, {"GPUTelemetryStale"}),
+    "zeroed": (0, 0, 1, 0, {"GPUTelemetryStale"}),
+    "power-zero": (0.5, 0.5, 0, 0, set()),
+    "power-doubled": (0.5, 0.5, 0, 0, {"GPUPowerMismatch"}),
+    "power-halved": (0.5, 0.5, 0, 0, {"GPUPowerMismatch"}),
+    "power-doubled-briefly": (0.5, 0.5, 0, 0, set()),
+    "bursts": (0.9, 0.1, 0, 0, set()),
+    "instance-zero": (0, 0, 3 / 7, 0, {STUCK}),
+    "instance-above-engine": (0, 0, 3 / 7, 0, {STUCK}),
+    "instance-tiny-kernel": (0.008 * 3 / 7, 0.992 * 3 / 7, 0, 0, {IDLE}),
     "spark": (0.65, 0.35, 0, 0, set()),
     "outsider": (0.5, 0.5, 0, 1, {UNREQUESTED}),
     "outsider-beside-idle": (0, 1, 0, 1, {UNREQUESTED, IDLE}),
@@ -97,6 +106,18 @@ def play(result):
     run("no-energy", "small", 1, 0.5).state["energy_gone"] = True
     run("no-energy-frozen", "small", 1, 0.5).state |= {"energy_gone": True, "exporter": "frozen"}
     run("spark", "spark", 1, 0.5)
+    change(run("zeroed", "small", 1, 0.5), fields_read=0, exporter="frozen")
+    for name, factor in {"zero": 0, "doubled": 2, "halved": 0.5, "doubled-briefly": 2}.items():
+        change(run(f"power-{name}", "small", 1, 0.5), power_factor=factor)
+    change(nodes["power-doubled-briefly"], ONSET + 15, power_factor=1)
+    run("bursts", "small", 1, 0.9)
+    for minute in range(ONSET, END - 5, 3):
+        change(pods["bursts"], minute, activity=0.1)
+        change(pods["bursts"], minute + 2, activity=0.9)
+    change(run("instance-zero", "sliced", 1, 0.3), sm_activity_reads=0.0)
+    change(run("instance-above-engine", "sliced", 1, 0.3), sm_activity_reads=0.6)
+    run("instance-tiny-kernel", "sliced", 1, 0.008)
+    pods["instance-tiny-kernel"].state["utilization"] = 1.0
 
     change(run("outsider", "whole", 1, 0.5).cards[1], outside_activity=0.8)
     change(run("outsider-beside-idle", "whole", 1, 0.0).cards[1], outside_activity=0.8)
@@ -138,8 +159,9 @@ def play(result):
         assert found
         series.update(dict.fromkeys(found, values))
 
-    overwrite("DCGM_FI_DEV_POWER_USAGE", "warm-and-idle", f"28.7x{END}")  # as a real T4 with a program loaded
-    overwrite("DCGM_FI_DEV_POWER_USAGE", "capped-and-idle", f"85x{END}")
+    for node, watts in {"warm-and-idle": 28.7, "capped-and-idle": 85}.items():  # 28.7: a real T4 with a program loaded
+        overwrite("DCGM_FI_DEV_POWER_USAGE", node, f"{watts}x{END}")
+        overwrite("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", node, f"1000000+{watts * 60_000:.0f}x{END}")
     overwrite("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "capped-and-idle", f"150x{END}")
     overwrite("DCGM_FI_DEV_POWER_USAGE", "no-energy", f"38+0.001x{END}")
     return series | copies_of_other_monitors(series, "scraped-thrice")
@@ -165,6 +187,7 @@ QUERIES = {
     "ever stranded": (END, f"max_over_time(node:gpus_stranded:sum[{END - ONSET - 1}m])"),
     "sm active": (END, "gpu:sm_active:ratio"),
     "utilization": (END, "gpu:utilization:ratio"),
+    "power": (END, "node:gpu_power_watts:sum"),
     "fired": (END, FIRED),
     "firing in time": (ONSET + 45, f'ALERTS{{alertname="{STUCK}", alertstate="firing"}}'),
 }
@@ -207,6 +230,12 @@ def test_a_stuck_reading_is_left_out_and_its_sound_neighbour_is_kept(answers):
     assert not {"stuck", "stuck-sliced"} & set(sm_active)
     assert not {"utilization-stuck", "stuck-sliced"} & set(utilization)
     assert utilization["stuck"] == 1
+
+
+def test_the_energy_counter_stands_in_only_for_a_power_reading_of_zero(answers):
+    power, drawn = by_node(answers["power"]), 70 * (0.12 + 0.85 * 0.5)
+    assert [power["power-zero"], power["power-doubled"]] == pytest.approx([drawn, 2 * drawn])
+    assert "zeroed" not in power
 
 
 def test_a_card_that_several_monitors_scrape_counts_once(answers):

@@ -160,4 +160,13 @@ def test_each_state_that_is_read_can_be_set(state_keys):
     faults, healthy, read = state_keys
     unset = read - healthy - {key for fault in faults for key in fault.sets}
     # No listed fault sets these: only tests, or the healthy week, do. `prometheus` is that source's own status.
-    assert unset == {"cadvisor", "congestion_notices", "created", "energy_gone", "lingers", "powered", "prometheus"}
+    assert unset == {
+        "cadvisor",
+        "congestion_notices",
+        "created",
+        "energy_gone",
+        "lingers",
+        "powered",
+        "prometheus",
+        "sm_activity_reads",
+    }

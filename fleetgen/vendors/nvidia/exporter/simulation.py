@@ -12,7 +12,7 @@ from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
 # These numbers are DCGM's field ids.
-_ENERGY, _GPU_UTIL, _PROFILING = 156, 203, range(1000, 1100)
+_POWER, _ENERGY, _GPU_UTIL, _SM_ACTIVE, _PROFILING = 155, 156, 203, 1002, range(1000, 1100)
 # The state of a node that holds a field at one value.
 _STUCK_STATES = {_GPU_UTIL: "utilization_reads", **dict.fromkeys(_PROFILING, "profiling_reads")}
 
@@ -34,11 +34,15 @@ def samples(
     if (field.id in _PROFILING and state.get("profiling_gone")) or (field.id == _ENERGY and state.get("energy_gone")):
         return
     stuck_at = state.get(_STUCK_STATES[field.id]) if field.id in _STUCK_STATES else None
+    if field.id == _SM_ACTIVE:
+        stuck_at = state.get("sm_activity_reads", stuck_at)
+    stuck_at = state.get("fields_read", stuck_at)
+    factor = state.get("power_factor", 1) if field.id == _POWER else 1
     for device, identity, holders in _devices(target):
         if not _reports(device, field):
             continue
         result = simulate(device) if stuck_at is None else stuck_at
-        for extra, value in [({}, result)] if isinstance(result, int | float) else result:
+        for extra, value in [({}, factor * result)] if isinstance(result, int | float) else result:
             labels = {**identity, **extra}
             # Without the host's process ids, each pod's own usage reads 0.
             yield from ((labels | holder, 0 if per_process else value) for holder in holders)
