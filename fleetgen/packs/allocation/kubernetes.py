@@ -53,7 +53,7 @@ def _resources(target: SimTarget, allocatable: bool) -> Iterator[Sample]:
 
 
 def _conditions(target: SimTarget) -> Iterator[Sample]:
-    for node in (node for node in _nodes(target) if node.state.get("conditions", True)):
+    for node in _nodes(target)[0 if target.node.state.get("conditions", True) else 1 :]:
         for status, is_current in (("true", node.ready), ("false", False), ("unknown", not node.ready)):
             yield {"node": node.name, "condition": "Ready", "status": status}, is_current
 

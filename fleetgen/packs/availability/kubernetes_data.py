@@ -12,7 +12,7 @@ from fleetgen.spec.sections.retention import RETENTION
 
 LATE = Fault("inventory-late", "cluster", {"lease_age": HOUR}, "kube-state-metrics shows the leases of an hour ago.")
 NO_CONDITIONS = Fault(
-    "node-conditions-absent", "node", {"conditions": False}, "kube-state-metrics lists the node without conditions."
+    "node-conditions-absent", "cluster", {"conditions": False}, "The first GPU node is listed without conditions."
 )
 NO_NAMESPACES = Fault(
     "namespaces-unlisted", "cluster", {"namespaces": False}, "kube-state-metrics lists no namespace but kube-system."
