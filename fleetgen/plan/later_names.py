@@ -40,7 +40,7 @@ LATER_METRICS = frozenset(
 # Only the records that have series on a healthy cluster, and so count in the budget.
 LATER_RECORDS = frozenset(
     {
-        "node:gpu_capacity:sum",
+        "node:gpu_advertised_cards:sum",
         "node:gpu_cards_claimed:max",
         "node:gpu_cards_seen:max",
         "node:gpu_device_share:ratio",

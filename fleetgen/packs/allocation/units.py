@@ -19,8 +19,8 @@ LIVE_UNITS = "(node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (
 # The fewest cards that explain the capacity, if the devices are shared as declared.
 CARDS_BY_CAPACITY = """ceil(
   sum by (node) (
-    node:gpu_capacity:sum{shared="true"} / on (node) group_left () node:gpu_replicas_declared:max
-    or node:gpu_capacity:sum
+    node:gpu_advertised_cards:sum{shared="true"} / on (node) group_left () node:gpu_replicas_declared:max
+    or node:gpu_advertised_cards:sum
   )
   - 0.001
 )"""
@@ -70,11 +70,11 @@ def _replicas(context: ClusterContext) -> str:
     """The first of the declared replicas, the spec's, and 1 that fits the capacity. Failing that, what it implies."""
     parts = {
         # A node whose device plugin is away has no capacity, and keeps the replicas that it had.
-        "capacity": 'max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h]))',
+        "capacity": 'max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))',
         "cards": "max by (node) (node:gpu_cards:max > 0)",
         "declared": "max by (node) (node:gpu_replicas_declared:max)",
     }
-    unshared = 'max by (node) (node:gpu_capacity:sum{shared="false"})'
+    unshared = 'max by (node) (node:gpu_advertised_cards:sum{shared="false"})'
     # The devices that are shared may be all the cards, those that report, those not offered whole, or the partitions.
     devices = [parts["cards"], REPORTING, f"{parts['cards']} - {unshared} > 0", *carved(context)]
     each = first_of([labelled(query, "devices", str(index)) for index, query in enumerate(devices)])
@@ -162,7 +162,7 @@ RECORDS = (
         _node_resources,
     ),
     Record(
-        "node:gpu_capacity:sum",
+        "node:gpu_advertised_cards:sum",
         "The node's capacity in cards, with each replica counted as the device that it shares.",
         f"sum by (node, shared) (node:gpu_device_share:ratio * on (node, resource) group_left () {LIVE_UNITS})",
         lambda context: context.nodes,

@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from tests.conformance.runner import Runner
-from tests.conformance.spoiled.tables import surprises
 from tests.conformance.spoiled.trials import Trials, build
+from tests.conformance.spoiled.unrevealable import surprises
 
 
 def main(words):

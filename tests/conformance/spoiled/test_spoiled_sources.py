@@ -1,4 +1,4 @@
-"""With one source spoiled, each figure of the ledger is right, absent, accompanied by an alert, or in a table.
+"""With one source spoiled, each figure of the ledger is right, absent, accompanied by an alert, or unrevealable.
 
 These tests run a sample of the trials. FLEETGEN_SPOIL_SEED chooses another sample, and `all` there runs every trial.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conformance.spoiled import tables
+from tests.conformance.spoiled import unrevealable
 from tests.conformance.spoiled.placements import POOLS
 from tests.conformance.spoiled.spoilings import sources_of
 from tests.conformance.spoiled.trials import CLUSTER, NODES, NODES_IN_A_RUN, Trial, Trials, build
@@ -19,7 +19,6 @@ pytestmark = pytest.mark.long(seconds=50)
 
 SEED = os.environ.get("FLEETGEN_SPOIL_SEED", "1")
 GUIDE = Path(__file__).parents[3] / "docs/guides/trust.md"
-TABLES = ("unrevealable", "open_faults")
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +27,10 @@ def trials(runner, promtool3):
 
 
 def sample(trials, count):
-    """Draws a third of the sample from the trials that the tables list, and the rest from the others."""
+    """Draws up to a third of the sample from the unrevealable trials, and the rest from the others."""
     if SEED == "all":
         return trials
-    listed, draw = {trial for table in TABLES for trial in tables.trials_in(table)}, random.Random(SEED)
+    listed, draw = set(unrevealable.TRIALS), random.Random(SEED)
     known = [trial for trial in trials if trial in listed]
     known = draw.sample(known, min(len(known), count // 3))
     return known + draw.sample([trial for trial in trials if trial not in listed], count - len(known))
@@ -46,12 +45,12 @@ def test_with_nothing_spoiled_the_ledger_is_right_and_only_the_node_that_is_down
 
 def test_sources_spoiled_on_one_node(trials):
     chosen = sample([trial for trial in trials.all if trial.where != CLUSTER], NODES_IN_A_RUN)
-    assert list(tables.surprises(trials.run(chosen))) == []
+    assert list(unrevealable.surprises(trials.run(chosen))) == []
 
 
 def test_sources_spoiled_in_the_whole_cluster(trials):
     chosen = sample([trial for trial in trials.all if trial.where == CLUSTER], 3)
-    assert list(tables.surprises(trials.run(chosen))) == []
+    assert list(unrevealable.surprises(trials.run(chosen))) == []
 
 
 def test_a_wrong_figure_counts_as_silent_once_its_alert_is_taken_away(trials, monkeypatch):
@@ -63,12 +62,12 @@ def test_a_wrong_figure_counts_as_silent_once_its_alert_is_taken_away(trials, mo
     monkeypatch.setattr(trials.rules, "groups", groups)
     ((_, result),) = results = list(trials.run([trial]))
     assert result.wrong["node", "gpus_unmeasured", "whole-0"] == (3, 0)
-    (surprise,) = tables.surprises(results)
+    (surprise,) = unrevealable.surprises(results)
     assert surprise.startswith("dcgm-exporter / drop / whole is wrong in silence")
 
 
 def test_a_listed_trial_that_is_revealed_is_reported(trials):
-    (surprise,) = tables.surprises([(tables.trials_in("unrevealable")[0], trials.control)])
+    (surprise,) = unrevealable.surprises([(unrevealable.TRIALS[0], trials.control)])
     assert "take it out of unrevealable.csv" in surprise
 
 
@@ -78,21 +77,18 @@ def test_every_source_that_the_ledger_reads_is_tried(trials):
     assert {trial.where for trial in trials.all} == {CLUSTER, *NODES} > set(POOLS)
 
 
-def test_the_tables_list_only_trials_and_each_once(trials):
-    listed = [trial for table in TABLES for trial in tables.trials_in(table)]
+def test_the_table_lists_only_trials_and_each_once(trials):
+    listed = unrevealable.TRIALS
     assert [trial for trial in listed if trial not in trials.all or listed.count(trial) > 1] == []
 
 
-def test_the_guide_gives_these_counts_and_tables(trials):
+def test_the_guide_gives_these_counts_and_that_table(trials):
     text = GUIDE.read_text(encoding="utf-8")
-    unrevealable, open_faults = (len(tables.trials_in(table)) for table in TABLES)
     counts = {label: int(count) for label, count in re.findall(r"(?m)^\| ([A-Z][^|]+) \| (\d+) \|$", text)}
     assert counts == {
         "Sources": len(sources_of(trials.rules)),
         "Trials": len(trials.all),
-        "Every figure is right, absent or accompanied by an alert": len(trials.all) - unrevealable - open_faults,
-        "Wrong in silence, and no other source could reveal it": unrevealable,
-        "Wrong in silence, although another source could reveal it": open_faults,
+        "Every figure is right, absent or accompanied by an alert": len(trials.all) - len(unrevealable.TRIALS),
+        "Wrong in silence, and no other source could reveal it": len(unrevealable.TRIALS),
     }
-    for table in TABLES:
-        assert f"---|\n{tables.markdown(table)}\n\n" in f"{text}\n"
+    assert f"---|\n{unrevealable.markdown()}\n\n" in f"{text}\n"
