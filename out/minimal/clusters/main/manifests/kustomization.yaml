@@ -16,6 +16,7 @@ resources:
 - rules-50-links.yaml
 - rules-50-memory.yaml
 - rules-50-pipeline.yaml
+- rules-50-power-agreement.yaml
 - rules-50-slo-burn.yaml
 - rules-50-thermal.yaml
 - rules-50-workloads.yaml

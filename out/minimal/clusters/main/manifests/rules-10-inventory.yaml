@@ -131,8 +131,9 @@ spec:
     - record: node:gpu_schedulable:info
       expr: |-
         group by (node) (node:gpu_pool:info)
-        and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
-        unless on (node) kube_node_spec_unschedulable == 1
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
+        unless on (node) kube_node_spec_unschedulable > 0
+        unless on (node) kube_node_spec_taint{key="node.kubernetes.io/unschedulable"} > 0
         unless on (node) node:gpu_passthrough:info
       labels:
         cluster: main

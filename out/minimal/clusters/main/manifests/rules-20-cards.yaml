@@ -26,10 +26,15 @@ spec:
         cluster: main
     - record: gpu:power_watts:max
       expr: |-
-        max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", node!=""}) > 0 < 5000
-        unless
-        max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"})
-        > 3 * (max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0)
+        (
+          max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", node!=""}) > 0 < 5000
+          unless
+          max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"})
+          > 3 * (max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0)
+        )
+        or
+        max by (node, gpu, UUID) ((gpu:energy_joules:total - gpu:energy_joules:total offset 5m) / 300 > 0 < 5000 and on (node, gpu, UUID) gpu:reporting:info)
+        unless on (node, gpu, UUID) DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"} > 0
       labels:
         cluster: main
     - record: gpu:memory_used_bytes:sum
@@ -123,6 +128,12 @@ spec:
               and on (node, gpu, UUID) DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""} >= 20 <= 100
               and on (node, gpu, UUID) gpu:power_of_limit:ratio >= 0.25,
               "field", "profiling", "", ""
+            )
+            or
+            label_replace(
+              max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) == 0
+              and max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) >= 0.25 <= 1.01,
+              "field", "profiling", "", ""
             ),
             "reads", "idle", "", ""
           )
@@ -144,6 +155,12 @@ spec:
                 DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
                 or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
               ) - 0.1,
+              "field", "profiling", "", ""
+            )
+            or
+            label_replace(
+              max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) <= 1.01
+              > 0.15 + max by (node, gpu, UUID, GPU_I_ID) (max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}[5m])),
               "field", "profiling", "", ""
             ),
             "reads", "busy", "", ""
@@ -244,6 +261,6 @@ spec:
         owner: platform
       annotations:
         summary: GPU profiling on {{ $labels.node }} is stuck.
-        description: The SM activity of {{ $value }} cards on {{ $labels.node }} has vanished, or contradicts their utilization and power draw.
+        description: The SM activity of {{ $value }} cards on {{ $labels.node }} has vanished, or contradicts their utilization, engine activity or power draw.
         runbook_url: runbooks/GPUProfilingStuck.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}

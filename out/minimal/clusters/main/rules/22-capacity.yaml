@@ -65,7 +65,7 @@ groups:
       )
     labels:
       cluster: main
-  - record: node:gpu_capacity:sum
+  - record: node:gpu_advertised_cards:sum
     expr: sum by (node, shared) (node:gpu_device_share:ratio * on (node, resource) group_left () (node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0))
     labels:
       cluster: main
@@ -112,8 +112,8 @@ groups:
             label_replace(
               ceil(
                 sum by (node) (
-                  node:gpu_capacity:sum{shared="true"} / on (node) group_left () node:gpu_replicas_declared:max
-                  or node:gpu_capacity:sum
+                  node:gpu_advertised_cards:sum{shared="true"} / on (node) group_left () node:gpu_replicas_declared:max
+                  or node:gpu_advertised_cards:sum
                 )
                 - 0.001
               ),
@@ -186,10 +186,10 @@ groups:
               or
               label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)), "devices", "1", "", "")
               or
-              label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_capacity:sum{shared="false"}) > 0, "devices", "2", "", "")
+              label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_advertised_cards:sum{shared="false"}) > 0, "devices", "2", "", "")
               or
               label_replace(sum by (node) (slice:gpu_share:ratio), "devices", "3", "", "")
-            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])),
+            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])),
             0.001
           ) == on (node) group_left () max by (node) (node:gpu_replicas_declared:max)
         )
@@ -201,10 +201,10 @@ groups:
               or
               label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)), "devices", "1", "", "")
               or
-              label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_capacity:sum{shared="false"}) > 0, "devices", "2", "", "")
+              label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_advertised_cards:sum{shared="false"}) > 0, "devices", "2", "", "")
               or
               label_replace(sum by (node) (slice:gpu_share:ratio), "devices", "3", "", "")
-            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])),
+            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])),
             0.001
           ) == 1
         )
@@ -213,13 +213,13 @@ groups:
         or
         max by (node) (node:gpu_replicas_declared:max) == round(max by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_device_share:ratio{shared="true"}) / max by (node) (node:gpu_cards:max > 0), 0.001)
         or
-        round(max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0), 0.001) == round(max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0))
+        round(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0), 0.001) == round(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0))
         or
-        round((max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0), 0.001) == round((max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0))
+        round((max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0), 0.001) == round((max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0))
         or
-        floor(max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0) + 0.001) > max by (node) (node:gpu_replicas_declared:max)
+        floor(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0) + 0.001) > max by (node) (node:gpu_replicas_declared:max)
         or
-        max by (node) (node:gpu_replicas_declared:max) > 1 or max by (node) (node:gpu_replicas_declared:max) and max by (node) (last_over_time(node:gpu_capacity:sum{shared="true"}[1h]))
+        max by (node) (node:gpu_replicas_declared:max) > 1 or max by (node) (node:gpu_replicas_declared:max) and max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))
         or
         max by (node) (node:gpu_replicas_declared:max)
       )

@@ -10,8 +10,8 @@ groups:
       and on (namespace, pod, uid, container) (
         kube_pod_init_container_info{restart_policy="Always"}
         or
-        kube_pod_init_container_status_running == 1
-        and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} == 1
+        kube_pod_init_container_status_running > 0
+        and on (namespace, pod, uid) kube_pod_status_phase{phase="Running"} > 0
       )
     labels:
       cluster: main
@@ -29,7 +29,7 @@ groups:
               or
               kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""}
             )
-            unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+            unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} > 0
           )
           * on (node, resource) group_left () node:gpu_unit_share:ratio
         )
@@ -51,7 +51,7 @@ groups:
               or
               kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node!=""}
             )
-            unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+            unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} > 0
           )
           * on (node, resource) group_left () node:gpu_unit_share:ratio
         )
@@ -72,7 +72,7 @@ groups:
             or
             kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)", node=""}
           )
-          unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+          unless on (namespace, pod, uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} > 0
         )
         * on (resource) group_left () (
           max by (resource) (
@@ -159,29 +159,52 @@ groups:
   - record: node:gpus_unclaimed:sum
     expr: |-
       round(
-        sum by (node) ((
-          group by (node, gpu, UUID, GPU_I_ID) (
-            (
-              (device:gpu_activity:ratio{GPU_I_ID=""} >= 0.05)
-              or on (node, gpu, UUID) (gpu:utilization:ratio >= 0.2)
-              or on (node, gpu, UUID) gpu:activity_contradicted:info{reads="idle"}
+        sum by (node) (
+          (
+            group by (node, gpu, UUID, GPU_I_ID) (
+              (
+                (device:gpu_activity:ratio{GPU_I_ID=""} >= 0.05)
+                or on (node, gpu, UUID) (gpu:utilization:ratio >= 0.2)
+                or on (node, gpu, UUID) gpu:activity_contradicted:info{reads="idle"}
+              )
+              unless on (node, gpu, UUID) slice:gpu_share:ratio
+              or
+              (device:gpu_activity:ratio{GPU_I_ID!=""} >= 0.05)
+              or
+              (
+                pod:gpu_share:ratio
+                unless on (namespace, pod) pod:gpus_allocated:sum
+                unless on (namespace, pod) pod:gpus_pending:sum
+                and on (namespace, pod) kube_pod_status_phase{phase="Running"} > 0
+              )
             )
-            unless on (node, gpu, UUID) slice:gpu_share:ratio
-            or
-            (device:gpu_activity:ratio{GPU_I_ID!=""} >= 0.05)
-            or
-            (
-              pod:gpu_share:ratio
-              unless on (namespace, pod) pod:gpus_allocated:sum
-              unless on (namespace, pod) pod:gpus_pending:sum
-              and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1
-            )
+            unless on (node, gpu, UUID, GPU_I_ID) (last_over_time(pod:gpu_share:ratio[5m]) and on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]))
+          ) * on (node, gpu, UUID, GPU_I_ID) group_left () (
+            max by (node, gpu, UUID, GPU_I_ID) (slice:gpu_share:ratio)
+            or group by (node, gpu, UUID) (gpu:reporting:info)
           )
-          unless on (node, gpu, UUID, GPU_I_ID) (last_over_time(pod:gpu_share:ratio[5m]) and on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]))
-        ) * on (node, gpu, UUID, GPU_I_ID) group_left () (
-          max by (node, gpu, UUID, GPU_I_ID) (slice:gpu_share:ratio)
-          or group by (node, gpu, UUID) (gpu:reporting:info)
-        ))
+          or (
+            sum by (node, namespace, pod) ((
+              pod:gpu_share:ratio{GPU_I_ID=""} unless on (node, gpu, UUID) slice:gpu_share:ratio
+              or pod:gpu_share:ratio{GPU_I_ID!=""}
+            )
+            unless on (node, gpu, UUID) gpu:frozen:info) - on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]) > 0
+            and on (node, namespace, pod) (
+              count by (node, namespace, pod) ((
+                pod:gpu_share:ratio{GPU_I_ID=""} unless on (node, gpu, UUID) slice:gpu_share:ratio
+                or pod:gpu_share:ratio{GPU_I_ID!=""}
+              )
+              unless on (node, gpu, UUID) gpu:frozen:info)
+              > sum by (node, namespace, pod) (
+                max by (node, namespace, pod, container, resource) (
+                  kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"}
+                  or kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"}
+                )
+              )
+            )
+            and on (node, namespace, pod) pod:gpus_allocated:sum
+          )
+        )
         - on (node) (
           sum by (node) (
             clamp_min(last_over_time(pod:gpus_allocated:sum[5m]) - on (node, namespace, pod) sum by (node, namespace, pod) (last_over_time(pod:gpu_share:ratio[5m])), 0)

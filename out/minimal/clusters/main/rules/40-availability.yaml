@@ -11,7 +11,7 @@ groups:
   - record: node:gpu_watched:info
     expr: |-
       group by (node) (node:gpu_pool:info)
-      and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+      and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
       unless on (node) time() - kube_node_created < 15 * 60
       unless on (node) node:gpu_passthrough:info
       unless on (node) node:gpu_exporter_disabled:info
@@ -144,6 +144,32 @@ groups:
       description: '{{ $labels.node }} has GPUs, but matches no pool''s selector. It is counted, with no price or budget.'
       runbook_url: runbooks/GPUNodeInNoPool.md
       dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+  - alert: GPUInventoryStale
+    expr: |-
+      (
+        label_replace(time() - max(kube_lease_renew_time{namespace="kube-node-lease"}) > 10 * 60, "metric", "kube_lease_renew_time", "", "")
+        or
+        label_replace(
+          count(
+            node:gpu_pool:info
+            and on (node) node:gpu_pool:info offset 5m
+            unless on (node) last_over_time(kube_node_status_condition{condition="Ready", status="true"}[5m])
+          ),
+          "metric", "kube_node_status_condition", "", ""
+        )
+      )
+      and on () cluster:gpu_inventory:info
+    for: 15m
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: Kubernetes' data is old or incomplete in {{ $labels.metric }}.
+      description: kube-state-metrics answers, but {{ $labels.metric }} is out of date or lacks series, so the ledger may be wrong.
+      runbook_url: runbooks/GPUInventoryStale.md
+      dashboard_url: /d/minimal-pipeline?var-cluster=main
   - alert: GPUNotAllocatable
     expr: |-
       max by (node) (
@@ -196,7 +222,7 @@ groups:
         or
         label_replace(node:gpu_overcommit:ratio, "term", "3", "", "")
       ) > 1.001
-      and on (node) kube_node_status_condition{condition="Ready", status="true"} == 1
+      and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
     for: 30m
     keep_firing_for: 5m
     labels:

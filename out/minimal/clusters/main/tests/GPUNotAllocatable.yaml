@@ -250,6 +250,8 @@ tests:
     values: 0+0x31 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: 2+0x31 stale
+  - series: kube_node_spec_taint{node="gpu-node-0", key="node.kubernetes.io/unschedulable", effect="NoSchedule", job="kube-state-metrics", instance="system-0"}
+    values: _x5 1+0x26 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUNotAllocatable", alertstate="firing"}[32m])
     eval_time: 31m

@@ -69,3 +69,25 @@ tests:
   - expr: max_over_time(ALERTS{alertname="GPUTelemetryStale", alertstate="firing"}[22m])
     eval_time: 21m
     exp_samples: []
+- name: 'fires: the values stop with the fault exporter-zeroed'
+  interval: 1m
+  input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x4 0+0x16 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x4 0+0x16 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x4 0+0x16 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x4 0+0x16 stale
+  - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1000000000+30030000x4 1150150000+0x16 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertname="GPUTelemetryStale", alertstate="firing"}[22m])
+    eval_time: 14m
+    exp_samples: []
+  - expr: count by (cluster, severity, node) (ALERTS{alertname="GPUTelemetryStale", alertstate="firing"})
+    eval_time: 21m
+    exp_samples:
+    - labels: '{cluster="main", severity="warning", node="gpu-node-0"}'
+      value: 1

@@ -253,3 +253,91 @@ tests:
   - expr: max_over_time(ALERTS{alertname="GPUUsedWithoutRequest", alertstate="firing"}[52m])
     eval_time: 51m
     exp_samples: []
+- name: 'fires: a pod holds more than it requests'
+  interval: 1m
+  input_series:
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x61 stale
+  - series: DCGM_FI_DEV_ENFORCED_POWER_LIMIT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 700+0x61 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x61 stale
+  - series: DCGM_FI_DEV_FB_FREE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 36045+0x61 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x61 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x61 stale
+  - series: DCGM_FI_DEV_GPU_UTIL{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 91+0x61 stale
+  - series: DCGM_FI_DEV_GPU_UTIL{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 91+0x61 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x61 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x61 stale
+  - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1000000000+30030000x61 stale
+  - series: DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 1000000000+30030000x61 stale
+  - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.91+0x61 stale
+  - series: DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.91+0x61 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x61 stale
+  - series: DCGM_FI_PROF_SM_ACTIVE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 0.7+0x61 stale
+  - series: kube_node_created{node="gpu-node-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x61 stale
+  - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: -86400+0x61 stale
+  - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x61 stale
+  - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x61 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x61 stale
+  - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x61 stale
+  - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x61 stale
+  - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x61 stale
+  - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x61 stale
+  - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
+    values: 64+0x61 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x61 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x61 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="false", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
+    values: 2+0x4 1+0x56 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Pending", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Running", job="kube-state-metrics", instance="system-0"}
+    values: 1+0x61 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Succeeded", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Failed", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  - series: kube_pod_status_phase{namespace="no-team", pod="job-0", uid="uid-job-0", phase="Unknown", job="kube-state-metrics", instance="system-0"}
+    values: 0+0x61 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertname="GPUUsedWithoutRequest", alertstate="firing"}[62m])
+    eval_time: 44m
+    exp_samples: []
+  - expr: count by (cluster, severity, node) (ALERTS{alertname="GPUUsedWithoutRequest", alertstate="firing"})
+    eval_time: 61m
+    exp_samples:
+    - labels: '{cluster="main", severity="warning", node="gpu-node-0"}'
+      value: 1
