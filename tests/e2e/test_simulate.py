@@ -108,8 +108,18 @@ def test_each_fault_of_the_other_sources_raises_its_alerts(tmp_path):
     result, faults, _ = with_every_source(tmp_path, train=24, serve=2)
     # Heat would explain the straggler, so what throttles a whole rack goes to the other one.
     places = {"straggler": "@sim-train-20", "coolant-leak": "@sim-train-0", "rack-overheating": "@sim-train-1"}
-    faults = [fault + places.get(fault, "") for fault in (*faults, "vllm-down")]
+    faults = [fault + places.get(fault, "") for fault in (*faults, "vllm-down") if not fault.endswith("-incomplete")]
     with simulating(result, result.plan.clusters[0], faults) as simulation:
+        quiet = [(fault.partition("@")[0], alert) for fault, alert in silent(simulation)]
+    # These two are other healthy forms of their exporters' series.
+    assert quiet == [("vast-older-release", "no alert"), ("volcano-without-quotas", "no alert")]
+
+
+def test_each_source_that_answers_without_a_metric_raises_its_alert(tmp_path):
+    result, faults, _ = with_every_source(tmp_path, train=8, serve=2)
+    omissions = [fault for fault in faults if fault.endswith("-incomplete")]
+    assert len(omissions) == 11
+    with simulating(result, result.plan.clusters[0], omissions, history=60) as simulation:
         assert silent(simulation) == []
 
 

@@ -26,6 +26,7 @@ from fleetgen.model import (
     Threshold,
 )
 from fleetgen.packs.sources.common import AlertCases
+from fleetgen.packs.sources.racks import rack_nodes
 from fleetgen.promql.text import bracket, first_of, labelled
 
 
@@ -142,7 +143,9 @@ def _omitted(source: Source) -> str:
 
 
 def _unless_omitted(metric: Metric, target: SimTarget) -> Iterable[Sample]:
-    return () if metric.name in target.node.state.get(_omitted(metric.source), ()) else metric.simulate(target)
+    nodes = rack_nodes(target) if "rack" in target.labels else [target.node]
+    omitted = (node.state.get(_omitted(metric.source), ()) for node in (*nodes, target.sim.control))
+    return () if any(metric.name in names for names in omitted) else metric.simulate(target)
 
 
 def absence_cases(

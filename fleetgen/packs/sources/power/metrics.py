@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.model import Fault, Metric, Sample, SimTarget
-from fleetgen.packs.sources.absence import (
-    omission_fault,
-    omittable,
-    outage_fault,
-)
+from fleetgen.packs.sources.absence import omission_fault, omittable, outage_fault
 from fleetgen.packs.sources.common import scraped_source
 from fleetgen.packs.sources.power.keys import MODULES, SnmpModule, pdu_count, power_settings
 from fleetgen.packs.sources.racks import rack_nodes, rack_state, rack_targets

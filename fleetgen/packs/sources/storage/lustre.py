@@ -45,7 +45,7 @@ def _scrape(context: ClusterContext) -> ScrapeJob:
 LUSTRE = scraped_source("lustre", _scrape, per_node=True, pools=storage_pools)
 UNHEALTHY = Fault("lustre-unhealthy", "node", {"lustre_health": 0}, "The node's Lustre client fails its health check.")
 DOWN = outage_fault(LUSTRE)
-NO_TRAFFIC = omission_fault(LUSTRE, *(f"lustre_{operation}_bytes_total" for operation in OPERATIONS))
+NO_TRAFFIC = omission_fault(LUSTRE, *(f"lustre_{operation}_bytes_total" for operation in OPERATIONS), on="cluster")
 _JOB = job_matcher("lustre")
 
 
