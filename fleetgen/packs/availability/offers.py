@@ -104,7 +104,8 @@ def _not_allocatable_cases(test: TestContext) -> Iterator[AlertTest]:
     if _uses_plugin(test.pool):
         yield AlertTest("the device plugin withdraws a card", True, (WITHDRAWN,), clears=10 * MINUTE)
         yield AlertTest("the node has no device plugin", True, (NO_PLUGIN,))
-        yield AlertTest("a card is lost, and does not report", False, (CARD_LOST,))
+        cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
+        yield AlertTest("a card is lost, and does not report", False, (CARD_LOST,), cards=cards)
         yield AlertTest("the node is cordoned", False, (CORDONED,))
 
 

@@ -149,9 +149,33 @@ tests:
     values: 45875+0x4 stale
   - series: DCGM_FI_DEV_FB_USED{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="3", UUID="GPU-gpu-node-0-3", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="4", UUID="GPU-gpu-node-0-4", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="5", UUID="GPU-gpu-node-0-5", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="6", UUID="GPU-gpu-node-0-6", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
+  - series: DCGM_FI_DEV_FB_USED{gpu="7", UUID="GPU-gpu-node-0-7", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 45875+0x31 stale
   - series: DCGM_FI_DEV_POWER_USAGE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 500.5+0x4 stale
   - series: DCGM_FI_DEV_POWER_USAGE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="2", UUID="GPU-gpu-node-0-2", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="3", UUID="GPU-gpu-node-0-3", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="4", UUID="GPU-gpu-node-0-4", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="5", UUID="GPU-gpu-node-0-5", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="6", UUID="GPU-gpu-node-0-6", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+    values: 500.5+0x31 stale
+  - series: DCGM_FI_DEV_POWER_USAGE{gpu="7", UUID="GPU-gpu-node-0-7", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 500.5+0x31 stale
   - series: up{job="kube-state-metrics", instance="system-0"}
     values: 1+0x31 stale
@@ -159,7 +183,7 @@ tests:
     values: -86400+0x31 stale
   - series: kube_node_created{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: -86400+0x31 stale
-  - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="2", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
+  - series: kube_node_labels{node="gpu-node-0", label_nvidia_com_gpu_present="true", label_nvidia_com_gpu_deploy_dcgm_exporter="true", label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3", label_nvidia_com_gpu_count="8", label_nvidia_com_gpu_replicas="1", job="kube-state-metrics", instance="system-0"}
     values: 1+0x31 stale
   - series: kube_node_labels{node="system-0", job="kube-state-metrics", instance="system-0"}
     values: 1+0x31 stale
@@ -170,13 +194,13 @@ tests:
   - series: kube_node_status_allocatable{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x31 stale
   - series: kube_node_status_allocatable{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
-    values: 2+0x4 1+0x26 stale
+    values: 8+0x4 7+0x26 stale
   - series: kube_node_status_allocatable{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x31 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x31 stale
   - series: kube_node_status_capacity{node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
-    values: 2+0x31 stale
+    values: 8+0x31 stale
   - series: kube_node_status_capacity{node="system-0", resource="cpu", job="kube-state-metrics", instance="system-0"}
     values: 64+0x31 stale
   - series: kube_node_status_condition{node="gpu-node-0", condition="Ready", status="true", job="kube-state-metrics", instance="system-0"}
@@ -192,7 +216,7 @@ tests:
   - series: kube_node_status_condition{node="system-0", condition="Ready", status="unknown", job="kube-state-metrics", instance="system-0"}
     values: 0+0x31 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", node="gpu-node-0", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
-    values: 2+0x31 stale
+    values: 8+0x31 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUNotAllocatable", alertstate="firing"}[32m])
     eval_time: 31m
