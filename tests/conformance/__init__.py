@@ -2,7 +2,7 @@
 
 For each case the suite builds a spec with `python -m fleetgen build`, and then plays a small cluster minute by minute.
 It publishes what dcgm-exporter and kube-state-metrics would publish under the emitted Helm values, relabels that as the
-emitted ServiceMonitor says, and evaluates every emitted rule with promtool, on Prometheus 3 and on Prometheus 2.
+emitted ServiceMonitor says, and evaluates every emitted rule with promtool.
 
 A case is an entry of `CASES` in `cases.py`: a name, a length in minutes, what happens at which minute, and what must
 come of it. In this one an exporter stops answering at minute 10, and by minute 25 its four cards have no telemetry:

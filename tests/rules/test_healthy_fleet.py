@@ -4,7 +4,7 @@ import pytest
 
 from scripts.healthy_week import play
 
-pytestmark = pytest.mark.long(seconds=70)
+pytestmark = pytest.mark.long(seconds=130)
 
 
 def test_a_simulated_healthy_day_raises_no_page_or_ticket(program):

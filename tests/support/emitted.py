@@ -23,14 +23,17 @@ from scripts.emitted_tests import cases_of, is_test_file, read_through, run
 _passed = set()
 
 
-def failures(files):
-    """Returns what promtool and amtool have against an output's rules, tests and Alertmanager configurations."""
+def failures(files, on_every_input=True):
+    """Returns what promtool and amtool have against an output's rules, tests and Alertmanager configurations.
+
+    Without `on_every_input`, a rule that no expectation of a case depends on is evaluated on one case's series only.
+    """
     checked = verify({path: data for path, data in files.items() if not is_test_file(path)})
     found = [outcome.problem.cause for outcome in checked if outcome.problem]
     cases, seen = [], set(_passed)
     for path in filter(is_test_file, files):
         for case in cases_of(files, path):
-            keys = evaluations(case)
+            keys = evaluations(case) if on_every_input else {rule: rule.text for rule in case.rules}
             cases.append(case.narrowed_to([*case.alerting_rules, *(rule for rule in keys if keys[rule] not in seen)]))
             seen.update(keys.values())
     count = min(os.cpu_count(), len(cases))
