@@ -1,4 +1,4 @@
-"""fleetgen's output gives the expected answers in every conformance case on Prometheus 3, and in some on Prometheus 2."""
+"""fleetgen's output gives the expected answers in every conformance case on Prometheus 3, and in some on 2."""
 
 import os
 
