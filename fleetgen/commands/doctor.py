@@ -149,13 +149,18 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         query = substitute(template, **values)
         return client.query(_within(query, cluster.name) if shared else query, now)
 
+    failures: dict[tuple[str, object], PrometheusApiError] = {}  # kept, or each node's finding would ask again
+
     def endpoint(path: str, read: Callable[[object], T]) -> Callable[[], T | None]:
         def get() -> T | None:
+            if failure := failures.get((path, read)):
+                raise failure.with_traceback(None)
             try:
                 return None if shared else read(client.api(path))
             except PrometheusApiError as error:
                 if error.status in (400, 401, 403, 404, 405, 501):  # queries work, so the server lacks just this path
                     return None
+                failures[path, read] = error
                 raise
 
         return cache(get)

@@ -41,6 +41,10 @@ _RULE_ERRORS = {
 _UNKNOWN_ERROR = (
     Candidate("Doctor does not know this error.", "Run the rule's query in Prometheus to see all of it."),
 )
+_UNRECORDED = Candidate(
+    "The rules are loaded, and lack their inputs, fail, or do not send their results to this server.",
+    "The Rules page of the cluster's own Prometheus then lists them. Run doctor against that one.",
+)
 _WHY_LATE = (
     Candidate(
         "The group takes longer than its interval.",
@@ -55,6 +59,10 @@ def _rules(doctor: DoctorContext) -> Findings:
     ours = [group for group in doctor.loaded_groups() or () if group.name in doctor.groups]
     if not ours and doctor.ask(_LEDGER):
         yield f"`{_LEDGER}` is current; this server does not list the rules that record it"
+        return
+    if doctor.loaded_groups() is None:
+        evidence = f"`{_LEDGER}` has no series, and this server does not show which rules are loaded"
+        yield Finding.caused_by(evidence, [*_why_unloaded(doctor, none=True), _UNRECORDED])
         return
     loaded = Counter(group.name for group in ours)
     if missing := [name for name in doctor.groups if name not in loaded]:

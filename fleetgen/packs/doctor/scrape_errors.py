@@ -10,6 +10,7 @@ from fleetgen.model.doctor import Candidate, DoctorContext
 from fleetgen.packs.doctor.common import detail
 from fleetgen.promql.text import quote
 
+_URL_PARAMETERS = re.compile(r'(https?://[^\s"?]*)\?[^\s"]*')  # a scrape's `params` may hold a token
 _SAMPLE_LIMIT = Candidate(
     "The answer has more samples than the scrape's `sample_limit`, so Prometheus discards all of it.",
     "Compare `scrape_samples_post_metric_relabeling` with the monitor's `sampleLimit` and Prometheus' "
@@ -56,7 +57,7 @@ def failed_scrapes(
     if not subjects:
         return
     errors = {
-        target.labels.get(label): target.last_error
+        target.labels.get(label): _URL_PARAMETERS.sub(r"\1", target.last_error)
         for target in detail(doctor.targets) or ()
         if target.labels.get("job") == job and target.last_error
     }
