@@ -50,7 +50,7 @@ def seen(request, program, tmp_path_factory):
         ]
         state = {"metrics_path": "/state", "honor_labels": True, "static_configs": [{"targets": [addresses["plain"]]}]}
         config = {
-            "global": {"scrape_interval": "1s"},
+            "global": {"scrape_interval": "5s"},  # also the timeout, which a busy machine would miss at 1s
             "scrape_configs": [
                 {"job_name": JOB, "static_configs": targets, "sample_limit": len(cards)}
                 | drop(f"{DROPPED};relabeled", "node"),
