@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from fleetgen.model import Alert, Metric, Pack
+from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Pack, Record, TestContext
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pack import Declaration, declared_by
-from fleetgen.model.rules import VendorSteps
+from fleetgen.model.rules import VendorSteps, query_template
 from fleetgen.vendors import EXPORTERS
 
 LATER_ALERTS = frozenset(
@@ -37,16 +39,27 @@ LATER_METRICS = frozenset(
         "volcano_queue_request_scalar_resources",
     }
 )
-# Only the records that have series on a healthy cluster, and so count in the budget.
 LATER_RECORDS = frozenset(
     {
+        "gpu:activity_contradicted:info",
+        "gpu:activity_stuck:info",
+        "gpu:page_retirement_pending:info",
+        "gpu:video_busy:info",
         "node:gpu_advertised_cards:sum",
+        "node:gpu_cards_before_loss:max",
         "node:gpu_cards_claimed:max",
         "node:gpu_cards_seen:max",
         "node:gpu_device_share:ratio",
+        "node:gpu_exporter_disabled:info",
+        "node:gpu_overcommit:ratio",
+        "node:gpu_passthrough:info",
         "node:gpu_replicas_declared:max",
         "node:gpu_units_allocatable:sum",
         "node:gpus_offered:sum",
+        "node:gpus_unclaimed:sum",
+        "node:gpus_unrequested:sum",
+        "pod:gpu_sidecar_units:max",
+        "port:fabric_counter_full:info",
     }
 )
 
@@ -72,6 +85,34 @@ def without_replaced_alerts(packs: Sequence[Pack]) -> list[Pack]:
         return entry
 
     return [replace(pack, declarations=tuple(filter(None, map(kept, pack.declarations)))) for pack in packs]
+
+
+def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
+    """The packs, with `_builtin` appended to each later record whose name the spec uses for one of its own."""
+    own: list[Record | Metric] = [*declared_by(packs, Record), *declared_by(packs, Metric)]
+    if not (taken := LATER_RECORDS & {entry.name for entry in own if entry.custom}):
+        return list(packs)
+    pattern = re.compile(rf"(?<![\w:])({'|'.join(sorted(taken))})(?![\w:])")
+
+    def renamed(text: str) -> str:
+        return pattern.sub(r"\1_builtin", text)
+
+    def expr(rule: Record | Alert, context: ClusterContext) -> str:
+        return renamed(query_template(rule, context) or "")
+
+    def cases(alert: Alert, test: TestContext) -> Iterator[AlertTest]:
+        for case in alert.cases(test):
+            yield replace(case, given={renamed(series): values for series, values in case.given.items()})
+
+    def adapted(entry: Declaration) -> Declaration:
+        match entry:
+            case Record(custom=False):
+                return replace(entry, name=renamed(entry.name), expr=partial(expr, entry))
+            case Alert(custom=False):
+                return replace(entry, expr=partial(expr, entry), cases=partial(cases, entry))
+        return entry
+
+    return [replace(pack, declarations=tuple(map(adapted, pack.declarations))) for pack in packs]
 
 
 def by_name(metrics: Sequence[Metric]) -> dict[str, Metric]:

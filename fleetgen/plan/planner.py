@@ -12,7 +12,7 @@ from fleetgen.model.rollups import all_rollups
 from fleetgen.plan import collect
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
-from fleetgen.plan.later_names import without_replaced_alerts
+from fleetgen.plan.later_names import with_records_renamed, without_replaced_alerts
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric
 from fleetgen.plan.ordering import in_evaluation_order
 from fleetgen.plan.queries import parsed
@@ -29,7 +29,9 @@ from fleetgen.spec.sections.retention import RETENTION
 
 def packs_for(fleet: Fleet, packs: Iterable[Pack]) -> list[Pack]:
     """The packs by name, each with the declarations that follow from the fleet's spec."""
-    return without_replaced_alerts([pack.for_fleet(fleet) for pack in sorted(packs, key=lambda pack: pack.name)])
+    return with_records_renamed(
+        without_replaced_alerts([pack.for_fleet(fleet) for pack in sorted(packs, key=lambda pack: pack.name)])
+    )
 
 
 def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
