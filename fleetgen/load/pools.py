@@ -6,17 +6,20 @@ from fleetgen import names
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.settings import resolve_sections
 from fleetgen.problems import Check
+from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN, Allocation
 from fleetgen.spec.fleet import Pool, Price, Range, Selector
 from fleetgen.spec.hardware import Mig, Model, profile_slices
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_product_label
 from fleetgen.spec.value import Value
+from fleetgen.spec.vendor import Vendor
 
 TWO_VENDORS = Check("pool/two-vendors", "A pool's nodes all run the exporter and the device plugin of one vendor.")
 BAD_RANGE = Check("pool/range", "A range's `min` cannot exceed its `max`.")
 BAD_MIG = Check("pool/mig", "A pool's MIG profiles must fit its GPU model and its MIG strategy.")
 OVERLAP = Check("pool/overlap", "A node belongs to the first pool that selects it, so this pool would have no nodes.")
 DEAD_PRICE = Check("pool/unreachable-price", "The first price that matches a node wins, so this one never applies.")
+UNSUPPORTED = Check("pool/unsupported", "Some keys and choices apply only to one vendor, or to one `allocation`.")
 RESERVED = Check("pool/reserved-name", f"`{names.NO_POOL}` stands for the GPU nodes that are in no pool.")
 
 
@@ -50,6 +53,9 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
         value["model"].report(TWO_VENDORS, cause, "Give each vendor's nodes a pool of their own.")
     models = tuple(dict.fromkeys(model for _, model in listed))
     resource = value["sharing"]["resource"]
+    allocation = ALLOCATIONS.get(value["allocation"].scalar, DEVICE_PLUGIN)
+    if not value["model"].flawed:
+        _refuse_unsupported(value, vendor, allocation)
     return Pool(
         name=name,
         vendor=vendor,
@@ -58,12 +64,29 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
         gpus_per_node=_range(value["gpus_per_node"]),
         own_selector=_selector(value["selector"]),
         prices=_prices(value["cost_per_gpu_hour"]),
+        allocation=allocation,
         mig=_mig(value["mig"], models, models_known=not value["model"].flawed),
-        replicas=value["sharing"]["replicas"].scalar or 1,
+        partitions=value["partitions"].scalar,
+        replicas=value["sharing"]["replicas"].scalar or allocation.default_replicas,
         shared_resource=resource.scalar if resource else vendor.resource,
         settings=resolve_sections(value, sections, "pool"),
         at=value.key_at,
     )
+
+
+def _refuse_unsupported(value: Value, vendor: Vendor, allocation: Allocation) -> None:
+    if allocation.name in vendor.unsupported:
+        choices = " or ".join(f"`{name}`" for name in ALLOCATIONS if name not in vendor.unsupported)
+        cause = f"fleetgen cannot count {vendor.title}'s GPUs under {allocation.title}"
+        value["allocation"].report(UNSUPPORTED, cause, f"Leave the pool out of the spec, unless it uses {choices}.")
+    instead = {"mig": "partitions", "partitions": "mig"}
+    for key in ("mig", "partitions", "sharing"):
+        if value[key] and key in vendor.unsupported:
+            fix = f"Describe the cards' parts under `{instead[key]}`." if key in instead else "Remove it."
+            value[key].report(UNSUPPORTED, f"`{key}` does not apply to {vendor.title}'s cards", fix, key=True)
+        elif value[key] and key in allocation.refused_keys:
+            cause = f"`{key}` has no meaning with `allocation: {allocation.name}`"
+            value[key].report(UNSUPPORTED, cause, "Remove it.", key=True)
 
 
 def _range(value: Value) -> Range:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Kind, Metric, Source
 from fleetgen.model.scrapes import ScrapeJob
-from fleetgen.spec.fleet import Cluster
+from fleetgen.spec.fleet import Cluster, Pool
 from fleetgen.spec.vendor import Vendor
 
 # The source name of every vendor's exporter. They share one line of the budget, and one set of simulated faults.
@@ -27,8 +27,12 @@ class GpuExporter(Source):
     later_metrics: tuple[str, ...] = ()  # those that the packs have come to declare since the first release
 
     def covers(self, context: ClusterContext, pool: str) -> bool:
-        """Whether the pool is this vendor's. A node in no pool of the spec may be any vendor's."""
-        return all(other.vendor is self.vendor for other in context.pools if other.name == pool)
+        """Whether the pool's nodes run this exporter. A node in no pool of the spec may run any vendor's."""
+        return all(other in self.pools_of(context) for other in context.pools if other.name == pool)
+
+    def pools_of(self, context: ClusterContext) -> list[Pool]:
+        """The cluster's pools whose nodes run this exporter."""
+        return [pool for pool in context.pools if pool.vendor is self.vendor and pool.allocation.has_exporter]
 
     def scrape_job(self, context: ClusterContext) -> ScrapeJob:
         assert self.scrape, "a GPU exporter declares its scrape"

@@ -54,11 +54,11 @@ class SimPod(SimObject):
 
 @dataclass(eq=False)
 class SimUnit:
-    """What Kubernetes hands out: a card, a MIG instance, or a replica of either."""
+    """What Kubernetes hands out: a card, a MIG instance or partition, or a replica of one."""
 
     resource: str
     profile: str = ""
-    instance: int = 0  # the MIG instance's id; 0 on a whole card
+    instance: int = 0  # the id of the MIG instance or partition, from 1; 0 on a whole card
     replica: int | None = None
     pod: SimPod | None = None
 
@@ -87,7 +87,7 @@ class SimCard(SimObject):
 
     @property
     def instances(self) -> list[SimDevice]:
-        """The card's MIG instances."""
+        """The card's MIG instances or partitions."""
         by_id: dict[int, list[SimUnit]] = {}
         for unit in self.units:
             by_id.setdefault(unit.instance, []).append(unit)
@@ -101,7 +101,7 @@ class SimCard(SimObject):
 
 @dataclass(frozen=True)
 class SimDevice:
-    """What the exporter reports on: a card or one MIG instance."""
+    """What the exporter reports on: a card, or one MIG instance or partition."""
 
     card: SimCard
     units: list[SimUnit]  # none for a partitioned card
@@ -112,8 +112,10 @@ class SimDevice:
 
     @property
     def share(self) -> float:
-        """The device's share of its card: 1 unless it is a MIG instance."""
-        return profile_slices(self.profile) / (self.card.model.mig_slices or USUAL_MIG_SLICES) if self.profile else 1
+        """The device's share of its card: 1 unless it is a MIG instance or a partition."""
+        if self.profile:
+            return profile_slices(self.profile) / (self.card.model.mig_slices or USUAL_MIG_SLICES)
+        return 1 / len(self.card.instances) if self.units and self.units[0].instance else 1
 
     def load(self, name: str = "activity", of_activity: float = 1) -> float:
         """The highest `name` (0-1) in the states of the device's pods, by default their activity x `of_activity`."""

@@ -18,7 +18,7 @@ from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pack import declared_by
 from fleetgen.model.rules import VendorSteps
 from fleetgen.problems import Check, Problem, suggest
-from fleetgen.spec.sections.allocation import ALLOCATION
+from fleetgen.spec.allocation import ALLOCATIONS
 
 UNKNOWN = Check(
     "pack/unknown-reference",
@@ -40,7 +40,7 @@ def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
         "dashboard": dashboards,
         "doctor layer": {check.layer for check in declared_by(packs, DoctorCheck)},
         "rule group": {*names.RULE_FILE_NUMBERS, *(pack.name for pack in packs if not pack.group)},
-        "`allocation` choice": ALLOCATION.schema["enum"],
+        "`allocation` choice": ALLOCATIONS,
     }
     for pack in packs:
         references = [reference for entry in pack.declarations for reference in _references(entry)]

@@ -22,10 +22,11 @@ def add_node(sim: SimCluster, name: str, pool: Pool, cards: int | None = None, m
 
 
 def _units(pool: Pool) -> list[SimUnit]:
-    profiles = [profile for profile, count in pool.mig.profiles.items() for _ in range(count)] if pool.mig else [""]
+    counts = pool.mig.profiles if pool.mig else {"": pool.partitions}
+    profiles = [profile for profile, count in counts.items() for _ in range(count)]
     replicas = range(pool.replicas) if pool.replicas > 1 else [None]
     return [
-        SimUnit(pool.resource(profile), profile, index + 1 if profile else 0, replica)
+        SimUnit(pool.resource(profile), profile, index + 1 if profile or pool.partitions > 1 else 0, replica)
         for index, profile in enumerate(profiles)
         for replica in replicas
     ]

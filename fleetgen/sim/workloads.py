@@ -92,7 +92,7 @@ def populate(sim: SimCluster, context: ClusterContext, seed: int = 0) -> Workloa
                 return
 
     for pool in context.pools:
-        whole_cards = not pool.mig and pool.replicas == 1
+        whole_cards = not pool.mig and pool.partitions == pool.replicas == 1
         turns = cycle([inference, tiny_kernel, notebook, None])
         nodes = [node for node in sim.nodes if node.pool == pool.name]
         for group in (nodes[first : first + 4] for first in range(0, len(nodes), 4)):

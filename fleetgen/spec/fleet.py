@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fleetgen.problems import Position
+from fleetgen.spec.allocation import DEVICE_PLUGIN, Allocation
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Mig, Model, profile_slices
 from fleetgen.spec.section import Settings
 from fleetgen.spec.stack import Stack
@@ -45,7 +46,9 @@ class Pool:
     gpus_per_node: Range
     own_selector: Selector  # empty where the pool is selected by model
     prices: tuple[Price, ...]
+    allocation: Allocation
     mig: Mig | None
+    partitions: int  # how many equal parts each card is split into; 1 for whole cards, and under MIG
     replicas: int  # how many pods share a card or MIG instance; 1 without sharing
     shared_resource: str  # what pods request to get a card, or one replica of it
     settings: Settings
@@ -61,6 +64,16 @@ class Pool:
         return self.vendor.product_values(self)
 
     @property
+    def plugin_replicas(self) -> int:
+        """The replicas that the vendor's own device plugin makes, and that its labels and exporter know of."""
+        return self.replicas if self.allocation is DEVICE_PLUGIN else 1
+
+    @property
+    def devices_per_card(self) -> int:
+        """How many MIG instances or partitions a card has; 1 for a whole card."""
+        return self.mig.instances if self.mig else self.partitions
+
+    @property
     def card_slices(self) -> int:
         """How many MIG compute slices one card has."""
         return self.models[0].mig_slices or USUAL_MIG_SLICES
@@ -73,7 +86,7 @@ class Pool:
     def shares(self) -> dict[str, float]:
         """For each of the pool's resources, the fraction of a physical card that one unit stands for."""
         if not self.mig:
-            return {self.resource(): 1 / self.replicas}
+            return {self.resource(): 1 / self.partitions / self.replicas}
         return {self.resource(p): profile_slices(p) / self.card_slices / self.replicas for p in self.mig.profiles}
 
     # Counts are for the pool at its largest.
@@ -87,8 +100,8 @@ class Pool:
 
     @property
     def units(self) -> int:
-        """How many cards, MIG instances or replicas the pool can hand out to pods at once."""
-        return (self.mig_instances or self.cards) * self.replicas
+        """How many cards, MIG instances, partitions or replicas the pool can hand out to pods at once."""
+        return self.cards * self.devices_per_card * self.replicas
 
 
 @dataclass(frozen=True)

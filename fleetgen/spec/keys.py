@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetgen.spec import schema as s
+from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section, SpecLevel
 from fleetgen.spec.stack import STACK_CHART
@@ -59,6 +60,13 @@ def _pool_keys(default_vendor: Vendor) -> dict[str, Schema]:
             s.real(""),
             s.sequence("", _PRICE, minimum=1),
         ),
+        "allocation": s.choice("How Kubernetes hands out the pool's GPUs.", tuple(ALLOCATIONS), DEVICE_PLUGIN.name),
+        "partitions": s.integer(
+            "How many equal compute partitions each card is split into, for cards that have no MIG.",
+            1,
+            minimum=1,
+            maximum=8,
+        ),
         "mig": s.record(
             "How the pool's cards are partitioned into MIG instances.",
             {
@@ -73,7 +81,7 @@ def _pool_keys(default_vendor: Vendor) -> dict[str, Schema]:
             required=("strategy", "profiles"),
         ),
         "sharing": s.record(
-            "How pods share the pool's cards, by time-slicing or MPS.",
+            "How pods share the pool's cards, by time-slicing, MPS or HAMi.",
             {
                 "replicas": s.integer("How many pods share a card or instance.", minimum=2, maximum=999),
                 "resource": s.label_key(

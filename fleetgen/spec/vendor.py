@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.raw import RawValues
@@ -37,6 +37,10 @@ class Vendor:
     count_label: str = ""  # the node label that counts the cards
     pause_label: str = ""  # the node label that starts with `paused-` while an operator has stopped the exporter
     passthrough_label: tuple[str, str] | None = None  # a node label, and its value, that gives the cards to VMs
+    dra_driver: str = ""  # the name of its driver for Dynamic Resource Allocation
+    # Each DeviceClass that the driver installs, and whether its devices are `whole` cards or `partitions` of cards.
+    dra_classes: Mapping[str, Literal["whole", "partitions"]] = field(default_factory=dict)
+    unsupported: tuple[str, ...] = ()  # the keys of a pool, and the `allocation` choices, that its cards cannot have
 
     def models(self) -> tuple[Model, ...]:
         """The vendor's part of the catalogue."""

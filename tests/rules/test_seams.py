@@ -11,7 +11,7 @@ The series are written out here, and the right figures are worked out by hand fr
 import pytest
 
 from fleetgen import vendors
-from fleetgen.spec.sections.allocation import ALLOCATION
+from fleetgen.spec.allocation import ALLOCATIONS, Allocation
 from tests.support import ask
 from tests.support.invented_vendor import POOLS, ZETA_EXPORTER, build
 
@@ -59,7 +59,7 @@ SERIES = {
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr(vendors, "EXPORTERS", [*vendors.EXPORTERS, ZETA_EXPORTER])
-    monkeypatch.setitem(ALLOCATION.schema, "enum", [*ALLOCATION.schema["enum"], "claims"])
+    monkeypatch.setitem(ALLOCATIONS, "claims", Allocation("claims", "claims"))
 
 
 def test_one_ledger_and_one_set_of_alerts_cover_them_all(tmp_path, promtool):

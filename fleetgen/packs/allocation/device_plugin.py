@@ -7,7 +7,7 @@ from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
 from fleetgen.packs.allocation import card_count, units
 from fleetgen.promql.text import bracket, combined, constants, first_of, labelled, one_of, substitute
-from fleetgen.spec.sections.allocation import DEVICE_PLUGIN
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 
 # A native sidecar is an init container that restarts always. kube-state-metrics says so from v2.11, and in any version
 # such a container is still running when its pod is. The query reads every pod of the cluster, so it is recorded once.
@@ -108,7 +108,7 @@ PACK = Pack(
     "device-plugin",
     (
         AllocationProvider(
-            name=DEVICE_PLUGIN,
+            name=DEVICE_PLUGIN.name,
             advertised=lambda context: "node:gpu_units:sum",
             installed=card_count.installed,
             offered=lambda context: (

@@ -8,15 +8,15 @@ from fleetgen.model import ClusterContext
 from fleetgen.model.allocation import AllocationProvider, QueryTemplate
 from fleetgen.model.queries import on_pools
 from fleetgen.promql.text import bracket, first_of
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.fleet import Pool
-from fleetgen.spec.sections.allocation import ALLOCATION, DEVICE_PLUGIN
 
 
 def by_provider(context: ClusterContext, query: Callable[[AllocationProvider], QueryTemplate]) -> str:
     """Joins one query of each provider, each on its own pools' nodes. Nodes of no pool are the device plugin's."""
     providers = _in_use(context)
     branches = [
-        on_pools(context, query(provider)(context), pools, undeclared=provider.name == DEVICE_PLUGIN)
+        on_pools(context, query(provider)(context), pools, undeclared=provider.name == DEVICE_PLUGIN.name)
         for provider, pools in providers.items()
     ]
     return branches[0] if len(branches) == 1 else bracket(first_of(branches))
@@ -30,8 +30,8 @@ def of_any_provider(context: ClusterContext, query: Callable[[AllocationProvider
 
 def _in_use(context: ClusterContext) -> dict[AllocationProvider, list[Pool]]:
     """Each provider in use, with its pools. The device plugin comes last, and is included even if it has no pool."""
-    declared = sorted(context.declared(AllocationProvider), key=lambda provider: provider.name == DEVICE_PLUGIN)
+    declared = sorted(context.declared(AllocationProvider), key=lambda provider: provider.name == DEVICE_PLUGIN.name)
     pools = {
-        provider: [pool for pool in context.pools if ALLOCATION.of(pool) == provider.name] for provider in declared
+        provider: [pool for pool in context.pools if pool.allocation.name == provider.name] for provider in declared
     }
-    return {provider: own for provider, own in pools.items() if own or provider.name == DEVICE_PLUGIN}
+    return {provider: own for provider, own in pools.items() if own or provider.name == DEVICE_PLUGIN.name}

@@ -11,8 +11,8 @@ from fleetgen.packs.allocation import units
 from fleetgen.packs.availability.common import CARD_LOST
 from fleetgen.packs.common import NOT_READY
 from fleetgen.promql.text import bracket, combined, first_of, substitute
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.fleet import Pool
-from fleetgen.spec.sections.allocation import ALLOCATION, DEVICE_PLUGIN
 
 WITHDRAWN = Fault(
     "card-unhealthy", "card", {"unhealthy": True}, "The device plugin withdraws the card, which goes on reporting."
@@ -50,7 +50,7 @@ kubectl get pods -A -o wide --field-selector spec.nodeName=NODE | grep device-pl
 
 
 def _uses_plugin(pool: Pool | None) -> bool:
-    return pool is None or ALLOCATION.of(pool) == DEVICE_PLUGIN
+    return pool is None or pool.allocation is DEVICE_PLUGIN
 
 
 def _on_plugin_nodes(context: ClusterContext, expr: str) -> str:

@@ -11,6 +11,7 @@ from fleetgen import names
 from fleetgen.model import ClusterContext, SimCluster
 from fleetgen.sim import build
 from fleetgen.spec import globs
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.fleet import Pool, Range, Team
 from fleetgen.spec.hardware import Model
 
@@ -44,10 +45,7 @@ class Fixture:
 
     def sim(self, context: ClusterContext, cards: int) -> SimCluster:
         """A simulated cluster of this node. Its cards report every field, as the tests are of rules, not hardware."""
-        pool = self.pool or replace(
-            context.pools[0], models=(Model("Sample-GPU"),), own_selector={}, mig=None, replicas=1,
-            shared_resource=context.pools[0].vendor.resource, gpus_per_node=Range(cards, cards),
-        )  # fmt: skip
+        pool = self.pool or _undeclared(context, cards)
         if any(other.vendor.count_label in other.selector for other in context.pools):
             cards = max(cards, pool.gpus_per_node.max)
         sim = SimCluster()
@@ -57,6 +55,23 @@ class Fixture:
         if self.team and context.fleet.team_label:
             sim.namespace_labels[self.namespace] = {context.fleet.team_label: self.team.name}
         return sim
+
+
+def _undeclared(context: ClusterContext, cards: int) -> Pool:
+    """A pool that stands for a node in none: whole cards of the first pool's vendor, with an exporter."""
+    first = context.pools[0]
+    return replace(
+        first,
+        name=first.name if first.allocation.has_exporter else names.NO_POOL,
+        models=(Model("Sample-GPU"),),
+        gpus_per_node=Range(cards, cards),
+        own_selector={},
+        allocation=DEVICE_PLUGIN,
+        mig=None,
+        partitions=1,
+        replicas=1,
+        shared_resource=first.vendor.resource,
+    )
 
 
 def sample_pools(context: ClusterContext) -> list[Pool | None]:
@@ -70,7 +85,7 @@ def sample_pools(context: ClusterContext) -> list[Pool | None]:
         return all(taken_by(Fixture(pool).sim(context, cards)) is pool for cards in _USUAL_CARDS)
 
     def units_on_a_card(pool: Pool | None) -> float:
-        return (pool.mig.instances if pool.mig else 1) * pool.replicas if pool else math.inf
+        return pool.devices_per_card * pool.replicas if pool else math.inf
 
     return sorted(filter(reachable, (*context.pools, None)), key=units_on_a_card)
 

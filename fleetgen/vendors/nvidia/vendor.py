@@ -41,7 +41,7 @@ class _Nvidia(Vendor):
         suffix = ""
         if pool.mig and pool.mig.single:
             suffix = f"-MIG-{next(iter(pool.mig.profiles))}".replace("+", ".")
-        if pool.replicas > 1 and pool.shared_resource == GPU_RESOURCE:
+        if pool.plugin_replicas > 1 and pool.shared_resource == GPU_RESOURCE:
             suffix += "-SHARED"
         return tuple(model.product + suffix for model in pool.models)
 
@@ -65,7 +65,7 @@ class _Nvidia(Vendor):
             DEPLOY_EXPORTER_LABEL: "true",
             **super().node_labels(pool, model, cards),
             COUNT_LABEL: str(cards * (instances or 1)),
-            REPLICAS_LABEL: "0" if pool.mig and not instances else str(pool.replicas),
+            REPLICAS_LABEL: "0" if pool.mig and not instances else str(pool.plugin_replicas),
         }
 
 
@@ -79,6 +79,9 @@ NVIDIA = _Nvidia(
     count_label=COUNT_LABEL,
     pause_label=DEPLOY_EXPORTER_LABEL,
     passthrough_label=(WORKLOAD_LABEL, VM_WORKLOADS[0]),
+    dra_driver="gpu.nvidia.com",
+    dra_classes={"gpu.nvidia.com": "whole", "vfio.gpu.nvidia.com": "whole", "mig.nvidia.com": "partitions"},
+    unsupported=("partitions",),
 )
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fleetgen import vendors
 from fleetgen.compiler import all_packs
-from fleetgen.spec.sections.allocation import ALLOCATION
+from fleetgen.spec.allocation import ALLOCATIONS, Allocation
 from tests.support import documents, refusal, spec
 from tests.support.invented_vendor import PACKS, POOLS, ZETA_EXPORTER, build
 
@@ -14,7 +14,7 @@ from tests.support.invented_vendor import PACKS, POOLS, ZETA_EXPORTER, build
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr(vendors, "EXPORTERS", [*vendors.EXPORTERS, ZETA_EXPORTER])
-    monkeypatch.setitem(ALLOCATION.schema, "enum", [*ALLOCATION.schema["enum"], "claims"])
+    monkeypatch.setitem(ALLOCATIONS, "claims", Allocation("claims", "claims"))
 
 
 def test_each_vendor_has_its_scrape_its_series_and_its_part_of_a_runbook(tmp_path):

@@ -70,7 +70,7 @@ def _of_cards(record: str) -> str:
 
 def _has_whole_cards(pool: Pool) -> bool:
     """Whether each pod in the pool has its cards to itself. Only then does a card's load say anything of one rank."""
-    return not pool.mig and pool.replicas == 1
+    return not pool.mig and pool.partitions == pool.replicas == 1
 
 
 def _whole_cards(context: ClusterContext) -> int:
