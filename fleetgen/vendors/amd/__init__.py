@@ -1,0 +1,1 @@
+"""AMD: its Instinct cards, its node labels, and its device-metrics-exporter."""

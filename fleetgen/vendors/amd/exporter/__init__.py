@@ -1,0 +1,1 @@
+"""AMD's device-metrics-exporter: its settings, its metrics and its scrape."""
