@@ -8,6 +8,7 @@ import unicodedata
 
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
+POD_ANNOTATIONS_METRIC = "kube_pod_annotations"
 
 # The released rule groups, by the number that their file names start with. Any other group gets 50. The numbers only
 # keep those names stable: they do not decide the order of evaluation.
@@ -85,6 +86,11 @@ def sanitized(name: str) -> str:
 def state_label(key: str) -> str:
     """The label under which kube-state-metrics publishes a Kubernetes label."""
     return "label_" + re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", sanitized(key)).lower()
+
+
+def state_annotation(key: str) -> str:
+    """The label under which kube-state-metrics publishes a Kubernetes annotation."""
+    return "annotation_" + state_label(key).removeprefix("label_")
 
 
 def labels_metric(resource: str) -> str:

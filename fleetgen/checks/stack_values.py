@@ -129,11 +129,14 @@ def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
     # Values that lose only a later metric built before, so they get a warning from `checks/values`.
     raw, read = stack.raw, [name for name in cluster.read_from(KUBE_STATE) if name not in LATER_METRICS]
+    allow_lists = {"--metric-labels-allowlist": "metricLabelsAllowlist"}
+    if cluster.context.pod_annotations:
+        allow_lists["--metric-annotations-allowlist"] = "metricAnnotationsAllowList"
     if (enabled := raw.last("kubeStateMetrics.enabled")) and is_off(enabled.scalar):
         if stack.managed:
             yield breaks(enabled, "kubeStateMetrics.enabled", "the ledger reads kube-state-metrics")
         else:
-            fix = "Give the one that you run the `metricLabelsAllowlist` of the generated values."
+            fix = f"Give the one that you run the `{'` and `'.join(allow_lists.values())}` of the generated values."
             yield ELSEWHERE(enabled.at, "your values switch the chart's kube-state-metrics off", fix)
     for entry in raw.entries(f"{_STATE}.metricDenylist"):
         if hit := [name for name in read if _matches(entry.scalar, name)]:
@@ -147,9 +150,10 @@ def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
             if hit := [name for name in read if _matches(step["regex"].scalar or ".*", name) is drops]:
                 yield breaks(step, path, f"the rules read {', '.join(hit)}, which this drops", "Let them through.")
     for flag in raw.entries(f"{_STATE}.extraArgs"):
-        if str(flag.scalar).startswith("--metric-labels-allowlist"):
-            fix = f"Move its entries to `{_STATE}.metricLabelsAllowlist`, where they are merged."
-            yield breaks(flag, f"{_STATE}.extraArgs", "the generated values set the same flag", fix)
+        for name, key in allow_lists.items():
+            if str(flag.scalar).startswith(name):
+                fix = f"Move its entries to `{_STATE}.{key}`, where they are merged."
+                yield breaks(flag, f"{_STATE}.extraArgs", "the generated values set the same flag", fix)
     yield from _collectors(raw, {name.split("_")[1] + "s" for name in read} & {"nodes", "pods", "namespaces"})
 
 

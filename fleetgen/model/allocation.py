@@ -3,11 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetgen.model.context import ClusterContext
+from fleetgen.model.simulation import SimNode, SimPod, SimUnit
 
 QueryTemplate = Callable[[ClusterContext], str]
+
+
+class SimAllocation:
+    """How Kubernetes and the GPU exporter show a simulated node's units and pods. The defaults suit a plugin."""
+
+    def resource(self, node: SimNode, unit: SimUnit) -> str | None:
+        """The resource under which the node advertises the unit, if any."""
+        return unit.resource
+
+    def listed(self, pod: SimPod, node: SimNode) -> list[SimPod]:
+        """The pods that Kubernetes lists for one that holds or awaits the node's units."""
+        return [pod]
+
+    def named(self, pod: SimPod, unit: SimUnit) -> SimPod | None:
+        """The pod that the GPU exporter names on a unit which this pod holds."""
+        return pod
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +40,16 @@ class AllocationProvider:
     offered: QueryTemplate  # by `node`: the cards that the scheduler may hand out, held or not
     held: QueryTemplate  # by `node`, `namespace` and `pod`: the cards that scheduled, unfinished pods hold
     pending: QueryTemplate  # by `namespace` and `pod`: the cards that unscheduled pods request
+    # Whether its nodes advertise the vendor's usual resources. If not, nothing else may mark them as GPU nodes, so it
+    # has every node that its pools select, and each node of no pool on which `advertised` is above 0.
+    by_plugin: bool = True
+    known: QueryTemplate | None = None  # has a series while the queries' own source has data; without, no figures
+    listed: QueryTemplate | None = None  # by `node`: as `offered`, with what is withdrawn as unhealthy
+    # By `$device`, `namespace` and `pod`: the share of a card that a pod holds there. It replaces the holders that the
+    # GPU exporter names, which it may read from `pod:gpu_named_share:ratio`.
+    holders: QueryTemplate | None = None
+    untraceable: QueryTemplate | None = None  # with `$pod`: the pods that `holders` may lack, though nothing is broken
+    simulation: SimAllocation = field(default_factory=SimAllocation)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from fleetgen.spec import globs
+from fleetgen.spec.allocation import DEVICE_PLUGIN, Allocation
 from fleetgen.spec.fleet import Cluster, Fleet, Pool, Team
 from fleetgen.spec.sections.budgets import BUDGETS
 
 if TYPE_CHECKING:
+    from fleetgen.model.allocation import AllocationProvider
     from fleetgen.model.exporters import GpuExporter
     from fleetgen.model.pack import Declaration, Pack
 
@@ -47,6 +49,26 @@ class ClusterContext:
         return self.declared(GpuExporter)
 
     @cached_property
+    def providers(self) -> dict[str, AllocationProvider]:
+        """The allocation providers in use, by name. The device plugin is last, and has the nodes of no pool too."""
+        from fleetgen.model.allocation import AllocationProvider  # which imports this module
+
+        declared = {provider.name: provider for provider in self.declared(AllocationProvider)}
+        others = sorted({pool.allocation.name for pool in self.pools} - {DEVICE_PLUGIN.name})
+        return {name: declared[name] for name in (*others, DEVICE_PLUGIN.name)}
+
+    @cached_property
+    def pod_annotations(self) -> list[str]:
+        """The keys of the pods' annotations that kube-state-metrics must publish."""
+        from fleetgen.model.metrics import PodAnnotations  # which imports this module
+
+        return sorted({key for entry in self.declared(PodAnnotations) for key in entry.keys})
+
+    def pools_by(self, *allocations: Allocation) -> list[Pool]:
+        """The pools whose GPUs are handed out in one of these ways."""
+        return [pool for pool in self.pools if pool.allocation in allocations]
+
+    @cached_property
     def sample_limit(self) -> int:
         """The most samples that one scrape of a GPU exporter may have."""
         return max(exporter.sample_limit(self) for exporter in self.exporters)
@@ -70,6 +92,11 @@ class ClusterContext:
     @property
     def pods(self) -> int:
         return sum(pool.units for pool in self.pools)
+
+    @property
+    def measured_pods(self) -> int:
+        """The pods on nodes that have a GPU exporter."""
+        return sum(pool.units for pool in self.pools if pool.allocation.has_exporter)
 
     @cached_property
     def namespaces(self) -> int:

@@ -95,3 +95,10 @@ class KubeLabels:
     @property
     def metric(self) -> str:
         return names.labels_metric(self.resource)
+
+
+@dataclass(frozen=True, eq=False)
+class PodAnnotations:
+    """Annotations of pods that a pack's queries read. They go on kube-state-metrics' allow-list of annotations."""
+
+    keys: tuple[str, ...]

@@ -13,7 +13,7 @@ from fleetgen.model.doctor import DoctorCheck, ExporterLabels
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.model.metrics import KubeLabels, Metric
+from fleetgen.model.metrics import KubeLabels, Metric, PodAnnotations
 from fleetgen.model.rules import Alert, Record, VendorSteps
 from fleetgen.model.simulation import Fault, SimSetup
 from fleetgen.problems import Problem
@@ -24,6 +24,7 @@ T = TypeVar("T")
 Declaration = (
     Metric
     | KubeLabels
+    | PodAnnotations
     | GpuExporter
     | AllocationProvider
     | DevicePluginQueries

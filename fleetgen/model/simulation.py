@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fleetgen.model.context import ClusterContext
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
 
 Sample = tuple[Mapping[str, str], float]  # labels and a value; for a counter, its growth each second
@@ -38,6 +39,7 @@ class SimPod(SimObject):
     node: str = ""
     requests: dict[str, int] = field(default_factory=dict)  # by resource
     labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -143,10 +145,15 @@ class SimNode(SimObject):
     labels: dict[str, str]
     cards: list[SimCard]
     pool: str = ""
+    allocation: str = DEVICE_PLUGIN.name
 
     @property
     def ready(self) -> bool:
         return bool(self.state.get("ready", True))
+
+    def units_of(self, pod: SimPod) -> list[tuple[SimCard, SimUnit]]:
+        """The units that the pod holds, or held or would hold, each with its card."""
+        return [(card, unit) for card in self.cards for unit in card.units if unit.pod is pod]
 
 
 @dataclass(eq=False)

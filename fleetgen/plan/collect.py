@@ -46,7 +46,7 @@ def offered_metrics(context: ClusterContext, queries: Sequence[Query]) -> dict[s
 def stored(context: ClusterContext, metrics: Sequence[Metric]) -> Iterator[StoredMetric]:
     """The scraped metrics, each with the labels and the number of series that Prometheus stores."""
     sources = dict.fromkeys(metric.source for metric in metrics)
-    kube_labels: dict[str, set[str]] = {}
+    kube_labels = {names.POD_ANNOTATIONS_METRIC: set(map(names.state_annotation, context.pod_annotations))}
     for entry in context.declared(KubeLabels):
         kube_labels.setdefault(entry.metric, set()).update(map(names.state_label, entry.keys(context)))
     for metric in metrics:

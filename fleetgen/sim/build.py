@@ -16,7 +16,8 @@ def add_node(sim: SimCluster, name: str, pool: Pool, cards: int | None = None, m
     count, model = cards or pool.gpus_per_node.max, model or pool.models[0]
     labels = pool.vendor.node_labels(pool, model, count)
     labels |= {key: values[0] for key, values in pool.selector.items() if labels.get(key) not in values}
-    node = SimNode(name, labels, [SimCard(i, f"GPU-{name}-{i}", model, _units(pool)) for i in range(count)], pool.name)
+    installed = [SimCard(index, f"GPU-{name}-{index}", model, _units(pool)) for index in range(count)]
+    node = SimNode(name, labels, installed, pool.name, pool.allocation.name)
     sim.nodes.append(node)
     return node
 

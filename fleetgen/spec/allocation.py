@@ -14,11 +14,13 @@ class Allocation:
     refused_keys: tuple[str, ...] = ()  # the pool's keys that have no meaning with it
     default_replicas: int = 1
     has_exporter: bool = True  # the nodes run their vendor's GPU exporter
+    named_by_exporter: bool = True  # that exporter can tell which pod holds a device
 
 
 DEVICE_PLUGIN = Allocation("device-plugin", "the vendor's device plugin")
 DRA = Allocation("dra", "Dynamic Resource Allocation", refused_keys=("sharing",))
-HAMI = Allocation("hami", "HAMi", refused_keys=("mig",), default_replicas=10)  # the chart's `deviceSplitCount`
+# HAMi's replicas are its chart's `deviceSplitCount`.
+HAMI = Allocation("hami", "HAMi", refused_keys=("mig",), default_replicas=10, named_by_exporter=False)
 KAI = Allocation("kai", "KAI Scheduler", refused_keys=("sharing",))
 PASSTHROUGH = Allocation(
     "passthrough", "passthrough to virtual machines", refused_keys=("mig", "sharing", "partitions"), has_exporter=False

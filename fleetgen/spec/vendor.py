@@ -35,8 +35,10 @@ class Vendor:
     product_label: str  # the node label that names the model
     present_label: str  # the node label that is `true` on each node with its cards
     count_label: str = ""  # the node label that counts the cards
+    memory_label: str = ""  # the node label that gives a card's memory in MiB
     pause_label: str = ""  # the node label that starts with `paused-` while an operator has stopped the exporter
     passthrough_label: tuple[str, str] | None = None  # a node label, and its value, that gives the cards to VMs
+    vm_resource_pattern: str = ""  # a regex for the resources by which virtual machines get its cards
     dra_driver: str = ""  # the name of its driver for Dynamic Resource Allocation
     # Each DeviceClass that the driver installs, and whether its devices are `whole` cards or `partitions` of cards.
     dra_classes: Mapping[str, Literal["whole", "partitions"]] = field(default_factory=dict)

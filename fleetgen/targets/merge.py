@@ -30,7 +30,7 @@ def merged(first: Any, second: Any, settle: Settle = lambda path, first, second:
         return first | second | both
     key = path[-1] if path else ""
     if isinstance(first, list) and isinstance(second, list) and key not in _ONE_SETTING:
-        if key == "metricLabelsAllowlist":
+        if key in ("metricLabelsAllowlist", "metricAnnotationsAllowList"):
             return _allowlist([*first, *second])
         entries = list(first)
         places = {name: index for index, entry in enumerate(first) if (name := identity(entry))}
@@ -44,7 +44,7 @@ def merged(first: Any, second: Any, settle: Settle = lambda path, first, second:
 
 
 def _allowlist(entries: Iterable[object]) -> list[str]:
-    """Merges entries of `metricLabelsAllowlist`.
+    """Merges the entries of an allow-list of labels or annotations.
 
     kube-state-metrics takes one entry for a resource, reads `*` only as the first label, and lets the resource `*`
     replace all others.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.model import Pack, Record
+from fleetgen.packs.allocation.providers import untraced
 
 PACK = Pack(
     "pod-measurements",
@@ -12,7 +13,7 @@ PACK = Pack(
             "The GPUs that the exporter attributes to the pod, on cards and partitions whose activity is "
             "valid and fresh.",
             "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
-            lambda context: context.pods,
+            lambda context: context.measured_pods,
         ),
         Record(
             "pod:gpu_activity:ratio",
@@ -21,13 +22,21 @@ PACK = Pack(
             sum by ($pod) (pod:gpu_share:ratio * on ($device) group_left () device:gpu_activity:ratio)
             / on ($pod) pod:gpus_measured:sum
             """,
-            lambda context: context.pods,
+            lambda context: context.measured_pods,
         ),
         Record(
             "pod:gpu_power_watts:sum",
             "The power that the pod's cards draw, times the share of each card that it holds.",
             "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
-            lambda context: context.pods,
+            lambda context: context.measured_pods,
+        ),
+        Record(
+            "pod:gpu_untraced:info",
+            "1 for each pod that holds a part of a card, where no source says which card or partition. Its use is "
+            "unmeasured, and that is no fault.",
+            untraced,
+            lambda context: 0,
+            group="ledger",
         ),
     ),
     group="holders",

@@ -15,7 +15,7 @@ from functools import partial
 from fleetgen import names
 from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
-from fleetgen.packs.allocation.providers import by_provider, of_any_provider
+from fleetgen.packs.allocation.providers import by_provider, of_any_provider, unless_unknown
 from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
@@ -116,7 +116,7 @@ def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
 
 
 def _node_records() -> Iterator[Record]:
-    def record(quantity: str, expr: str) -> Record:
+    def record(quantity: str, expr: str | Callable[[ClusterContext], str]) -> Record:
         def count(context: ClusterContext) -> int:
             return sum(pool.nodes.max for pool in _pools_with(context, quantity))
 
@@ -129,12 +129,15 @@ def _node_records() -> Iterator[Record]:
         """Adds the node's pool. Telemetry from a node that Kubernetes does not list still counts, in no pool."""
         return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
 
+    def of_pods(quantity: str, none: str) -> str:
+        return first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), none], on="node")
+
     # The pods are read at this instant, and the records of other groups may be an interval old. So that a node does
-    # not seem empty just as kube-state-metrics goes or returns, it needs both to have any figures.
+    # not seem empty just as the source of its pods goes or returns, it needs both to have any figures.
     empty = "0 * $pools and on (node) node:gpu_cards:max and on () kube_node_status_capacity"
-    for quantity in _HELD:
-        none = empty if quantity == "gpus_allocated" else "0 * node:gpus_allocated:sum"
-        yield record(quantity, first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), none], on="node"))
+    yield record("gpus_allocated", lambda context: of_pods("gpus_allocated", unless_unknown(context, empty)))
+    for quantity in _HELD[1:]:
+        yield record(quantity, of_pods(quantity, "0 * node:gpus_allocated:sum"))
     # A card that a pod holds exists, even if no source counts the node's cards.
     at_least = ["node:gpu_cards:max", "ceil(node:gpus_allocated:sum - 0.001) > 0", "0 * node:gpus_allocated:sum"]
     installed = in_pool(combined("max", "node", at_least))

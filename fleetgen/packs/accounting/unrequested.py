@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimCard, TestContext
 from fleetgen.model.simulation import SimPod
+from fleetgen.packs.allocation.providers import unless_unknown, untraced
 from fleetgen.promql.text import bracket, substitute
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 
 OUTSIDER = Fault(
     "used-without-request",
@@ -80,7 +82,8 @@ def _unclaimed(context: ClusterContext) -> str:
     """The devices in use on which the exporter names no pod with a request, less what the unnamed requests explain.
 
     What a pod holds beyond its request counts too, in use or not.
-    Each unit that the exporter places on no device explains one device, even if the unit is only a replica.
+    Each unit that the exporter places on no device explains one device, even if the unit is only a replica. An untraced
+    pod may be on any device, so its node is not judged.
     """
     devices = substitute(
         """
@@ -91,7 +94,7 @@ def _unclaimed(context: ClusterContext) -> str:
         named=_NAMED,
         requested=_REQUESTED,
     )
-    return substitute(
+    unclaimed = substitute(
         """
         round(
           sum by (node) (
@@ -118,6 +121,9 @@ def _unclaimed(context: ClusterContext) -> str:
         named=_NAMED,
         requested=_REQUESTED,
     )
+    if untraced(context):
+        unclaimed += "\nunless on (node) last_over_time(pod:gpu_untraced:info[$window])"
+    return unless_unknown(context, unclaimed)
 
 
 def _lasting(context: ClusterContext) -> str:
@@ -142,7 +148,7 @@ def _cases(test: TestContext) -> Iterator[AlertTest]:
         ),
         AlertTest("the request is missing for three minutes", False, (_UNLISTED,), lasts=3 * MINUTE),
     )
-    if test.pool and test.pool.replicas == 1:
+    if test.pool and test.pool.allocation is DEVICE_PLUGIN and test.pool.replicas == 1:
         yield AlertTest("a pod holds more than it requests", True, (UNDERSTATED,), settle=2 * window)
 
 
@@ -159,9 +165,9 @@ USED_WITHOUT_REQUEST = Alert(
     "no GPU request. They count as unavailable, and nobody is billed for them.",
     runbook=Runbook(
         means="Something reaches the node's GPUs without asking Kubernetes for them: a process on the host, a "
-        "privileged container, a process that outlived its pod, or a pod that gets its GPUs through dynamic resource "
-        "allocation (DRA). If the exporter sees a pod on more devices than it requests, kube-state-metrics may have "
-        "lost the request of one of its containers.",
+        "privileged container, a process that outlived its pod, or a pod that gets its GPUs through Dynamic Resource "
+        "Allocation in a pool that lacks `allocation: dra`. If the exporter sees a pod on more devices than it "
+        "requests, kube-state-metrics may have lost the request of one of its containers.",
         affects="The scheduler may still give these GPUs to a pod, which then competes for their memory and time.",
         confirm='`device:gpu_activity:ratio{node="NODE"} > 0.05` lists the cards and partitions that work, '
         '`pod:gpu_share:ratio{node="NODE"}` the pods that the exporter sees on them, and '

@@ -6,7 +6,7 @@ records make that join beforehand. A `holder:` record has a series for each pod 
 
 from __future__ import annotations
 
-from fleetgen.model import ClusterContext, Pack, Record
+from fleetgen.model import Pack, Record
 from fleetgen.packs.common import holder_record
 from fleetgen.promql.text import bracket, first_of, labelled, substitute
 
@@ -31,10 +31,6 @@ def _requested() -> str:
     return f"{bracket(first_of([placed, *waiting], on='namespace, pod'))}\n{_WITH_TEAM}"
 
 
-def _pods(context: ClusterContext) -> int:
-    return context.pods
-
-
 # The records are spread over several rule groups, so that Prometheus can evaluate them in parallel.
 PACK = Pack(
     "pod-usage",
@@ -43,7 +39,7 @@ PACK = Pack(
             "pod:gpus_requested:sum",
             "The GPUs that a pod holds or awaits, with its team. `state` is `placed`, or says why the pod waits.",
             _requested(),
-            _pods,
+            lambda context: context.pods,
         ),
         Record(
             "pod:team_gpus_stranded:sum",
@@ -51,13 +47,13 @@ PACK = Pack(
             substitute(
                 "(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM
             ),
-            _pods,
+            lambda context: context.measured_pods,
         ),
         Record(
             "holder:gpu_share:ratio",
             "The share of a physical card that a pod holds, for each card or partition that it is on, with its team.",
             f"(pod:gpu_share:ratio and on ($pod) pod:gpus_allocated:sum)\n{_WITH_TEAM}",
-            _pods,
+            lambda context: context.measured_pods,
             group="usage-activity",
         ),
         holder_record(

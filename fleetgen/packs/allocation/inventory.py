@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
-from fleetgen.model.queries import GPU_NODES, nodes_matching
-from fleetgen.packs.allocation.providers import by_provider, of_any_provider
+from fleetgen.model.queries import GPU_NODES, nodes_matching, on_pools
+from fleetgen.packs.allocation.providers import by_provider, of_any_provider, own_pools, unless_unknown
 from fleetgen.promql.text import bracket, constants, first_of, labelled, substitute
+from fleetgen.spec.allocation import DEVICE_PLUGIN
+from fleetgen.spec.fleet import Pool
 
 
 def _node_labels(context: ClusterContext) -> Iterator[str]:
@@ -27,7 +29,24 @@ def _pool_of_node(context: ClusterContext) -> str:
         labelled(f"group by (node) ({nodes_matching(pool.selector)})", "pool", pool.name) for pool in context.pools
     ]
     branches.append(labelled(f"group by (node) ({advertised} > 0 or {present})", "pool", names.NO_POOL))
-    return f"{bracket(first_of(branches, on='node'))}\nand on (node) ({advertised} or {present})"
+    evidence = [advertised, present]
+    evidence += [nodes_matching(pool.selector) for pool in context.pools if not _by_plugin(context, pool)]
+    return f"{bracket(first_of(branches, on='node'))}\nand on (node) ({' or '.join(evidence)})"
+
+
+def _by_plugin(context: ClusterContext, pool: Pool) -> bool:
+    return context.providers[pool.allocation.name].by_plugin
+
+
+def _allocation_of_node(context: ClusterContext) -> str:
+    branches = []
+    for provider in list(context.providers.values())[:-1]:
+        nodes = on_pools(context, GPU_NODES, own_pools(context, provider), undeclared=False)
+        if not provider.by_plugin:
+            undeclared = f'group by (node) (node:gpu_pool:info{{pool="{names.NO_POOL}"}})'
+            nodes = first_of([nodes, f"{undeclared} and on (node) {bracket(provider.advertised(context))} > 0"])
+        branches.append(labelled(nodes, "allocation", provider.name))
+    return first_of(branches, on="node")
 
 
 def _offered(context: ClusterContext) -> str:
@@ -84,6 +103,12 @@ PACK = Pack(
             "node:gpu_pool:info", "1 for each GPU node, with its pool.", _pool_of_node, lambda context: context.nodes
         ),
         Record(
+            "node:gpu_allocation:info",
+            "1 for each GPU node whose cards are not handed out by the device plugin alone, with its `allocation`.",
+            _allocation_of_node,
+            lambda context: sum(pool.nodes.max for pool in context.pools if pool.allocation is not DEVICE_PLUGIN),
+        ),
+        Record(
             "pool:gpu_nodes:sum",
             "The GPU nodes in the pool, including those that are NotReady.",
             _nodes_in_pool,
@@ -92,7 +117,7 @@ PACK = Pack(
         Record(
             "node:gpu_cards:max",
             "The node's physical cards: the count that its sources support, of those in `node:gpu_cards_claimed:max`.",
-            lambda context: by_provider(context, lambda provider: provider.installed),
+            lambda context: unless_unknown(context, by_provider(context, lambda provider: provider.installed)),
             lambda context: context.nodes,
             group="capacity",
         ),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from fleetgen import names
 from fleetgen.durations import DAY, HOUR
@@ -20,6 +21,17 @@ _REQUEST = (*_POD, "container", "node", "resource", "unit")
 
 def _nodes(target: SimTarget) -> list[SimNode]:
     return [*target.sim.nodes, target.sim.control]
+
+
+@lru_cache(maxsize=1)  # each scrape has a target object of its own, and asks once for each metric
+def _pods(target: SimTarget) -> list[SimPod]:
+    """The pods as Kubernetes lists them, which depends on how their nodes hand out GPUs."""
+    nodes, providers = {node.name: node for node in target.sim.nodes}, target.context.providers
+    listed: list[SimPod] = []
+    for pod in target.sim.pods:
+        node = nodes.get(pod.node)
+        listed += providers[node.allocation].simulation.listed(pod, node) if node else [pod]
+    return listed
 
 
 def _pod(pod: SimPod, **more: str) -> dict[str, str]:
@@ -45,10 +57,11 @@ def _resources(target: SimTarget, allocatable: bool) -> Iterator[Sample]:
     for node in _nodes(target):
         plugin, counts = node.state.get("device_plugin", "up"), Counter({"cpu": 64})
         served = plugin == "up" or (plugin == "restarting" and not allocatable)
+        simulation = target.context.providers[node.allocation].simulation
         for card in node.cards:
             withdrawn = allocatable and (card.state.get("lost") or card.state.get("unhealthy"))
-            for unit in card.units:
-                counts[unit.resource] += node.state.get("units_per_device", 1) if served and not withdrawn else 0
+            for resource in filter(None, (simulation.resource(node, unit) for unit in card.units)):
+                counts[resource] += node.state.get("units_per_device", 1) if served and not withdrawn else 0
         yield from (({"node": node.name, "resource": names.sanitized(name)}, count) for name, count in counts.items())
 
 
@@ -71,7 +84,7 @@ def _leases(target: SimTarget) -> Iterator[Sample]:
 
 def _requests(target: SimTarget, of_sidecar: bool) -> Iterator[Sample]:
     """The requests of each pod's main container, or of its native sidecar, which makes `sidecar` of each request."""
-    for pod in target.sim.pods:
+    for pod in _pods(target):
         for resource, held in pod.requests.items():
             count = min(held, pod.state.get("listed_units", held))
             sidecar = min(count, pod.state.get("sidecar", 0))
@@ -82,19 +95,24 @@ def _requests(target: SimTarget, of_sidecar: bool) -> Iterator[Sample]:
 
 
 def _sidecars(target: SimTarget, **more: str) -> Iterator[Sample]:
-    pods = (pod for pod in target.sim.pods if pod.state.get("sidecar") and pod.phase == "Running")
+    pods = (pod for pod in _pods(target) if pod.state.get("sidecar") and pod.phase == "Running")
     return ((_pod(pod, container="sidecar", **more), 1) for pod in pods)
 
 
 def _pod_labels(target: SimTarget) -> Iterator[Sample]:
     if target.node.state.get("pod_labels", True):
-        for pod in target.sim.pods:
+        for pod in _pods(target):
             yield _pod(pod, **_state_labels(pod.all_labels)), 1
+
+
+def _pod_annotations(target: SimTarget) -> Iterator[Sample]:
+    for pod in _pods(target):
+        yield _pod(pod, **{names.state_annotation(key): value for key, value in pod.annotations.items()}), 1
 
 
 def _namespaces(target: SimTarget) -> Iterator[Sample]:
     labels = target.sim.namespace_labels
-    listed = {*labels, *(pod.namespace for pod in target.sim.pods)}
+    listed = {*labels, *(pod.namespace for pod in _pods(target))}
     for name in sorted(listed) if target.node.state.get("namespaces", True) else ["kube-system"]:
         yield {"namespace": name, **_state_labels(labels.get(name, {}))}, 1
 
@@ -177,16 +195,14 @@ PACK = Pack(
             KUBE_STATE,
             (*_POD, "phase"),
             lambda context: len(_PHASES) * context.pods,
-            lambda target: (
-                (_pod(pod, phase=phase), pod.phase == phase) for pod in target.sim.pods for phase in _PHASES
-            ),
+            lambda target: ((_pod(pod, phase=phase), pod.phase == phase) for pod in _pods(target) for phase in _PHASES),
         ),
         Metric(
             "kube_pod_status_unschedulable",
             KUBE_STATE,
             _POD,
             lambda context: 0,
-            lambda target: ((_pod(pod), 1) for pod in target.sim.pods if not pod.bound),
+            lambda target: ((_pod(pod), 1) for pod in _pods(target) if not pod.bound),
         ),
         Metric(
             "kube_pod_status_reason",
@@ -194,7 +210,7 @@ PACK = Pack(
             (*_POD, "reason"),
             lambda context: 0,
             lambda target: (
-                (_pod(pod, reason="SchedulingGated"), 1) for pod in target.sim.pods if pod.state.get("gated")
+                (_pod(pod, reason="SchedulingGated"), 1) for pod in _pods(target) if pod.state.get("gated")
             ),
         ),
         Metric(
@@ -204,12 +220,27 @@ PACK = Pack(
             lambda context: context.pods,
             _pod_labels,
         ),
+        Metric(names.POD_ANNOTATIONS_METRIC, KUBE_STATE, _POD, lambda context: context.pods, _pod_annotations),
+        Metric(
+            "kube_pod_info",
+            KUBE_STATE,
+            (*_POD, "node"),
+            lambda context: context.pods,
+            lambda target: ((_pod(pod, node=pod.node if pod.bound else ""), 1) for pod in _pods(target)),
+        ),
+        Metric(
+            "kube_pod_resourceclaim_info",
+            KUBE_STATE,
+            (*_POD, "claim_name", "resourceclaim_name", "resourceclaim_template_name"),
+            lambda context: 0,
+            lambda target: (),
+        ),
         Metric(
             "kube_pod_created",
             KUBE_STATE,
             _POD,
             lambda context: context.pods,
-            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in target.sim.pods),
+            lambda target: ((_pod(pod), pod.state.get("created", target.now - HOUR)) for pod in _pods(target)),
         ),
         Metric("kube_namespace_labels", KUBE_STATE, ("namespace",), lambda context: context.namespaces, _namespaces),
     ),

@@ -11,9 +11,11 @@ from fleetgen.model.evidence import Evidence
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.queries import from_pools, on_pools
+from fleetgen.packs.allocation.providers import except_on
 from fleetgen.packs.availability.common import CARD_LOST, NO_INVENTORY
 from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
+from fleetgen.spec.allocation import ALLOCATIONS
 from fleetgen.vendors import all_vendors
 
 ABSENT = Fault("exporter-absent", "node", {EXPORTER: "absent"}, "Prometheus has no target for the node's exporter.")
@@ -87,6 +89,18 @@ def _pause_labels(context: ClusterContext) -> list[str]:
 def _paused(context: ClusterContext) -> str:
     labels = map(names.state_label, _pause_labels(context))
     return first_of([f'group by (node) (kube_node_labels{{{label}=~"paused-.*"}})' for label in labels])
+
+
+def _watched(context: ClusterContext) -> str:
+    nodes = """
+        group by (node) (node:gpu_pool:info)
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
+        unless on (node) time() - kube_node_created < 15 * 60
+        unless on (node) node:gpu_passthrough:info
+        unless on (node) node:gpu_exporter_disabled:info
+        unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
+        """
+    return except_on(context, substitute(nodes), lambda provider: not ALLOCATIONS[provider.name].has_exporter)
 
 
 def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:
@@ -330,14 +344,7 @@ PACK = Pack(
             "node:gpu_watched:info",
             "1 for each GPU node that should have telemetry: it is Ready, at least 15 minutes old, meant to run an "
             "exporter, and not in the first hour of a pause of that exporter.",
-            """
-            group by (node) (node:gpu_pool:info)
-            and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
-            unless on (node) time() - kube_node_created < 15 * 60
-            unless on (node) node:gpu_passthrough:info
-            unless on (node) node:gpu_exporter_disabled:info
-            unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
-            """,
+            _watched,
             lambda context: context.nodes,
         ),
         Record(

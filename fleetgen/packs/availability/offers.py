@@ -8,11 +8,10 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, TestContext
 from fleetgen.model.queries import on_pools
 from fleetgen.packs.allocation import units
+from fleetgen.packs.allocation.providers import except_on
 from fleetgen.packs.availability.common import CARD_LOST
 from fleetgen.packs.common import NOT_READY
 from fleetgen.promql.text import bracket, combined, first_of, substitute
-from fleetgen.spec.allocation import DEVICE_PLUGIN
-from fleetgen.spec.fleet import Pool
 
 WITHDRAWN = Fault(
     "card-unhealthy", "card", {"unhealthy": True}, "The device plugin withdraws the card, which goes on reporting."
@@ -49,14 +48,6 @@ kubectl get pods -A -o wide --field-selector spec.nodeName=NODE | grep device-pl
 ```"""
 
 
-def _uses_plugin(pool: Pool | None) -> bool:
-    return pool is None or pool.allocation is DEVICE_PLUGIN
-
-
-def _on_plugin_nodes(context: ClusterContext, expr: str) -> str:
-    return on_pools(context, expr, [pool for pool in context.pools if _uses_plugin(pool)])
-
-
 def _in_cards(of_units: str) -> str:
     return f"sum by (node) ({of_units} * on (node, resource) node:gpu_unit_share:ratio)"
 
@@ -70,15 +61,18 @@ def _not_offered(context: ClusterContext) -> str:
     capacity = f"({_in_cards('node:gpu_units:sum')} <= {_CARDS} + 0.001 or {_in_cards(units.LIVE_UNITS)} < {_CARDS})"
     by_capacity = f"({capacity} - ({_CARDS} - {_PRESENT}))\nand on (node) {bracket(first_of(partitioned))}"
     whole = f"{_PRESENT}\nunless on (node) {bracket(first_of([*partitioned, *units.carved(context)]))}"
+    listed = [
+        f"{bracket(provider.listed(context))} - ({_CARDS} - {_PRESENT})"
+        for provider in context.providers.values()
+        if provider.listed
+    ]
     return substitute(
         """
         $short
         and on (node) node:gpu_watched:info
         and on (node) node:gpu_schedulable:info
         """,
-        short=_on_plugin_nodes(
-            context, f"{combined('max', 'node', [whole, by_capacity, *units.carved(context)])}\n- {_OFFERED} > 0.001"
-        ),
+        short=f"{combined('max', 'node', [whole, by_capacity, *units.carved(context), *listed])}\n- {_OFFERED} > 0.001",
     )
 
 
@@ -96,21 +90,22 @@ def _overstated(context: ClusterContext) -> str:
         $excess
         and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
         """,
-        excess=_on_plugin_nodes(context, f"{combined('max', 'node', ratios)} > 1.001"),
+        excess=except_on(
+            context, f"{combined('max', 'node', ratios)} > 1.001", lambda provider: not provider.by_plugin
+        ),
     )
 
 
 def _not_allocatable_cases(test: TestContext) -> Iterator[AlertTest]:
-    if _uses_plugin(test.pool):
-        yield AlertTest("the device plugin withdraws a card", True, (WITHDRAWN,), clears=10 * MINUTE)
-        yield AlertTest("the node has no device plugin", True, (NO_PLUGIN,))
-        cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
-        yield AlertTest("a card is lost, and does not report", False, (CARD_LOST,), cards=cards)
-        yield AlertTest("the node is cordoned", False, (CORDONED,))
+    yield AlertTest("the device plugin withdraws a card", True, (WITHDRAWN,), clears=10 * MINUTE)
+    yield AlertTest("the node has no device plugin", True, (NO_PLUGIN,))
+    cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
+    yield AlertTest("a card is lost, and does not report", False, (CARD_LOST,), cards=cards)
+    yield AlertTest("the node is cordoned", False, (CORDONED,))
 
 
 def _mismatch_cases(test: TestContext) -> Iterator[AlertTest]:
-    if _uses_plugin(test.pool):
+    if not test.pool or test.context.providers[test.pool.allocation.name].by_plugin:
         yield AlertTest("each GPU is advertised 20 times", True, (INFLATED,), clears=10 * MINUTE)
         yield AlertTest("a card is lost", False, (CARD_LOST,))
         yield AlertTest("the node is NotReady", False, (INFLATED, NOT_READY))
@@ -128,9 +123,9 @@ NOT_ALLOCATABLE = Alert(
     description="{{ $value | humanize }} GPUs are in {{ $labels.node }}, but Kubernetes cannot give them to a pod.",
     runbook=Runbook(
         means="The device plugin has marked a card unhealthy, does not run on the node, or serves another layout of "
-        "partitions than the cards have. A node whose GPUs are handed out without the device plugin, as by Dynamic "
-        "Resource Allocation, also raises this alert. So does the loss of a card that nobody holds, on a node whose "
-        "exporter hides such cards.",
+        "partitions than the cards have. A node whose GPUs are handed out by Dynamic Resource Allocation "
+        "raises this alert if its pool lacks `allocation: dra`. So does the loss of a card that nobody holds, "
+        "on a node whose exporter hides such cards.",
         affects="The cards count as unavailable. Pods that hold them run on, but no new pod gets them.",
         confirm="Compare the node's capacity with what is allocatable, and find its device plugin:\n\n"
         f"{_RESOURCES}\n\n"

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext
 from fleetgen.model.queries import on_pools
-from fleetgen.promql.text import combined, substitute
+from fleetgen.packs.allocation.providers import untraced
+from fleetgen.promql.text import bracket, combined, substitute
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.vendor import Vendor
 
 UNATTRIBUTED = Fault(
@@ -25,28 +27,32 @@ def _unexplained(context: ClusterContext) -> str:
 
     Every new pod is unmeasured for a moment, and absent, missing, frozen and stuck telemetry have their own alerts.
     """
+    pods = "pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001"
+    if untraced(context):
+        pods += "\nunless on ($pod) pod:gpu_untraced:info"
     expr = substitute(
         """
-        sum by (node) (pod:gpus_unmeasured:sum > 0.001 and pod:gpus_unmeasured:sum offset $window > 0.001)
+        sum by (node) $pods
         and on (node) max by (node) (node:gpus_reporting:sum) >= on (node) $cards
         and on (node) node:gpu_watched:info
         unless on (node) gpu:frozen:info
         unless on (node) gpu:activity_stuck:info{field="profiling"}
         """,
+        pods=bracket(pods),
         cards=combined("min", "node", ["node:gpus_expected:sum", "node:gpu_cards:max"]),
     )
     # An exporter that is not told of sharing credits each card to one of its holders, by design.
     if vendors := _naming_one_holder(context):
-        shared = on_pools(
-            context, "node:gpu_replicas:max > 1", [pool for pool in context.pools if pool.vendor in vendors]
-        )
+        pools = [pool for pool in context.pools_by(DEVICE_PLUGIN) if pool.vendor in vendors]
+        shared = on_pools(context, "node:gpu_replicas:max > 1", pools)
         return f"{expr}\nunless on (node) {shared}"
     return expr
 
 
 def _cases(test: TestContext) -> Iterator[AlertTest]:
-    if not test.pool or test.pool.replicas == 1 or test.pool.vendor not in _naming_one_holder(test.context):
-        yield AlertTest("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
+    if not test.pool or test.pool.plugin_replicas == 1 or test.pool.vendor not in _naming_one_holder(test.context):
+        if not test.pool or not test.context.providers[test.pool.allocation.name].holders:
+            yield AlertTest("the exporter sees no pods", True, (UNATTRIBUTED,), settle=2 * MINUTE)
         yield AlertTest("a card's values are impossible", True, (IMPOSSIBLE,), settle=2 * MINUTE)
         yield AlertTest("nothing is wrong", False)
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from fleetgen.model import ClusterContext, Pack, Record
 from fleetgen.model.rules import VendorSteps
+from fleetgen.packs.allocation.providers import holder_records
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import substitute
-from fleetgen.vendors.nvidia.exporter.series import device_count, holder_count
+from fleetgen.vendors.nvidia.exporter.series import device_count, holder_count, measured_pools
 from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
@@ -42,7 +43,9 @@ _DEVICES_HELD = """
 def _pod_share(context: ClusterContext) -> str:
     """Each device's share of its card, over the node's replicas unless the pod holds a resource that is not shared."""
     template = "$held\n/ on (node) group_left () node:gpu_replicas:max"
-    if any(pool.replicas > 1 and pool.shared_resource != NVIDIA.resource for pool in nvidia_pools(context.cluster)):
+    if any(
+        pool.plugin_replicas > 1 and pool.shared_resource != NVIDIA.resource for pool in nvidia_pools(context.cluster)
+    ):
         template = """
             $held
             and on ($pod) (
@@ -57,7 +60,7 @@ def _pod_share(context: ClusterContext) -> str:
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:
-    for pool in nvidia_pools(context.cluster):
+    for pool in measured_pools(context.cluster):
         if unprofiled := [model.product for model in pool.models if not model.profiling]:
             cause = (
                 f"{', '.join(unprofiled)} has no profiling fields, so `{pool.name}` is measured by GPU_UTIL, "
@@ -99,13 +102,7 @@ PACK = Pack(
             """,
             device_count,
         ),
-        Record(
-            "pod:gpu_share:ratio",
-            "The share of a physical card that a pod holds, for each card or MIG instance that the "
-            "exporter sees it on.",
-            _pod_share,
-            holder_count,
-        ),
+        *holder_records(_pod_share, holder_count),
     ),
     problems=_problems,
     vendor=NVIDIA,

@@ -75,7 +75,10 @@ def _undeclared(context: ClusterContext, cards: int) -> Pool:
 
 
 def sample_pools(context: ClusterContext) -> list[Pool | None]:
-    """The pools that a sample node can be in, the least shared first, and then None for a node in no pool."""
+    """The pools that a sample node can be in, the least shared first, and then None for a node in no pool.
+
+    Nearly every case needs telemetry, so a pool without an exporter is not among them.
+    """
 
     def taken_by(sim: SimCluster) -> Pool | None:
         labels = sim.nodes[0].labels
@@ -87,7 +90,10 @@ def sample_pools(context: ClusterContext) -> list[Pool | None]:
     def units_on_a_card(pool: Pool | None) -> float:
         return pool.devices_per_card * pool.replicas if pool else math.inf
 
-    return sorted(filter(reachable, (*context.pools, None)), key=units_on_a_card)
+    return sorted(
+        filter(reachable, (*(pool for pool in context.pools if pool.allocation.has_exporter), None)),
+        key=units_on_a_card,
+    )
 
 
 def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import cast
 
+from fleetgen.spec.allocation import DRA, PASSTHROUGH
 from fleetgen.spec.fleet import Cluster, Pool
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.schema import Schema
@@ -58,7 +59,12 @@ class _Nvidia(Vendor):
         return "-MIG-" in product_value or any("_mig_" in resource for resource in resources)
 
     def node_labels(self, pool: Pool, model: Model, cards: int) -> dict[str, str]:
-        """Under MIG `single` the count label counts instances, and under `mixed` the replicas label reads 0."""
+        """Under MIG `single` the count label counts instances, and under `mixed` the replicas label reads 0.
+
+        Feature discovery, which gives the product and the count, may not run where the device plugin does not.
+        """
+        if pool.allocation in (DRA, PASSTHROUGH) and pool.own_selector:
+            return {PRESENT_LABEL: "true"}
         instances = pool.mig.instances if pool.mig and pool.mig.single else 0
         return {
             PRESENT_LABEL: "true",
@@ -77,8 +83,11 @@ NVIDIA = _Nvidia(
     product_label=PRODUCT_LABEL,
     present_label=PRESENT_LABEL,
     count_label=COUNT_LABEL,
+    memory_label="nvidia.com/gpu.memory",
     pause_label=DEPLOY_EXPORTER_LABEL,
     passthrough_label=(WORKLOAD_LABEL, VM_WORKLOADS[0]),
+    # The sandbox device plugin names a resource after the device, in capitals, as in `nvidia.com/GA102GL_A10`.
+    vm_resource_pattern="nvidia_com_([A-Z].*|pgpu)",
     dra_driver="gpu.nvidia.com",
     dra_classes={"gpu.nvidia.com": "whole", "vfio.gpu.nvidia.com": "whole", "mig.nvidia.com": "partitions"},
     unsupported=("partitions",),

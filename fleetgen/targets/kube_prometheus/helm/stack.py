@@ -37,8 +37,7 @@ _COMPONENTS = (
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
         release, deploy = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
-        allowlist = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
-        yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": {"metricLabelsAllowlist": allowlist}})
+        yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": _allow_lists(cluster)})
         if release.existing:
             title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
         else:
@@ -53,6 +52,14 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
                 f"Prometheus claims a volume of {sizing.volume_gib} GiB from the {storage}."
             )
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
+
+
+def _allow_lists(cluster: ClusterPlan) -> Data:
+    labels = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
+    values = {"metricLabelsAllowlist": labels}
+    if annotations := cluster.context.pod_annotations:
+        values["metricAnnotationsAllowList"] = [f"pods=[{','.join(annotations)}]"]
+    return values
 
 
 def _node_exporter(cluster: ClusterPlan) -> Data:

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from fleetgen.model.allocation import SimAllocation
 from fleetgen.model.simulation import Sample, SimCard, SimDevice, SimTarget
+from fleetgen.spec.allocation import DRA
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts
+from fleetgen.vendors.nvidia.exporter.series import has_admin_claim
 from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
@@ -56,6 +59,10 @@ def _devices(target: SimTarget) -> list[_Reported]:
     node, exporter = target.node, dcgm_settings(target.context.cluster)
     names_pods = node.state.get("attributes_pods", True)
     hides_free = exporter.hides_free_cards and names_pods and any(map(_held, node.cards))
+    allocation = target.context.providers[node.allocation].simulation
+    itself = []
+    if node.allocation == DRA.name and has_admin_claim(target.context.cluster):
+        itself = [{"namespace": exporter.namespace, "pod": "nvidia-dcgm-exporter-dra-sim", "container": "exporter"}]
     found = []
     for card in node.cards:
         if card.state.get("lost") or (hides_free and not _held(card)):
@@ -64,7 +71,8 @@ def _devices(target: SimTarget) -> list[_Reported]:
         if not devices or exporter.reports_partitioned_cards:
             devices.append(card.device)
         for device in devices:
-            found.append(_Reported(device, _identity(device), _holders(device, exporter) if names_pods else []))
+            holders = _holders(device, exporter, allocation) + ([] if card.instances else itself)
+            found.append(_Reported(device, _identity(device), holders if names_pods else []))
     return found
 
 
@@ -86,11 +94,11 @@ def _identity(device: SimDevice) -> dict[str, str]:
     return identity
 
 
-def _holders(device: SimDevice, exporter: DcgmSettings) -> list[dict[str, str]]:
+def _holders(device: SimDevice, exporter: DcgmSettings, allocation: SimAllocation) -> list[dict[str, str]]:
     holders = [
         {"namespace": pod.namespace, "pod": pod.name, "container": "main"}
         | ({"vgpu": str(unit.replica)} if exporter.virtual_gpus and unit.replica is not None else {})
         for unit in device.units
-        if (pod := unit.pod) and (unit.holder or pod.state.get("still_named"))
+        if unit.pod and (unit.holder or unit.pod.state.get("still_named")) and (pod := allocation.named(unit.pod, unit))
     ]
     return holders if exporter.virtual_gpus else holders[-1:]
