@@ -17,6 +17,9 @@ from fleetgen.spec.vendor import Vendor
 TWO_VENDORS = Check("pool/two-vendors", "A pool's nodes all run the exporter and the device plugin of one vendor.")
 BAD_RANGE = Check("pool/range", "A range's `min` cannot exceed its `max`.")
 BAD_MIG = Check("pool/mig", "A pool's MIG profiles must fit its GPU model and its MIG strategy.")
+BAD_PARTITIONS = Check(
+    "pool/partitions", "A pool's `partitions` must be a number that its GPU model can be split into."
+)
 OVERLAP = Check("pool/overlap", "A node belongs to the first pool that selects it, so this pool would have no nodes.")
 DEAD_PRICE = Check("pool/unreachable-price", "The first price that matches a node wins, so this one never applies.")
 UNSUPPORTED = Check("pool/unsupported", "Some keys and choices apply only to one vendor, or to one `allocation`.")
@@ -56,6 +59,7 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
     allocation = ALLOCATIONS.get(value["allocation"].scalar, DEVICE_PLUGIN)
     if not value["model"].flawed:
         _refuse_unsupported(value, vendor, allocation)
+        _refuse_impossible_partitions(value["partitions"], models)
     return Pool(
         name=name,
         vendor=vendor,
@@ -87,6 +91,16 @@ def _refuse_unsupported(value: Value, vendor: Vendor, allocation: Allocation) ->
         elif value[key] and key in allocation.refused_keys:
             cause = f"`{key}` has no meaning with `allocation: {allocation.name}`"
             value[key].report(UNSUPPORTED, cause, "Remove it.", key=True)
+
+
+def _refuse_impossible_partitions(value: Value, models: tuple[Model, ...]) -> None:
+    for model in models:
+        if value and not value.flawed and model.partitions and value.scalar not in model.partitions:
+            if counts := [str(count) for count in model.partitions if count > 1]:
+                cause = f"{model.product} cannot be split into {value.scalar} partitions"
+                value.report(BAD_PARTITIONS, cause, f"Give the partitions of one card: {' or '.join(counts)}.")
+            else:
+                value.report(BAD_PARTITIONS, f"{model.product} cannot be partitioned", "Remove `partitions`.")
 
 
 def _range(value: Value) -> Range:

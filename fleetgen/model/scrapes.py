@@ -93,6 +93,7 @@ class ScrapeJob:
     file: str = ""  # the released name of its manifest, if that is not `scrape-<name>.yaml`
     path: str = "/metrics"
     params: Mapping[str, list[str]] = field(default_factory=dict)
+    prefixes: tuple[str, ...] = ()  # what the source may put before a metric's name, which the scrape takes off
     keep_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # series with another value are dropped
     keep_metrics: tuple[str, ...] = ()  # stored although no rule or panel reads them
     metric_relabelings: tuple[Relabel, ...] = ()  # applied after the keep-lists

@@ -94,6 +94,10 @@ def _in_pools(context: ClusterContext, wanted: Collection[str]) -> Iterator[Rela
 
 
 def _metric_relabelings(scrape: ScrapeJob, read: Sequence[Metric], renamed: dict[str, str]) -> Iterator[Relabel]:
+    if scrape.prefixes:
+        # Only before a wanted name, since one of those may itself start with a prefix.
+        wanted = f"(?:{'|'.join(map(escape_regex, scrape.prefixes))})({'|'.join(metric.name for metric in read)})"
+        yield Relabel.copy("__name__", "__name__", wanted)
     for original, stored in renamed.items():
         yield Relabel.copy("__name__", "__name__", original, stored)
     kept = [*(metric.name for metric in read), *(name for name in scrape.keep_metrics if name not in renamed)]

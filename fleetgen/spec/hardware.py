@@ -18,6 +18,7 @@ class Model:
     memory_gb: int | None = None
     power_watts: int | None = None
     mig_slices: int = 0  # compute slices; 0 if it has no MIG
+    partitions: tuple[int, ...] = ()  # the numbers of equal parts that it can be split into; empty if not known
     profiling: bool = True  # it reports SM activity and the other profiling metrics
     nvlink: bool = False
     row_remap: bool = True  # it remaps bad memory rows
