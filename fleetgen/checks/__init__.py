@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fleetgen.checks import (
     isolation,
+    nvidia_dra,
     nvidia_fields,
     nvidia_nvlink,
     nvidia_values,
@@ -31,6 +32,7 @@ _CHECKS = (
     tiers.problems,
     isolation.problems,
     stack_values.problems,
+    nvidia_dra.problems,
     nvidia_fields.problems,
     nvidia_nvlink.problems,
     nvidia_values.problems,

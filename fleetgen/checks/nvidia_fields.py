@@ -29,7 +29,8 @@ PER_POD = Check(
 
 def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters_with(NVIDIA):
-        yield from _left_out(plan, cluster)
+        if DCGM_EXPORTER.pools_of(cluster.context):
+            yield from _left_out(plan, cluster)
         yield from _counters_file(cluster)
         yield from _existing_queries(cluster)
 

@@ -35,7 +35,9 @@ def _problems(cluster: ClusterPlan) -> Iterator[Problem]:
     rows = counters_file(cluster.context, dcgm_fields(cluster.scraped))
     known = [fields()[row.name] for row in rows if row.name in fields()]
     counter = next((field.name for field in known if field.id in FEATURE_FIELDS["nvlink5"]), None)
-    if not counter or not (pools := pools_with(cluster.context.cluster, counter)):
+    if not counter:
+        return
+    if not (pools := [pool for pool in pools_with(cluster.context.cluster, counter) if pool.allocation.has_exporter]):
         return
     named = ", ".join(f"`{pool.name}`" for pool in pools)
     runs = "runs" if len(exporter.dcgm_versions) == 1 else "may run"

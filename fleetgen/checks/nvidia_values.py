@@ -12,8 +12,8 @@ from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.series import series_on_card
-from fleetgen.vendors.nvidia.exporter.source import dcgm_fields
-from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
+from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER, dcgm_fields
+from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
 UNSEEN = Check("values/unseen-counters", "The output replaces the counters file, so it must be told what yours holds.")
 _OUR_COUNTERS = "the rules need the generated counters file; name yours in `exporter.counters` to have its rows kept"
@@ -44,10 +44,11 @@ def problems(plan: Plan) -> Iterator[Problem]:
 def _sample_limit(cluster: ClusterPlan) -> Iterator[Problem]:
     context, path = cluster.context, "prometheus.prometheusSpec.enforcedSampleLimit"
     read = [fields()[field.name] for field in dcgm_fields(cluster.scraped)]
-    samples = max(
+    of_nodes = (
         pool.gpus_per_node.max * sum(series_on_card(context, pool, field) for field in read)
-        for pool in nvidia_pools(context.cluster)
+        for pool in DCGM_EXPORTER.pools_of(context)
     )
+    samples = max(of_nodes, default=0)
     limit = context.cluster.stack.raw.last(path)
     if limit and isinstance(limit.scalar, int) and 0 < limit.scalar < samples:
         why = f"one scrape of the exporter has up to {samples:,} samples, all of which would be discarded"

@@ -13,6 +13,7 @@ from fleetgen.checks.values.settings import Hazard, Setting, always, reported, w
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Problem
 from fleetgen.spec.fleet import Pool
+from fleetgen.vendors.nvidia.exporter import claims
 from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
 from fleetgen.vendors.nvidia.labels import GPU_RESOURCE, PRODUCT_LABEL
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
@@ -33,6 +34,7 @@ _FLAGS = {
     "DCGM_EXPORTER_WEB_CONFIG_FILE": ("web-config-file",),
     "DCGM_EXPORTER_XID_COUNT_WINDOW_SIZE": ("xid-count-window-size", "x"),
     "DCGM_POD_RESOURCES_KUBELET_SOCKET": ("pod-resources-kubelet-socket",),
+    "KUBERNETES_ENABLE_DRA": ("kubernetes-enable-dra",),
     "KUBERNETES_VIRTUAL_GPUS": ("kubernetes-virtual-gpus",),
     "NVIDIA_RESOURCE_NAMES": ("nvidia-resource-names",),
 }
@@ -70,9 +72,10 @@ def problems(plan: Plan) -> Iterator[Problem]:
     for cluster in plan.clusters_with(NVIDIA):
         settings = dcgm_settings(cluster.context.cluster)
         if settings.raw.whole.entries:
-            pools = tuple(nvidia_pools(cluster.context.cluster))
+            pools = tuple(pool for pool in nvidia_pools(cluster.context.cluster) if pool.allocation.has_exporter)
             exporter = _Exporter(cluster, settings, pools, Setting.root(settings.raw))
-            for table in (_sampling, _holders, _devices, _address, _own_chart if exporter.own_chart else _operator):
+            of_chart = (_own_chart,) if exporter.own_chart else (_operator_mode, _operator)
+            for table in (_sampling, _holders, _claims, _devices, _address, *of_chart):
                 yield from reported(table(exporter))
 
 
@@ -120,9 +123,24 @@ def _holders(exporter: _Exporter) -> Iterator[Hazard]:
     yield Hazard(exporter.flag("NVIDIA_RESOURCE_NAMES"), lambda listed: renamed - {*words(listed)}, effect, fix)
 
 
+def _claims(exporter: _Exporter) -> Iterator[Hazard]:
+    settings, variable = exporter.settings, exporter.option(claims.DRA_VARIABLE)
+    if settings.dra_mode:
+        effect = "the exporter's pod lists that variable twice, since the operator's DRA mode sets it too"
+        yield Hazard(exporter.environment.variable(claims.DRA_VARIABLE), always, effect)
+    elif claims.with_claims(exporter.pools) and not settings.is_at_least(claims.FIRST_WITH_V1):
+        effect = (
+            f"an exporter older than {claims.FIRST_WITH_V1} may never start: it waits for `resource.k8s.io/v1beta1`, "
+            "which Kubernetes 1.34 does not serve by default"
+        )
+        yield Hazard(variable or exporter.root["kubernetesDRA.enabled"], is_on, effect)
+    if settings.enables_dra:
+        yield Hazard(exporter.flag(claims.DRA_VARIABLE), is_off, "the exporter does not name the pods of claims")
+
+
 def _devices(exporter: _Exporter) -> Iterator[Hazard]:
     devices, sliced = exporter.option("DCGM_EXPORTER_DEVICES_STR"), [bool(pool.mig) for pool in exporter.pools]
-    chosen, most = str(devices.data), max(pool.gpus_per_node.max for pool in exporter.pools)
+    chosen, most = str(devices.data), max((pool.gpus_per_node.max for pool in exporter.pools), default=0)
     effect = ""
     if "+" in chosen and not exporter.settings.is_at_least("4.8.3"):
         effect = "an exporter older than 4.8.3 does not start"
@@ -175,14 +193,30 @@ def _own_chart(exporter: _Exporter) -> Iterator[Hazard]:
         yield Hazard(security["runAsUser"], bool, effect, "Run it as user 0.")
 
 
-def _operator(exporter: _Exporter) -> Iterator[Hazard]:
-    root, pools = exporter.root, exporter.pools
-    effect = "the operator runs no device plugin and renames the exporter's Service, which the monitor then misses"
-    yield Hazard(root["gpuCluster.deployCR"], is_on, effect, "Remove it. The ledger reads the device plugin's GPUs.")
-    if not root["gpuCluster.deployCR"].data:
+def _operator_mode(exporter: _Exporter) -> Iterator[Hazard]:
+    root, settings, switch = exporter.root, exporter.settings, exporter.root["gpuCluster.deployCR"]
+    if not claims.has_dra_mode(settings.operator_version):
+        effect = f"nothing changes: gpu-operator {settings.operator_version} has no DRA mode"
+        yield Hazard(switch, is_on, effect, f"Remove it, or run {claims.FIRST_DRA_MODE} or later.")
+    elif plugin_pools := claims.with_plugin(exporter.pools):
+        effect = f"the operator runs no device plugin for {', '.join(f'`{pool.name}`' for pool in plugin_pools)}"
+        if not claims.with_claims(exporter.pools):
+            effect += ", and renames the exporter's Service, which the monitor then misses"
+        yield Hazard(switch, is_on, effect, "Give every pool `allocation: dra`, or remove it.")
+    elif not is_off(root["clusterPolicy.deployCR"].data):
+        effect = "the chart refuses to render, as it would write a ClusterPolicy too"
+        yield Hazard(switch, is_on, effect, "Set `clusterPolicy.deployCR` to `false`.")
+    if not settings.dra_mode:
         effect = "the chart writes no ClusterPolicy, and the generated settings of the exporter have no effect"
         fix = "Remove it, or copy the generated `dcgmExporter` settings into your own ClusterPolicy."
         yield Hazard(root["clusterPolicy.deployCR"], is_off, effect, fix)
+
+
+def _operator(exporter: _Exporter) -> Iterator[Hazard]:
+    """The hazards of the values that only a ClusterPolicy reads."""
+    root, pools = exporter.root, exporter.pools
+    if exporter.settings.dra_mode:
+        return
     if root["sandboxWorkloads.enabled"].data:
         effect = "nodes without a `nvidia.com/gpu.workload.config` label get no exporter and no device plugin"
         fix = "Label the pools' nodes with `nvidia.com/gpu.workload.config=container`."
@@ -196,12 +230,12 @@ def _operator(exporter: _Exporter) -> Iterator[Hazard]:
         return
     config = root["devicePlugin.config"]
     if not config["name"].filled:  # a node's own configuration may choose another strategy
-        for pool in pools:
+        for pool in claims.with_plugin(pools):
             if pool.mig and root["mig.strategy"].data != (strategy := "single" if pool.mig.single else "mixed"):
                 effect = f"the nodes of `{pool.name}`, whose strategy is `{strategy}`, offer other resources"
                 yield Hazard(root["mig.strategy"], always, effect, "Make the pool's `mig.strategy` agree with it.")
     default = Setting(f"{config.name}.data.{config['default'].data}", config["data"].value[str(config["default"].data)])
-    declared = {pool.replicas for pool in pools}
+    declared = {pool.plugin_replicas for pool in pools}
     for kind in ("timeSlicing", "mps"):
         for resource in default.parsed()[f"sharing.{kind}.resources"]:
             effect = "nodes share their cards in a way that no pool declares, and the budget is too low"

@@ -19,6 +19,9 @@ def exporter_risks(before: Cluster, after: Cluster, old: Compiled, new: Compiled
     upgraded = now.install == "operator" and was.operator_version != now.operator_version
     if was.install != now.install:
         yield f"The exporter in `{after.name}` is replaced. Remove the old one, or cards are reported twice."
+    elif {was.dra_mode, now.dra_mode} == {True, False}:
+        swap = "its device plugin with the DRA driver" if now.dra_mode else "its DRA driver with the device plugin"
+        yield f"The GPU Operator in `{after.name}` replaces {swap} on every GPU node, and its exporter too."
     elif upgraded or rest != new_rest:
         yield f"The GPU Operator in `{after.name}` changes version or values, which may restart drivers and exporters."
     elif exporter != new_exporter:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fleetgen.commands.test.verify import Outcome, outcome
 from fleetgen.compiler import Compiled
+from fleetgen.model.dra_exporter import dra_pools
 from fleetgen.process import programs, servers
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.targets.artifacts import values_path
@@ -39,7 +40,9 @@ def render_charts(compiled: Compiled, charts: Path | None) -> Iterator[Outcome]:
                     continue
                 theirs = (release.raw.from_files.data or {}) if release.existing else {}
                 servers.unpack({values: compiled.files[values], "theirs.json": servers.as_json(theirs)}, folder)
-                command = ("helm", "template", release.name, str(chart), "--namespace", release.namespace)
+                command = ["helm", "template", release.name, str(chart), "--namespace", release.namespace]
+                if dra_pools(cluster.context):  # a chart may refuse to render unless it sees that DRA is served
+                    command += ("--api-versions", "resource.k8s.io/v1/DeviceClass")
                 name = f"helm template {values} ({chart.name})"
                 yield outcome(folder, name, (*command, "-f", "theirs.json", "-f", values), _FIX)
 

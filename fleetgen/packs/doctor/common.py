@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,7 +13,7 @@ from fleetgen import names
 from fleetgen.model.doctor import DoctorContext, ExporterLabels, Finding, PrometheusApiError
 from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.scrapes import Pods, Services
-from fleetgen.spec.fleet import Pool
+from fleetgen.spec.fleet import Pool, Selector
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.vendor import Vendor
 
@@ -168,6 +169,14 @@ def exporter_discovery(doctor: DoctorContext, exporter: GpuExporter) -> Services
 def in_namespace(doctor: DoctorContext, exporter: GpuExporter) -> str:
     """The flag that points `kubectl` at the exporter's pods."""
     return next((f"-n {namespace}" for namespace in exporter_discovery(doctor, exporter).namespaces), "-A")
+
+
+def label_selector(selector: Selector) -> str:
+    """The selector as the argument of `kubectl -l`."""
+    terms = (
+        f"{key} in ({','.join(values)})" if values[1:] else f"{key}={values[0]}" for key, values in selector.items()
+    )
+    return shlex.quote(",".join(terms))
 
 
 def exporters_up(doctor: DoctorContext) -> dict[str, float]:

@@ -18,6 +18,7 @@ from fleetgen.packs.doctor.common import (
     exporters_up,
     gpu_nodes,
     in_namespace,
+    label_selector,
     runs_virtual_machines,
 )
 from fleetgen.packs.doctor.relabeling import absences
@@ -88,7 +89,7 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
     config = detail(doctor.configuration)
     monitor = names.object_name(exporter.scrape_job(doctor.context).name or exporter.name)
     discovery, namespace = exporter_discovery(doctor, exporter), in_namespace(doctor, exporter)
-    wanted = ",".join(f"{key}={values[0]}" for key, values in discovery.selector.items())
+    wanted = label_selector(discovery.selector)
     finds_nothing = [
         Candidate(
             "The exporter's Service has another namespace, other labels or another port than the spec says.",

@@ -8,12 +8,14 @@ from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact, ReaderChange
 from fleetgen.targets.nvidia.left_out import left_out_notes
 from fleetgen.targets.nvidia.reader_changes import series_changes
+from fleetgen.targets.nvidia.slice_rights import slice_rights
 from fleetgen.targets.nvidia.values import exporter_install
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters_with(NVIDIA):
+        yield from slice_rights(cluster)
         yield from exporter_install(cluster)
         yield from left_out_notes(plan, cluster)
         if not cluster.context.cluster.stack.managed:

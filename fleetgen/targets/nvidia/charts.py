@@ -80,9 +80,11 @@ def exporter_release(context: ClusterContext) -> Release | None:
     """The release that runs the exporter, or None if someone else runs it.
 
     Beside an existing stack, the operator is taken to be installed already. So is the exporter's chart, if the spec
-    names its values.
+    names its values. So is an operator that may be in DRA mode, which an install with only our values would undo,
+    and one whose values files show that mode.
     """
     exporter, existing = dcgm_settings(context.cluster), not context.cluster.stack.managed
+    existing |= exporter.dra_mode is None or (exporter.dra_mode and bool(exporter.raw.paths))
     if exporter.install == "existing":
         return None
     chart, version = OPERATOR, exporter.operator_version

@@ -75,5 +75,7 @@ def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:
         )
     if exporter.reports_partitioned_cards:
         yield "A MIG card has series of its own, with no pod, beside those of its instances."
+    if exporter.enables_dra:
+        yield "A card that a claim holds has series for each container that uses the claim, with `dra_*` labels."
     if exporter.gke_plugin:
         yield "The exporter finds a card's pod by the device's name, as GKE's device plugin needs."

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fleetgen import names
 from fleetgen.model import ClusterContext
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.spec.fleet import Selector
+from fleetgen.spec.fleet import Pool, Selector
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kubernetes import match_expressions
@@ -15,6 +15,7 @@ from fleetgen.targets.nvidia.charts import NVIDIA_IMAGES, OPERATOR, exporter_rel
 from fleetgen.targets.placement import mirrored, pull_secrets
 from fleetgen.targets.releases import Release
 from fleetgen.vendors.nvidia.exporter import versions
+from fleetgen.vendors.nvidia.exporter.claims import DRA_VARIABLE
 from fleetgen.vendors.nvidia.exporter.counters_file import counters_file
 from fleetgen.vendors.nvidia.labels import GPU_RESOURCE, PRESENT_LABEL
 from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
@@ -57,6 +58,8 @@ def _environment(cluster: ClusterPlan) -> list[Data]:
         environment["DCGM_EXPORTER_DEVICES_STR"] = "g+i"
     if exporter.gke_plugin:
         environment["DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE"] = "device-name"
+    if exporter.enables_dra and exporter.install == "operator":
+        environment[DRA_VARIABLE] = "true"
     return [{"name": name, "value": value} for name, value in environment.items()]
 
 
@@ -71,6 +74,8 @@ def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
     values = {"enabled": True, "config": {"name": name, "create": True, "data": counters}, "env": _environment(cluster)}
     if dcgm_settings(cluster.context.cluster).needs_host_pids:
         values |= {"hostPID": True, "enablePodUID": True}
+    if dcgm_settings(cluster.context.cluster).enables_dra:
+        values["enablePodUID"] = True  # without it the operator mounts no token, and the exporter ignores claims
     return {"dcgmExporter": values | _own_monitor(cluster)}
 
 
@@ -94,6 +99,8 @@ def _chart_values(cluster: ClusterPlan, counters: str) -> Data:
     }
     if dcgm_settings(cluster.context.cluster).needs_host_pids:
         values |= {"hostPID": True, "kubernetes": {"enablePodUID": True}}
+    if dcgm_settings(cluster.context.cluster).enables_dra:
+        values["kubernetesDRA"] = {"enabled": True}  # the variable, the token and the rights
     return values | _own_monitor(cluster)
 
 
@@ -102,8 +109,7 @@ def _chart_placement(context: ClusterContext, deploy: Deploy) -> Data:
 
     By default the chart puts a pod on every node, where it crashes without a card, and none on a tainted one.
     """
-    selectors = [*(pool.selector for pool in nvidia_pools(context.cluster)), *_GPU_NODES]
-    terms = [match_expressions(selector) for selector in selectors]
+    terms = list(_node_terms(nvidia_pools(context.cluster)))
     values: Data = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         "tolerations": [{"operator": "Exists"}],
@@ -123,6 +129,37 @@ def _chart_placement(context: ClusterContext, deploy: Deploy) -> Data:
     return values
 
 
+def _node_terms(pools: Sequence[Pool]) -> Iterator[Data]:
+    """The affinity's alternatives. A node is in the first pool that selects it, which may have no exporter."""
+    avoided: list[Selector] = []
+    for pool in pools:
+        if pool.allocation.has_exporter:
+            yield from _terms_outside(pool.selector, avoided)
+        else:
+            avoided.append(pool.selector)
+    for selector in _GPU_NODES:
+        yield from _terms_outside(selector, avoided)
+
+
+def _terms_outside(selector: Selector, avoided: Sequence[Selector]) -> Iterator[Data]:
+    """The terms for nodes that match the selector and no avoided one. A node escapes one by any of its labels."""
+    escapes: list[dict[str, set[str]]] = [{}]
+    for other in avoided:
+        if any(selector.get(key) and set(values).isdisjoint(selector[key]) for key, values in other.items()):
+            continue
+        widened = (
+            escape | {key: {*escape.get(key, ()), *values}} for escape in escapes for key, values in other.items()
+        )
+        escapes = []
+        for escape in widened:
+            # Dropping the terms that an earlier one implies keeps pools that share a label from doubling their count.
+            if not any(all(values <= escape.get(key, set()) for key, values in kept.items()) for kept in escapes):
+                escapes.append(escape)
+    for escape in escapes:
+        negated = ({"key": key, "operator": "NotIn", "values": sorted(values)} for key, values in escape.items())
+        yield {"matchExpressions": [*match_expressions(selector)["matchExpressions"], *negated]}
+
+
 def _install(release: Release) -> Step:
     operator = release.chart is OPERATOR
     subject = "the GPU Operator" if operator else "dcgm-exporter"
@@ -132,6 +169,8 @@ def _install(release: Release) -> Step:
             "Use your release's name, if it differs. This restarts the exporter and nothing else. Go straight on "
             f"to the manifests, which bring its monitor. {release.advice}"
         )
+        if dcgm_settings(release.context.cluster).dra_mode is not False:
+            text += " Do not leave your values out: Helm would take an operator in DRA mode back to the device plugin."
     else:
         title, text = f"Install {subject}", "The exporter runs on the nodes of the spec's pools, whatever their taints."
         if operator:

@@ -29,9 +29,10 @@ def _set_operands(value: str) -> str:
 
 
 RESET = f"""\
-A reboot of the drained node resets every card. Reboot if the cluster has no GPU Operator, or the card is older than
-Ampere or is an A100 with NVSwitch. Otherwise one card can be reset in a few minutes. A drain leaves the device plugin
-and the exporter, which hold the card open, so first take them off the node:
+A reboot of the drained node resets every card. Reboot if the cluster has no GPU Operator, or its device plugin does
+not hand out the node's cards, or the card is older than Ampere or is an A100 with NVSwitch. Otherwise one card can be
+reset in a few minutes. A drain leaves the device plugin and the exporter, which hold the card open, so first take them
+off the node:
 
 {_set_operands("paused-for-reset")}
 
@@ -57,6 +58,9 @@ kubectl run dcgm-diag -n GPU_NAMESPACE --rm -it --restart=Never --privileged --p
   --overrides='{"apiVersion": "v1", "spec": {"nodeName": "NODE", "runtimeClassName": "nvidia"}}' \\
   --command -- sh -c 'nv-hostengine && dcgmi diag -r 3'
 ```
+
+The operator's DRA mode has no such runtime class. There, set its `dcgm.enabled`, and run `dcgmi diag -r 3` in the
+node's `nvidia-dcgm-dra` pod.
 
 Without the operator, install NVIDIA's package `datacenter-gpu-manager-4-cuda12` on the host (or `-cuda13`, to match the
 driver), and run the quoted command there. In the shell that has `nvidia-smi`, `nvidia-bug-report.sh` collects what the

@@ -23,7 +23,8 @@ _EXPORTER = {
         "With `chart` (default `dcgm-exporter`) or `existing` (default: the operator's): the exporter's namespace."
     ),
     "selector": labels(
-        "With `existing`: the labels of the exporter's Service. The default is `app: nvidia-dcgm-exporter`."
+        "With `existing`: the labels of the exporter's Service. The default is `app: nvidia-dcgm-exporter` "
+        "and, beside a `dra` pool, also `app: nvidia-dcgm-exporter-dra`."
     ),
     "port": s.text(
         "With `existing`: the name of the port on the exporter's Service (default `gpu-metrics`), "
@@ -50,7 +51,7 @@ _EXPORTER = {
     ),
     "virtual_gpus": s.boolean(
         "Whether the exporter names every pod on a shared card (`KUBERNETES_VIRTUAL_GPUS`). "
-        "By default it does where a pool has `sharing`, unless the exporter is `existing`."
+        "By default it does where a pool has the device plugin's `sharing`, unless the exporter is `existing`."
     ),
     "device_plugin": s.choice(
         "Whose device plugin hands out the cards. "

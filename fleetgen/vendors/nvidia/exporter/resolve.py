@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
 from fleetgen import names
 from fleetgen.problems import Check
-from fleetgen.spec.fleet import Pool
+from fleetgen.spec.allocation import DRA
+from fleetgen.spec.fleet import Pool, Selector
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.stack import Stack
 from fleetgen.spec.value import Value
 from fleetgen.spec.vendor import SpecFiles
+from fleetgen.vendors.nvidia.exporter import claims
 from fleetgen.vendors.nvidia.exporter.counters import Counter, default_counters
 from fleetgen.vendors.nvidia.exporter.counters_reader import read_counters
 from fleetgen.vendors.nvidia.exporter.settings import (
@@ -34,6 +35,11 @@ NO_DISCOVERY = Check(
     "Without the GPU Operator, nothing gives nodes the `nvidia.com/gpu.product` label that a pool selects by default.",
     warning=True,
 )
+UNLABELLED = Check(
+    "exporter/unlabelled-pool",
+    "Nodes whose cards go to claims or to virtual machines may lack the label that a pool selects by default.",
+    warning=True,
+)
 ONE_HOLDER = Check(
     "exporter/one-holder",
     "Without `KUBERNETES_VIRTUAL_GPUS`, the exporter names one of the pods on a shared card. The rest are unmeasured.",
@@ -45,7 +51,6 @@ UNSURE_PLUGIN = Check(
     warning=True,
 )
 
-_OPERATOR_APP = "nvidia-dcgm-exporter"
 # The values of `exporter.install` with which each key has an effect.
 _ONLY_WITH = {
     ("gpu_operator", "values"): ("operator",),
@@ -84,16 +89,22 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
     environment = {
         e["name"].scalar: e["value"].scalar for e in raw.entries("extraEnv" if chart else "dcgmExporter.env")
     }
-    shared = any(pool.replicas > 1 for pool in pools)
+    shared = any(pool.plugin_replicas > 1 for pool in pools)
     already_virtual = str(environment.get("KUBERNETES_VIRTUAL_GPUS")).lower() in ("true", "t", "1")
     virtual = _flag(value["virtual_gpus"], already_virtual or (shared and not existing))
     if shared and not virtual and not value["virtual_gpus"]:
         fix = "Have its owner set `KUBERNETES_VIRTUAL_GPUS=true`. Then, or if not, say so in `exporter.virtual_gpus`."
         value["install"].report(ONE_HOLDER, "the exporter is taken to name only one pod on each shared card", fix)
-    if chart:
-        _warn_of_pools_selected_by_model(cluster, pools)
+    _warn_of_pools_selected_by_model(cluster, pools, chart)
+    operator_version = None if given is value["version"] else version
+    dra_mode = install == "operator" and claims.operator_in_dra_mode(pools, operator_version, raw)
+    # With KUBERNETES_VIRTUAL_GPUS, the exporter skips claims.
+    can_name_claims = bool(claims.with_claims(pools)) and not virtual and not existing
+    can_name_claims &= release(versions[0]) >= release(claims.FIRST_WITH_V1)
+    # The DRA mode sets the variable itself, and would list it twice.
+    enables_dra = can_name_claims and dra_mode is False and claims.values_allow_dra(raw, chart)
     return DcgmSettings(
-        operator_version=None if given is value["version"] else version,
+        operator_version=operator_version,
         versions=versions,
         namespace=value["namespace"].scalar or (EXPORTER_CHART if chart else operator["namespace"].scalar),
         virtual_gpus=virtual,
@@ -103,10 +114,10 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         at=at,
         raw=raw,
         # The job of the monitor that the generated one replaces or, if that monitor stays, a job of its own.
-        job=names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else _OPERATOR_APP,
+        job=names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else claims.OPERATOR_APP,
         install=install,
         chart_version=version if chart else None,
-        selector=_chart_selector(raw) if chart else value["selector"].data or {"app": _OPERATOR_APP},
+        selector=_chart_selector(raw) if chart else _service_selector(value["selector"], pools),
         port=_port(value["port"].scalar or ("metrics" if chart else "gpu-metrics")),
         counters=own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4")),
         own_counters=bool(own_counters),
@@ -114,6 +125,9 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         exported_labels=_flag(value["keep_exported_labels"], not stack.managed and not elsewhere),
         scraped_elsewhere=elsewhere,
         gke_plugin=not existing and _gke_plugin(cluster, pools, raw),
+        dra_mode=dra_mode,
+        enables_dra=enables_dra,
+        names_claim_holders=enables_dra or (can_name_claims and bool(dra_mode)),
     )
 
 
@@ -139,9 +153,15 @@ def _refuse_unused_keys(cluster: Value, install: str) -> None:
         cluster["gpu_operator"].report(NO_EFFECT, cause, "Remove one of the two.", key=True)
 
 
-def _warn_of_pools_selected_by_model(cluster: Value, pools: tuple[Pool, ...]) -> None:
-    for pool in pools:
-        if not pool.own_selector:
+def _warn_of_pools_selected_by_model(cluster: Value, pools: tuple[Pool, ...], chart: bool) -> None:
+    for pool in (pool for pool in pools if not pool.own_selector):
+        if pool.allocation is DRA or not pool.allocation.has_exporter:
+            cause = (
+                f"with {pool.allocation.title}, feature discovery may not run, and the nodes of `{pool.name}` then "
+                f"lack `{pool.vendor.product_label}` and are not counted in it"
+            )
+            cluster["pools"][pool.name].report(UNLABELLED, cause, "Give the pool a `selector`.")
+        elif chart:
             cause = f"unless feature discovery runs here, the nodes of `{pool.name}` count as `{names.NO_POOL}`"
             cluster["pools"][pool.name].report(NO_DISCOVERY, cause, "Give the pool a `selector`.")
 
@@ -182,10 +202,17 @@ def _own_counters(path: Value, in_values: Value | None, files: SpecFiles, *, in_
     return read_counters(file[1], path, file[0], in_use=in_use) if file else ()
 
 
-def _chart_selector(raw: RawValues) -> Mapping[str, str]:
+def _service_selector(given: Value, pools: tuple[Pool, ...]) -> Selector:
+    """The labels of the exporter's Service. The operator has only one of its two Services, whichever its mode."""
+    if given.data:
+        return {key: (label,) for key, label in given.data.items()}
+    return {"app": (claims.OPERATOR_APP, claims.DRA_MODE_APP) if claims.with_claims(pools) else (claims.OPERATOR_APP,)}
+
+
+def _chart_selector(raw: RawValues) -> Selector:
     """The labels of the chart's Service, without the release's, so that a release of any name is found."""
     renamed = raw.last("nameOverride")
-    return {"app.kubernetes.io/name": str(renamed.scalar) if renamed and renamed.scalar else EXPORTER_CHART}
+    return {"app.kubernetes.io/name": (str(renamed.scalar) if renamed and renamed.scalar else EXPORTER_CHART,)}
 
 
 def _gke_plugin(cluster: Value, pools: tuple[Pool, ...], raw: RawValues) -> bool:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from fleetgen.problems import Position
+from fleetgen.spec.fleet import Selector
 from fleetgen.spec.raw import RawValues
 from fleetgen.vendors.nvidia.exporter.counters import Counter
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
@@ -33,7 +33,7 @@ class DcgmSettings:
     job: str  # the `job` label of the generated scrape
     install: Literal["operator", "chart", "existing"]
     chart_version: str | None
-    selector: Mapping[str, str]  # its Service's labels
+    selector: Selector  # its Service's labels
     port: str | int  # that Service's port by name, or the container's by number
     counters: tuple[Counter, ...]  # what it publishes before the output is installed
     own_counters: bool  # `counters` are the user's, and not NVIDIA's default
@@ -41,6 +41,9 @@ class DcgmSettings:
     exported_labels: bool  # the generated scrape also gives the pod as `exported_pod` and so on
     scraped_elsewhere: bool  # a monitor of the user's also scrapes it
     gke_plugin: bool  # GKE's device plugin hands out the cards
+    dra_mode: bool | None  # the GPU Operator runs in DRA mode; None if it may, and the spec does not show
+    enables_dra: bool  # the generated values have it name the pods of claims
+    names_claim_holders: bool  # it is known to name them, by those values or by the DRA mode
 
     def is_at_least(self, version: str) -> bool:
         """Whether the exporter is known to be this version or a later one."""
