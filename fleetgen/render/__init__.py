@@ -17,8 +17,8 @@ from fleetgen.render.grafana import dashboard_data
 from fleetgen.render.json_template import JsonTemplate
 from fleetgen.render.prose import readme, runbook
 from fleetgen.render.unit_tests import test_data
-from fleetgen.render.yaml_text import to_yaml
-from fleetgen.targets.artifacts import Data, Deployment, OutputFile
+from fleetgen.render.yaml_text import NOTICE, to_yaml
+from fleetgen.targets.artifacts import Data, Deployment, OutputFile, Script
 
 
 class OutputFiles(Mapping[str, bytes]):
@@ -58,6 +58,7 @@ def render(
                 for cluster, file in tests
             ),
             *((path, partial(yaml_file, documents)) for path, documents in deployment.documents()),
+            *((script.path, partial(_script_file, script)) for script in deployment.scripts),
         ]
     )
     return files
@@ -80,6 +81,10 @@ def _rule_file(group: RuleGroup) -> str:
 
 def _test_file(file: TestFile) -> str:
     return to_yaml(test_data(file))
+
+
+def _script_file(script: Script) -> str:
+    return f"# {NOTICE}\n{script.text}"
 
 
 def _with_contents(document: Data, files: Mapping[str, bytes]) -> Data:

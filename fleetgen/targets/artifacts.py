@@ -1,4 +1,4 @@
-"""What is installed: Helm values, Kubernetes objects, and the steps that tell a user how."""
+"""What is installed: Helm values, Kubernetes objects, scripts, and the steps that tell a user how."""
 
 from __future__ import annotations
 
@@ -47,6 +47,14 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class Script:
+    """A plain file of the output, in a language whose comments start with `#`."""
+
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Step:
     """A step of the output's README. Lower orders come first."""
 
@@ -77,7 +85,7 @@ class ReaderChange:
     text: str
 
 
-Artifact = Values | Manifest | Step | Note | ReaderChange | Problem
+Artifact = Values | Manifest | Script | Step | Note | ReaderChange | Problem
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class Deployment:
 
     values: Mapping[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
     manifests: tuple[Manifest, ...] = ()
+    scripts: tuple[Script, ...] = ()
     steps: tuple[Step, ...] = ()
     notes: tuple[Note, ...] = ()
     reader_changes: tuple[ReaderChange, ...] = ()
@@ -105,6 +114,7 @@ class Deployment:
             self,
             values=values,
             manifests=(*self.manifests, *of_type(Manifest)),
+            scripts=(*self.scripts, *of_type(Script)),
             steps=tuple(sorted([*self.steps, *of_type(Step)], key=lambda step: step.order)),
             notes=(*self.notes, *of_type(Note)),
             reader_changes=(*self.reader_changes, *of_type(ReaderChange)),

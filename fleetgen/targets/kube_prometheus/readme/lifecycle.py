@@ -15,7 +15,8 @@ from fleetgen.targets.releases import Release
 # Every kind that an output may have had. Objects that controllers derive can inherit our label, but not our name.
 _KINDS = (
     "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
-    "configmaps,services,deployments,statefulsets,ingresses,networkpolicies,serviceaccounts,roles,rolebindings"
+    "configmaps,services,deployments,statefulsets,ingresses,networkpolicies,serviceaccounts,roles,rolebindings,"
+    "clusterroles,clusterrolebindings"
 )
 
 

@@ -46,4 +46,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         yield Note(
             GOOD_TO_KNOW, 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
         )
-    yield Note(GOOD_TO_KNOW, "GPUs handed out by Dynamic Resource Allocation are not counted.")
+    yield Note(
+        GOOD_TO_KNOW,
+        "GPUs handed out by Dynamic Resource Allocation are counted only in a pool with `allocation: dra`.",
+    )
