@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.checks import (
+    amd_values,
     isolation,
     nvidia_dra,
     nvidia_fields,
@@ -17,7 +18,7 @@ from fleetgen.checks import (
     tiers,
 )
 from fleetgen.checks.budgets import budget_problems, excusing_additions
-from fleetgen.checks.values import kube_prometheus, nvidia
+from fleetgen.checks.values import amd, kube_prometheus, nvidia
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Problem
 
@@ -36,8 +37,9 @@ _CHECKS = (
     nvidia_fields.problems,
     nvidia_nvlink.problems,
     nvidia_values.problems,
+    amd_values.problems,
 )
-_HAZARDS = (kube_prometheus.problems, nvidia.problems)
+_HAZARDS = (kube_prometheus.problems, nvidia.problems, amd.problems)
 
 
 def plan_problems(plan: Plan) -> list[Problem]:

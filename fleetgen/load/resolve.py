@@ -9,7 +9,7 @@ from fleetgen.load.settings import resolve_sections
 from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
-from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.fleet import Cluster, Fleet, Pool
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_release
 from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
@@ -17,6 +17,11 @@ from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
 
 NOT_EXISTING = Check("stack/no-effect", "A managed stack's Prometheus URL is derived from its release name.")
+NO_POOL = Check(
+    "spec/unused-vendor-key",
+    "A vendor's keys describe its exporter, which runs only in a cluster that has a pool for it.",
+    warning=True,
+)
 SAME_FOLDER = Check("spec/same-folder", "Each cluster has an output folder, and some file systems ignore case.")
 
 
@@ -42,12 +47,24 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
 def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Cluster:
     pools = resolve_pools(value["pools"], catalogue, sections)
     stack = _stack(value["stack"])
+    if not value["pools"].flawed:
+        _warn_of_unused_vendor_keys(value, pools)
     vendors = {
         vendor: vendor.resolve(value, vendor_pools, stack, spec_files)
         for vendor in all_vendors()
         if (vendor_pools := tuple(pool for pool in pools if pool.vendor is vendor))
     }
     return Cluster(name, stack, pools, vendors, resolve_sections(value, sections, "cluster"), value.key_at)
+
+
+def _warn_of_unused_vendor_keys(cluster: Value, pools: tuple[Pool, ...]) -> None:
+    exporting = dict.fromkeys(pool.vendor for pool in pools if pool.allocation.has_exporter)
+    instead = " or ".join(f"`{key}`" for vendor in exporting for key in vendor.cluster_keys())
+    fix = f"Remove it, or move its settings to {instead}." if instead else "Remove it."
+    for vendor in (vendor for vendor in all_vendors() if vendor not in exporting):
+        for key in (key for key in vendor.cluster_keys() if cluster[key]):
+            cause = f"`{key}` has no effect, since no pool of this cluster runs {vendor.title}'s exporter"
+            cluster[key].report(NO_POOL, cause, fix, key=True)
 
 
 def _stack(value: Value) -> Stack:

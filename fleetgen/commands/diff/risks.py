@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fleetgen.commands.diff import nvidia_risks
+from fleetgen.commands.diff import amd_risks, nvidia_risks
 from fleetgen.commands.diff.wording import first_few
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
@@ -123,6 +123,7 @@ def _cluster(before: Cluster, after: Cluster, old: Compiled, new: Compiled) -> I
     if now.managed and (was.release, was.namespace) != (now.release, now.namespace):
         yield f"The stack in `{after.name}` becomes another Helm release, whose Prometheus starts with an empty volume."
     yield from nvidia_risks.exporter_risks(before, after, old, new)
+    yield from amd_risks.exporter_risks(after.name, old, new)
 
 
 def _objects(compiled: Compiled) -> dict[_ObjectId, Any]:

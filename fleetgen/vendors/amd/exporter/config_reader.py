@@ -20,7 +20,7 @@ _TYPES: dict[str, dict[str, type]] = {
     "CommonConfig": {"MetricsFieldPrefix": str, "HealthService": dict},
     "GPUConfig": {"Fields": list, "Labels": list, "CustomLabels": dict, "ExtraPodLabels": dict, "Selector": str},
 }
-_TYPE_NAMES = {str: "a string", list: "a list of strings", dict: "an object"}
+_TYPE_NAMES: dict[type, str] = {str: "a string", list: "a list of strings", dict: "an object"}
 
 
 def read_config(path: Value, files: SpecFiles) -> dict[str, Any]:

@@ -15,6 +15,13 @@ OPERATOR_RELEASE = "amd-gpu-operator"
 EXPORTER_RELEASE = "amd-exporter"
 TESTED_VERSION = "v1.5.1"  # of both charts and of the exporter, which AMD releases together
 DEFAULT_DEVICE_CONFIG = "default"  # the only name that the operator's chart gives
+# It does not start with `fleetgen-`, so that the README's command for pruning the stack's namespace spares it.
+CONFIG_MAP = "amd-exporter-fleetgen"
+
+# Paths in the charts' values.
+OPERATOR_EXPORTER = "deviceConfig.spec.metricsExporter"
+OPERATOR_CONFIG = f"{OPERATOR_EXPORTER}.config.name"
+CHART_CONFIG = "configMap"
 
 
 @dataclass(frozen=True)
