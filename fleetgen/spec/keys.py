@@ -143,20 +143,31 @@ _TEAM = {
     ),
     "quota_gpus": s.real("How many physical GPUs the team may hold across the fleet."),
 }
-_MODEL = s.record(
-    "",
-    {
-        "profiling": s.boolean(
-            "Whether the model reports SM activity. Data-centre cards do; GeForce cards and vGPUs do not."
-        ),
-        "mig_slices": s.integer("A card's MIG compute slices, or 0 if the model has no MIG.", 0, maximum=8),
-        "nvlink": s.boolean("Whether the model has NVLink.", False),
-        "row_remap": s.boolean("Whether the model remaps bad memory rows, as Ampere and later do.", True),
-        "memory_gb": s.integer("A card's memory, in GB.", minimum=1, maximum=9999),
-        "power_watts": s.integer("A card's power limit, in watts.", minimum=1, maximum=4999),
-    },
-    required=("profiling",),
-)
+_MODEL = {
+    "profiling": s.boolean(
+        "Whether the model reports SM activity. Data-centre cards do; GeForce cards and vGPUs do not."
+    ),
+    "mig_slices": s.integer("A card's MIG compute slices, or 0 if the model has no MIG.", 0, maximum=8),
+    "nvlink": s.boolean("Whether the model has NVLink.", False),
+    "row_remap": s.boolean("Whether the model remaps bad memory rows, as Ampere and later do.", True),
+    "memory_gb": s.integer("A card's memory, in GB.", minimum=1, maximum=9999),
+    "power_watts": s.integer("A card's power limit, in watts.", minimum=1, maximum=4999),
+}
+
+
+def vendor_key(vendor: Vendor) -> str:
+    """How a model's `vendor` names this vendor."""
+    return vendor.title.lower()
+
+
+def _models(vendors: Sequence[Vendor]) -> Schema:
+    vendor = s.choice(
+        "Who makes the model. No other maker's accelerators are supported. "
+        f"The default is the vendor whose brand or family is in the model's name, or else `{vendor_key(vendors[0])}`.",
+        tuple(map(vendor_key, vendors)),
+    )
+    model = s.record("", {"vendor": vendor, **_MODEL}, required=("profiling",))
+    return s.mapping("GPU models that the catalogue lacks or has wrong, by product label.", s.line(), model)
 
 
 def _with_sections(keys: dict[str, Schema], sections: Sections, scope: SpecLevel) -> dict[str, Schema]:
@@ -210,7 +221,7 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
         "clusters": s.mapping(
             "Kubernetes clusters, by the value of their `cluster` label.", s.name(), cluster, minimum=1
         ),
-        "models": s.mapping("GPU models that the catalogue lacks or has wrong, by product label.", s.line(), _MODEL),
+        "models": _models(vendors),
         "teams": _teams(sections),
         "team_label": s.label_key("A namespace label whose value is the owning team, whether or not `teams` lists it."),
         "collection": s.record("How telemetry is collected.", {"interval": interval}),
