@@ -10,7 +10,10 @@ from fleetgen.cli.messages import progress, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    nodes = "what `kubectl get nodes -o json` or `-o yaml` prints, one Node, or its labels; `-` is standard input"
+    nodes = (
+        "what `kubectl get nodes -o json` or `-o yaml` prints, one Node, or its labels; `-` is standard input. "
+        "ResourceSlices and pods in the same input show DRA's cards and KAI Scheduler's fractions"
+    )
     parser.add_argument("--from-nodes", metavar="FILE", help=nodes)
     parser.add_argument("-o", "--output", metavar="SPEC", type=Path, help="a new file; without it, the spec is printed")
 

@@ -6,15 +6,24 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from fleetgen.commands.init.cloud_labels import MODEL_LABELS
 from fleetgen.commands.init.nodes import KubernetesNode, listed
+from fleetgen.spec.allocation import DEVICE_PLUGIN, DRA, PASSTHROUGH, Allocation
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.vendor import Vendor
+from fleetgen.vendors.unsupported import maker_of_model, maker_of_node
+
+MAX_CARDS, MAX_REPLICAS = 128, 999  # the most that a pool may declare
 
 _ANY_GPU_RESOURCE = re.compile(r"[a-z.]+/gpu(\.shared)?")
 
 
 class UnreadableError(Exception):
     """A node has GPUs that cannot be described. The message says why."""
+
+
+class UnsupportedError(Exception):
+    """A node has accelerators that fleetgen cannot monitor. The message says which."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +40,27 @@ class Hardware:
 
     vendor: Vendor
     product: str
-    cards: int  # physical ones
-    model_label: str  # the node label that names the model, and so the first key of the pool's selector
+    cards: int  # physical ones; 0 if nothing counts them
+    model_label: str  # the node label that names the model, and so the first key of the pool's selector; may be empty
     resource: str  # what a pod requests
     model: Model = field(compare=False)
     mig_strategy: str | None = None
     profiles: tuple[tuple[str, int], ...] = ()  # each MIG profile, with its instances on one card
     replicas: int = 1  # how many pods can share a device
+    partitions: int = 1
+    allocation: Allocation = DEVICE_PLUGIN
+    # The labels that show the allocation or the vendor. The selector has those that all of the pool's nodes have.
+    marks: tuple[str, ...] = field(default=(), compare=False)
     doubts: tuple[str, ...] = field(default=(), compare=False)  # what was guessed, for the user to check
     disagreements: tuple[Disagreement, ...] = field(default=(), compare=False)
 
     @property
     def summary(self) -> str:
         mig = f" under MIG `{self.mig_strategy}`" if self.mig_strategy else ""
-        return f"{self.cards} card(s){mig}" + (f" with {self.replicas} replicas" if self.replicas > 1 else "")
+        parts = f" of {self.partitions} partitions" if self.partitions > 1 else ""
+        replicas = f" with {self.replicas} replicas" if self.replicas > 1 else ""
+        allocation = "" if self.allocation is DEVICE_PLUGIN else f" under `allocation: {self.allocation.name}`"
+        return f"{self.cards or 'some'} card(s){mig}{parts}{replicas}{allocation}"
 
 
 @dataclass(frozen=True)
@@ -60,17 +76,49 @@ class NodeReader:
     # The labels that say how cards are partitioned or shared, in the order in which selectors try them.
     layout_labels: tuple[str, ...] = ()
     fallback_labels: str = ""  # a regex for more of the vendor's labels, which selectors use if nothing else will do
+    passing_labels: str = ""  # a regex for its labels that come and go, which selectors never use
+
+
+def unnamed_model(vendor: Vendor) -> tuple[Model, list[str]]:
+    """A stand-in for a model that nothing on the node names, and the doubt. It asks for what every card reports."""
+    name = f"unknown-{vendor.title}"
+    doubt = f"nothing names the GPU model, so `{name}` stands in for it until you replace it"
+    return Model(name, profiling=False, row_remap=False), [doubt]
 
 
 def node_hardware(node: KubernetesNode, readers: Sequence[NodeReader]) -> Hardware | None:
-    """The GPUs that the first of the readers finds on the node, or None if it has no GPUs."""
-    for resource in filter(_ANY_GPU_RESOURCE.fullmatch, node.capacity):
-        if not any(re.fullmatch(reader.resources, resource) for reader in readers):
-            raise UnreadableError(f"`{resource}` is not a GPU of {vendor_titles(readers)}")
+    """The GPUs that the first of the readers finds on the node, or None if it has no accelerators.
+
+    Another maker's accelerator does not hide a supported card beside it, as it may be the CPU's own graphics.
+    """
+    found, errors = [], []
     for reader in readers:
-        if found := reader.hardware(node):
-            return replace(found, disagreements=(*found.disagreements, *_withheld(node, reader.resources)))
+        try:
+            if hardware := reader.hardware(node):
+                found.append(_checked(hardware, node, reader))
+        except UnreadableError as error:
+            errors.append(error)
+    if found:
+        others = (f"a pool has one vendor, so the node's {one.vendor.title} GPUs are left out" for one in found[1:])
+        return replace(found[0], doubts=(*found[0].doubts, *others, *map(str, errors)))
+    if errors:
+        raise errors[0]
+    named = (maker_of_model(node.labels.get(key, "")) for key in MODEL_LABELS)
+    if maker := maker_of_node(node.labels, node.capacity) or next(filter(None, named), None):
+        raise UnsupportedError(f"{maker.title} accelerators are not supported")
+    for resource in filter(_ANY_GPU_RESOURCE.fullmatch, node.capacity):
+        raise UnreadableError(f"`{resource}` is not a GPU of {vendor_titles(readers)}")
     return None
+
+
+def _checked(found: Hardware, node: KubernetesNode, reader: NodeReader) -> Hardware:
+    if found.allocation.name in reader.vendor.unsupported:
+        raise UnsupportedError(f"{reader.vendor.title}'s GPUs are not supported under {found.allocation.title}")
+    if not found.cards:
+        found = replace(found, doubts=(*found.doubts, "nothing counts the cards, so `gpus_per_node` is a guess"))
+    if found.allocation in (DRA, PASSTHROUGH):  # any capacity is what a device plugin has left behind
+        return found
+    return replace(found, disagreements=(*found.disagreements, *_withheld(node, reader.resources)))
 
 
 def _withheld(node: KubernetesNode, resources: str) -> Iterator[Disagreement]:

@@ -1,16 +1,18 @@
-"""Reads what kubectl prints about nodes."""
+"""Reads what kubectl prints about nodes, with any ResourceSlices and pods beside them."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
 import yaml
 
+from fleetgen.commands.init.objects import SliceDevices, kai_nodes, slice_devices, texts, under
 from fleetgen.load.limits import MAX_DEPTH
 from fleetgen.load.read import FAST_LOADER
 from fleetgen.problems import Check, Position, RefusedError
@@ -28,6 +30,15 @@ class KubernetesNode:
     capacity: Mapping[str, int]  # the resources that it counts, without those that linger at 0
     allocatable: Mapping[str, int] | None = None  # what pods can have of them; None if the input does not say
     has_status: bool = False  # whether the input gives the node's resources, and not only its labels
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    slices: Mapping[str, SliceDevices] = field(default_factory=dict)  # by DRA driver
+    kai_pods: bool | None = None  # whether pods have KAI Scheduler's fractions here; None if the input has no pods
+
+    def offers(self, resources: str) -> bool:
+        """Whether pods can have a resource that this regex matches. A plugin that has gone leaves its capacity."""
+        return any(
+            re.fullmatch(resources, name) for name in (self.capacity if self.allocatable is None else self.allocatable)
+        )
 
     def number(self, *keys: str) -> int:
         """The value of the first of these labels that holds a count, or 0 if none does."""
@@ -41,15 +52,31 @@ def listed(entries: Mapping[str, object]) -> str:
 
 def read_nodes(text: str, file: str) -> list[KubernetesNode]:
     """The nodes in JSON or YAML text: a list of nodes, one Node, or one node's labels."""
-    nodes = [node for document in _documents(text, file) for node in _nodes(document)]
-    if not nodes:
+    objects = defaultdict(list)
+    for document in _documents(text, file):
+        for kind, entry in _objects(document):
+            objects[kind].append(entry)
+    if not objects["Node"]:
         raise RefusedError(NOT_NODES(None, f"{file} holds no Kubernetes node", _FIX))
-    return nodes
+    slices, with_kai = slice_devices(objects["ResourceSlice"]), kai_nodes(objects["Pod"])
+    return [
+        replace(node, slices=slices.get(node.name, {}), kai_pods=node.name in with_kai if objects["Pod"] else None)
+        for node in (_node(entry, index) for index, entry in enumerate(objects["Node"], 1))
+    ]
+
+
+def _json_documents(text: str) -> Iterator[Any]:
+    """The JSON values in a text, which has several if the output of several commands was joined."""
+    text = text.strip()
+    while text:
+        document, end = json.JSONDecoder().raw_decode(text)
+        yield document
+        text = text[end:].lstrip()
 
 
 def _documents(text: str, file: str) -> list[Any]:
     try:
-        return [json.loads(text)]
+        return list(_json_documents(text))
     except (ValueError, RecursionError):
         pass
     try:
@@ -75,32 +102,30 @@ def _excerpt(text: str) -> dict[str, str]:
     return dict(pairs) if len(dict(pairs)) == len(pairs) and not text.lstrip().startswith(("{", "[")) else {}
 
 
-def _nodes(document: Any) -> Iterator[KubernetesNode]:
+def _objects(document: Any) -> Iterator[tuple[str, Any]]:
+    """Each object with its kind. The items of a list from the API, such as a `PodList`, do not state their own."""
     listed = document.get("items", [document]) if isinstance(document, dict) else document
-    for index, entry in enumerate(listed if isinstance(listed, list) else [], 1):
-        if not isinstance(entry, dict) or entry.get("kind", "Node") != "Node":
-            continue
-        labels = _texts(_under(entry, "metadata", "labels") or _under(entry, "labels") or entry)
-        capacity, allocatable = (_texts(_under(entry, "status", key)) for key in ("capacity", "allocatable"))
-        name = _texts(_under(entry, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}")
-        usable = {key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)}
-        counts, offered = _counts(capacity or allocatable or labels), _counts(allocatable) if allocatable else None
-        yield KubernetesNode(name, usable, counts, offered, has_status=bool(capacity or allocatable))
+    usual = texts(document).get("kind", "").removesuffix("List") or "Node"
+    for entry in listed if isinstance(listed, list) else []:
+        if isinstance(entry, dict):
+            yield texts(entry).get("kind", usual), entry
+
+
+def _node(entry: Any, index: int) -> KubernetesNode:
+    labels = texts(under(entry, "metadata", "labels") or under(entry, "labels") or entry)
+    capacity, allocatable = (texts(under(entry, "status", key)) for key in ("capacity", "allocatable"))
+    return KubernetesNode(
+        name=texts(under(entry, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}"),
+        labels={key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)},
+        capacity=_counts(capacity or allocatable or labels),
+        allocatable=_counts(allocatable) if allocatable else None,
+        has_status=bool(capacity or allocatable),
+        annotations=texts(under(entry, "metadata", "annotations")),
+    )
 
 
 def _counts(resources: Mapping[str, str]) -> dict[str, int]:
     return {resource: count for resource, text in resources.items() if (count := _count(text))}
-
-
-def _under(data: Any, *path: str) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
-def _texts(data: Any) -> dict[str, str]:
-    entries = data.items() if isinstance(data, dict) else ()
-    return {key: v if isinstance(v, str) else json.dumps(v) for key, v in entries if isinstance(v, str | int)}
 
 
 def _is_value(text: str) -> bool:

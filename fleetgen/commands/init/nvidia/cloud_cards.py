@@ -7,6 +7,10 @@ from dataclasses import dataclass
 
 from fleetgen.commands.init.cloud_labels import COUNT_LABELS, INSTANCE_TYPE, MODEL_LABELS
 from fleetgen.commands.init.nodes import KubernetesNode
+from fleetgen.load.catalogue import vendor_named
+from fleetgen.vendors import all_vendors
+from fleetgen.vendors.nvidia.vendor import NVIDIA
+from fleetgen.vendors.unsupported import maker_of_model
 
 GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 GKE_REPLICAS = "cloud.google.com/gke-max-shared-clients-per-gpu"
@@ -50,9 +54,15 @@ class CloudCards:
     count: int  # 0 if no label says
 
 
+def _may_be_nvidia(model: str) -> bool:
+    """The providers' labels name every maker's accelerators."""
+    vendor = vendor_named(model, all_vendors())
+    return vendor is NVIDIA if vendor else not maker_of_model(model)
+
+
 def cloud_cards(node: KubernetesNode) -> CloudCards | None:
     """A known machine type wins over a model label, because `A100` or `H100` alone does not say which card it is."""
-    label = next((key for key in _MODEL_LABELS if key in node.labels), None)
+    label = next((key for key in _MODEL_LABELS if key in node.labels and _may_be_nvidia(node.labels[key])), None)
     cards = node.number(*COUNT_LABELS)
     for pattern, (model, sizes) in _MACHINES.items():
         if match := re.fullmatch(pattern, node.labels.get(INSTANCE_TYPE, "").lower()):

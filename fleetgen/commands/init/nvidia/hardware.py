@@ -7,8 +7,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fleetgen.commands.init.node_hardware import Disagreement, Hardware, UnreadableError
+from fleetgen.commands.init.node_hardware import MAX_CARDS, MAX_REPLICAS, Disagreement, Hardware, UnreadableError
 from fleetgen.commands.init.nodes import KubernetesNode, listed
+from fleetgen.commands.init.nvidia.allocators import beside_device_plugin, split_by_hami, without_device_plugin
 from fleetgen.commands.init.nvidia.cloud_cards import GKE_PARTITION, cloud_cards
 from fleetgen.commands.init.nvidia.layouts import (
     PROFILE,
@@ -19,8 +20,8 @@ from fleetgen.commands.init.nvidia.layouts import (
     plain_capacity,
     settled,
 )
-from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices
-from fleetgen.vendors.nvidia.hardware.models import catalogue, model_key
+from fleetgen.commands.init.nvidia.models import find_model
+from fleetgen.spec.hardware import Model, profile_slices
 from fleetgen.vendors.nvidia.labels import COUNT_LABEL, GPU_RESOURCE, PRESENT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
@@ -32,12 +33,18 @@ _SIGNS_OF_A_CARD = (
     "feature.node.kubernetes.io/pci-10de.present",
     "kubernetes.azure.com/accelerator",
 )
-_MAX_CARDS, _MAX_REPLICAS = 128, 999
 
 
 def hardware(node: KubernetesNode) -> Hardware | None:
     """The node's NVIDIA GPUs, or None if it shows no sign of any."""
-    node = replace(node, capacity=_gpu_capacity(node))
+    if not node.offers(RESOURCES) and (found := without_device_plugin(node)):
+        return found
+    if found := split_by_hami(node) or _by_device_plugin(replace(node, capacity=_gpu_capacity(node))):
+        return replace(found, disagreements=(*found.disagreements, *beside_device_plugin(node)))
+    return None
+
+
+def _by_device_plugin(node: KubernetesNode) -> Hardware | None:
     if product := _PRODUCT.fullmatch(node.labels.get(PRODUCT_LABEL, "")):
         label, (name, single, suffixed) = PRODUCT_LABEL, product.groups()
         stated = node.number(COUNT_LABEL)
@@ -53,7 +60,7 @@ def hardware(node: KubernetesNode) -> Hardware | None:
     if single == "INVALID":
         raise UnreadableError("the MIG layout is invalid under the `single` strategy")
     labelled = labelled_layout(node, stated, single)
-    model, doubts = _model(name, node, sliced=bool(single or labelled.mixed or mig_capacity(node)))
+    model, doubts = find_model(name, node, sliced=bool(single or labelled.mixed or mig_capacity(node)))
     if single and label != PRODUCT_LABEL:  # NVIDIA's label counts instances, and a cloud provider's counts cards
         labelled = replace(labelled, devices=stated * _most_on_a_card(single, model))
     layout = settled(node, labelled, lambda profile: _fitting(profile, model) or 1)
@@ -72,7 +79,7 @@ def hardware(node: KubernetesNode) -> Hardware | None:
         sides = f"NVIDIA's labels make {cards} card(s), and the cloud provider's give the machine {machine.count}"
         disputes.append(Disagreement(sides, "A card may be lost. Count them with `nvidia-smi -L` on the node."))
         cards = max(cards, machine.count)
-    if not 0 < cards <= _MAX_CARDS or replicas > _MAX_REPLICAS:
+    if not 0 < cards <= MAX_CARDS or replicas > MAX_REPLICAS:
         sides = "".join(f": {dispute.sides}" for dispute in disputes[:1])
         raise UnreadableError(f"neither labels nor capacity give a believable number of cards{sides}")
     renamed = any(resource.endswith(".shared") for resource in node.capacity)
@@ -102,26 +109,6 @@ def _gpu_capacity(node: KubernetesNode) -> dict[str, int]:
         return resource not in offered and other_name in offered
 
     return {key: count for key, count in node.capacity.items() if re.fullmatch(RESOURCES, key) and not lingers(key)}
-
-
-def _model(name: str, node: KubernetesNode, sliced: bool) -> tuple[Model, list[str]]:
-    """The catalogue's model of this name or else a guessed one, and the doubts about it."""
-    for model in catalogue():
-        if model_key(name) in map(model_key, (model.product, *model.aliases)):
-            if sliced and not model.mig_slices:
-                raise UnreadableError(f"there are MIG instances, but {model.product} has no MIG")
-            return model, []
-    generation = node.number("nvidia.com/gpu.compute.major") or 8
-    virtual = node.labels.get("nvidia.com/vgpu.present") == "true" or re.search(r"-\d+[ABCQ]$|^GRID-", name)
-    data_centre = not virtual and not re.search(r"(?i)geforce|quadro|titan", name)
-    has_mig = sliced or node.labels.get("nvidia.com/mig.capable") == "true"
-    guessed = Model(
-        product=name,
-        mig_slices=USUAL_MIG_SLICES if has_mig else 0,
-        profiling=data_centre and generation >= 7,
-        row_remap=data_centre and generation >= 8,
-    )
-    return guessed, [f"`{name}` is not in the catalogue, so its facts under `models` are guessed from its labels"]
 
 
 def _fitting(profile: str, model: Model) -> int:

@@ -16,11 +16,14 @@ from fleetgen.vendors.nvidia.labels import COUNT_LABEL, GPU_RESOURCE, PRODUCT_LA
 PROFILE = r"[1-8]g\.[0-9]{1,3}gb(?:[.-](?:me|gfx|all))*"
 RENAMED = f"{GPU_RESOURCE}.shared"
 
-_WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
-_DRA_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter-dra"
+_NONE = (
+    "The device plugin is down or still starting. If `kubectl get resourceslices` lists the cards, set `allocation: "
+    "dra`, and if virtual machines have them, `allocation: passthrough`."
+)
 _MORE = (
-    "HAMi, or time-slicing or MPS that no label shows, multiplies the capacity. So does a MIG layout. If none is in "
-    "use, the labels are stale. Count the cards with `nvidia-smi -L` on the node, and correct the pool."
+    "Time-slicing or MPS that no label shows multiplies the capacity. So does a MIG layout, and so does HAMi, which "
+    "needs `allocation: hami`. If none is in use, the labels are stale. Count the cards with `nvidia-smi -L` on the "
+    "node, and correct the pool."
 )
 _OTHER = (
     "Either a card is lost, or the labels or the capacity are stale after a change of MIG or sharing. List the devices "
@@ -92,7 +95,7 @@ def disagreements(node: KubernetesNode, labelled: Layout) -> Iterator[Disagreeme
     plain, instances = plain_capacity(node), mig_capacity(node)
     if not node.capacity:
         if node.has_status:
-            yield Disagreement(f"{labels}, and the capacity has no GPU", _why_none(node))
+            yield Disagreement(f"{labels}, and the capacity has no GPU", _NONE)
     elif labelled.mixed:
         expected = {name: n * (node.number(_replicas_label(name)) or 1) for name, n in labelled.mixed.items()}
         if instances != expected or plain > labelled.devices * (node.number(REPLICAS_LABEL) or 1) > 0:
@@ -116,15 +119,3 @@ def _evidence(node: KubernetesNode) -> str:
         keys = [PRODUCT_LABEL, COUNT_LABEL, REPLICAS_LABEL]
     keys += [key for key in node.labels if re.fullmatch(rf"nvidia\.com/mig-{PROFILE}\.(count|replicas)", key)]
     return listed({key: node.labels[key] for key in keys if key in node.labels}) or "that the node has GPUs"
-
-
-def _why_none(node: KubernetesNode) -> str:
-    then = "The ledger counts only what pods request from the device plugin."
-    if (workload := node.labels.get(_WORKLOAD_LABEL, "")).startswith("vm-"):
-        return f"`{_WORKLOAD_LABEL}={workload}` gives the cards to virtual machines. {then}"
-    if _DRA_LABEL in node.labels:
-        return f"`{_DRA_LABEL}` shows that DRA hands out the cards. {then}"
-    return (
-        "The device plugin is down or still starting, DRA hands out the cards (`kubectl get resourceslices` lists "
-        f"them), or they are passed through to virtual machines. {then}"
-    )

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from fleetgen.commands.init.node_hardware import NodeReader
+from fleetgen.commands.init.nvidia.allocators import DRA_MODE_LABELS
 from fleetgen.commands.init.nvidia.cloud_cards import GKE_PARTITION, GKE_REPLICAS
 from fleetgen.commands.init.nvidia.hardware import RESOURCES, hardware
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
-from fleetgen.vendors.nvidia.labels import DEPLOY_EXPORTER_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
+from fleetgen.vendors.nvidia.labels import DEPLOY_EXPORTER_LABEL, DEPLOY_SANDBOX_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _WITH_OPERATOR = f"""\
     # With its exact version, the exporter reports all that it can. `helm list -A` shows it.
     # gpu_operator: {{version: {TESTED_OPERATORS[-1]}}}
+"""
+_IN_DRA_MODE = """\
+    gpu_operator: {version: v26.7.0}  # the first version with the DRA mode that the nodes' labels show
 """
 _WITHOUT_OPERATOR = """\
     exporter: {install: chart}  # no node has the GPU Operator's labels, so NVIDIA's exporter chart is used
@@ -29,7 +33,10 @@ STARTER_POOL = """\
 
 
 def _exporter_lines(label_keys: Collection[str]) -> str:
-    return _WITH_OPERATOR if PRODUCT_LABEL in label_keys or DEPLOY_EXPORTER_LABEL in label_keys else _WITHOUT_OPERATOR
+    if any(key in label_keys for key in DRA_MODE_LABELS):
+        return _IN_DRA_MODE
+    has_operator = any(key in label_keys for key in (PRODUCT_LABEL, DEPLOY_EXPORTER_LABEL, DEPLOY_SANDBOX_LABEL))
+    return _WITH_OPERATOR if has_operator else _WITHOUT_OPERATOR
 
 
 READER = NodeReader(

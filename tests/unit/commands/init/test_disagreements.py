@@ -76,12 +76,7 @@ CASES = {
         (H100, 8, ("single", {"1g.10gb": 7})),
         ("gpu.count=8", "gpu=56"),
     ),
-    "no capacity": (node(discovered(H100, 8), {"gpu": 0}), (H100, 8), ("gpu.count=8", "no GPU", "plugin", "DRA")),
-    "passthrough": (
-        node(discovered(H100, 8, {"gpu.workload.config": "vm-passthrough"}), {"GH100_H100_SXM5_80GB": 8}),
-        (H100, 8),
-        ("no GPU", "=vm-passthrough"),
-    ),
+    "no capacity": (node(discovered(H100, 8), {"gpu": 0}), (H100, 8), ("gpu.count=8", "no GPU", "plugin", "dra")),
     "no count": (node(nvidia({"gpu.product": T4}), {"gpu": 4}), (T4, 4), ("without a count", "gpu=4")),
 }
 

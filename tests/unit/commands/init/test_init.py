@@ -103,10 +103,10 @@ def test_selectors_use_labels_that_new_nodes_will_have(tmp_path):
 
 
 def test_what_cannot_be_read_is_named():
-    amd = node({}, name="amd") | {"status": {"capacity": {"amd.com/gpu": "8"}}}
-    odd = [node({}, {"gpu": 2}, "bare"), node(discovered(f"{A100}-MIG-INVALID", 0), name="invalid"), amd]
+    other = node({}, name="other") | {"status": {"capacity": {"example.com/gpu": "8"}}}
+    odd = [node({}, {"gpu": 2}, "bare"), node(discovered(f"{A100}-MIG-INVALID", 0), name="invalid"), other]
     _, warnings = init(node(discovered(H100, 8)), node({}, name="cpu"), *odd)
-    assert [warning.cause.partition(":")[0] for warning in warnings] == ["bare", "invalid", "amd"]
+    assert [warning.cause.partition(":")[0] for warning in warnings] == ["bare", "invalid", "other"]
     with pytest.raises(RefusedError, match=r"(?s)bare: no label names.*init/no-gpus"):
         init(*odd)
 

@@ -63,4 +63,4 @@ def test_a_vendor_without_nodes_adds_no_lines():
 
 def test_a_node_that_no_reader_knows_is_left_out_with_a_warning():
     cluster, warnings = init([acme_node("a", 8), L4], READERS)
-    assert (list(cluster["pools"]), warnings) == (["l4"], ["a: `acme.example/gpu` is not a GPU of NVIDIA"])
+    assert (list(cluster["pools"]), warnings) == (["l4"], ["a: `acme.example/gpu` is not a GPU of NVIDIA or AMD"])

@@ -1,0 +1,1 @@
+"""Reads the labels and resources of nodes with AMD's GPUs."""
