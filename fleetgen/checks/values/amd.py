@@ -30,6 +30,9 @@ UNSELECTED = Check(
     "By default AMD's GPU Operator leaves out the nodes whose cards are virtual functions, as in a cloud's VMs.",
     warning=True,
 )
+TWO_DEVICE_CONFIGS = Check(
+    "amd-exporter/two-device-configs", "AMD's GPU Operator lets only one DeviceConfig select a node.", warning=True
+)
 
 _PHYSICAL, _VIRTUAL = PRESENT_LABEL, VIRTUAL_PRESENT_LABEL
 _READ_LABELS = ("namespace", "pod", "container", "serial_number")  # the exporter lets a custom label replace these
@@ -48,6 +51,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
         elif exporter.install == "operator":
             yield from reported(_operator(root, exporter, pools))
             yield from _unselected(root, exporter, pools)
+            yield from _second_device_config(root, exporter)
 
 
 def _config(exporter: AmdSettings) -> Iterator[Problem]:
@@ -93,6 +97,14 @@ def _operator(root: Setting, exporter: AmdSettings, pools: Sequence[Pool]) -> It
         yield Hazard(spec["devicePlugin.enableDevicePlugin"], is_off, effect)
     effect = "the nodes' cards go to virtual machines, and no pod can hold one"
     yield Hazard(spec["driver.driverType"], lambda kind: str(kind).endswith("-passthrough"), effect)
+
+
+def _second_device_config(root: Setting, exporter: AmdSettings) -> Iterator[Problem]:
+    own = exporter.device_config != DEFAULT_DEVICE_CONFIG
+    if own and not exporter.has_other_readers and not is_off(root["crds.defaultCR.install"].data):
+        cause = f"a first install of the chart writes the DeviceConfig `default` beside your `{exporter.device_config}`"
+        fix = "Set `crds.defaultCR.install: false` in `amd_gpu_operator.values`."
+        yield TWO_DEVICE_CONFIGS(exporter.at, cause, fix)
 
 
 def _unselected(root: Setting, exporter: AmdSettings, pools: Sequence[Pool]) -> Iterator[Problem]:

@@ -219,6 +219,13 @@ def test_virtual_functions_need_the_operators_selector_changed(tmp_path):
     assert values_of(result, "amd-gpu-operator")[0]["deviceConfig"]["spec"]["selector"] == selector
 
 
+def test_a_device_config_of_the_users_needs_the_charts_own_switched_off(tmp_path):
+    data = amd(amd_gpu_operator={"device_config": "gpus"})
+    assert [name for name, _ in warnings(compiled(tmp_path, data))] == ["amd-exporter/two-device-configs"]
+    data = amd(amd_gpu_operator={"device_config": "gpus", "values": nested({"crds.defaultCR.install": False})})
+    assert warnings(compiled(tmp_path, data)) == []
+
+
 def test_a_vendors_keys_get_a_warning_where_it_has_no_pool(tmp_path):
     data = amd(gpu_operator={"version": "v26.7.0"})
     data["clusters"]["west"] = {"pools": {"train": POOL}, "amd_exporter": {"install": "chart"}}

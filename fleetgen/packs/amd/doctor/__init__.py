@@ -1,0 +1,1 @@
+"""Doctor's checks of AMD's cards and of their exporter."""
