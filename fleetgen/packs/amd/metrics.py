@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fleetgen.model import Metric, SimDevice
 from fleetgen.model.queries import simulated_power_share
+from fleetgen.promql.text import one_of
 from fleetgen.vendors.amd.exporter.series import Reach
 from fleetgen.vendors.amd.exporter.simulation import Reading
 from fleetgen.vendors.amd.exporter.source import COMPUTE_CLOCKS, amd_metric
@@ -104,6 +105,7 @@ CLOCK = amd_metric(
     index_label="clock_index",
     fixed={"clock_type": COMPUTE_CLOCKS[0]},
 )
+COMPUTE_CLOCK = one_of("clock_type", COMPUTE_CLOCKS)
 CYCLES = amd_metric(
     "gpu_violation_current_accumulated_counter",
     "All of the firmware's cycles.",

@@ -104,7 +104,10 @@ _CLOCKS = (
     _chart(
         "Slowed by heat",
         unit="percentunit",
-        queries={"Share of the time": "sum(rate(gpu:thermal_throttle_seconds:total{$uuid}[$__rate_interval]))"},
+        queries={
+            "Share of the time": "sum(rate(gpu:thermal_throttle_seconds:total{$uuid}[$__rate_interval]))",
+            "Share of the last minutes": "max(gpu:thermal_throttle:ratio{$uuid})",
+        },
         shows="The share of the time for which heat lowered the clocks.",
         good="Zero.",
         when_bad="Follow the runbook of GPUThermalThrottle.",

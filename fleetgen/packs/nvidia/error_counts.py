@@ -5,6 +5,7 @@ from __future__ import annotations
 from fleetgen.model import Pack, Record
 from fleetgen.model.dashboards import Panel, Series
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL
+from fleetgen.packs.hardware.common import NEW_MEMORY_FAULTS
 from fleetgen.packs.nvidia.common import XID_CODE, xid_pattern
 from fleetgen.promql.text import first_of, labelled
 from fleetgen.vendors.nvidia.exporter import series
@@ -65,12 +66,7 @@ PACK = Pack(
             first_of(
                 [
                     labelled(f"sum by ($card) (device:gpu_new_xids:count{{{_HARDWARE_XIDS}}})", "fault", "xid"),
-                    labelled(
-                        "sum by ($card) (gpu:double_bit_errors:total - gpu:double_bit_errors:total offset $interval "
-                        "> 0)",
-                        "fault",
-                        "memory",
-                    ),
+                    NEW_MEMORY_FAULTS,
                 ]
             ),
             lambda context: 0,

@@ -6,7 +6,9 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimDevice, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
+from fleetgen.model.rules import VendorSteps
 from fleetgen.packs.common import DRAIN
+from fleetgen.packs.hardware.common import PCIE_ACT, rising_errors
 from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, cards_with, per_card
 from fleetgen.promql.text import combined
 from fleetgen.vendors.nvidia.exporter.series import pools_with
@@ -36,12 +38,10 @@ NVLINK = (
     dcgm_field("DCGM_FI_DEV_NVLINK_COUNT_RX_ERRORS", "Packets that arrived damaged on NVLink 5.", kind="counter"),
 )
 
-RESENDING = Fault("pcie-replays", "card", {"pcie_replays_per_minute": 3000}, "The card's PCIe link corrupts packets.")
 NARROWED = Fault("pcie-narrowed", "card", {"pcie_lanes": 4}, "The card's PCIe link falls back to four lanes.")
 BAD_NVLINK = Fault("nvlink-degraded", "card", {"nvlink_errors_per_minute": 3000}, "An NVLink corrupts packets.")
 
 _PCIE_CONFIRM = smi("nvidia-smi -q -i UUID | grep -A 30 'GPU Link Info'", "dmesg -T | grep -i aer")
-_PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the card or replace its riser.\n\n{DRAIN}"
 
 
 def _nvlink_total(context: ClusterContext) -> str:
@@ -53,17 +53,10 @@ def _nvlink_total(context: ClusterContext) -> str:
     return combined("sum", "$card", terms)
 
 
-def _rising(fault: Fault, limit: float) -> tuple[AlertTest, ...]:
-    return (
-        AlertTest("errors keep rising", True, (fault.with_value(2 * limit),), clears=15 * MINUTE),
-        AlertTest("there are few errors", False, (fault.with_value(limit / 2),)),
-    )
-
-
 PACK = Pack(
-    "links",
+    "links-nvidia",
     (
-        *(REPLAYS, WIDTH, *NVLINK, RESENDING, NARROWED, BAD_NVLINK),
+        *(REPLAYS, WIDTH, *NVLINK, NARROWED, BAD_NVLINK),
         per_card(
             "gpu:pcie_replays:total", "The PCIe packets that the card had to send again.", REPLAYS, COUNTER_NOT_BLANK
         ),
@@ -92,27 +85,7 @@ PACK = Pack(
                 confirm=smi("nvidia-smi nvlink --status -i UUID", "nvidia-smi nvlink --errorcounters -i UUID"),
                 act=f"Drain the node and reboot it, which retrains the links.\n\n{DRAIN}\n\n{DIAGNOSE}",
             ),
-            cases=lambda test: _rising(BAD_NVLINK, test["per_minute"]),
-            dashboard="gpu",
-        ),
-        Alert(
-            "GPUPCIeReplays",
-            "A card keeps resending PCIe packets.",
-            "warning",
-            15 * MINUTE,
-            "60 * rate(gpu:pcie_replays:total[$window]) > $per_minute",
-            thresholds={"per_minute": Threshold(10, "The card's PCIe replays a minute.", minimum=0.001, maximum=1e9)},
-            labels=CARD,
-            summary="GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.",
-            description="{{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.",
-            runbook=Runbook(
-                means="The PCIe signal between the card and its host is poor. It often gets worse until the card "
-                "drops off the bus.",
-                affects="Copies to and from this card are slower.",
-                confirm=_PCIE_CONFIRM,
-                act=_PCIE_ACT,
-            ),
-            cases=lambda test: _rising(RESENDING, test["per_minute"]),
+            cases=lambda test: rising_errors(BAD_NVLINK, test["per_minute"]),
             dashboard="gpu",
         ),
         Alert(
@@ -138,16 +111,17 @@ PACK = Pack(
                 "off for the pool.",
                 affects="Copies to and from this card have half the bandwidth, or less.",
                 confirm=_PCIE_CONFIRM,
-                act=_PCIE_ACT,
+                act=PCIE_ACT,
             ),
             cases=lambda test: (AlertTest("four lanes of 16", True, (NARROWED,)), AlertTest("all lanes work", False)),
             dashboard="gpu",
         ),
+        VendorSteps(("GPUPCIeReplays",), confirm=_PCIE_CONFIRM),
         Evidence(
             "GPUNVLinkDegraded", "node hardware", "nvlink", 68, "Drain and reboot the node, to retrain its links."
         ),
         Evidence("GPUPCIeLinkNarrowed", "node hardware", "card", 66, "Drain the node, and reseat the card."),
-        Evidence("GPUPCIeReplays", "node hardware", "card", 64, "Drain the node, and reseat the card."),
     ),
     vendor=NVIDIA,
+    group="links",
 )

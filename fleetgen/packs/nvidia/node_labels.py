@@ -10,11 +10,12 @@ from fleetgen import names
 from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
 from fleetgen.model.allocation import DevicePluginQueries
 from fleetgen.model.queries import GPU_NODES, from_pools
+from fleetgen.packs.nvidia.common import on_own_nodes
 from fleetgen.promql.text import bracket, escape_regex, first_of, quote, substitute
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, profile_slices
 from fleetgen.vendors.nvidia.labels import COUNT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
-from fleetgen.vendors.nvidia.vendor import NVIDIA
+from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
 _PRODUCT = names.state_label(PRODUCT_LABEL)
 
@@ -60,7 +61,11 @@ def _card_slices(context: ClusterContext) -> str:
     usual = f'{USUAL_MIG_SLICES} * group by (node) (kube_node_labels{{{_PRODUCT}!=""}})'
     from_spec = from_pools(context, lambda pool: pool.card_slices if pool.card_slices != USUAL_MIG_SLICES else None)
     branches = [*live, *([usual, *from_spec] if from_spec else []), f"{USUAL_MIG_SLICES} * {GPU_NODES}"]
-    return f"{bracket(first_of(branches, on='node'))}\nand on (node) node:gpu_pool:info"
+    return on_own_nodes(context, f"{bracket(first_of(branches, on='node'))}\nand on (node) node:gpu_pool:info")
+
+
+def _node_count(context: ClusterContext) -> int:
+    return sum(pool.nodes.max for pool in nvidia_pools(context.cluster))
 
 
 def _single_slices(pool: Pool) -> int | None:
@@ -176,13 +181,13 @@ PACK = Pack(
             "node:gpu_count_label:value",
             "The value of the node's `nvidia.com/gpu.count` label.",
             _number_in(COUNT_LABEL),
-            lambda context: context.nodes,
+            _node_count,
         ),
         Record(
             "node:gpu_card_slices:max",
             "The compute slices that each of the node's cards has under MIG.",
             _card_slices,
-            lambda context: context.nodes,
+            _node_count,
         ),
         Record(
             "node:gpu_instance_slices:max",

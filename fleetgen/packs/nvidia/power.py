@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, TestContext
+from fleetgen.packs.nvidia.common import on_own_nodes
+from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.runbook_steps import EXPORTER_POD, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
@@ -20,18 +22,19 @@ def _cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 # The range averages out a bursty load. It is shorter than the wait, so a gap or one corrupt sample cannot fill that.
-POWER_MISMATCH = Alert(
-    "GPUPowerMismatch",
-    "A card's mean power reading over 20 minutes and the rise of its energy counter differ by a factor of 1.5 or more.",
-    "warning",
-    30 * MINUTE,
-    """
+_DISAGREEING = """
     count by (node) (
       abs(ln(avg_over_time(gpu:power_watts:max[20m]) / on ($card) (rate(gpu:energy_joules:total[20m]) > 0))) > 0.4
       and on ($card) gpu:energy_joules:total offset 20m
       unless on ($card) gpu:frozen:info
     ) > 0
-    """,
+    """
+POWER_MISMATCH = Alert(
+    "GPUPowerMismatch",
+    "A card's mean power reading over 20 minutes and the rise of its energy counter differ by a factor of 1.5 or more.",
+    "warning",
+    30 * MINUTE,
+    lambda context: on_own_nodes(context, substitute(_DISAGREEING)),
     labels=("node",),
     summary="GPU power readings on {{ $labels.node }} disagree with the energy counters.",
     description="The power readings of {{ $value }} cards on {{ $labels.node }} do not match the energy that they "

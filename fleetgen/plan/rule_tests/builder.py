@@ -10,17 +10,22 @@ from itertools import product
 
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
+from fleetgen.model.pack import declared_by
 from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
 from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, Rule, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.annotations import expanded, needed_labels
 from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
+from fleetgen.plan.rules import prune_dead_rules
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import Query, parse
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
+from fleetgen.spec.fleet import Pool
+from fleetgen.spec.vendor import Vendor
 
 _MEMBERSHIP = "node:gpu_pool:info"
+_CARD_LABEL = "UUID"
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,7 @@ class _RuleTestBuilder:
 
     def _cases(self, alert: Alert) -> Iterator[tuple[AlertSettings, Fixture, AlertTest]]:
         """For each of the alert's settings, the cases of the first pool and team under them that can raise it."""
-        variants = self.rule_set.alert_settings[alert.name]
+        variants, by_vendor = self.rule_set.alert_settings[alert.name], self._pools_for(alert)
         scopes = {(settings.pool, settings.team) for settings in variants}
 
         def covering(pool: str | None, team: str | None) -> tuple[str | None, str | None]:
@@ -143,16 +148,46 @@ class _RuleTestBuilder:
         for settings in variants:
             scope = settings.pool, settings.team
             parameters = case_parameters(settings, self.rule_set)
-            pools = (pool for pool in self.pools if covering(pool.name if pool else None, None)[0] == settings.pool)
-            teams = ((t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team)
-            for pool, (team, namespace) in product(pools, teams):
-                fixture = Fixture(pool, team, namespace)
-                cases = list(alert.cases(TestContext(self.context, pool, team, parameters)))
-                if cases and covering(*_pool_and_team(alert, fixture, cases[0])) == scope:
-                    if not settings.enabled:
-                        cases = [replace(cases[0], name=f"{cases[0].name}, switched off", fires=False)]
-                    yield from ((settings, fixture, case) for case in cases)
-                    break
+            teams = [(t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team]
+            for alike in by_vendor:
+                pools = (pool for pool in alike if covering(pool.name if pool else None, None)[0] == settings.pool)
+                for pool, (team, namespace) in product(pools, teams):
+                    fixture = Fixture(pool, team, namespace)
+                    cases = list(alert.cases(TestContext(self.context, pool, team, parameters)))
+                    if cases and covering(*_pool_and_team(alert, fixture, cases[0])) == scope:
+                        if not settings.enabled:
+                            cases = [replace(cases[0], name=f"{cases[0].name}, switched off", fires=False)]
+                        if len(by_vendor) > 1:
+                            cases = [replace(case, name=f"{case.name} ({self._vendor(pool).title})") for case in cases]
+                        yield from ((settings, fixture, case) for case in cases)
+                        break
+
+    def _vendor(self, pool: Pool | None) -> Vendor:
+        return (pool or self.context.pools[0]).vendor
+
+    @cached_property
+    def _live_rules(self) -> dict[Vendor, set[Record | Alert]]:
+        """For each vendor of a cluster that has several, the rules that can have a result on its nodes."""
+        rule_set, found = self.rule_set, {}
+        if isinstance(rule_set, ClusterPlan) and len(self.context.exporters) > 1:
+            for exporter in self.context.exporters:
+                foreign = {metric.name for metric in rule_set.exporter_metrics if metric.source is not exporter}
+                groups, _ = prune_dead_rules(rule_set.groups, rule_set.absent | foreign)
+                others = [pack for pack in self.context.packs if pack.vendor not in (None, exporter.vendor)]
+                kept = {rule.declared for group in groups for rule in group.rules}
+                found[exporter.vendor] = kept - set(declared_by(others, Alert))
+        return found
+
+    def _pools_for(self, alert: Alert) -> list[list[Pool | None]]:
+        """The pools whose vendor can raise the alert, in a list for each set of cases that is to be emitted.
+
+        An alert about a card is tested for each vendor, since each has its own queries behind the per-card records.
+        """
+        if not self._live_rules or alert.custom:
+            return [self.pools]
+        able = [vendor for vendor, rules in self._live_rules.items() if alert in rules]
+        groups = [[vendor] for vendor in able] if _CARD_LABEL in alert.labels else [able]
+        return [[pool for pool in self.pools if self._vendor(pool) in vendors] for vendors in groups]
 
     def _test(
         self, alert: Alert, settings: AlertSettings, fixture: Fixture, case: AlertTest, needed: set[str]

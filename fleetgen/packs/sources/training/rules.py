@@ -26,6 +26,14 @@ from fleetgen.model import (
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD, HOLDER, KUBE_STATE
 from fleetgen.packs.allocation.common import JOBSET, WORKLOAD, is_rank, runs_rank, with_workload
+from fleetgen.packs.hardware.common import (
+    OVERHEATED,
+    REASONS,
+    THROTTLED_SECONDS,
+    THROTTLED_SHARE,
+    if_recorded,
+    vendors_record,
+)
 from fleetgen.packs.sources.absence import (
     Needed,
     absence_alert,
@@ -59,7 +67,6 @@ JOB_LABEL_DROPPED = Fault(
     "A Job owns the pod, and kube-state-metrics omits the Job's label.",
 )
 _IN_JOB = Fault("in-job", "pod", {"labels": {JOBSET: "job"}}, "The pod belongs to a job.")
-_THROTTLED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
 _JOBS, _PODS_IN_JOB = '{kind!="pod"}', 4
 _RANK = f"{WORKLOAD}, node, pod"
 
@@ -81,14 +88,24 @@ def _jobs(context: ClusterContext) -> int:
     return context.pods // _PODS_IN_JOB
 
 
+def _straggling(context: ClusterContext) -> str:
+    explained = [
+        *if_recorded(context, THROTTLED_SECONDS, f"rate({THROTTLED_SECONDS}[$window]) > 0"),
+        *if_recorded(context, REASONS, f"{REASONS} % 256 >= 32"),
+        *if_recorded(context, THROTTLED_SHARE, f"{THROTTLED_SHARE} > 0"),
+    ]
+    slow = "\nunless on ($card) ".join(["rank:gpu_clock_of_median:ratio < $clock_share", *explained])
+    return f"{bracket(slow)}\n* on (namespace) group_left (team) $teams"
+
+
 def _straggler_cases(test: TestContext) -> Iterator[AlertTest]:
     if test.pool and _has_whole_cards(test.pool):
         slow = STRAGGLER.with_value(0.95 * test["clock_share"])
         yield AlertTest("one card is slow", True, (_IN_JOB, slow), cards=3, labels={"workload": "job"})
-        yield AlertTest("heat explains the slow card", False, (_IN_JOB, slow, _THROTTLED), cards=3)
-        yield AlertTest(
-            "the power brake explains the slow card", False, (_IN_JOB, with_state(slow, power_brake=1)), cards=3
-        )
+        yield AlertTest("heat explains the slow card", False, (_IN_JOB, slow, OVERHEATED), cards=3)
+        if vendors_record(test, REASONS):
+            braked = with_state(slow, power_brake=1)
+            yield AlertTest("the power brake explains the slow card", False, (_IN_JOB, braked), cards=3)
         yield AlertTest("the pod is in no job", False, (slow,), cards=3)
 
 
@@ -190,14 +207,7 @@ PACK = Pack(
             "brake explains it.",
             "info",
             15 * MINUTE,
-            """
-            (
-              rank:gpu_clock_of_median:ratio < $clock_share
-              unless on ($card) rate(gpu:thermal_throttle_seconds:total[$window]) > 0
-              unless on ($card) gpu:clock_event_reasons:bits % 256 >= 32
-            )
-            * on (namespace) group_left (team) $teams
-            """,
+            _straggling,
             thresholds={
                 "clock_share": Threshold(
                     0.85, "The card's clock, as a share of the median of its job's cards.", 0.1, 0.95
