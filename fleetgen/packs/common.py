@@ -25,6 +25,7 @@ POD_LOG = "Read the pod's log:\n\n```sh\nkubectl logs -n NAMESPACE POD --tail=50
 CHECK_CARD = "Move the job off the node, and have the card checked."
 
 NOT_READY = Fault("node-not-ready", "node", {"ready": False}, "The node stops answering Kubernetes.")
+POD_ENDED = Fault("pod-ended", "pod", {"phase": "Succeeded"}, "The pod ends.")
 
 
 def holder_record(

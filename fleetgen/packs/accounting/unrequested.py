@@ -8,6 +8,7 @@ from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimCard, TestContext
 from fleetgen.model.simulation import SimPod
 from fleetgen.packs.allocation.providers import unless_unknown, untraced
+from fleetgen.packs.common import POD_ENDED
 from fleetgen.promql.text import bracket, substitute
 from fleetgen.spec.allocation import DEVICE_PLUGIN
 
@@ -25,7 +26,6 @@ UNDERSTATED = Fault(
     "kube-state-metrics shows a request for only one of the pod's GPUs.",
     suits=lambda pod: isinstance(pod, SimPod) and max(pod.requests.values(), default=0) > 1,
 )
-_ENDED = Fault("pod-ended", "pod", {"phase": "Succeeded"}, "The pod ends.")
 _UNLISTED = Fault("request-gone", "pod", {"phase": "Succeeded", "lingers": True}, "The pod ends, and its work goes on.")
 
 # A pod that has just ended still explains its devices, since the exporter's samples lag.
@@ -144,7 +144,11 @@ def _cases(test: TestContext) -> Iterator[AlertTest]:
     window = test.context.fleet.window
     yield from (
         AlertTest(
-            "a process works on a free card", True, (_ENDED, OUTSIDER), settle=2 * window, clears=20 * MINUTE + window
+            "a process works on a free card",
+            True,
+            (POD_ENDED, OUTSIDER),
+            settle=2 * window,
+            clears=20 * MINUTE + window,
         ),
         AlertTest("the request is missing for three minutes", False, (_UNLISTED,), lasts=3 * MINUTE),
     )

@@ -10,7 +10,7 @@ from fleetgen.model.queries import on_pools
 from fleetgen.packs.allocation import units
 from fleetgen.packs.allocation.providers import except_on
 from fleetgen.packs.availability.common import CARD_LOST
-from fleetgen.packs.common import NOT_READY
+from fleetgen.packs.common import NOT_READY, POD_ENDED
 from fleetgen.promql.text import bracket, combined, first_of, substitute
 
 WITHDRAWN = Fault(
@@ -96,8 +96,15 @@ def _overstated(context: ClusterContext) -> str:
     )
 
 
+def _by_plugin(test: TestContext) -> bool:
+    return not test.pool or test.context.providers[test.pool.allocation.name].by_plugin
+
+
 def _not_allocatable_cases(test: TestContext) -> Iterator[AlertTest]:
-    yield AlertTest("the device plugin withdraws a card", True, (WITHDRAWN,), clears=10 * MINUTE)
+    if _by_plugin(test):
+        yield AlertTest("the device plugin withdraws a card", True, (WITHDRAWN,), clears=10 * MINUTE)
+    else:  # a claim keeps a tainted card, which counts as offered until it is released
+        yield AlertTest("the driver withdraws a free card", True, (WITHDRAWN, POD_ENDED), clears=10 * MINUTE)
     yield AlertTest("the node has no device plugin", True, (NO_PLUGIN,))
     cards = (test.pool and test.pool.gpus_per_node.fixed) or 2
     yield AlertTest("a card is lost, and does not report", False, (CARD_LOST,), cards=cards)
@@ -105,7 +112,7 @@ def _not_allocatable_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 def _mismatch_cases(test: TestContext) -> Iterator[AlertTest]:
-    if not test.pool or test.context.providers[test.pool.allocation.name].by_plugin:
+    if _by_plugin(test):
         yield AlertTest("each GPU is advertised 20 times", True, (INFLATED,), clears=10 * MINUTE)
         yield AlertTest("a card is lost", False, (CARD_LOST,))
         yield AlertTest("the node is NotReady", False, (INFLATED, NOT_READY))

@@ -25,6 +25,11 @@ _MEANINGS: dict[str, tuple[str, AlertLimit | tuple[()]]] = {
     "Power, of its limit": ("gpu_power_of_limit", ()),
 }
 
+_SHARED = (
+    "Use per pod cannot be seen on a shared card: pods that share one by time-slicing, a claim, HAMi or KAI all show "
+    "the whole card's figures."
+)
+
 _panel = partial(Panel, dashboard=("researcher", "team"))
 
 
@@ -69,7 +74,8 @@ def _utilization_chart(title: str, shows: str, good: str, when_bad: str) -> Pane
         kind="timeseries",
         unit="percentunit",
         queries=_spread(quantity),
-        shows=f"{shows} The lines are the highest, mean and lowest over the chosen pods' cards and MIG instances.",
+        shows=f"{shows} The lines are the highest, mean and lowest over the chosen pods' cards and MIG instances. "
+        + _SHARED,
         good=good,
         when_bad=when_bad,
         limits=limits,
@@ -162,10 +168,12 @@ _TABLES = (
             "Stranded": Series(f"pod:team_gpus_stranded:sum{{{POD_FILTERS}}}", "short"),
             **_columns(_BY_POD),
         },
-        shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS}",
+        shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS} "
+        + _SHARED,
         good="Little is stranded.",
-        when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle: "
-        "tell the platform team.",
+        when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle. That is "
+        "usual for a virtual machine, and for a part of a card that no source locates. "
+        "Otherwise tell the platform team.",
         columns=POD_COLUMNS,
         section="Pods and cards",
         width=24,
@@ -175,8 +183,7 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries=_columns(", ".join(_DEVICE_COLUMNS)),
-        shows="The 100 least used cards and MIG instances of the chosen pods, now. Pods that share a card by time all "
-        "show the card's figures.",
+        shows=f"The 100 least used cards and MIG instances of the chosen pods, now. {_SHARED}",
         good="The cards of one job are alike.",
         when_bad="If one card is unlike the others, the work is split unevenly or the card is slow: give its UUID to "
         "the platform team.",
