@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from fleetgen.budget.cost import ClusterCost, CostEstimate
 from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing
 from fleetgen.durations import format_duration
+from fleetgen.model.dra_exporter import DRA_EXPORTER
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 
 Row = Sequence[str]
 _PREFIXES = {"exact": "", "upper bound": "<=", "estimate": "~"}
+_SOURCE_TITLES = {DRA_EXPORTER.name: "DRA exporter"}
 _HEAD = ("Tier and source", "Kept", "Series", "Churn/day", "Samples/s", "Memory", "Disk", "$/month", "Of GPUs")
 
 
@@ -54,7 +56,9 @@ def _rows(estimate: CostEstimate, cluster: ClusterCost) -> Iterator[Row]:
             _about(estimate.share_of(cluster, sizing), _percent),
         ]
         if len(sizing.loads) > 1:
-            yield from ([f"  {load.source}", "", *_load_cells(load), "", "", "", ""] for load in sizing.loads)
+            for load in sizing.loads:
+                titles = _SOURCE_TITLES if sizing is cluster.raw else {}  # a tier's sources are clusters
+                yield [f"  {titles.get(load.source, load.source)}", "", *_load_cells(load), "", "", "", ""]
 
 
 def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:

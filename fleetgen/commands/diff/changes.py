@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fleetgen.commands.diff.allocation_risks import allocation_risks
 from fleetgen.commands.diff.cost_delta import cost_delta
 from fleetgen.commands.diff.owners import moves
 from fleetgen.commands.diff.risks import objects_to_prune, risks
@@ -15,6 +16,7 @@ from fleetgen.commands.diff.wording import code, first_few, listed
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
 from fleetgen.plan.model import AlertSettings, Plan, RuleSet
+from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.fleet import Fleet, Pool
 
 
@@ -39,6 +41,7 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
         risks=[
             *dict.fromkeys(refused),
             *risks(old, new),
+            *allocation_risks(old, new),
             *_lost_pages(old.plan, new.plan),
             *objects_to_prune(old, new),
         ],
@@ -87,25 +90,34 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> str:
 
 def _pool_facts(pool: Pool) -> dict[str, str]:
     return {
+        "vendor": pool.vendor.title,
         "model": listed(model.product for model in pool.models),
         "GPUs": f"{pool.cards:,}",
         "minimum nodes": f"{pool.nodes.min:,}",
         "selector": listed(f"{key}={','.join(values)}" for key, values in pool.own_selector.items()),
         "MIG": listed(f"{count} x {name}" for name, count in pool.mig.profiles.items()) if pool.mig else "",
+        "allocation": code(pool.allocation.name),
+        "partitions": str(pool.partitions),
         "replicas": str(pool.replicas),
         "price": " or ".join(f"{price.per_gpu_hour:g}" for price in pool.prices),
     }
 
 
+def _pool_summary(pool: Pool) -> str:
+    parts = f", each in {pool.partitions} partitions" if pool.partitions > 1 else ""
+    allocation = "" if pool.allocation is DEVICE_PLUGIN else f", under {pool.allocation.title}"
+    return f"{pool.cards:,} x {listed(model.product for model in pool.models)}{parts}{allocation}"
+
+
 def _pools(old: Fleet, new: Fleet) -> Iterator[str]:
-    was, now = ({f"{c.name}/{p.name}": _pool_facts(p) for c in fleet.clusters for p in c.pools} for fleet in (old, new))
+    before, after = ({f"{c.name}/{p.name}": p for c in fleet.clusters for p in c.pools} for fleet in (old, new))
+    was, now = ({name: _pool_facts(pool) for name, pool in side.items()} for side in (before, after))
     for how, found in _compared(was, now).items():
         for name in found:
             if how == "changed":
                 yield f"{code(name)}: {_differences(was[name], now[name])}."
             else:
-                facts = (was | now)[name]
-                yield f"{code(name)} is {how}: {facts['GPUs']} x {facts['model']}."
+                yield f"{code(name)} is {how}: {_pool_summary((before | after)[name])}."
 
 
 def _owners(old: Fleet, new: Fleet) -> Iterator[str]:
