@@ -28,7 +28,7 @@ def allocation_risks(old: Compiled, new: Compiled) -> Iterator[str]:
                 if pool.name in pools:
                     yield from _pool(code(f"{cluster.name}/{pool.name}"), pools[pool.name], pool)
             yield from _dra_exporter(earlier, cluster)
-            yield from _cluster_scoped(cluster.name, old, new)
+            yield from _new_rights(cluster.name, old, new)
 
 
 def _pool(name: str, was: Pool, now: Pool) -> Iterator[str]:
@@ -64,7 +64,8 @@ def _dra_exporter(before: Cluster, after: Cluster) -> Iterator[str]:
         yield f"`{after.name}` loses the DRA exporter, so cards that ResourceClaims still hold are no longer billed."
 
 
-def _cluster_scoped(cluster: str, old: Compiled, new: Compiled) -> Iterator[str]:
+def _new_rights(cluster: str, old: Compiled, new: Compiled) -> Iterator[str]:
+    """Whoever applies the manifests may have rights in namespaces only. `objects_to_prune` lists those that go."""
     was, now = (
         {
             f"{data['kind'].lower()}/{data['metadata']['name']}"
@@ -76,6 +77,3 @@ def _cluster_scoped(cluster: str, old: Compiled, new: Compiled) -> Iterator[str]
     )
     if added := sorted(now - was):
         yield f"Applying `{cluster}` now needs the right to create {', '.join(map(code, added))}, in no namespace."
-    if removed := sorted(was - now):
-        command = code(f"kubectl delete {' '.join(removed)}")
-        yield f"Pruning a namespace leaves the cluster-wide rights that `{cluster}` no longer needs. Run {command}."

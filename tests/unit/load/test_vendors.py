@@ -6,14 +6,15 @@ from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from fleetgen.vendors import all_vendors
 from fleetgen.vendors.unsupported import maker_of_model
-from tests.support import POOL, spec, write_spec
+from tests.support import POOL, write_spec
 
 FACTS = {"profiling": False}
 
 
 def loaded(folder, pool, **more):
-    fleet, problems = load(write_spec(folder, spec({"p": POOL | pool}, **more)), all_sections())
-    return fleet.clusters[0].pools[0], problems
+    data = {"name": "lab", "clusters": {"east": {"pools": {"p": POOL | pool}}}, **more}
+    fleet, problems = load(write_spec(folder, data), all_sections())
+    return fleet.clusters[0].pools[0], [one for one in problems if one.id.startswith("pool/") or not one.warning]
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,8 @@ def test_figures_that_change_meaning_and_the_new_exporter_are_risks(sides):
 def test_the_exporter_s_cluster_wide_objects_are_pruned_with_the_last_dra_pool(sides):
     risks = changes(*reversed(sides)).risks
     assert "no longer billed" in line_with(risks, "`east` loses the DRA exporter")
-    command = line_with(risks, "Pruning").split("`")[-2].split()
-    assert command[:2] == ["kubectl", "delete"]
-    assert {"clusterrole/fleetgen-dra", "clusterrolebinding/fleetgen-dra"} <= set(command)
+    for kind in ("ClusterRole", "ClusterRoleBinding"):
+        assert "`fleetgen-dra`" in line_with(risks, f"Removed from `east`: {kind} ")
     assert "Removed from `east`, namespace `monitoring`: Deployment `fleetgen-dra`." in risks
 
 
