@@ -49,7 +49,8 @@ class Catalogue:
     older spec selects.
     """
 
-    def __init__(self, vendors: Sequence[Vendor], declared: Value) -> None:
+    def __init__(self, vendors: Sequence[Vendor], declared: Value, cautious: bool = False) -> None:
+        self.cautious = cautious  # other parts of the spec may be refused if a described model changes vendor
         self.default_vendor = vendors[0]
         self.vendors = vendors
         self._earlier: dict[str, Model] = {}  # the described models that only their names take from the default vendor

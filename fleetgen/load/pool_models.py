@@ -31,26 +31,27 @@ def pool_models(pool: Value, catalogue: Catalogue) -> tuple[list[tuple[Vendor, M
     earlier = [catalogue.earlier_reading(name) for name in pool["model"]]
     vendor = next((vendor for vendor, _ in listed if vendor is not catalogue.default_vendor), None)
     if vendor and None not in earlier and not pool["allocation"] and not pool["partitions"]:
-        return _described_earlier(pool, listed, [*filter(None, earlier)], vendor, catalogue.default_vendor)
+        return _described_earlier(pool, listed, [*filter(None, earlier)], vendor, catalogue)
     if all(model in catalogue.models and not catalogue.unsupported(model.product) for _, model in listed):
         _warn_of_other_makers(pool, listed[0][0], catalogue.vendors)
     return listed, {}
 
 
 def _described_earlier(
-    pool: Value, listed: list[tuple[Vendor, Model]], earlier: list[Model], vendor: Vendor, default: Vendor
+    pool: Value, listed: list[tuple[Vendor, Model]], earlier: list[Model], vendor: Vendor, catalogue: Catalogue
 ) -> tuple[list[tuple[Vendor, Model]], Selector]:
     """Resolves a pool that an earlier release may have built, when all described models were the default vendor's.
 
-    The pool becomes `vendor`'s, unless that would refuse it. Either way it selects the nodes that it selected.
+    The pool becomes `vendor`'s, unless that could refuse the spec. Either way it selects the nodes that it selected.
     """
+    default = catalogue.default_vendor
     obstacles = [f"remove `{key}`" for key in vendor.unsupported if pool[key]]
     if any(other is not vendor for other, _ in listed):
         obstacles.append(f"give {vendor.title}'s cards a pool of their own")
     state = f"add `vendor: {vendor_key(vendor)}` under `models`"
-    if obstacles:
+    if obstacles or catalogue.cautious:
         cause = f"the pool's {vendor.title} cards are taken for {default.title}'s, so nothing is collected from them"
-        pool["model"].report(COLLECTS_NOTHING, cause, f"To monitor them, {', '.join(obstacles)}, and {state}.")
+        pool["model"].report(COLLECTS_NOTHING, cause, f"To monitor them, {', and '.join([*obstacles, state])}.")
         return [(default, model) for model in earlier], {}
     if pool["selector"].data:
         return listed, {}
