@@ -296,10 +296,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def fake_api(objects=(), version="v1", tls=None):
+def fake_api(objects=(), version="v1"):
     api = FakeApi(objects, version)
-    with http_server(type("Handler", (_Handler,), {"api": api}), tls) as api.url:
-        try:
+    try:
+        with http_server(type("Handler", (_Handler,), {"api": api})) as api.url:
             yield api
-        finally:
-            api.end_watches()
+    finally:
+        api.end_watches()

@@ -89,6 +89,7 @@ def _deployment(context: ClusterContext, script: Script) -> Data:
     metadata = {"labels": POD_LABELS, "annotations": {"checksum/script": names.digest(script.text)}}
     spec = {
         "replicas": 1,
+        "strategy": {"type": "Recreate"},  # two pods at once would double a plain sum of their series
         "selector": {"matchLabels": POD_LABELS},
         "template": {"metadata": metadata, "spec": pod},
     }

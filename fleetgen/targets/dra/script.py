@@ -25,8 +25,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cache, lru_cache
-from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
+from functools import lru_cache
+from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, IncompleteRead
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
@@ -62,6 +62,7 @@ GRACE_SECONDS = 3  # how long they are still served after a failure
 MAX_BACKOFF_SECONDS = 5
 MAX_RETRY_AFTER_SECONDS = 120
 OPTIONAL_RETRY_SECONDS = 60
+GARBAGE_SECONDS = 60
 
 FIGURES = {
     "cards": (("node",), "Physical cards in the node's ResourceSlices."),
@@ -350,21 +351,25 @@ def worth_by_node(devices: Iterable[Gpu]) -> dict[str, float]:
     return worth
 
 
-def current_devices(slices: Iterable[ResourceSlice]) -> tuple[dict[DeviceId, Gpu], set[str]]:
-    """The devices of each pool's highest generation, and the nodes on which that generation still lacks slices."""
+class Listing(NamedTuple):
+    current: dict[DeviceId, Gpu]  # in the highest generation of their pool
+    superseded: dict[DeviceId, Gpu]
+    incomplete: set[str]  # the nodes whose highest generation still lacks slices
+
+
+def listing_of(slices: Iterable[ResourceSlice]) -> Listing:
     pools: dict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
     for entry in slices:
         pools[entry.pool].append(entry)
-    devices: dict[DeviceId, Gpu] = {}
-    incomplete: set[str] = set()
+    listing = Listing({}, {}, set())
     for entries in pools.values():
         generation = max(entry.generation for entry in entries)
         current = [entry for entry in entries if entry.generation == generation]
-        for entry in current:
-            devices.update(entry.devices)
+        for entry in entries:
+            (listing.current if entry.generation == generation else listing.superseded).update(entry.devices)
         if len(current) < max(entry.slice_count for entry in current):
-            incomplete.update(entry.node for entry in entries)
-    return devices, incomplete
+            listing.incomplete.update(entry.node for entry in entries)
+    return listing
 
 
 class RequestSizes:
@@ -376,8 +381,13 @@ class RequestSizes:
         self._classes = dict(classes)
         for own in SETTINGS["drivers"].values():
             self._classes |= {name: Wanted(True, kind == "partitions") for name, kind in own.items()}
-        self.cards = cache(self._cards)
-        self._least_on_a_node = cache(self._least_worth)
+        self._sizes: dict[tuple[DeviceRequest, ...], float] = {}
+        self._least_worth: dict[frozenset[Shape], float] = {}
+
+    def cards(self, alternatives: tuple[DeviceRequest, ...]) -> float:
+        if alternatives not in self._sizes:
+            self._sizes[alternatives] = self._cards(alternatives)
+        return self._sizes[alternatives]
 
     def _wanted(self, request: DeviceRequest) -> Wanted:
         own, of_class = request.wanted, self._classes.get(request.device_class, Wanted())
@@ -401,8 +411,11 @@ class RequestSizes:
         profile = profile or Profile(1)
         return frozenset([Shape(profile, min(1, profile.slices / SETTINGS["pool_slices"]))])
 
-    def _least_worth(self, shapes: frozenset[Shape]) -> float:
-        return min(worth_by_node(gpu for gpu in self._devices.values() if gpu.shape in shapes).values(), default=0)
+    def _least_on_a_node(self, shapes: frozenset[Shape]) -> float:
+        if shapes not in self._least_worth:
+            worth = worth_by_node(gpu for gpu in self._devices.values() if gpu.shape in shapes)
+            self._least_worth[shapes] = min(worth.values(), default=0)
+        return self._least_worth[shapes]
 
     def _cards(self, alternatives: tuple[DeviceRequest, ...]) -> float:
         """The size of the first alternative that asks for GPUs, which is the one that the scheduler tries first."""
@@ -442,7 +455,7 @@ def count_cards(
 ) -> dict[str, dict[Labels, float]]:
     """The samples of each of FIGURES."""
     figures: dict[str, dict[Labels, float]] = {name: defaultdict(float) for name in FIGURES}
-    devices, incomplete = current_devices(slices)
+    devices, superseded, incomplete = listing_of(slices)
     sizes = RequestSizes(devices, classes)
 
     holders: dict[DeviceId, list[tuple[Name, ResourceClaim, Result]]] = defaultdict(list)
@@ -455,7 +468,7 @@ def count_cards(
     holdings = []
     held_of_card: dict[str, float] = defaultdict(float)
     for device, sharers in holders.items():
-        gpu = devices.get(device) or remembered.get(device) or sizes.unlisted(*sharers[0][1:])
+        gpu = devices.get(device) or superseded.get(device) or remembered.get(device) or sizes.unlisted(*sharers[0][1:])
         for (name, claim, _), part in zip(sharers, split(gpu.shape, [sharer[2] for sharer in sharers]), strict=True):
             if share := part * gpu.shape.share:
                 holdings.append((gpu, name, claim.pods, share))
@@ -506,6 +519,7 @@ class StatusError(Exception):
             401: "; it does not accept the token",
             403: "; the account needs the rights to list and watch them",
             404: "; it does not serve them in resource.k8s.io",
+            410: "; it has forgotten where the last list or watch left off",
         }
         super().__init__(f"the API server answered {code}{advice.get(code, '')}")
         self.code, self.retry_after = code, min(retry_after, MAX_RETRY_AFTER_SECONDS)
@@ -546,6 +560,17 @@ class KubernetesApi:
                 yield response
 
 
+def parse_page(body: bytes) -> Json:
+    """Cuts out `managedFields`, which would take most of the time to parse.
+
+    A cut that ends too early leaves a quote or a bracket unmatched, so it cannot pass for JSON.
+    """
+    try:
+        return mapping(json.loads(re.sub(rb'"managedFields": ?\[\{[^\]]*\}\]', b'"managedFields":0', body)))
+    except ValueError:
+        return mapping(json.loads(body))
+
+
 class Follower(Generic[T]):
     """Keeps what `read` takes from each object of one resource, and knows until when that may be served."""
 
@@ -584,8 +609,8 @@ class Follower(Generic[T]):
     def _failed(self, error: Exception) -> float:
         """Notes a failure, and returns the least number of seconds to wait."""
         status = error if isinstance(error, StatusError) else StatusError(0)
-        if status.code == 410 or isinstance(error, TimeoutError | ValueError):
-            self._version = None
+        if status.code != 429 and not isinstance(error, ConnectionError | IncompleteRead):
+            self._version = None  # only a list can show that the server works again
         if status.code != 410:  # an expired version is routine, and the list that follows may take a while
             self._fresh_until = min(self._fresh_until, time.monotonic() + GRACE_SECONDS)
         cause = str(error) if error is status else f"{type(error).__name__}: {error}"
@@ -629,7 +654,7 @@ class Follower(Generic[T]):
         tokens = [""]
         while True:
             with self._api.get(self._path, {"limit": limit, "continue": tokens[-1]}) as response:
-                page = mapping(json.loads(response.read()))
+                page = parse_page(response.read())
             if not isinstance(page.get("items", 0), list | None):
                 raise ValueError("the answer is not a list of objects")
             for item in mappings(page, "items"):
@@ -718,7 +743,7 @@ class PageServer(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
     def __init__(self, host: str, port: int, state: DraState) -> None:
-        self.state = state
+        self.state, self._collected = state, time.monotonic()
         self._both_families = not host and socket.has_dualstack_ipv6()
         if self._both_families or ":" in host:
             self.address_family = socket.AF_INET6
@@ -728,6 +753,11 @@ class PageServer(ThreadingTCPServer):
         if self._both_families:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         super().server_bind()
+
+    def service_actions(self) -> None:
+        if time.monotonic() > self._collected + GARBAGE_SECONDS:
+            gc.collect()
+            self._collected = time.monotonic()
 
     def handle_error(self, request: object, client_address: object) -> None:
         if not isinstance(error := sys.exception(), OSError):  # a client may hang up
@@ -788,7 +818,7 @@ def main() -> None:
     parser.add_argument("--ca-file", metavar="FILE", type=Path, help="the CA that signed the API server's certificate")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    gc.set_threshold(100_000)  # Parsing a page makes many objects, and none of them is in a cycle.
+    gc.disable()  # It would take a quarter of the time of a list, which makes no cycles. PageServer runs it instead.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A container's first process ignores it by default.
     state = DraState(api_from(options, parser))
     host, port = options.listen
