@@ -40,6 +40,8 @@ def api_server(folder):
         *(f"--tls-cert-file={signed}", f"--tls-private-key-file={key}", "--cert-dir=.", "--token-auth-file=tokens.csv"),
         *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"),
         *(f"--service-account-issuer={url}", "--endpoint-reconciler-type=none", "--allow-privileged=true"),
+        "--feature-gates=DRADeviceTaints=true,DRAPartitionableDevices=true,DRAConsumableCapacity=true",
+        "--authorization-mode=RBAC",
         "--enable-aggregator-routing=true",  # or a chart's webhook would be dialled at its Service's address
     ]
     config = {

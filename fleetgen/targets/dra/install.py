@@ -19,7 +19,7 @@ _MOUNT = "/etc/fleetgen"
 _PORT = 8080
 _RBAC = "rbac.authorization.k8s.io"
 _NOBODY = 65534
-_BASE_MIB, _MIB_PER_DEVICE = 48, 0.004  # from benchmarks/dra_exporter.py, with a claim on every device
+_BASE_MIB, _MIB_PER_DEVICE = 40, 0.005  # from benchmarks/dra_exporter.py, with a claim on every device
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
