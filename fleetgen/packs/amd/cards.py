@@ -11,6 +11,7 @@ from fleetgen.packs.common import holder_record
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import bracket, first_of, substitute
 from fleetgen.vendors.amd.exporter.series import card_count, device_count, reporting_pools
+from fleetgen.vendors.amd.models import MI250
 from fleetgen.vendors.amd.vendor import AMD
 
 ENGINE_ONLY = Check(
@@ -65,8 +66,25 @@ def _utilization() -> str:
     )
 
 
-def _power() -> str:
-    return first_of([f"{of_card(metric)} > 0 < 5000" for metric in metrics.POWER])
+def _power(context: ClusterContext) -> str:
+    """An MI250's first die reports the power of both, so two dies with one serial number and reading share it."""
+    reading = first_of([f"{of_card(metric)} > 0 < 5000" for metric in metrics.POWER])
+    if not any(model.product == MI250 for pool in reporting_pools(context) for model in pool.models):
+        return reading
+    template = """
+        max by ($card) (
+          $dies * on (node, serial_number) group_left () (
+            sum by (node, serial_number) $reported / 2
+            and count by (node, serial_number) $reported == 1
+            and count by (node, serial_number) ($dies) == 2
+          )
+        )
+        or
+        $reading
+        """
+    dies = f'{DEVICES}{{GPU_I_ID="", serial_number!=""}}'
+    reported = bracket(f"{dies} * on ($card) group_left () {bracket(reading)}")
+    return substitute(template, dies=dies, reported=reported, reading=reading)
 
 
 def _memory_bytes(metric: Metric) -> str:
@@ -128,7 +146,12 @@ PACK = Pack(
             f"\nand on ($card) {DEVICES}",
             lambda context: 0,
         ),
-        Record("gpu:power_watts:max", "The card's power draw.", _power(), card_count),
+        Record(
+            "gpu:power_watts:max",
+            "The card's power draw. Each die of an MI250 has half of the module's.",
+            _power,
+            card_count,
+        ),
         Record(
             "gpu:memory_used_bytes:sum",
             "The card's memory that is in use.",

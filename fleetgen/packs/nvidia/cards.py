@@ -8,7 +8,7 @@ from fleetgen.durations import format_duration
 from fleetgen.model import ClusterContext, Fault, Metric, Pack, Record, SimDevice
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.queries import simulated_power_share
-from fleetgen.packs.nvidia.common import cards_with, per_card
+from fleetgen.packs.nvidia.common import cards_with, on_own_nodes, per_card
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import bracket, first_of, substitute
 from fleetgen.vendors.nvidia.exporter.series import card_count, instance_count
@@ -150,14 +150,14 @@ def _power(context: ClusterContext) -> str:
         unless on ($card) DCGM_FI_DEV_POWER_USAGE{$exporter} > 0
         """,
         reading=bracket(substitute(reading)),
-        counted=_counted_watts(context.fleet.window),
+        counted=on_own_nodes(context, _counted_watts(context.fleet.window)),
     )
 
 
 def _frozen(context: ClusterContext) -> str | None:
     if not DCGM_EXPORTER.published_as(context, ENERGY):
         return None
-    return """
+    frozen = """
         group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)
         or
         group by ($card) (
@@ -170,6 +170,7 @@ def _frozen(context: ClusterContext) -> str | None:
           gpu:memory_used_bytes:sum + gpu:memory_free_bytes:sum == 0 unless on ($card) gpu:power_watts:max
         )
         """
+    return on_own_nodes(context, substitute(frozen))
 
 
 def _problems(context: ClusterContext) -> Iterator[Problem]:

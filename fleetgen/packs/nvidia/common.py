@@ -5,7 +5,7 @@ from __future__ import annotations
 from fleetgen.model import ClusterContext, Metric, Record
 from fleetgen.model.metrics import Count
 from fleetgen.model.queries import on_pools
-from fleetgen.promql.text import quote
+from fleetgen.promql.text import bracket, quote
 from fleetgen.vendors.nvidia.exporter import series
 from fleetgen.vendors.nvidia.hardware.xids import xids
 from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
@@ -23,7 +23,7 @@ def on_own_nodes(context: ClusterContext, expr: str) -> str:
     if not others:
         return expr
     in_own_pools = on_pools(context, expr, nvidia_pools(context.cluster))
-    return f"{in_own_pools}\nunless on (node) node:gpu_units:sum{{resource=~{quote(others)}}}"
+    return bracket(f"{bracket(in_own_pools)}\nunless on (node) node:gpu_units:sum{{resource=~{quote(others)}}}")
 
 
 def cards_with(*fields: Metric) -> Count:
