@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleetgen.model.doctor import DoctorContext, Finding, Remark
-from fleetgen.packs.doctor.common import Findings
+from fleetgen.packs.doctor.common import FINISHED, Findings
 from fleetgen.promql.text import quote
 
 
@@ -62,9 +62,8 @@ def from_images(doctor: DoctorContext, name: str) -> Iterator[Sighting]:
     pattern = f"(?:.*/)?(?:{name}):([^/@]+)(?:@.*)?"
     # `image` is what the runtime reports, which may be a bare digest, and `image_spec` what the pod asks for.
     images = " or ".join(f"kube_pod_container_info{{{label}=~{quote(pattern)}}}" for label in ("image_spec", "image"))
-    finished = 'kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1'
     for row in doctor.ask(
-        f"group by (namespace, pod, image_spec, image) ({images}) unless on (namespace, pod) {finished}"
+        f"group by (namespace, pod, image_spec, image) ({images}) unless on (namespace, pod) {FINISHED}"
     ):
         matches = (re.fullmatch(pattern, row.labels.get(label, "")) for label in ("image_spec", "image"))
         if tag := next((match[1] for match in matches if match and numbers(match[1])), None):

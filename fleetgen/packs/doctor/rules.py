@@ -17,12 +17,13 @@ from fleetgen.model.doctor import (
     LoadedGroup,
     LoadedRule,
     PlannedRule,
-    Remark,
 )
 from fleetgen.model.storage import STORE_JOB
-from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes, runs_virtual_machines
+from fleetgen.packs.doctor.allocation import declare
+from fleetgen.packs.doctor.common import Findings, GpuNode, counted, gpu_nodes, runs_virtual_machines
 from fleetgen.promql.compare import fingerprint
 from fleetgen.promql.text import quote
+from fleetgen.spec.allocation import DRA, PASSTHROUGH
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _LEDGER = "cluster:gpus_installed:sum"
@@ -204,16 +205,30 @@ def _budget(doctor: DoctorContext) -> Findings:
         yield summary
 
 
+def _passthrough(doctor: DoctorContext, node: GpuNode) -> Iterator[Finding]:
+    """Holds what a node shows of virtual machines against its pool's `allocation`."""
+    if node.allocation.has_exporter and runs_virtual_machines(doctor, node):
+        evidence = "The cards of these nodes go to virtual machines, and what the machines hold is not counted"
+        yield Finding(evidence, declare(PASSTHROUGH, node.pool), [node.name], warning=True)
+    # Some vendors offer cards to machines and to pods as one resource, and then only the exporter tells.
+    for_pods = node.has_capacity and (node.reporting or node.vendor.vm_resource_pattern)
+    if node.pool and not node.allocation.has_exporter and for_pods:
+        evidence = f"`{node.pool.name}` is for virtual machines, and these nodes offer their cards to ordinary pods"
+        fix = "Remove `allocation: passthrough` from the pool, or give these nodes a pool of their own."
+        yield Finding(evidence, fix, [node.name])
+
+
 def _spec(doctor: DoctorContext) -> Findings:
     nodes, context = gpu_nodes(doctor), doctor.context
     fix = "Correct the spec, or the nodes. `fleetgen init --from-nodes` describes them as they are."
     for node in nodes:
         product, model = node.label(node.vendor.product_label), node.model(context.fleet.models)
+        yield from _passthrough(doctor, node)
         if not (pool := node.pool):
             if runs_virtual_machines(doctor, node):  # it also lacks the labels that pools select by default
                 continue
             evidence = f"No pool selects these nodes with {product}" if product else "No pool selects these nodes"
-            yield Finding(evidence, fix, [node.name])
+            yield Finding(evidence, declare(DRA, None) if node.cards_in_slices else fix, [node.name])
         elif model and model.product not in (listed.product for listed in pool.models):
             yield Finding(f"`{pool.name}` does not list the model {model.product} of these nodes", fix, [node.name])
         elif node.cards and not pool.gpus_per_node.min <= node.cards <= pool.gpus_per_node.max:
@@ -232,8 +247,6 @@ def _spec(doctor: DoctorContext) -> Findings:
             declared = size.fixed or f"{size.min} to {size.max}"
             evidence = f"`{pool.name}` has {counted(count, 'node')}, and the spec says {declared}"
             yield Finding(evidence, fix, warning=count < size.min <= count + hosts)
-    if hosts:
-        yield Remark(f"no pool selects {counted(hosts, 'node')} whose cards go to virtual machines")
     yield "each node is in a pool, and each pool is as declared"
 
 

@@ -128,6 +128,7 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
 def _answering(doctor: DoctorContext) -> Findings:
     up, nodes = exporters_up(doctor), gpu_nodes(doctor)
     not_ready = [node.name for node in nodes if not node.ready]
+    unexpected = {*not_ready, *(node.name for node in nodes if not node.allocation.has_exporter)}
     for exporter in doctor.context.exporters:
         job = exporter.job(doctor.context)
         silent = doctor.by("node", f"max by (node) (up{{job={quote(job)}}}) == 0")
@@ -136,7 +137,7 @@ def _answering(doctor: DoctorContext) -> Findings:
             f"`kubectl get pods {in_namespace(doctor, exporter)} -o wide` then shows restarts, and its log says why. "
             "A crash that names a field means that the spec has the wrong exporter version.",
         )
-        down = [node for node in silent if node and node not in not_ready]
+        down = [node for node in silent if node and node not in unexpected]
         for failed in failed_scrapes(doctor, job, "node", down, stopped, doctor.context.sample_limit):
             evidence = f"The exporter does not answer{failed.error} on {counted(len(failed.subjects), 'node')}"
             yield Finding.caused_by(evidence, failed.causes, failed.subjects)

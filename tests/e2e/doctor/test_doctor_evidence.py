@@ -145,6 +145,7 @@ def test_each_node_is_named_by_its_own_layer_alone(fleet):
             *("beside", "declared", "gap", "inflated", "inflated-bare", "mig-short", "mislabelled", "no-plugin"),
             *("no-util", "outsider", "stuck", "withdrawn"),
         ],
+        "spec": ["vms", "vms-in-pool"],
     }
 
 
@@ -180,10 +181,18 @@ def test_each_node_is_named_by_its_own_layer_alone(fleet):
         ("attribution", "nameless", False, "names none", ["socket", "GKE", "relabeling"]),
         ("targets", "switched-off", False, "gpu.deploy.dcgm-exporter=false", ["dcgm-exporter=true"]),
         ("targets", "no-target", False, "No exporter is a scrape target", ["DaemonSet", "cannot start"]),
-        ("fractions", "ml/quarter", False, "^HAMi .*gpucores", ["deviceSplitCount"]),
+        ("fractions", "ml/quarter", False, "^HAMi .*gpucores", ["Add `allocation: hami` to the pool `split`"]),
         ("fractions", "hami-bare", False, "^HAMi .* device plugin", ["deviceSplitCount"]),
         ("fractions", "kai-resource-reservation/gpu-reservation-kai-x7k2p", False, "^KAI", ["gpu-fraction"]),
-        ("dra", "ml/claimer", False, "hold GPUs by Dynamic Resource Allocation", ["no team is billed"]),
+        (
+            "dra",
+            "ml/claimer",
+            False,
+            "hold GPUs by Dynamic Resource Allocation",
+            ["Add `allocation: dra` to the pool `train`"],
+        ),
+        ("spec", "vms", True, "go to virtual machines", ["No pool selects their nodes"]),
+        ("spec", "vms-in-pool", True, "go to virtual machines", ["Add `allocation: passthrough` to the pool `train`"]),
         ("dra", "ml/unasked", False, "request no GPU", ["(DRA) hands out the cards"]),
     ],
 )
@@ -204,7 +213,6 @@ def test_what_passes_or_is_by_design_is_only_mentioned(fleet):
         == "sources disagree on drain, pause, relayout and 1 more, but not yet for 15 minutes"
     )
     assert fleet["targets"].summary == "no exporter is expected on 2 nodes whose cards go to virtual machines"
-    assert fleet["spec"].status == "ok"
 
 
 def test_a_store_of_several_clusters_gives_the_same_disagreement(doctor):

@@ -1,4 +1,4 @@
-"""Doctor's checks for GPUs that are handed out in a way that the ledger does not count: DRA, HAMi and KAI.
+"""Doctor's checks for GPUs that are handed out in a way that their pool does not declare: DRA, HAMi and KAI.
 
 They run first, because these also leave the inventory and the exporter's series looking wrong.
 """
@@ -7,36 +7,31 @@ from __future__ import annotations
 
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
-from fleetgen.packs.doctor.common import Findings
+from fleetgen.packs.doctor.allocation import RESERVATIONS, declare, undeclared
+from fleetgen.packs.doctor.common import FINISHED, Findings, nodes_of
 from fleetgen.packs.nvidia.doctor.common import (
     CONTAINER_REQUESTS,
     DRA_CLAIMED,
     DRA_LABELLED,
-    FINISHED,
     HAMI_PLUGINS,
     HAMI_REQUESTS,
+    HOLDER,
+    POWER,
     UNREQUESTED,
-    nodes_of,
     pods_of,
 )
-from fleetgen.vendors.nvidia.vendor import NVIDIA
+from fleetgen.spec.allocation import DRA, HAMI, KAI
+from fleetgen.vendors.nvidia.exporter.claims import DRA_MODE_APP, with_plugin
+from fleetgen.vendors.nvidia.vendor import NVIDIA, nvidia_pools
 
-_DRA_COST = (
-    "fleetgen counts only GPUs that pods request as `nvidia.com/...` resources, so no team is billed for claimed "
-    "GPUs. Leave their nodes out of the figures that you act on."
-)
+_DRA_COST = "Until then no team is billed for claimed GPUs."
 _HAMI_COST = (
-    "fleetgen does not read HAMi's shares: it counts each pod as one replica, whatever part of the card the pod asks "
-    "for, and the exporter cannot name HAMi's pods. Set the pool's `sharing.replicas` to HAMi's `deviceSplitCount`, "
-    "and take each pod's true share from the metrics of HAMi's scheduler."
+    "Set `sharing.replicas` too if HAMi's `deviceSplitCount` is not 10. Until then a pod's size is not read, and its "
+    "use is unmeasured."
 )
 _KAI_COST = (
-    "The pods that use these cards have a `gpu-fraction` or `gpu-memory` annotation and no GPU request. The totals "
-    "are right, but the cards are billed to the reservation pods' namespace, and not to the teams that use them."
-)
-_CLAIMED = Candidate(
-    "Dynamic Resource Allocation (DRA) hands out the cards.",
-    f"`kubectl get resourceclaims -A` lists the pods' claims, which kube-state-metrics shows from v2.20.0. {_DRA_COST}",
+    "Until then the cards are billed to the reservation pods' namespace, and not to the teams whose pods have a "
+    "`gpu-fraction` or `gpu-memory` annotation."
 )
 _RENAMED = Candidate(
     "The pods request GPUs under a resource name that the spec does not know.",
@@ -47,13 +42,17 @@ _REQUESTS_DROPPED = Candidate(
 )
 
 
-def _why_unrequested(doctor: DoctorContext) -> list[Candidate]:
+def _why_unrequested(doctor: DoctorContext, change: str) -> list[Candidate]:
     """The exporter learns of a card's holder from the kubelet, which knows only device plugins' devices and DRA's."""
     extended = 'kube_pod_container_resource_requests{resource!~"cpu|memory|storage|ephemeral_storage|hugepages_.+"}'
     renamed = doctor.ask(f"group({extended} and on (namespace, pod) {UNREQUESTED})")
     requests_kept = doctor.ask(f"group({CONTAINER_REQUESTS})")
     offered = doctor.ask(f"group(kube_node_status_capacity{{$gpu_resource}} > 0 and on (node) {UNREQUESTED})")
-    return [_CLAIMED, *([_RENAMED] if renamed else []), *([] if requests_kept and not offered else [_REQUESTS_DROPPED])]
+    claimed = Candidate(
+        "Dynamic Resource Allocation (DRA) hands out the cards.",
+        f"`kubectl get resourceclaims -A` then lists the pods' claims. {change} {_DRA_COST}",
+    )
+    return [claimed, *([_RENAMED] if renamed else []), *([] if requests_kept and not offered else [_REQUESTS_DROPPED])]
 
 
 def _has_pods(doctor: DoctorContext) -> bool:
@@ -61,45 +60,53 @@ def _has_pods(doctor: DoctorContext) -> bool:
 
 
 def _dra(doctor: DoctorContext) -> Findings:
-    if claimed := pods_of(doctor, f"{DRA_CLAIMED} or {DRA_LABELLED}"):
-        yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", _DRA_COST, claimed)
-    if unexplained := [pod for pod in pods_of(doctor, UNREQUESTED) if pod not in claimed]:
-        yield Finding.caused_by(
-            "The exporter names these pods on cards, and they request no GPU", _why_unrequested(doctor), unexplained
-        )
+    labelled = f"({DRA_LABELLED} and {POWER}{{{HOLDER}}})"
+    claimed = {pod: change for _, pod, change in undeclared(doctor, DRA, f"{DRA_CLAIMED} or {labelled}")}
+    for pod, change in claimed.items():
+        yield Finding("These pods hold GPUs by Dynamic Resource Allocation (DRA)", f"{change} {_DRA_COST}", [pod])
+    for _, pod, change in undeclared(doctor, DRA, f"{UNREQUESTED} unless on (namespace, pod) fleetgen_dra_held_cards"):
+        if pod not in claimed:
+            evidence = "The exporter names these pods on cards, and they request no GPU"
+            yield Finding.caused_by(evidence, _why_unrequested(doctor, change), [pod])
+    yield from _dra_mode(doctor)
+    if doctor.context.pools_by(DRA):  # fleetgen's own exporter then tells which claims are for GPUs
+        return
     claims = f"kube_pod_resourceclaim_info unless on (namespace, pod) ({CONTAINER_REQUESTS} or {FINISHED})"
     if perhaps := [pod for pod in pods_of(doctor, claims) if pod not in claimed]:
-        fix = f"`kubectl get resourceclaims -A -o yaml` shows whether their driver is `gpu.nvidia.com`. {_DRA_COST}"
+        fix = (
+            "`kubectl get resourceclaims -A -o yaml` shows whether their driver is `gpu.nvidia.com`. If it is, add "
+            f"`allocation: dra` to their nodes' pool. {_DRA_COST}"
+        )
         yield Finding("These pods have DRA claims, which may be for GPUs", fix, perhaps, warning=True)
-    if targets := doctor.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
-        yield Finding("The GPU Operator runs in DRA mode, by the job name of these targets", _DRA_COST, sorted(targets))
-    elif exporters := pods_of(doctor, 'kube_pod_info{pod=~"nvidia-dcgm-exporter-dra-[a-z0-9]{5}"}'):
-        yield Finding("The GPU Operator runs in DRA mode, by the names of these exporters", _DRA_COST, exporters)
     if _has_pods(doctor):
         yield "no pod shows a claim for Dynamic Resource Allocation"
 
 
+def _dra_mode(doctor: DoctorContext) -> Findings:
+    """The operator's mode holds for the whole cluster, so it leaves no pool a device plugin."""
+    if not (pools := with_plugin(nvidia_pools(doctor.context.cluster))):
+        return
+    fix = " ".join([*(declare(DRA, pool, whole=True) for pool in pools), _DRA_COST])
+    if targets := doctor.by("instance", 'group by (instance) (up{job=~".*dcgm-exporter-dra"})'):
+        yield Finding("The GPU Operator runs in DRA mode, by the job name of these targets", fix, sorted(targets))
+    elif exporters := pods_of(doctor, f'kube_pod_info{{pod=~"{DRA_MODE_APP}-[a-z0-9]{{5}}"}}'):
+        yield Finding("The GPU Operator runs in DRA mode, by the names of these exporters", fix, exporters)
+
+
 def _fractions(doctor: DoctorContext) -> Findings:
-    if sized := pods_of(doctor, HAMI_REQUESTS):
+    for _, pod, change in undeclared(doctor, HAMI, HAMI_REQUESTS):
         evidence = "HAMi splits the cards: these pods request `nvidia.com/gpucores` or `nvidia.com/gpumem`"
-        yield Finding(evidence, _HAMI_COST, sized)
+        yield Finding(evidence, f"{change} {_HAMI_COST}", [pod])
     holding = nodes_of(doctor, f"{CONTAINER_REQUESTS} > 0 unless on (namespace, pod) {FINISHED}")
-    for node in sorted(nodes_of(doctor, HAMI_PLUGINS) - nodes_of(doctor, HAMI_REQUESTS)):
+    for node, _, change in undeclared(doctor, HAMI, f"{HAMI_PLUGINS} unless on (node) {HAMI_REQUESTS}"):
         evidence = "HAMi splits the cards: its device plugin runs on these nodes"
-        yield Finding(evidence, _HAMI_COST, [node], warning=node not in holding)
-    # KAI's reservation namespace can be changed, and the names of its pod and container cannot.
-    reservations = " or ".join(
-        f"kube_pod_container_resource_requests{{$gpu_resource, {matchers}}}"
-        for matchers in (
-            'namespace=~"kai-resource-reservation|runai-reservation"',
-            'pod=~"gpu-reservation-.+", container="resource-reservation"',
-        )
-    )
-    if reserving := pods_of(doctor, f"({reservations}) unless on (namespace, pod) {FINISHED}"):
+        yield Finding(evidence, f"{change} {_HAMI_COST}", [node], warning=node not in holding)
+    for _, pod, change in undeclared(doctor, KAI, RESERVATIONS):
         evidence = "KAI Scheduler, or Run:ai, hands out fractions of the cards that these reservation pods hold"
-        yield Finding(evidence, _KAI_COST, reserving)
+        yield Finding(evidence, f"{change} {_KAI_COST}", [pod])
     if _has_pods(doctor):
-        yield "no pod shows that a scheduler hands out parts of cards"
+        declared = doctor.context.pools_by(HAMI, KAI)
+        yield f"no {'other pool' if declared else 'pod'} shows that a scheduler hands out parts of cards"
 
 
 PACK = Pack(

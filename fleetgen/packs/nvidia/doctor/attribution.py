@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding, Remark
-from fleetgen.packs.doctor.common import Findings, GpuNode, counted, some
+from fleetgen.packs.doctor.common import SETTLED, Findings, GpuNode, counted, nodes_of, some
 from fleetgen.packs.nvidia.doctor.common import (
     CARDS,
     CONTAINER_REQUESTS,
@@ -14,15 +14,14 @@ from fleetgen.packs.nvidia.doctor.common import (
     NAMED,
     POWER,
     RUNNING_UNITS,
-    SETTLED,
     SIDECAR_REQUESTS,
     dra_nodes,
     frozen_nodes,
     hami_nodes,
     nodes_lacking_cards,
-    nodes_of,
     nvidia_nodes,
 )
+from fleetgen.spec.allocation import DRA, HAMI
 from fleetgen.vendors.nvidia.labels import REPLICAS_LABEL
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
@@ -71,7 +70,8 @@ def _attribution(doctor: DoctorContext) -> Findings:
     # One scrape in which the kubelet did not answer has no holders, so any scrape of the window counts.
     lately = f"last_over_time({POWER}{{$exporter, {HOLDER}}}[$window])"
     named = _by_pod(doctor, f"count by ($pod) (group by ($pod, UUID, GPU_I_ID) ({NAMED} or {lately}))")
-    if elsewhere := held.keys() & (hami_nodes(doctor) | dra_nodes(doctor)):
+    declared = {node.name for node in nvidia_nodes(doctor) if node.allocation in (DRA, HAMI)}
+    if elsewhere := held.keys() & (declared | hami_nodes(doctor) | dra_nodes(doctor)):
         yield Remark(f"not judged on {counted(len(elsewhere), 'node')} whose GPUs HAMi or DRA hands out")
     judged = held.keys() - elsewhere - renamed
     # A card that is missing or frozen cannot name its holder, and is a finding of its own layer.

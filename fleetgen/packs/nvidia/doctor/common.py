@@ -6,19 +6,16 @@ from typing import NamedTuple
 
 from fleetgen.durations import format_duration
 from fleetgen.model.doctor import Candidate, DoctorContext
-from fleetgen.packs.doctor.common import GpuNode, gpu_nodes, reporting_nodes
+from fleetgen.packs.doctor.common import FINISHED, SETTLED, GpuNode, gpu_nodes, nodes_of, reporting_nodes
+from fleetgen.vendors.nvidia.exporter.claims import ADMIN_PODS
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings
 
 POWER = "DCGM_FI_DEV_POWER_USAGE"
 CARDS = f"({POWER}{{$exporter}} or DCGM_FI_DEV_FB_USED{{$exporter}})"
-# The series that name a holder. A monitor that does not honour the exporter's labels names the exporter's own pod.
-HOLDER = 'pod!~"|.*dcgm-exporter.*"'
+# The series that name a holder. A monitor that does not honour the exporter's labels names the exporter's own pod,
+# and so does an admin claim.
+HOLDER = f'pod!~"|.*dcgm-exporter.*|{ADMIN_PODS}"'
 NAMED = f"({POWER}{{$exporter, {HOLDER}}} or DCGM_FI_DEV_FB_USED{{$exporter, {HOLDER}}})"
-FINISHED = 'kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1'
-# Pods that have run for long enough to be in the scrapes of both kube-state-metrics and the exporter.
-SETTLED = """(
-    kube_pod_status_phase{phase="Running"} == 1 and kube_pod_status_phase{phase="Running"} offset $window == 1
-)"""
 CONTAINER_REQUESTS = 'kube_pod_container_resource_requests{$gpu_resource, node!=""}'
 INIT_REQUESTS = 'kube_pod_init_container_resource_requests{$gpu_resource, node!=""}'
 SIDECAR_REQUESTS = f"""(
@@ -66,10 +63,6 @@ def answering_nodes(doctor: DoctorContext) -> list[GpuNode]:
     return [node for node in reporting_nodes(doctor) if node.vendor is NVIDIA]
 
 
-def nodes_of(doctor: DoctorContext, query: str) -> set[str]:
-    return set(doctor.by("node", f"group by (node) ({query})"))
-
-
 def pods_of(doctor: DoctorContext, query: str) -> list[str]:
     """The `namespace/pod` of a query's series."""
     rows = doctor.ask(f"group by (namespace, pod) ({query})")
@@ -77,11 +70,19 @@ def pods_of(doctor: DoctorContext, query: str) -> list[str]:
 
 
 def hami_nodes(doctor: DoctorContext) -> set[str]:
+    """The nodes that show signs of HAMi, whatever their pool says."""
     return nodes_of(doctor, f"{HAMI_REQUESTS} or {HAMI_PLUGINS}")
 
 
 def dra_nodes(doctor: DoctorContext) -> set[str]:
-    return nodes_of(doctor, f"{DRA_LABELLED} or {DRA_CLAIMED}")
+    """The nodes that show signs of DRA, whatever their pool says."""
+    only_slices = "(fleetgen_dra_cards > 0 unless on (node) kube_node_status_capacity{$gpu_resource} > 0)"
+    return nodes_of(doctor, f"{DRA_LABELLED} or {DRA_CLAIMED} or {only_slices}")
+
+
+def cordoned_nodes(doctor: DoctorContext) -> set[str]:
+    """The nodes that take no pods anyway, so that what they offer matters less."""
+    return nodes_of(doctor, "kube_node_spec_unschedulable == 1")
 
 
 def cards_shown(doctor: DoctorContext) -> dict[str, float]:

@@ -6,15 +6,9 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from fleetgen.model.doctor import Candidate, DoctorContext
-from fleetgen.packs.doctor.common import LASTING_MINUTES, GpuNode, counted, counts, lasting, some
-from fleetgen.packs.nvidia.doctor.common import (
-    CARDS,
-    HARMLESS_XIDS,
-    Conflict,
-    hami_nodes,
-    nodes_of,
-    recent_xids,
-)
+from fleetgen.packs.doctor.common import LASTING_MINUTES, GpuNode, counted, counts, lasting, nodes_of, some
+from fleetgen.packs.nvidia.doctor.common import CARDS, HARMLESS_XIDS, Conflict, cordoned_nodes, hami_nodes, recent_xids
+from fleetgen.spec.allocation import HAMI
 from fleetgen.vendors.nvidia.labels import COUNT_LABEL, REPLICAS_LABEL
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
@@ -39,15 +33,22 @@ _PLUGIN_BLIND = Candidate(
 )
 _BY_DRA = Candidate(
     "Dynamic Resource Allocation (DRA) hands out the cards, which then are no capacity of the node.",
-    "`kubectl get resourceslices` then lists the node with the driver `gpu.nvidia.com`.",
+    "`kubectl get resourceslices` then lists the node with the driver `gpu.nvidia.com`. Add `allocation: dra` to "
+    "its pool.",
 )
 _UNDECLARED_SHARING = Candidate(
     "A device plugin shares the cards, as HAMi's and GKE's do without the label that says so.",
-    "The capacity is then a multiple of the cards. Give that multiple as the pool's `sharing.replicas`.",
+    "The capacity is then a multiple of the cards. Give that multiple as the pool's `sharing.replicas`, and for "
+    "HAMi add `allocation: hami`.",
 )
 _STALE_CAPACITY = Candidate(
     "The node still advertises cards that are gone, or the resources of an earlier layout.",
     "`kubectl describe node` shows each resource. Delete the device plugin's pod, and the capacity falls.",
+)
+_NO_HAMI = Candidate(
+    "Another device plugin than HAMi's runs on the node, or HAMi's `deviceSplitCount` is 1.",
+    "`kubectl get pods -A --field-selector spec.nodeName=NODE` shows which. If it is not HAMi's, remove "
+    "`allocation: hami` from the pool.",
 )
 _STALE_LABEL = Candidate(
     "The label is out of date, or was set by hand.",
@@ -64,12 +65,7 @@ def withheld(doctor: DoctorContext) -> Iterator[Conflict]:
         if xids := sorted(recent_xids(doctor).get(node, set()).difference(HARMLESS_XIDS)):
             evidence += f", after XID {some(xids)}"
         lasts = node in nodes_of(doctor, lasting(condition))
-        yield Conflict(node, evidence, causes, lasts, warning=node in _cordoned(doctor))
-
-
-def _cordoned(doctor: DoctorContext) -> set[str]:
-    """The nodes that take no pods anyway, so that what they offer matters less."""
-    return nodes_of(doctor, "kube_node_spec_unschedulable == 1")
+        yield Conflict(node, evidence, causes, lasts, warning=node in cordoned_nodes(doctor))
 
 
 def miscounted(doctor: DoctorContext, nodes: list[GpuNode]) -> Iterator[Conflict]:
@@ -104,19 +100,26 @@ def _miscounts(
     if not devices:
         return
     labelled, declared = node.number(REPLICAS_LABEL) or None, node.pool.replicas if node.pool else None
+    if node.allocation is HAMI:  # feature discovery knows nothing of HAMi's replicas
+        labelled = None
+    undeclared_hami = node.allocation is not HAMI and node.name in hami_nodes(doctor)
     replicas = {labelled or 1, declared or 1}
     sides = _sides(node, capacity, instances)
     # MIG may leave a card without instances, which the node does not offer.
     least = instances if partitioned else devices
     if capacity > devices * max(replicas):
-        if node.name not in hami_nodes(doctor):
+        if not undeclared_hami:
             causes = [*([] if capacity % devices else [_UNDECLARED_SHARING]), _STALE_CAPACITY]
             yield f"The node offers more than its cards and their declared sharing explain. {sides}", causes, False
     elif capacity < least * min(replicas) and capacity != least:
         if node.reporting:
             causes = [_PLUGIN_BLIND] if capacity else [_PLUGIN_AWAY, _BY_DRA]
-            yield f"Cards report, and the node does not offer them all. {sides}", causes, node.name in _cordoned(doctor)
-    elif not partitioned and {labelled, declared} - {None, capacity / devices} and node.name not in hami_nodes(doctor):
+            yield (
+                f"Cards report, and the node does not offer them all. {sides}",
+                causes,
+                node.name in cordoned_nodes(doctor),
+            )
+    elif not partitioned and {labelled, declared} - {None, capacity / devices} and not undeclared_hami:
         wrong_spec = Candidate("The spec's sharing is not the node's.", "Correct the pool's `sharing.replicas`.")
         wrong_label = Candidate(
             f"`{REPLICAS_LABEL}` does not describe the device plugin that runs.",
@@ -126,6 +129,8 @@ def _miscounts(
         causes = [cause for cause, count in wrong if count not in (None, capacity / devices)]
         if capacity % devices:
             causes = [_PLUGIN_BLIND, _STALE_CAPACITY]
+        elif node.allocation is HAMI and capacity == devices:
+            causes = [_NO_HAMI]
         yield f"The sources disagree on how the cards are shared. {sides}", causes, True
     if not partitioned and node.number(COUNT_LABEL) not in (None, devices):
         mixed = Candidate("The node has cards of several models.", "The label then counts those of one model only.")

@@ -5,17 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.model.doctor import Candidate, DoctorContext
-from fleetgen.packs.doctor.common import counted, counts, lasting
-from fleetgen.packs.nvidia.doctor.common import (
-    FINISHED,
-    INIT_REQUESTS,
-    NAMED,
-    POWER,
-    RUNNING_UNITS,
-    Conflict,
-    nodes_of,
-    recent_xids,
-)
+from fleetgen.packs.doctor.common import FINISHED, counted, counts, lasting, nodes_of
+from fleetgen.packs.nvidia.doctor.common import INIT_REQUESTS, NAMED, POWER, RUNNING_UNITS, Conflict, recent_xids
 
 _UTILIZATION = 'max by ($card) (DCGM_FI_DEV_GPU_UTIL{$exporter, GPU_I_ID=""} <= 101)'
 _SM_ACTIVE = "max by ($card) (DCGM_FI_PROF_SM_ACTIVE{$exporter} <= 1.01)"
@@ -35,7 +26,7 @@ _PROFILING_TOO_LOW = f"""(
 # No SM is active without a kernel.
 _ABOVE_UTILIZATION = f"({_SM_ACTIVE} - {_UTILIZATION} / 100 > 0.3)"
 
-_WORKING = f"""group by ($device) (
+WORKING = f"""group by ($device) (
     {_UTILIZATION} >= 20
     or DCGM_FI_PROF_SM_ACTIVE{{$exporter, GPU_I_ID!=""}} >= 0.05 <= 1.01
     or DCGM_FI_PROF_GR_ENGINE_ACTIVE{{$exporter, GPU_I_ID!=""}} >= 0.2 <= 1.01
@@ -46,12 +37,12 @@ _PLACED = f"group by ($device, namespace, pod, vgpu) ({NAMED} and on ($pod) {_RE
 _NONE = "0 * group by (node) (kube_node_status_capacity)"
 # Each requested unit that the exporter places on no device explains one working device, even if it is only a replica.
 _UNREQUESTED_WORK = f"""(
-    count by (node) ({_WORKING} unless on ($device) {_PLACED})
+    count by (node) ({WORKING} unless on ($device) {_PLACED})
     > clamp_min((sum by (node) {_REQUESTS} or {_NONE}) - (count by (node) ({_PLACED}) or {_NONE}), 0)
     and on () kube_pod_container_resource_requests
 )"""
 
-_WHY_UNREQUESTED = [
+WHY_UNREQUESTED = [
     Candidate(
         "A pod takes cards without requesting them, by `NVIDIA_VISIBLE_DEVICES`, as a privileged container or by DRA.",
         "`nvidia-smi` on the node gives the process id, and `/proc/PID/cgroup` then has the uid of a running pod.",
@@ -69,13 +60,13 @@ _UTILIZATION_STUCK = Candidate("`GPU_UTIL` is stuck.", "`nvidia-smi` on the node
 
 def unrequested_work(doctor: DoctorContext) -> Iterator[Conflict]:
     for node, unexplained in counts(doctor, _UNREQUESTED_WORK).items():
-        working = counts(doctor, f"count by (node) ({_WORKING})").get(node, 0)
+        working = counts(doctor, f"count by (node) ({WORKING})").get(node, 0)
         held = counts(doctor, f"sum by (node) {_REQUESTS}").get(node, 0)
         evidence = (
             f"The exporter shows work on {counted(working, 'device')}, and names no pod with a request on "
             f"{unexplained} of them. Pods on the node request {counted(held, 'GPU')}"
         )
-        yield Conflict(node, evidence, _WHY_UNREQUESTED, node in nodes_of(doctor, lasting(_UNREQUESTED_WORK)))
+        yield Conflict(node, evidence, WHY_UNREQUESTED, node in nodes_of(doctor, lasting(_UNREQUESTED_WORK)))
 
 
 def stuck_readings(doctor: DoctorContext) -> Iterator[Conflict]:

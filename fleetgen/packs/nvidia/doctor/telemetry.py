@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from fleetgen.model import ClusterContext, Fault, Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, ExporterLabels, Finding
 from fleetgen.model.exporters import EXPORTER
-from fleetgen.packs.doctor.common import Findings, GpuNode, counted, some
+from fleetgen.packs.doctor.common import Findings, GpuNode, counted, nodes_of, some
 from fleetgen.packs.doctor.relabeling import absences
 from fleetgen.packs.nvidia.doctor.common import (
     POWER,
@@ -16,13 +16,13 @@ from fleetgen.packs.nvidia.doctor.common import (
     frozen_nodes,
     frozen_period,
     lacks_cards,
-    nodes_of,
     recent_xids,
 )
 from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.series import series_on_card
 from fleetgen.vendors.nvidia.exporter.source import DCGM_EXPORTER, dcgm_fields
 from fleetgen.vendors.nvidia.labels import (
+    DEPLOY_DRA_EXPORTER_LABEL,
     DEPLOY_EXPORTER_LABEL,
     DEPLOY_OPERANDS_LABEL,
     DEPLOY_SANDBOX_LABEL,
@@ -155,7 +155,8 @@ def _values(doctor: DoctorContext) -> Findings:
 def _switches(context: ClusterContext) -> list[tuple[str, str]]:
     """The exporter's own chart ignores the GPU Operator's labels."""
     by_chart = dcgm_settings(context.cluster).install == "chart"
-    return [] if by_chart else [(DEPLOY_EXPORTER_LABEL, "false"), (DEPLOY_OPERANDS_LABEL, "false")]
+    labels = (DEPLOY_EXPORTER_LABEL, DEPLOY_DRA_EXPORTER_LABEL, DEPLOY_OPERANDS_LABEL)
+    return [] if by_chart else [(label, "false") for label in labels]
 
 
 PACK = Pack(

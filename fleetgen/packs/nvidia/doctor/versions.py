@@ -31,7 +31,7 @@ def _dcgm(doctor: DoctorContext) -> list[Sighting]:
 
 
 def _shares(doctor: DoctorContext) -> bool:
-    return any(pool.replicas > 1 for pool in nvidia_pools(doctor.context.cluster))
+    return any(pool.plugin_replicas > 1 for pool in nvidia_pools(doctor.context.cluster))
 
 
 def _partitions(doctor: DoctorContext) -> bool:
