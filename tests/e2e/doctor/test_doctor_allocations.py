@@ -263,6 +263,7 @@ def test_a_card_in_equal_partitions_counts_once_where_the_exporter_has_no_uuid(d
         own = {"job": job, "node": name, "instance": name}
         found = [*bare(name, "amd"), series("up", **own)]
         found += [state("node_status_capacity", 8 * cards, node=name, resource="amd_com_gpu")]
+        own["gpu_compute_partition_type"] = "cpx"
         found += [series("gpu_used_vram", gpu_id=str(device), **own) for device in range(8 * cards)]
         return found + [series("gpu:reporting:info", node=name, gpu=str(8 * index)) for index in range(cards)]
 
