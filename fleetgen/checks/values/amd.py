@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fleetgen.checks.guards import is_off, is_on
 from fleetgen.checks.values.node_choice import node_choice_hazards
 from fleetgen.checks.values.settings import DEFEATS, Hazard, Setting, always, reported
-from fleetgen.plan.model import Plan
+from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Pool
 from fleetgen.vendors.amd.exporter.config_reader import setting
@@ -46,9 +46,11 @@ def problems(plan: Plan) -> Iterator[Problem]:
         exporter = amd_settings(cluster.context.cluster)
         root = Setting.root(exporter.raw)
         yield from _config(exporter)
-        if exporter.install == "chart":
+        if exporter.install == "existing":
+            yield from _unpublished(cluster, exporter)
+        elif exporter.install == "chart":
             yield from reported(_own_chart(root, pools))
-        elif exporter.install == "operator":
+        else:
             yield from reported(_operator(root, exporter, pools))
             yield from _unselected(root, exporter, pools)
             yield from _second_device_config(root, exporter)
@@ -69,6 +71,15 @@ def _config(exporter: AmdSettings) -> Iterator[Problem]:
                 yield harm(
                     f"GPUConfig.{key}.{label}", f"the label `{label.lower()}`, which the rules read, is replaced"
                 )
+
+
+def _unpublished(cluster: ClusterPlan, exporter: AmdSettings) -> Iterator[Problem]:
+    """The fields that an exporter which the output does not configure leaves out. With no list it has them all."""
+    listed = {name.upper() for name in setting(exporter.config, "GPUConfig", "Fields") or ()}
+    read = {metric.name.upper() for metric in cluster.scraped if metric.source is AMD_EXPORTER}
+    if listed and (missing := sorted(read - listed)):
+        cause = f"this file's `GPUConfig.Fields` lack {len(missing)} that the rules read, so those rules stay silent"
+        yield HARMFUL_CONFIG(exporter.at, cause, f"Have the exporter's owner add {', '.join(missing)}.")
 
 
 def _own_chart(root: Setting, pools: Sequence[Pool]) -> Iterator[Hazard]:

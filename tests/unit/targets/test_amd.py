@@ -187,7 +187,9 @@ def test_a_setting_that_would_leave_the_rules_empty_is_refused(tmp_path, data, c
     assert [problem.id for problem in refusal(tmp_path, data)] == [check]
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"GPUConfig": 1}', '{"GPUConfig": {"Fields": [1]}}', "[" * 5000])
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"a": NaN}', '{"GPUConfig": 1}', '{"GPUConfig": {"Fields": [1]}}', "[" * 5000]
+)
 def test_a_config_that_the_exporter_could_not_read_is_refused(tmp_path, text):
     (tmp_path / "config.json").write_text(text)
     problems = refusal(tmp_path, amd(amd_exporter={"config": "config.json"}))
@@ -208,6 +210,14 @@ def test_each_harmful_setting_of_the_operator_or_the_config_gets_a_warning(tmp_p
     found = warnings(compiled(tmp_path, operator(harmful, amd_exporter={"config": "config.json"})))
     named = sorted(re.search("`([^`]+)`", cause)[1] for _, cause in found)
     assert named == sorted([*harmful, "CommonConfig.HealthService", "GPUConfig.Selector", "GPUConfig.CustomLabels.POD"])
+
+
+def test_the_fields_that_an_existing_exporter_leaves_out_are_named(tmp_path):
+    (tmp_path / "config.json").write_text('{"GPUConfig": {"Fields": ["gpu_used_vram"]}}')
+    result = compiled(tmp_path, amd(amd_exporter={"install": "existing", "config": "config.json"}))
+    (fix,) = (problem.fix for problem in result.warnings if problem.id == "amd-exporter/harmful-config")
+    assert "GPU_HEALTH" in fix
+    assert "GPU_USED_VRAM" not in fix
 
 
 def test_virtual_functions_need_the_operators_selector_changed(tmp_path):

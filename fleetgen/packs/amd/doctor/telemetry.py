@@ -13,6 +13,7 @@ from fleetgen.packs.amd import metrics
 from fleetgen.packs.amd.doctor.common import LISTING, AmdNode, answering, listed, nodes_with, ours
 from fleetgen.packs.doctor.common import Findings, counted, detail, some
 from fleetgen.packs.doctor.relabeling import Absence, absences
+from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Pool, Range
 from fleetgen.spec.hardware import Model
 from fleetgen.vendors.amd.exporter.source import AMD_EXPORTER
@@ -75,11 +76,12 @@ def _no_devices(doctor: DoctorContext, node: AmdNode) -> Finding:
     # The monitor drops the metrics that have an unknown prefix, so there is none where it drops nothing.
     prefixed = [] if _keeps_all(doctor, node) else [_PREFIXED]
     causes = absence.causes([*prefixed, _NOT_ASKED_FOR, _OFF_THE_BUS, _NOT_SEEN])
+    evidence += f": it lacks {some([metric.name for metric in LISTING])}"
     return Finding.caused_by(evidence + absence.evidence, causes, [node.name])
 
 
 def _keeps_all(doctor: DoctorContext, node: AmdNode) -> bool:
-    job = f'{{job="{AMD_EXPORTER.job(doctor.context)}"}}'
+    job = f"{{job={quote(AMD_EXPORTER.job(doctor.context))}}}"
     return node.name in nodes_with(doctor, f"scrape_samples_scraped{job} == scrape_samples_post_metric_relabeling{job}")
 
 

@@ -30,6 +30,7 @@ def read_config(path: Value, files: SpecFiles) -> dict[str, Any]:
     fix = "Name a file with the `config.json` entry of the exporter's ConfigMap, and nothing else."
     try:
         config = json.loads(file[1])
+        json.dumps(config, allow_nan=False)  # Python reads `NaN` and `Infinity`, and the exporter does not
     except (ValueError, RecursionError) as error:
         path.report(BAD_CONFIG, f"{path.scalar} is not JSON: {error}", fix)
         return {}
@@ -39,7 +40,7 @@ def read_config(path: Value, files: SpecFiles) -> dict[str, Any]:
     wrong = list(_wrong_types(config))
     for name, kind in wrong:
         path.report(BAD_CONFIG, f"`{name}` in {path.scalar} is not {_TYPE_NAMES[kind]}", "Correct it, or remove it.")
-    return {} if wrong else config
+    return {} if wrong else config or {"GPUConfig": {}}  # a named file is never empty, even if it sets nothing
 
 
 def setting(config: Mapping[str, Any], section: str, key: str) -> Any:
