@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fleetgen import names
 from fleetgen.load.catalogue import Catalogue
+from fleetgen.load.pool_models import pool_models
 from fleetgen.load.settings import resolve_sections
 from fleetgen.problems import Check
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN, Allocation
@@ -49,7 +50,7 @@ def _covers(broad: Selector, narrow: Selector) -> bool:
 def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Pool:
     if name == names.NO_POOL:
         value.report(RESERVED, f"a pool cannot be called `{name}`", "Rename it.", key=True)
-    listed = [catalogue.find(model) for model in value["model"]] or [(catalogue.default_vendor, Model(""))]
+    listed, kept_selector = pool_models(value, catalogue)
     vendor, *others = dict.fromkeys(vendor for vendor, _ in listed)
     if others:
         cause = f"`{name}` has models of both {vendor.title} and {others[0].title}"
@@ -66,7 +67,7 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
         models=models,
         nodes=_range(value["nodes"]),
         gpus_per_node=_range(value["gpus_per_node"]),
-        own_selector=_selector(value["selector"]),
+        own_selector=_selector(value["selector"]) or kept_selector,
         prices=_prices(value["cost_per_gpu_hour"]),
         allocation=allocation,
         mig=_mig(value["mig"], models, models_known=not value["model"].flawed),

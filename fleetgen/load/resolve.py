@@ -26,7 +26,8 @@ SAME_FOLDER = Check("spec/same-folder", "Each cluster has an output folder, and 
 
 
 def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
-    catalogue = Catalogue(all_vendors(), spec["models"])
+    # A spec's own rules may read one vendor's metrics, and its budgets were set for that vendor's series.
+    catalogue = Catalogue(all_vendors(), spec["models"], cautious=bool(spec["custom"] or spec["budgets"]))
     clusters = tuple(_cluster(name, value, catalogue, sections) for name, value in spec["clusters"].items())
     folders: dict[str, str] = {}
     for name, value in spec["clusters"].items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fleetgen.spec.hardware import Model
 
-BRANDS = ("amd", "instinct")
+BRANDS = ("amd", "instinct", "radeon")
 
 # The two generations report different metrics. Each lacks the other's.
 MI2XX, MI3XX = "mi2xx", "mi3xx"

@@ -6,7 +6,7 @@ from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from fleetgen.vendors import all_vendors
 from fleetgen.vendors.unsupported import maker_of_model
-from tests.support import POOL, write_spec
+from tests.support import POOL, compiled, spec, write_spec
 
 FACTS = {"profiling": False}
 
@@ -82,3 +82,56 @@ def test_a_described_model_has_the_vendor_that_it_states_or_that_its_name_shows(
 ):
     pool, problems = loaded(tmp_path, {"model": name, "selector": {"pool": "p"}}, models={name: FACTS | stated})
     assert (pool.vendor.title, pool.products[0], list(problems)) == (vendor, product, [])
+
+
+OLD_NAME, OLD_LABEL = "AMD-Instinct-MI300X", "nvidia.com/gpu.product"
+
+
+@pytest.mark.parametrize(
+    ("keys", "vendor", "selector", "ids"),
+    [
+        ({}, "AMD", {OLD_LABEL: (OLD_NAME,)}, ["pool/kept-selector"]),
+        ({"selector": {"pool": "p"}}, "AMD", {"pool": ("p",)}, []),
+        ({"sharing": {"replicas": 2}}, "NVIDIA", {OLD_LABEL: (f"{OLD_NAME}-SHARED",)}, ["pool/collects-nothing"]),
+        ({"model": ["t4", OLD_NAME]}, "NVIDIA", {OLD_LABEL: ("Tesla-T4", OLD_NAME)}, ["pool/collects-nothing"]),
+    ],
+)
+def test_an_amd_card_that_an_earlier_release_built_keeps_its_nodes(tmp_path, keys, vendor, selector, ids):
+    pool, problems = loaded(tmp_path, {"model": OLD_NAME} | keys, models={OLD_NAME: FACTS})
+    assert (pool.vendor.title, pool.selector) == (vendor, selector)
+    assert [(p.id, p.warning, "`vendor: amd`" in p.fix) for p in problems] == [(one, True, True) for one in ids]
+
+
+def test_that_warning_s_fix_selects_the_nodes_by_amd_s_label(tmp_path):
+    pool, problems = loaded(tmp_path, {"model": OLD_NAME}, models={OLD_NAME: FACTS | {"vendor": "amd"}})
+    assert ("AMD_Instinct_MI300X_OAM" in pool.selector["amd.com/gpu.product-name"], list(problems)) == (True, [])
+
+
+def test_it_stays_as_it_was_where_own_rules_read_the_first_vendor_s_metrics(tmp_path):
+    record = {"expr": "max by (node, gpu, UUID) (DCGM_FI_DEV_MEMORY_TEMP)", "series": {"per_gpu": 1}}
+    custom = {"records": {"gpu:memory_heat:max": record}}
+    result = compiled(tmp_path, spec({"p": POOL | {"model": OLD_NAME}}, models={OLD_NAME: FACTS}, custom=custom))
+    (warning,) = (one for one in result.warnings if one.id == "pool/collects-nothing")
+    assert warning.fix == "To monitor them, add `vendor: amd` under `models`."
+
+
+def test_a_radeon_is_amd_s(tmp_path):
+    pool, _ = loaded(tmp_path, {"model": "Radeon-PRO-W7900"}, models={"Radeon-PRO-W7900": FACTS})
+    assert pool.vendor.title == "AMD"
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"selector": {"cloud.google.com/gke-tpu-accelerator": "tpu7x"}}, "Google TPU"),
+        ({"selector": {"accelerator": "huawei-Ascend910"}}, "Huawei Ascend"),
+        ({"selector": {"node.kubernetes.io/instance-type": "trn1.32xlarge"}}, "AWS Neuron"),
+        ({"sharing": {"replicas": 2, "resource": "gpu.intel.com/i915"}}, "Intel"),
+        ({"selector": {"amd.com/gpu.device-id": "74a1"}}, "AMD's cards"),
+        ({"selector": {"cpu": "intel", "pool": "inf1", "feature.node.kubernetes.io/amd-gpu": "false"}}, None),
+    ],
+)
+def test_a_selector_or_resource_that_shows_another_maker_is_told(tmp_path, keys, words):
+    _, problems = loaded(tmp_path, keys)
+    found = [(problem.id, problem.warning, words in problem.cause) for problem in problems]
+    assert found == ([("pool/collects-nothing", True, True)] if words else [])
