@@ -65,7 +65,7 @@ def managed(manager: str, fields: Json, **more: str) -> Json:
 def metadata(name: str, kind: str, owner: str, spec: Json, **more: object) -> Json:
     reference = {"apiVersion": "v1", "kind": kind, "name": owner, "uid": uid(owner), "controller": True}
     written = {"generateName": f"{name}-", **more}
-    owners = {"f:ownerReferences": {".": {}, f'k:{{"uid":"{uid(owner)}"}}': {}}}
+    owners: Json = {"f:ownerReferences": {".": {}, f'k:{{"uid":"{uid(owner)}"}}': {}}}
     return {
         "name": f"{name}-{uid(name)[:5]}",
         "uid": uid(name),

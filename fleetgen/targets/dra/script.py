@@ -41,7 +41,7 @@ Labels = tuple[str, ...]
 log = logging.getLogger("dra-exporter")
 
 
-class Hardware(TypedDict):
+class GpuFacts(TypedDict):
     """What fleetgen's catalogue and the spec say of the GPUs."""
 
     drivers: dict[str, dict[str, str]]  # each driver's own DeviceClasses, and if they are `whole` or `partitions`
@@ -50,7 +50,7 @@ class Hardware(TypedDict):
     pool_slices: int  # those of a card that no ResourceSlice describes
 
 
-SETTINGS: Hardware = {"drivers": {}, "model_slices": {}, "usual_slices": 1, "pool_slices": 1}
+SETTINGS: GpuFacts = {"drivers": {}, "model_slices": {}, "usual_slices": 1, "pool_slices": 1}
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 API_VERSIONS = ("v1", "v1beta2", "v1beta1")

@@ -11,7 +11,7 @@ from fleetgen.model import ClusterContext
 from fleetgen.model.dra_exporter import dra_pools
 from fleetgen.spec.hardware import USUAL_MIG_SLICES
 
-_SETTINGS = re.compile(r"(?m)(?<=^SETTINGS: Hardware = ).*$")
+_SETTINGS = re.compile(r"(?m)(?<=^SETTINGS: GpuFacts = ).*$")
 
 
 @cache
