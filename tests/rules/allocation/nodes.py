@@ -6,7 +6,7 @@ The series are written out without the simulator. The DRA nodes' objects go thro
 import re
 from dataclasses import dataclass, field
 
-from tests.rules.field_reports.written_series import A100, H100, L4, Node
+from tests.rules.field_reports.written_series import A100, H100, L4, Node, wobbling
 from tests.support import dra
 
 POOLS = {
@@ -16,6 +16,8 @@ POOLS = {
     "split": {"model": L4, "allocation": "hami", "cost_per_gpu_hour": 1},
     "halves": {"model": L4, "allocation": "kai"},
     "vms": {"model": L4, "allocation": "passthrough", "cost_per_gpu_hour": 2},
+    "amd": {"model": "mi300x"},
+    "amd-parts": {"model": "mi300x", "partitions": 8},
 }
 POOLS = {
     name: {"nodes": {"max": 9}, "gpus_per_node": 2, "selector": {"pool": name}, **pool} for name, pool in POOLS.items()
@@ -88,6 +90,22 @@ class AllocatedNode(Node):
         annotations = {key.replace("_", "-"): value for key, value in annotations.items()}
         labels = {} if on is None else {"runai-gpu-group": f"group-{on}"}
         self.sized_pod(name, annotations=annotations, labels=labels, phase=phase)
+
+    def amd_device(self, card, part, parts, percent, pod=None):
+        """What AMD's exporter says of a card, or of one partition. Only the first has the card's own readings."""
+        target = {"job": "fleetgen-amd-exporter", "instance": self.name, "node": self.name}
+        self._write("up", target, 1)
+        labels = {**target, "hostname": self.name, "gpu_id": card * parts + part, "gpu_partition_id": part}
+        labels |= {"serial_number": self.uuid(card), "gpu_compute_partition_type": "cpx" if parts > 1 else "spx"}
+        labels |= {"namespace": self.name, "pod": pod, "container": "main"} if pod else {}
+        readings = {"gpu_health": 1, "gpu_used_vram": 1000, "gpu_free_vram": 9000, "gpu_total_vram": 10000}
+        if part == 0:
+            readings |= {"gpu_gfx_activity": percent / parts, "gpu_power_usage": wobbling(400)}
+            readings["gpu_energy_consumed"] = lambda minute: 1e12 + 400 * 60e6 * minute
+        for name, reading in readings.items():
+            self._write(name, labels, reading)
+        for die in range(8 // parts):
+            self._write("gpu_gfx_busy_instantaneous", {**labels, "xcc_index": die}, percent)
 
     def idle_cards(self, *indexes):
         for index in indexes:
@@ -364,3 +382,25 @@ def passthrough_with_a_machine(node):
 def virtual_gpus(node):
     node.listed("vms", {"nvidia.com/NVIDIA_L4-6Q": 8}, labels=NO_LABELS)
     node.sized_pod("virt-launcher", {"nvidia.com/NVIDIA_L4-6Q": 1})
+
+
+# AMD.
+
+
+@right(installed=2, free=1, busy=0.7, pods={"job": 1}, pending={"next": 2})
+def amd_whole(node):
+    node.listed("amd", {"amd.com/gpu": 2}, labels=NO_LABELS)
+    node.pod("job", resource="amd.com/gpu")
+    node.sized_pod("next", {"amd.com/gpu": 2}, bound=False)
+    node.amd_device(0, 0, 1, 70, "job")
+    node.amd_device(1, 0, 1, 0)
+
+
+@right(installed=2, free=1.625, busy=3 / 8 * 0.4, pods={"job": 3 / 8})
+def amd_partitions(node):
+    node.listed("amd-parts", {"amd.com/gpu": 16}, labels=NO_LABELS)
+    node.pod("job", 3, resource="amd.com/gpu")
+    for card in range(2):
+        for part in range(8):
+            held = card == 1 and part > 4
+            node.amd_device(card, part, 8, 40 * held, "job" if held else None)
