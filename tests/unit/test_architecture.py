@@ -16,10 +16,11 @@ LAYERS = [
     "__main__",
 ]
 PACKAGE = ROOT / "fleetgen"
+DRA_EXPORTER = PACKAGE / "targets/dra/script.py"  # the output carries it, and the compiler never runs it
 TEXTS = {
     path.relative_to(PACKAGE).as_posix(): path.read_text(encoding="utf-8")
     for path in sorted(PACKAGE.rglob("*.py"))
-    if path != PACKAGE / "__init__.py"
+    if path not in (PACKAGE / "__init__.py", DRA_EXPORTER)
 }
 NODES = {path: list(ast.walk(ast.parse(text))) for path, text in TEXTS.items()}
 
@@ -79,10 +80,11 @@ def test_of_the_compilers_stages_only_load_and_write_touch_the_users_files():
     touching = {"open", "read_text", "read_bytes", "write_text", "write_bytes", "mkdir", "FileSystemLoader"}
     stages = LAYERS[: LAYERS.index("write") + 1]
     found = {path for path in TEXTS if layer(path) in stages and calls(path) & touching}
-    # The two others read only the package's own tables and templates.
+    # The others read only the package's own tables, templates and script.
     assert {path for path in found if layer(path) not in ("load", "write")} == {
         "vendors/nvidia/tables.py",
         "render/prose.py",
+        "targets/dra/script_text.py",
     }
 
 
@@ -90,9 +92,13 @@ def test_only_the_command_line_prints_or_exits():
     assert {layer(path) for path in TEXTS if calls(path) & {"print", "exit"}} == {"cli", "__main__"}
 
 
-def test_a_module_names_a_vendor_only_if_its_path_does():
-    naming = {path for path, text in TEXTS.items() if re.search(r"(?i)nvidia|dcgm|gpu.operator", text)}
-    assert {path for path in naming if "nvidia" not in path} == {
+@pytest.mark.parametrize(
+    ("words", "paths"),
+    [(r"nvidia|dcgm", "nvidia"), (r"(\b|_)amd|rocm", "amd"), (r"gpu.operator", "nvidia|amd")],
+)
+def test_a_module_names_a_vendor_only_if_its_path_does(words, paths):
+    naming = {path for path, text in TEXTS.items() if re.search(words, text, re.IGNORECASE)}
+    assert {path for path in naming if not re.search(paths, path)} <= {
         # Each of these only lists the vendor's part among the others.
         "vendors/__init__.py",
         "checks/__init__.py",
@@ -100,6 +106,16 @@ def test_a_module_names_a_vendor_only_if_its_path_does():
         "commands/diff/risks.py",
         "commands/init/readers.py",
     }
+
+
+def test_the_dra_exporter_is_a_program_of_its_own():
+    assert "fleetgen" not in re.findall(r"(?m)^(?:from|import) (\w+)", DRA_EXPORTER.read_text(encoding="utf-8"))
+    assert [path for path, name in OWN_IMPORTS if f"{name}.".startswith("fleetgen.targets.dra.script.")] == []
+
+
+def test_only_the_accounts_import_duckdb():
+    users = {path for path in TEXTS if any(name.split(".")[0] == "duckdb" for name in imports(path))}
+    assert {path.partition("accounts/")[0] for path in users} == {"commands/"}
 
 
 def test_the_packs_and_the_plan_know_no_helm_chart_and_no_operator_object():
