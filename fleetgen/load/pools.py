@@ -70,7 +70,7 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
         own_selector=_selector(value["selector"]) or kept_selector,
         prices=_prices(value["cost_per_gpu_hour"]),
         allocation=allocation,
-        mig=_mig(value["mig"], models, models_known=not value["model"].flawed),
+        mig=_mig(value["mig"], models, models_known=not value["model"].flawed and "mig" not in vendor.unsupported),
         partitions=value["partitions"].scalar,
         replicas=value["sharing"]["replicas"].scalar or allocation.default_replicas,
         shared_resource=resource.scalar if resource else vendor.resource,

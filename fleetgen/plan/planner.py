@@ -96,7 +96,7 @@ class _Planner:
             scrapes=tuple(plan_scrapes(context, scraped)),
             allowlist=collect.allowlist(context, queries),
             unpublished=tuple(unpublished.values()),
-            left_out=tuple(_left_out(RuleSet(context, wanted, {}, {}, absent), groups, unpublished)),
+            left_out=_left_out_by_vendor(RuleSet(context, wanted, {}, {}, unavailable), offered, unpublished),
         )
 
     def hub(self, context: ClusterContext, clusters: Iterable[ClusterPlan]) -> RuleSet:
@@ -149,6 +149,20 @@ class _Planner:
 
 def _queries(groups: Iterable[RuleGroup]) -> list[Query]:
     return [rule.query for group in groups for rule in group.rules]
+
+
+def _left_out_by_vendor(
+    wanted: RuleSet, offered: Mapping[str, Metric], unpublished: Mapping[str, Metric]
+) -> tuple[LeftOut, ...]:
+    """The rules that the unpublished metrics cost. One that another vendor keeps alive is still lost to this one."""
+    found: dict[str, LeftOut] = {}
+    exporters = wanted.context.exporters
+    for exporter in exporters if unpublished else ():
+        foreign = {name for name, m in offered.items() if m.source in exporters and m.source is not exporter}
+        own, gone = prune_dead_rules(wanted.groups, wanted.absent | foreign)
+        kept, _ = prune_dead_rules(own, gone | unpublished.keys())
+        found |= {entry.name: entry for entry in _left_out(replace(wanted, groups=own), kept, unpublished)}
+    return tuple(found.values())
 
 
 def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], unpublished: Mapping[str, Metric]) -> Iterator[LeftOut]:

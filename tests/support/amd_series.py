@@ -69,10 +69,11 @@ class Card:
             if value is None or row["generation"] not in ("", "MI2xx" if self.mode == "none" else "MI3xx"):
                 continue
             if part and row["partitioned"] != "each":
-                if row["partitioned"] == "first or 0":
+                if row["partitioned"] in ("first or 0", "unknown"):
                     yield name, {}, 0
             elif name == "gpu_clock":
-                yield name, {"clock_type": "system", "clock_index": "0"}, 1700
+                dies = range(1 if self.mode == "none" else 8)
+                yield from ((name, {"clock_type": "system", "clock_index": str(die)}, 1700 - die) for die in dies)
                 yield name, {"clock_type": "memory", "clock_index": "8"}, 2600
             elif row["labels"] == "xcc_index":
                 yield from ((name, {"xcc_index": str(die)}, value) for die in range(8 // self.parts))

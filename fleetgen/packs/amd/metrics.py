@@ -79,7 +79,6 @@ DIE_ACTIVITY = amd_metric(
 )
 MEMORY_USED = amd_metric("gpu_used_vram", "GPU memory in use (in MiB).", _DEVICE, lambda d: _memory(d, used=True))
 MEMORY_FREE = amd_metric("gpu_free_vram", "Free GPU memory (in MiB).", _DEVICE, lambda d: _memory(d, used=False))
-# The exporter leaves out a power that it first reads as 0, as it does on all of a card's partitions but the first.
 POWER = (
     amd_metric("gpu_power_usage", "Power draw (in W).", _CARD, _watts),
     amd_metric("gpu_package_power", "The socket's present power draw (in W).", _MI3XX_CARD, _watts),

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from fleetgen.model import ClusterContext
 from fleetgen.model.evidence import TelemetryCategory
 
-GPUS = TelemetryCategory(
-    10, "GPU use, health, NVLink and PCIe", lambda context: ", ".join(e.title for e in context.exporters)
-)
+
+def _exporters(context: ClusterContext) -> str:
+    return ", ".join(
+        f"{exporter.title} (no {exporter.never_reports})" if exporter.never_reports else exporter.title
+        for exporter in context.exporters
+    )
+
+
+GPUS = TelemetryCategory(10, "GPU use, health, NVLink and PCIe", _exporters)
 KUBERNETES = TelemetryCategory(20, "Nodes, pods and who holds which GPU", lambda context: "kube-state-metrics")
 SWITCHES = TelemetryCategory(200, "Switches and fabric managers", lambda context: None)
 LOGS = TelemetryCategory(210, "Logs", lambda context: None)

@@ -8,6 +8,7 @@ from fleetgen.plan.model import Plan
 from fleetgen.targets.amd import steps
 from fleetgen.targets.amd.charts import exporter_release
 from fleetgen.targets.amd.config_map import config_manifest
+from fleetgen.targets.amd.left_out import left_out_note
 from fleetgen.targets.amd.reader_changes import series_changes
 from fleetgen.targets.amd.values import exporter_values
 from fleetgen.targets.artifacts import Artifact, Deployment, ReaderChange
@@ -20,6 +21,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         if release := exporter_release(cluster.context):
             yield from exporter_values(release)
             yield from steps.install(release)
+        if AMD_EXPORTER.pools_of(cluster.context):
+            yield left_out_note(cluster)
         if AMD_EXPORTER.pools_of(cluster.context) and not cluster.context.cluster.stack.managed:
             yield from (ReaderChange(cluster.name, text) for text in series_changes(cluster))
 

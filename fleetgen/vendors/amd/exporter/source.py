@@ -55,8 +55,12 @@ def _scrape_job(context: ClusterContext) -> ScrapeJob:
         sample_limit=context.sample_limit,
         prefixes=tuple(filter(None, dict.fromkeys((settings.prefix, _EXAMPLE_PREFIX)))),
         keep_labels={"clock_type": COMPUTE_CLOCKS},
-        # Exporter v1.4.2 always sets this label, which would start new series with each process on a device.
-        metric_relabelings=(Relabel("labeldrop", regex="kfd_process_id"),),
+        metric_relabelings=(
+            # Only a card's first partition has a power sensor. The others may read 0.
+            Relabel("drop", ("__name__", "gpu_partition_id"), regex="gpu_(power_usage|package_power);[1-7]"),
+            # Exporter v1.4.2 always sets this label, which would start new series with each process on a device.
+            Relabel("labeldrop", regex="kfd_process_id"),
+        ),
     )
 
 
@@ -78,5 +82,6 @@ AMD_EXPORTER = _AmdExporter(
     vendor=AMD,
     title="device-metrics-exporter",
     metric_prefix="gpu_",
+    never_reports="SM activity, power limit or link state",
     default_metric="gpu_used_vram",
 )
