@@ -15,9 +15,9 @@ from fleetgen.targets.nvidia.charts import NVIDIA_IMAGES, OPERATOR, exporter_rel
 from fleetgen.targets.placement import mirrored, pull_secrets
 from fleetgen.targets.releases import Release
 from fleetgen.vendors.nvidia.exporter import versions
-from fleetgen.vendors.nvidia.exporter.claims import DRA_VARIABLE
+from fleetgen.vendors.nvidia.exporter.claims import DRA_VARIABLE, with_claims
 from fleetgen.vendors.nvidia.exporter.counters_file import counters_file
-from fleetgen.vendors.nvidia.labels import GPU_RESOURCE, PRESENT_LABEL
+from fleetgen.vendors.nvidia.labels import DEPLOY_PLUGIN_LABEL, GPU_RESOURCE, PRESENT_LABEL
 from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
 
 # Labels that mark a node with NVIDIA cards, so that one in no pool gets an exporter too.
@@ -160,6 +160,12 @@ def _terms_outside(selector: Selector, avoided: Sequence[Selector]) -> Iterator[
         yield {"matchExpressions": [*match_expressions(selector)["matchExpressions"], *negated]}
 
 
+def _runs_plugin_beside_claims(context: ClusterContext) -> bool:
+    exporter = dcgm_settings(context.cluster)
+    plugin = exporter.raw.last("devicePlugin.enabled")
+    return bool(with_claims(context.pools)) and not exporter.dra_mode and (not plugin or bool(plugin.scalar))
+
+
 def _install(release: Release) -> Step:
     operator = release.chart is OPERATOR
     subject = "the GPU Operator" if operator else "dcgm-exporter"
@@ -178,6 +184,11 @@ def _install(release: Release) -> Step:
                 "fleetgen sets only the exporter's values. If the operator is installed already, use its release's "
                 "name, and first name your own values in `gpu_operator.values_files`, or Helm resets your driver, MIG "
                 "and sharing settings."
+            )
+        if operator and _runs_plugin_beside_claims(release.context):
+            text += (
+                " Its device plugin would also offer the cards of the `dra` pools, so label their nodes "
+                f"`{DEPLOY_PLUGIN_LABEL}=false` first."
             )
         if not release.version:
             text += " The spec names no version, and these values need v25.3 or later: add `--version` to pin one."

@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import yaml
 
+from fleetgen.commands.diff.nvidia_risks import exporter_risks
 from tests.support import POOL, ROOT, compiled, example, spec
 
 CLAIMS = POOL | {"selector": {"pool": "claims"}, "allocation": "dra"}
@@ -13,6 +14,7 @@ SLICED = CLAIMS | {"mig": {"strategy": "mixed", "profiles": {"3g.40gb": 2}}}
 PLUGIN = POOL | {"selector": {"pool": "plugin"}}
 BESIDE = {"claims": CLAIMS, "plugin": PLUGIN}
 DRA_MODE = {"gpuCluster": {"deployCR": True}, "clusterPolicy": {"deployCR": False}}
+PLUGIN_OFF = {"devicePlugin": {"enabled": False}}
 DRA_ON = {"name": "KUBERNETES_ENABLE_DRA", "value": "true"}
 
 
@@ -98,6 +100,7 @@ def test_beside_the_device_plugin_the_exporter_gets_its_rights_before_its_variab
         {"kind": "ServiceAccount", "name": "nvidia-dcgm-exporter", "namespace": "gpu-operator"}
     ]
     readme = both.files["README.md"].decode()
+    assert readme.count("nvidia.com/gpu.deploy.device-plugin=false") == 1
     assert readme.index("beside/manifests/dcgm-exporter-rights.yaml") < readme.index("-f clusters/beside/values/gpu-op")
 
 
@@ -105,7 +108,7 @@ def test_beside_the_device_plugin_the_exporter_gets_its_rights_before_its_variab
     ("pools", "cluster", "enabled", "warned"),
     [
         ({"claims": CLAIMS}, operator(DRA_MODE), False, None),
-        ({"claims": CLAIMS}, operator({"devicePlugin": {"enabled": False}}), True, None),
+        ({"claims": CLAIMS}, operator(PLUGIN_OFF), True, None),
         (BESIDE, operator({"dcgmExporter": {"env": [DRA_ON]}}), True, None),
         (BESIDE, operator({"dcgmExporter": {"enablePodUID": False}}), False, None),
         (BESIDE | {"claims": SLICED}, operator(version="v26.3.3"), False, "equal-instances: .* 4.8.3"),
@@ -130,6 +133,12 @@ def test_claims_are_named_only_where_the_exporter_is_sure_to_start(tmp_path, poo
     found = [text for text in warnings(result) if not re.search("missing-field|unseen-lists|row remaps", text)]
     assert len(found) == bool(warned), found
     assert not warned or re.search(warned, found[0])
+
+
+def test_diff_names_a_change_of_the_operators_mode(tmp_path):
+    sides = [build(tmp_path, {"claims": CLAIMS}, operator(values)) for values in (PLUGIN_OFF, DRA_MODE)]
+    (risk,) = exporter_risks(*(side.plan.fleet.clusters[0] for side in sides), *sides)
+    assert "replaces its device plugin with the DRA driver" in risk
 
 
 def test_hamis_replicas_are_not_the_exporters(tmp_path):
