@@ -44,6 +44,11 @@ class Manifest:
     cluster: str | None  # None: the fleet's
     file: str  # under manifests/
     objects: tuple[Data, ...]
+    apart: str = ""  # the name of a kustomization of its own, for objects that are applied in a step of their own
+
+    @property
+    def folder(self) -> str:
+        return manifests_folder(self.cluster, self.apart)
 
 
 @dataclass(frozen=True)
@@ -134,9 +139,8 @@ class Deployment:
         yield from ((values_path(*key), [data]) for key, data in self.values.items())
         by_folder: dict[str, list[str]] = {}
         for manifest in self.manifests:
-            folder = f"{names.folder(manifest.cluster)}/manifests"
-            by_folder.setdefault(folder, []).append(manifest.file)
-            yield f"{folder}/{manifest.file}", manifest.objects
+            by_folder.setdefault(manifest.folder, []).append(manifest.file)
+            yield f"{manifest.folder}/{manifest.file}", manifest.objects
         for folder, files in by_folder.items():
             kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
             yield f"{folder}/kustomization.yaml", [{**kustomization, "resources": sorted(files)}]
@@ -145,6 +149,10 @@ class Deployment:
 def manifest_owners(fleet: Fleet, cluster: Cluster) -> list[str | None]:
     """Whose manifests are applied in a cluster: its own and, where `fleet/` is installed, the fleet's (None)."""
     return [None, cluster.name] if cluster in hub_clusters(fleet) else [cluster.name]
+
+
+def manifests_folder(cluster: str | None, apart: str = "") -> str:
+    return "/".join(filter(None, (names.folder(cluster), apart, "manifests")))
 
 
 def values_path(cluster: str, chart: str) -> str:

@@ -20,6 +20,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters_with(AMD):
         if release := exporter_release(cluster.context):
             yield from exporter_values(release)
+            yield config_manifest(cluster)
             yield from steps.install(release)
         if AMD_EXPORTER.pools_of(cluster.context):
             yield left_out_note(cluster)
@@ -28,9 +29,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
 
 
 def review(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
-    """What comes after placement and the user's own values: the ConfigMap, and the steps that quote those values."""
+    """The steps that quote the finished values, with placement and the user's own in them."""
     for cluster in plan.clusters_with(AMD):
         if release := exporter_release(cluster.context):
-            yield config_manifest(cluster)
             yield from steps.patch(release, deployment.values[cluster.name, release.values])
             yield steps.uninstall(release)

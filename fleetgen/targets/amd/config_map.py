@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 
-from fleetgen import names
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.targets.artifacts import Data, Manifest
+from fleetgen.targets.artifacts import Data, Manifest, manifests_folder
 from fleetgen.targets.kubernetes import kube_object
 from fleetgen.vendors.amd.exporter.config_reader import setting
 from fleetgen.vendors.amd.exporter.settings import CONFIG_MAP
 from fleetgen.vendors.amd.exporter.source import AMD_EXPORTER, EXTRA_LABELS
 from fleetgen.vendors.amd.vendor import amd_settings
+
+# The ConfigMap has a kustomization of its own, since it goes in earlier and in the exporter's namespace.
+_KUSTOMIZATION = "amd-exporter"
 
 
 def exporter_config(cluster: ClusterPlan) -> Data:
@@ -33,16 +35,11 @@ def _joined(theirs: list[str], ours: list[str]) -> list[str]:
 
 
 def config_folder(cluster: str) -> str:
-    return f"{names.folder(_owner(cluster))}/manifests"
-
-
-def _owner(cluster: str) -> str:
-    """The ConfigMap has a kustomization of its own, since it goes in earlier and in the exporter's namespace."""
-    return f"{cluster}/amd-exporter"
+    return manifests_folder(cluster, _KUSTOMIZATION)
 
 
 def config_manifest(cluster: ClusterPlan) -> Manifest:
     data = {"config.json": json.dumps(exporter_config(cluster), indent=2) + "\n"}
     namespace = amd_settings(cluster.context.cluster).namespace
     config_map = kube_object("v1", "ConfigMap", CONFIG_MAP, namespace, {}, data=data)
-    return Manifest(_owner(cluster.name), "config.yaml", (config_map,))
+    return Manifest(cluster.name, "config.yaml", (config_map,), apart=_KUSTOMIZATION)
