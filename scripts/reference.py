@@ -36,7 +36,9 @@ _SCALAR_TYPES = {
 _FOLDERS = {
     "accounting": "GPU use and cost",
     "allocation": "Nodes, pools and allocation",
+    "hardware": "Hardware of every vendor",
     "nvidia": "NVIDIA hardware",
+    "amd": "AMD hardware",
     "availability": "Availability of nodes and telemetry",
     "sources": "Optional sources",
     "diagnosis": "Diagnosis",
@@ -53,14 +55,22 @@ _SUBJECTS = {
     "allocation.inventory": "Node inventory",
     "allocation.jobs": "Jobs and workloads",
     "allocation.topology": "Racks and NVLink domains",
+    "amd.cards": "Activity, power and memory of AMD's cards",
+    "amd.devices": "AMD's cards and partitions",
+    "amd.health": "Health and errors of AMD's cards",
+    "amd.partitions": "AMD's resources",
+    "amd.thermal": "Heat and clocks of AMD's cards",
     "availability.absence": "Missing exporters, cards and nodes",
     "availability.slos": "Telemetry SLOs",
     "availability.unmeasured": "Unmeasured GPUs",
     "diagnosis.evidence": "Evidence, suspects and blast radius",
+    "hardware.links": "PCIe replays",
+    "hardware.memory": "ECC errors",
+    "hardware.thermal": "Heat and slow cards",
     "nvidia.attribution": "Attribution of cards to pods",
     "nvidia.cards": "Utilization, power and memory of each card",
     "nvidia.links": "PCIe and NVLink",
-    "nvidia.memory": "Memory errors",
+    "nvidia.memory": "Memory errors and row remapping",
     "nvidia.node_labels": "Node labels, MIG and sharing",
     "nvidia.thermal": "Heat, power and clocks",
     "nvidia.usage": "DCGM fields by pod",
@@ -280,7 +290,8 @@ def _metrics() -> Iterator[str]:
     yield "## Exporter fields"
     yield (
         "A cluster's counters file lists each of these fields that a rule or panel reads there. It also lists any "
-        "other field that the spec's custom rules and panels read."
+        "other field that the spec's custom rules and panels read. The names in lower case are the metrics of AMD's "
+        "exporter, which its `config.json` lists."
     )
     fields = {metric.name: metric for metric in declared_by(all_packs(), Metric) if metric.source in EXPORTERS}
     rows = ((f"`{name}`", field.kind, field.doc) for name, field in sorted(fields.items()))

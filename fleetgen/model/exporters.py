@@ -22,7 +22,7 @@ class GpuExporter(Source):
 
     vendor: Vendor
     title: str  # the program's name
-    metric_prefix: str
+    metric_prefix: str = ""  # what its metrics start with, if no other program's do
     default_metric: str  # a metric that the exporter publishes by default, by which doctor finds other scrapes of it
     never_reports: str = ""  # what the per-card records have from other exporters and not from this one, in words
     later_metrics: tuple[str, ...] = ()  # those that the packs have come to declare since the first release

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fleetgen.model import Pack, Record
 from fleetgen.packs.amd import metrics
-from fleetgen.packs.amd.common import of_card, per_card
+from fleetgen.packs.amd.common import DEVICES, of_card, per_card
 from fleetgen.packs.hardware.common import THROTTLED_SHARE
 from fleetgen.promql.text import combined, first_of, labelled, substitute
 from fleetgen.vendors.amd.exporter.series import card_count
@@ -27,12 +27,18 @@ def _throttled_share() -> str:
           or
           $percentages / 100 >= 0 <= 1
           or
-          group by ($card) ($hot >= $slowdown and $hot offset $window >= $slowdown)
+          group by ($card) ($hot >= $slowdown and $hot offset $window >= $slowdown and on ($card) $devices)
         )
         unless on ($card) gpu:frozen:info
         """
     percentages = combined("max", "$card", [of_card(share) for _, share in metrics.HEAT_LIMITS.values()])
-    return substitute(template, percentages=percentages, hot="gpu:temperature_celsius:max", slowdown=_SLOWDOWN_CELSIUS)
+    return substitute(
+        template,
+        percentages=percentages,
+        devices=DEVICES,
+        hot="gpu:temperature_celsius:max",
+        slowdown=_SLOWDOWN_CELSIUS,
+    )
 
 
 PACK = Pack(

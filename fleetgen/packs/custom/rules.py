@@ -98,7 +98,7 @@ def _count(value: Value) -> Count:
 
 def _metric(name: str, value: Value) -> Metric:
     kind, labels = value["type"].scalar, tuple(label.scalar for label in value["labels"])
-    exporter = next((exporter for exporter in EXPORTERS if name.startswith(exporter.metric_prefix)), None)
+    exporter = next((each for each in EXPORTERS if each.metric_prefix and name.startswith(each.metric_prefix)), None)
     if exporter and name in exporter.catalogue():
         return replace(exporter.metric(name, "Declared in the spec.", kind, labels), custom=True, at=value.key_at)
     if exporter:

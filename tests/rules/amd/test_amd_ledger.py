@@ -87,6 +87,7 @@ def written(result):
     for index, holder in enumerate([{"namespace": "a", "pod": "cuda"}, {}]):
         labels = {"job": "nvidia-dcgm-exporter", "node": "nvidia", "gpu": str(index), "UUID": f"GPU-{index}", **holder}
         cluster.add("DCGM_FI_DEV_POWER_USAGE", lambda minute, held=bool(holder): 70 + 300 * held + minute, **labels)
+        cluster.add("DCGM_FI_DEV_GPU_TEMP", 101, **labels)  # AMD's way to tell throttling does not apply
         cluster.add("DCGM_FI_PROF_SM_ACTIVE", 0.5 if holder else 0, **labels)
     cluster.request("waits/parts", "", 4, "amd_com_cpx_nps4")
     cluster.request("waits/half", "", 1, "amd_com_dpx_nps2")

@@ -26,6 +26,7 @@ AT_HAND = {
     "dmesg",
 }
 WITH_THE_DRIVER = {"nvidia-smi", "nvidia-bug-report.sh"}
+WITH_AMDS_EXPORTER = {"amd-smi"}
 # What brings each program that nothing installs.
 PACKAGES = {
     "compute-sanitizer": "CUDA toolkit",
@@ -56,7 +57,8 @@ def faults(text):
     commands = "\n".join([script, *re.findall(r"`([^`]+)`", prose)])
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"|#.*", "", script)
     started = set(re.findall(r"(?:^|\| |&& )([a-z][\w.-]*)", unquoted, re.MULTILINE))
-    found = [f"{name} is in no table" for name in sorted(started - AT_HAND - WITH_THE_DRIVER - PACKAGES.keys())]
+    known = AT_HAND | WITH_THE_DRIVER | WITH_AMDS_EXPORTER | PACKAGES.keys()
+    found = [f"{name} is in no table" for name in sorted(started - known)]
 
     def named(program, where):
         return re.search(rf"(?:^|-- |\| ){re.escape(program)}(?: |$)", where, re.MULTILINE)
@@ -70,6 +72,8 @@ def faults(text):
     on_node = re.sub(r"kubectl exec .*", "", commands)
     if any(named(program, on_node) for program in WITH_THE_DRIVER) and "component=nvidia-driver" not in script:
         found.append("nothing says where the driver's programs are")
+    if any(named(program, commands) for program in WITH_AMDS_EXPORTER) and "amd-smi-lib" not in prose:
+        found.append("nothing says where AMD's program is")
     if "--gpu-reset" in commands and not re.search(
         r"(?s)device-plugin=paused.*--gpu-reset.*device-plugin=true", script
     ):
@@ -83,7 +87,7 @@ def faults(text):
 
 @pytest.fixture(scope="module")
 def runbooks():
-    results = [example(ROOT / f"specs/{name}.yaml") for name in ("ai-factory", "two-clusters")]
+    results = [example(ROOT / f"specs/{name}.yaml") for name in ("ai-factory", "two-clusters", "amd")]
     return {
         path.removeprefix("runbooks/").removesuffix(".md"): result.files[path].decode()
         for result in results
@@ -103,6 +107,7 @@ def test_every_command_works_as_typed_or_says_what_to_install(runbooks):
         "Run `dcgmi diag -r 3`.",
         "```sh\nkubectl exec POD -- py-spy dump\n```",
         "Run `nvidia-smi -pl 300`.",
+        "Run `amd-smi list`.",
         "```sh\nkubectl get pods -l component=nvidia-driver\nnvidia-smi --gpu-reset\n```",
         "```sh\nkubectl logs POD --previous\n```",
     ],

@@ -81,7 +81,6 @@ AMD_EXPORTER = _AmdExporter(
     holder_labels=_HOLDER_LABELS,
     vendor=AMD,
     title="device-metrics-exporter",
-    metric_prefix="gpu_",
     never_reports="SM activity, power limit or link state",
     default_metric="gpu_used_vram",
 )

@@ -122,3 +122,23 @@ def test_an_alert_that_only_amd_keeps_alive_is_listed_as_lost_to_nvidia(tmp_path
     result = compiled(tmp_path, spec({"amd": AMD, "cuda": CUDA}, {"exporter": {"install": "existing"}}))
     assert "GPUUncorrectableMemoryError" in [alert.name for alert in result.plan.alerts]
     assert re.search(r"Without .*ECC_DBE_VOL_TOTAL.*GPUUncorrectableMemoryError", result.files["README.md"].decode())
+
+
+def test_a_spec_without_amd_keeps_its_own_uses_of_amds_names(tmp_path):
+    alert = {
+        "expr": "gpu:healthy:bool < $own",
+        "thresholds": {"own": 1},
+        "subject": ["node"],
+        "summary": "Ours.",
+        "runbook": {"act": "Call us."},
+        "examples": {"firing": {'gpu:healthy:bool{node="a"}': 0}, "quiet": {'gpu:healthy:bool{node="a"}': 1}},
+    }
+    custom = {
+        "metrics": {"gpu_health": {"type": "gauge", "labels": ["node"], "series": {"per_gpu": 1}}},
+        "records": {"gpu:healthy:bool": {"expr": "min by (node) (gpu_health)", "series": {"per_gpu": 1}}},
+        "alerts": {"GPUUnhealthy": alert},
+    }
+    result = compiled(tmp_path, spec(custom=custom, alerts={"GPUUnhealthy": {"thresholds": {"own": 2}}}))
+    (rule,) = (rule for rule in result.plan.clusters[0].rules if rule.name == "GPUUnhealthy")
+    assert rule.expr == "gpu:healthy:bool < 2"
+    assert b"Call us." in result.files["runbooks/GPUUnhealthy.md"]
