@@ -44,7 +44,7 @@ NODE_FAULTS = {
     "pods-unattributed": ("GPUUsageUnmeasured", "attribution"),
     "node-unlabelled": ("GPUNodeInNoPool", "spec"),
     "exporter-disabled": (None, "targets"),
-    "vm-passthrough": (None, None),
+    "vm-passthrough": (None, "spec"),
     "profiling-gone": ("GPUProfilingStuck", "fields"),
     "profiling-stuck": ("GPUProfilingStuck", "agreement"),
     "profiling-frozen": ("GPUProfilingStuck", "agreement"),
