@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from fleetgen.commands.accounts.summaries import remove_summary, write_summary
 from fleetgen.commands.accounts.tables import FORMAT, HOURS, TABLES, Table
 from fleetgen.problems import Check, RefusedError
 
@@ -77,6 +78,7 @@ class AccountsFolder:
 
     def write_day(self, database: Connection, cluster: str, day: date) -> None:
         """Replaces a cluster's day with the rows that the database has for it, in tables named `new_<table>`."""
+        remove_summary(self.path, f"{cluster}/{day}")
         for table in TABLES:
             file = self.file(table, cluster, day)
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -89,3 +91,4 @@ class AccountsFolder:
                 f"COPY ({rows}) TO {literal(str(staged))} (FORMAT parquet)", {"cluster": cluster, "day": day}
             )
             staged.replace(file)
+        write_summary(database, self.path, f"{cluster}/{day}")
