@@ -171,3 +171,15 @@ def test_only_the_faulty_nodes_have_an_alert_coming(answers):
         ("GPUTelemetryStale", "frozen"),
         ("GPUUsageUnmeasured", "no-dies"),
     }
+
+
+def test_a_queues_gpus_are_those_of_both_vendors_together(tmp_path, promtool):
+    pools = {name: POOLS[name] for name in ("whole", "cuda")}
+    result = compiled(tmp_path, spec(pools, {"sources": {"scheduler": {"kueue": "kueue", "volcano": "volcano"}}}))
+    kueue = 'kueue_cluster_queue_resource_usage{job="fleetgen-kueue", cluster_queue="q", flavor="any", resource="%s"}'
+    volcano = 'volcano_queue_allocated_scalar_resources{job="fleetgen-volcano", queue_name="q", resource="%s"}'
+    used = {kueue % "amd.com/gpu": 3, kueue % "nvidia.com/gpu": 4, volcano % "amd.com/gpu": 2000}
+    used[volcano % "nvidia.com/gpu"] = 1000
+    asked = 1, "queue:gpus_used:sum"
+    answer = ask(promtool, tmp_path, result, {series: f"{value}x2" for series, value in used.items()}, [asked])
+    assert by(answer[asked], "scheduler") == {"kueue": 7, "volcano": 3}

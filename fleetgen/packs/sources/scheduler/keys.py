@@ -10,18 +10,21 @@ from fleetgen.model import ClusterContext, Source
 from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.packs.sources.absence import Extra, Needed, together
 from fleetgen.packs.sources.common import coverage_row, job_matcher, scraped_source, source_key, source_settings
-from fleetgen.promql.text import first_of, one_of, substitute
+from fleetgen.promql.text import combined, first_of, one_of, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
-from fleetgen.vendors import all_vendors
 
-GPU_RESOURCES = tuple(vendor.resource for vendor in all_vendors())
 QUOTAS = Extra(
     "quotas",
     "the queues' GPU quotas and use",
     "set `metrics.enableClusterQueueResources: true` in Kueue's configuration, or give Volcano's scheduler its "
     "`proportion` or `capacity` plugin",
 )
+
+
+def gpu_resources(context: ClusterContext) -> tuple[str, ...]:
+    """The resources in which the cluster's queues count GPUs: one for each vendor."""
+    return tuple(vendor.resource for vendor in context.cluster.vendors)
 
 
 @dataclass(frozen=True)
@@ -33,24 +36,36 @@ class Scheduler:
     queries: Mapping[str, str]  # by quantity, such as `quota`; each keeps the `queue` label above
     needs: tuple[Needed, ...]
 
+    def query(self, quantity: str, context: ClusterContext) -> str:
+        """The query of a quantity. One of GPUs is asked for each vendor's resource, and the answers are added up."""
+        template = self.queries[quantity]
+        terms = list(dict.fromkeys(self._filled(template, (resource,)) for resource in gpu_resources(context)))
+        return terms[0] if len(terms) == 1 else combined("sum", self.queue, terms)
+
+    def needed(self, context: ClusterContext) -> tuple[Needed, ...]:
+        resources = gpu_resources(context)
+        return tuple(
+            replace(need, series=self._filled(need.series, resources), where=self._filled(need.where, resources))
+            for need in self.needs
+        )
+
+    def _filled(self, template: str, resources: Iterable[str]) -> str:
+        return substitute(template, ours=job_matcher(self.source.name), gpu=one_of("resource", resources))
+
 
 def _scheduler(
     name: str, title: str, queue: str, pod_label: str, scrape: ScrapeJob, needs: Iterable[Needed], **queries: str
 ) -> Scheduler:
-    def filled(query: str) -> str:
-        return substitute(query, ours=job_matcher(name), gpu=one_of("resource", GPU_RESOURCES))
-
-    own_queries = {key: filled(query) for key, query in queries.items()}
-    own_needs = tuple(replace(need, series=filled(need.series), where=filled(need.where)) for need in needs)
-
     def in_its_namespace(context: ClusterContext) -> ScrapeJob:
         """Limits the scrape to one namespace, or any tenant's Service with these labels would get Prometheus' token."""
         assert isinstance(scrape.discovery, Services)
+        discovery = replace(scrape.discovery, namespaces=(source_settings(NAMESPACES, context)[name],))
+        by_resource = any("$gpu" in query for query in queries.values())
         return replace(
-            scrape, discovery=replace(scrape.discovery, namespaces=(source_settings(NAMESPACES, context)[name],))
+            scrape, discovery=discovery, keep_labels={"resource": gpu_resources(context)} if by_resource else {}
         )
 
-    return Scheduler(title, scraped_source(name, in_its_namespace), queue, pod_label, own_queries, own_needs)
+    return Scheduler(title, scraped_source(name, in_its_namespace), queue, pod_label, queries, tuple(needs))
 
 
 def _kueue_total(metric: str, part: str, matchers: str = "$ours") -> str:
@@ -80,7 +95,6 @@ KUEUE = _scheduler(
         https=True,
         verify=False,  # it signs its own certificate
         own_token=True,
-        keep_labels={"resource": GPU_RESOURCES},
         prerequisites="Kueue, with `metrics.enableClusterQueueResources: true` in its configuration.",
     ),
     (
@@ -119,7 +133,6 @@ VOLCANO = _scheduler(
     _VOLCANO_QUEUE,
     ScrapeJob(
         Services({"app": ("volcano-scheduler", "volcano-controller")}, "metrics"),
-        keep_labels={"resource": GPU_RESOURCES},
         prerequisites="Volcano's scheduler and controller, with their metrics on.",
     ),
     (

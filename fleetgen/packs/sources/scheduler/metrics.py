@@ -8,7 +8,7 @@ from typing import Any
 from fleetgen.model import ClusterContext, Fault, Metric, Sample, SimTarget
 from fleetgen.model.metrics import Kind
 from fleetgen.packs.sources.absence import omission_fault, omittable
-from fleetgen.packs.sources.scheduler.keys import GPU_RESOURCES, KAI, KUEUE, VOLCANO, Scheduler, schedulers_in_use
+from fleetgen.packs.sources.scheduler.keys import KAI, KUEUE, VOLCANO, Scheduler, gpu_resources, schedulers_in_use
 
 STALLED = Fault(
     "queue-stalled", "cluster", {"queue_used": 0.1, "queue_pending": 7}, "Jobs wait in a queue that has quota."
@@ -28,7 +28,6 @@ OMISSIONS = {
     )
 }
 _SIMULATED_QUOTA = 16
-_SIMULATED_RESOURCE = GPU_RESOURCES[0]
 _Reading = Callable[[Mapping[str, Any]], float | None]  # of a simulated cluster's state; None for no series
 
 
@@ -37,8 +36,13 @@ def fault_scheduler(context: ClusterContext) -> Scheduler:
     return min(schedulers_in_use(context), key=lambda scheduler: "pending" not in scheduler.queries)
 
 
-def _metric(scheduler: Scheduler, name: str, value: _Reading, kind: Kind = "gauge", **labels: str) -> Metric:
+def _metric(
+    scheduler: Scheduler, name: str, value: _Reading, kind: Kind = "gauge", *, of_gpus: bool = False, **labels: str
+) -> Metric:
     """A metric of each queue. One queue for each team is assumed, and a simulated stall hits the first."""
+
+    def resources(context: ClusterContext) -> list[dict[str, str]]:
+        return [{"resource": resource} for resource in gpu_resources(context)] if of_gpus else [{}]
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
         cluster = target.sim.control.state
@@ -46,9 +50,13 @@ def _metric(scheduler: Scheduler, name: str, value: _Reading, kind: Kind = "gaug
             stalls = index == 0 and scheduler is fault_scheduler(target.context)
             reading = value(cluster if stalls else {key: cluster[key] for key in cluster.keys() - STALLED.sets.keys()})
             if reading is not None:
-                yield {scheduler.queue: f"queue-{index}", **labels}, reading
+                for resource in resources(target.context):
+                    yield {scheduler.queue: f"queue-{index}", **labels, **resource}, reading
 
-    return Metric(name, scheduler.source, (scheduler.queue, *labels), lambda context: context.teams, simulate, kind)
+    names = (scheduler.queue, *labels, *(["resource"] if of_gpus else []))
+    return Metric(
+        name, scheduler.source, names, lambda context: context.teams * len(resources(context)), simulate, kind
+    )
 
 
 def _volcano_gpus(name: str, gpus: _Reading) -> Metric:
@@ -57,7 +65,7 @@ def _volcano_gpus(name: str, gpus: _Reading) -> Metric:
     def value(state: Mapping[str, Any]) -> float | None:
         return None if (whole := gpus(state)) is None else 1000 * whole
 
-    return _metric(VOLCANO, f"volcano_queue_{name}_scalar_resources", value, resource=_SIMULATED_RESOURCE)
+    return _metric(VOLCANO, f"volcano_queue_{name}_scalar_resources", value, of_gpus=True)
 
 
 def _used(state: Mapping[str, Any]) -> float:
@@ -77,7 +85,7 @@ METRICS = tuple(
             lambda state: _SIMULATED_QUOTA,
             flavor="default",
             replica_role="leader",
-            resource=_SIMULATED_RESOURCE,
+            of_gpus=True,
         ),
         _metric(
             KUEUE,
@@ -85,7 +93,7 @@ METRICS = tuple(
             _used,
             flavor="default",
             replica_role="leader",
-            resource=_SIMULATED_RESOURCE,
+            of_gpus=True,
         ),
         _metric(KUEUE, "kueue_admission_wait_time_seconds_sum", lambda state: 0.9, "counter"),
         _metric(KUEUE, "kueue_admission_wait_time_seconds_count", lambda state: 0.01, "counter"),

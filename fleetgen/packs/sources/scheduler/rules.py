@@ -27,7 +27,7 @@ def _record(name: str, quantity: str, doc: str) -> Record:
     def expr(context: ClusterContext) -> str | None:
         branches = [
             labelled(
-                f'label_join({bracket(scheduler.queries[quantity])}, "queue", "", "{scheduler.queue}")',
+                f'label_join({bracket(scheduler.query(quantity, context))}, "queue", "", "{scheduler.queue}")',
                 "scheduler",
                 scheduler.source.name,
             )
@@ -67,7 +67,11 @@ def _stalled(context: ClusterContext) -> str:
 def _lacking(context: ClusterContext) -> str:
     return first_of(
         [
-            bracket(lacking(f'scheduler:declared:info{{scheduler="{scheduler.source.name}"}}', "", scheduler.needs))
+            bracket(
+                lacking(
+                    f'scheduler:declared:info{{scheduler="{scheduler.source.name}"}}', "", scheduler.needed(context)
+                )
+            )
             for scheduler in schedulers_in_use(context)
         ]
     )
