@@ -29,6 +29,7 @@ _SCALAR_TYPES = {
     "number": "number",
     "boolean": "true or false",
     "duration": "duration",
+    "time": "date or time",
 }
 
 # The headings of the folders of fleetgen/packs, in the pages' order. In these three tables, a name that has no entry

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fleetgen.budget.gpu_cost import hourly_cost, unpriced_gpus
 from fleetgen.budget.sizing import (
     GIB,
     INDEX_BYTES,
@@ -25,11 +26,13 @@ from fleetgen.model.storage import stores
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import hub_remote_writes, remote_writes
 from fleetgen.spec.fleet import Team
+from fleetgen.spec.sections.accounts import ACCOUNTS
 from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 
 REMOTE = "remote store"
+DOLLARS = "USD"  # the currency of `budgets.prices`
 _HOURS_A_MONTH = 730
 _THANOS_BLOCK, _THANOS_AGGREGATES = 14 * DAY, 5
 _Loads = dict[str, list[SeriesLoad]]  # by tier
@@ -53,14 +56,15 @@ class ClusterCost:
 
     @property
     def gpu_dollars(self) -> float:
-        """The monthly cost of the cluster's priced pools at their maximum size, each at its lowest price."""
-        priced = (pool for pool in self.plan.context.pools if pool.prices)
-        return _HOURS_A_MONTH * sum(pool.cards * min(price.per_gpu_hour for price in pool.prices) for pool in priced)
+        """The monthly cost of the cluster's priced GPUs, with full pools. It is 0 if they are not priced in dollars."""
+        if ACCOUNTS.of(self.plan.context.fleet).currency != DOLLARS:
+            return 0
+        return _HOURS_A_MONTH * sum(map(hourly_cost, self.plan.context.pools))
 
     @property
     def unpriced(self) -> int:
         """The number of GPUs that have no price."""
-        return sum(pool.cards for pool in self.plan.context.pools if not pool.prices)
+        return sum(map(unpriced_gpus, self.plan.context.pools))
 
 
 @dataclass(frozen=True)
@@ -78,12 +82,16 @@ class CostEstimate:
         return sum(cluster.gpu_dollars for cluster in self.clusters)
 
     @property
+    def gpu_currency(self) -> str:
+        return ACCOUNTS.of(self.clusters[0].plan.context.fleet).currency
+
+    @property
     def unpriced(self) -> int:
         return sum(cluster.unpriced for cluster in self.clusters)
 
     @property
     def share(self) -> float | None:
-        """The cost of monitoring as a share of the GPUs' cost, or None if no GPU has a price."""
+        """The cost of monitoring as a share of the GPUs' cost, or None if no GPU has a price in dollars."""
         return self.dollars / self.gpu_dollars if self.gpu_dollars else None
 
     def share_of(self, cluster: ClusterCost, sizing: Sizing) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fleetgen.budget.cost import ClusterCost, CostEstimate, team_series
+from fleetgen.budget.cost import DOLLARS, ClusterCost, CostEstimate, team_series
 from fleetgen.budget.sizing import SeriesLoad, Sizing
 from fleetgen.durations import format_duration
 from fleetgen.spec.fleet import Fleet
@@ -20,7 +20,7 @@ def budget_data(fleet: Fleet, estimate: CostEstimate) -> Data:
         "clusters": {cluster.plan.name: _cluster(estimate, cluster) for cluster in estimate.clusters},
         "fleet": {
             "dollars_per_month": round(estimate.dollars, 2),
-            "gpu_dollars_per_month": round(estimate.gpu_dollars, 2),
+            "gpu_dollars_per_month": _gpu_dollars(estimate, estimate.gpu_dollars),
             "unpriced_gpus": estimate.unpriced,
             "cost_share": _share(estimate.share),
         },
@@ -28,6 +28,10 @@ def budget_data(fleet: Fleet, estimate: CostEstimate) -> Data:
         "assume": vars(budgets.assume) | {"pod_lifetime": format_duration(budgets.assume.pod_lifetime)},
         "prices": vars(budgets.prices),
     }
+
+
+def _gpu_dollars(estimate: CostEstimate, dollars: float) -> float | None:
+    return round(dollars, 2) if estimate.gpu_currency == DOLLARS else None
 
 
 def _share(share: float | None) -> float | None:
@@ -64,7 +68,7 @@ def _cluster(estimate: CostEstimate, cluster: ClusterCost) -> Data:
     metrics = cluster.plan.metrics
     return {
         **_sizing(cluster.raw, estimate.share_of(cluster, cluster.raw)),
-        "gpu_dollars_per_month": round(cluster.gpu_dollars, 2),
+        "gpu_dollars_per_month": _gpu_dollars(estimate, cluster.gpu_dollars),
         "tiers": {tier: _sizing(sizing, estimate.share_of(cluster, sizing)) for tier, sizing in cluster.tiers.items()},
         "teams": team_series(cluster.plan),
         "metrics": {name: metrics[name].series for name in sorted(metrics)},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from fleetgen.budget.cost import ClusterCost, CostEstimate
+from fleetgen.budget.cost import DOLLARS, ClusterCost, CostEstimate
 from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing
 from fleetgen.durations import format_duration
 from fleetgen.model.dra_exporter import DRA_EXPORTER
@@ -82,6 +82,8 @@ def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
 
 def _total(estimate: CostEstimate) -> str:
     text = f"about ${estimate.dollars:,.0f} a month"
+    if estimate.gpu_currency != DOLLARS:
+        return f"{text}. The GPUs are priced in {estimate.gpu_currency}, so their cost is not compared with that"
     if estimate.share is None:
         return f"{text}. No pool has a `cost_per_gpu_hour` to compare that with"
     text += f", {_percent(estimate.share)} of the GPUs' ${estimate.gpu_dollars:,.0f}"

@@ -5,10 +5,12 @@ from __future__ import annotations
 from fleetgen import names
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.pool_models import pool_models
+from fleetgen.load.prices import check_commitments, resolve_commitments, resolve_prices
+from fleetgen.load.selectors import covers, resolve_selector
 from fleetgen.load.settings import resolve_sections
 from fleetgen.problems import Check
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN, Allocation
-from fleetgen.spec.fleet import Pool, Price, Range, Selector
+from fleetgen.spec.fleet import Pool, Range
 from fleetgen.spec.hardware import Mig, Model, profile_slices
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_product_label
@@ -22,7 +24,6 @@ BAD_PARTITIONS = Check(
     "pool/partitions", "A pool's `partitions` must be a number that its GPU model can be split into."
 )
 OVERLAP = Check("pool/overlap", "A node belongs to the first pool that selects it, so this pool would have no nodes.")
-DEAD_PRICE = Check("pool/unreachable-price", "The first price that matches a node wins, so this one never applies.")
 UNSUPPORTED = Check("pool/unsupported", "Some keys and choices apply only to one vendor, or to one `allocation`.")
 RESERVED = Check("pool/reserved-name", f"`{names.NO_POOL}` stands for the GPU nodes that are in no pool.")
 
@@ -31,20 +32,16 @@ def resolve_pools(value: Value, catalogue: Catalogue, sections: Sections) -> tup
     pools = tuple(_pool(name, entry, catalogue, sections) for name, entry in value.items())
     valid = [pool for pool in pools if not value[pool.name].flawed]
     for index, pool in enumerate(valid):
+        check_commitments(value[pool.name], pool)
         if not pool.own_selector and set(pool.models) <= set(catalogue.models):  # an unknown model is an error already
             for product in pool.products:
                 check_product_label(value[pool.name]["model"], pool.vendor.product_label, product)
         node_labels = {pool.vendor.product_label: pool.products, **pool.selector}
-        if earlier := next((other for other in valid[:index] if _covers(other.selector, node_labels)), None):
+        if earlier := next((other for other in valid[:index] if covers(other.selector, node_labels)), None):
             how = "selector" if earlier.own_selector else "model"
             cause = f"every node of `{pool.name}` is taken by the {how} of `{earlier.name}` (line {earlier.at.line})"
             value[pool.name].report(OVERLAP, cause, "Give each a `selector` with node labels that tell them apart.")
     return pools
-
-
-def _covers(broad: Selector, narrow: Selector) -> bool:
-    """Whether `broad` matches every node that `narrow` matches."""
-    return all(key in narrow and set(narrow[key]) <= set(values) for key, values in broad.items())
 
 
 def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Pool:
@@ -67,8 +64,9 @@ def _pool(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> 
         models=models,
         nodes=_range(value["nodes"]),
         gpus_per_node=_range(value["gpus_per_node"]),
-        own_selector=_selector(value["selector"]) or kept_selector,
-        prices=_prices(value["cost_per_gpu_hour"]),
+        own_selector=resolve_selector(value["selector"]) or kept_selector,
+        prices=resolve_prices(value["cost_per_gpu_hour"]),
+        commitments=resolve_commitments(value["commitments"]),
         allocation=allocation,
         mig=_mig(value["mig"], models, models_known=not value["model"].flawed and "mig" not in vendor.unsupported),
         partitions=value["partitions"].scalar,
@@ -113,22 +111,6 @@ def _range(value: Value) -> Range:
             BAD_RANGE, f"`min` is {bounds.min}, which is more than `max`, {bounds.max}", "Swap or correct them."
         )
     return bounds
-
-
-def _selector(value: Value) -> Selector:
-    return {key: tuple(dict.fromkeys(choice.scalar for choice in choices)) for key, choices in value.items()}
-
-
-def _prices(value: Value) -> tuple[Price, ...]:
-    if value.elements is None:
-        return (Price({}, value.scalar),) if value else ()
-    prices: list[Price] = []
-    for entry in value:
-        price = Price(_selector(entry["selector"]), entry["cost"].scalar)
-        if not value.flawed and any(_covers(earlier.selector, price.selector) for earlier in prices):
-            entry.report(DEAD_PRICE, "an earlier price matches every node that this one does", "Move it up the list.")
-        prices.append(price)
-    return tuple(prices)
 
 
 def _mig(value: Value, models: tuple[Model, ...], models_known: bool) -> Mig | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -10,6 +11,13 @@ from fleetgen import durations
 from fleetgen.spec.schema import Schema
 
 _NUMBER = re.compile(r"([-+]?(?:[0-9][0-9_]{0,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?) ?([kKM]?)")
+_TIME = re.compile(
+    r"(?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2})"
+    r"(?:[T ](?P<clock>[0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:\.0+)?"
+    r" ?(?P<zone>Z|UTC|[-+][0-9]{2}(?::?[0-5][0-9])?)?)?",
+    re.IGNORECASE,
+)
+_LAST_YEAR = 2999
 _SCALES = {"": 1, "k": 1000, "K": 1000, "M": 10**6}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _HELM_BOOLEANS = _BOOLEANS | {"y": True, "n": False}
@@ -40,6 +48,8 @@ def read_scalar(text: str, schema: Schema) -> Any:
             return float(_number(text)) + 0.0  # never -0.0
         case "duration":
             return _duration(text, schema)
+        case "time":
+            return _time(text.strip())
     return text.strip()
 
 
@@ -70,6 +80,24 @@ def _number(text: str) -> Decimal:
             f"`{text}` is not a number", "Write a number with no unit or symbol, such as `8`, `2.5` or `3M`."
         )
     return Decimal(match[1].replace("_", "")) * _SCALES[match[2]]
+
+
+def _time(text: str) -> int:
+    if not (match := _TIME.fullmatch(text)):
+        fix = "Write year, month and day, such as `2027-01-31`, or a time such as `2027-01-31T22:00:00Z`."
+        raise ScalarError(f"`{text}` is not a date or a time", fix)
+    if match["clock"] and not match["zone"]:
+        raise ScalarError(f"`{text}` has no time zone", "Add `Z` for UTC, or an offset such as `+01:00`.")
+    zone = (match["zone"] or "Z").replace(":", "")
+    offset = "+0000" if zone.isalpha() else zone.ljust(5, "0")
+    try:
+        time = datetime.fromisoformat(f"{match['date']}T{match['clock'] or '00:00'}{offset[:3]}:{offset[3:]}")
+    except ValueError:
+        fix = "Correct it. The month comes before the day, and midnight is 00:00."
+        raise ScalarError(f"there is no such day or time as `{text}`", fix) from None
+    if time.timestamp() < 0 or time.year > _LAST_YEAR:
+        raise ScalarError(f"`{text}` is out of range", f"Give a year from 1970 to {_LAST_YEAR}.")
+    return int(time.timestamp())
 
 
 def _duration(text: str, schema: Schema) -> int:

@@ -29,6 +29,7 @@ _SCALAR_WORDS = {
     "number": "a number",
     "boolean": "true or false",
     "duration": "a duration",
+    "time": "a date",
 }
 
 

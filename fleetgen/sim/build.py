@@ -54,14 +54,15 @@ def remove_pod(sim: SimCluster, pod: SimPod) -> None:
 
 
 def empty_cluster(context: ClusterContext, nodes: Callable[[Pool], int] = lambda pool: pool.nodes.max) -> SimCluster:
-    """A simulated cluster with every pool's nodes and no pods. The nodes alternate among the models and prices."""
+    """A simulated cluster with every pool's nodes and no pods. They alternate among models, prices and commitments."""
     sim = SimCluster()
     for pool in context.pools:
         for index in range(nodes(pool)):
             name = f"sim-{names.slug(pool.name)}-{index}"
             node = add_node(sim, name, pool, model=pool.models[index % len(pool.models)])
-            priced = pool.prices[index % len(pool.prices)].selector if pool.prices else {}
-            node.labels |= {key: values[0] for key, values in priced.items() if key not in node.labels}
+            for selectors in ([p.selector for p in pool.prices], [c.selector for c in pool.commitments]):
+                chosen = selectors[index % len(selectors)] if selectors else {}
+                node.labels |= {key: values[0] for key, values in chosen.items() if key not in node.labels}
     return sim
 
 

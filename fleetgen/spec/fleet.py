@@ -11,9 +11,12 @@ from fleetgen.spec.allocation import DEVICE_PLUGIN, Allocation
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Mig, Model, profile_slices
 from fleetgen.spec.section import Settings
 from fleetgen.spec.stack import Stack
+from fleetgen.spec.terms import ALWAYS, Term
 from fleetgen.spec.vendor import Vendor
 
 Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has one of its values
+ON_DEMAND, SPOT, COMMITTED = "on-demand", "spot", "committed"  # the ways of buying GPUs
+ANY_NODE = "any"
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,32 @@ class Range:
 
 @dataclass(frozen=True)
 class Price:
-    """The price of a GPU-hour on the nodes that the selector matches."""
+    """The price of a GPU-hour on the nodes that the selector matches, where no commitment covers it."""
 
     selector: Selector
     per_gpu_hour: float
+    term: Term = ALWAYS
+    pricing: str = ON_DEMAND
+    minimum: int = 0  # the fewest seconds for which a node is charged
+
+
+@dataclass(frozen=True)
+class Commitment:
+    """GPUs that are paid for throughout a term, whether or not the nodes that the selector matches have them."""
+
+    gpus: int
+    per_gpu_hour: float  # with any prepayment spread over the term
+    term: Term
+    selector: Selector
+
+    @property
+    def nodes(self) -> str:
+        """The selector as text, which is the same however its labels and values are ordered."""
+        return selector_text(self.selector) or ANY_NODE
+
+
+def selector_text(selector: Selector) -> str:
+    return ",".join(f"{key}={'|'.join(sorted(values))}" for key, values in sorted(selector.items()))
 
 
 @dataclass(frozen=True)
@@ -46,6 +71,7 @@ class Pool:
     gpus_per_node: Range
     own_selector: Selector  # empty where the pool is selected by model
     prices: tuple[Price, ...]
+    commitments: tuple[Commitment, ...]
     allocation: Allocation
     mig: Mig | None
     partitions: int  # how many equal parts each card is split into; 1 for whole cards, and under MIG
@@ -57,6 +83,14 @@ class Pool:
     @property
     def selector(self) -> Selector:
         return self.own_selector or {self.vendor.product_label: self.products}
+
+    @property
+    def priced(self) -> bool:
+        """Whether any of the pool's nodes can have a price."""
+        return bool(self.prices or self.commitments)
+
+    def commitments_at(self, moment: float) -> list[Commitment]:
+        return [commitment for commitment in self.commitments if moment in commitment.term]
 
     @property
     def products(self) -> tuple[str, ...]:

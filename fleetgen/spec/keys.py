@@ -7,6 +7,7 @@ from typing import Any
 
 from fleetgen.spec import schema as s
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN
+from fleetgen.spec.fleet import ON_DEMAND, SPOT
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section, SpecLevel
 from fleetgen.spec.stack import STACK_CHART
@@ -33,13 +34,37 @@ def _range(description: str, minimum: int, maximum: int, required: tuple[str, ..
     return s.either(description, s.integer("", minimum=minimum, maximum=maximum), s.record("", keys, required))
 
 
+def term_keys(subject: str) -> dict[str, Schema]:
+    """The keys `from` and `until`, which say when something applies."""
+    return {
+        "from": s.moment(f"When {subject} starts: a date, which means midnight UTC, or a time with its zone."),
+        "until": s.moment(f"When {subject} ends. That day or moment is not included."),
+    }
+
+
 _PRICE = s.record(
     "",
     {
         "selector": selector("The labels of the nodes that have this price. Leave it out to match every other node."),
         "cost": s.real("The price of a physical card for an hour on those nodes."),
+        **term_keys("the price"),
+        "pricing": s.choice(
+            "How the nodes are bought. No commitment covers a spot node.", (ON_DEMAND, SPOT), ON_DEMAND
+        ),
+        "minimum": s.duration("The least time for which the provider charges a node.", maximum="30d"),
     },
     required=("cost",),
+)
+_COMMITMENT = s.record(
+    "",
+    {
+        "gpus": s.integer("How many physical cards are paid for.", minimum=1),
+        "cost": s.real("The price of one of those cards for an hour, on top of anything that is `prepaid`."),
+        "prepaid": s.real("The total that is paid in advance, which is spread evenly over the cards and the term."),
+        **term_keys("the commitment"),
+        "selector": selector("The labels of the nodes that it can cover. Leave it out for any node of the pool."),
+    },
+    required=("gpus",),
 )
 _PROFILE = s.text(pattern=r"^[1-8]g\.[0-9]{1,3}gb([+.-][a-z.]+)?$", shape="a MIG profile, such as `1g.10gb`")
 
@@ -59,6 +84,10 @@ def _pool_keys(default_vendor: Vendor) -> dict[str, Schema]:
             "The price of a physical card for an hour, or a list of prices in which the first match wins.",
             s.real(""),
             s.sequence("", _PRICE, minimum=1),
+        ),
+        "commitments": s.sequence(
+            "Reservations, prepaid blocks and committed use: GPUs that are paid for whether or not a node has them.",
+            _COMMITMENT,
         ),
         "allocation": s.choice("How Kubernetes hands out the pool's GPUs.", tuple(ALLOCATIONS), DEVICE_PLUGIN.name),
         "partitions": s.integer(

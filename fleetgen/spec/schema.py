@@ -47,6 +47,11 @@ def duration(description: str, default: str | None = None, *, minimum: str = "",
     return _schema(["string", "integer"], description, default, x_minimum=minimum, x_maximum=maximum, x_read="duration")
 
 
+def moment(description: str) -> Schema:
+    """A date, which means midnight UTC, or a time with its zone. It is read as seconds since 1970."""
+    return _schema("string", description, x_read="time")
+
+
 def anything(description: str) -> Schema:
     """A mapping of Helm values, which is not validated. Its scalars are typed as Helm types them."""
     return _schema("object", description, x_read="any")

@@ -11,6 +11,7 @@ from typing import Any
 from fleetgen.commands.diff.allocation_risks import allocation_risks
 from fleetgen.commands.diff.cost_delta import cost_delta
 from fleetgen.commands.diff.owners import moves
+from fleetgen.commands.diff.prices import accounts_risks, price_facts
 from fleetgen.commands.diff.risks import objects_to_prune, risks
 from fleetgen.commands.diff.wording import code, first_few, listed
 from fleetgen.compiler import Compiled
@@ -42,6 +43,7 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
             *dict.fromkeys(refused),
             *risks(old, new),
             *allocation_risks(old, new),
+            *accounts_risks(old.plan.fleet, new.plan.fleet),
             *_lost_pages(old.plan, new.plan),
             *objects_to_prune(old, new),
         ],
@@ -88,7 +90,8 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     return "; ".join(f"{key} {old.get(key) or 'none'} -> {new.get(key) or 'none'}" for key in changed)
 
 
-def _pool_facts(pool: Pool) -> dict[str, str]:
+def _pool_facts(pool: Pool, other: Pool) -> dict[str, str]:
+    """What a change is described by. `other` is the pool on the change's other side."""
     return {
         "vendor": pool.vendor.title,
         "model": listed(model.product for model in pool.models),
@@ -99,7 +102,7 @@ def _pool_facts(pool: Pool) -> dict[str, str]:
         "allocation": code(pool.allocation.name),
         "partitions": str(pool.partitions),
         "replicas": str(pool.replicas),
-        "price": " or ".join(f"{price.per_gpu_hour:g}" for price in pool.prices),
+        **price_facts(pool, other),
     }
 
 
@@ -111,7 +114,10 @@ def _pool_summary(pool: Pool) -> str:
 
 def _pools(old: Fleet, new: Fleet) -> Iterator[str]:
     before, after = ({f"{c.name}/{p.name}": p for c in fleet.clusters for p in c.pools} for fleet in (old, new))
-    was, now = ({name: _pool_facts(pool) for name, pool in side.items()} for side in (before, after))
+    was, now = (
+        {name: _pool_facts(pool, other.get(name, pool)) for name, pool in side.items()}
+        for side, other in ((before, after), (after, before))
+    )
     for how, found in _compared(was, now).items():
         for name in found:
             if how == "changed":

@@ -18,7 +18,7 @@ def _by_team(of_pods: str) -> str:
 
 
 def _priced_pools(context: ClusterContext) -> list[Pool]:
-    return [pool for pool in context.pools if pool.prices]
+    return [pool for pool in context.pools if pool.priced]
 
 
 def _team_cost(use: str) -> Record:

@@ -112,7 +112,7 @@ def _pod_records() -> Iterator[Record]:
 
 
 def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
-    return [pool for pool in context.pools if pool.prices or quantity != _COST]
+    return [pool for pool in context.pools if pool.priced or quantity != _COST]
 
 
 def _node_records() -> Iterator[Record]:
