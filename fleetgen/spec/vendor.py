@@ -37,6 +37,7 @@ class Vendor:
     count_label: str = ""  # the node label that counts the cards
     memory_label: str = ""  # the node label that gives a card's memory in MiB
     pause_label: str = ""  # the node label that starts with `paused-` while an operator has stopped the exporter
+    dra_pause_label: str = ""  # the same, where the operator hands out the cards by DRA
     passthrough_label: tuple[str, str] | None = None  # a node label, and its value, that gives the cards to VMs
     vm_resource_pattern: str = ""  # a regex for the resources by which virtual machines get its cards
     dra_driver: str = ""  # the name of its driver for Dynamic Resource Allocation

@@ -1,4 +1,4 @@
-"""What the providers of fractions have in common: numbers in labels, and memory as a share of a card."""
+"""What the providers of fractions and doctor share: HAMi's and KAI's names, and sizes read from labels."""
 
 from __future__ import annotations
 
@@ -12,6 +12,19 @@ from fleetgen.spec.fleet import Pool
 
 FRACTIONAL = (HAMI, KAI)
 MIB_DIGITS = 6
+
+# HAMi's scheduler writes `UUID,type,MiB,cores:` for each card of a container, and `;` after each container.
+HAMI_DEVICES = "hami.io/vgpu-devices-allocated"
+
+KAI_FRACTION, KAI_MEMORY, KAI_DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
+# The label that a reservation pod shares with the pods on its card. A pod on several cards has other labels instead.
+KAI_GROUP = "runai-gpu-group"
+KAI_NAMESPACE = "kai-resource-reservation"
+# The reservations' namespace can be changed, and the names of their pods and containers cannot.
+KAI_RESERVATIONS = f"""(
+  kube_pod_container_resource_requests{{$gpu_resource, container="resource-reservation", pod=~"gpu-reservation-.+"}}
+  or kube_pod_container_resource_requests{{$gpu_resource, namespace=~"{KAI_NAMESPACE}|runai-reservation"}}
+)"""
 
 
 def number_in(metric: str, label: str, by: str, digits: int, decimals: int = 0) -> str:

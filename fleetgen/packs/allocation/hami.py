@@ -11,14 +11,12 @@ from fleetgen import names
 from fleetgen.model import ClusterContext, Pack, Record, SimNode, SimPod, SimUnit
 from fleetgen.model.allocation import SimAllocation
 from fleetgen.model.metrics import PodAnnotations
-from fleetgen.packs.allocation.fractions import share_of_memory
+from fleetgen.packs.allocation.fractions import HAMI_DEVICES, share_of_memory
 from fleetgen.packs.allocation.providers import CARD_OF_UUID, NAMED, nodes_of
 from fleetgen.packs.allocation.requests import PLUGIN, requested_units
 from fleetgen.promql.text import bracket, combined, one_of, quote, substitute
 from fleetgen.spec.allocation import HAMI
 
-# The scheduler writes `UUID,type,MiB,cores:` for each card of a container, and `;` after each container.
-_DEVICES = "hami.io/vgpu-devices-allocated"
 # HAMi's size resources are the vendor's own with these endings.
 _CORES, _MEMORY, _MEMORY_PERCENT = "cores", "mem", "mem-percentage"
 _CARDS = "max by (node) (node:gpu_cards:max > 0)"
@@ -87,7 +85,7 @@ def _held(context: ClusterContext) -> str:
 
 def _placed(context: ClusterContext) -> str:
     """How many of each pod's containers are on each card, by its annotation. The GPU exporter rarely names any."""
-    label = names.state_annotation(_DEVICES)
+    label = names.state_annotation(HAMI_DEVICES)
     most = max(pool.gpus_per_node.max for pool in context.pools_by(HAMI)) + 1
     patterns = [quote(f";*(?:[^:]*:;*){{{before}}}([^,:;]+),.*") for before in range(most)]
     entry = """
@@ -123,7 +121,7 @@ class _Simulation(SimAllocation):
         percent = round(100 * len(units) / sum(len(card.units) for card in cards))
         devices = "".join(f"{card.uuid},GPU,0,{percent}:" for card in cards) + ";"
         requests = {resource: len(cards), resource + _CORES: percent, resource + _MEMORY_PERCENT: percent}
-        return [replace(pod, requests=requests, annotations={_DEVICES: devices} if pod.bound else {})]
+        return [replace(pod, requests=requests, annotations={HAMI_DEVICES: devices} if pod.bound else {})]
 
     def named(self, pod: SimPod, unit: SimUnit) -> None:
         return None
@@ -145,7 +143,7 @@ PACK = Pack(
             untraceable=lambda context: "pod:gpus_allocated:sum",
             simulation=_Simulation(),
         ),
-        PodAnnotations((_DEVICES,)),
+        PodAnnotations((HAMI_DEVICES,)),
         Record(
             "container:gpu_fraction:ratio",
             "The share of each of its cards that a container asks HAMi for: the larger of the cores' and the memory's.",

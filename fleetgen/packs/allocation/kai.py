@@ -11,29 +11,29 @@ from fleetgen import names
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record, SimNode, SimPod, SimUnit
 from fleetgen.model.allocation import SimAllocation
 from fleetgen.model.metrics import PodAnnotations
-from fleetgen.packs.allocation.fractions import MIB_DIGITS, number_in, share_of_memory
+from fleetgen.packs.allocation.fractions import (
+    KAI_DEVICES,
+    KAI_FRACTION,
+    KAI_GROUP,
+    KAI_MEMORY,
+    KAI_NAMESPACE,
+    KAI_RESERVATIONS,
+    MIB_DIGITS,
+    number_in,
+    share_of_memory,
+)
 from fleetgen.packs.allocation.providers import FINISHED, NAMED
 from fleetgen.packs.allocation.requests import PLUGIN
 from fleetgen.promql.text import bracket, substitute
 from fleetgen.spec.allocation import KAI
 
-_FRACTION, _MEMORY, _DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
-# The label that a reservation pod shares with the pods on its card. A pod on several cards has other labels instead.
-_GROUP = "runai-gpu-group"
-_NAMESPACE = "kai-resource-reservation"
-
 _SHARERS = 'pod:gpu_kai_request:sum{node!=""}'
-# The reservations' namespace can be changed, and the names of their pods and containers cannot.
-_RESERVATIONS = f"""(
-  kube_pod_container_resource_requests{{$gpu_resource, container="resource-reservation", pod=~"gpu-reservation-.+"}}
-  or kube_pod_container_resource_requests{{$gpu_resource, namespace="{_NAMESPACE}"}}
-)"""
 # Where no pod of a node shows a fraction, its reservations go on holding their cards, which no other pod can have.
-_REPLACED = f"({_RESERVATIONS} and on (node) {_SHARERS})"
+_REPLACED = f"({KAI_RESERVATIONS} and on (node) {_SHARERS})"
 
 
 def _annotated(context: ClusterContext) -> str:
-    labels = [names.state_annotation(key) for key in (_FRACTION, _MEMORY, _DEVICES)]
+    labels = [names.state_annotation(key) for key in (KAI_FRACTION, KAI_MEMORY, KAI_DEVICES)]
     pods = """
         group by (namespace, pod, $labels) (kube_pod_annotations{$fraction!=""} or kube_pod_annotations{$memory!=""})
         unless on (namespace, pod) $finished
@@ -66,8 +66,8 @@ def _requested(context: ClusterContext) -> str:
           or group by ($pod) (pod:gpu_kai_sharer:info)
         )
         """
-    memory = share_of_memory(context, number(_MEMORY, MIB_DIGITS), KAI)
-    return substitute(template, fraction=number(_FRACTION, 1, 4), memory=memory, devices=number(_DEVICES, 2))
+    memory = share_of_memory(context, number(KAI_MEMORY, MIB_DIGITS), KAI)
+    return substitute(template, fraction=number(KAI_FRACTION, 1, 4), memory=memory, devices=number(KAI_DEVICES, 2))
 
 
 def _held(context: ClusterContext) -> str:
@@ -82,7 +82,7 @@ def _held(context: ClusterContext) -> str:
 
 def _holders(context: ClusterContext) -> str:
     """The GPU exporter names the reservation pod, whose group leads to the pods that share its card."""
-    group = names.state_label(_GROUP)
+    group = names.state_label(KAI_GROUP)
     template = """
         sum by ($device, namespace, pod) (
           $sharers * on (namespace, pod) group_left ($group) $groups
@@ -94,7 +94,7 @@ def _holders(context: ClusterContext) -> str:
         $named * 1 unless on ($pod) $replaced
         """
     groups = f'topk by (namespace, pod) (1, group by (namespace, pod, {group}) (kube_pod_labels{{{group}!=""}}))'
-    parts = {"sharers": _SHARERS, "reservations": _RESERVATIONS, "replaced": _REPLACED}
+    parts = {"sharers": _SHARERS, "reservations": KAI_RESERVATIONS, "replaced": _REPLACED}
     return substitute(template, group=group, groups=groups, named=NAMED, **parts)
 
 
@@ -104,7 +104,7 @@ class _Simulation(SimAllocation):
     def listed(self, pod: SimPod, node: SimNode) -> list[SimPod]:
         if not (reservation := self._reservation(pod)):
             return [pod]
-        sharer = replace(pod, requests={}, annotations={_FRACTION: "0.5"}, labels=pod.labels | reservation.labels)
+        sharer = replace(pod, requests={}, annotations={KAI_FRACTION: "0.5"}, labels=pod.labels | reservation.labels)
         return [sharer, reservation] if pod.bound and pod.phase == "Running" else [sharer]
 
     def named(self, pod: SimPod, unit: SimUnit) -> SimPod:
@@ -114,7 +114,7 @@ class _Simulation(SimAllocation):
     def _reservation(pod: SimPod) -> SimPod | None:
         if pod.state.get("workload") != "notebook":
             return None
-        return SimPod(_NAMESPACE, f"gpu-reservation-{pod.name}", pod.node, pod.requests, {_GROUP: pod.name})
+        return SimPod(KAI_NAMESPACE, f"gpu-reservation-{pod.name}", pod.node, pod.requests, {KAI_GROUP: pod.name})
 
 
 PACK = Pack(
@@ -129,8 +129,8 @@ PACK = Pack(
             untraceable=lambda context: _SHARERS,
             simulation=_Simulation(),
         ),
-        PodAnnotations((_FRACTION, _MEMORY, _DEVICES)),
-        KubeLabels("pods", lambda context: (_GROUP,)),
+        PodAnnotations((KAI_FRACTION, KAI_MEMORY, KAI_DEVICES)),
+        KubeLabels("pods", lambda context: (KAI_GROUP,)),
         Record(
             "pod:gpu_kai_sharer:info",
             "1 for each unfinished pod that asks KAI for a fraction, with its annotations and its `node`, if any.",

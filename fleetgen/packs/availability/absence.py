@@ -15,7 +15,7 @@ from fleetgen.packs.allocation.providers import except_on
 from fleetgen.packs.availability.common import CARD_LOST, NO_INVENTORY
 from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
-from fleetgen.spec.allocation import ALLOCATIONS
+from fleetgen.spec.allocation import ALLOCATIONS, DRA
 from fleetgen.vendors import all_vendors
 
 ABSENT = Fault("exporter-absent", "node", {EXPORTER: "absent"}, "Prometheus has no target for the node's exporter.")
@@ -83,7 +83,9 @@ def _expected_cards(context: ClusterContext) -> str:
 
 
 def _pause_labels(context: ClusterContext) -> list[str]:
-    return [vendor.pause_label for vendor in context.cluster.vendors if vendor.pause_label]
+    labels = [vendor.pause_label for vendor in context.cluster.vendors]
+    labels += [pool.vendor.dra_pause_label for pool in context.pools_by(DRA)]
+    return list(dict.fromkeys(filter(None, labels)))
 
 
 def _paused(context: ClusterContext) -> str:

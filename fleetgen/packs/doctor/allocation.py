@@ -5,22 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.model.doctor import DoctorContext
+from fleetgen.packs.allocation.fractions import KAI_RESERVATIONS
 from fleetgen.packs.doctor.common import FINISHED, node_pools
 from fleetgen.spec.allocation import DEVICE_PLUGIN, DRA, PASSTHROUGH, Allocation
 from fleetgen.spec.fleet import Pool
 
 _POD = ("node", "namespace", "pod")
-KAI_GROUP_LABEL = "runai-gpu-group"  # only the pods on a shared card have it
-# KAI's reservation namespace can be changed, and the names of its pod and container cannot.
-RESERVATIONS = f"""(
-    (
-        kube_pod_container_resource_requests{{$gpu_resource, namespace=~"kai-resource-reservation|runai-reservation"}}
-        or kube_pod_container_resource_requests{{
-            $gpu_resource, pod=~"gpu-reservation-.+", container="resource-reservation"
-        }}
-    )
-    unless on (namespace, pod) {FINISHED}
-)"""
+RESERVATIONS = f"({KAI_RESERVATIONS} unless on (namespace, pod) {FINISHED})"
 
 
 def declare(allocation: Allocation, pool: Pool | None, whole: bool = False) -> str:

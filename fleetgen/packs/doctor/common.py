@@ -62,7 +62,8 @@ class GpuNode:
     @property
     def excused(self) -> bool:
         """Whether the node may lack an exporter for now, as it is new or the vendor's operator has paused it."""
-        return self.new or self.label(self.vendor.pause_label).startswith("paused-")
+        pause_labels = self.vendor.pause_label, self.vendor.dra_pause_label
+        return self.new or any(self.label(key).startswith("paused-") for key in pause_labels)
 
     @property
     def partitioned(self) -> bool:

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from fleetgen import names
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
-from fleetgen.packs.doctor.allocation import KAI_GROUP_LABEL, RESERVATIONS
+from fleetgen.packs.allocation.fractions import HAMI_DEVICES, KAI_FRACTION, KAI_GROUP, KAI_MEMORY
+from fleetgen.packs.doctor.allocation import RESERVATIONS
 from fleetgen.packs.doctor.common import SETTLED, Findings, counted, node_pools
 from fleetgen.packs.doctor.kube_state import ANNOTATIONS_NOT_ALLOWED, LABELS_NOT_ALLOWED, perhaps_dropped
 from fleetgen.spec.allocation import HAMI, KAI, Allocation
 
 _ANNOTATIONS = names.POD_ANNOTATIONS_METRIC
-_HAMI_DEVICES = "hami.io/vgpu-devices-allocated"
-_KAI_SIZES = ("gpu-fraction", "gpu-memory")
+_KAI_SIZES = (KAI_FRACTION, KAI_MEMORY)
 
 
 def _annotated(keys: Sequence[str]) -> str:
@@ -36,11 +36,11 @@ def _why_unpublished(doctor: DoctorContext) -> list[Candidate]:
 
 
 def _hami(doctor: DoctorContext) -> Iterator[Finding]:
-    annotated = _annotated([_HAMI_DEVICES])
+    annotated = _annotated([HAMI_DEVICES])
     lacking = f"kube_pod_container_resource_requests{{$gpu_resource}} > 0 unless on (namespace, pod) {annotated}"
     if not (pods := _pods(doctor, HAMI, lacking)):
         return
-    evidence = f"These pods on HAMi's nodes show no annotation `{_HAMI_DEVICES}`, so their use is unmeasured"
+    evidence = f"These pods on HAMi's nodes show no annotation `{HAMI_DEVICES}`, so their use is unmeasured"
     bypassed = Candidate(
         "HAMi's scheduler did not place them.",
         "`kubectl get pod -o yaml` then lacks it too. If that is so of every pod, remove `allocation: hami`.",
@@ -58,12 +58,12 @@ def _kai(doctor: DoctorContext) -> Iterator[Finding]:
         )
         left = Candidate(
             "The reservations have outlived the pods that shared their cards.",
-            f"`kubectl get pods -A -l {KAI_GROUP_LABEL}` then lists only reservations.",
+            f"`kubectl get pods -A -l {KAI_GROUP}` then lists only reservations.",
         )
         yield Finding.caused_by(evidence, [*_why_unpublished(doctor), left], pods)
-    grouped = f'kube_pod_labels{{{names.state_label(KAI_GROUP_LABEL)}!=""}}'
+    grouped = f'kube_pod_labels{{{names.state_label(KAI_GROUP)}!=""}}'
     if pods and not doctor.ask(f"group({grouped})"):
-        evidence = f"These reservation pods show no label `{KAI_GROUP_LABEL}`, so the use of their cards is unmeasured"
+        evidence = f"These reservation pods show no label `{KAI_GROUP}`, so the use of their cards is unmeasured"
         yield Finding.caused_by(evidence, [LABELS_NOT_ALLOWED, *perhaps_dropped(doctor, "kube_pod_labels")], pods)
 
 
@@ -71,7 +71,7 @@ def _fractions(doctor: DoctorContext) -> Findings:
     if not doctor.ask("group(kube_pod_container_resource_requests)"):  # a finding of the layer `inventory`
         return
     yield from (found := [*_hami(doctor), *_kai(doctor)])
-    if annotated := doctor.ask(f"count(group by (namespace, pod) {_annotated([_HAMI_DEVICES, *_KAI_SIZES])})"):
+    if annotated := doctor.ask(f"count(group by (namespace, pod) {_annotated([HAMI_DEVICES, *_KAI_SIZES])})"):
         yield f"kube-state-metrics shows the fractions of {counted(annotated[0].value, 'pod')}"
     elif not found and not doctor.ask(f"group({_ANNOTATIONS})"):
         evidence = f"`{_ANNOTATIONS}` has no series, so the first pod that asks for a fraction will not be seen"

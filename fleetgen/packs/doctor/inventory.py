@@ -8,7 +8,7 @@ from fleetgen import names
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
 from fleetgen.model.queries import KUBE_STATE
-from fleetgen.packs.doctor.allocation import KAI_GROUP_LABEL
+from fleetgen.packs.allocation.fractions import KAI_GROUP
 from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes, is_by_plugin, some
 from fleetgen.packs.doctor.kube_state import (
     ARGUMENTS,
@@ -42,7 +42,7 @@ def _inventory(doctor: DoctorContext) -> Findings:
         return
     for resource, listed in doctor.allowlist.items():
         metric = names.labels_metric(resource)
-        keys = [key for key in listed if key != KAI_GROUP_LABEL]  # the layer `fractions` knows when to expect it
+        keys = [key for key in listed if key != KAI_GROUP]  # the layer `fractions` knows when to expect it
         if keys and not any(doctor.ask(f'group({metric}{{{names.state_label(key)}!=""}})') for key in keys):
             # The metric has no series at all until some label of the resource is allow-listed.
             allowed = bool(doctor.ask(f"group({metric})"))

@@ -6,8 +6,10 @@ from fleetgen.model import ClusterContext, Fault, KubeLabels, Pack, Record
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.queries import nodes_matching
 from fleetgen.promql.text import bracket, first_of
+from fleetgen.spec.allocation import DRA
 from fleetgen.spec.fleet import Selector
 from fleetgen.vendors.nvidia.labels import (
+    DEPLOY_DRA_EXPORTER_LABEL,
     DEPLOY_EXPORTER_LABEL,
     DEPLOY_OPERANDS_LABEL,
     DEPLOY_SANDBOX_LABEL,
@@ -30,21 +32,24 @@ def _without_exporter(*selectors: Selector) -> str:
     return f"group by (node) {labelled}\nunless on (node) up{{$exporter}}"
 
 
+def _switches(context: ClusterContext) -> list[str]:
+    """The labels whose value `false` takes the exporter off a node."""
+    in_dra_mode = [DEPLOY_DRA_EXPORTER_LABEL] if context.pools_by(DRA) else []
+    return [DEPLOY_EXPORTER_LABEL, DEPLOY_OPERANDS_LABEL, *in_dra_mode]
+
+
 def _disabled(context: ClusterContext) -> str | None:
     # The exporter's own chart ignores these labels, and people set them to make way for it.
     if dcgm_settings(context.cluster).install == "chart":
         return None
-    return _without_exporter({DEPLOY_EXPORTER_LABEL: ("false",)}, {DEPLOY_OPERANDS_LABEL: ("false",)})
+    return _without_exporter(*({key: ("false",)} for key in _switches(context)))
 
 
 PACK = Pack(
     "nvidia-operands",
     (
         DISABLED,
-        KubeLabels(
-            "nodes",
-            lambda context: (WORKLOAD_LABEL, DEPLOY_SANDBOX_LABEL, DEPLOY_EXPORTER_LABEL, DEPLOY_OPERANDS_LABEL),
-        ),
+        KubeLabels("nodes", lambda context: (WORKLOAD_LABEL, DEPLOY_SANDBOX_LABEL, *_switches(context))),
         Record(
             "node:gpu_passthrough:info",
             "1 for each node whose cards are set aside for virtual machines. It has no exporter, and no free GPUs.",

@@ -18,6 +18,7 @@ from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
 from fleetgen.vendors.nvidia.hardware.models import BRANDS, catalogue
 from fleetgen.vendors.nvidia.labels import (
     COUNT_LABEL,
+    DEPLOY_DRA_EXPORTER_LABEL,
     DEPLOY_EXPORTER_LABEL,
     GPU_RESOURCE,
     PRESENT_LABEL,
@@ -85,6 +86,7 @@ NVIDIA = _Nvidia(
     count_label=COUNT_LABEL,
     memory_label="nvidia.com/gpu.memory",
     pause_label=DEPLOY_EXPORTER_LABEL,
+    dra_pause_label=DEPLOY_DRA_EXPORTER_LABEL,
     passthrough_label=(WORKLOAD_LABEL, VM_WORKLOADS[0]),
     # The sandbox device plugin names a resource after the device, in capitals, as in `nvidia.com/GA102GL_A10`.
     vm_resource_pattern="nvidia_com_([A-Z].*|pgpu)",

@@ -214,6 +214,12 @@ def slices_in_no_pool(node):
     node.card(0, 0.4)
 
 
+@right(installed=2, free=2)
+def exporter_switched_off_in_dra_mode(node):
+    node.listed("pairs", {}, labels=NO_LABELS | {"gpu.deploy.dcgm-exporter-dra": "false"})
+    node.objects.append(dra.resource_slice(node.name, [node.whole(0), node.whole(1)]))
+
+
 def _three_equal_instances(node, names):
     node.dra_node("claims", *(node.part(name, 0, "2g.20gb") for name in "pqr"))
     for instance, activity, pod in zip((3, 4, 5), (0.9, 0.3, 0), names, strict=True):

@@ -19,7 +19,7 @@ from fleetgen.plan.planner import packs_for
 from fleetgen.plan.rule_tests.builder import case_parameters
 from fleetgen.sim.core import SimExporters
 from fleetgen.sim.history import fault_targets
-from tests.support import EXAMPLES, compiled, example, refusal, spec
+from tests.support import EXAMPLES, POOL, compiled, example, refusal, spec
 from tests.support.factory import factory
 
 HEAT = next(alert for alert in declared_by(all_packs(), Alert) if alert.name == "GPUThermalThrottle")
@@ -68,9 +68,14 @@ def test_a_second_dashboard_of_one_name_refuses_every_build(tmp_path):
     assert problem.cause == "several packs declare the dashboard `gpu`"
 
 
-def test_each_built_in_rule_and_panel_is_in_some_example():
+def other_pools(*allocations):
+    return {name: {**POOL, "selector": {"pool": name}, "allocation": name} for name in allocations}
+
+
+def test_each_built_in_rule_and_panel_is_in_some_example(tmp_path):
     """One that reads what can never exist where it runs, such as a cluster's alert on a `fleet:` record, is in none."""
     plans = [example(path).plan for path in EXAMPLES]
+    plans.append(compiled(tmp_path, spec(other_pools("hami", "kai"))).plan)
     packs = [pack for plan in plans for pack in packs_for(plan.fleet, all_packs())]
     rules = {rule.name for plan in plans for rule_set in plan.rule_sets.values() for rule in rule_set.rules}
     assert {rule.name for rule in (*declared_by(packs, Alert), *declared_by(packs, Record))} - rules == set()
@@ -112,6 +117,7 @@ def state_keys(tmp_path_factory):
     """The keys that faults set, that healthy objects have, and that anything reads, with every source on."""
     data = factory()
     data["clusters"]["dc1"]["pools"]["old"] = {"model": "t4", "nodes": 1, "gpus_per_node": 1}  # it retires pages
+    data["clusters"]["dc1"]["pools"] |= other_pools("dra") | {"amd": {**POOL, "model": "mi300x"}}
     cluster = compiled(tmp_path_factory.mktemp("states"), data).plan.clusters[0]
     healthy = set()
 

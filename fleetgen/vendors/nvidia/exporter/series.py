@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from fleetgen.model.context import ClusterContext
-from fleetgen.spec.allocation import DRA
 from fleetgen.spec.fleet import Cluster, Pool
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
-from fleetgen.vendors.nvidia.exporter.versions import release
 from fleetgen.vendors.nvidia.vendor import dcgm_settings, nvidia_pools
 
 
@@ -16,10 +14,8 @@ def measured_pools(cluster: Cluster) -> list[Pool]:
 
 
 def has_admin_claim(cluster: Cluster) -> bool:
-    """Whether the GPU Operator may be in DRA mode, where the exporter's pod claims each whole card and names itself."""
-    exporter = dcgm_settings(cluster)
-    may_be_recent = exporter.install != "chart" and release(exporter.versions[-1]) >= release("4.8.3")
-    return may_be_recent and all(pool.allocation is DRA for pool in measured_pools(cluster))
+    """Whether the GPU Operator may be in DRA mode, where the exporter's pod claims each whole card, adding a series."""
+    return dcgm_settings(cluster).dra_mode is not False
 
 
 def pools_with(cluster: Cluster, name: str) -> list[Pool]:

@@ -58,11 +58,13 @@ def _devices(target: SimTarget) -> list[_Reported]:
     """The devices that a node reports. If its `attributes_pods` state is off, they have no pod labels."""
     node, exporter = target.node, dcgm_settings(target.context.cluster)
     names_pods = node.state.get("attributes_pods", True)
+    if node.allocation == DRA.name and not exporter.names_claim_holders and exporter.dra_mode is False:
+        names_pods = False
     hides_free = exporter.hides_free_cards and names_pods and any(map(_held, node.cards))
     allocation = target.context.providers[node.allocation].simulation
     itself = []
     if node.allocation == DRA.name and has_admin_claim(target.context.cluster):
-        itself = [{"namespace": exporter.namespace, "pod": "nvidia-dcgm-exporter-dra-sim", "container": "exporter"}]
+        itself = [{"namespace": exporter.namespace, "pod": "nvidia-dcgm-exporter-dra-x7k2p", "container": "exporter"}]
     found = []
     for card in node.cards:
         if card.state.get("lost") or (hides_free and not _held(card)):
