@@ -69,7 +69,7 @@ def test_a_second_dashboard_of_one_name_refuses_every_build(tmp_path):
 
 
 def other_pools(*allocations):
-    return {name: {**POOL, "selector": {"pool": name}, "allocation": name} for name in allocations}
+    return {name: {**POOL, "model": "a10", "selector": {"pool": name}, "allocation": name} for name in allocations}
 
 
 def test_each_built_in_rule_and_panel_is_in_some_example(tmp_path):
