@@ -44,6 +44,8 @@ LATER_METRICS = frozenset(
 )
 LATER_RECORDS = frozenset(
     {
+        *(f"{level}:gpus_idle:sum" for level in ("pod", "node", "pool", "namespace", "team", "cluster", "fleet")),
+        "cluster:gpu_coverage:sum",
         "gpu:activity_contradicted:info",
         "gpu:activity_stuck:info",
         "gpu:page_retirement_pending:info",
@@ -61,8 +63,11 @@ LATER_RECORDS = frozenset(
         "node:gpus_offered:sum",
         "node:gpus_unclaimed:sum",
         "node:gpus_unrequested:sum",
+        "pod:gpu_quiet:info",
+        "pod:gpu_quiet_ended:info",
         "pod:gpu_sidecar_units:max",
         "port:fabric_counter_full:info",
+        "team:gpu_idle_cost_per_hour:sum",
     }
 )
 

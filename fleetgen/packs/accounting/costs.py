@@ -45,7 +45,7 @@ def _pool_cost(use: str) -> Record:
 PACK = Pack(
     "costs",
     (
-        *map(_team_cost, ("stranded", "unmeasured")),
+        *map(_team_cost, ("stranded", "idle", "unmeasured")),
         *map(_pool_cost, ("free", "unavailable")),
         Record(
             "team:gpus_unpriced:sum",

@@ -2,6 +2,7 @@
 
     installed = allocated + free + unavailable
     allocated = busy + stranded + unmeasured
+    idle <= stranded
 
 Kubernetes says what is offered and held, and the exporter says how much of that is busy. The last term of each identity
 is what the others leave, and all are in one rule group, so both hold at every evaluation.
@@ -15,6 +16,8 @@ from functools import partial
 from fleetgen import names
 from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.model.queries import GPU_NODES
+from fleetgen.packs.accounting.idle import POD_IDLE, QUIET, QUIET_ENDED
 from fleetgen.packs.allocation.providers import by_provider, of_any_provider, unless_unknown
 from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import globs
@@ -32,13 +35,15 @@ _MEANINGS = {
     "gpus_unmeasured": "GPUs that are held, and whose telemetry is missing, impossible or frozen.",
     "gpus_busy": "GPUs that are held and working: the share held, times its SM activity.",
     "gpus_stranded": "GPUs that are held but not working: the share held, times (1 - SM activity).",
+    "gpus_idle": "The part of the stranded GPUs whose pod has done next to nothing for 30 minutes, and which can be "
+    "reclaimed.",
     "gpus_pending": "GPUs requested by pods that are not bound to a node yet.",
     "gpu_power_watts": "The GPUs' power draw. Each card counts once, and a namespace or team gets the share that "
     "its pods hold.",
     "gpu_cost_per_hour": "The hourly cost of the held GPUs: the share held, times its node's price. "
     "An unpriced GPU adds nothing.",
 }
-_HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded")
+_HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded", "gpus_idle")
 _COST, _POWER, _PENDING = "gpu_cost_per_hour", "gpu_power_watts", "gpus_pending"
 _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
 
@@ -109,6 +114,7 @@ def _pod_records() -> Iterator[Record]:
         """,
     )
     yield record("gpus_stranded", "clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum - pod:gpus_busy:sum, 0)")
+    yield record("gpus_idle", POD_IDLE)
 
 
 def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
@@ -260,8 +266,17 @@ PACK = Pack(
             _overcommit,
             lambda context: 0,
         ),
+        *(QUIET, QUIET_ENDED),
         *_pod_records(),
         *_node_records(),
+        Record(
+            "cluster:gpu_coverage:sum",
+            "The share of the cluster's GPU nodes that have figures in the ledger, from 0 to 1. It is 1 for a cluster "
+            "without GPU nodes, and has no series while Kubernetes' node data is missing.",
+            f"avg(group by (node) (node:gpus_allocated:sum) or 0 * {GPU_NODES})\nor group(cluster:gpu_inventory:info)",
+            lambda context: 1,
+            rollup="sum",
+        ),
         Record(
             "namespace:gpu_demand:info",
             "1 for each namespace with a pod that holds or awaits a GPU.",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fleetgen.durations import HOUR, MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
+from fleetgen.packs.accounting.idle import IDLE_ACTIVITY
 from fleetgen.packs.common import POD_LOG
 from fleetgen.promql.text import substitute
 
@@ -18,7 +19,7 @@ STILL_NAMED = Fault(
     "The pod ends, and the exporter still names it.",
 )
 
-_ACTIVITY = Threshold(0.03, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
+_ACTIVITY = Threshold(IDLE_ACTIVITY, "The SM activity below which a GPU is idle.", minimum=0.001, maximum=0.4)
 
 
 def _idle_cases(test: TestContext) -> tuple[AlertTest, ...]:
