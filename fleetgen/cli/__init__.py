@@ -13,12 +13,11 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from fleetgen.cli import budget, build, check, diff, doctor, init, schema, simulate, test
-from fleetgen.cli.messages import report
+from fleetgen.cli import budget, build, check, diff, doctor, init, messages, report, schema, simulate, test
 from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
-COMMANDS = (budget, build, check, diff, doctor, init, schema, simulate, test)
+COMMANDS = (budget, build, check, diff, doctor, init, report, schema, simulate, test)
 
 
 class _Version(argparse.Action):
@@ -61,6 +60,6 @@ def _run(arguments: Sequence[str] | None) -> int:
     try:
         status: int = options.run(options)
     except RefusedError as error:
-        report(error.problems)
+        messages.report(error.problems)
         return 1
     return status

@@ -1,0 +1,152 @@
+"""Time and peak memory of `fleetgen report` on two years of 10,000 GPUs: python -m benchmarks.report
+
+It writes the accounts with SQL, through the code that `export` writes them with, which takes several minutes and about
+2 GB of disk. It then runs each report as a whole process on two cores, and exits 1 if a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import date, timedelta
+from pathlib import Path
+
+from fleetgen.commands.accounts.folder import AccountsFolder, connect, empty
+from fleetgen.commands.accounts.tables import TABLES
+
+FIRST_DAY = date(2024, 1, 1)
+CLUSTERS = ("east", "west")
+SECONDS, MEGABYTES = 10, 2000
+
+# A node has one to eight holders. Some jobs span two nodes. Each place runs one job
+# after another, of 2 to 96 hours, and a tenth of those places are empty. The day's rows follow from `held`.
+HELD = """
+CREATE OR REPLACE TABLE held AS
+WITH places AS (
+  SELECT $day::TIMESTAMP + to_hours(h) AS hour, $cluster AS cluster, 'gpu-node-' || n AS node, n, slot,
+    [1, 1, 1, 2, 2, 4, 8, 8][n // 4 % 8 + 1] AS holders,
+    if(holders = 1, (n - n % (1 + n // 32 % 2)) * 8, n * 8 + slot) AS place,
+    hash(cluster, holders, place) AS place_seed, 2 + place_seed % 95 AS length,
+    (epoch(hour)::BIGINT // 3600 + place_seed % 1000) // length AS turn, hash(place_seed, turn) AS seed
+  FROM range(24) AS hours(h), range($nodes) AS nodes(n), range(8) AS slots(slot)
+  WHERE slot < holders
+)
+SELECT hour, cluster, node, n, 'train' AS pool, 8 / holders AS gpus, seed % 10 = 0 AS is_free,
+  'team-' || floor($teams * pow(if(holders = 4, place_seed, seed) // 10 % 1000 / 1000, 2))::INTEGER AS team,
+  team || '-jobs' AS namespace,
+  CASE
+    WHEN holders <= 2 THEN 'training' WHEN holders = 4 THEN 'inference' WHEN seed // 7 % 2 = 0 THEN 'interactive'
+    ELSE 'other'
+  END AS kind,
+  if(kind = 'inference', 'server-' || place_seed % 1000000, kind || '-' || hex(seed // 65536).lower()) AS workload,
+  seed // 100000 % 100 AS fate, hash(seed, hour) % 1000 / 1000 AS noise,
+  CASE
+    WHEN fate < 4 THEN 0
+    WHEN fate < 10 THEN 0.06 + 0.04 * noise
+    WHEN kind = 'training' THEN 0.62 + fate / 500 + 0.05 * noise
+    WHEN kind = 'interactive' THEN if(hour(hour) BETWEEN 9 AND 16, 0.2 + 0.1 * noise, 0)
+    ELSE 0.3 + fate / 500 + 0.1 * noise
+  END AS activity,
+  fate = 99 AS is_unmeasured
+FROM places
+"""
+ROWS = {
+    "gpu_seconds": """
+        SELECT hour, cluster, pool, node, state, gpus * 3600 * share AS gpu_seconds, gpus * share * 2.5 AS cost,
+          if(is_free, NULL, team) AS team, if(is_free, NULL, namespace) AS namespace,
+          if(is_free, NULL, workload) AS workload, 0 AS unpriced_gpu_seconds,
+          if(state = 'stranded' AND activity = 0, gpus * 3600, 0) AS idle_gpu_seconds
+        FROM (
+          SELECT *, CASE state WHEN 'busy' THEN activity WHEN 'stranded' THEN 1 - activity ELSE 1 END AS share
+          FROM (
+            SELECT *, unnest(
+              CASE WHEN is_free THEN ['free'] WHEN is_unmeasured THEN ['unmeasured'] ELSE ['busy', 'stranded'] END
+            ) AS state FROM held
+          )
+        )""",
+    "node_hours": """
+        SELECT DISTINCT hour, cluster, pool, node, 'example://zone/' || cluster || n AS provider_id,
+          TIMESTAMP '2023-12-01' AS created, 'h100' AS model, 8 AS gpus, 3600 AS recorded_seconds, 20 AS cost,
+          'on-demand' AS pricing, 60 AS minimum_seconds
+        FROM held""",
+    "workload_hours": """
+        SELECT hour, cluster, team, namespace, workload, kind, sum(gpus) AS peak_gpus,
+          max(activity) * 1.1 AS peak_activity, if(max(fate) < 8, 0.15, 0.85) AS peak_memory,
+          sum(activity * 3e7) FILTER (kind = 'inference') AS input_tokens,
+          sum(activity * 1e7) FILTER (kind = 'inference') AS output_tokens
+        FROM held WHERE NOT is_free GROUP BY ALL""",
+    "hours": "SELECT DISTINCT hour, cluster, 3600 AS recorded_seconds, 'live' AS tier, 'USD' AS currency FROM held",
+}
+
+
+def generate(path: Path, nodes: int, teams: int, days: int) -> None:
+    """Writes `fleet.yaml`, and the accounts under `accounts`."""
+    pools = {"train": {"model": "h100", "nodes": nodes // len(CLUSTERS), "gpus_per_node": 8, "cost_per_gpu_hour": 2.5}}
+    spec = {
+        "version": 1,
+        "name": "large",
+        "clusters": {cluster: {"pools": pools} for cluster in CLUSTERS},
+        "teams": {f"team-{n}": {"namespaces": [f"team-{n}-jobs"]} for n in range(teams)},
+    }
+    folder = AccountsFolder.create(path / "accounts", "large")
+    with connect() as database:
+        for day in (FIRST_DAY + timedelta(days=offset) for offset in range(days)):
+            for cluster in CLUSTERS:
+                database.execute(
+                    HELD, {"day": day, "cluster": cluster, "nodes": nodes // len(CLUSTERS), "teams": teams}
+                )
+                for table in TABLES:
+                    rows = f"UNION ALL BY NAME ({ROWS[table.name]})" if table.name in ROWS else ""
+                    database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS ({empty(table)}) {rows}")
+                folder.write_day(database, cluster, day)
+    (path / "fleet.yaml").write_text(json.dumps(spec))
+
+
+def measure(path: Path, *arguments: str) -> bool:
+    command = [sys.executable, "-m", "fleetgen", "report", str(path / "fleet.yaml"), "--data", str(path / "accounts")]
+    start = time.perf_counter()
+    with subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    wall, megabytes = time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    if status:
+        sys.exit("The report failed.")
+    print(
+        f"| `{' '.join(arguments)}` | {wall:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {megabytes:.0f} |",
+        flush=True,
+    )
+    return wall < SECONDS and megabytes < MEGABYTES
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=1250, help="of eight GPUs each")
+    parser.add_argument("--teams", type=int, default=300)
+    parser.add_argument("--days", type=int, default=731)
+    parser.add_argument("--keep", type=Path, help="a folder to keep the accounts in, and to take them from next time")
+    options = parser.parse_args()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    with tempfile.TemporaryDirectory() as scratch:
+        path = options.keep or Path(scratch)
+        if not (path / "fleet.yaml").exists():
+            generate(path, options.nodes, options.teams, options.days)
+        with connect() as database:
+            files = str(path / "accounts/gpu_seconds/*/*.parquet")
+            ((facts,),) = database.execute("SELECT count(*) FROM read_parquet(?)", [files]).fetchall()
+        print(f"{facts:,} fact rows\n\n| Arguments | Wall (s) | CPU (s) | Peak (MB) |\n|---|---|---|---|")
+        last_month = f"{FIRST_DAY + timedelta(days=options.days - 1):%Y-%m}"
+        met = [
+            measure(path, "--format", "json"),
+            measure(path, "--format", "html"),
+            measure(path, "--month", last_month, "--format", "html"),
+        ]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

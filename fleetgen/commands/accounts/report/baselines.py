@@ -1,0 +1,98 @@
+"""What activity is normal for each kind of workload, and the alert thresholds that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from fleetgen.commands.accounts.folder import Connection
+from fleetgen.commands.accounts.period import Period
+from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.summaries import WORKING
+
+HISTORY = timedelta(days=90)
+FEWEST_WORKLOADS = 8
+SHORTEST_SECONDS = 1800  # a shorter workload is mostly starting up
+# The least that counts as typical. These are judgements, and stand in where the history is thin or all of it is bad.
+DEFAULTS = {"training": 0.5, "inference": 0.2, "interactive": 0.1, "other": 0.3}
+HIGHEST_FLOOR = 0.4  # no workload that works above this is wasteful, however good its peers are
+
+KIND = f"if(min(kind) IN {tuple(DEFAULTS)}, min(kind), 'other')"
+# Whether enough of a workload was measured, for long enough, to judge its activity.
+JUDGED = f"measured >= held / 2 AND measured >= {SHORTEST_SECONDS} * coalesce(peak_gpus, 1)"
+
+_KINDS = f"""
+WITH workloads AS (
+  SELECT {KIND} AS kind, sum(held) AS held, sum(measured) AS measured, sum(busy) AS busy, sum(idle) AS idle,
+    max(peak_gpus) AS peak_gpus
+  FROM days WHERE start >= $start AND start < $end AND workload IS NOT NULL
+  GROUP BY cluster, team, namespace, workload
+), samples AS (
+  SELECT kind, if(idle < measured / 2, least(1, busy / (measured - idle)), NULL) AS activity
+  FROM workloads WHERE {JUDGED}
+)
+SELECT kind, count(activity) AS workloads, median(activity) AS median, 1.4826 * mad(activity) AS spread
+FROM samples GROUP BY kind
+"""
+_QUIETEST_CLUSTER = """
+SELECT min(typical) AS share FROM (
+  SELECT median(share) AS typical FROM (
+    SELECT cluster, sum(busy) / sum(measured) AS share FROM days WHERE start >= $start AND start < $end AND measured > 0
+    GROUP BY cluster, day
+  ) GROUP BY cluster HAVING count(*) >= 7
+)
+"""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    kind: str
+    workloads: int  # that it was learnt from
+    median: float | None
+    typical: float
+    floor: float  # a workload whose mean activity is below this is wasteful
+    source: Literal["learnt", "thin history", "low history"]
+
+
+def learn_baselines(database: Connection, history: Period) -> list[Baseline]:
+    """The baselines of the kinds that the history has. Each workload counts once, however large or long it was."""
+    found = {row["kind"]: row for row in rows(database, _KINDS, start=history.start, end=history.end)}
+    baselines = []
+    for kind, default in DEFAULTS.items():
+        if not (row := found.get(kind)):
+            continue
+        count, median = row["workloads"], row["median"]
+        if count < FEWEST_WORKLOADS or median < default:
+            source: Literal["thin history", "low history"] = (
+                "thin history" if count < FEWEST_WORKLOADS else "low history"
+            )
+            baselines.append(Baseline(kind, count, median, default, default / 2, source))
+        else:
+            floor = min(max(median - 3 * row["spread"], median / 2), median * 3 / 4, HIGHEST_FLOOR)
+            baselines.append(Baseline(kind, count, median, median, floor, "learnt"))
+    return baselines
+
+
+def propose_thresholds(
+    database: Connection, history: Period, baselines: Sequence[Baseline]
+) -> dict[str, dict[str, float]]:
+    """Thresholds by alert and name. They must suit every kind, and only a learnt baseline may raise one."""
+    proposed = {}
+    if baselines:
+        lowest = min(min(b.floor / 4, 0.1 if b.source == "learnt" else WORKING) for b in baselines)
+        activity = {"activity": round(max(lowest, 0.01), 3)}
+        proposed = {"GPUAllocatedButIdle": activity, "GPUNodeStranded": activity}
+    (quietest,) = rows(database, _QUIETEST_CLUSTER, start=history.start, end=history.end)
+    if quietest["share"] is not None:
+        proposed["GPUUtilizationCollapse"] = {"baseline": round(min(max(quietest["share"] / 2, 0.01), 0.5), 2)}
+    return proposed
+
+
+def spec_lines(thresholds: Mapping[str, Mapping[str, float]]) -> str:
+    lines = (
+        f"  {alert}: {{thresholds: {{{', '.join(f'{name}: {value}' for name, value in values.items())}}}}}\n"
+        for alert, values in thresholds.items()
+    )
+    return "alerts:\n" + "".join(lines) if thresholds else ""
