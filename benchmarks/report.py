@@ -29,7 +29,7 @@ HELD = """
 CREATE OR REPLACE TABLE held AS
 WITH places AS (
   SELECT $day::TIMESTAMP + to_hours(h) AS hour, $cluster AS cluster, 'gpu-node-' || n AS node, n, slot,
-    [1, 1, 1, 2, 2, 4, 8, 8][n // 4 % 8 + 1] AS holders,
+    [1, 1, 1, 1, 2, 2, 4, 8][n // 4 % 8 + 1] AS holders,
     if(holders = 1, (n - n % (1 + n // 32 % 2)) * 8, n * 8 + slot) AS place,
     hash(cluster, holders, place) AS place_seed, 2 + place_seed % 95 AS length,
     (epoch(hour)::BIGINT // 3600 + place_seed % 1000) // length AS turn, hash(place_seed, turn) AS seed

@@ -26,7 +26,7 @@ h2 { font-size: 20px; margin: 40px 0 8px; padding-top: 16px; border-top: 1px sol
 header p { color: #566070; margin: 4px 0 0 }
 .caution { background: #fff6e0; border-left: 4px solid #d98e04; padding: 8px 12px; break-inside: avoid }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; margin: 20px 0 }
-.figures div { flex: 1 1 150px; background: #f2f5f9; border-radius: 6px; padding: 12px 14px; break-inside: avoid }
+.figures div { flex: 1 1 120px; background: #f2f5f9; border-radius: 6px; padding: 12px 14px; break-inside: avoid }
 .figures dt, .figures dd { margin: 0; font-size: 13px; color: #566070 }
 .figures .value { font-size: 22px; font-weight: 600; color: #1c2430; overflow-wrap: normal }
 .table { overflow-x: auto; margin: 16px 0 }
@@ -48,7 +48,7 @@ svg { display: block; width: 100%; height: auto; font-size: 13px; fill: #1c2430 
 .legend i { display: inline-block; width: 14px; margin-right: 6px; vertical-align: middle }
 @page { margin: 16mm }
 @media print { body { padding: 0; font-size: 12px } table { font-size: 10px } .table { overflow: visible }
-  .figures div { flex-basis: 110px } .figures .value { font-size: 16px } }
+  .figures div { flex-basis: 80px } .figures .value { font-size: 16px } }
 """
 _LONG = 24  # characters of a cell, beyond which it may break inside a word
 

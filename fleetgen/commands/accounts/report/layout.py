@@ -88,8 +88,9 @@ def _cost_change(report: Report, now: Amount, before: Amount) -> float | None:
 def _key_figures(report: Report) -> KeyFigures:
     statement, use, waste = report.statement, report.utilization.hours, report.waste.total
     total, change = statement.total, _cost_change(report, statement.total, report.previous.total)
-    note = f"for {prose.hours(total.gpu_hours - total.unpriced_gpu_hours)}"
-    note += "" if change is None else f", {change:+z.1%} on the period before"
+    note = f"of {'the priced' if total.unpriced_gpu_hours else 'all'} GPUs, held or not"
+    if change is not None:
+        note = f"{change:+z.1%} on the period before"
     figures = [
         KeyFigure(
             f"Cost, {report.currency}", *(("Unknown", "no price") if total.is_unpriced else (f"{total.cost:,}", note))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetgen.commands.accounts.report.answers import COMPARABLE, Report, shown_coverage
 from fleetgen.commands.accounts.report.chargeback import Amount, Statement, total_of
+from fleetgen.durations import DAY
 
 
 def hours(gpu_hours: float) -> str:
@@ -46,7 +47,7 @@ def utilization_paragraph(report: Report) -> str:
     if not use.installed:
         return f"No GPU was installed. {recorded}"
     sentences = [
-        f"Of {hours(use.installed)} installed, teams held {percent(use.held / use.installed)}, "
+        f"Of {hours(use.installed)} installed, {percent(use.held / use.installed)} were held by teams, "
         f"{percent(use.free / use.installed)} were free and {percent(use.unavailable / use.installed)} unavailable."
     ]
     if use.measured:
@@ -57,7 +58,7 @@ def utilization_paragraph(report: Report) -> str:
         )
     if use.unmeasured > use.held * 1e-6:
         sentences.append(
-            f"{percent(use.unmeasured / use.held).capitalize()} of the held time is unmeasured, and counts as neither "
+            f"Of the held time, {percent(use.unmeasured / use.held)} is unmeasured, and counts as neither "
             f"busy nor wasted. Had it all been busy, {percent((use.busy + use.unmeasured) / use.installed)} of the "
             "installed time would have been."
         )
@@ -85,6 +86,10 @@ def cost_paragraph(report: Report) -> str:
     text += f" at a coverage of {coverage(previous)}."
     if min(statement.coverage, previous.coverage) < COMPARABLE:
         text += f" No change is stated, since that needs a coverage of {COMPARABLE:.0%} in both periods."
+    elif previous.period.seconds != statement.period.seconds:
+        text += (
+            f" It had {previous.period.seconds / DAY:g} days, and this period has {statement.period.seconds / DAY:g}."
+        )
     return text
 
 

@@ -77,7 +77,13 @@ def test_teams_pay_for_what_they_held_and_the_platform_for_the_rest(books):
         "unmeasured": 24,
     }
     # Busy is 72 of 192 installed and of 120 measured. With the 24 unmeasured it would be 96 of 192.
-    for figure in ("held 75%", "38% of the installed", "60% of the time that was held", "17% of the held", "busy, 50%"):
+    for figure in (
+        "75% were held",
+        "38% of the installed",
+        "60% of the time that was held",
+        "17% is unmeasured",
+        "busy, 50%",
+    ):
         assert figure in data["utilization"]["summary"]
 
 
