@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fleetgen.cli import prometheus
 from fleetgen.cli.messages import coloured, progress, report
 
 if TYPE_CHECKING:
@@ -26,48 +27,23 @@ _MAX_SUBJECTS, _MAX_FINDINGS, _INDENT = 8, 10, 21
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="the fleet's YAML file")
     parser.add_argument(
-        "--prometheus", metavar="URL", required=True, type=_address, help="its address, with any path prefix"
+        "--prometheus",
+        metavar="URL",
+        required=True,
+        type=prometheus.server_address,
+        help="its address, with any path prefix",
     )
     parser.add_argument("--cluster", help="the cluster that this Prometheus is in, if the spec has several")
     parser.add_argument("--format", choices=("text", "json"), default="text", help="by default, text")
-    parser.add_argument(
-        "--timeout", metavar="SECONDS", type=_seconds, default=30, help="the limit for each whole request (30)"
-    )
-    login = parser.add_mutually_exclusive_group()
-    login.add_argument("--token-file", metavar="FILE", type=Path, help="a file with a bearer token")
-    login.add_argument("--user", help="the user name for basic authentication")
-    parser.add_argument("--password-file", metavar="FILE", type=Path, help="a file with that user's password")
-    parser.add_argument(
-        "--ca-file", metavar="FILE", type=Path, help="the authority that signed the server's certificate"
-    )
-    parser.add_argument("--tenant", help="the tenant to send as X-Scope-OrgID")
-
-
-def _address(text: str) -> str:
-    from fleetgen.promapi.access import address
-
-    try:
-        return address(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _seconds(text: str) -> float:
-    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", text) or not float(text):
-        raise argparse.ArgumentTypeError("give a number of seconds, above 0 and below 10000")
-    return float(text)
+    prometheus.add_access(parser, timeout=30)
 
 
 def run(options: argparse.Namespace) -> int:
     from fleetgen.commands.clusters import cluster_named
     from fleetgen.commands.doctor import examine
     from fleetgen.compiler import compile_spec
-    from fleetgen.promapi import access
 
-    if options.password_file and not options.user:
-        options.wrong_call("--password-file needs --user")
-    flags = ("timeout", "token_file", "user", "password_file", "ca_file", "tenant")
-    client = access.client(options.prometheus, **{name: getattr(options, name) for name in flags})
+    client = prometheus.client(options, options.prometheus)
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
     clusters = [cluster.name for cluster in compiled.plan.clusters]

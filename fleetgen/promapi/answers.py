@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
@@ -22,6 +22,36 @@ ADDRESS_FIX = "Give the address that Grafana's data source has, with its path pr
 
 class _MalformedError(Exception):
     """The message says which part of the answer is wrong."""
+
+
+class StoredSeries(NamedTuple):
+    """One series with its samples, of which there is at least one. Every value is finite."""
+
+    labels: dict[str, str]
+    times: list[int]  # Unix milliseconds, in order
+    values: list[float]
+
+
+def matrix(data: object) -> list[StoredSeries]:
+    """The result of a range query or of a range selector, without the samples that are NaN or infinite."""
+    with _reading("the result of a query over time"):
+        if _field(data, "resultType", str) != "matrix":
+            raise _MalformedError("`resultType` is not `matrix`")
+        return [series for series in map(_series, _field(data, "result", list, [])) if series.times]
+
+
+def _series(series: object) -> StoredSeries:
+    samples = _field(series, "values", list, [])
+    try:
+        times, values = [round(float(at) * 1000) for at, _ in samples], [float(text) for _, text in samples]
+    except (TypeError, ValueError, OverflowError):
+        raise _MalformedError("`values` is not a list of times and numbers") from None
+    if times != sorted(times):
+        raise _MalformedError("`values` is not in the order of time")
+    if not math.isfinite(sum(values)):
+        times = [at for at, value in zip(times, values, strict=True) if math.isfinite(value)]
+        values = list(filter(math.isfinite, values))
+    return StoredSeries(_labels(series, "metric"), times, values)
 
 
 def rows(data: object) -> list[Row]:

@@ -19,6 +19,14 @@ from fleetgen.promapi.answers import ADDRESS_FIX
 _CREDENTIALS_FIX = "Give a token, a password or a tenant that the server accepts: `fleetgen doctor --help` says how."
 
 
+class NoAnswerError(PrometheusApiError):
+    """The connection failed or broke off, so the same request may work later."""
+
+
+class TooMuchError(PrometheusApiError):
+    """The answer was too long or too slow, so a request for less may work."""
+
+
 @dataclass(frozen=True)
 class Client:
     """Each method raises PrometheusApiError if it gets no usable answer."""
@@ -56,7 +64,10 @@ class Client:
             cause = f"The server answered with {_described(body)}, not as Prometheus' API does."
             raise PrometheusApiError(cause, ADDRESS_FIX)
         # Prometheus' own remarks on a query say nothing about the data's completeness.
-        if partial := [text for text in map(str, warnings) if not text.startswith("PromQL ")]:
+        partial = [text for text in map(str, warnings) if not text.startswith("PromQL ")]
+        if answer.get("isPartial"):  # VictoriaMetrics
+            partial.append("some of its storage nodes did not answer.")
+        if partial:
             fix = "Mend the store that this names, or give the address of the cluster's own Prometheus."
             raise PrometheusApiError(f"The server's answer is partial: {partial[0][:300]}", fix)
         return answer["data"]
@@ -73,11 +84,14 @@ class Client:
         return response.body
 
     def _failure(self, reason: object) -> PrometheusApiError:
+        kind = PrometheusApiError
         match reason:
             case TimeoutError():
+                kind = TooMuchError
                 cause = f"The server did not answer in {self.timeout:g} seconds."
                 fix = "Check the address and the network, or raise `--timeout`."
             case transport.TooLargeError():
+                kind = TooMuchError
                 cause = f"The server's answer is longer than {self.max_bytes / 2**20:g} MiB."
                 fix = "Check that this is the address of the cluster's own Prometheus."
             case ssl.SSLCertVerificationError():
@@ -87,12 +101,14 @@ class Client:
                 cause = f"TLS failed: {reason.reason}."
                 fix = "Check whether the server speaks `http://` instead."
             case http.client.HTTPException() | ValueError():  # http.client raises the latter for a bad chunk size
+                kind = NoAnswerError
                 cause = "The server's answer broke off, or is not HTTP."
                 fix = "Check any proxy in front of the server."
             case _:
+                kind = NoAnswerError
                 cause = f"Nothing answers there: {getattr(reason, 'strerror', None) or reason}."
                 fix = "Check the address, and that your `kubectl port-forward` still runs."
-        return PrometheusApiError(cause, fix)
+        return kind(cause, fix)
 
 
 def _json(body: bytes) -> dict[str, Any]:
