@@ -13,11 +13,25 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from fleetgen.cli import budget, build, check, diff, doctor, forecast, init, messages, report, schema, simulate, test
+from fleetgen.cli import (
+    budget,
+    build,
+    check,
+    diff,
+    doctor,
+    export,
+    forecast,
+    init,
+    messages,
+    report,
+    schema,
+    simulate,
+    test,
+)
 from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
-COMMANDS = (budget, build, check, diff, doctor, forecast, init, report, schema, simulate, test)
+COMMANDS = (budget, build, check, diff, doctor, export, forecast, init, report, schema, simulate, test)
 
 
 class _Version(argparse.Action):
