@@ -13,6 +13,9 @@ from pathlib import Path
 
 from fleetgen.cli.accounts import add_format, add_period, bounds, require_extra
 from fleetgen.cli.messages import progress, report
+from fleetgen.problems import Check
+
+NOT_IN_CSV = Check("report/csv", "The CSV is one table of charges, so that its costs can be summed.", warning=True)
 
 
 def _api_price(text: str) -> tuple[float, float]:
@@ -58,4 +61,6 @@ def run(options: argparse.Namespace) -> int:
     print(text, end="")
     sys.stdout.flush()
     report(made.warnings)
+    if options.format == "csv" and (options.invoice or api_price):
+        report([NOT_IN_CSV(None, "The CSV has nothing of --invoice or --api-price.", "Give another --format.")])
     return 0
