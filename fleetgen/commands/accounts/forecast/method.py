@@ -30,8 +30,9 @@ _MOST_MONTH = 0.5  # the largest weight of the last four weeks against the last 
 _UNSEEN_STEP = 0.3  # a step that a quiet history may have been too short to show, as a share of the level
 _FEW_CHANGES = 4.0  # the number of large changes at which that step counts for half
 _CHANGES_PER_EVENT = 5.0  # changes come in runs, such as a loan of GPUs and its return
-_UNSEEN_DRIFT = 0.5  # the variance that a horizon as long as the history adds, as a share of a day's
-_SKEW = 3.0  # how much further the range reaches up than down, once it is wide against the level
+_UNSEEN_DRIFT = 20.0  # times the swing squared: the days' variances that a horizon as long as the history adds
+_MOST_SWING = 0.5  # a swing is a day's typical error, as a share of the series' mean
+_SKEW = 2.0  # how much further the range reaches up than down, once it is wide against the series' peak
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class _Spread:
         if chance <= 2 * _TAIL:
             return 0.0
         wandering = max(self.drift * (ahead - 1), self.step**2 * 2 * ahead / (self.days + ahead))
-        variance = self.noise * (1 + _UNSEEN_DRIFT * ahead / self.days) + wandering + self.slope_variance * ahead**2
+        variance = self.noise + wandering + self.slope_variance * ahead**2
         return math.sqrt(variance / chance) * NormalDist().inv_cdf(1 - _TAIL / chance)
 
 
@@ -68,6 +69,7 @@ class _Spread:
 class FittedSeries:
     last_day: int
     level: float
+    peak: float
     slope: float  # for each day; 0 without a clear trend
     weekdays: tuple[float, ...]  # each weekday's share above the level, by day modulo 7; all 0 without a pattern
     spread: _Spread
@@ -77,7 +79,7 @@ class FittedSeries:
         level = max(0.0, self.level + self.slope * ahead)
         median = level * max(0.0, 1 + self.weekdays[day % WEEK])
         below = self.spread.half_width(ahead)
-        above = below * (1 + _SKEW * below / (level + below)) if below else 0.0
+        above = below * (1 + _SKEW * below / (max(level, self.peak) + below)) if below else 0.0
         return DayRange(day, max(0.0, median - below), median, median + above)
 
 
@@ -94,8 +96,12 @@ def fit(days: Sequence[int], values: Sequence[float]) -> FittedSeries:
     squares = [change * change for change in _differences(values, values, 1) if change]
     large_changes = sum(squares) ** 2 / (dot(squares, squares) or 1)  # how many changes make up most of the movement
     step = _UNSEEN_STEP * level / (1 + (large_changes / _FEW_CHANGES) ** 2)
+    if mean := sum(values) / len(values):
+        # A series that swings widely every day soon leaves the level of its history, whatever its past errors say.
+        swing = min(_MOST_SWING, math.sqrt(noise) / mean)
+        drift += _UNSEEN_DRIFT * swing**2 * noise * len(squares) / len(values) ** 2
     spread = _Spread(len(days), len(squares), noise, drift, step, slope_error**2 + (_TREND_DOUBT * slope) ** 2)
-    return FittedSeries(days[-1], level, slope, weekdays, spread)
+    return FittedSeries(days[-1], level, max(values), slope, weekdays, spread)
 
 
 def dot(left: Iterable[float], right: Iterable[float]) -> float:
@@ -127,16 +133,18 @@ def _weekly_pattern(days: Sequence[int], values: Sequence[float]) -> tuple[tuple
         start, end = bisect_left(days, middle - 3), bisect_right(days, middle + 3)
         return (sums[end] - sums[start]) / (end - start)
 
-    products, weights, total, count = [0.0] * WEEK, [0.0] * WEEK, 0.0, 0
+    products, weights, total, fourths = [0.0] * WEEK, [0.0] * WEEK, 0.0, 0.0
     for day, value in zip(days[-13 * WEEK :], values[-13 * WEEK :], strict=True):
         mean = week_around(day)
         products[day % WEEK] += (value - mean) * mean
         weights[day % WEEK] += mean * mean
         total += (value - mean) ** 2
-        count += mean > 0
+        fourths += mean**4
+    # Days weigh by their size, so one large week among small ones counts as little more than seven days.
+    count = sum(weights) ** 2 / (fourths or 1)
     shares = [product / weight if weight else 0.0 for product, weight in zip(products, weights, strict=True)]
     explained = dot(shares, products)
-    if count < 2 * WEEK or explained <= 1e-18 * sum(weights):
+    if count < 2 * WEEK - 1 or explained <= 1e-18 * sum(weights):
         return no_pattern
     # The inverse of the F statistic, which is also the part of the pattern that chance would give.
     by_chance = (total - explained) / (count * 6 / WEEK - 6) / (explained / 6)
@@ -172,7 +180,7 @@ def _slope(days: Sequence[int], values: Sequence[float]) -> tuple[float, float]:
     moved = dot(moves, moves)
     as_walk = math.sqrt(moved / (count - 2) * (count - 1)) / (days[-1] - days[0])
     # Fitting a line hides persistence, the more so in a short window.
-    persistence = max(0.0, 1 - moved / squares / 2) * (1 + 20 / count)
+    persistence = max(0.0, 1 - moved / squares / 2) * (1 + MONTH / count)
     if persistence >= 1:
         return slope, as_walk
     return slope, min(as_walk, math.sqrt(squares / (count - 2) / span * (1 + persistence) / (1 - persistence)))
