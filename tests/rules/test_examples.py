@@ -8,7 +8,7 @@ from fleetgen.commands.test.helm import render_charts
 from tests.support import EXAMPLES, ROOT, example, fleetgen
 from tests.support.emitted import failures
 
-pytestmark = pytest.mark.long(seconds=400)
+pytestmark = pytest.mark.long(seconds=260)
 MINIMAL = ROOT / "specs/minimal.yaml"
 
 

@@ -14,11 +14,15 @@ read through. So every expectation is checked, and every evaluation is made at l
 import hashlib
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from fleetgen.commands.test.verify import verify
 from fleetgen.durations import seconds
 from scripts.emitted_tests import cases_of, is_test_file, read_through, run
+
+EVERY_CASE = os.environ.get("FLEETGEN_EVERY_CASE")
+CONSTANT = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w:])\d[\d.e]*[smhd]?')  # a string, a number or a duration
 
 _passed = set()
 
@@ -26,7 +30,8 @@ _passed = set()
 def failures(files, on_every_input=True):
     """Returns what promtool and amtool have against an output's rules, tests and Alertmanager configurations.
 
-    Without `on_every_input`, a rule that no expectation of a case depends on is evaluated on one case's series only.
+    Without `on_every_input`, a rule that no expectation of a case depends on is evaluated on one case's series only,
+    and a case is left out if it has passed on an output of the same `traits`. FLEETGEN_EVERY_CASE leaves none out.
     """
     checked = verify({path: data for path, data in files.items() if not is_test_file(path)})
     found = [outcome.problem.cause for outcome in checked if outcome.problem]
@@ -34,8 +39,10 @@ def failures(files, on_every_input=True):
     for path in filter(is_test_file, files):
         for case in cases_of(files, path):
             keys = evaluations(case) if on_every_input else {rule: rule.text for rule in case.rules}
-            cases.append(case.narrowed_to([*case.alerting_rules, *(rule for rule in keys if keys[rule] not in seen)]))
-            seen.update(keys.values())
+            new = [rule for rule in keys if keys[rule] not in seen]
+            if on_every_input or EVERY_CASE or new or not traits(case) <= seen:
+                cases.append(case.narrowed_to([*case.alerting_rules, *new]))
+            seen.update(keys.values(), () if on_every_input else traits(case))
     count = min(os.cpu_count(), len(cases))
     with ThreadPoolExecutor() as pool:
         results = pool.map(run, [cases[start::count] for start in range(count)])
@@ -43,6 +50,13 @@ def failures(files, on_every_input=True):
     if not found:
         _passed.update(seen)
     return found
+
+
+def traits(case):
+    """Returns what sets a case apart, short of a spec's names and numbers: its alert's shape, and the metrics read."""
+    shapes = (CONSTANT.sub("_", rule.data["expr"]) for rule in case.alerting_rules)
+    metrics = (metric for rule in case.narrowed_to(case.alerting_rules).rules for metric in rule.reads)
+    return {(case.alert, case.test["name"], trait) for trait in (*shapes, *metrics)}
 
 
 def evaluations(case):
