@@ -8,6 +8,8 @@ from datetime import datetime
 from pathlib import Path
 
 from fleetgen.commands.accounts.folder import AccountsFolder, Connection
+from fleetgen.commands.accounts.invoice.reconciler import reconcile
+from fleetgen.commands.accounts.invoice.result import Reconciliation
 from fleetgen.commands.accounts.period import Period, current_hour
 from fleetgen.commands.accounts.report.baselines import HISTORY, Baseline, learn_baselines, propose_thresholds
 from fleetgen.commands.accounts.report.chargeback import Statement, find_minimum_charges, monthly_statements, summed
@@ -49,6 +51,7 @@ class Report:
     waste: Waste
     tokens: Sequence[TokenCost]
     api_price: ApiPrice | None
+    reconciliation: Reconciliation | None
 
     @property
     def period(self) -> Period:
@@ -121,6 +124,7 @@ def make_report(
             waste=find_waste(database, period, baselines),
             tokens=token_costs(database, period, api_price),
             api_price=api_price,
+            reconciliation=reconcile(database, invoices, months, currency, start, end) if invoices else None,
         )
 
 

@@ -18,12 +18,19 @@ _COLUMNS = (
 
 def charges_table(report: Report) -> DataTable:
     """A row for each month's teams, and for each kind of unheld GPU. `cost` sums to the report's total."""
-    rows = [
+    rows: list[list[Cell]] = [
         [f"{month.period.start:%Y-%m}", *row, report.currency, Number(month.coverage, 6), *month.period.data().values()]
         for month in report.months
         for row in _rows(month)
     ]
-    return DataTable(_COLUMNS, rows)
+    if not report.reconciliation:
+        return DataTable(_COLUMNS, rows)
+    # These figures have a column of their own, so that `cost` still sums to the total.
+    whole: list[Cell] = [report.currency, Number(report.statement.coverage, 6), *report.period.data().values()]
+    steps: list[list[Cell]] = [
+        ["", "", item, *[""] * 5, *whole, Number(cost, 2)] for item, cost in report.reconciliation.steps.items()
+    ]
+    return DataTable((*_COLUMNS, "reconciliation"), [*([*row, ""] for row in rows), *steps])
 
 
 def _rows(month: Statement) -> Iterator[list[Cell]]:

@@ -37,6 +37,7 @@ def as_json(report: Report) -> str:
         "baselines": {b.kind: {k: v for k, v in asdict(b).items() if k != "kind"} for b in report.baselines},
         "proposed_alerts": spec_lines(report.thresholds),
         "inference": report.tokens,
+        **({"reconciliation": report.reconciliation.data()} if report.reconciliation else {}),
     }
     return json.dumps(_plain(data), indent=2, allow_nan=False) + "\n"
 

@@ -41,7 +41,7 @@ _SOURCES = {
 
 def document(report: Report) -> Document:
     blocks: list[Block] = [Paragraph(text, caution=True) for text in prose.cautions(report)]
-    reconciliation: list[Block] = []
+    reconciliation = report.reconciliation.blocks() if report.reconciliation else []
     if report.statement.coverage:
         teams = list(_teams(report))
         is_short = len(report.statement.held) <= _SHORT_TABLE
