@@ -34,6 +34,11 @@ def _figure(column: str) -> str:
     return f"CASE WHEN abs(try_cast({column} AS DOUBLE)) < 1e15 THEN try_cast({column} AS DOUBLE) END"
 
 
+def _unless_figure(column: str) -> str:
+    """A figure that was passed over in silence would move an amount to another cause."""
+    return f"WHEN {_figure(column)} IS NULL AND lower({column}) NOT IN ('n/a', 'na', 'nan', '-') THEN '{column}'"
+
+
 def _time(text: str) -> str | None:
     try:
         moment = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
@@ -67,6 +72,7 @@ SELECT file, row, {_LABEL_KEY} AS label,
     BilledCost IS NULL AS blank,
     CASE
         WHEN billed IS NULL AND NOT blank THEN 'BilledCost'
+        {" ".join(map(_unless_figure, _FIGURES[1:]))}
         WHEN a.moment IS NULL AND (ChargePeriodStart IS NOT NULL OR c.moment IS NULL) THEN 'ChargePeriodStart'
         WHEN b.moment IS NULL AND (ChargePeriodEnd IS NOT NULL OR d.moment IS NULL) THEN 'ChargePeriodEnd'
         WHEN c.moment IS NULL AND BillingPeriodStart IS NOT NULL THEN 'BillingPeriodStart'
@@ -90,7 +96,7 @@ def _problem(fault: str, text: str | None, at: Position, currency: str) -> Probl
     if fault == "BillingCurrency":
         fix = f"Give an invoice in {currency}, or keep the spec's prices in the invoice's currency. None is converted."
         return OTHER_CURRENCY(at, f"this row is billed in `{shown}`, and the accounts are in {currency}", fix)
-    kind, like = ("a number", "-1234.5") if fault == "BilledCost" else ("a time", "2026-01-31T00:00:00Z")
+    kind, like = ("a number", "-1234.5") if fault in _FIGURES else ("a time", "2026-01-31T00:00:00Z")
     fix = f"Write it like {like}, or give the provider's export without saving it from a spreadsheet."
     return BAD_VALUE(at, f"{fault} is `{shown}`, which is not {kind} as FOCUS writes it", fix)
 

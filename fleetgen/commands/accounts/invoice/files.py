@@ -199,9 +199,9 @@ def _read_csv(path: Path, width: int, delimiter: str, gzipped: bool) -> str:
     names = [f"c{index}" for index in range(width)]
     filled = ", ".join(f"nullif(trim({name}), '')" for name in names)
     return f"""read_csv(
-        {literal(unglobbed(path))}, auto_detect = false, header = true, delim = {literal(delimiter)}, quote = '"', escape = '"',
-        columns = {dict.fromkeys(names, "VARCHAR")}, compression = '{"gzip" if gzipped else "none"}',
-        hive_partitioning = false
+        {literal(unglobbed(path))}, auto_detect = false, header = true, delim = {literal(delimiter)},
+        quote = '"', escape = '"', columns = {dict.fromkeys(names, "VARCHAR")},
+        compression = '{"gzip" if gzipped else "none"}', hive_partitioning = false
     ) WHERE coalesce({filled}) IS NOT NULL"""
 
 

@@ -142,13 +142,13 @@ def _largest(database: Connection, reasons: Mapping[str, str]) -> list[Differenc
 
 def _doubts(database: Connection, rows: int) -> list[str]:
     """What the reader should know before trusting the causes."""
-    [(doubted, named, described, unknown, unmatched, without_id, above, below)] = database.execute(
+    [(doubted, named, described, unknown, unmatched, without_id, above, below, lost)] = database.execute(
         f"""SELECT
             EXISTS (FROM doubted_files),
             EXISTS (FROM kinds WHERE named IS NOT NULL),
             EXISTS (FROM kinds WHERE description IS NOT NULL),
             EXISTS (FROM items WHERE reason = 'unknown machine'),
-            nodes.*, unexplained.*
+            nodes.*, unexplained.*, (SELECT amount FROM items WHERE reason = 'remainder')
         FROM (
             SELECT count(DISTINCT identity), count(DISTINCT identity) FILTER (provider_id IS NULL)
             FROM lives SEMI JOIN recorded_spans USING (machine) ANTI JOIN matches USING (machine)
@@ -169,5 +169,6 @@ def _doubts(database: Connection, rows: int) -> list[str]:
             without_id and unknown
         ),
         f"The unexplained amount is the net of {above:,.2f} and -{below:,.2f}.": min(above, below) >= 0.005,
+        f"Through a fault in fleetgen, no cause accounts for {lost:,.2f}. It is unexplained.": abs(lost) > 0.005,
     }
     return [text for text, applies in doubts.items() if applies]

@@ -83,7 +83,7 @@ class Reconciliation:
     def _summary(self) -> str:
         text = (
             f"The invoice comes to {self.invoice:,} {self.currency} in {_rows(self.rows)}, and the teams' "
-            f"charges to {self.ledger:,}. Of the difference of {self.invoice - self.ledger:,}, "
+            f"charges to {self.ledger:,}. The difference is {self.invoice - self.ledger:,}, of which "
             f"{self.differences['unexplained']:,} is unexplained."
         )
         if self.rows_left_out:

@@ -64,10 +64,11 @@ WITH both_sides AS NOT MATERIALIZED (
 ), rates AS (
     SELECT machine, sum(cost) / nullif(sum(recorded), 0) AS ledger_rate, bool_or(committed) AS ever_committed,
         sum(worth) FILTER (recorded >= room) / sum(room) FILTER (recorded >= room) AS billed_rate,
-        -- Some bills count GPU-hours and call them hours.
+        -- Some bills count GPU-hours and call them hours. Their price is then nearer a card's than the node's.
         CASE WHEN max(members) = 1 AND NOT bool_or(per_gpu) AND max(gpus) > 1
             AND count(*) FILTER (longest > 1.01 * room) > count(*) FILTER (recorded >= room) / 2
             AND sum(longest) FILTER (recorded > 0) >= 0.9 * max(gpus) * sum(recorded)
+            AND coalesce(sum(worth) / sum(longest) < nullif(ledger_rate, 0) / sqrt(max(gpus)), true)
         THEN max(gpus) ELSE 1 END AS divisor
     FROM both_sides JOIN machines USING (machine) GROUP BY machine
 ), timed AS (
