@@ -15,7 +15,7 @@ ROLLUP_STEP = 5 * MINUTE  # between the samples of every rollup: an hourly group
 _HOURLY_LEVELS = ("team", "pool", "cluster", "fleet")
 
 
-def rollup_name(record: str, statistic: Literal["avg", "max"], window: Window) -> str:
+def rollup_name(record: str, statistic: Literal["avg", "max", "missed"], window: Window) -> str:
     """`team:gpus_busy:sum` gives `team:gpus_busy:avg5m`, and `cluster:x:ratio` gives `cluster:x:ratio_avg5m`."""
     stem = record.removesuffix("sum") if record.endswith(":sum") else f"{record}_"
     return f"{stem}{statistic}{window}"
@@ -23,10 +23,11 @@ def rollup_name(record: str, statistic: Literal["avg", "max"], window: Window) -
 
 def rollups_in(tier: Tier, record: str) -> tuple[str, ...]:
     """The names of the rollups that a tier keeps of a record that has a `rollup`."""
+    means = rollup_name(record, "avg", "5m"), rollup_name(record, "missed", "5m")
     if tier == "5m":
-        return rollup_name(record, "avg", "5m"), rollup_name(record, "max", "5m")
+        return *means, rollup_name(record, "max", "5m")
     if tier == "1h" and names.level_of(record) in _HOURLY_LEVELS:
-        return rollup_name(record, "avg", "5m"), rollup_name(record, "avg", "1h"), rollup_name(record, "max", "1h")
+        return *means, rollup_name(record, "avg", "1h"), rollup_name(record, "max", "1h")
     return ()
 
 

@@ -34,7 +34,7 @@ def rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator
 
 
 def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
-    """The mean and the peak of a record over one window.
+    """The mean and the peak of a record over one window, and for five minutes also a mean that a restart skipped.
 
     A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset
     keeps them off the window's ends, which Prometheus 2 counts twice when a test's clock puts them there.
@@ -42,17 +42,31 @@ def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
     seconds = _WINDOWS[window]
     step = max(n for n in range(1, interval + 1) if ROLLUP_STEP % n == 0)
     points = f"[{window}:{format_duration(step)}] offset 1s"
-    mean = f"avg_over_time({record.name}{points})"
-    peak = replace(record, expr=f"max_over_time({record.name}{points})")
-    if record.rollup == "sum":
-        # An absent sum is 0: `avg_over_time` would read 8 GPUs held for six minutes as 8 for the hour, not 0.8.
-        mean = f"sum_over_time({record.name}{points}) / {seconds // step}"
-        if (level := names.level_of(record.name)) in ("namespace", "team"):
-            # Peaks in two pools need not coincide, so they cannot be added up later.
-            def owners(context: ClusterContext) -> int:
-                return min(record.series(context), context.teams if level == "team" else context.namespaces)
 
-            peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
-    about = f"of `{record.name}` over the last {window}."
-    yield replace(record, name=rollup_name(record.name, "avg", window), doc=f"The mean {about}", expr=mean, rollup=None)
+    def mean(points: str) -> str:
+        # An absent sum is 0: `avg_over_time` would read 8 GPUs held for six minutes as 8 for the hour, not 0.8.
+        if record.rollup == "sum":
+            return f"sum_over_time({record.name}{points}) / {seconds // step}"
+        return f"avg_over_time({record.name}{points})"
+
+    peak = replace(record, expr=f"max_over_time({record.name}{points})")
+    if record.rollup == "sum" and (level := names.level_of(record.name)) in ("namespace", "team"):
+        # Peaks in two pools need not coincide, so they cannot be added up later.
+        def owners(context: ClusterContext) -> int:
+            return min(record.series(context), context.teams if level == "team" else context.namespaces)
+
+        peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
+    about, name = f"of `{record.name}` over the last {window}.", rollup_name(record.name, "avg", window)
+    yield replace(record, name=name, doc=f"The mean {about}", expr=mean(points), rollup=None)
     yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=None)
+    if seconds == ROLLUP_STEP:
+        # Prometheus never catches up on an evaluation, and a rule cannot write into the past.
+        earlier = mean(f"[{window}:{format_duration(step)}] offset {seconds + 1}s")
+        yield replace(
+            record,
+            name=rollup_name(record.name, "missed", window),
+            doc=f"What `{name}` would have been {window} ago. It has a sample only if that one was not recorded.",
+            expr=f"{earlier}\nunless last_over_time({name}[{window}] offset {seconds // 2}s)",
+            series=lambda context: 0,
+            rollup=None,
+        )
