@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypeVar
 
+from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.later_names import LATER_METRICS, LATER_RECORDS
-from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
+
+_Rules = TypeVar("_Rules", bound=RuleSet)
 
 
-def _added(cluster: ClusterPlan) -> set[str]:
-    """The later records, and the later metrics that are collected because a built-in rule reads them."""
-    read = {name for rule in cluster.rules if not rule.declared.custom for name in rule.query.metrics}
-    later = LATER_RECORDS | (LATER_METRICS & read)
-    return {name for name, stored in cluster.metrics.items() if name in later and not stored.in_stack}
+def _added(rule_set: RuleSet) -> set[str]:
+    """The later records with their rollups, and the later metrics that a built-in rule reads."""
+    read = {name for rule in rule_set.rules if not rule.declared.custom for name in rule.query.metrics}
+    later = LATER_RECORDS | all_rollups(LATER_RECORDS) | (LATER_METRICS & read)
+    return {name for name, stored in rule_set.metrics.items() if name in later and not stored.in_stack}
 
 
 def added_series(cluster: ClusterPlan) -> int:
@@ -22,8 +26,8 @@ def added_series(cluster: ClusterPlan) -> int:
 def without_additions(plan: Plan) -> Plan:
     """The plan with no series of the added metrics, for estimating it as the first release did."""
 
-    def reduced(cluster: ClusterPlan) -> ClusterPlan:
-        emptied = {name: replace(cluster.metrics[name], series=0) for name in _added(cluster)}
-        return replace(cluster, metrics={**cluster.metrics, **emptied})
+    def reduced(rule_set: _Rules) -> _Rules:
+        emptied = {name: replace(rule_set.metrics[name], series=0) for name in _added(rule_set)}
+        return replace(rule_set, metrics={**rule_set.metrics, **emptied})
 
-    return replace(plan, clusters=tuple(map(reduced, plan.clusters)))
+    return replace(plan, clusters=tuple(map(reduced, plan.clusters)), hub=reduced(plan.hub))

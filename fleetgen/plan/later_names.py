@@ -8,9 +8,11 @@ from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Pack, Record, TestContext
+from fleetgen.model.dashboards import Panel, Series
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pack import Declaration, declared_by
+from fleetgen.model.rollups import LONG_TIERS, rollups_in
 from fleetgen.model.rules import VendorSteps, query_template
 from fleetgen.vendors import EXPORTERS
 
@@ -46,27 +48,58 @@ LATER_RECORDS = frozenset(
     {
         *(f"{level}:gpus_idle:sum" for level in ("pod", "node", "pool", "namespace", "team", "cluster", "fleet")),
         "cluster:gpu_coverage:sum",
+        "cluster:rule_interval_seconds:max",
+        "container:gpu_fraction:ratio",
+        "device:gpu_identity:info",
+        "device:gpu_listed:info",
+        "device:gpu_placed:info",
         "gpu:activity_contradicted:info",
         "gpu:activity_stuck:info",
+        "gpu:firmware_cycles:total",
+        "gpu:healthy:bool",
+        "gpu:heat_limited_cycles:total",
         "gpu:page_retirement_pending:info",
+        "gpu:thermal_throttle:ratio",
         "gpu:video_busy:info",
         "node:gpu_advertised_cards:sum",
+        "node:gpu_allocation:info",
+        "node:gpu_card_memory_mib:max",
         "node:gpu_cards_before_loss:max",
         "node:gpu_cards_claimed:max",
         "node:gpu_cards_seen:max",
+        "node:gpu_compute_dies:max",
+        "node:gpu_created_seconds:max",
         "node:gpu_device_share:ratio",
         "node:gpu_exporter_disabled:info",
+        "node:gpu_machine:info",
         "node:gpu_overcommit:ratio",
+        "node:gpu_partitions:max",
         "node:gpu_passthrough:info",
+        "node:gpu_pricing:info",
         "node:gpu_replicas_declared:max",
         "node:gpu_units_allocatable:sum",
+        "node:gpus_coverable:sum",
+        "node:gpus_covered:sum",
         "node:gpus_offered:sum",
         "node:gpus_unclaimed:sum",
         "node:gpus_unrequested:sum",
+        "pod:gpu_hami_cards:sum",
+        "pod:gpu_hami_request:sum",
+        "pod:gpu_kai_request:sum",
+        "pod:gpu_kai_sharer:info",
+        "pod:gpu_named_share:ratio",
         "pod:gpu_quiet:info",
         "pod:gpu_quiet_ended:info",
         "pod:gpu_sidecar_units:max",
+        "pod:gpu_untraced:info",
+        "pod:input_tokens:total",
+        "pod:output_tokens:total",
+        "pool:gpu_commitment_cost_per_hour:sum",
+        "pool:gpu_commitment_unused_cost_per_hour:sum",
+        "pool:gpus_commitment_unused:sum",
+        "pool:gpus_committed:sum",
         "port:fabric_counter_full:info",
+        "team:gpu_coverage:sum",
         "team:gpu_idle_cost_per_hour:sum",
     }
 )
@@ -95,15 +128,29 @@ def without_replaced_alerts(packs: Sequence[Pack]) -> list[Pack]:
     return [replace(pack, declarations=tuple(filter(None, map(kept, pack.declarations)))) for pack in packs]
 
 
+def _with_rollups(record: str) -> list[str]:
+    return [record, *(rollup for tier in LONG_TIERS for rollup in rollups_in(tier, record))]
+
+
 def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
-    """The packs, with `_builtin` appended to each later record whose name the spec uses for one of its own."""
-    own: list[Record | Metric] = [*declared_by(packs, Record), *declared_by(packs, Metric)]
-    if not (taken := LATER_RECORDS & {entry.name for entry in own if entry.custom}):
+    """The packs, with `_builtin` appended to each later record whose name, or rollup's name, the spec uses itself."""
+    declared: list[Record | Metric] = [*declared_by(packs, Record), *declared_by(packs, Metric)]
+    own = {entry.name for entry in declared if entry.custom}
+    new_names = {
+        old: new
+        for record in LATER_RECORDS
+        if own.intersection(_with_rollups(record))
+        for old, new in zip(_with_rollups(record), _with_rollups(f"{record}_builtin"), strict=True)
+    }
+    if not new_names:
         return list(packs)
-    pattern = re.compile(rf"(?<![\w:])({'|'.join(sorted(taken))})(?![\w:])")
+    pattern = re.compile(rf"(?<![\w:])({'|'.join(sorted(new_names))})(?![\w:])")
 
     def renamed(text: str) -> str:
-        return pattern.sub(r"\1_builtin", text)
+        return pattern.sub(lambda name: new_names[name[0]], text)
+
+    def panel_query(query: str | Series) -> str | Series:
+        return renamed(query) if isinstance(query, str) else replace(query, expr=renamed(query.expr))
 
     def expr(rule: Record | Alert, context: ClusterContext) -> str:
         return renamed(query_template(rule, context) or "")
@@ -118,6 +165,8 @@ def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
                 return replace(entry, name=renamed(entry.name), expr=partial(expr, entry))
             case Alert(custom=False):
                 return replace(entry, expr=partial(expr, entry), cases=partial(cases, entry))
+            case Panel(custom=False):
+                return replace(entry, queries={name: panel_query(query) for name, query in entry.queries.items()})
         return entry
 
     return [replace(pack, declarations=tuple(map(adapted, pack.declarations))) for pack in packs]

@@ -1,9 +1,12 @@
 """A spec whose own alerts and metrics have names that fleetgen took after its first release still builds."""
 
+import re
+
 from fleetgen.compiler import all_packs
-from fleetgen.model import Alert, Metric
+from fleetgen.model import Alert, Metric, Record
 from fleetgen.model.pack import declared_by
-from fleetgen.plan.later_names import LATER_ALERTS, LATER_METRICS
+from fleetgen.plan.later_names import LATER_ALERTS, LATER_METRICS, LATER_RECORDS
+from scripts.record_release import RELEASES
 from tests.support import compiled, spec
 
 T4 = {"gpus": {"model": "t4", "nodes": 2, "gpus_per_node": 1}}
@@ -21,6 +24,11 @@ def warned(result, check):
 def test_each_later_name_is_one_that_a_pack_declares():
     assert {alert.name for alert in declared_by(all_packs(), Alert)} >= LATER_ALERTS
     assert {metric.name for metric in declared_by(all_packs(), Metric)} >= LATER_METRICS
+
+
+def test_each_record_that_the_first_release_lacked_is_a_later_name():
+    released = re.findall(r"^  (\S+): ", (RELEASES / "9141874/offers/records.yaml").read_text(), re.MULTILINE)
+    assert {record.name for record in declared_by(all_packs(), Record)} - set(released) == LATER_RECORDS
 
 
 def test_the_specs_alert_replaces_a_later_one_of_its_name(tmp_path):
