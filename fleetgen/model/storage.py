@@ -17,6 +17,7 @@ from fleetgen.spec.sections.retention import RETENTION
 
 STORE_JOB = names.object_name("store")  # the `job` of the tier servers' and Thanos' own metrics
 THANOS_QUERY = names.object_name("thanos-query")
+LATER_REPLICA = ".*-[1-9][0-9]*"  # matches the pod's name of every replica of a Prometheus but the first
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,12 @@ class _Thanos(_Backend):
     def tier(self, tier: Tier) -> Store:
         name, url = names.object_name(tier), service_url(THANOS_QUERY, self.namespace, 10902)
         if tier != "live":
-            return Store(tier, name, url, self._retention(tier), parameters=f"max_source_resolution={tier}")
+            parameters = f"max_source_resolution={tier}&partial_response=false"
+            return Store(tier, name, url, self._retention(tier), parameters=parameters)
         # Other clusters reach Query through a tier server, as the bucket gets their samples only hours later.
         server = name if len(self.fleet.clusters) > 1 else None
-        return Store(tier, name, url, RETENTION.of(self.fleet).kept["raw"], server)
+        # Whoever is on call still needs the recent data while the bucket is away. Such an answer has a warning.
+        return Store(tier, name, url, RETENTION.of(self.fleet).kept["raw"], server, "partial_response=true")
 
 
 class _Existing(_Backend):
@@ -144,12 +147,18 @@ class _RemoteWrite(_Existing):
 _BACKENDS = {"prometheus": _Backend, "thanos": _Thanos, "existing": _Existing, "remote_write": _RemoteWrite}
 
 
+def local_retention(fleet: Fleet, cluster: Cluster) -> int:
+    """How many seconds a cluster's own Prometheus keeps. The values of an existing stack outrank the spec."""
+    return cluster.stack.own_retention or RETENTION.of(fleet).raw
+
+
 def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:
     """The fleet's stores. Without a hub each cluster has its own, and `cluster` says whose URLs are wanted."""
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
     namespace = cluster.stack.namespace if cluster and not hub else hub_namespace(fleet)
     backend = _BACKENDS[retention.backend or "prometheus"](fleet, namespace)
-    local = Store("live", "prometheus", (cluster or fleet.clusters[0]).stack.prometheus_url, retention.raw)
+    kept = min(local_retention(fleet, each) for each in ([cluster] if cluster else fleet.clusters))
+    local = Store("live", "prometheus", (cluster or fleet.clusters[0]).stack.prometheus_url, kept)
     live = backend.hub_live() if hub else local
     return Stores(live, backend.tier("5m"), backend.tier("1h")) if retention.backend else Stores(live)
 
@@ -157,3 +166,15 @@ def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:
 def runs_stores(fleet: Fleet) -> bool:
     """Whether `fleet/` has servers of its own."""
     return bool(stores(fleet).tier_servers) or RETENTION.of(fleet).backend == "thanos"
+
+
+def shares_a_store(fleet: Fleet) -> bool:
+    """Whether the store of the accounts has every cluster. Otherwise each cluster's Grafana sees only its own."""
+    external = RETENTION.of(fleet).backend in ("remote_write", "existing")
+    return bool(HUB.of(fleet)) or external or len(fleet.clusters) == 1
+
+
+def thanos_replica_labels(fleet: Fleet) -> list[str]:
+    """The labels that tell replicas apart in Thanos' bucket, of the clusters that have or may have several."""
+    stacks = [cluster.stack for cluster in fleet.clusters] if RETENTION.of(fleet).backend == "thanos" else []
+    return sorted({stack.replica_label for stack in stacks if stack.may_have_replicas})

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fleetgen import names
 from fleetgen.model.rollups import all_rollups, rollups_in
 from fleetgen.model.scrapes import Relabel
-from fleetgen.model.storage import Store, stores
+from fleetgen.model.storage import LATER_REPLICA, Store, stores
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.plan.rollups import kept_records
 from fleetgen.spec.sections.hub import HUB
@@ -67,7 +67,7 @@ def _relabelings(metrics: tuple[str, ...], cluster: ClusterPlan | None) -> Itera
         yield Relabel.keep("alertname", f"({'|'.join(sorted(cluster.alert_settings))})?")
     # Two replicas' samples would count twice under their own labels, and clash without them. So only the first sends.
     labels = dict.fromkeys([*_REPLICA_LABELS, *([cluster.context.cluster.stack.replica_label] if cluster else [])])
-    yield from (Relabel("drop", (label,), regex=".*-[1-9][0-9]*") for label in labels)
+    yield from (Relabel("drop", (label,), regex=LATER_REPLICA) for label in labels)
     yield Relabel("labeldrop", regex="|".join(("prometheus", *labels)))
     if cluster:  # someone else's stack may have no such external label
         yield Relabel.set("cluster", cluster.name)

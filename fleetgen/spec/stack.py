@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fleetgen.durations import seconds
 from fleetgen.spec.raw import RawValues
 
 STACK_CHART = "kube-prometheus-stack"
@@ -51,6 +52,17 @@ class Stack:
     def replica_label(self) -> str:
         """The external label whose value is the name of a replica's pod."""
         return self._text("prometheus.prometheusSpec.replicaExternalLabelName") or "prometheus_replica"
+
+    @property
+    def may_have_replicas(self) -> bool:
+        """Whether Prometheus may run more than once. The spec need not have all of an existing stack's values."""
+        count = self._text("prometheus.prometheusSpec.replicas")
+        return count != "1" if count else not self.managed
+
+    @property
+    def own_retention(self) -> int | None:
+        """The seconds that an existing stack's Prometheus keeps, if its values say."""
+        return None if self.managed else seconds(self._text("prometheus.prometheusSpec.retention"))
 
     @property
     def alertmanager_path(self) -> str:

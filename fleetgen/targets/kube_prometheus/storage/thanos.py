@@ -32,14 +32,15 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters:
         yield from _sidecar(cluster, bucket)
     estimate, sidecars = estimate_cost(plan), names.object_name("thanos-sidecars")
-    sources = [sidecars, names.object_name("thanos-store")]
-    if hub:
-        sources.append(names.object_name("thanos-ruler"))
+    sources = [sidecars, names.object_name("thanos-ruler")] if hub else [sidecars]
     replica_labels = dict.fromkeys([*_REPLICA_LABELS, *(cluster.stack.replica_label for cluster in fleet.clusters)])
     query = [
         "--query.auto-downsampling",
+        "--no-query.partial-response",
         *(f"--query.replica-label={label}" for label in replica_labels),
         *(f"--endpoint=dnssrv+_grpc._tcp.{name}.{hub_namespace(fleet)}.svc" for name in sources),
+        # Query forgets any other endpoint while it is down, and then answers without it and without a warning.
+        f"--endpoint-strict={names.object_name('thanos-store')}.{hub_namespace(fleet)}.svc:{_GRPC}",
     ]
     compact = [
         "--wait",
