@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fleetgen import names
 from fleetgen.checks.reads import query_problems
 from fleetgen.model import Record
 from fleetgen.model.rollups import LONG_TIERS, Tier, rollups_in
+from fleetgen.model.storage import stores, thanos_replica_labels
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedDashboard
 from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.promql.tree import RATES, Select
 from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.retention import RETENTION
 
 NOT_IN_STORE = Check("panels/not-in-store", "A hub and the long-term tiers hold only some records, and no raw series.")
 OTHER_TEAMS = Check("panels/other-teams", "A team's dashboard must show only that team, with or without its proxy.")
@@ -50,6 +53,8 @@ class _Checker:
     def _store(self) -> RuleSet:
         """The metrics that dashboards can read. ALERTS is not checked: it has whatever labels the alerts have."""
         metrics = {name: stored for name, stored in self.plan.hub.metrics.items() if name != "ALERTS"}
+        if replicas := frozenset(thanos_replica_labels(self.plan.fleet)):  # Thanos lets a selector choose a replica
+            metrics = {name: replace(stored, labels=stored.labels | replicas) for name, stored in metrics.items()}
         return replace(self.plan.hub, metrics=metrics, absent=self.plan.hub.absent | {"ALERTS"})
 
     @cached_property
@@ -65,6 +70,11 @@ class _Checker:
             m.name for m in self._store.metrics.values() if isinstance(m.declared, Record) and m.declared.rollup
         ]
         return {(tier, rollup) for tier in LONG_TIERS for name in with_rollups for rollup in rollups_in(tier, name)}
+
+    @cached_property
+    def _lacks_rollups(self) -> bool:
+        """Whether the live store is a tier server, to which the clusters send only records."""
+        return bool(stores(self.plan.fleet).live.server) and RETENTION.of(self.plan.fleet).backend != "thanos"
 
     def problems(self, dashboard: PlannedDashboard) -> Iterator[Problem]:
         for panel in dashboard.panels:
@@ -87,7 +97,8 @@ class _Checker:
         query = panel_query.parsed
         if query.can_answer(lambda name: name not in reader.dashboard.absent):
             store = self._stores[reader.dashboard.absent]
-            yield from query_problems(query, reader.name, reader.at, store, [] if "ALERTS" in query.metrics else wanted)
+            labels = [] if "ALERTS" in query.metrics else wanted
+            yield from query_problems(query, reader.name, reader.at, store, labels, reader.tier)
         for selector in dict.fromkeys(query.selectors):
             yield from _filter_problems(reader, panel_query, selector)
             if selector.metric in self._store.metrics:
@@ -98,6 +109,11 @@ class _Checker:
         if reader.tier != "live" and (reader.tier, name) not in self._kept:
             cause = f"{reader.name} reads {name}, which the {reader.tier} tier does not keep"
             yield NOT_IN_STORE(reader.at, cause, "Read one of that tier's rollups.")
+        if reader.tier == "live" and self._lacks_rollups and any((tier, name) in self._kept for tier in LONG_TIERS):
+            cause = f"{reader.name} reads {name} from the hub's live server, which gets no cluster's rollups"
+            fix = "A panel reads a long-term tier if that tier keeps all that it reads. Split it into such panels."
+            if names.level_of(name) != "fleet":  # the hub records those itself
+                yield replace(NOT_IN_STORE(reader.at, cause, fix), warning=True)
         if HUB.of(self.plan.fleet) and not isinstance(stored.declared, Record):
             cause = f"{reader.name} reads {name}, which stays in its cluster"
             yield NOT_IN_STORE(reader.at, cause, "Record what it needs under `custom.records`, and read that.")

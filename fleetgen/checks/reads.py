@@ -8,10 +8,11 @@ from dataclasses import replace
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Record
 from fleetgen.model.pack import declared_by
-from fleetgen.model.rollups import all_rollups
+from fleetgen.model.rollups import Tier, all_rollups
+from fleetgen.model.storage import local_retention, stores
 from fleetgen.plan.alerts import labels_in
 from fleetgen.plan.later_names import LATER_METRICS
-from fleetgen.plan.model import Plan, RuleSet
+from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.problems import Check, Position, Problem, suggest
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import RATES, Query
@@ -51,8 +52,15 @@ def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
     return suggest(name, [*rule_set.metrics, *collectable], "Declare it under `custom.metrics`.")
 
 
+def _raw_retention(rule_set: RuleSet) -> int:
+    """How far back a query on live data may look. An existing stack that keeps too little has a warning of its own."""
+    fleet, cluster = rule_set.context.fleet, rule_set.context.cluster
+    kept = local_retention(fleet, cluster) if isinstance(rule_set, ClusterPlan) else stores(fleet).live.retention
+    return max(RETENTION.of(fleet).raw, kept)
+
+
 def query_problems(
-    query: Query, owner: str, at: Position | None, rule_set: RuleSet, wanted: list[str]
+    query: Query, owner: str, at: Position | None, rule_set: RuleSet, wanted: list[str], tier: Tier = "live"
 ) -> Iterator[Problem]:
     """Checks a query's metrics, labels and ranges. `wanted` are the labels that its result must have."""
     metrics, fleet = rule_set.metrics, rule_set.context.fleet
@@ -66,7 +74,9 @@ def query_problems(
         available = {label for name in query.metrics if name in metrics for label in metrics[name].labels} - {label}
         fix = suggest(label, available, "Use a label that the series have, and keep it through each `by` and `on`.")
         yield UNKNOWN_LABEL(at, f"{owner} needs the label `{label}`, which is not there in {place}", fix)
-    kept = RETENTION.of(fleet).raw
+    kept, samples, key = _raw_retention(rule_set), "raw samples are", "raw"
+    if tier != "live":
+        kept, samples, key = RETENTION.of(fleet).kept[tier], f"the {tier} tier is", tier
     # No range is too long or too short for a metric that the cluster does not have.
     for selector in (selector for selector in query.selectors if selector.metric not in rule_set.absent):
         if selector.function in RATES and selector.window:
@@ -82,7 +92,7 @@ def query_problems(
                 yield SHORT_WINDOW(at, cause, "Use `[$window]`, which follows the interval.")
         if selector.lookback > kept:
             cause = (
-                f"{owner} looks back {format_duration(selector.lookback)}, and raw samples are kept for "
+                f"{owner} looks back {format_duration(selector.lookback)}, and {samples} kept for "
                 f"{format_duration(kept)}"
             )
-            yield LONG_WINDOW(at or RETENTION.of(fleet).at, cause, "Raise `retention.raw`, or shorten the range.")
+            yield LONG_WINDOW(at or RETENTION.of(fleet).at, cause, f"Raise `retention.{key}`, or shorten the range.")

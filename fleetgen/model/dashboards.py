@@ -6,7 +6,8 @@ A panel's queries may use these placeholders, besides Grafana's `$__rate_interva
   matches everything, so a panel can be on several dashboards. On a team's dashboard `$team` is that team.
 - `$firing`, the matchers for fleetgen's own firing alerts: `ALERTS{$firing, $cluster}`. `$faults` is for those that
   the platform team owns, and `$own` for those that link to this dashboard.
-- `$interval` and `$window`, as in rules, and `$interval_s`, the first as a number of seconds.
+- `$interval` and `$window`, as in rules, and `$interval_s`, the first as a number of seconds. Older samples
+  may be spaced otherwise, so a sum over time takes a subquery, and does not multiply by the interval.
 """
 
 from __future__ import annotations
@@ -55,6 +56,7 @@ class Dashboard:
     title: str
     question: str
     _: KW_ONLY
+    note: str = ""  # a sentence that ends its heading
     variables: tuple[Variable, ...] = (CLUSTER,)
     sections: tuple[str, ...] = ()  # its rows' titles in order; unlisted rows follow in their panels' order
     audience: str = "Platform"  # its folder in Grafana

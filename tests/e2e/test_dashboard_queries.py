@@ -206,12 +206,15 @@ def accounts_of(*jobs):
     held, busy, unmeasured = (sum(job[index] for job, _ in jobs) for index in range(3))
     return {
         "GPU-hours": held,
+        "Coverage": 1,
         "Busy": busy,
         "Stranded": held - busy - unmeasured,
+        "Idle": 0,
         "Unmeasured": unmeasured,
         "Without a price": sum(job[0] for job, price in jobs if not price),
         "Cost": sum(job[0] * price for job, price in jobs),
         "Cost, stranded": sum((job[0] - job[1] - job[2]) * price for job, price in jobs),
+        "Cost, idle": 0,
         "Cost, unmeasured": sum(job[2] * price for job, price in jobs),
     }
 
@@ -238,9 +241,9 @@ def test_the_day_by_team(day, accounts):
 def test_the_day_in_all(day, accounts):
     finance, whole = accounts["finance"], accounts_of(*VISION, *SPEECH)
     assert whole["Cost"] == pytest.approx(96 + 4.8 + 0.4 + 14.4)
-    cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Unmeasured": 8}
+    cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Idle": 0, "Unmeasured": 8}
     assert day.figures(finance, "Cost") == pytest.approx(cost)
-    hours = {name: whole[name] for name in ("Busy", "Stranded", "Unmeasured", "Without a price")}
+    hours = {name: whole[name] for name in ("Busy", "Stranded", "Idle", "Unmeasured", "Without a price")}
     assert day.figures(finance, "GPU-hours") == pytest.approx(hours | {"Held": whole["GPU-hours"]})
     free = {"train": 48 - 0.2, "sliced": 24 * 4 / 7, "shared": 18, "gaming": 24}
     assert day.figures(finance, "Held by nobody") == pytest.approx(
@@ -264,7 +267,7 @@ def test_a_short_job_counts_for_its_minutes_and_an_unpriced_pool_has_no_cost(day
 
 
 def test_a_team_sees_the_same_figures_on_its_own_dashboard_and_by_the_filter(day, accounts):
-    expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Unmeasured": 8}
+    expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Idle": 0, "Unmeasured": 8}
     assert day.figures(accounts[ODD_DASHBOARD], "Cost") == pytest.approx(expected)
     assert day.figures(accounts["finance"], "Cost", team=ODD_TEAM) == pytest.approx(expected)
 

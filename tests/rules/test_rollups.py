@@ -6,9 +6,11 @@ from functools import cache
 
 import pytest
 
-from fleetgen.sim import build
+from fleetgen.model import Fault
+from fleetgen.sim import build, history
 from tests.support import POOL, ask, compiled, simulate, spec, unpack
 from tests.support.backends import BACKENDS, HUB, two_clusters
+from tests.support.dashboards import dashboards, interpolated, panel
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +84,29 @@ def test_the_backends_health_alerts_pass_their_cases(fleets, program, tmp_path, 
         [program("promtool"), "test", "rules", *files], cwd=out, capture_output=True, text=True, check=False
     )
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_time_without_kube_state_metrics_is_marked_as_missing(tmp_path, promtool3):
+    """12 GPUs are held for 25 minutes, and kube-state-metrics is away for the middle 20."""
+    data = spec({"train": POOL | {"nodes": 3}}, teams={"vision": {"namespaces": "vision"}})
+    plain, result = compiled(tmp_path, data), compiled(tmp_path, data | {"retention": {}})
+    cluster = result.plan.clusters[0]
+    sim, undo = build.empty_cluster(cluster.context), []
+    for node in sim.nodes:
+        build.start_pod(sim, "vision", node.name, node, build.free_units(node), 0.5)
+    (absent,) = (fault for fault in cluster.declared(Fault) if fault.name == "inventory-absent")
+    events = {8: lambda: undo.append(history.start_fault(sim.control, absent)), 28: lambda: undo.pop()()}
+
+    def first_query(name, title):
+        dashboard = dashboards(plain)[name]
+        return " ".join(interpolated(dashboard, panel(dashboard, title)["targets"][0]["expr"], time_range=1500).split())
+
+    right = {
+        **{first_query(name, "GPU-hours"): 12 * 5 / 60 for name in ("finance", "teams/vision")},
+        **{first_query(name, "Coverage"): 5 / 25 for name in ("finance", "teams/vision")},
+        # promtool evaluates the rollups every minute, so a subquery picks those of every fifth.
+        "sum_over_time(team:gpus_allocated:avg5m[25m:5m]) / 12": 12 * 5 / 60,
+        **{f"sum_over_time({level}:gpu_coverage:avg5m[25m:5m]) / 5": 5 / 25 for level in ("cluster", "team")},
+    }
+    answers = ask(promtool3, tmp_path, result, simulate(result, sim, events, minutes=30), [(30, q) for q in right])
+    assert {query: value for (_, query), ((_, value),) in answers.items()} == pytest.approx(right)

@@ -31,7 +31,8 @@ _PANEL = s.record(
         ),
         "unit": s.choice("The unit, as Grafana names it. `percentunit` is for 0 to 1.", tuple(_UNITS.split()), "short"),
         "queries": s.mapping(
-            "PromQL by legend, such as `{{node}}`, or by column title. `x{$cluster, $node}` applies the filters.",
+            "PromQL by legend, such as `{{node}}`, or by column title. `x{$cluster, $node}` applies the filters. "
+            "A panel that reads only rollups queries the longest tier that keeps them all.",
             s.line(),
             s.text(),
             minimum=1,

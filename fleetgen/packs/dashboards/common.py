@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from fleetgen.model.dashboards import CRITICAL, GOOD, INFO, SEVERITY_COLOURS, WARNING, AlertLimit, Limit, Panel, Series
+from fleetgen.packs.accounting.gpu_hours import Accounts
 from fleetgen.promql.text import first_of
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.accounts import ACCOUNTS
 
 HELD = ("busy", "stranded", "unmeasured")
 USES = (*HELD, "free", "unavailable")
 USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free": INFO, "unavailable": CRITICAL}
+IDLE_COLOUR = "dark-orange"
+COVERED = (Limit(0, CRITICAL), Limit(0.9, WARNING), Limit(0.99, GOOD))
 BUSY_MEANS = "Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
@@ -24,6 +29,33 @@ POD_SECTIONS = ("The four meanings of utilization", "Tensor cores, memory and li
 def by_use(expr: Callable[[str], str], uses: Iterable[str] = USES) -> dict[str, Series]:
     """A series for each of the ledger's uses of a GPU, such as `busy`, in that use's colour."""
     return {use.capitalize(): Series(expr(use), colour=USE_COLOURS[use]) for use in uses}
+
+
+def money_note(fleet: Fleet) -> str:
+    """A sentence that names the currency, for a fleet that has prices."""
+    priced = any(pool.priced for cluster in fleet.clusters for pool in cluster.pools)
+    return f"Money is in {ACCOUNTS.of(fleet).currency}." if priced else ""
+
+
+def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Panel:
+    return Panel(
+        "Coverage",
+        dashboard,
+        "stat",
+        "percentunit",
+        {"{{cluster}}": accounts.coverage(of_team=dashboard == "team")},
+        shows="The share of the chosen range that was recorded in each cluster. The GPU-hours and costs on this "
+        "dashboard lack the rest: a time that was not recorded is missing, and not a time without use.",
+        good="100% in every cluster.",
+        when_bad="Read the totals as too low. Choose a range that begins after monitoring did, or ask the platform "
+        "team what was down. `fleetgen export` can fill a gap from another replica of Prometheus.",
+        limits=COVERED,
+        no_data="Nothing was recorded",
+        tier=accounts.tier,
+        section=section,
+        width=24,
+        height=3,
+    )
 
 
 def severity_of(matchers: str) -> str:

@@ -34,7 +34,7 @@ _TOP = (
         "gpu",
         "table",
         "s",
-        {"Reported for": "count_over_time(gpu:reporting:info{$uuid}[$__range]) * $interval_s"},
+        {"Reported for": "count_over_time(gpu:reporting:info{$uuid}[$__range:30s] offset 1s) * 30"},
         shows="Each node and slot in which the card reported during the time range, and for how long.",
         good="One row, for the whole range.",
         when_bad="A shorter time means that the card or its exporter was missing: see the alerts, "

@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from fleetgen.durations import HOUR
+from fleetgen.durations import DAY, HOUR, format_duration
 from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import Dashboard, Panel, Series
 from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
 from fleetgen.packs.accounting.gpu_hours import Accounts
-from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, by_use
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, by_use, coverage_stat, money_note
+from fleetgen.promql.text import bracket, first_of
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.retention import RETENTION
 
-_ACCOUNTS = Accounts("5m", ROLLUP_STEP)
-_FAULTS = "gpu:hardware_faults:sum"
+_FAULTS, _INTERVAL = "gpu:hardware_faults:sum", "cluster:rule_interval_seconds:max"
 _panel = partial(Panel, dashboard="history", tier="5m", step=HOUR)
-
-
-def _by_namespace(quantity: str) -> str:
-    return _ACCOUNTS.hours(f"namespace:{quantity}:sum", "$cluster, $pool, $team", "cluster, team, namespace")
 
 
 def _peak(quantity: str) -> str:
@@ -28,16 +25,37 @@ def _peak(quantity: str) -> str:
 
 
 def _declarations(fleet: Fleet) -> Iterator[Declaration]:
-    def faults(record: str, by: str, time_range: str, matchers: str = "$cluster") -> str:
-        """Counts faults from their rollup. A fault is in one live sample, which the five-minute mean scales down."""
-        return f"round({_ACCOUNTS.summed(record, matchers, by, time_range)} * {ROLLUP_STEP} / {fleet.interval})"
+    accounts = Accounts(fleet, "5m")
 
+    def by_namespace(quantity: str) -> str:
+        return accounts.hours(f"namespace:{quantity}:sum", "$cluster, $pool, $team", "cluster, team, namespace")
+
+    def faults(record: str, by: str, time_range: str, matchers: str = "$cluster") -> str:
+        """Counts faults from their rollup. A fault is in one live sample, which the five-minute mean scales down.
+
+        It is scaled back by the interval of its own time or, from before that was recorded, by the present one.
+        """
+        means = accounts.of_each_series(record, matchers, "5m")
+        then = f"max by (cluster) (last_over_time({accounts.stored_name(_INTERVAL)}{{$cluster}}[15m]))"
+        scaled = first_of([f"{bracket(means)}\n/ on (cluster) group_left () {then}", f"{bracket(means)} / $interval_s"])
+        return f"round(sum by ({by}) (sum_over_time({bracket(scaled)}[{time_range}:5m])) * {ROLLUP_STEP})"
+
+    yield Dashboard(
+        "history",
+        "GPU history",
+        "What happened before the live data begins?",
+        note=money_note(fleet),
+        variables=accounts.variables,
+        time_range=format_duration(min(30 * DAY, RETENTION.of(fleet).kept["5m"])),
+        refresh="",
+    )
+    yield coverage_stat(accounts, "history")
     cards = ", ".join(CARD_COLUMNS)
     yield _panel(
         "Where the GPUs were",
         kind="timeseries",
         unit="short",
-        queries=by_use(lambda use: _ACCOUNTS.mean(f"pool:gpus_{use}:sum", "$cluster, $pool")),
+        queries=by_use(lambda use: accounts.mean(f"pool:gpus_{use}:sum", "$cluster, $pool")),
         shows=f"The chosen pools' GPUs in each use, as a mean over each step. {BUSY_MEANS}",
         good="Mostly busy.",
         when_bad="Set the time range to the bad days, and see which namespaces stranded GPUs then.",
@@ -60,10 +78,10 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         kind="table",
         unit="locale",
         queries={
-            "GPU-hours": _by_namespace("gpus_allocated"),
-            **{use.capitalize(): _by_namespace(f"gpus_{use}") for use in HELD},
-            "Cost": _by_namespace("gpu_cost_per_hour"),
-            "Energy": Series(f"{_by_namespace('gpu_power_watts')} / 1000", "kwatth"),
+            "GPU-hours": by_namespace("gpus_allocated"),
+            **{use.capitalize(): by_namespace(f"gpus_{use}") for use in HELD},
+            "Cost": by_namespace("gpu_cost_per_hour"),
+            "Energy": Series(f"{by_namespace('gpu_power_watts')} / 1000", "kwatth"),
         },
         shows="The 500 largest namespaces in the chosen range, each under the team that owned it at the time.",
         good="Busy is most of the GPU-hours.",
@@ -100,17 +118,4 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     )
 
 
-PACK = Pack(
-    "history-dashboard",
-    (
-        Dashboard(
-            "history",
-            "GPU history",
-            "What happened before the live data begins?",
-            variables=_ACCOUNTS.variables,
-            time_range="30d",
-            refresh="",
-        ),
-    ),
-    from_spec=_declarations,
-)
+PACK = Pack("history-dashboard", (), from_spec=_declarations)

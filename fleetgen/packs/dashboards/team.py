@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetgen.model import Pack
+from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, Dashboard, Panel
 from fleetgen.packs.accounting.gpu_hours import Accounts
 from fleetgen.packs.dashboards.common import (
@@ -18,12 +18,25 @@ from fleetgen.packs.dashboards.common import (
     POD_SECTIONS,
     alert_table,
     gpus_held_chart,
+    money_note,
 )
 from fleetgen.spec.fleet import Fleet
 
 
-def _quota_panels(fleet: Fleet) -> Iterator[Panel]:
+def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     accounts = Accounts.of(fleet, "1h")
+    yield Dashboard(
+        "team",
+        "Team",
+        "Is this team using what it holds, and what does that cost?",
+        note=money_note(fleet),
+        variables=(replace(CLUSTER, query="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
+        sections=("Quota", "Totals", *POD_SECTIONS),
+        time_range="24h",
+        annotations=f"ALERTS{{$firing, {POD_FILTERS}}}",
+        explains=("namespace", "pod"),
+        per_team=True,
+    )
     yield Panel(
         "Held against the quota",
         "team",
@@ -63,19 +76,8 @@ def _quota_panels(fleet: Fleet) -> Iterator[Panel]:
 PACK = Pack(
     "team-dashboard",
     (
-        Dashboard(
-            "team",
-            "Team",
-            "Is this team using what it holds, and what does that cost?",
-            variables=(replace(CLUSTER, query="namespace:gpu_team:info{$team}"), NAMESPACE, POD),
-            sections=("Quota", "Totals", *POD_SECTIONS),
-            time_range="24h",
-            annotations=f"ALERTS{{$firing, {POD_FILTERS}}}",
-            explains=("namespace", "pod"),
-            per_team=True,
-        ),
         gpus_held_chart("team"),
         alert_table("team", f"$firing, {POD_FILTERS}", POD_COLUMNS),
     ),
-    from_spec=_quota_panels,
+    from_spec=_declarations,
 )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from fleetgen.durations import format_duration
-from fleetgen.model import Alert, ClusterContext, Pack
+from fleetgen.model import Alert, ClusterContext, Pack, Record
 from fleetgen.model.dashboards import (
     COMMON_VARIABLES,
     GOOD,
@@ -24,6 +24,7 @@ from fleetgen.model.dashboards import (
     dashboards_of,
 )
 from fleetgen.model.pack import declared_by
+from fleetgen.model.rollups import LONG_TIERS, Window, rollups_in
 from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
 from fleetgen.plan.dashboards.model import (
@@ -52,6 +53,8 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
     """
     alerts = _AlertCatalogue(fleet, {alert.name: alert for alert in declared_by(packs, Alert)})
     tiers = {store.tier for store in stores(fleet)}
+    kept = [record.name for record in declared_by(packs, Record) if record.rollup]
+    rollups = {t: {name for record in kept for name in rollups_in(t, record)} for t in LONG_TIERS if t in tiers}
     dashboards = {
         dashboard.name: (dashboard, pack)
         for pack in packs
@@ -74,7 +77,7 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
     for name, ranked in contents.items():
         if ranked:
             panels = [panel for _, panel in sorted(ranked, key=lambda entry: entry[0])]
-            yield _DashboardBuilder(fleet, dashboards[name][0], alerts, problems).build(panels)
+            yield _DashboardBuilder(fleet, dashboards[name][0], alerts, rollups, problems).build(panels)
 
 
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
@@ -162,6 +165,7 @@ class _DashboardBuilder:
     fleet: Fleet
     dashboard: Dashboard
     alerts: _AlertCatalogue
+    rollups: Mapping[Window, set[str]]  # what each of the fleet's long-term tiers keeps, the shorter tier first
     problems: list[Problem]
 
     def build(self, contents: Iterable[Panel | Text]) -> PlannedDashboard:
@@ -188,10 +192,17 @@ class _DashboardBuilder:
             )
             if (query := self._query(expr, f"the panel `{panel.title}`", panel.at))
         ]
+        if panel.custom:
+            panel = self._on_its_tier(panel, {name for series in planned for name in series.query.parsed.metrics})
         remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
         shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
         description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
         return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
+
+    def _on_its_tier(self, panel: Panel, metrics: set[str]) -> Panel:
+        """The panel on the longest tier that keeps all that it reads, if any does."""
+        keeping = [tier for tier, kept in self.rollups.items() if metrics and metrics <= kept]
+        return replace(panel, tier=keeping[-1]) if keeping else panel
 
     @cached_property
     def _placeholders(self) -> dict[str, str]:

@@ -86,7 +86,7 @@ class DashboardLayout:
         long_term = [peer.declared.title for peer in self.peers if "live" not in peer.tiers]
         if long_term and "live" in self.sources:
             text += f". For earlier times, open {' and '.join(long_term)}"
-        return Text("", declared.name, f"{text}.", height=2)
+        return Text("", declared.name, f"{text}. {declared.note}".rstrip(), height=2)
 
     @property
     def placed(self) -> Iterator[Placed]:
