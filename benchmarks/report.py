@@ -1,42 +1,53 @@
 """Time and peak memory of `fleetgen report` on two years of 10,000 GPUs: python -m benchmarks.report
 
-It writes the accounts with SQL, through the code that `export` writes them with, which takes several minutes and about
-2 GB of disk. It then runs each report as a whole process on two cores, and exits 1 if a target is missed.
+It writes simulated accounts with SQL, through the code that `export` writes them with, which takes far longer than the
+reports: `--keep` saves them for the next run. It then runs each report as a whole process on two cores, and exits 1 if
+a target is missed or if the report's totals are not those of the fact table.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
 
-from fleetgen.commands.accounts.folder import AccountsFolder, connect, empty
+from fleetgen.commands.accounts.folder import AccountsFolder, connect, empty, unglobbed
 from fleetgen.commands.accounts.tables import TABLES
 
 FIRST_DAY = date(2024, 1, 1)
 CLUSTERS = ("east", "west")
 SECONDS, MEGABYTES = 10, 2000
 
-# A node has one to eight holders. Some jobs span two nodes. Each place runs one job
-# after another, of 2 to 96 hours, and a tenth of those places are empty. The day's rows follow from `held`.
+# A node has one to eight holders, and some jobs span two nodes. Each place runs one job after another, of 2 to 96
+# hours, and a tenth of those places are empty. A third of the nodes are spot, and each is replaced every 3 to 72 hours.
+# The price falls each quarter, and one hour in 500 is not recorded. The day's rows follow from `held`.
 HELD = """
 CREATE OR REPLACE TABLE held AS
 WITH places AS (
-  SELECT $day::TIMESTAMP + to_hours(h) AS hour, $cluster AS cluster, 'gpu-node-' || n AS node, n, slot,
+  SELECT $day::TIMESTAMP + to_hours(h) AS hour, $cluster AS cluster, n, slot,
+    n % 3 = 0 AS is_spot, (3 + hash(cluster, n) % 70)::BIGINT AS life,
+    if(is_spot, hour - to_hours((epoch(hour)::BIGINT // 3600 + n) % life), TIMESTAMP '2023-12-01') AS created,
+    'gpu-' || hex(hash(cluster, n, created) // 65536).lower() AS node,
     [1, 1, 1, 1, 2, 2, 4, 8][n // 4 % 8 + 1] AS holders,
     if(holders = 1, (n - n % (1 + n // 32 % 2)) * 8, n * 8 + slot) AS place,
     hash(cluster, holders, place) AS place_seed, 2 + place_seed % 95 AS length,
     (epoch(hour)::BIGINT // 3600 + place_seed % 1000) // length AS turn, hash(place_seed, turn) AS seed
   FROM range(24) AS hours(h), range($nodes) AS nodes(n), range(8) AS slots(slot)
-  WHERE slot < holders
+  WHERE slot < holders AND hash(cluster, hour) % 500 > 0
 )
-SELECT hour, cluster, node, n, 'train' AS pool, 8 / holders AS gpus, seed % 10 = 0 AS is_free,
+SELECT hour, cluster, node, created, is_spot, if(is_spot, 'spot', 'reserved') AS pool, 'h100' AS model,
+  'example' AS provider, 'example://zone/' || node AS provider_id,
+  concat_ws('/', cluster, node, provider_id) AS node_id,
+  if(is_spot, 1.4, 2.5) * pow(0.97, date_diff('quarter', DATE '2024-01-01', hour)) AS price,
+  8 / holders AS gpus, seed % 10 = 0 AS is_free,
   'team-' || floor($teams * pow(if(holders = 4, place_seed, seed) // 10 % 1000 / 1000, 2))::INTEGER AS team,
   team || '-jobs' AS namespace,
   CASE
@@ -57,7 +68,8 @@ FROM places
 """
 ROWS = {
     "gpu_seconds": """
-        SELECT hour, cluster, pool, node, state, gpus * 3600 * share AS gpu_seconds, gpus * share * 2.5 AS cost,
+        SELECT hour, cluster, pool, node, node_id, provider, model, state,
+          gpus * 3600 * share AS gpu_seconds, gpus * share * price AS cost,
           if(is_free, NULL, team) AS team, if(is_free, NULL, namespace) AS namespace,
           if(is_free, NULL, workload) AS workload, 0 AS unpriced_gpu_seconds,
           if(state = 'stranded' AND activity = 0, gpus * 3600, 0) AS idle_gpu_seconds
@@ -70,10 +82,12 @@ ROWS = {
           )
         )""",
     "node_hours": """
-        SELECT DISTINCT hour, cluster, pool, node, 'example://zone/' || cluster || n AS provider_id,
-          TIMESTAMP '2023-12-01' AS created, 'h100' AS model, 8 AS gpus, 3600 AS recorded_seconds, 20 AS cost,
-          'on-demand' AS pricing, 60 AS minimum_seconds
+        SELECT DISTINCT hour, cluster, pool, node, node_id, provider, provider_id, created, model, 8 AS gpus,
+          3600 AS recorded_seconds, 8 * price AS cost, if(is_spot, 'spot', 'committed') AS pricing,
+          if(is_spot, 60, 0) AS minimum_seconds
         FROM held""",
+    "unused_commitments": """
+        SELECT DISTINCT hour, cluster, pool, 8 * 3600 AS gpu_seconds, 8 * price AS cost FROM held WHERE NOT is_spot""",
     "workload_hours": """
         SELECT hour, cluster, team, namespace, workload, kind, sum(gpus) AS peak_gpus,
           max(activity) * 1.1 AS peak_activity, if(max(fate) < 8, 0.15, 0.85) AS peak_memory,
@@ -86,7 +100,7 @@ ROWS = {
 
 def generate(path: Path, nodes: int, teams: int, days: int) -> None:
     """Writes `fleet.yaml`, and the accounts under `accounts`."""
-    pools = {"train": {"model": "h100", "nodes": nodes // len(CLUSTERS), "gpus_per_node": 8, "cost_per_gpu_hour": 2.5}}
+    pools = {"gpus": {"model": "h100", "nodes": nodes // len(CLUSTERS), "gpus_per_node": 8}}
     spec = {
         "version": 1,
         "name": "large",
@@ -101,16 +115,26 @@ def generate(path: Path, nodes: int, teams: int, days: int) -> None:
                     HELD, {"day": day, "cluster": cluster, "nodes": nodes // len(CLUSTERS), "teams": teams}
                 )
                 for table in TABLES:
-                    rows = f"UNION ALL BY NAME ({ROWS[table.name]})" if table.name in ROWS else ""
-                    database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS ({empty(table)}) {rows}")
+                    database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS {ROWS.get(table.name, empty(table))}")
                 folder.write_day(database, cluster, day)
     (path / "fleet.yaml").write_text(json.dumps(spec))
 
 
-def measure(path: Path, *arguments: str) -> bool:
+def facts(path: Path) -> dict[str, float]:
+    """The size and the totals of the fact table, read without the report's code or its summaries."""
+    query = """
+        SELECT count(*) AS rows, approx_count_distinct(workload) AS workloads, approx_count_distinct(node) AS nodes,
+          fsum(gpu_seconds) FILTER (team IS NOT NULL) / 3600 AS gpu_hours, fsum(cost) FILTER (team IS NOT NULL) AS cost
+        FROM read_parquet(?)"""
+    with connect() as database:
+        result = database.execute(query, [f"{unglobbed(path)}/accounts/gpu_seconds/*/*.parquet"])
+        return dict(zip((column[0] for column in result.description), result.fetchall()[0], strict=True))
+
+
+def measure(path: Path, output: Path, *arguments: str) -> bool:
     command = [sys.executable, "-m", "fleetgen", "report", str(path / "fleet.yaml"), "--data", str(path / "accounts")]
     start = time.perf_counter()
-    with subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL) as process:
+    with output.open("w") as file, subprocess.Popen([*command, *arguments], stdout=file) as process:
         _, status, usage = os.wait4(process.pid, 0)
     wall, megabytes = time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     if status:
@@ -133,18 +157,25 @@ def main() -> int:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with tempfile.TemporaryDirectory() as scratch:
         path = options.keep or Path(scratch)
-        if not (path / "fleet.yaml").exists():
-            generate(path, options.nodes, options.teams, options.days)
-        with connect() as database:
-            files = str(path / "accounts/gpu_seconds/*/*.parquet")
-            ((facts,),) = database.execute("SELECT count(*) FROM read_parquet(?)", [files]).fetchall()
-        print(f"{facts:,} fact rows\n\n| Arguments | Wall (s) | CPU (s) | Peak (MB) |\n|---|---|---|---|")
+        # A child's peak memory starts at its parent's, so the heavy steps run in another process.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            if not (path / "fleet.yaml").exists():
+                worker.submit(generate, path, options.nodes, options.teams, options.days).result()
+            found = worker.submit(facts, path).result()
+        print(f"Simulated: {found['rows']:,} fact rows, about {found['workloads']:,} workloads", end="")
+        print(f" and {found['nodes']:,} machines\n\n| Arguments | Wall (s) | CPU (s) | Peak (MB) |\n|---|---|---|---|")
         last_month = f"{FIRST_DAY + timedelta(days=options.days - 1):%Y-%m}"
         met = [
-            measure(path, "--format", "json"),
-            measure(path, "--format", "html"),
-            measure(path, "--month", last_month, "--format", "html"),
+            measure(path, path / "all.json", "--format", "json"),
+            measure(path, path / "all.html", "--format", "html"),
+            measure(path, path / "month.html", "--month", last_month, "--format", "html"),
         ]
+        data = json.loads((path / "all.json").read_text())
+    for name in ("gpu_hours", "cost"):
+        total = sum(team[name] for team in data["teams"].values())
+        print(f"\nThe teams' {name}: {total:,.2f} in the report, {found[name]:,.2f} in the fact table", end="")
+        met.append(abs(total - found[name]) <= 0.01 * len(data["months"]))  # each month is rounded to cents
+    print()
     return 0 if all(met) else 1
 
 
