@@ -21,7 +21,7 @@ from fleetgen.commands.accounts.tables import FORMAT, HOURS, TABLES, Dimension, 
 from fleetgen.problems import Check, RefusedError
 
 NOT_ACCOUNTS = Check("accounts/folder", "The folder does not hold accounts that this version of fleetgen can read.")
-OTHER_FLEET = Check("accounts/other-fleet", "Two fleets' hours in one folder would be added up as one fleet's.")
+OTHER_FLEET = Check("accounts/other-fleet", "A folder holds one fleet's hours, which would be taken for another's.")
 IN_USE = Check("accounts/in-use", "Two exports into one folder at once could each add the same hour.")
 
 MARKER = "accounts.json"
@@ -68,11 +68,15 @@ class AccountsFolder:
     path: Path
 
     @classmethod
-    def open(cls, path: Path) -> AccountsFolder:
-        """Opens a folder that `export` has written, or refuses it."""
+    def open(cls, path: Path, fleet: str | None = None) -> AccountsFolder:
+        """Opens a folder that `export` has written, for this fleet if one is named, or refuses it."""
         if (version := _marker(path)["format"]) != FORMAT:
             cause = f"{path} has the format {version!r}, and this fleetgen reads {FORMAT}."
             raise RefusedError(NOT_ACCOUNTS(None, cause, "Upgrade fleetgen."))
+        if fleet is not None and (own := cls(path).fleet) != fleet:
+            cause = f"{path} has the accounts of the fleet `{own}`, and the spec's is `{fleet}`."
+            fix = f"Name another folder. If the fleet was only renamed, change `fleet` in its {MARKER}."
+            raise RefusedError(OTHER_FLEET(None, cause, fix))
         return cls(path)
 
     @classmethod
@@ -93,11 +97,7 @@ class AccountsFolder:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise RefusedError(IN_USE(None, f"Another export is writing to {path}.", "Wait for its end.")) from None
-            folder = cls.open(path) if (path / MARKER).exists() else cls._in_empty(path, fleet)
-            if folder.fleet != fleet:
-                cause = f"{path} has the accounts of the fleet `{folder.fleet}`, and the spec's is `{fleet}`."
-                fix = f"Name another folder with `-o`. If the fleet was only renamed, change `fleet` in its {MARKER}."
-                raise RefusedError(OTHER_FLEET(None, cause, fix))
+            folder = cls.open(path, fleet) if (path / MARKER).exists() else cls._in_empty(path, fleet)
             staging.finish(path)
             yield folder
         finally:

@@ -6,8 +6,10 @@ files, and whoever finds none runs QUERY on the day itself.
 
 from __future__ import annotations
 
+import glob
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -86,7 +88,8 @@ def parameters(
     root: Path, days: Sequence[str], start: datetime = datetime.min, end: datetime = datetime.max
 ) -> dict[str, object]:
     """What QUERY needs to summarize some days, each named `<cluster>/<day>`, or only their hours in a period."""
-    files = {table.name: [str(root / table.name / f"{day}.parquet") for day in days] for table in _SOURCES}
+    pattern = glob.escape(str(root.absolute()))  # DuckDB reads every path as a pattern
+    files = {table.name: [f"{pattern}/{table.name}/{glob.escape(day)}.parquet" for day in days] for table in _SOURCES}
     return {**files, "start": start, "end": end}
 
 
@@ -103,14 +106,24 @@ def summary_file(root: Path, day: str) -> Path:
 
 def remove_summary(root: Path, day: str) -> None:
     folder, _, name = day.rpartition("/")
-    for file in (root / SUMMARIES / folder).glob(f"{name}.*"):
-        file.unlink()
+    for suffix in ("parquet", "staged"):
+        for file in (root / SUMMARIES / folder).glob(f"{name}.{'[0-9a-f]' * 8}.{suffix}"):
+            file.unlink()
 
 
 def write_summary(database: duckdb.DuckDBPyConnection, root: Path, day: str) -> None:
     file = summary_file(root, day)
     file.parent.mkdir(parents=True, exist_ok=True)
     staged = file.with_suffix(".staged")
-    copy = f"COPY ({QUERY} ORDER BY team, namespace, workload) TO $staged (FORMAT parquet)"
-    database.execute(copy, parameters(root, [day]) | {"staged": str(staged)})
+    copy = f"COPY ({QUERY} ORDER BY team, namespace, workload) TO $staged (FORMAT parquet, USE_TMP_FILE false)"
+    database.execute(copy, parameters(root, [day]) | {"staged": str(staged.absolute())})
     staged.replace(file)
+
+
+def write_missing_summaries(database: duckdb.DuckDBPyConnection, root: Path, days: Iterable[str]) -> None:
+    """Summarizes the days that a killed export, or one with another QUERY, left without a current summary."""
+    for day in days:
+        if not summary_file(root, day).exists():
+            remove_summary(root, day)
+            with suppress(duckdb.Error):  # `report` names a damaged file, and an old one must not stop new hours
+                write_summary(database, root, day)

@@ -28,6 +28,7 @@ NO_HOURS = Check(
 )
 CURRENCIES = Check("report/currencies", "Costs in different currencies cannot be added, and nothing is converted.")
 INCOMPLETE = Check("report/coverage", "Hours that were not recorded are missing from every total.", warning=True)
+UNPRICED = Check("report/unpriced", "GPU-hours without a price are missing from every cost.", warning=True)
 
 COMPARABLE = 0.98  # the coverage that both periods need for a change to be stated
 
@@ -68,10 +69,16 @@ class Report:
 
     @property
     def warnings(self) -> list[Problem]:
-        if self.statement.coverage == 1:
-            return []
-        cause = f"Only {shown_coverage(self.statement.coverage):.1%} of {self.period} was recorded."
-        return [INCOMPLETE(None, cause, "`fleetgen export` adds the missing hours that a Prometheus still has.")]
+        problems = []
+        if self.statement.coverage < 1:
+            cause = f"Only {shown_coverage(self.statement.coverage):.1%} of {self.period} was recorded."
+            fix = "`fleetgen export` adds the missing hours that a Prometheus still has."
+            problems.append(INCOMPLETE(None, cause, fix))
+        if unpriced := self.statement.total.unpriced_gpu_hours:
+            cause = f"{unpriced:,.1f} GPU-hours of {self.period} had no price."
+            fix = "Give each pool a `cost_per_gpu_hour`. It applies from when its rules are installed."
+            problems.append(UNPRICED(None, cause, fix))
+        return problems
 
 
 def shown_coverage(share: float) -> float:
@@ -90,7 +97,7 @@ def make_report(
     """The spec gives only the fleet's name, its clusters and who pays for unheld GPUs. All figures are the folder's."""
     fleet, problems = load(spec, all_sections())
     refuse_errors(problems)
-    policy, folder = ACCOUNTS.of(fleet), AccountsFolder.open(data)
+    policy, folder = ACCOUNTS.of(fleet), AccountsFolder.open(data, fleet.name)
     in_spec = [cluster.name for cluster in fleet.clusters]
     with opened(folder) as database:
         recording = Recording.of(database, folder, in_spec)

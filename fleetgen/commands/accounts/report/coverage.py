@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from fleetgen.commands.accounts.folder import AccountsFolder, Connection
+from fleetgen.commands.accounts.folder import AccountsFolder, Connection, rows_in
 from fleetgen.commands.accounts.period import Period, month_start
 from fleetgen.commands.accounts.tables import NODE_HOURS
 
@@ -68,6 +68,6 @@ class Recording:
 
 def _oldest_node(database: Connection, folder: AccountsFolder, cluster: str, day: date) -> datetime | None:
     """When the oldest of a day's nodes joined the cluster. None if that is not known of every node."""
-    query = "SELECT if(count(created) = count(*), min(created), NULL) FROM read_parquet(?)"
-    ((joined,),) = database.execute(query, [str(folder.file(NODE_HOURS, cluster, day))]).fetchall()
+    nodes = rows_in(NODE_HOURS, [folder.file(NODE_HOURS, cluster, day)])
+    ((joined,),) = database.execute(f"SELECT if(count(created) = count(*), min(created), NULL) {nodes}").fetchall()
     return joined if isinstance(joined, datetime) else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from fleetgen.commands.accounts.report.answers import Report
 from fleetgen.commands.accounts.report.baselines import spec_lines
-from fleetgen.commands.accounts.report.chargeback import Statement
+from fleetgen.commands.accounts.report.chargeback import Amount, Statement
 from fleetgen.commands.accounts.report.money import ZERO
 from fleetgen.commands.accounts.report.prose import utilization_paragraph
 
@@ -51,14 +51,16 @@ def _statement(statement: Statement, summable: bool = True) -> dict[str, Any]:
     }
     if statement.coverage and summable:  # or else the totals are unknown, and zeros would be wrong
         for team, amount in statement.teams.items():
-            data["teams"][team] = asdict(amount) | {"shared_cost": statement.shared.get(team, ZERO)}
+            data["teams"][team] = _plain(amount) | {"shared_cost": statement.shared.get(team, ZERO)}
         data |= {"unheld": statement.unheld, "platform": statement.platform, "total": statement.total}
     return data
 
 
 def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
+    if isinstance(value, Amount) and value.is_unpriced:
+        value = vars(value) | {"cost": None}  # a script would charge a zero without a second look
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = vars(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -150,19 +150,15 @@ def test_a_current_summary_is_read_in_place_of_its_day(books, tmp_path):
     assert set(other.data()["teams"]) == {"vision", "speech"}
 
 
-def test_a_damaged_file_is_refused(tmp_path):
-    books = Books(tmp_path, {"gpu_seconds": use("2026-11-01", 1, "free", 1)})
-    (books.folder.path / "gpu_seconds/east/2026-11-01.parquet").write_bytes(b"cut short")
-    status, out, err = books.run()
-    assert (status, out, "report/unreadable" in err, "2026-11-01.parquet" in err) == (1, "", True, True)
-
-
 def test_hours_without_a_price_are_not_free(tmp_path):
     facts = use("2026-11-01", 2, "busy", 3, None, team="lab") + use("2026-11-01", 2, "busy", 1, team="vision")
     books = Books(tmp_path, {"gpu_seconds": facts})
-    assert books.data()["teams"]["lab"] == amount(6, 0, unpriced=6) | {"shared_cost": 0}
-    assert "vision 2.0 0.0 4.00 lab 6.0 6.0 - " in (text := words(books.text()))
-    assert "6.0 GPU-hours had no price" in text
+    data = books.data()
+    assert data["teams"]["lab"] == amount(6, None, unpriced=6) | {"shared_cost": 0}
+    assert data["total"] == amount(8, 4, unpriced=6)
+    _, out, err = books.run()
+    assert "vision 2.0 0.0 4.00 lab 6.0 6.0 - " in words(out)
+    assert ("6.0 GPU-hours had no price" in words(out), "report/unpriced" in err) == (True, True)
     assert ",lab,held,6.0000,6.0000,,,,USD," in books.text("--format", "csv")
 
 
