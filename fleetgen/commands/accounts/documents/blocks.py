@@ -99,6 +99,7 @@ class Bar:
     label: str
     values: Sequence[float]  # one for each part of the chart, stacked. A negative one goes to the left
     text: str = ""  # written at the bar's end
+    muted: bool = False  # grey, for a bar of another kind than the rest
 
 
 @dataclass(frozen=True)

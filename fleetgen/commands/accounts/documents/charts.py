@@ -14,7 +14,7 @@ _WIDTH = 920
 _CHARACTER = 7.6  # the width of an average character, with some to spare
 _COLOURS = ("#1f5fa8", "#8fb8e0", "#d98e04", "#7d8794", "#c9ced6", "#4a3f6b", "#2e8b6f")
 _LINE_COLOURS = ("#1f5fa8", "#d98e04", "#566070", "#2e8b6f", "#4a3f6b")
-_BAND, _GRID, _AXIS = "#cfe0f3", "#e6e9ee", "#566070"
+_BAND, _GRID, _AXIS, _MUTED = "#cfe0f3", "#e6e9ee", "#566070", "#aab2bd"
 
 
 def escaped(text: str) -> str:
@@ -36,7 +36,7 @@ def bar_chart(chart: BarChart) -> str:
     for index, (bar, label) in enumerate(zip(chart.bars, labels, strict=True)):
         top, low, high = index * step + 4, zero, zero
         shapes.append(f"<g><title>{escaped(bar.label)}</title>{_text(left - 8, top + 13.5, label, 'end')}")
-        for value, colour in zip(bar.values, itertools.cycle(_COLOURS)):
+        for value, colour in zip(bar.values, itertools.cycle([_MUTED] if bar.muted else _COLOURS)):
             length = abs(value) * scale
             x, low, high = (low - length, low - length, high) if value < 0 else (high, low, high + length)
             if value:

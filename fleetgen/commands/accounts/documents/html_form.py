@@ -35,9 +35,9 @@ caption, figcaption { text-align: left; font-size: 15px; font-weight: 600; paddi
 th, td { text-align: left; padding: 5px 8px; border-bottom: 1px solid #e6e9ee; vertical-align: top;
   overflow-wrap: normal }
 th { color: #566070; font-weight: 600; vertical-align: bottom; border-bottom-color: #9aa3b0 }
-td.long { overflow-wrap: anywhere; min-width: 11em }
+td.long { overflow-wrap: anywhere; min-width: 12em }
 .number { text-align: right }
-td.number { white-space: nowrap }
+td.number, td.word { white-space: nowrap }
 tr { break-inside: avoid }
 .total td { font-weight: 600; border-top: 1px solid #9aa3b0; border-bottom: 0 }
 pre { background: #f2f5f9; padding: 12px; font-size: 13px; white-space: pre-wrap; break-inside: avoid }
@@ -98,8 +98,9 @@ def _table(table: DataTable) -> str:
     def cells(tag: str, row: Sequence[Cell]) -> str:
         written = []
         for text, is_number in zip(map(str, row), numeric, strict=True):
-            style = ' class="number"' if is_number else ' class="long"' if len(text) > _LONG else ""
-            written.append(f"<{tag}{style}>{escaped(text)}</{tag}>")
+            style = "number" if is_number else "long" if len(text) > _LONG else "" if " " in text else "word"
+            opening = f'{tag} class="{style}"' if style else tag
+            written.append(f"<{opening}>{escaped(text)}</{tag}>")
         return "".join(written)
 
     lines = [

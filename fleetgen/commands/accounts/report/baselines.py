@@ -18,6 +18,7 @@ SHORTEST_SECONDS = 1800  # a shorter workload is mostly starting up
 # The least that counts as typical. These are judgements, and stand in where the history is thin or all of it is bad.
 DEFAULTS = {"training": 0.5, "inference": 0.2, "interactive": 0.1, "other": 0.3}
 HIGHEST_FLOOR = 0.4  # no workload that works above this is wasteful, however good its peers are
+HIGHEST_OTHER_FLOOR = 0.25  # `other` mixes training pods with servers that were not recognized, which work less
 
 KIND = f"if(min(kind) IN {tuple(DEFAULTS)}, min(kind), 'other')"
 # Whether enough of a workload was measured, for long enough, to judge its activity.
@@ -70,7 +71,8 @@ def learn_baselines(database: Connection, history: Period) -> list[Baseline]:
             )
             baselines.append(Baseline(kind, count, median, default, default / 2, source))
         else:
-            floor = min(max(median - 3 * row["spread"], median / 2), median * 3 / 4, HIGHEST_FLOOR)
+            highest = HIGHEST_OTHER_FLOOR if kind == "other" else HIGHEST_FLOOR
+            floor = min(max(median - 3 * row["spread"], median / 2), median * 3 / 4, highest)
             baselines.append(Baseline(kind, count, median, median, floor, "learnt"))
     return baselines
 

@@ -22,8 +22,8 @@ from fleetgen.commands.accounts.documents import (
     Preformatted,
 )
 from fleetgen.commands.accounts.report import prose
-from fleetgen.commands.accounts.report.answers import Report, shown_coverage
-from fleetgen.commands.accounts.report.baselines import FEWEST_WORKLOADS, spec_lines
+from fleetgen.commands.accounts.report.answers import COMPARABLE, Report, shown_coverage
+from fleetgen.commands.accounts.report.baselines import FEWEST_WORKLOADS, HISTORY, spec_lines
 from fleetgen.commands.accounts.report.chargeback import UNHELD, Amount, Statement, total_of
 from fleetgen.commands.accounts.report.money import ZERO
 from fleetgen.commands.accounts.report.tokens import TokenCost
@@ -32,6 +32,7 @@ from fleetgen.commands.accounts.report.waste import REMEDIES, WORST, WastefulWor
 _BARS = 12  # the most teams in a chart
 _SHORT_TABLE = 20  # a longer table of teams goes to the end
 _MONTH_COLUMNS = 6  # the most months that fit beside each other
+_MONTH_BARS = 24
 _SOURCES = {
     "learnt": "The history",
     "thin history": f"The default: under {FEWEST_WORKLOADS} workloads",
@@ -72,12 +73,20 @@ def _hours(gpu_hours: float | None) -> Number:
     return Number(gpu_hours, 1)
 
 
+def _gpus(count: float | None) -> Number:
+    return Number(count, 2 if count and round(count, 2) % 1 else 0)
+
+
 def _share(share: float | None) -> Number:
     return Number(share, percent=True)
 
 
 def _coverage(share: float) -> Number:
     return Number(shown_coverage(share), 1, percent=True)
+
+
+def _covering(report: Report) -> str:
+    return f"(coverage {prose.coverage(report.statement)})"
 
 
 def _cost_change(report: Report, now: Amount, before: Amount) -> float | None:
@@ -91,10 +100,9 @@ def _key_figures(report: Report) -> KeyFigures:
     note = f"of {'the priced' if total.unpriced_gpu_hours else 'all'} GPUs, held or not"
     if change is not None:
         note = f"{change:+z.1%} on the period before"
+    cost = ("Unknown", "no GPU had a price") if total.is_unpriced else (_rounded(total), note)
     figures = [
-        KeyFigure(
-            f"Cost, {report.currency}", *(("Unknown", "no price") if total.is_unpriced else (f"{total.cost:,}", note))
-        ),
+        KeyFigure(f"Cost, {report.currency}", *cost),
         KeyFigure("Coverage", prose.coverage(statement), "of the period was recorded"),
     ]
     if use.installed:
@@ -102,14 +110,35 @@ def _key_figures(report: Report) -> KeyFigures:
     if use.measured:
         figures.append(KeyFigure("Busy", prose.percent(use.busy / use.installed), "of the installed GPU time"))
     if waste.gpu_hours:
-        figures.append(KeyFigure("Wasted", prose.percent(waste.gpu_hours / use.held), "of the held GPU time"))
+        share, whole = prose.percent(waste.gpu_hours / use.held), "of the held GPU time"
+        if report.waste.by_cost:
+            figures.append(KeyFigure(f"Wasted, {report.currency}", _rounded(waste), f"{share} {whole}"))
+        else:
+            figures.append(KeyFigure("Wasted", share, whole))
     return KeyFigures(figures)
+
+
+def _rounded(amount: Amount) -> str:
+    """A cost for a headline or a chart, where the cents of a large one are noise."""
+    return str(Number(amount.cost, 0 if abs(amount.cost) >= 100 else 2))
 
 
 def _utilization(report: Report) -> Iterator[Block]:
     yield Heading("What is our utilization?")
     yield Paragraph(prose.utilization_paragraph(report))
-    by_day, period = report.utilization.gpus_by_day, report.period
+    by_day, period, use = report.utilization.gpus_by_day, report.period, report.utilization.hours
+    if use.installed:
+        held = {
+            "Held and busy": use.busy,
+            "Held, between work": use.stranded - use.idle,
+            "Held and idle": use.idle,
+            "Held and unmeasured": use.unmeasured,
+        }
+        bars = [
+            Bar(name, [part], prose.percent(part / use.installed), muted=name not in held)
+            for name, part in (held | {"Free": use.free, "Unavailable": use.unavailable}).items()
+        ]
+        yield BarChart(f"Where the installed GPU time went {_covering(report)}", bars)
     if len(by_day) > 1:
         days = [period.first_day + timedelta(days=n) for n in range((period.last_day - period.first_day).days + 1)]
         lines = [
@@ -119,21 +148,10 @@ def _utilization(report: Report) -> Iterator[Block]:
                 ("Busy", "busy", False),
                 ("Installed", "installed", True),
             )
-            if state != "busy" or report.utilization.hours.measured
+            if state != "busy" or use.measured
         ]
         gaps = ". A gap is a day that was not recorded in every cluster" if len(by_day) < len(days) else ""
         yield LineChart(f"GPUs on each day{gaps}", lines)
-    elif (use := report.utilization.hours).installed:
-        parts = {
-            "Held and busy": use.busy,
-            "Held, between work": use.stranded - use.idle,
-            "Held and idle": use.idle,
-            "Held and unmeasured": use.unmeasured,
-            "Free": use.free,
-            "Unavailable": use.unavailable,
-        }
-        bars = [Bar(name, [part], prose.percent(part / use.installed)) for name, part in parts.items()]
-        yield BarChart("Where the installed GPU time went", bars)
 
 
 def _charges(report: Report, teams: Sequence[Block]) -> Iterator[Block]:
@@ -143,25 +161,33 @@ def _charges(report: Report, teams: Sequence[Block]) -> Iterator[Block]:
     if len(charged) > _BARS + 1:
         rest = charged[_BARS:]
         charged = [*charged[:_BARS], (f"{len(rest)} other teams", total_of(amount for _, amount in rest))]
+
+    def bar(name: str, amount: Amount, muted: bool = False, note: str = "") -> Bar:
+        if by_hours:
+            return Bar(name, [amount.gpu_hours], f"{_hours(amount.gpu_hours)}{note}", muted)
+        return Bar(name, [float(amount.cost)], f"{'no price' if amount.is_unpriced else _rounded(amount)}{note}", muted)
+
+    bars = [bar(*team) for team in charged]
     if by_hours or statement.platform.cost:
-        charged.append(("Held by nobody", statement.platform))
-    bars = [
-        Bar(name, [amount.gpu_hours], str(_hours(amount.gpu_hours)))
-        if by_hours
-        else Bar(name, [float(amount.cost)], "no price" if amount.is_unpriced else f"{amount.cost:,}")
-        for name, amount in charged
-    ]
-    title = "GPU-hours by team" if by_hours else f"Cost by team, {report.currency}"
-    yield BarChart(f"{title} (coverage {prose.coverage(statement)})", bars)
+        bars.append(bar("Held by nobody", statement.platform, muted=True))
+    figure = "GPU-hours" if by_hours else f"Cost in {report.currency}"
+    yield BarChart(f"{figure} by team {_covering(report)}", bars)
     yield from teams or [Paragraph(f"All {len(statement.held)} teams are listed at the end.")]
     if unheld := [(UNHELD[name], amount) for name, amount in statement.unheld.items() if amount != Amount()]:
         rows: list[list[Cell]] = [
             [name, _hours(amount.gpu_hours), _cost(amount)]
             for name, amount in (*unheld, ("Total", total_of(statement.unheld.values())))
         ]
-        title = f"Held by nobody (coverage {prose.coverage(statement)})"
+        title = f"Held by nobody {_covering(report)}"
         yield DataTable(("What", "GPU-hours", "Cost"), rows[:-1], rows[-1], title)
     if len(report.months) > 1:
+        bars = [
+            bar(_month(month), month.total, month.coverage < COMPARABLE, f" (coverage {prose.coverage(month)})")
+            if month.coverage
+            else Bar(_month(month), [], "not recorded")
+            for month in report.months[-_MONTH_BARS:]
+        ]
+        yield BarChart(f"{figure} by month", bars)
         rows = [[_month(month), *_month_cells(month)] for month in report.months]
         columns = ("Month", "Coverage", "GPU-hours held", "Teams' cost", "Platform's cost", "Total cost")
         yield DataTable(columns, rows, ["Total", *_month_cells(statement)], "By month")
@@ -241,7 +267,7 @@ def _name(report: Report, workload: WastefulWorkload | TokenCost) -> str:
 
 
 def _waste(report: Report) -> Iterator[Block]:
-    waste, use, coverage = report.waste, report.utilization.hours, f"(coverage {prose.coverage(report.statement)})"
+    waste, use, coverage = report.waste, report.utilization.hours, _covering(report)
     if not waste.teams and not use.without_workload:
         return
     yield Heading("Who wastes most?")
@@ -264,15 +290,18 @@ def _waste(report: Report) -> Iterator[Block]:
     def figure(amount: Amount) -> Number:
         return _cost(amount) if waste.by_cost else _hours(amount.gpu_hours)
 
+    def label(amount: Amount) -> str:
+        return _rounded(amount) if waste.by_cost else str(figure(amount))
+
     def row(name: str, remedies: Mapping[str, Amount]) -> list[Cell]:
         return [name, *map(figure, remedies.values()), figure(total_of(remedies.values()))]
 
     parts = [remedy.capitalize() for remedy in REMEDIES]
     bars = [
-        Bar(team, [float(figure(part).value or 0) for part in remedies.values()], str(row(team, remedies)[-1]))
+        Bar(team, [float(figure(part).value or 0) for part in remedies.values()], label(total_of(remedies.values())))
         for team, remedies in list(waste.teams.items())[:WORST]
     ]
-    yield BarChart(f"The teams that waste most, by remedy, in {unit}", bars, parts)
+    yield BarChart(f"The teams that waste most, by remedy, in {unit} {coverage}", bars, parts)
     rows = [row(*team) for team in teams]
     yield DataTable(["Team", *parts, "Total"], rows, row("Total", waste.remedies), f"Waste in {unit} {coverage}")
     yield DataTable(
@@ -288,7 +317,7 @@ def _waste(report: Report) -> Iterator[Block]:
             ]
             for w in waste.worst
         ],
-        title="The worst workloads",
+        title=f"The worst workloads {coverage}",
     )
     yield Heading("What would rightsizing have saved?")
     yield Paragraph(prose.rightsizing_sentence(report))
@@ -301,7 +330,7 @@ def _waste(report: Report) -> Iterator[Block]:
         rows = [
             [
                 *(_name(report, w), w.team, _share(w.peak_activity), _share(w.peak_memory)),
-                *(Number(w.peak_gpus, 2), Number(w.fits_gpus, 2), _hours(w.saving.gpu_hours), _cost(w.saving)),
+                *(_gpus(w.peak_gpus), _gpus(w.fits_gpus), _hours(w.saving.gpu_hours), _cost(w.saving)),
             ]
             for w in waste.oversized
         ]
@@ -319,37 +348,42 @@ def _tokens(report: Report) -> Iterator[Block]:
             "The period has no token counts to compare with the API's price. They need the inference source."
         )
         return
+    yield Paragraph(prose.tokens_sentence(report))
     text = (
         "Tokens are those of prompts and answers together. The cost is that of the GPUs held while tokens were counted."
     )
     columns = ["Workload", "Team", "Million tokens", "Cost", "Cost of a million", "Tokens a second"]
     if report.api_price:
         text += " A workload beats the API above its break-even load, if its GPUs can serve that much."
-        columns += ["The API's price", "Break-even tokens a second"]
+        columns += ["Break-even tokens a second", "The API's price", "Cheaper"]
     yield Paragraph(text)
     rows: list[Sequence[Cell]] = [
         (
             *(_name(report, t), t.team, Number((t.input_tokens + t.output_tokens) / 1e6, 1), Number(t.cost, 2)),
             *(Number(t.cost_per_million_tokens, 3), Number(t.tokens_per_second)),
-            *(Number(t.api_cost_per_million_tokens, 3), Number(t.break_even_tokens_per_second)),
+            *(Number(t.break_even_tokens_per_second), Number(t.api_cost_per_million_tokens, 3)),
+            {True: "Ours", False: "The API", None: ""}[t.beats_api],
         )[: len(columns)]
-        for t in report.tokens[:_SHORT_TABLE]
+        for t in report.tokens[:WORST]
     ]
-    yield DataTable(columns, rows, title=f"Inference workloads (coverage {prose.coverage(report.statement)})")
+    yield DataTable(columns, rows, title=f"Inference workloads {_covering(report)}")
     if len(report.tokens) > len(rows):
         yield Paragraph(f"These are the costliest. The JSON form of this report has all {len(report.tokens):,}.")
 
 
 def _baselines(report: Report) -> Iterator[Block]:
-    if report.baselines:
+    if report.baselines or report.thresholds:
         yield Heading("What is normal here?")
+    if report.baselines:
         rows: list[Sequence[Cell]] = [
             (b.kind, Number(b.workloads), _share(b.median), _share(b.typical), _share(b.floor), _SOURCES[b.source])
             for b in report.baselines
         ]
         columns = ("Kind", "Workloads", "Median", "Typical", "Wasteful below", "From")
-        yield DataTable(columns, rows, title="How busy each kind of workload is when not idle, in the last 90 days")
-        yield Paragraph("These alert thresholds follow from the baselines. To use them, merge the lines into the spec.")
+        days = f"{HISTORY.days} days to {report.history.last_day.day} {report.history.last_day:%B %Y}"
+        yield DataTable(columns, rows, title=f"How busy each kind of workload is when not idle, in the {days}")
+    if report.thresholds:
+        yield Paragraph("These alert thresholds follow from the history. To use them, merge the lines into the spec.")
         yield Preformatted(spec_lines(report.thresholds))
 
 

@@ -77,7 +77,10 @@ def cost_paragraph(report: Report) -> str:
     payer = "which the platform pays for"
     if statement.shared_cost:
         payer = "which the teams share in proportion to the cost of what each held in the month"
-    text = f"Teams held {worth(report, held)}. Nobody held another {worth(report, unheld)}, {payer}."
+    text = (
+        f"This period had {worth(report, statement.total)} at a coverage of {coverage(statement)}. "
+        f"Teams held {worth(report, held)}. Nobody held the other {worth(report, unheld)}, {payer}."
+    )
     if not previous.coverage:
         return f"{text} The period before was not recorded."
     if not report.same_currency:
@@ -117,6 +120,20 @@ def rightsizing_sentence(report: Report) -> str:
     which = {1: "the one oversized workload", 10: "the ten most oversized workloads"}
     workloads = which.get(count, f"all {count} oversized workloads")
     return f"Rightsizing {workloads} would have saved {worth(report, report.waste.saving)}."
+
+
+def tokens_sentence(report: Report) -> str:
+    priced = [each for each in report.tokens if each.cost is not None]
+    if not (tokens := sum(each.input_tokens + each.output_tokens for each in priced)):
+        return "No workload that has a price served a token, so the cost of a million is unknown."
+    cost = float(sum(each.cost or 0 for each in priced))
+    which = (
+        f"{len(priced):,} {'priced ' * (len(priced) < len(report.tokens))}inference workload{'s' * (len(priced) > 1)}"
+    )
+    text = f"Over {which}, whatever the model, a million tokens cost {cost / tokens * 1e6:,.3f} {report.currency}."
+    if compared := [each.beats_api for each in priced if each.beats_api is not None]:
+        text += f" At their loads, {sum(compared):,} of {len(compared):,} cost less than the API would have."
+    return text
 
 
 def cautions(report: Report) -> Iterator[str]:

@@ -46,6 +46,12 @@ class TokenCost:
     api_cost_per_million_tokens: float | None  # at this workload's mix of prompts and answers
     break_even_tokens_per_second: float | None
 
+    @property
+    def beats_api(self) -> bool | None:
+        if self.tokens_per_second is None or self.break_even_tokens_per_second is None:
+            return None
+        return self.tokens_per_second > self.break_even_tokens_per_second
+
 
 def token_costs(database: Connection, period: Period, api: ApiPrice | None) -> list[TokenCost]:
     found = []

@@ -22,7 +22,7 @@ from fleetgen.commands.accounts.period import Period, parse_month
 from tests.support.odd_text import ODD
 from tests.support.reports import Books, job
 
-NAMES = [*ODD, "<b>R&D</b>", "=1+1", "O'Brien, labs", "red\x1b[31m\nline"]
+NAMES = [*ODD, "<b>R&D</b>", "=1+1", "O'Brien, labs", "x'); DROP TABLE days; --", "</svg><script>", "red\x1b[31m\nline"]
 
 
 class Page(HTMLParser):
@@ -42,7 +42,7 @@ class Page(HTMLParser):
 def test_names_stay_text_in_every_form_of_a_report(tmp_path):
     path = tmp_path / "it's [odd]" / "team=finance"
     path.mkdir(parents=True)
-    books = Books(path, *(job(name, "2026-11-01", 24, 1, 0, idle=True, team=name) for name in NAMES))
+    books = Books(path, *(job(name, "2026-11-01", 24, 1, 0, idle=True, team=name, input_tokens=1) for name in NAMES))
     shown = [*NAMES[:-1], "red [31m line"]
 
     assert set(books.data()["teams"]) == set(NAMES)

@@ -119,6 +119,19 @@ def test_tokens_cost_what_was_held_while_they_were_counted(data):
     assert chat["break_even_tokens_per_second"] == pytest.approx(8e6 / 3600)
 
 
+def test_the_document_says_whether_the_api_is_cheaper(books):
+    # A million cost 1 here, so an API at 0.5 is cheaper and one at 2 is not.
+    for price, count, verdict in ((0.5, 0, "2,222 0.500 The API"), (2, 1, "556 2.000 Ours")):
+        text = words(books.text("--api-price", price))
+        assert f"a million tokens cost 1.000 USD. At their loads, {count} of 1 cost less" in text
+        assert f"jobs/chat vision 8.0 8.00 1.000 1,111 {verdict}" in text
+
+
+def test_a_server_of_unknown_kind_is_not_held_to_the_standard_of_training(tmp_path):
+    pods = [job(f"pod-{n}", DAY, 1, 1, activity, kind="other") for n, activity in enumerate([0.8] * 8 + [0.3, 0.15])]
+    assert [w["workload"] for w in Books(tmp_path, *pods).data()["waste"]["worst"]] == ["pod-9"]
+
+
 def test_hours_without_workloads_are_charged_and_not_judged(tmp_path):
     books = Books(tmp_path, {"gpu_seconds": use(DAY, 5, "stranded", 2, team="vision", node=None)})
     text = words(books.text("--api-price", "1"))
