@@ -33,6 +33,7 @@ LATER_METRICS = frozenset(
     {
         *(name for exporter in EXPORTERS for name in exporter.later_metrics),
         "kube_lease_renew_time",
+        "kube_node_info",
         "kube_node_spec_taint",
         "kube_pod_annotations",
         "kube_pod_info",
@@ -40,6 +41,7 @@ LATER_METRICS = frozenset(
         "kube_pod_init_container_status_running",
         "kube_pod_owner",
         "kube_pod_resourceclaim_info",
+        "vllm:prompt_tokens_total",
         "volcano_queue_real_capacity_scalar_resources",
         "volcano_queue_request_scalar_resources",
     }

@@ -77,6 +77,7 @@ UNWATCHED = {
     # RoCE's counters, which stand in for InfiniBand's own
     *(f"{FABRIC}packet_sequence_errors_total", f"{FABRIC}rp_cnp_packets_handled_total"),
     "volcano_queue_real_capacity_scalar_resources",  # Volcano's default plugin has none
+    "vllm:prompt_tokens_total",  # only `export` needs it, and writes NULL without it
 }
 FIRST = 3  # the minute of the first losses
 
