@@ -1,6 +1,6 @@
 """Add the finished hours that a folder of accounts lacks, as Parquet. It only reads from Prometheus.
 
-Give --prometheus for each server that has a part of the history: clusters, replicas, the hub and the long-term tiers.
+Give --prometheus for each server with a part of the history: each replica of each cluster, and the long-term tiers.
 Secrets come from files, or from FLEETGEN_TOKEN and FLEETGEN_PASSWORD. It is safe to stop it, and to run it again.
 Exit status 1 means that a server failed or had no ledger, or that the folder cannot be used.
 """

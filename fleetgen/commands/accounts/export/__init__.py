@@ -109,7 +109,10 @@ class _Export:
             if not any(copy.cluster in wanted for copy in found):
                 has = f" It has the ledger of {others}." if others else ""
                 cause = f"{url} has no ledger of a cluster of the spec{when}.{has}"
-                fix = "Check the address and the spec. `fleetgen doctor` shows why a Prometheus records no ledger."
+                fix = (
+                    "Give each cluster's own Prometheus: a hub's live server has only a part of the ledger. "
+                    "`fleetgen doctor` shows why a Prometheus records none."
+                )
                 self._report(NO_SOURCE(None, cause, fix))
             elif others:
                 cause = f"{url} also has the ledger of {others}, which the spec does not list."

@@ -12,6 +12,8 @@ from fleetgen.promql.text import escape_regex, quote
 
 INSTALLED = "cluster:gpus_installed:sum"  # every evaluation of the ledger writes it, after the nodes' and pods' records
 COVERAGE = "cluster:gpu_coverage:sum"
+# A hub gets only the records that its dashboards read. Its copy lacks the prices and the machines, and this record.
+_WHOLE_LEDGER = "cluster:gpu_inventory:info"
 LONGEST_HISTORY = 3650 * DAY_MS
 
 
@@ -53,10 +55,11 @@ def copies_on(reader: HistoryReader, start: int | None, end: int | None) -> Iter
     first = asked.start // DAY_MS * DAY_MS
     if (steps := (asked.end - first) // DAY_MS + 3) < 1:
         return
-    for live, metric in ((True, INSTALLED), (False, rollup_name(INSTALLED, "avg", "5m"))):
+    for live, metrics in ((True, (INSTALLED, _WHOLE_LEDGER)), (False, (rollup_name(INSTALLED, "avg", "5m"),))):
+        query = " and ".join(f'count_over_time({metric}{{cluster!=""}}[1d])' for metric in metrics)
         days: dict[frozenset[tuple[str, str]], set[int]] = {}
         widest = replace(reader, resolution="0s" if live else "1h")
-        for series in widest.stepped(f'count_over_time({metric}{{cluster!=""}}[1d])', first, steps, DAY_MS):
+        for series in widest.stepped(query, first, steps, DAY_MS):
             # A day's first and last samples stand for a little of the days beside it.
             near = (time // DAY_MS * DAY_MS + shift * DAY_MS for time in series.times for shift in (-2, -1, 0))
             days.setdefault(frozenset(series.labels.items()), set()).update(near)

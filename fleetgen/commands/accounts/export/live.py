@@ -96,7 +96,7 @@ class _LiveHour:
         sums = [self._summed(run.first, run.last) for run in runs]
         check_allocated = any(each.terms["allocated"] for each in sums)
         if check_allocated and not any(each.has_states for each in sums):
-            part.doubt = "has the pods' GPUs but not their states, as a hub has from the rules of an earlier release"
+            part.doubt = "has the pods' GPUs but not their states"
             return part
         while found := {index for run in runs for index in self._broken(run.first, run.last)}:
             broken |= found

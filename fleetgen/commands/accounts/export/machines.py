@@ -16,7 +16,7 @@ from fleetgen.durations import HOUR
 from fleetgen.model.doctor import Row
 from fleetgen.promapi.answers import StoredSeries
 
-# Each is first the record, which a hub has, and then kube-state-metrics' metric, which older history has.
+# Each is first the record, and then kube-state-metrics' metric, which history from before that record has.
 _MACHINE = ("node:gpu_machine:info", "kube_node_info")
 _CREATED = ("node:gpu_created_seconds:max", "kube_node_created")
 _PRICING = "node:gpu_pricing:info"

@@ -14,7 +14,7 @@ from fleetgen.commands.accounts.export.spans import MINUTE_MS, Span
 from fleetgen.promapi.answers import StoredSeries
 
 Pod = tuple[str, str]  # a namespace and a name
-# The server's own counter is in older history, and the record is in a hub.
+# History from before the records has only the server's own counter.
 _TOKENS = {
     "vllm:prompt_tokens_total": "input_tokens",
     "pod:input_tokens:total": "input_tokens",
