@@ -1,4 +1,4 @@
-"""Writes the text of the reference pages that follow from the code: spec keys, alerts, metrics and problems."""
+"""Writes the reference pages that follow from the code: the spec, alerts, metrics, problems and accounts."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TypeVar
 
 import fleetgen
+from fleetgen.commands.accounts import tables
 from fleetgen.compiler import all_packs, all_sections
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, Metric, Pack, Record
@@ -49,6 +50,7 @@ _FOLDERS = {
 _SUBJECTS = {
     "accounting.holders": "What the exporters measure of each pod",
     "accounting.ledger": "The GPU ledger",
+    "accounting.nodes": "Each node's machine",
     "accounting.quota": "Team quotas",
     "accounting.usage": "Usage by pod",
     "accounting.waste": "Idle and stranded GPUs",
@@ -100,6 +102,7 @@ _AREAS = {
     "deploy": "Mirrors and placement",
     "diff": "The diff command",
     "doctor": "The doctor command",
+    "export": "The export command",
     "exporter": "The GPU exporter",
     "file": "Input files",
     "hub": "The hub",
@@ -128,6 +131,7 @@ _AREAS = {
 def pages() -> dict[str, str]:
     """The text of each generated page, by its path in the repository."""
     written = {"spec": _spec(), "alerts": _alerts(), "metrics": _metrics(), "problems": _problems()}
+    written["accounts"] = _accounts()
     return {f"docs/reference/{name}.md": "\n\n".join([_NOTICE, *blocks]) + "\n" for name, blocks in written.items()}
 
 
@@ -313,3 +317,29 @@ def _problems() -> Iterator[str]:
     for heading, rows in areas.items():
         yield f"## {heading}"
         yield _table(("Id", "Kind", "Why it matters"), rows)
+
+
+def _accounts() -> Iterator[str]:
+    yield "# Accounts reference"
+    yield (
+        f"[`fleetgen export`](../guides/export.md) writes a folder of Parquet files in format {tables.FORMAT}. A later "
+        "format may add tables and columns, and later releases still read this one. fleetgen refuses a folder of a "
+        "format that it does not know. Times are in UTC, and have no zone."
+    )
+    paths = (
+        ("`accounts.json`", "The `format`, and the name of the `fleet`."),
+        ("`<table>/<cluster>/<day>.parquet`", "A cluster's day. It counts only if every table has that file."),
+        ("`<dimension>.parquet`", "A dimension. If one is deleted, the next export makes all anew from the days."),
+        ("`summaries/`", "A cache for `report`, and no part of the format. It is safe to delete."),
+        ("`.staging/`, `.dimensions-behind`", "The work of an export that is running or was killed. Do not delete it."),
+    )
+    yield _table(("Path", "Content"), paths)
+    for heading, listed in (("Tables", tables.TABLES), ("Dimensions", tables.DIMENSIONS)):
+        yield f"## {heading}"
+        yield _links(f"`{table.name}`" for table in listed)
+        for table in listed:
+            yield f"### `{table.name}`"
+            key = ", ".join(f"`{name}`" for name in table.key) if isinstance(table, tables.Dimension) else ""
+            yield table.doc + (f" Join it on {key}." if key else "")
+            rows = ((f"`{name}`", f"`{column.type}`", column.doc) for name, column in table.columns.items())
+            yield _table(("Column", "Type", "Meaning"), rows)
