@@ -56,3 +56,14 @@ def test_the_specs_declaration_of_a_later_metric_adds_its_labels_and_may_take_it
     assert len(warned(result, "rule/now-built-in")) == 2
     assert len(warned(result, "query/rate-of-gauge")) == 1
     assert b"Owned" in b"".join(text for path, text in result.files.items() if "/rules/" in path)
+
+
+def test_no_built_in_rule_or_panel_reads_the_specs_record_of_a_later_name(tmp_path):
+    """The first release had no such record, and now one vendor's cards have it."""
+    name = "gpu:thermal_throttle:ratio"
+    own = {"expr": "max by (node) (rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m])) / 1e9", "series": 2}
+    result = compiled(tmp_path, spec(T4, custom={"records": {name: own}}))
+    rules = result.plan.clusters[0].rules
+    assert {name, "GPUThermalThrottle"} <= {rule.name for rule in rules}
+    assert [rule.name for rule in rules if name in rule.query.metrics] == []
+    assert [board for board in result.plan.dashboards if any(name in query.metrics for query in board.parsed)] == []
