@@ -26,8 +26,9 @@ SAME_FOLDER = Check("spec/same-folder", "Each cluster has an output folder, and 
 
 
 def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
-    # A spec's own rules may read one vendor's metrics, and its budgets were set for that vendor's series.
-    catalogue = Catalogue(all_vendors(), spec["models"], cautious=bool(spec["custom"] or spec["budgets"]))
+    # A spec's own rules and its remote store may name one vendor's metrics, and its limits suit that vendor's series.
+    cautious = bool(spec["custom"] or spec["budgets"] or spec["retention"]["remote_write"])
+    catalogue = Catalogue(all_vendors(), spec["models"], cautious)
     clusters = tuple(_cluster(name, value, catalogue, sections) for name, value in spec["clusters"].items())
     folders: dict[str, str] = {}
     for name, value in spec["clusters"].items():

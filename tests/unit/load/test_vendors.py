@@ -5,7 +5,7 @@ import pytest
 from fleetgen.compiler import all_sections
 from fleetgen.load import load
 from fleetgen.vendors import all_vendors
-from fleetgen.vendors.unsupported import maker_of_model
+from fleetgen.vendors.unsupported import maker_of_model, maker_of_node
 from tests.support import POOL, compiled, spec, write_spec
 
 FACTS = {"profiling": False}
@@ -26,6 +26,10 @@ def loaded(folder, pool, **more):
         ("Flex_170", "Intel"),
         ("tpu-v5e", "Google TPU"),
         ("tpu7x", "Google TPU"),
+        ("v4-8", "Google TPU"),
+        ("ct5lp-hightpu-4t", "Google TPU"),
+        ("ct6e-standard-4t", "Google TPU"),
+        ("Enflame-S60", "Enflame"),
         ("trainium", "AWS Neuron"),
         ("inf2", "AWS Neuron"),
         ("ascend-910b", "Huawei Ascend"),
@@ -38,6 +42,14 @@ def test_another_maker_s_model_is_refused_without_a_hint_to_describe_it(tmp_path
     assert (problem.id, problem.warning) == ("pool/unsupported-model", False)
     assert problem.cause.endswith(f"no {maker} accelerators")
     assert "models" not in problem.fix
+
+
+@pytest.mark.parametrize(
+    ("resource", "maker"),
+    [("hygon.com/hcunum", "Hygon"), ("enflame.com/drs-gcu", "Enflame"), ("vastaitech.com/va", "Vastai")],
+)
+def test_another_maker_s_resource_is_recognised(resource, maker):
+    assert maker_of_node(resources=["cpu", resource]).title == maker
 
 
 def test_no_listed_model_looks_like_another_maker_s():
@@ -107,10 +119,19 @@ def test_that_warning_s_fix_selects_the_nodes_by_amd_s_label(tmp_path):
     assert ("AMD_Instinct_MI300X_OAM" in pool.selector["amd.com/gpu.product-name"], list(problems)) == (True, [])
 
 
-def test_it_stays_as_it_was_where_own_rules_read_the_first_vendor_s_metrics(tmp_path):
-    record = {"expr": "max by (node, gpu, UUID) (DCGM_FI_DEV_MEMORY_TEMP)", "series": {"per_gpu": 1}}
-    custom = {"records": {"gpu:memory_heat:max": record}}
-    result = compiled(tmp_path, spec({"p": POOL | {"model": OLD_NAME}}, models={OLD_NAME: FACTS}, custom=custom))
+OWN_RECORD = {"expr": "max by (node, gpu, UUID) (DCGM_FI_DEV_MEMORY_TEMP)", "series": {"per_gpu": 1}}
+STORE = {"store": "mimir", "url": "https://mimir.example.com/api/v1/push", "also": ["DCGM_FI_DEV_GPU_TEMP"]}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"custom": {"records": {"gpu:memory_heat:max": OWN_RECORD}}},
+        {"retention": {"backend": "remote_write", "query_url": "https://mimir.example.com", "remote_write": STORE}},
+    ],
+)
+def test_it_stays_as_it_was_where_the_spec_names_the_first_vendor_s_metrics(tmp_path, keys):
+    result = compiled(tmp_path, spec({"p": POOL | {"model": OLD_NAME}}, models={OLD_NAME: FACTS}, **keys))
     (warning,) = (one for one in result.warnings if one.id == "pool/collects-nothing")
     assert warning.fix == "To monitor them, add `vendor: amd` under `models`."
 
