@@ -8,6 +8,7 @@ BRANDS = ("amd", "instinct", "radeon")
 
 # The two generations report different metrics. Each lacks the other's.
 MI2XX, MI3XX = "mi2xx", "mi3xx"
+GENERATIONS = frozenset({MI2XX, MI3XX})
 
 MI250 = "AMD_INSTINCT_MI250_MCM_OAM_AC_MBA"
 
@@ -33,7 +34,7 @@ def _model(alias: str, product: str, memory_gb: int, power_watts: int, generatio
         power_watts=power_watts,
         profiling=False,
         row_remap=False,
-        lacks=frozenset({"power_limit", MI2XX, MI3XX} - {generation}),
+        lacks=(GENERATIONS - {generation}) | {"power_limit"},
         partitions=(1, 2, 4, 8) if generation == MI3XX else (1,),
         recent=True,
     )

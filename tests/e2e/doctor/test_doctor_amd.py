@@ -17,6 +17,7 @@ POOLS = {
     "whole": _ANY | {"model": "mi300x"},
     "split": _ANY | {"model": "mi300x", "partitions": 8},
     "older": _ANY | {"model": "mi210"},
+    "described": _ANY | {"model": "MI100"},
     "train": _ANY | {"model": "h100"},
 }
 AMD_LAYERS = ("targets", "up", "versions", "cards", "fields", "values", "attribution", "agreement", "spec")
@@ -104,7 +105,8 @@ def doctor(program, tmp_path_factory):
     with servers.prometheus({}, "--web.enable-remote-write-receiver") as server:
 
         def run(*parts, pools=("whole", "split", "older")):
-            result = compiled(folder, spec({name: POOLS[name] | {"selector": {"pool": name}} for name in pools}))
+            selected = {name: POOLS[name] | {"selector": {"pool": name}} for name in pools}
+            result = compiled(folder, spec(selected, models={"MI100": {"vendor": "amd", "profiling": False}}))
             entries = [entry for part in parts for entry in part]
             return examined(server, result, entries, 1_700_000_040 + 2 * 86_400 * next(_DAYS))
 
@@ -202,3 +204,16 @@ def test_accelerators_that_no_pool_counts_are_named(doctor):
     instinct = node("instinct", 64, pool="", resource="amd_com_cpx_nps4")
     assert_finds(doctor(cuda, instinct, pools=["train"])["spec"], "broken", "AMD's GPUs", "instinct", "Add a pool")
     assert_finds(doctor(instinct, pod("instinct", "a"), pools=["train"])["inventory"], "broken", "AMD's GPUs")
+
+
+def test_a_described_model_may_be_of_either_generation(doctor):
+    no_dies = {"gpu_gfx_busy_instantaneous": None}
+    layers = doctor(
+        node("older", pool="described") + exporter("older", mode="none"),
+        node("newer", pool="described") + pod("newer", "job") + exporter("newer", holders={0: "job"}),
+        node("no-dies", 16, pool="described") + exporter("no-dies", mode="cpx", readings=no_dies),
+        pools=("described",),
+    )
+    found = by_subject(layers["fields"])
+    assert list(found) == ["no-dies"]
+    assert "gpu_gfx_busy_instantaneous" in found["no-dies"]

@@ -17,6 +17,7 @@ from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Pool, Range
 from fleetgen.spec.hardware import Model
 from fleetgen.vendors.amd.exporter.source import AMD_EXPORTER
+from fleetgen.vendors.amd.models import GENERATIONS
 from fleetgen.vendors.amd.vendor import AMD, amd_settings
 
 _OFF_THE_BUS = Candidate(
@@ -127,6 +128,7 @@ def _fields(doctor: DoctorContext) -> Findings:
             expected -= {power.name for power in metrics.POWER}
         if node.cards < len(node.devices):
             expected.discard(metrics.ACTIVITY.name)
+            expected |= present.keys() & {metrics.DIE_ACTIVITY.name}
         if missing := sorted(name for name in expected if node.name not in present[name]):
             measured = any(node.name in present.get(one.name, ()) for one in (metrics.ACTIVITY, metrics.DIE_ACTIVITY))
             yield from _missing_fields(doctor, node, missing, measured)
@@ -136,10 +138,15 @@ def _fields(doctor: DoctorContext) -> Findings:
 
 def _reported(doctor: DoctorContext, pool: Pool, product: str, wanted: Sequence[Metric]) -> set[str]:
     """The metrics that the budget counts a series of, for a node with one of the pool's models."""
-    models: tuple[Model, ...] = tuple(model for model in pool.models if model.product == product)
+    models = tuple(_at_least(model) for model in pool.models if model.product == product)
     alone = replace(doctor.context.cluster, pools=(replace(pool, models=models, nodes=Range(1, 1)),))
     context = replace(doctor.context, cluster=alone)
     return {metric.name for metric in wanted if metric.series(context)}
+
+
+def _at_least(model: Model) -> Model:
+    """The model with only what it is sure to report. The generation of one that the spec describes is unknown."""
+    return replace(model, lacks=model.lacks | GENERATIONS) if model.lacks.isdisjoint(GENERATIONS) else model
 
 
 def _missing_fields(doctor: DoctorContext, node: AmdNode, missing: Sequence[str], measured: bool) -> Iterator[Finding]:
