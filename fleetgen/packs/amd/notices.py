@@ -14,8 +14,9 @@ PACK = Pack(
             "AMD's cards",
             ("overview", "platform", "gpu", "researcher", "team", "investigate", "training"),
             "AMD's exporter reports **no SM activity, power limit or link state**, and AMD's cards have no XIDs or row "
-            "remapping. Such figures leave these cards out: a blank is not a zero. Their activity and their busy time "
-            "are the graphics engine's, which reads 100% for the smallest kernel and so overstates the work.",
+            "remapping. Their tensor activity and link traffic are not collected. Such figures leave these cards out: "
+            "a blank is not a zero. Their activity and their busy time are the graphics engine's, which reads 100% for "
+            "the smallest kernel and so overstates the work.",
         ),
         Text(
             "AMD's cards",

@@ -19,7 +19,7 @@ from fleetgen.model.dashboards import (
     Variable,
 )
 from fleetgen.model.evidence import Domain
-from fleetgen.packs.dashboards.common import on_chosen_nodes
+from fleetgen.packs.dashboards.common import BUSY_MEANS, on_chosen_nodes
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
 _PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
@@ -94,12 +94,12 @@ _DECLARATIONS = (
         no_data="No measured workload underused its GPUs",
     ),
     Panel(
-        "SM activity",
+        "Activity",
         "investigate",
         "timeseries",
         "percentunit",
         {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
-        shows="The share of each pod's GPUs that had work, for the 20 least active pods.",
+        shows=f"The share of each pod's GPUs that was busy, for the 20 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
         when_bad="Look in the sections below for what changed when the activity fell.",
         section="Compute",

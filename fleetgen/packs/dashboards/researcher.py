@@ -157,7 +157,7 @@ _TENSOR_MEMORY_AND_LINKS = (
     ),
 )
 _BY_POD = ", ".join(POD_COLUMNS)
-_DEVICE_COLUMNS = {**POD_COLUMNS, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG instance"}
+_DEVICE_COLUMNS = {**POD_COLUMNS, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG or partition"}
 _TABLES = (
     _panel(
         "Pods",
@@ -183,7 +183,7 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries=_columns(", ".join(_DEVICE_COLUMNS)),
-        shows=f"The 100 least used cards and MIG instances of the chosen pods, now. {_SHARED}",
+        shows=f"The 100 least used cards, MIG instances and partitions of the chosen pods, now. {_SHARED}",
         good="The cards of one job are alike.",
         when_bad="If one card is unlike the others, the work is split unevenly or the card is slow: give its UUID to "
         "the platform team.",

@@ -13,7 +13,7 @@ def _exporters(context: ClusterContext) -> str:
     )
 
 
-GPUS = TelemetryCategory(10, "GPU use, health, NVLink and PCIe", _exporters)
+GPUS = TelemetryCategory(10, "GPU use and health", _exporters)
 KUBERNETES = TelemetryCategory(20, "Nodes, pods and who holds which GPU", lambda context: "kube-state-metrics")
 SWITCHES = TelemetryCategory(200, "Switches and fabric managers", lambda context: None)
 LOGS = TelemetryCategory(210, "Logs", lambda context: None)

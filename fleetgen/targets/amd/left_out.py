@@ -14,7 +14,9 @@ AMD's exporter does not report the following, so AMD's cards have no such series
 overstates it |
 | A power limit | There is no share of the limit, and no alert on a job that hangs at idle power |
 | Link state | Nothing alerts on a degraded XGMI link or a narrowed PCIe link |
-| Throttling, on an MI210 or MI250 | The heat alert goes by the temperature alone |"""
+| Throttling, on an MI210 or MI250 | The heat alert goes by the temperature alone |
+
+Nor does fleetgen collect their tensor activity, or their XGMI and PCIe traffic."""
 
 
 def left_out_note(cluster: ClusterPlan) -> Note:

@@ -105,6 +105,14 @@ def test_what_is_not_reported_is_stated_and_not_drawn(alone):
     assert "hardware/no-sm-activity" in [warning.id for warning in alone.warnings]
 
 
+def test_nothing_that_amd_reports_is_named_after_what_it_does_not(alone):
+    drawn = {panel["title"] for board in dashboards(alone).values() for panel, _ in targets(board)}
+    assert "Activity" in drawn
+    assert "SM activity" not in drawn
+    assert b'"MIG instance"' not in alone.files["dashboards/researcher.json"]
+    assert b"NVLink" not in alone.files["README.md"]
+
+
 def test_a_mixed_cluster_tests_each_alert_on_the_vendors_that_can_raise_it(tmp_path):
     cluster = compiled(tmp_path, spec({"amd": AMD, "cuda": CUDA})).plan.clusters[0]
     files = {file.alert: file for file in emitted_files(cluster)}
