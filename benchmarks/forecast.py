@@ -1,6 +1,7 @@
 """Scores `forecast` on public traces and on seeded synthetic series, and times it on many long series.
 
-The traces are read from `../shared/real/samples`. docs/guides/forecast.md credits their authors.
+The traces are read from `../shared/real/samples`. docs/guides/forecast.md credits their authors. The method's
+constants were chosen on these traces and series, so the scores flatter it.
 """
 
 from __future__ import annotations
@@ -36,11 +37,11 @@ class Trace:
         values = {name: list(one.values.values())[self.days or slice(None)] for name, one in series.items()}
         return values.pop(self.total), [days for name, days in values.items() if name not in self.others]
 
-    def score(self, columns: Iterable[Sequence[float]], horizons: Iterable[int], every: int = 1) -> BacktestScore:
+    def score(self, columns: Iterable[Sequence[float]], horizon: int, every: int = 1) -> BacktestScore:
         """Forecasts from each day that has the least history before it and a whole horizon after it."""
         return pooled(
             score_split(range(len(values)), values, split, horizon)
-            for values, horizon in itertools.product(columns, horizons)
+            for values in columns
             for split in range(self.least_history, len(values) - horizon + 1, every)
         )
 
@@ -82,11 +83,10 @@ def _real(samples: Path) -> Iterator[str]:
     yield "| Trace | Series | Days ahead | Forecasts | Range held | Error | Last week's mean |\n" + "|---" * 7 + "|"
     for trace in TRACES:
         total, tenants = trace.columns(samples)
-        scores = []
-        for (name, columns), horizon in itertools.product((("total", [total]), ("tenants", tenants)), trace.horizons):
-            scores.append(trace.score(columns, [horizon]))
-            yield _row(trace.file, name, horizon, score=scores[-1])
-        yield _row(trace.file, "**all**", "all", score=pooled(scores))
+        for horizon in trace.horizons:
+            scores = {"total": trace.score([total], horizon), "tenants": trace.score(tenants, horizon)}
+            for name, score in {"**all**": pooled(scores.values()), **scores}.items():
+                yield _row(trace.file, name, horizon, score=score)
 
 
 def _invented(history: int = 120, horizon: int = 90) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """How far demand follows a business figure, once their common trend is removed.
 
 Two series that both grow are correlated whatever they measure. So this correlates their changes from one period to
-the next, after taking from each its steady part and, for days, its weekly pattern.
+the next, after taking from each its trend, straight or bent, and, for days, its weekly pattern.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import calendar
 import itertools
 import math
+import operator
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ NOT_A_CAUSE = (
 CONFIDENCE = 0.99  # high, since many series are compared at once
 _Z = statistics.NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _LEAST_INDEPENDENT = 8
+_LEAST_DAYS = 4 * WEEK - 1  # the daily changes that it takes to tell a link from a weekly pattern
+_NEARBY = 15  # how many changes around each one give its trend
+_NEARBY_WEEKS = 5  # and how many give its weekday's
+_LEAST_LEFT = 0.02  # the share of a series' changes that must be left without them
 
 
 @dataclass(frozen=True)
@@ -83,37 +88,54 @@ def link(demand: Mapping[int, float], driver: DriverFigure) -> DriverLink:
         if len(known) >= LEAST_COVERAGE * len(period):
             both.append((period, sum(known) / len(known), figure))
     steps = [(b[0].start, b[1] - a[1], b[2] - a[2]) for a, b in itertools.pairwise(both) if a[0].stop == b[0].start]
-    if len(steps) < _LEAST_INDEPENDENT:
-        return DriverLink(driver, len(steps), "too few periods to tell")
+    daily, count = driver.grain == "day", len(steps)
+    if count < (_LEAST_DAYS if daily else _LEAST_INDEPENDENT):
+        return DriverLink(driver, count, "too few periods to tell")
     days, *changes = zip(*steps, strict=True)
-    _, *levels = zip(*both, strict=True)
-    weekdays = driver.grain == "day" and len(steps) >= 3 * WEEK
-    own, its = (_unexpected(days, column, weekdays) for column in changes)
-    # What is left of a straight line is rounding, which says nothing.
-    moves = all(max(map(abs, rest)) > 1e-9 * max(map(abs, raw)) for rest, raw in zip((own, its), levels, strict=True))
+    own, its = (_unexpected(days, column, daily) for column in changes)
+    # What is left of a smooth curve is rounding and the error of the fit, which say nothing.
+    moves = all(
+        math.hypot(*rest) > _LEAST_LEFT * math.hypot(*raw) for rest, raw in zip((own, its), changes, strict=True)
+    )
     if not moves or not (size := dot(own, own) * dot(its, its)):
-        return DriverLink(driver, len(steps), "nothing but a trend to compare")
-    independent = len(steps) / _redundancy(own, its)
-    if independent < _LEAST_INDEPENDENT:
-        return DriverLink(driver, len(steps), "too few independent changes to tell")
-    fitted = 1 + (WEEK - 1) * weekdays  # the terms that `_unexpected` removed, beside the mean
+        return DriverLink(driver, count, "nothing but a trend to compare")
     correlation = dot(own, its) / math.sqrt(size)
+    independent = count / _redundancy(own, its) / _concentration(own, its, correlation)
+    if independent < _LEAST_INDEPENDENT:
+        return DriverLink(driver, count, "too few independent changes to tell")
+    # Each line that `_unexpected` removed took two terms. The interval's formula allows for one, the mean.
+    fitted = 2 * max(1, count / _NEARBY) + 2 * max(WEEK, count / _NEARBY_WEEKS) * daily - 1
     middle = math.atanh(max(-1 + 1e-12, min(1 - 1e-12, correlation)))
-    reach = _Z / math.sqrt(max(1.0, independent - 3 - fitted))
+    reach = _Z / math.sqrt(max(1.0, independent * (1 - fitted / count) - 3))
     low, high = math.tanh(middle - reach), math.tanh(middle + reach)
     verdict = "moves with it" if low > 0 else "moves against it" if high < 0 else "no clear link"
-    return DriverLink(driver, len(steps), verdict, correlation, low, high, dot(own, its) / dot(its, its))
+    return DriverLink(driver, count, verdict, correlation, low, high, dot(own, its) / dot(its, its))
 
 
-def _unexpected(days: Sequence[int], changes: Sequence[float], weekdays: bool) -> list[float]:
-    """The changes, less their weekdays' usual ones and less the straight line that faster and faster growth gives."""
-    if weekdays:
-        by_weekday: dict[int, list[float]] = {}
-        for day, change in zip(days, changes, strict=True):
-            by_weekday.setdefault(day % WEEK, []).append(change)
-        usual = {weekday: statistics.fmean(group) for weekday, group in by_weekday.items()}
-        changes = [change - usual[day % WEEK] for day, change in zip(days, changes, strict=True)]
-    return straight_line(days, changes)[1]
+def _unexpected(days: Sequence[int], changes: Sequence[float], daily: bool) -> list[float]:
+    """The changes without their trend. Each weekday has its own too, since a weekly pattern grows with its series."""
+    rest = list(changes)
+    for weekday in range(WEEK) if daily else ():
+        places = [index for index, day in enumerate(days) if day % WEEK == weekday]
+        found = _off_line([days[index] for index in places], [changes[index] for index in places], _NEARBY_WEEKS)
+        for index, change in zip(places, found, strict=True):
+            rest[index] = change
+    return _off_line(days, rest, _NEARBY)
+
+
+def _off_line(days: Sequence[int], values: Sequence[float], nearby: int) -> list[float]:
+    """How far each value is from a straight line through those nearby."""
+    if len(days) < 3:
+        return [0.0] * len(days)
+    starts = (max(0, min(index - nearby // 2, len(days) - nearby)) for index in range(len(days)))
+    return [straight_line(days[s : s + nearby], values[s : s + nearby])[1][index - s] for index, s in enumerate(starts)]
+
+
+def _concentration(left: Sequence[float], right: Sequence[float], correlation: float) -> float:
+    """How many changes are worth one, where a few periods have the large changes of both series."""
+    products = list(map(operator.mul, left, right))
+    found = len(products) * dot(products, products) / (dot(left, left) * dot(right, right))
+    return max(1.0, found / (1 + 2 * correlation**2))
 
 
 def _redundancy(left: Sequence[float], right: Sequence[float]) -> float:

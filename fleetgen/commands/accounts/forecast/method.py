@@ -20,7 +20,8 @@ MONTH = 28
 MOST_DAYS = 365  # older days are not used
 _TAIL = 0.1  # the chance of a day above the range, and of one below it
 
-_WEEKLY_F = 3.0  # the F statistic from which weekdays differ
+_WEEKLY_F = 5.0  # the F statistic from which weekdays differ
+_FREAK = 6.0  # how many times further from its neighbours than other days a freak day is
 _TREND_T = 4.5  # the standard errors from which a slope is a trend. A short history needs more
 _SLOPES_AGREE = 2.5  # the standard errors within which a longer window's slope is that of a shorter one
 _TREND_DOUBT = 0.15  # the standard deviation of a trend's future slope, as a share of the slope
@@ -29,10 +30,10 @@ _STEPS_RATIO = 0.3  # yesterday's error over last week's, at which the last day 
 _MOST_MONTH = 0.5  # the largest weight of the last four weeks against the last week
 _UNSEEN_STEP = 0.3  # a step that a quiet history may have been too short to show, as a share of the level
 _FEW_CHANGES = 4.0  # the number of large changes at which that step counts for half
-_CHANGES_PER_EVENT = 5.0  # changes come in runs, such as a loan of GPUs and its return
-_UNSEEN_DRIFT = 20.0  # times the swing squared: the days' variances that a horizon as long as the history adds
+_CHANGES_PER_EVENT = 7.0  # changes come in runs, such as a loan of GPUs and its return
+_UNSEEN_DRIFT = 15.0  # times the swing squared: the days' variances that a horizon as long as the history adds
 _MOST_SWING = 0.5  # a swing is a day's typical error, as a share of the series' mean
-_SKEW = 2.0  # how much further the range reaches up than down, once it is wide against the series' peak
+_SKEW = 1.5  # how much further the range reaches up than down, once it is wide against the series' peak
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,13 @@ def fit(days: Sequence[int], values: Sequence[float]) -> FittedSeries:
     days, values = days[-MOST_DAYS:], values[-MOST_DAYS:]
     weekdays, adjusted = _weekly_pattern(days, values)
     slope, slope_error = _clear_trend(days, adjusted)
-    flat = [value - slope * (day - days[-1]) for day, value in zip(days, adjusted, strict=True)]
+    flat = _without_freak_days([value - slope * (day - days[-1]) for day, value in zip(days, adjusted, strict=True)])
     levels = _levels(flat)
     # The level stays within the last week's values, so that a series that ended or stepped is not pulled back.
     level = max(0.0, min(max(levels[-1], min(flat[-WEEK:])), max(flat[-WEEK:])))
     noise, drift = _past_errors(days, flat, levels)
-    squares = [change * change for change in _differences(values, values, 1) if change]
+    usual = _without_freak_days(values)
+    squares = [change * change for change in _differences(usual, usual, 1) if change]
     large_changes = sum(squares) ** 2 / (dot(squares, squares) or 1)  # how many changes make up most of the movement
     step = _UNSEEN_STEP * level / (1 + (large_changes / _FEW_CHANGES) ** 2)
     if mean := sum(values) / len(values):
@@ -184,6 +186,20 @@ def _slope(days: Sequence[int], values: Sequence[float]) -> tuple[float, float]:
     if persistence >= 1:
         return slope, as_walk
     return slope, min(as_walk, math.sqrt(squares / (count - 2) / span * (1 + persistence) / (1 - persistence)))
+
+
+def _without_freak_days(values: Sequence[float]) -> list[float]:
+    """The values, with a lone day far from both neighbours, such as an outage, moved to the nearer of them.
+
+    Such days are too few to belong in an 80% range, and their squared errors would set its width.
+    """
+    middles = [values[0], *(sorted(three)[1] for three in zip(values, values[1:], values[2:], strict=False))]
+    squares = [(value - middle) ** 2 for value, middle in zip(values, middles, strict=False)]
+    total, kept = sum(squares), list(values)
+    for index, square in enumerate(squares):
+        if len(values) > WEEK and square > _FREAK**2 * (total - square) / (len(values) - 3):
+            kept[index] = middles[index]
+    return kept
 
 
 def _trailing_means(values: Sequence[float], length: int) -> list[float]:
