@@ -131,6 +131,7 @@ class LineChart:
     title: str
     lines: Sequence[Line]
     band: Band | None = None
+    day_zero: date | None = None  # if given, the axis counts the days from it, and shows no dates
 
 
 Block = Heading | Paragraph | Preformatted | KeyFigures | DataTable | BarChart | LineChart

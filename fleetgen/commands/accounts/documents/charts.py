@@ -58,7 +58,7 @@ def line_chart(chart: LineChart) -> str:
         return ""
     ticks = _ticks(min(0, *values), max(0, *values))
     first, span = min(days), (max(days) - min(days)).days
-    left, right, top, bottom = 16 + _CHARACTER * max(map(len, ticks.values())), _WIDTH - 44, 10, 240
+    left, right, top, bottom = 16 + _CHARACTER * max(3, *map(len, ticks.values())), _WIDTH - 44, 10, 240
 
     def x(day: date) -> float:
         return left + (right - left) * ((day - first).days / span if span else 0.5)
@@ -73,7 +73,7 @@ def line_chart(chart: LineChart) -> str:
     for tick, label in ticks.items():
         shapes.append(f'<path d="M{left:.1f} {y(tick):.1f}H{right}" stroke="{_GRID if tick else _AXIS}"/>')
         shapes.append(_text(left - 8, y(tick) + 4, label, "end"))
-    for day, label in _day_ticks(first, span):
+    for day, label in _day_ticks(first, span, chart.day_zero):
         shapes.append(f'<path d="M{x(day):.1f} {bottom}v5" stroke="{_AXIS}"/>')
         shapes.append(_text(x(day), bottom + 20, label, "middle"))
     if band:
@@ -106,9 +106,11 @@ def _ticks(least: float, most: float) -> dict[float, str]:
     return {count * step: f"{count * step:,.{decimals}f}" for count in counts}
 
 
-def _day_ticks(first: date, span: int) -> Iterator[tuple[date, str]]:
+def _day_ticks(first: date, span: int, zero: date | None) -> Iterator[tuple[date, str]]:
     days = [first + timedelta(days=offset) for offset in range(span + 1)]
-    if span > 100:
+    if zero:
+        yield from ((day, f"day {(day - zero).days}") for day in days[:: span // 9 + 1])
+    elif span > 100:
         starts = [day for day in days if day.day == 1]
         yield from ((day, f"{day:%b %Y}") for day in starts[:: math.ceil(len(starts) / 9)])
     else:

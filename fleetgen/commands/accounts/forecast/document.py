@@ -28,7 +28,7 @@ from fleetgen.commands.accounts.forecast.outlook import Outlook, SeriesOutlook
 
 _MOST_CHARTS = 24
 _LIMITS = {"spec": "largest size", "installed": "installed", "quota": "quota"}
-_DAY_ZERO = date(2001, 1, 1)  # charts have a calendar, so a file's numbered days are drawn from here
+_DAY_ZERO = date(2001, 1, 1)  # charts take dates, so a file's numbered days stand as days from this one
 
 
 def days_table(outlook: Outlook) -> DataTable:
@@ -48,7 +48,7 @@ def document(outlook: Outlook, charts: bool) -> Document:
     first, last = history.day_name(history.first_day), history.day_name(history.last_day)
     blocks = [*_headline(outlook)]
     if charts:
-        blocks += [Paragraph(f"{one.cause[0].upper()}{one.cause[1:]}.", caution=True) for one in outlook.warnings]
+        blocks += [Paragraph(f"Warning: {text.replace('`', '')}.", caution=True) for text in outlook.warning_texts]
     blocks += [*_capacity(outlook), *_demand(outlook)]
     if charts:
         blocks += _charts(outlook)
@@ -78,6 +78,9 @@ def _headline(outlook: Outlook) -> Iterator[Block]:
             ]
             if limit := series.history.limit:
                 figures.append(KeyFigure("Capacity", str(Number(limit.gpus)), "of all pools"))
+            for name in _at_risk(outlook)[:1]:
+                if likely := outlook.series[name].likely_run_out:
+                    figures.append(KeyFigure("First likely to run out", outlook.history.day_name(likely), name))
             yield KeyFigures(figures)
 
 
@@ -135,8 +138,6 @@ def _charts(outlook: Outlook) -> Iterator[Block]:
     chosen = set(list(dict.fromkeys([by_size[0], *_at_risk(outlook), *by_size]))[:_MOST_CHARTS])
     if len(chosen) < len(series):
         yield Paragraph(f"The charts show {len(chosen)} of {len(series)} series: those at risk, and then the largest.")
-    if not outlook.history.dated:
-        yield Paragraph(f"The file numbers its days, so the charts draw day 0 as 1 January {_DAY_ZERO.year}.")
     yield from (_chart(outlook, name) for name in series if name in chosen)
 
 
@@ -155,17 +156,21 @@ def _chart(outlook: Outlook, name: str) -> LineChart:
     if limit := series.history.limit:
         ends = [(when(day), limit.gpus) for day in (past.start, series.days[-1].day)]
         lines.append(Line(f"Capacity ({_LIMITS[limit.source]})", ends, dashed=True))
-    title = name if series.history.kind == "column" else f"{name} ({series.history.kind}), in GPUs"
-    return LineChart(title, lines, Band("80% range", [(when(day.day), day.low, day.high) for day in series.days]))
+    kind = series.history.kind
+    title = {"column": name, "fleet": "The whole fleet, in GPUs"}.get(kind, f"{name} ({kind}), in GPUs")
+    band = Band("80% range", [(when(day.day), day.low, day.high) for day in series.days])
+    return LineChart(title, lines, band, None if history.dated else _DAY_ZERO)
 
 
 def _drivers(outlook: Outlook) -> Iterator[Block]:
     if not outlook.has_driver:
         return
     rows: list[list[Cell]] = [
-        [name, one.driver.name, one.driver.grain, Number(one.changes)]
-        + [Number(value, 2) for value in (one.correlation, one.low, one.high)]
-        + [one.verdict]
+        [
+            *(name, one.driver.name, one.driver.grain, Number(one.changes)),
+            *(Number(value, 2) for value in (one.correlation, one.low, one.high)),
+            one.verdict,
+        ]
         for name, series in outlook.series.items()
         for one in series.links
     ]

@@ -23,7 +23,7 @@ _ASSUMPTIONS = (
     "The future is like the past. The forecast knows of no new project, team or purchase, and of no yearly season. "
     f"It uses the last {MOST_DAYS} recorded days at most.",
     "The median starts from recent days, mostly the last week. It follows a trend, as a straight line, and a weekly "
-    "pattern only where the history shows them clearly.",
+    "pattern only where the history shows them clearly. A lone day far from both its neighbours is set aside.",
     "The range should hold on 8 days in 10, taken over many forecasts. One lasting change can put every day outside "
     "it. It comes from the series' own past errors, and allows for a step that a quiet history has not shown.",
     "Each series is forecast alone, so the parts need not add up to the whole, and ranges cannot be added.",
@@ -71,6 +71,11 @@ class Outlook:
         return (*self.history.assumptions, *_ASSUMPTIONS)
 
     @property
+    def warning_texts(self) -> list[str]:
+        """The warnings for a result that is read without standard error, and perhaps on another machine."""
+        return [f"{Path(w.at.file).name}, line {w.at.line}: {w.cause}" if w.at else w.cause for w in self.warnings]
+
+    @property
     def backtest(self) -> BacktestScore:
         return pooled(series.backtest for series in self.series.values())
 
@@ -83,7 +88,7 @@ class Outlook:
         data = {
             "horizon_days": self.horizon,
             "history": {"from": history.label(history.first_day), "to": history.label(history.last_day)},
-            "warnings": [warning.cause for warning in self.warnings],
+            "warnings": self.warning_texts,
             "assumptions": self.assumptions,
             "backtest": _score_data(self.backtest),
             **({"driver": {"confidence": CONFIDENCE, "note": NOT_A_CAUSE}} if self.has_driver else {}),
@@ -140,6 +145,9 @@ def _warnings(history: DailyHistory, horizon: int) -> Iterator[Problem]:
     if names := [name for name, length in lengths.items() if length < horizon]:
         cause = f"the horizon ({horizon:,} days) is longer than {history_of(names)}, so its far end is a guess"
         yield LONG_HORIZON(None, cause, "Give more history, or fewer `--days`.")
+    elif horizon > MOST_DAYS:
+        cause = f"the horizon ({horizon:,} days) is longer than the history that is used (the last {MOST_DAYS} days)"
+        yield LONG_HORIZON(None, f"{cause}, so its far end is a guess", "Give fewer `--days`.")
     if names := [name for name, length in lengths.items() if length < MONTH]:
         cause = f"{history_of(names)} is under four weeks, and may hide a trend, a weekly pattern or large swings"
         yield SHORT_HISTORY(None, cause, "Forecast again when there are more days.")

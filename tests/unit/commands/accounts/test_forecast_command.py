@@ -106,7 +106,9 @@ def test_steady_growth_runs_out_on_the_day_that_it_reaches_the_quota_and_the_poo
     assert (runs_out["research"]["likely"], runs_out["train"]["likely"]) == ("2026-11-20", "2026-11-22")
     assert "2026-11-09" < runs_out["research"]["earliest"] < "2026-11-20"
     assert "no recorded day of the cluster `west`" in printed.err
-    assert any(line.startswith("research") and line.endswith("2026-11-20") for line in forecast(*call).out.split("\n"))
+    lines = forecast(*call).out.split("\n")
+    assert any(line.startswith("research") and line.endswith("2026-11-20") for line in lines)
+    assert "First likely to run out 2026-11-20 research" in (" ".join(line.split()) for line in lines)
     assert "Capacity (quota)" in forecast(*call, "--format", "html").out
 
 
@@ -133,7 +135,18 @@ def test_numbered_days_go_on_counting_and_a_gap_is_named(tmp_path, forecast):
     printed = forecast("--csv", file, "--days", 2, "--format", "json")
     assert [day["day"] for day in json.loads(printed.out)["series"]["a"]["days"]] == [6, 7]
     assert "the longest gap is 3 days from day 2" in printed.err
-    assert "<svg" in forecast("--csv", file, "--format", "html").out
+    assert ">day 0</text>" in forecast("--csv", file, "--format", "html").out
+
+
+def test_a_horizon_beyond_the_days_that_are_used_gets_a_warning_however_long_the_history(tmp_path, forecast):
+    file = write_csv(tmp_path / "demand.csv", ["train"], [[8]] * 500)
+    assert "forecast/long-horizon" in forecast("--csv", file, "--days", 366).err
+
+
+def test_a_result_that_stands_alone_says_where_a_cell_was_missing(tmp_path, forecast):
+    file = write_csv(tmp_path / "demand.csv", ["train"], [[8], [""], [8]])
+    for form in ("json", "html"):
+        assert "demand.csv, line 3: 1 cell without a figure" in forecast("--csv", file, "--format", form).out
 
 
 def test_a_columns_name_stays_text(tmp_path, forecast):
