@@ -94,6 +94,11 @@ class ClusterContext:
         return sum(pool.units for pool in self.pools)
 
     @property
+    def measured_nodes(self) -> int:
+        """The nodes that have a GPU exporter."""
+        return sum(pool.nodes.max for pool in self.pools if pool.allocation.has_exporter)
+
+    @property
     def measured_pods(self) -> int:
         """The pods on nodes that have a GPU exporter."""
         return sum(pool.units for pool in self.pools if pool.allocation.has_exporter)

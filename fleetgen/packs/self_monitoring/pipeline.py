@@ -28,7 +28,7 @@ kubectl port-forward -n STACK_NAMESPACE service/SERVICE 9090
 
 
 def _of_every_target(name: str) -> Metric:
-    return Metric(name, _EVERY_TARGET, (), lambda context: context.nodes, lambda target: (), basis="exact")
+    return Metric(name, _EVERY_TARGET, (), lambda context: context.measured_nodes, lambda target: (), basis="exact")
 
 
 def _of_rule_groups(name: str, kind: Kind) -> Metric:
@@ -92,7 +92,7 @@ PACK = Pack(
             "node:gpu_exporter_up:bool",
             "1 if the node's GPU exporter answers, and 0 if it does not. A node without a scrape target has no series.",
             "max by (node) (up{$exporter})",
-            lambda context: context.nodes,
+            lambda context: context.measured_nodes,
             group=DASHBOARD_GROUP,
         ),
         _dashboard_record(

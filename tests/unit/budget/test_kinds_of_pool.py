@@ -37,7 +37,8 @@ def test_more_nodes_add_series_only_to_the_exporters_that_they_have(estimate, as
     assert after["recorded"] > before["recorded"]
     assert (after["dra"] > before["dra"]) == (pool == "dra")
     # A passthrough node has no readings, and any other has at least ten for each of the 192 added cards.
-    assert (after["exporter"] - before["exporter"] >= 1920) == (pool != "passthrough")
+    added = after["exporter"] - before["exporter"]
+    assert added == 0 if pool == "passthrough" else added >= 1920
 
 
 def test_a_label_multiplies_the_gpu_exporters_of_both_vendors_and_nothing_else(estimate, as_written):

@@ -41,6 +41,8 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             "your number of physical cards. If they are not, `fleetgen doctor SPEC --prometheus URL` finds the layer "
             "where the metrics stop."
         )
+        if not all(pool.allocation.has_exporter for pool in cluster.pools):
+            text += " The second figure lacks the cards that go to virtual machines, as no exporter sees them."
         yield Step(cluster.name, 90, "Check it", text, tuple(commands))
     if not HUB.of(plan.fleet):
         yield Note(
