@@ -45,6 +45,8 @@ class AllocationProvider:
     by_plugin: bool = True
     known: QueryTemplate | None = None  # has a series while the queries' own source has data; without, no figures
     listed: QueryTemplate | None = None  # by `node`: as `offered`, with what is withdrawn as unhealthy
+    unseen: QueryTemplate | None = None  # by `node`: the cards that their holders have taken from the GPU exporter
+    stand_ins: QueryTemplate | None = None  # with `namespace` and `pod`: pods that only repeat others' pending requests
     # By `$device`, `namespace` and `pod`: the share of a card that a pod holds there. It replaces the holders that the
     # GPU exporter names, which it may read from `pod:gpu_named_share:ratio`.
     holders: QueryTemplate | None = None

@@ -88,7 +88,8 @@ def _allocated(context: ClusterContext) -> str:
 
 def _pending(context: ClusterContext) -> str:
     requested = of_any_provider(context, lambda provider: provider.pending, on="namespace, pod")
-    return f"{requested} > 0\nunless on (namespace, pod) pod:gpus_allocated:sum"
+    stand_ins = [provider.stand_ins(context) for provider in context.providers.values() if provider.stand_ins]
+    return "\nunless on (namespace, pod) ".join([f"{requested} > 0", "pod:gpus_allocated:sum", *stand_ins])
 
 
 def _pod_records() -> Iterator[Record]:

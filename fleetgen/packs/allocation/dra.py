@@ -32,6 +32,14 @@ _HELD = "sum by ($pod) (max by ($pod, claim, UUID, slices) (fleetgen_dra_held_ca
 _WHOLE = 'sum by ($pod, UUID) (max by ($pod, claim, UUID) (fleetgen_dra_held_cards{slices=""}))'
 _PARTS = 'sum by ($pod, UUID, slices) (max by ($pod, claim, UUID, slices) (fleetgen_dra_held_cards{slices!=""}))'
 
+# Remembered while the DRA exporter is blind, which has an alert of its own.
+_VFIO = f"max by (node) (fleetgen_dra_vfio_cards or last_over_time(fleetgen_dra_vfio_cards[1h]) unless on () {_SYNCED})"
+_UNTRACEABLE = """
+    fleetgen_dra_held_cards{slices!=""}
+    or fleetgen_dra_held_cards{UUID=""}
+    or fleetgen_dra_held_cards and on (node) fleetgen_dra_vfio_cards
+    """
+
 
 def _pending(context: ClusterContext) -> str:
     """A claim that no pod owns is divided among the pods that name it, where kube-state-metrics tells (from v2.20)."""
@@ -167,6 +175,7 @@ METRICS = (
     _of_slices("fleetgen_dra_cards", lambda card: 1),
     _of_slices("fleetgen_dra_listed_cards", lambda card: sum(_share(card, unit) for unit in card.units)),
     _of_slices("fleetgen_dra_offered_cards", _sim_offered),
+    Metric("fleetgen_dra_vfio_cards", DRA_EXPORTER, ("node",), lambda context: 0, lambda target: ()),
     Metric(
         "fleetgen_dra_held_cards",
         DRA_EXPORTER,
@@ -222,8 +231,9 @@ PACK = Pack(
             by_plugin=False,
             known=lambda context: _SYNCED,
             listed=lambda context: "max by (node) (fleetgen_dra_listed_cards)",
+            unseen=lambda context: _VFIO,
             holders=_holders,
-            untraceable=lambda context: 'fleetgen_dra_held_cards{slices!=""} or fleetgen_dra_held_cards{UUID=""}',
+            untraceable=lambda context: _UNTRACEABLE,
             simulation=_Simulation(),
         ),
         DevicePluginQueries(card_counts=lambda context: [_CARDS]),

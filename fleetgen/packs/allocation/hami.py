@@ -20,6 +20,12 @@ from fleetgen.spec.allocation import HAMI
 # HAMi's size resources are the vendor's own with these endings.
 _CORES, _MEMORY, _MEMORY_PERCENT = "cores", "mem", "mem-percentage"
 _CARDS = "max by (node) (node:gpu_cards:max > 0)"
+_BOUND = 'pod:gpu_hami_request:sum{node!=""}'
+# One pod may take most of a card's cores and another most of its memory, and HAMi can be set to overbook either.
+_FITTED = """(
+  pod:gpu_hami_share:ratio
+  / on (node, UUID) group_left () clamp_min(sum by (node, UUID) (pod:gpu_hami_share:ratio), 1)
+)"""
 
 
 def _requests(resources: list[str]) -> str:
@@ -44,21 +50,26 @@ def _container_share(context: ClusterContext) -> str:
 
 
 def _requested(context: ClusterContext) -> str:
-    """A pod that states no size gets whole cards, as HAMi gives them by default.
+    """The sum over a pod's containers and sidecars, or a larger init container's.
 
-    More such requests than a node has cards show that the default was changed. Each then counts as one replica.
+    A pod that states no size gets whole cards, as HAMi gives them by default. More such requests than a node has cards
+    show that the default was changed. Each then counts as one replica.
     """
     matcher = one_of("resource", map(names.sanitized, _resources(context)))
     nodes = f"({nodes_of([HAMI.name])} or vector(1))"  # `vector(1)` has no node, like a pod that waits
     units = f"sum by ($pod) {bracket(requested_units(matcher))}"
     template = """
         (
-          $units
-          * on ($pod) sum by ($pod) (
-            $touched * on ($pod, container) container:gpu_fraction:ratio or on ($pod, container) $touched
+          max by ($pod) (
+            sum by ($pod) (
+              $sized and on ($pod, container) (
+                kube_pod_container_resource_requests{$matcher} or pod:gpu_sidecar_units:max
+              )
+            )
+            or $sized
           )
-          / on ($pod) sum by ($pod) ($touched)
           and on ($pod) container:gpu_fraction:ratio
+          and on ($pod) $units
           or
           $units / on (node) group_left () (
             max by (node) (node:gpu_replicas:max)
@@ -69,18 +80,9 @@ def _requested(context: ClusterContext) -> str:
         )
         and on (node) $nodes
         """
-    return substitute(template, units=units, touched=_requests(_resources(context)), cards=_CARDS, nodes=nodes)
-
-
-def _held(context: ClusterContext) -> str:
-    """One pod may take most of a card's cores and another most of its memory. A node's pods then divide its cards."""
-    template = """
-        sum by ($pod) (pod:gpu_hami_request:sum{node!=""})
-        / on (node) group_left () (
-          sum by (node) (pod:gpu_hami_request:sum) / $cards > 1 or group by (node) (pod:gpu_hami_request:sum)
-        )
-        """
-    return substitute(template, cards=_CARDS)
+    touched = _requests(_resources(context))
+    sized = substitute(f"{touched} * on ($pod, container) container:gpu_fraction:ratio\nor {touched}")
+    return substitute(template, units=units, sized=bracket(sized), matcher=matcher, cards=_CARDS, nodes=nodes)
 
 
 def _placed(context: ClusterContext) -> str:
@@ -94,23 +96,49 @@ def _placed(context: ClusterContext) -> str:
         )
         """
     entries = [substitute(entry, label=label, name=quote(label), pattern=pattern) for pattern in patterns]
-    return f"{combined('count', 'namespace, pod, UUID', entries)}\nand on (namespace, pod) pod:gpus_allocated:sum"
+    return f"{combined('count', 'namespace, pod, UUID', entries)}\nand on (namespace, pod) {_BOUND}"
+
+
+def _on_cards(context: ClusterContext) -> str:
+    """Spreads a pod's request over its cards. Containers of unequal sizes on several cards cannot be told apart."""
+    template = """
+        pod:gpu_hami_cards:sum
+        / on (namespace, pod) group_left () sum by (namespace, pod) (pod:gpu_hami_cards:sum)
+        * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, $bound)
+        unless on (namespace, pod) (
+          max by (namespace, pod) ($sizes) > min by (namespace, pod) ($sizes)
+          and count by (namespace, pod) (pod:gpu_hami_cards:sum) > 1
+        )
+        """
+    sizes = substitute(f"container:gpu_fraction:ratio or on ($pod, container) {_requests(_resources(context))} ^ 0")
+    return substitute(template, bound=_BOUND, sizes=sizes)
+
+
+def _held(context: ClusterContext) -> str:
+    """Pods that overbook a card divide it. Where their cards are not known, a node's pods divide all its cards."""
+    template = """
+        $asked
+        / on (node) group_left () (sum by (node) $asked / $cards > 1 or group by (node) (pod:gpu_hami_request:sum))
+        """
+    asked = substitute(f"sum by ($pod) ({_FITTED})\nor sum by ($pod) ({_BOUND})")
+    return substitute(template, asked=bracket(asked), cards=_CARDS)
 
 
 def _holders(context: ClusterContext) -> str:
     template = """
         sum by ($card, namespace, pod) (
           (
-            pod:gpu_hami_cards:sum
-            / on (namespace, pod) group_left () sum by (namespace, pod) (pod:gpu_hami_cards:sum)
-            * on (namespace, pod) group_left (node) topk by (namespace, pod) (1, pod:gpus_allocated:sum)
+            $fitted
+            / on ($pod) group_left () sum by ($pod) ($fitted)
+            * on ($pod) group_left () max by ($pod) (pod:gpus_allocated:sum)
             * on (node, UUID) group_left (gpu) $card_of_uuid
           )
           or on ($pod)
           $named ^ 0 * on ($pod) group_left () (max by ($pod) (pod:gpus_allocated:sum) / sum by ($pod) ($touched))
         )
         """
-    return substitute(template, card_of_uuid=CARD_OF_UUID, named=NAMED, touched=_requests(_resources(context)))
+    touched = _requests(_resources(context))
+    return substitute(template, fitted=_FITTED, card_of_uuid=CARD_OF_UUID, named=NAMED, touched=touched)
 
 
 class _Simulation(SimAllocation):
@@ -161,7 +189,12 @@ PACK = Pack(
             "How many of a pod's containers HAMi has put on the card `UUID`.",
             _placed,
             _pods,
-            group="holders",
+        ),
+        Record(
+            "pod:gpu_hami_share:ratio",
+            "The share of the card `UUID` that a pod asks HAMi for. A card's shares may add up to more than 1.",
+            _on_cards,
+            _pods,
         ),
     ),
     enabled=lambda context: bool(context.pools_by(HAMI)),

@@ -31,12 +31,17 @@ _SHARERS = 'pod:gpu_kai_request:sum{node!=""}'
 # Where no pod of a node shows a fraction, its reservations go on holding their cards, which no other pod can have.
 _REPLACED = f"({KAI_RESERVATIONS} and on (node) {_SHARERS})"
 
+# For fractions that wait, KAI starts pods that request whole cards, since an autoscaler reads no annotations.
+_SCALING_PODS = 'kube_pod_container_resource_requests{namespace="kai-scale-adjust"}'
+
 
 def _annotated(context: ClusterContext) -> str:
+    """KAI refuses a pod that asks for a fraction and for whole cards, so such a pod's annotation is another tool's."""
     labels = [names.state_annotation(key) for key in (KAI_FRACTION, KAI_MEMORY, KAI_DEVICES)]
     pods = """
         group by (namespace, pod, $labels) (kube_pod_annotations{$fraction!=""} or kube_pod_annotations{$memory!=""})
         unless on (namespace, pod) $finished
+        unless on (namespace, pod) kube_pod_container_resource_requests{$gpu_resource} > 0
         """
     template = """
         $pods
@@ -125,6 +130,7 @@ PACK = Pack(
             name=KAI.name,
             held=_held,
             pending=lambda context: 'sum by (namespace, pod) (pod:gpu_kai_request:sum{node=""})',
+            stand_ins=lambda context: _SCALING_PODS,
             holders=_holders,
             untraceable=lambda context: _SHARERS,
             simulation=_Simulation(),

@@ -23,14 +23,22 @@ _ORDINARY = "kube_pod_container_resource_requests{$gpu_resource}"
 
 
 def _resources(context: ClusterContext) -> str:
-    """A matcher for the resources that stand for cards. A switch between cards is passed through in the same way."""
+    """A matcher for the resources that stand for cards. Switches, and cards' audio and USB ports, are named alike."""
     vendors = dict.fromkeys(pool.vendor for pool in context.pools_by(PASSTHROUGH))
     patterns = "|".join(vendor.vm_resource_pattern or vendor.resource_pattern for vendor in vendors)
-    return f'resource=~{quote(patterns)}, resource!~"(?i).*switch.*"'
+    return f'resource=~{quote(patterns)}, resource!~"(?i).*(switch|audio|usb).*"'
 
 
 def _capacity(context: ClusterContext) -> str:
-    return f"sum by (node) (max by (node, resource) (kube_node_status_capacity{{{_resources(context)}}}))"
+    """A former resource lingers with none allocatable. If no resource is allocatable, they all count."""
+    template = """
+        sum by (node) (
+          $capacity and on (node, resource) kube_node_status_allocatable{$resources} > 0
+          or on (node) $capacity
+        )
+        """
+    capacity = f"max by (node, resource) (kube_node_status_capacity{{{_resources(context)}}})"
+    return substitute(template, capacity=capacity, resources=_resources(context))
 
 
 def _card_counts(context: ClusterContext) -> list[str]:

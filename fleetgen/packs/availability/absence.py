@@ -79,7 +79,13 @@ def _expected_cards(context: ClusterContext) -> str:
             [on_pools(context, substitute(held), [pool for pool in context.pools if pool.vendor in hiding]), cards],
             on="node",
         )
+    for unseen in _unseen(context):
+        cards = first_of([f"{bracket(cards)} - on (node) {unseen}", cards], on="node")
     return f"{bracket(cards)}\nand on (node) node:gpu_watched:info"
+
+
+def _unseen(context: ClusterContext) -> list[str]:
+    return [provider.unseen(context) for provider in context.providers.values() if provider.unseen]
 
 
 def _pause_labels(context: ClusterContext) -> list[str]:
@@ -102,7 +108,11 @@ def _watched(context: ClusterContext) -> str:
         unless on (node) node:gpu_exporter_disabled:info
         unless on (node) (node:gpu_exporter_paused:info unless node:gpu_exporter_paused:info offset 1h)
         """
-    return except_on(context, substitute(nodes), lambda provider: not ALLOCATIONS[provider.name].has_exporter)
+    with_cards = substitute(nodes) + "".join(
+        f"\nunless on (node) ({unseen} unless {unseen} < max by (node) (node:gpu_cards:max))"
+        for unseen in _unseen(context)
+    )
+    return except_on(context, with_cards, lambda provider: not ALLOCATIONS[provider.name].has_exporter)
 
 
 def _fault_and_health(fault: Fault, name: str) -> tuple[AlertTest, ...]:

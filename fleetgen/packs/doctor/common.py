@@ -44,6 +44,7 @@ class GpuNode:
     new: bool  # under 15 minutes old
     reporting: int  # how many cards its exporter shows
     cards_in_slices: int = 0  # how many its ResourceSlices list, if fleetgen's DRA exporter runs
+    cards_in_machines: int = 0  # how many of those its claims have taken from the exporter, for virtual machines
     offers_to_machines: bool = False  # it has capacity of a resource that only virtual machines request
 
     @property
@@ -102,12 +103,12 @@ class GpuNode:
     @property
     def short_of_spec(self) -> bool:
         """Whether the exporter shows fewer cards than the pool declares for every node."""
-        return self.reporting < ((self.pool and self.pool.gpus_per_node.fixed) or 0)
+        return self.reporting + self.cards_in_machines < ((self.pool and self.pool.gpus_per_node.fixed) or 0)
 
     @property
     def expected(self) -> int:
         """How many cards the node's exporter should show."""
-        return self.cards or (self.pool and self.pool.gpus_per_node.fixed) or 1
+        return (self.cards or (self.pool and self.pool.gpus_per_node.fixed) or 1) - self.cards_in_machines
 
     def model(self, models: Iterable[Model]) -> Model | None:
         product = self.vendor.product_in(self.label(self.vendor.product_label))
@@ -141,6 +142,7 @@ def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
     reporting, pools, hosts = _cards_reporting(doctor), node_pools(doctor), _offering_to_machines(doctor)
     # A deleted node's slices may outlast it.
     in_slices = counts(doctor, "max by (node) (fleetgen_dra_cards) and on (node) kube_node_status_capacity")
+    in_machines = counts(doctor, "max by (node) (fleetgen_dra_vfio_cards)")
     found = []
     for name in sorted({*labels, *capacity, *in_slices}):
         node_labels, resources, pool = labels.get(name, {}), capacity.get(name, {}), pools.get(name)
@@ -155,6 +157,7 @@ def gpu_nodes(doctor: DoctorContext) -> list[GpuNode]:
             new=name in new,
             reporting=reporting.get(name, 0),
             cards_in_slices=in_slices.get(name, 0),
+            cards_in_machines=in_machines.get(name, 0),
             offers_to_machines=name in hosts,
         )
         offers = node.has_capacity or node.cards_in_slices or node.offers_to_machines
@@ -182,7 +185,7 @@ def _offering_to_machines(doctor: DoctorContext) -> set[str]:
 
 def runs_virtual_machines(doctor: DoctorContext, node: GpuNode) -> bool:
     """Whether the node has no exporter by design. Where one runs, a label that says so has had no effect."""
-    if not node.allocation.has_exporter:
+    if not node.allocation.has_exporter or node.expected <= 0:
         return True
     pairs = [pair for labels in doctor.context.declared(ExporterLabels) for pair in labels.by_design]
     labelled = any(node.label(key) == value for key, value in filter(None, [*pairs, node.vendor.passthrough_label]))

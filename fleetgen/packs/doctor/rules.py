@@ -207,7 +207,7 @@ def _budget(doctor: DoctorContext) -> Findings:
 
 def _passthrough(doctor: DoctorContext, node: GpuNode) -> Iterator[Finding]:
     """Holds what a node shows of virtual machines against its pool's `allocation`."""
-    if node.allocation.has_exporter and runs_virtual_machines(doctor, node):
+    if node.allocation.has_exporter and not node.cards_in_machines and runs_virtual_machines(doctor, node):
         evidence = "The cards of these nodes go to virtual machines, and what the machines hold is not counted"
         yield Finding(evidence, declare(PASSTHROUGH, node.pool), [node.name], warning=True)
     # Some vendors offer cards to machines and to pods as one resource, and then only the exporter tells.

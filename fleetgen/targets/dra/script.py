@@ -68,6 +68,7 @@ FIGURES = {
     "cards": (("node",), "Physical cards in the node's ResourceSlices."),
     "listed_cards": (("node",), "Cards' worth of devices in the node's ResourceSlices."),
     "offered_cards": (("node",), "Cards' worth of devices that are held, or that no taint withholds."),
+    "vfio_cards": (("node",), "Cards that claims hold for passthrough, which takes them from the host's driver."),
     "held_cards": (("node", "namespace", "pod", "claim", "UUID", "slices"), "The share of a physical card held."),
     "pending_cards": (("namespace", "pod", "claim"), "The size in cards of a claim that is not allocated."),
 }
@@ -156,6 +157,7 @@ class Gpu(NamedTuple):
     shape: Shape
     tainted: bool = False
     place: int = 0  # a bit for each of the card's memory slices that it needs, where devices overlap
+    vfio: bool = False
 
 
 class ResourceSlice(NamedTuple):
@@ -237,7 +239,8 @@ def read_device(device: Json, driver: str, node: str) -> Gpu | None:
         shape = one_copy(shape._replace(capacity=tuple(capacity)))
     tainted = any(taint.get("effect") in ("NoSchedule", "NoExecute") for taint in mappings(device, "taints"))
     counters = tuple(name for use in mappings(device, "consumesCounters") for name in mapping(use, "counters"))
-    return Gpu(text(device, "nodeName") or node, sys.intern(uuid), shape, tainted, place_of(counters))
+    vfio = attribute("type") == "vfio"
+    return Gpu(text(device, "nodeName") or node, sys.intern(uuid), shape, tainted, place_of(counters), vfio)
 
 
 def read_slice(item: Json) -> ResourceSlice | None:
@@ -469,6 +472,8 @@ def count_cards(
     held_of_card: dict[str, float] = defaultdict(float)
     for device, sharers in holders.items():
         gpu = devices.get(device) or superseded.get(device) or remembered.get(device) or sizes.unlisted(*sharers[0][1:])
+        if gpu.vfio:
+            figures["vfio_cards"][gpu.node,] += 1
         for (name, claim, _), part in zip(sharers, split(gpu.shape, [sharer[2] for sharer in sharers]), strict=True):
             if share := part * gpu.shape.share:
                 holdings.append((gpu, name, claim.pods, share))

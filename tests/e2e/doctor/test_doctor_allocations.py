@@ -258,6 +258,20 @@ def test_the_operators_dra_mode_is_a_fault_only_beside_a_pool_that_needs_a_devic
     assert_finds(doctor(cluster)["dra"], "broken", "DRA mode", "Add `allocation: dra` to the pool `train`.")
 
 
+def test_slices_show_dra_after_the_spec_has_lost_its_last_dra_pool(doctor, tmp_path):
+    without = compiled(tmp_path, spec({"train": POOLS["train"] | {"selector": {"pool": "train"}}}))
+    layers = doctor(SYNCED, bare("moved", "train"), slices("moved"), exporter("moved"), result=without)
+    assert_finds(layers["dra"], "broken", "no device plugin offers", "Add `allocation: dra` to the pool `train`")
+
+
+def test_cards_that_claims_give_to_machines_are_not_missing(doctor):
+    def host(name, machines):
+        claims = [entry for index in range(machines) for entry in claim(name, f"{name}-{index}", index)]
+        return [*bare(name), *slices(name), *claims, series("fleetgen_dra_vfio_cards", machines, node=name, **OURS)]
+
+    assert findings(doctor(healthy(), host("one", 1), exporter("one", card("one", 1)), host("all", 2))) == []
+
+
 def test_a_card_in_equal_partitions_counts_once_where_the_exporter_has_no_uuid(doctor, tmp_path):
     def carved(name, cards):
         own = {"job": job, "node": name, "instance": name}

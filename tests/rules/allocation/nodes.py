@@ -220,6 +220,19 @@ def exporter_switched_off_in_dra_mode(node):
     node.objects.append(dra.resource_slice(node.name, [node.whole(0), node.whole(1)]))
 
 
+@right(installed=2, free=1, unmeasured=1, pods={"virt-launcher": 1})
+def claim_for_a_machine(node):
+    node.dra_node("pairs", node.whole(0), dra.card("gpu-vfio-1", node.uuid(1), kind="vfio"))
+    node.claim("machine", ["gpu-vfio-1"], "virt-launcher")
+    node.card(0)
+
+
+@right(installed=2, unmeasured=2, pods={"virt-launcher": 2})
+def machine_claims_every_card(node):
+    node.dra_node("pairs", *(dra.card(f"gpu-vfio-{index}", node.uuid(index), kind="vfio") for index in range(2)))
+    node.claim("machine", ["gpu-vfio-0", "gpu-vfio-1"], "virt-launcher")
+
+
 def _three_equal_instances(node, names):
     node.dra_node("claims", *(node.part(name, 0, "2g.20gb") for name in "pqr"))
     for instance, activity, pod in zip((3, 4, 5), (0.9, 0.3, 0), names, strict=True):
@@ -320,6 +333,35 @@ def hami_cores_beside_memory(node):
     node.card(1, 0.5)
 
 
+@right(installed=2, free=1, busy=0.9, pods={"cores": 0.6, "memory": 0.4})
+def hami_overbooks_one_card(node):
+    node.hami_node()
+    node.hami_pod("cores", 1, on=[0], gpucores=90, **{"gpumem-percentage": 10})
+    node.hami_pod("memory", 1, on=[0], gpucores=10, **{"gpumem-percentage": 60})
+    node.card(0, 0.9)
+    node.card(1)
+
+
+@right(installed=2, free=1.5, busy=0.4, pods={"job": 0.5})
+def hami_small_init_container(node):
+    node.hami_node()
+    node.hami_pod("job", 1, on=[0], gpucores=50)
+    setup = {"namespace": node.name, "pod": "job", "uid": f"{node.name}-job", "node": node.name, "container": "setup"}
+    for resource, count in (("nvidia_com_gpu", 1), ("nvidia_com_gpucores", 10)):
+        node._state("kube_pod_init_container_resource_requests", {**setup, "resource": resource}, count)
+    node.card(0, 0.8)
+    node.card(1)
+
+
+@right(installed=2, free=1, unmeasured=1, pods={"job": 1})
+def hami_unequal_containers(node):
+    node.hami_node()
+    node.hami_pod("job", 1, on=[0, 1], gpucores=90)
+    node.sized_pod("job", {"nvidia.com/gpu": 1, "nvidia.com/gpucores": 10}, container="side")
+    node.card(0, 0.8)
+    node.card(1)
+
+
 @right(installed=2, free=2, pending={"cores": 0.5, "memory": 0.25, "whole": 1})
 def hami_waiting(node):
     node.hami_node()
@@ -370,6 +412,21 @@ def kai_waiting(node):
     node.sized_pod("nonsense", annotations={"gpu-fraction": "half"}, bound=False)
 
 
+@right(installed=2, free=2)
+def kai_scale_adjust(node):  # the name of the namespace of KAI's pods for the autoscaler
+    node.kai_node()
+    node.idle_cards(0, 1)
+    node.sized_pod("scaling-pod", {"nvidia.com/gpu": 1}, bound=False)
+
+
+@right(installed=2, busy=1.6, pods={"job": 2})
+def kai_annotation_of_another_tool(node):
+    node.kai_node()
+    node.sized_pod("job", {"nvidia.com/gpu": 2}, annotations={"gpu-memory": "80"})
+    node.card(0, 0.8, pod="job")
+    node.card(1, 0.8, pod="job")
+
+
 # Virtual machines.
 
 
@@ -382,6 +439,13 @@ def passthrough_without_labels(node):
 def passthrough_with_a_machine(node):
     node.listed("vms", {"nvidia.com/AD104GL_L4": 2, "nvidia.com/GH100_H100_NVSwitch": 4}, labels=NO_LABELS)
     node.sized_pod("virt-launcher", {"nvidia.com/AD104GL_L4": 1, "nvidia.com/GH100_H100_NVSwitch": 4})
+
+
+@right(installed=2, unavailable=1, unmeasured=1, pods={"virt-launcher": 1})
+def passthrough_beside_other_resources(node):
+    former, audio = "nvidia.com/NVIDIA_L4-6Q", "nvidia.com/AD104_HIGH_DEFINITION_AUDIO_CONTROLLER"
+    node.listed("vms", {"nvidia.com/AD104GL_L4": 2, audio: 2, former: 8}, allocatable={former: 0}, labels=NO_LABELS)
+    node.sized_pod("virt-launcher", {"nvidia.com/AD104GL_L4": 1})
 
 
 @right(installed=2, unavailable=1.75, unmeasured=0.25, pods={"virt-launcher": 0.25})

@@ -16,6 +16,7 @@ from fleetgen.packs.nvidia.doctor.common import (
     HAMI_PLUGINS,
     HAMI_REQUESTS,
     HOLDER,
+    ONLY_SLICES,
     POWER,
     UNREQUESTED,
     pods_of,
@@ -71,6 +72,9 @@ def _dra(doctor: DoctorContext) -> Findings:
     yield from _dra_mode(doctor)
     if doctor.context.pools_by(DRA):  # fleetgen's own exporter then tells which claims are for GPUs
         return
+    for node, _, change in undeclared(doctor, DRA, f"group by (node) ({ONLY_SLICES})"):  # by an earlier spec's exporter
+        evidence = "ResourceSlices list the cards of these nodes, and no device plugin offers them"
+        yield Finding(evidence, f"{change} {_DRA_COST}", [node])
     claims = f"kube_pod_resourceclaim_info unless on (namespace, pod) ({CONTAINER_REQUESTS} or {FINISHED})"
     if perhaps := [pod for pod in pods_of(doctor, claims) if pod not in claimed]:
         fix = (

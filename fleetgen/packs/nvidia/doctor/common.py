@@ -39,6 +39,7 @@ _HAMI_RESOURCES = 'resource=~"nvidia_com_(gpucores|gpumem|gpumem_percentage)", n
 HAMI_REQUESTS = f"(kube_pod_container_resource_requests{{{_HAMI_RESOURCES}}} unless on (namespace, pod) {FINISHED})"
 HAMI_PLUGINS = 'kube_pod_info{pod=~"(.+-)?hami-device-plugin-[a-z0-9]{5}", node!=""}'
 DRA_LABELLED = f'{POWER}{{$exporter, dra_driver_name!=""}}'
+ONLY_SLICES = "(fleetgen_dra_cards > 0 unless on (node) kube_node_status_capacity{$gpu_resource} > 0)"
 DRA_CLAIMED = f"({UNREQUESTED} and on (namespace, pod) kube_pod_resourceclaim_info)"
 # The XIDs for which the device plugin does not mark a card as unhealthy.
 HARMLESS_XIDS = ("13", "31", "43", "45", "68", "109")
@@ -76,8 +77,7 @@ def hami_nodes(doctor: DoctorContext) -> set[str]:
 
 def dra_nodes(doctor: DoctorContext) -> set[str]:
     """The nodes that show signs of DRA, whatever their pool says."""
-    only_slices = "(fleetgen_dra_cards > 0 unless on (node) kube_node_status_capacity{$gpu_resource} > 0)"
-    return nodes_of(doctor, f"{DRA_LABELLED} or {DRA_CLAIMED} or {only_slices}")
+    return nodes_of(doctor, f"{DRA_LABELLED} or {DRA_CLAIMED} or {ONLY_SLICES}")
 
 
 def cordoned_nodes(doctor: DoctorContext) -> set[str]:
