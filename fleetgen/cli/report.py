@@ -61,6 +61,6 @@ def run(options: argparse.Namespace) -> int:
     print(text, end="")
     sys.stdout.flush()
     report(made.warnings)
-    if options.format == "csv" and (options.invoice or api_price):
-        report([NOT_IN_CSV(None, "The CSV has nothing of --invoice or --api-price.", "Give another --format.")])
+    if options.format == "csv" and api_price:
+        report([NOT_IN_CSV(None, "The CSV has nothing of --api-price.", "Give another --format.")])
     return 0

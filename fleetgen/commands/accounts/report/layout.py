@@ -352,10 +352,10 @@ def _tokens(report: Report) -> Iterator[Block]:
     text = (
         "Tokens are those of prompts and answers together. The cost is that of the GPUs held while tokens were counted."
     )
-    columns = ["Workload", "Team", "Million tokens", "Cost", "Cost of a million", "Tokens a second"]
+    columns = ["Workload", "Team", "Million tokens", "Cost", "Per million", "Tokens/s"]
     if report.api_price:
         text += " A workload beats the API above its break-even load, if its GPUs can serve that much."
-        columns += ["Break-even tokens a second", "The API's price", "Cheaper"]
+        columns += ["Break-even tokens/s", "API per million", "Cheaper"]
     yield Paragraph(text)
     rows: list[Sequence[Cell]] = [
         (
@@ -383,7 +383,7 @@ def _baselines(report: Report) -> Iterator[Block]:
         days = f"{HISTORY.days} days to {report.history.last_day.day} {report.history.last_day:%B %Y}"
         yield DataTable(columns, rows, title=f"How busy each kind of workload is when not idle, in the {days}")
     if report.thresholds:
-        yield Paragraph("These alert thresholds follow from the history. To use them, merge the lines into the spec.")
+        yield Paragraph("These alert thresholds fit what is normal. To use them, merge the lines into the spec.")
         yield Preformatted(spec_lines(report.thresholds))
 
 

@@ -43,16 +43,15 @@ WITH period AS NOT MATERIALIZED (
     if(idle >= {_LEAST_IDLE} * measured, idle, 0) AS reclaimable,
     -- The share of its working time that it would not have needed at the typical activity.
     if({JUDGED} AND working_activity < floor, 1 - working_activity / typical, 0) AS slack,
-    reclaimable + slack * (measured - idle) AS seconds,
-    if(reclaimable > 0, idle_cost, 0) + slack * (measured_cost - idle_cost) AS cost,
+    reclaimable + slack * (measured - idle) AS excess,
     peak_gpus * greatest(peak_activity / {_FULL_ACTIVITY}, coalesce(peak_memory, 0) / {_FULL_MEMORY}) - 1e-9 AS needed,
     CASE WHEN needed <= 0.25 THEN 0.25 WHEN needed <= 0.5 THEN 0.5 ELSE ceil(needed) END::DOUBLE AS fits_gpus,
     CASE
       WHEN hours_held = 24 AND bit_count(working_hours) <= 16 AND days_worked >= 3
         AND hours_worked >= 0.5 * days_worked * bit_count(working_hours) AND days_worked * 2 * 86400 * peak_gpus >= held
         THEN 'office hours'
-      WHEN reclaimable > 0 AND waiting >= seconds / 2 THEN 'waits for peers'
-      WHEN reclaimable >= seconds / 2 OR reclaimable > 0 AND peak_activity < {WORKING} THEN 'idle'
+      WHEN reclaimable > 0 AND waiting >= excess / 2 THEN 'waits for peers'
+      WHEN reclaimable >= excess / 2 OR reclaimable > 0 AND peak_activity < {WORKING} THEN 'idle'
       -- Activity and memory may be those of a whole card that the workload shares, so a part is not made smaller.
       WHEN peak_gpus < 1 THEN 'light on a part'
       WHEN peak_activity IS NULL OR peak_gpus IS NULL OR peak_memory IS NULL AND fits_gpus < peak_gpus THEN 'no peaks'
@@ -64,11 +63,14 @@ WITH period AS NOT MATERIALIZED (
       WHEN pattern = 'idle' THEN 'reclaim' WHEN pattern IN ('oversized', 'no peaks') THEN 'rightsize' ELSE 'reschedule'
     END AS remedy,
     if(pattern = 'oversized', 1 - fits_gpus / peak_gpus, 0) AS saved,
+    -- What a smaller size would have saved was wasted too, or the remedy could be worth more than the fault.
+    greatest(excess, saved * measured) AS seconds,
+    greatest(if(reclaimable > 0, idle_cost, 0) + slack * (measured_cost - idle_cost), saved * measured_cost) AS cost,
     held_unpriced / held AS unpriced
   FROM workloads
   JOIN (SELECT unnest($kinds) AS kind, unnest($typicals) AS typical, unnest($floors) AS floor) USING (kind)
 )
-FROM weighed WHERE seconds > 0
+FROM weighed WHERE excess > 0
 """
 _BY_TEAM = """
 SELECT team, remedy, sum(seconds) AS seconds, sum(cost) AS cost, sum(seconds * unpriced) AS unpriced
@@ -161,7 +163,7 @@ def _reason(row: Mapping[str, Any]) -> str:
         case "waits for peers":
             return "Idle while it holds only some of its GPUs. Start all its pods together."
         case "oversized":
-            return f"Its peaks would fit on {_size(row['fits_gpus'])}, and it holds {row['peak_gpus']:.3g}."
+            return f"Holds {round(row['peak_gpus'], 2):g}, and would fit on {_size(row['fits_gpus'])}."
         case "no peaks":
             return "Works lightly. Its peaks were not all recorded, so check its memory first."
         case "bursts":

@@ -132,6 +132,12 @@ def test_a_server_of_unknown_kind_is_not_held_to_the_standard_of_training(tmp_pa
     assert [w["workload"] for w in Books(tmp_path, *pods).data()["waste"]["worst"]] == ["pod-9"]
 
 
+def test_rightsizing_never_saves_more_than_was_wasted(tmp_path):
+    # At the typical 0.2 it would have needed 45% of its time, but it fits on a quarter of its card.
+    data = Books(tmp_path, job("light", DAY, 4, 1, 0.09, kind="inference", peak_memory=0.1)).data()
+    assert data["waste"]["worst"][0]["wasted"]["cost"] == data["rightsizing"]["saving"]["cost"] == 6
+
+
 def test_hours_without_workloads_are_charged_and_not_judged(tmp_path):
     books = Books(tmp_path, {"gpu_seconds": use(DAY, 5, "stranded", 2, team="vision", node=None)})
     text = words(books.text("--api-price", "1"))
