@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from fleetgen.model import ClusterContext, Record
 from fleetgen.model.queries import nodes_matching
@@ -46,9 +47,24 @@ def listed_price(context: ClusterContext) -> str:
     return of_listed_price(context.pools, lambda price: price.per_gpu_hour)
 
 
+def _deciding(prices: Iterable[Price], wanted: Callable[[Price], bool]) -> tuple[Price, ...]:
+    """A shorter list that finds the same nodes wanted, so that a long run of dated prices is one branch of a query."""
+    kept: list[Price] = []
+    for price in prices:
+        last = kept[-1] if kept else None
+        if last and (last.selector, wanted(last), last.term.end) == (price.selector, wanted(price), price.term.start):
+            kept[-1] = replace(last, term=Term(last.term.start, price.term.end))
+        else:
+            kept.append(price)
+    while kept and not wanted(kept[-1]):
+        kept.pop()
+    return tuple(kept)
+
+
 def nodes_priced(pools: Iterable[Pool], wanted: Callable[[Price], bool]) -> str:
     """A query that is 1 for each node whose price is a wanted one, or nothing if no price is."""
-    query = of_listed_price((pool for pool in pools if any(map(wanted, pool.prices))), lambda p: int(wanted(p)))
+    shortened = (replace(pool, prices=_deciding(pool.prices, wanted)) for pool in pools)
+    query = of_listed_price(shortened, lambda price: int(wanted(price)))
     return query and f"{bracket(query)} == 1"
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import ask, compiled, spec
+from fleetgen.sim import build
+from tests.support import ask, compiled, simulate, spec
 from tests.support.factory import values
 
 END, GPU = 16, "nvidia_com_gpu"
@@ -17,7 +18,8 @@ SPOT = {"selector": {"capacity": "spot"}, "cost": 1, "pricing": "spot"}
 LISTED = {
     "dated": {
         "cost_per_gpu_hour": [
-            SPOT | {"until": CHANGE},
+            SPOT | {"cost": 0.9, "until": "1970-01-01T00:02:00Z"},
+            SPOT | {"from": "1970-01-01T00:02:00Z", "until": CHANGE},
             {"cost": 3, "until": CHANGE, "minimum": "1m"},
             {"cost": 2.5, "from": CHANGE},
         ]
@@ -118,6 +120,7 @@ def test_a_price_applies_from_its_first_moment_until_just_before_its_last(listed
 
 def test_the_way_of_buying_is_that_of_the_price_that_applies(listed):
     by = ("node", "pricing", "minimum_seconds")
+    assert listed(1, PRICING, *by) == listed(EARLY, PRICING, *by)
     assert listed(EARLY, PRICING, *by) == {"dated-spot/spot/0": 1, "dated-other/on-demand/60": 1}
     assert listed(LATE, PRICING, *by) == {}
 
@@ -183,7 +186,7 @@ def test_no_figure_is_wrong_as_kubernetes_goes_or_returns(mixed):
             assert found == pytest.approx({key: mixed(LATE, record)[key] for key in found}), (minute, record)
 
 
-def test_series_that_linger_from_an_earlier_spec_are_not_counted(promtool3, tmp_path):
+def test_neither_lingering_series_nor_nodes_of_unknown_size_are_counted(promtool3, tmp_path):
     old = 'cluster="east", pool="under", selector="zone=a"'
     lingering = {
         f"pool:gpus_committed:sum{{{old}}}": "100",
@@ -192,5 +195,21 @@ def test_series_that_linger_from_an_earlier_spec_are_not_counted(promtool3, tmp_
         f'node:gpus_covered:sum{{{old}, node="under-0"}}': "8",
         'node:gpus_installed:sum{cluster="east", pool="under", node="moved"}': "8",
     }
-    found = evaluated(promtool3, tmp_path, {"under": COMMITTED["under"]}, node("under-0", 8) | lingering)
+    # Nothing publishes the second pool's ResourceSlices, so the ledger has no figures for its node.
+    pools = {"under": COMMITTED["under"], "claimed": COMMITTED["under"] | {"allocation": "dra"}}
+    found = evaluated(promtool3, tmp_path, pools, node("under-0", 8) | node("claimed-0", 8) | lingering)
     assert (found(2, PRICE), found(2, UNUSED), found(2, UNUSED_COST)) == ({"under-0": 2}, {"under": 4}, {"under": 8})
+
+
+def test_the_budget_bounds_the_series_of_a_simulated_cluster(promtool3, tmp_path):
+    pools = {
+        "dated": {"model": "l4", "nodes": 3, "gpus_per_node": 1, **LISTED["dated"]},
+        "zones": {"model": "h100", "nodes": 4, "gpus_per_node": 5, **COMMITTED["zones"]},
+    }
+    result, query = compiled(tmp_path, spec(pools)), 'count by (__name__) ({__name__=~".+:.*(_commit|_cover|_pric).+"})'
+    (cluster,) = result.plan.clusters
+    series = simulate(result, build.empty_cluster(cluster.context), minutes=2)
+    stored = values(ask(promtool3, tmp_path, result, series, [(2, query)])[2, query], "__name__")
+    # The commitments without a selector cover part of all four nodes, and those with one part of three.
+    assert (stored[PRICE], stored["node:gpus_covered:sum"]) == (7, 4 + 3)
+    assert {name: count for name, count in stored.items() if count > cluster.metrics[name].series} == {}
