@@ -29,7 +29,11 @@ LEFT JOIN (
 FULL JOIN node_costs c USING (cluster, node, hour) JOIN hours USING (cluster, hour)
 WHERE node IS NOT NULL;
 
-CREATE TEMP TABLE life_hours AS SELECT life, hour, recorded, cost, unpriced, committed FROM named_hours;
+-- A node has two rows in the hour in which it changed its pool.
+CREATE TEMP TABLE life_hours AS
+SELECT life, hour, sum(recorded) AS recorded, sum(cost) AS cost, bool_or(unpriced) AS unpriced,
+    bool_or(committed) AS committed
+FROM named_hours GROUP BY life, hour;
 
 CREATE TEMP TABLE nodes_seen AS
 SELECT life, cluster, node, provider_id, created, max(pool) AS pool, max(gpus) AS gpus,

@@ -125,9 +125,11 @@ def _cents(amount: Decimal) -> Decimal:
 def _rounded_to_total(exact: Mapping[str, Decimal], total: Decimal) -> dict[str, Decimal]:
     """Rounds each amount up or down so that they add up. A cent that is left from the ledger's rounding is `price`."""
     rounded = {key: _cents(amount) for key, amount in exact.items()}
-    while short := total - sum(rounded.values()):
-        step = _CENT.copy_sign(short)
-        rounded[next((key for key in _GIVE_WAY if (exact[key] - rounded[key]) / step > _NOISE), "price")] += step
+    for key in _GIVE_WAY:
+        step = _CENT.copy_sign(short := total - sum(rounded.values()))
+        if short and (exact[key] - rounded[key]) / step > _NOISE:
+            rounded[key] += step
+    rounded["price"] += total - sum(rounded.values())
     return rounded
 
 

@@ -103,7 +103,8 @@ WITH span_hours AS (
     SELECT machine, span, unnest(range(span, ends, INTERVAL 1 HOUR)) AS hour FROM spans WHERE seconds > recorded
 ), seen AS (
     SELECT machine, span, hour, below_minimum, first_hour,
-        hour < period_from OR hour >= period_to AS outside, coalesce(tier != 'live', false) AS in_tier,
+        hour < period_from OR hour >= period_to AS outside,
+        coalesce(tier != 'live' AND hours.recorded_seconds > 0, false) AS in_tier,
         CASE WHEN outside THEN 3600 ELSE greatest(3600 - coalesce(life_hours.recorded, 0), 0) END AS missing,
         least(missing, greatest(3600 - coalesce(hours.recorded_seconds, 0), 0)) AS unwatched,
         hour > first_hour AND hour < last_hour AS within, hour IN (first_hour, last_hour) AS at_edge,

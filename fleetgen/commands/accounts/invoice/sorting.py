@@ -73,7 +73,7 @@ SELECT posted.* EXCLUDE (billed), kinds.* EXCLUDE (label), coalesce(billed, 0)::
     END AS worth
 FROM posted JOIN kinds USING (label), period;
 
-CREATE TEMP TABLE tier_hours AS SELECT DISTINCT hour FROM hours WHERE tier != 'live';
+CREATE TEMP TABLE tier_hours AS SELECT DISTINCT hour FROM hours WHERE tier != 'live' AND recorded_seconds > 0;
 
 INSERT INTO entries
 WITH totals AS (

@@ -98,6 +98,11 @@ SCENES = {
     # The node left at 04:00, in a cluster that was still watched. Only the next hour can be its shutdown.
     "zombie": ([node("zombie", hours=4)], running("vm-zombie", DAY, 24, 4), {"boot_time": 4, "unexplained": 76}),
     "away": ([node("away", hours=4), node("away", f"{DAY}T07", 17)], day("vm-away"), {"gap_in_monitoring": 12}),
+    "moved": (
+        [node("moved", hours=1, seconds=1500, pool=pool) for pool in ("old", "new")] + [node("moved", f"{DAY}T01", 23)],
+        day("vm-moved"),
+        {"boot_time": 0.67},  # the first hour lacks 600 s
+    ),
     "doubled": ([node("doubled")], day("vm-doubled") * 2, {"unexplained": 96}),
     "plan": (
         [node("plan", pricing="committed")],
