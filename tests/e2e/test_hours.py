@@ -15,7 +15,7 @@ from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.process import servers
 from fleetgen.promapi import remote_write
 from fleetgen.promapi.client import Client
-from tests.support import POOL, compiled, spec
+from tests.support import POOL, compiled, exports, spec
 from tests.support.backends import BACKENDS, HUB, two_clusters
 from tests.support.dashboards import dashboards, interpolated, panel
 
@@ -123,6 +123,17 @@ def test_a_restart_across_a_rollup_costs_no_hours(fleets, store, skipped):
     finance = dashboards(result)["finance"]
     assert store.figures(finance, "GPU-hours", 0, 35 * MINUTE) == pytest.approx({"Held": 4})
     assert store.figures(finance, "Coverage", SLOT, 35 * MINUTE) == pytest.approx({"east": 1})
+
+
+def test_export_reads_the_mean_that_a_restart_skipped(store, tmp_path):
+    first = exports.START - START
+    due = list(slots(first - SLOT, first + HOUR + 3 * SLOT))
+    late = due.pop(6) + SLOT
+    for suffix, seconds in (("avg5m", due), ("missed5m", [late])):
+        store.hold(12, seconds, suffix)
+        store.write(f"team:gpus_busy:{suffix}", 12, seconds, team="vision", pool="train")
+    exports.exported(tmp_path / "accounts", SPECS["tiers"], store.client.url, hours=1)
+    assert exports.rows(tmp_path / "accounts", "SELECT sum(gpu_seconds) FROM gpu_seconds") == [(12 * HOUR,)]
 
 
 def test_an_outage_of_the_sending_replica_shows_beside_every_total(fleets, store):

@@ -52,8 +52,7 @@ class _Window:
 class RollupDay:
     def __init__(self, copy: LedgerCopy, day: Span, models: ModelNames) -> None:
         self._copy, self._day, self._models, self.url = copy, day, models, copy.reader.client.url
-        selector = copy.select(_mean(INSTALLED), _mean(COVERAGE), _PEAK)
-        by_name = _by_label(copy.reader.samples(selector, *day.padded(PATIENCE)), "__name__")
+        by_name = _by_label(self._means([INSTALLED, COVERAGE], PATIENCE, _PEAK), "__name__")
         self._installed = by_name[_mean(INSTALLED)]
         self._windows = list(_windows(self._installed, by_name[_mean(COVERAGE)], by_name[_PEAK]))
         self._tier = "5m" if by_name[_PEAK] else "1h"
@@ -102,6 +101,18 @@ class RollupDay:
         sure = any(window.whole or window.recorded_seconds * share > MINUTE_MS / SECOND_MS for window, share in used)
         return used if sure else []
 
+    def _means(self, records: Sequence[str], padding: int, *others: str) -> Iterator[StoredSeries]:
+        """The day's means of some records, and other metrics. A mean that a restart skipped is put in its place."""
+        missed = {rollup_name(record, "missed", "5m"): _mean(record) for record in records}
+        start, end = self._day.padded(padding)
+        for series in self._copy.reader.samples(
+            self._copy.select(*missed.values(), *missed, *others), start, end + _STEP
+        ):
+            if name := missed.get(series.labels.get("__name__", "")):
+                yield StoredSeries(series.labels | {"__name__": name}, [t - _STEP for t in series.times], series.values)
+            else:
+                yield series
+
     def _hourly(self, queries: Mapping[str, str]) -> list[StoredSeries]:
         """Queries' values for each hour of the day, from Thanos' coarsest data. `$hour` stands for the range."""
         reader, query = replace(self._copy.reader, resolution="1h"), tagged(queries)
@@ -131,7 +142,7 @@ class RollupDay:
                 asked = (name for name in records if not name.startswith("namespace:"))
                 found = self._hourly({name: f"sum_over_time({self._copy.select(name)}[$hour])" for name in asked})
             else:
-                found = self._copy.reader.samples(self._copy.select(*records), *self._day.padded(_STEP))
+                found = list(self._means(_RECORDS, _STEP))
             by_time: dict[int, dict[str, dict[_Owner, float]]] = defaultdict(lambda: defaultdict(dict))
             for labels, times, values in found:
                 record = records.get(labels.get("of" if window.downsampled else "__name__", ""), "")
