@@ -260,10 +260,11 @@ def _stat(panel: PlannedPanel) -> _View:
         "reduceCalc": "lastNotNull",
         "textMode": "value_and_name" if any(series.name for series in panel.series) else "value",
     }
+    # In the wide layout, each value stands closer to the next name than to its own.
     return (
         core.Stat,
         arguments,
-        {"wideLayout": True, "showPercentChange": False, "percentChangeColorMode": "standard"},
+        {"wideLayout": False, "showPercentChange": False, "percentChangeColorMode": "standard"},
         {},
     )
 

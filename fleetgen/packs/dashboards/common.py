@@ -50,11 +50,11 @@ def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Pane
         when_bad="Read the totals as too low. Choose a range that begins after monitoring did, or ask the platform "
         "team what was down. `fleetgen export` can fill a gap from another replica of Prometheus.",
         limits=COVERED,
-        no_data="Nothing was recorded",
+        no_data="Not known",
         tier=accounts.tier,
         section=section,
         width=24,
-        height=3,
+        height=4,
     )
 
 

@@ -139,7 +139,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         good="Zero.",
         when_bad=_USE_OR_END,
         width=24,
-        height=3,
+        height=4,
     )
 
 
@@ -156,10 +156,10 @@ def _usage_columns(accounts: Accounts, by: str, dashboard: str) -> dict[str, str
 
     return {
         "GPU-hours": hours("gpus_allocated"),
+        "Cost": hours("gpu_cost_per_hour"),
         **_coverage_column(accounts, hours("gpus_allocated"), dashboard, by_cluster="cluster" in by),
         **{use.capitalize(): hours(f"gpus_{use}") for use in ("busy", "stranded", "idle", "unmeasured")},
         "Without a price": hours("gpus_unpriced"),
-        "Cost": hours("gpu_cost_per_hour"),
         **{f"Cost, {use}": hours(f"gpu_{use}_cost_per_hour") for use in ("stranded", "idle", "unmeasured")},
         "Energy": Series(f"{hours('gpu_power_watts')} / 1000", "kwatth"),
     }
@@ -212,10 +212,11 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )
+    unused = {what: accounts.hours(record, _POOLS, "cluster, pool") for what, record in _UNUSED.items()}
     yield table(
         "Unused commitments, by pool",
         "finance",
-        queries={what: accounts.hours(record, _POOLS, "cluster, pool") for what, record in _UNUSED.items()},
+        queries={**unused, **_coverage_column(accounts, unused["GPU-hours"], "finance")},
         shows=_UNUSED_MEANS,
         good="Zero.",
         when_bad=_USE_OR_END,

@@ -10,7 +10,7 @@ from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import Dashboard, Panel, Series
 from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
 from fleetgen.packs.accounting.gpu_hours import Accounts
-from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, HELD, by_use, coverage_stat, money_note
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use, coverage_stat, money_note
 from fleetgen.promql.text import bracket, first_of
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.retention import RETENTION
@@ -79,7 +79,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         unit="locale",
         queries={
             "GPU-hours": by_namespace("gpus_allocated"),
-            **{use.capitalize(): by_namespace(f"gpus_{use}") for use in HELD},
+            **{use.capitalize(): by_namespace(f"gpus_{use}") for use in ("busy", "stranded", "idle", "unmeasured")},
             "Cost": by_namespace("gpu_cost_per_hour"),
             "Energy": Series(f"{by_namespace('gpu_power_watts')} / 1000", "kwatth"),
         },
