@@ -38,7 +38,7 @@ def pods_on(node: Node, holders: int, start: float, end: float) -> Iterator[Pod]
             until, team = since + MINUTE * draw.randint(20, 720), f"t{draw.randrange(TEAMS)}"
             name = f"{node.name}-{place}-{since - start:.0f}"
             if draw.random() > 0.1:
-                job = f"job-{name}" if holders <= 2 else ""
+                job = f"job-{draw.randrange(3)}" if holders <= 2 else ""
                 yield Pod(name, node.name, 8 // holders, draw.random(), team, team, job, since, until)
             since = until
 

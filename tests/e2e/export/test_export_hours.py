@@ -70,6 +70,15 @@ def means(covered=None):
     yield {"__name__": "cluster:gpus_installed:max5m"}, [(time, 8) for time, share in shares.items() if share]
 
 
+def skipped():
+    """A restart skipped the rollups of minute 55, and the next evaluation made up for the means."""
+    for labels, points in means():
+        time = at(55) + 100
+        yield labels, [point for point in points if point[0] != time]
+        if "avg5m" in (name := labels["__name__"]):
+            yield labels | {"__name__": name.replace("avg5m", "missed5m")}, [(time + 300, dict(points)[time])]
+
+
 ONE, TWO = every(30, last=20, late=7) + every(30, 90, late=7), every(30, last=120, late=19) + every(30, 160, late=19)
 STORIES = {
     "steady": story(),
@@ -80,6 +89,7 @@ STORIES = {
     "store": story(ONE, replica="0") + story(TWO, replica="1"),
     "released": list(released()),
     "tier": list(means()),
+    "skipped": list(skipped()),
     "aged": [*means(), *story(every(30, 80, late=100))],
     "tier-gap": list(means({at(20) + 100: 0.4, at(25) + 100: 0, at(90) + 100: 0.5})),
     "downsampled": [
@@ -163,7 +173,7 @@ def errors(outcome):
 
 
 @pytest.mark.parametrize(
-    "cluster", ["steady", "interval", "restart", "torn", "replicas", "store", "released", "tier", "aged"]
+    "cluster", ["steady", "interval", "restart", "torn", "replicas", "store", "released", "tier", "skipped", "aged"]
 )
 def test_no_interval_restart_outage_of_one_replica_or_tier_changes_the_hours(ask, folder, cluster):
     assert states(folder, cluster) == WHOLE
@@ -280,13 +290,13 @@ def proxy(url, interfere):
     return http_server(Handler)
 
 
-def test_a_server_that_fails_now_and_then_and_limits_its_queries_gives_the_same_hours(urls, fresh, monkeypatch):
+def test_a_server_that_fails_each_first_attempt_and_limits_its_queries_gives_the_same_hours(urls, fresh, monkeypatch):
     monkeypatch.setattr(history, "PAUSES", (0, 0))
-    asked, refused = [], []
+    failed, refused = set(), []
 
-    def interfere(query, _):
-        asked.append(query)
-        if len(asked) % 5 == 0:
+    def interfere(query, request):
+        if request.path not in failed:
+            failed.add(request.path)
             return 503, {}
         if any(
             int(span) > (1_500_000 if "sum_over" in query else 9_000_000) for span in re.findall(r"(\d+)ms]", query)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ import duckdb
 from fleetgen.commands.accounts.export.copies import LedgerCopy, copies_on
 from fleetgen.commands.accounts.export.days import DayWriter, exported_hours
 from fleetgen.commands.accounts.export.dimensions import DimensionWriter
-from fleetgen.commands.accounts.export.hours import ExportedHour, change_of
+from fleetgen.commands.accounts.export.hours import ExportedHour, HourChange, change_of
 from fleetgen.commands.accounts.export.live import LiveDay
 from fleetgen.commands.accounts.export.models import ModelNames
 from fleetgen.commands.accounts.export.outcome import ClusterOutcome, ExportOutcome
@@ -152,9 +153,9 @@ class _Export:
         span, date = Span(day, day + DAY_MS), as_datetime(day).date()
         sources = [self._day_of(copy, span) for copy in copies]
         writer, changed = None, []
-        for hour in hours:
+        changes = _side_by_side(lambda hour: change_of(hour, exported.get(hour.start), sources), hours)
+        for hour, change in zip(hours, changes, strict=True):
             old = exported.get(hour.start)
-            change = change_of(hour, old, sources)
             for doubt in change.doubts:
                 fix = "Export also from each cluster's own Prometheus, and from each of its replicas."
                 self._report(LEFT_OUT(None, f"For `{outcome.name}`, {doubt}. They were left out.", fix))
@@ -182,6 +183,12 @@ class _Export:
     def _report(self, problem: Problem) -> None:
         if problem not in self._outcome.problems:
             self._outcome.problems.append(problem)
+
+
+def _side_by_side(read: Callable[[Span], HourChange], hours: Sequence[Span]) -> Iterator[HourChange]:
+    """Reads two hours at a time, so that a server works on one while this process works on the other."""
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(read, hours)
 
 
 def _may_gain(hour: Span, exported: ExportedHour | None) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 
 from fleetgen import names
 from fleetgen.commands.accounts.export.copies import COVERAGE, INSTALLED, LedgerCopy, tagged
@@ -57,6 +58,7 @@ class RollupDay:
         self._windows = list(_windows(self._installed, by_name[_mean(COVERAGE)], by_name[_PEAK]))
         self._tier = "5m" if by_name[_PEAK] else "1h"
         self._figures: dict[bool, dict[int, _Figures]] = {}
+        self._reading = Lock()  # two hours that are read at once need the day's figures only once
 
     def offer(self, hour: Span, wanted: Sequence[Span]) -> tuple[str, float]:
         if not has_arrived(hour, max(self._installed, default=0), self._copy.now):
@@ -69,7 +71,8 @@ class RollupDay:
         part = HourPart(self.offer(hour, wanted)[0])
         sums: dict[str, dict[_Owner, float]] = defaultdict(lambda: defaultdict(float))
         for window, share in self._used(hour, wanted):
-            figures = self._figures_of(window)
+            with self._reading:
+                figures = self._figures_of(window)
             level = "namespace" if part.tier == "5m" else "team"
             terms = [*(f"{level}:gpus_{state}" for state in HELD_STATES), *(f"pool:gpus_{s}" for s in UNHELD_STATES)]
             found = sum(value for term in terms for value in figures.get(term, {}).values())

@@ -22,7 +22,7 @@ from tests.support.factory import RACKS, SOURCE_SETTINGS, factory, only
 
 PACKS = {
     *("host", "fabric", "storage-nfs", "storage-lustre", "storage-vast", "bmc"),
-    *("rack-power", "cooling", "scheduler", "inference", "training"),
+    *("rack-power", "cooling", "scheduler", "inference", "tokens", "training"),
 }
 OUR_LABELS = {"job", "node"}  # relabeling sets them
 
