@@ -87,6 +87,7 @@ LATER_RECORDS = frozenset(
         "node:gpus_unrequested:sum",
         "pod:gpu_hami_cards:sum",
         "pod:gpu_hami_request:sum",
+        "pod:gpu_hami_share:ratio",
         "pod:gpu_kai_request:sum",
         "pod:gpu_kai_sharer:info",
         "pod:gpu_named_share:ratio",

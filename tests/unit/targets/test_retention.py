@@ -110,7 +110,7 @@ def test_thanos_parts_find_each_other_and_keep_what_the_spec_says(fleets):
         workloads[f"fleetgen-thanos-{n}"]["spec"]["template"]["spec"]["containers"][0]["args"]
         for n in ("query", "compact")
     )
-    endpoints = re.findall(r"_grpc\._tcp\.([\w-]+)\.", " ".join(query))
+    endpoints = re.findall(r"(?:_grpc\._tcp\.|--endpoint-strict=)([\w-]+)\.", " ".join(query))
     ports = [[port["name"] for port in named(result, "Service")[name]["spec"]["ports"]] for name in endpoints]
     assert ["grpc" in names for names in ports] == [True] * 3
     assert {f"--retention.resolution-{kept}" for kept in ("raw=14d", "5m=90d", "1h=3y")} <= set(compact)
