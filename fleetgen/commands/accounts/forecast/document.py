@@ -167,7 +167,10 @@ def _drivers(outlook: Outlook) -> Iterator[Block]:
         return
     rows: list[list[Cell]] = [
         [
-            *(name, one.driver.name, one.driver.grain, Number(one.changes)),
+            name,
+            one.driver.name,
+            one.driver.grain,
+            Number(one.changes),
             *(Number(value, 2) for value in (one.correlation, one.low, one.high)),
             one.verdict,
         ]
