@@ -126,10 +126,10 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. Busy is the part of the held GPUs that did work, and stranded is the part that sat idle. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Mostly busy, and none without a price.\n\n**If not:** Hours without a price are missing from the cost: ask the platform team to set `cost_per_gpu_hour`.",
+          "description": "The share of the chosen range that was recorded in each cluster. The GPU-hours and costs on this dashboard lack the rest: a time that was not recorded is missing, and not a time without use.\n\n**Good:** 100% in every cluster.\n\n**If not:** Read the totals as too low. Choose a range that begins after monitoring did, or ask the platform team what was down. `fleetgen export` can fill a gap from another replica of Prometheus.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "percentunit", "noValue": "Not known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
+            "overrides": []
           },
           "gridPos": {
             "h": 4,
@@ -140,13 +140,9 @@ data:
           "id": 3,
           "links": [],
           "targets": [
-            {"expr": "sum(sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Held", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unmeasured", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Without a price", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\nor\nmax by (cluster) (\n  label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n  and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n)", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "GPU-hours",
+          "title": "Coverage",
           "transformations": [],
           "options": {
             "textMode": "value_and_name",
@@ -155,7 +151,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },
@@ -166,7 +162,48 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. No team pays for them, and the team filter does not apply. Money is in the currency of the spec's prices.\n\n**Good:** Just enough GPUs are free that work does not wait.\n\n**If not:** If many stay free, shrink the pool or put off the next purchase.",
+          "description": "One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Mostly busy, and none without a price.\n\n**If not:** Hours without a price are missing from the cost: ask the platform team to set `cost_per_gpu_hour`.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "dark-orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}]}]
+          },
+          "gridPos": {
+            "h": 4,
+            "w": 24,
+            "x": 0,
+            "y": 7
+          },
+          "id": 4,
+          "links": [],
+          "targets": [
+            {"expr": "sum(sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Held", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Idle", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unmeasured", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Without a price", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "GPU-hours",
+          "transformations": [],
+          "options": {
+            "textMode": "value_and_name",
+            "colorMode": "value",
+            "graphMode": "none",
+            "justifyMode": "auto",
+            "orientation": "auto",
+            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
+            "wideLayout": false,
+            "showPercentChange": false,
+            "percentChangeColorMode": "standard"
+          },
+          "type": "stat"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. They are in no team's figures here, and the team filter does not apply.\n\n**Good:** Just enough GPUs are free that work does not wait.\n\n**If not:** If many stay free, shrink the pool or put off the next purchase.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
@@ -175,13 +212,13 @@ data:
             "h": 4,
             "w": 14,
             "x": 0,
-            "y": 7
+            "y": 11
           },
-          "id": 4,
+          "id": 5,
           "links": [],
           "targets": [
-            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Free: GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unavailable: GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Free: GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unavailable: GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Held by nobody",
           "transformations": [],
@@ -192,7 +229,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },
@@ -212,12 +249,12 @@ data:
             "h": 4,
             "w": 5,
             "x": 14,
-            "y": 7
+            "y": 11
           },
-          "id": 5,
+          "id": 6,
           "links": [],
           "targets": [
-            {"expr": "sum(sum_over_time(pool:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600 / 1000", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "sum(sum_over_time(pool:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600 / 1000", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Energy",
           "transformations": [],
@@ -228,7 +265,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },
@@ -248,12 +285,12 @@ data:
             "h": 4,
             "w": 5,
             "x": 19,
-            "y": 7
+            "y": 11
           },
-          "id": 6,
+          "id": 7,
           "links": [],
           "targets": [
-            {"expr": "sum(last_over_time(pool:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[15m]))", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "sum(pool:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\"})", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "GPUs without a price",
           "transformations": [],
@@ -264,7 +301,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },
@@ -275,9 +312,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 11
+            "y": 15
           },
-          "id": 7,
+          "id": 8,
           "title": "Who and where",
           "collapsed": false,
           "panels": [],
@@ -288,69 +325,33 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Each team's GPU-hours and cost in the chosen range. Busy is the part of the held GPUs that did work, and stranded is the part that sat idle. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same. Quota used is the mean over the range, in the whole fleet. Money is in the currency of the spec's prices. The colours follow GPUTeamOverQuota.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most stranded GPUs to release what they do not use.",
+          "description": "Each team's GPU-hours and cost in the chosen range. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same. Quota used is the mean over the range, in the whole fleet. Coverage is the lowest of the chosen clusters'. The colours follow GPUTeamOverQuota.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__data.fields.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
+            "overrides": [{"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__data.fields.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
           },
           "gridPos": {
             "h": 12,
             "w": 24,
             "x": 0,
-            "y": 12
-          },
-          "id": 8,
-          "links": [],
-          "targets": [
-            {"expr": "topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600 / 1000)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "By team",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"team": 0, "Value": 1, "Value #A": 2, "Value #B": 3, "Value #C": 4, "Value #D": 5, "Value #E": 6, "Value #F": 7}, "renameByName": {"team": "Team", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Busy", "Value #C": "Stranded", "Value #D": "Unmeasured", "Value #E": "Without a price", "Value #F": "Energy"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "GPU-hours", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The chosen teams' GPU-hours and cost in each pool, which is a group of similar servers. Busy is the part of the held GPUs that did work, and stranded is the part that sat idle. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same. Money is in the currency of the spec's prices.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most stranded GPUs to release what they do not use.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
-          },
-          "gridPos": {
-            "h": 6,
-            "w": 24,
-            "x": 0,
-            "y": 24
+            "y": 16
           },
           "id": 9,
           "links": [],
           "targets": [
-            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600 / 1000)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (\n  0 * sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on () group_left () min(\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "By pool",
+          "title": "By team",
           "transformations": [
             {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5, "Value #D": 6, "Value #E": 7, "Value #F": 8}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Busy", "Value #C": "Stranded", "Value #D": "Unmeasured", "Value #E": "Without a price", "Value #F": "Energy"}}}
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"team": 0, "Value": 1, "Value #A": 2, "Value #B": 3, "Value #C": 4, "Value #D": 5, "Value #E": 6, "Value #F": 7, "Value #G": 8, "Value #H": 9}, "renameByName": {"team": "Team", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}
           ],
           "options": {
             "showHeader": true,
@@ -364,27 +365,68 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. Money is in the currency of the spec's prices.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
+          "description": "The chosen teams' GPU-hours and cost in each pool, which is a group of similar servers. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}]
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
           },
           "gridPos": {
             "h": 6,
             "w": 24,
             "x": 0,
-            "y": 30
+            "y": 28
           },
           "id": 10,
           "links": [],
           "targets": [
-            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Free GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range])) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unavailable GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "By pool",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5, "Value #D": 6, "Value #E": 7, "Value #F": 8, "Value #G": 9, "Value #H": 10}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "GPU-hours", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+          },
+          "gridPos": {
+            "h": 6,
+            "w": 24,
+            "x": 0,
+            "y": 34
+          },
+          "id": 11,
+          "links": [],
+          "targets": [
+            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Free GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unavailable GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Held by nobody, by pool",
           "transformations": [
             {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "Free GPU-hours", "Value #A": "Free GPU-hours", "Value #B": "Unavailable GPU-hours"}}}
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "Free GPU-hours", "Value #A": "Free GPU-hours", "Value #B": "Unavailable GPU-hours", "Value #C": "Coverage"}}}
           ],
           "options": {
             "showHeader": true,
@@ -398,9 +440,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 36
+            "y": 40
           },
-          "id": 11,
+          "id": 12,
           "title": "Trend",
           "collapsed": false,
           "panels": [],
@@ -411,7 +453,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The mean number of GPUs in each use. The chart goes back as far as figures are kept, unless the range has fixed dates. Busy is the part of the held GPUs that did work, and stranded is the part that sat idle. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy grows at least as fast as the total.\n\n**If not:** If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
+          "description": "The mean number of GPUs in each use. The chart goes back as far as figures are kept, unless the range has fixed dates. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy grows at least as fast as the total.\n\n**If not:** If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
             "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
@@ -420,19 +462,49 @@ data:
             "h": 8,
             "w": 24,
             "x": 0,
-            "y": 37
+            "y": 41
           },
-          "id": 12,
+          "id": 13,
           "links": [],
           "targets": [
-            {"expr": "sum(sum_over_time(pool:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval])) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Busy", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval])) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Stranded", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval])) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unmeasured", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval])) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Free", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval])) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unavailable", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "sum(sum_over_time(pool:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Busy", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(pool:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Stranded", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(pool:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unmeasured", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Free", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unavailable", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "timeFrom": "15d",
           "title": "GPUs over time",
+          "transformations": [],
+          "options": {
+            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
+            "tooltip": {"mode": "multi", "sort": "desc"}
+          },
+          "type": "timeseries"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The share of each step that was recorded in each cluster. A line breaks where nothing was.\n\n**Good:** An unbroken line at 100%.\n\n**If not:** A dip at the same time in the charts above is missing data, and not less use.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
+            "overrides": []
+          },
+          "gridPos": {
+            "h": 5,
+            "w": 24,
+            "x": 0,
+            "y": 49
+          },
+          "id": 14,
+          "links": [],
+          "targets": [
+            {"expr": "clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__interval:30s] offset 1s) * 30000 / $__interval_ms, 1)", "format": "time_series", "interval": "1h", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "timeFrom": "15d",
+          "title": "Coverage over time",
           "transformations": [],
           "options": {
             "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
@@ -511,7 +583,7 @@ data:
       },
       "title": "GPU finance",
       "time": {
-        "from": "now-30d",
+        "from": "now-15d",
         "to": "now"
       },
       "timezone": "browser",

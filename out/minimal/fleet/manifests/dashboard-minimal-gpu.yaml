@@ -138,7 +138,7 @@ data:
           "id": 2,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (modelName, cluster, node, gpu) (count_over_time(gpu:reporting:info{UUID=\"$uuid\"}[$__range]) * 30))", "format": "table", "interval": "30s", "legendFormat": "Reported for", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (modelName, cluster, node, gpu) (count_over_time(gpu:reporting:info{UUID=\"$uuid\"}[$__range:30s] offset 1s) * 30))", "format": "table", "interval": "30s", "legendFormat": "Reported for", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Where it is",
           "transformations": [
@@ -701,7 +701,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },

@@ -203,7 +203,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The share of each pod's GPUs that had work, for the 20 least active pods.\n\n**Good:** High, with short dips at checkpoints.\n\n**If not:** Look in the sections below for what changed when the activity fell.",
+          "description": "The share of each pod's GPUs that was busy, for the 20 least active pods. Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it.\n\n**Good:** High, with short dips at checkpoints.\n\n**If not:** Look in the sections below for what changed when the activity fell.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"}]},
             "overrides": []
@@ -219,7 +219,7 @@ data:
           "targets": [
             {"expr": "bottomk(20, pod:gpu_activity:ratio{cluster=~\"$cluster\"} and on (cluster, namespace, pod) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "SM activity",
+          "title": "Activity",
           "transformations": [],
           "options": {
             "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},

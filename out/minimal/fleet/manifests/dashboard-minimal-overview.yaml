@@ -138,7 +138,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },
@@ -179,7 +179,7 @@ data:
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": true,
+            "wideLayout": false,
             "showPercentChange": false,
             "percentChangeColorMode": "standard"
           },

@@ -29,6 +29,8 @@ spec:
       expr: sum(max by (cluster) (cluster:gpus_busy:sum))
     - record: fleet:gpus_stranded:sum
       expr: sum(max by (cluster) (cluster:gpus_stranded:sum))
+    - record: fleet:gpus_idle:sum
+      expr: sum(max by (cluster) (cluster:gpus_idle:sum))
     - record: fleet:gpus_pending:sum
       expr: sum(max by (cluster) (cluster:gpus_pending:sum))
     - record: fleet:gpu_power_watts:sum

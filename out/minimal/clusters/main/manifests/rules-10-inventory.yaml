@@ -137,6 +137,14 @@ spec:
         unless on (node) node:gpu_passthrough:info
       labels:
         cluster: main
+    - record: node:gpu_machine:info
+      expr: group by (node, provider_id) (kube_node_info) and on (node) node:gpu_pool:info
+      labels:
+        cluster: main
+    - record: node:gpu_created_seconds:max
+      expr: max by (node) (kube_node_created) and on (node) node:gpu_pool:info
+      labels:
+        cluster: main
     - record: node:gpu_count_label:value
       expr: |-
         max by (node) (

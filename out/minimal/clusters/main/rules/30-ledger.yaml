@@ -59,6 +59,33 @@ groups:
       / on (node) group_left () (max by (node) (node:gpu_overcommit:ratio) or group by (node) (node:gpu_pool:info)) > 0
     labels:
       cluster: main
+  - record: pod:gpus_unmeasured:sum
+    expr: |-
+      clamp_min(round(pod:gpus_allocated:sum - pod:gpus_measured:sum, 1e-9), 0)
+      or pod:gpus_allocated:sum
+    labels:
+      cluster: main
+  - record: pod:gpu_quiet:info
+    expr: group by (node, namespace, pod) (pod:gpus_unmeasured:sum < 0.001 and on (node, namespace, pod) pod:gpu_activity:ratio < 0.03)
+    labels:
+      cluster: main
+  - record: node:gpus_allocated:sum
+    expr: |-
+      sum by (node) (pod:gpus_allocated:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+      or on (node)
+      0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))) and on (node) node:gpu_cards:max and on () kube_node_status_capacity
+    labels:
+      cluster: main
+  - record: pod:gpu_quiet_ended:info
+    expr: |-
+      group by (node, namespace, pod) (last_over_time(pod:gpu_quiet:info[20m]))
+      and on (node, namespace, pod) pod:gpu_activity:ratio >= 0.03
+      or
+      group by (node, namespace, pod) (last_over_time(pod:gpu_quiet:info[20m]))
+      and on (node) node:gpus_allocated:sum
+      unless on (node, namespace, pod) pod:gpus_allocated:sum
+    labels:
+      cluster: main
   - record: pod:gpus_pending:sum
     expr: |-
       sum by (namespace, pod) (
@@ -100,12 +127,6 @@ groups:
       unless on (namespace, pod) pod:gpus_allocated:sum
     labels:
       cluster: main
-  - record: pod:gpus_unmeasured:sum
-    expr: |-
-      clamp_min(round(pod:gpus_allocated:sum - pod:gpus_measured:sum, 1e-9), 0)
-      or pod:gpus_allocated:sum
-    labels:
-      cluster: main
   - record: pod:gpus_busy:sum
     expr: |-
       clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum, 0) * pod:gpu_activity:ratio
@@ -116,11 +137,15 @@ groups:
     expr: clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum - pod:gpus_busy:sum, 0)
     labels:
       cluster: main
-  - record: node:gpus_allocated:sum
+  - record: pod:gpus_idle:sum
     expr: |-
-      sum by (node) (pod:gpus_allocated:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-      or on (node)
-      0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))) and on (node) node:gpu_cards:max and on () kube_node_status_capacity
+      pod:gpus_stranded:sum
+      and pod:gpu_quiet:info
+      and last_over_time(pod:gpu_quiet:info[10m] offset 30m)
+      and count_over_time(pod:gpu_quiet:info[30m:1m]) >= 24
+      unless last_over_time(pod:gpu_quiet_ended:info[30m])
+      unless on (node, namespace, pod) (pod:gpu_share:ratio and on (node, gpu, UUID) last_over_time(gpu:video_busy:info[30m]))
+      or 0 * pod:gpus_stranded:sum
     labels:
       cluster: main
   - record: node:gpus_unmeasured:sum
@@ -140,6 +165,13 @@ groups:
   - record: node:gpus_stranded:sum
     expr: |-
       sum by (node) (pod:gpus_stranded:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+      or on (node)
+      0 * node:gpus_allocated:sum
+    labels:
+      cluster: main
+  - record: node:gpus_idle:sum
+    expr: |-
+      sum by (node) (pod:gpus_idle:sum) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
       or on (node)
       0 * node:gpus_allocated:sum
     labels:
@@ -262,6 +294,12 @@ groups:
       label_replace(sum by (node) (gpu:power_watts:max), "pool", "undeclared", "", "")
     labels:
       cluster: main
+  - record: cluster:gpu_coverage:sum
+    expr: |-
+      avg(group by (node) (node:gpus_allocated:sum) or 0 * group by (node) (node:gpu_pool:info))
+      or group(cluster:gpu_inventory:info)
+    labels:
+      cluster: main
   - record: namespace:gpu_demand:info
     expr: group by (namespace) (pod:gpus_allocated:sum) or group by (namespace) (pod:gpus_pending:sum)
     labels:
@@ -308,6 +346,16 @@ groups:
       cluster: main
   - record: team:gpus_stranded:sum
     expr: sum by (team, pool) (namespace:gpus_stranded:sum)
+    labels:
+      cluster: main
+  - record: namespace:gpus_idle:sum
+    expr: |-
+      sum by (namespace, pool) (pod:gpus_idle:sum * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info))))
+      * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
+    labels:
+      cluster: main
+  - record: team:gpus_idle:sum
+    expr: sum by (team, pool) (namespace:gpus_idle:sum)
     labels:
       cluster: main
   - record: namespace:gpus_pending:sum
@@ -392,6 +440,14 @@ groups:
       cluster: main
   - record: cluster:gpus_stranded:sum
     expr: sum(max by (node) (node:gpus_stranded:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
+    labels:
+      cluster: main
+  - record: pool:gpus_idle:sum
+    expr: sum by (pool) (node:gpus_idle:sum)
+    labels:
+      cluster: main
+  - record: cluster:gpus_idle:sum
+    expr: sum(max by (node) (node:gpus_idle:sum)) or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info
     labels:
       cluster: main
   - record: cluster:gpus_pending:sum

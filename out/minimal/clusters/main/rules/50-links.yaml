@@ -21,19 +21,6 @@ groups:
       )
     labels:
       cluster: main
-  - alert: GPUNVLinkDegraded
-    expr: 60 * rate(gpu:nvlink_errors:total[5m]) > 1
-    for: 10m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-      description: '{{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.'
-      runbook_url: runbooks/GPUNVLinkDegraded.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
   - alert: GPUPCIeReplays
     expr: 60 * rate(gpu:pcie_replays:total[5m]) > 10
     for: 15m
@@ -46,6 +33,19 @@ groups:
       summary: GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.
       description: '{{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.'
       runbook_url: runbooks/GPUPCIeReplays.md
+      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+  - alert: GPUNVLinkDegraded
+    expr: 60 * rate(gpu:nvlink_errors:total[5m]) > 1
+    for: 10m
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.
+      description: '{{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.'
+      runbook_url: runbooks/GPUNVLinkDegraded.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
   - alert: GPUPCIeLinkNarrowed
     expr: |-

@@ -32,6 +32,22 @@ groups:
       description: Data in the memory of {{ $labels.UUID }} was lost. Drain the node and reset the card.
       runbook_url: runbooks/GPUUncorrectableMemoryError.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+  - alert: GPUCorrectableMemoryErrors
+    expr: |-
+      60 * rate(gpu:single_bit_errors:total[15m]) > 1
+      or on (node, gpu, UUID)
+      0 * max by (node, gpu, UUID) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
+    for: 30m
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.
+      description: '{{ $labels.UUID }} {{ if eq $value 0.0 }}keeps logging XID 92, for frequent single-bit errors{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.'
+      runbook_url: runbooks/GPUCorrectableMemoryErrors.md
+      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
   - alert: GPURowRemapFailure
     expr: gpu:row_remap_failed:bool > 0
     for: 2m
@@ -57,20 +73,4 @@ groups:
       summary: GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reset to replace bad memory.
       description: A row of {{ $labels.UUID }} is marked bad, and is replaced at the next reset.
       runbook_url: runbooks/GPURowRemapPending.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-  - alert: GPUCorrectableMemoryErrors
-    expr: |-
-      60 * rate(gpu:single_bit_errors:total[15m]) > 1
-      or on (node, gpu, UUID)
-      0 * max by (node, gpu, UUID) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
-    for: 30m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-      description: '{{ $labels.UUID }} {{ if eq $value 0.0 }}keeps logging XID 92, for frequent single-bit errors{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.'
-      runbook_url: runbooks/GPUCorrectableMemoryErrors.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

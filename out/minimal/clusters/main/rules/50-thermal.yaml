@@ -41,19 +41,6 @@ groups:
       description: '{{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.'
       runbook_url: runbooks/GPUThermalThrottle.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-  - alert: GPUPowerBrake
-    expr: floor(gpu:clock_event_reasons:bits / 128) % 2 == 1 unless on (node, gpu, UUID) gpu:frozen:info
-    for: 5m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: The power brake slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
-      description: The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or more.
-      runbook_url: runbooks/GPUPowerBrake.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
   - alert: GPUHotterThanPeers
     expr: |-
       (gpu:temperature_celsius:max and gpu:utilization:ratio > 0.5)
@@ -97,4 +84,17 @@ groups:
       summary: GPU {{ $labels.gpu }} of {{ $labels.node }} runs much slower than its neighbours.
       description: '{{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node''s median clock.'
       runbook_url: runbooks/GPUSlowerThanPeers.md
+      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+  - alert: GPUPowerBrake
+    expr: floor(gpu:clock_event_reasons:bits / 128) % 2 == 1 unless on (node, gpu, UUID) gpu:frozen:info
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: The power brake slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
+      description: The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or more.
+      runbook_url: runbooks/GPUPowerBrake.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

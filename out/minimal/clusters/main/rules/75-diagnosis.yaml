@@ -10,21 +10,21 @@ groups:
       or
       94 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUMissing"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
+      64 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeReplays"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
+      or
       68 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUNVLinkDegraded"}), "domain", "node hardware", "", ""), "action", "Drain and reboot the node, to retrain its links.", "", "")
       or
       66 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeLinkNarrowed"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
-      or
-      64 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeReplays"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
       or
       95 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUUncorrectableMemoryError"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
       36 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPURowRemapFailure"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
-      82 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPowerBrake"}), "domain", "power or cooling", "", ""), "action", "Check the node's power supplies and their feeds.", "", "")
-      or
       80 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUThermalThrottle"}), "domain", "power or cooling", "", ""), "action", "Check the node's fans, inlet air or coolant.", "", "")
       or
       57 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUSlowerThanPeers"}), "domain", "compute", "", ""), "action", "Check the card's clocks and its power limit.", "", "")
+      or
+      82 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPowerBrake"}), "domain", "power or cooling", "", ""), "action", "Check the node's power supplies and their feeds.", "", "")
       or
       96 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUXidHardware"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
@@ -49,11 +49,11 @@ groups:
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
-          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware|GPUXidNVLink"})
+          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUPCIeReplays|GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware|GPUXidNVLink"})
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
-          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUPowerBrake|GPUThermalThrottle"})
+          * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUThermalThrottle|GPUPowerBrake"})
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
@@ -98,7 +98,7 @@ groups:
           label_join((
             group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
             * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, (pod:gpu_workload:info or pod:gpu_workload:info offset 5m))
-            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUPowerBrake|GPUThermalThrottle|GPUXidHardware|GPUXidNVLink", alertstate="firing"})
+            * on (node, gpu, UUID) group_left (alertname, domain, action) topk by (node, gpu, UUID) (1, alert:gpu_clue:weight{alertname=~"GPUPCIeReplays|GPUNVLinkDegraded|GPUPCIeLinkNarrowed|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUThermalThrottle|GPUPowerBrake|GPUXidHardware|GPUXidNVLink", alertstate="firing"})
           ), "part", "", "UUID"),
           "scope", "card", "", ""
         )
