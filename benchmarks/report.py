@@ -20,6 +20,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from fleetgen.commands.accounts.folder import AccountsFolder, connect, empty, unglobbed
+from fleetgen.commands.accounts.month_summaries import write_missing_summaries
 from fleetgen.commands.accounts.tables import TABLES
 
 FIRST_DAY = date(2024, 1, 1)
@@ -117,6 +118,7 @@ def generate(path: Path, nodes: int, teams: int, days: int) -> None:
                 for table in TABLES:
                     database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS {ROWS.get(table.name, empty(table))}")
                 folder.write_day(database, cluster, day)
+        write_missing_summaries(database, folder)
     (path / "fleet.yaml").write_text(json.dumps(spec))
 
 

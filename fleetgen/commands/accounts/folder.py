@@ -53,8 +53,12 @@ def empty(table: Table | Dimension) -> str:
 
 def rows_in(table: Table | Dimension, files: Iterable[Path]) -> str:
     """A query for the rows in some of a table's files."""
-    if not (listed := ", ".join(literal(unglobbed(file)) for file in files)):
-        return empty(table)
+    return parquet_rows(listed) if (listed := list(files)) else empty(table)
+
+
+def parquet_rows(files: Iterable[Path]) -> str:
+    """A query for the rows in one file or more."""
+    listed = ", ".join(literal(unglobbed(file)) for file in files)
     # DuckDB would take a part of the path such as `team=finance` for a column.
     return f"FROM read_parquet([{listed}], hive_partitioning = false)"
 

@@ -1,4 +1,4 @@
-"""A summary of each cluster's day, with a row for each workload, from which `report` reads years in seconds.
+"""A summary of each cluster's day, with a row for each workload, which `report` reads in place of the facts.
 
 A summary is only a cache. Its name has a stamp of the files that it was made from, so it is never read for other
 files, and whoever finds none runs QUERY on the day itself.
@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import glob
 import zlib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 import duckdb
 
-from fleetgen.commands.accounts.tables import GPU_SECONDS, HELD_STATES, HOURS, WORKLOAD_HOURS
+from fleetgen.commands.accounts.tables import GPU_SECONDS, HELD_STATES, HOURS, NODE_HOURS, WORKLOAD_HOURS
 
 SUMMARIES = "summaries"
 WORKING = 0.03  # the mean activity from which a workload worked in an hour, as the idle alert has it by default
@@ -78,6 +77,7 @@ SELECT hour::DATE AS day, cluster, team, namespace, workload, min(kind) AS kind,
   sum(if(incomplete AND NOT working, idle, 0)) AS waiting,
   sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
   sum(held_cost) FILTER (tokens IS NOT NULL) AS serving_cost,
+  sum(held_unpriced) FILTER (tokens IS NOT NULL) AS serving_unpriced,
   sum(clock_seconds) FILTER (tokens IS NOT NULL) AS serving_clock_seconds
 FROM hourly
 GROUP BY ALL
@@ -96,7 +96,7 @@ def parameters(
 def summary_file(root: Path, day: str) -> Path:
     """Where the summary of the day's files, as they are now, would be. A changed QUERY changes that too."""
     stamp = zlib.crc32(QUERY.encode())
-    for table in _SOURCES:
+    for table in (*_SOURCES, NODE_HOURS):  # a month's summaries have its nodes, and are stamped with its days' stamps
         with (root / table.name / f"{day}.parquet").open("rb") as file:
             size = file.seek(0, 2)
             file.seek(max(0, size - _TAIL_BYTES))
@@ -112,18 +112,13 @@ def remove_summary(root: Path, day: str) -> None:
 
 
 def write_summary(database: duckdb.DuckDBPyConnection, root: Path, day: str) -> None:
-    file = summary_file(root, day)
+    query = f"{QUERY} ORDER BY team, namespace, workload"
+    write_rows(database, query, parameters(root, [day]), summary_file(root, day))
+
+
+def write_rows(database: duckdb.DuckDBPyConnection, query: str, values: dict[str, object], file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     staged = file.with_suffix(".staged")
-    copy = f"COPY ({QUERY} ORDER BY team, namespace, workload) TO $staged (FORMAT parquet, USE_TMP_FILE false)"
-    database.execute(copy, parameters(root, [day]) | {"staged": str(staged.absolute())})
+    copy = f"COPY ({query}) TO $staged (FORMAT parquet, USE_TMP_FILE false)"
+    database.execute(copy, values | {"staged": str(staged.absolute())})
     staged.replace(file)
-
-
-def write_missing_summaries(database: duckdb.DuckDBPyConnection, root: Path, days: Iterable[str]) -> None:
-    """Summarizes the days that a killed export, or one with another QUERY, left without a current summary."""
-    for day in days:
-        if not summary_file(root, day).exists():
-            remove_summary(root, day)
-            with suppress(duckdb.Error):  # `report` names a damaged file, and an old one must not stop new hours
-                write_summary(database, root, day)

@@ -21,7 +21,7 @@ from fleetgen.commands.accounts.export.parts import PATIENCE, DayOfCopy
 from fleetgen.commands.accounts.export.rollups import RollupDay
 from fleetgen.commands.accounts.export.spans import DAY_MS, HOUR_MS, SECOND_MS, Span, as_datetime, as_time
 from fleetgen.commands.accounts.folder import AccountsFolder, Connection, connect
-from fleetgen.commands.accounts.summaries import write_missing_summaries
+from fleetgen.commands.accounts.month_summaries import write_missing_summaries
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.promapi.client import Client
 from fleetgen.promapi.history import HistoryError, HistoryReader
@@ -91,8 +91,7 @@ class _Export:
             if first is not None:
                 self._outcome.period = Span(first, min(asked.end, (now - PATIENCE) // HOUR_MS * HOUR_MS))
         self._dimensions.write()
-        days = (f"{cluster}/{day}" for cluster, day in self._folder.days())
-        write_missing_summaries(self._database, self._folder.path, days)
+        write_missing_summaries(self._database, self._folder)
         return self._outcome
 
     def _copies(self, readers: Sequence[HistoryReader], start: int | None, end: int | None) -> list[LedgerCopy]:

@@ -12,9 +12,9 @@ from fleetgen.commands.accounts.invoice.reconciler import reconcile
 from fleetgen.commands.accounts.invoice.result import Reconciliation
 from fleetgen.commands.accounts.period import Period, current_hour
 from fleetgen.commands.accounts.report.baselines import HISTORY, Baseline, learn_baselines, propose_thresholds
-from fleetgen.commands.accounts.report.chargeback import Statement, find_minimum_charges, monthly_statements, summed
+from fleetgen.commands.accounts.report.chargeback import Statement, find_other_charges, monthly_statements, summed
 from fleetgen.commands.accounts.report.coverage import Recording
-from fleetgen.commands.accounts.report.reading import attach_days, opened
+from fleetgen.commands.accounts.report.reading import SummaryReader, opened
 from fleetgen.commands.accounts.report.tokens import ApiPrice, TokenCost, token_costs
 from fleetgen.commands.accounts.report.utilization import Utilization, utilization
 from fleetgen.commands.accounts.report.waste import Waste, find_waste
@@ -106,30 +106,31 @@ def make_report(
         latest = max((span.end for span in recording.spans.values()), default=period.end)
         learnt_until = max(period.start, min(period.end, latest))
         history = Period(learnt_until - HISTORY, learnt_until)
-        attach_days(database, folder, [before.start, period.start, period.end, history.start, history.end])
-        find_minimum_charges(database)
+        reader = SummaryReader(database, folder)
+        usage, earlier, learnt_from = map(reader.usage, (period, before, history))
+        find_other_charges(database, reader.node_lives())
 
-        months = monthly_statements(recording, period, policy.teams_pay_unheld)
+        months = monthly_statements(recording, usage, policy.teams_pay_unheld)
         earlier_currencies = _currencies(database, before) or [currency]
         finished = period.within(Period(datetime.min, max(current_hour(), latest if recording.spans else datetime.min)))
-        baselines = learn_baselines(database, history)
+        baselines = learn_baselines(learnt_from)
         return Report(
             fleet=fleet.name,
             currency=currency,
             teams_pay_unheld=policy.teams_pay_unheld,
             statement=summed(recording, period, months),
             months=months,
-            previous=summed(recording, before, monthly_statements(recording, before, policy.teams_pay_unheld)),
+            previous=summed(recording, before, monthly_statements(recording, earlier, policy.teams_pay_unheld)),
             previous_currency=earlier_currencies[0] if len(earlier_currencies) == 1 else None,
             coverage_so_far=recording.during(finished).share if finished != period else None,
             recorded=recording.spans,
             removed=[name for name in recording.spans if name not in in_spec],
-            utilization=utilization(database, period, recording.lives),
+            utilization=utilization(usage, recording.lives),
             history=history,
             baselines=baselines,
-            thresholds=propose_thresholds(database, history, baselines),
-            waste=find_waste(database, period, baselines),
-            tokens=token_costs(database, period, api_price),
+            thresholds=propose_thresholds(learnt_from, baselines),
+            waste=find_waste(usage, baselines),
+            tokens=token_costs(usage, api_price),
             api_price=api_price,
             reconciliation=reconcile(database, invoices, months, currency, start, end) if invoices else None,
         )

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from fleetgen.commands.accounts.folder import Connection
-from fleetgen.commands.accounts.period import Period
-from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.report.reading import Usage, rows
 from fleetgen.commands.accounts.summaries import WORKING
 
 HISTORY = timedelta(days=90)
@@ -20,18 +18,16 @@ DEFAULTS = {"training": 0.5, "inference": 0.2, "interactive": 0.1, "other": 0.3}
 HIGHEST_FLOOR = 0.4  # no workload that works above this is wasteful, however good its peers are
 HIGHEST_OTHER_FLOOR = 0.25  # `other` mixes training pods with servers that were not recognized, which work less
 
-KIND = f"if(min(kind) IN {tuple(DEFAULTS)}, min(kind), 'other')"
+KIND = f"if(kind IN {tuple(DEFAULTS)}, kind, 'other')"
 # Whether enough of a workload was measured, for long enough, to judge its activity.
 JUDGED = f"measured >= held / 2 AND measured >= {SHORTEST_SECONDS} * coalesce(peak_gpus, 1)"
 
 _KINDS = f"""
 WITH workloads AS (
-  SELECT {KIND} AS kind, sum(held) AS held, sum(measured) AS measured, sum(busy) AS busy, sum(idle) AS idle,
-    max(peak_gpus) AS peak_gpus
-  FROM days WHERE start >= $start AND start < $end AND workload IS NOT NULL
-  GROUP BY cluster, team, namespace, workload
+  SELECT min(kind) AS kind, sum(COLUMNS('^(held|measured|busy|idle)$')), max(peak_gpus) AS peak_gpus
+  FROM {{workloads}} GROUP BY key
 ), samples AS (
-  SELECT kind, if(idle < measured / 2, least(1, busy / (measured - idle)), NULL) AS activity
+  SELECT {KIND} AS kind, if(idle < measured / 2, least(1, busy / (measured - idle)), NULL) AS activity
   FROM workloads WHERE {JUDGED}
 )
 SELECT kind, count(activity) AS workloads, median(activity) AS median, 1.4826 * mad(activity) AS spread
@@ -40,8 +36,7 @@ FROM samples GROUP BY kind
 _QUIETEST_CLUSTER = """
 SELECT min(typical) AS share FROM (
   SELECT median(share) AS typical FROM (
-    SELECT cluster, sum(busy) / sum(measured) AS share FROM days WHERE start >= $start AND start < $end AND measured > 0
-    GROUP BY cluster, day
+    SELECT cluster, sum(busy) / sum(measured) AS share FROM {teams} WHERE measured > 0 GROUP BY cluster, day
   ) GROUP BY cluster HAVING count(*) >= 7
 )
 """
@@ -57,9 +52,9 @@ class Baseline:
     source: Literal["learnt", "thin history", "low history"]
 
 
-def learn_baselines(database: Connection, history: Period) -> list[Baseline]:
+def learn_baselines(history: Usage) -> list[Baseline]:
     """The baselines of the kinds that the history has. Each workload counts once, however large or long it was."""
-    found = {row["kind"]: row for row in rows(database, _KINDS, start=history.start, end=history.end)}
+    found = {row["kind"]: row for row in rows(history.database, _KINDS.format(workloads=history.workloads))}
     baselines = []
     for kind, default in DEFAULTS.items():
         if not (row := found.get(kind)):
@@ -77,16 +72,14 @@ def learn_baselines(database: Connection, history: Period) -> list[Baseline]:
     return baselines
 
 
-def propose_thresholds(
-    database: Connection, history: Period, baselines: Sequence[Baseline]
-) -> dict[str, dict[str, float]]:
+def propose_thresholds(history: Usage, baselines: Sequence[Baseline]) -> dict[str, dict[str, float]]:
     """Thresholds by alert and name. They must suit every kind, and only a learnt baseline may raise one."""
     proposed = {}
     if baselines:
         lowest = min(min(b.floor / 4, 0.1 if b.source == "learnt" else WORKING) for b in baselines)
         activity = {"activity": round(max(lowest, 0.01), 3)}
         proposed = {"GPUAllocatedButIdle": activity, "GPUNodeStranded": activity}
-    (quietest,) = rows(database, _QUIETEST_CLUSTER, start=history.start, end=history.end)
+    (quietest,) = rows(history.database, _QUIETEST_CLUSTER.format(teams=history.teams))
     if quietest["share"] is not None:
         proposed["GPUUtilizationCollapse"] = {"baseline": round(min(max(quietest["share"] / 2, 0.01), 0.5), 2)}
     return proposed

@@ -11,7 +11,7 @@ from fleetgen.commands.accounts.folder import Connection
 from fleetgen.commands.accounts.period import Period, month_start
 from fleetgen.commands.accounts.report.coverage import RecordedTime, Recording
 from fleetgen.commands.accounts.report.money import ZERO, apportion, cents
-from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.report.reading import Usage, rows
 
 UNHELD = {
     "free": "Free GPUs",
@@ -21,8 +21,8 @@ UNHELD = {
 }
 
 _DAYS = """
-SELECT date_trunc('month', start)::TIMESTAMP AS month, team, sum(COLUMNS('^(held|free|unavailable)(_cost|_unpriced)?$'))
-FROM days WHERE start >= $start AND start < $end GROUP BY ALL
+SELECT date_trunc('month', day)::TIMESTAMP AS month, team, sum(COLUMNS('^(held|free|unavailable)(_cost|_unpriced)?$'))
+FROM {teams} GROUP BY ALL
 """
 _CHARGES = """
 SELECT date_trunc('month', hour)::TIMESTAMP AS month, coalesce(sum(gpu_seconds), 0) AS seconds,
@@ -30,19 +30,17 @@ SELECT date_trunc('month', hour)::TIMESTAMP AS month, coalesce(sum(gpu_seconds),
 FROM {table} WHERE hour >= $start AND hour < $end GROUP BY ALL
 """
 # A node is known to have been short-lived only if its cluster was recorded from before it came until after it went.
-# Leaving out the later hours of older nodes makes the query cheap, and leaves those nodes at their minimum or above.
 _MINIMUMS = """
 CREATE TABLE minimum_charges AS
 WITH nodes AS (
-  SELECT cluster, min(hour) AS first_hour, max(hour) AS last_hour, sum(recorded_seconds) AS lived, sum(cost) AS cost,
-    max(gpus) AS gpus, max(minimum_seconds) AS minimum, created
-  FROM node_hours
-  WHERE minimum_seconds > 0 AND (created IS NULL OR epoch(hour) < epoch(created) + minimum_seconds + 7200)
-  GROUP BY cluster, node, provider_id, created
-  HAVING lived > 0 AND lived < minimum AND (created IS NULL OR epoch(last_hour) < epoch(created) + minimum)
+  SELECT cluster, min(first_hour) AS first_hour, max(last_hour) AS last_hour, sum(lived) AS lived, sum(cost) AS cost,
+    max(gpus) AS gpus, max(minimum) AS minimum, created
+  FROM {lives} GROUP BY cluster, node, provider_id, created
+), short AS (
+  FROM nodes WHERE lived > 0 AND lived < minimum AND (created IS NULL OR epoch(last_hour) < epoch(created) + minimum)
 ), watched AS (
   SELECT *, date_trunc('hour', least(created, if(created IS NULL, first_hour - INTERVAL 1 HOUR, first_hour))) AS since
-  FROM nodes
+  FROM short
 ), whole AS (
   SELECT cluster, hour, row_number() OVER (PARTITION BY cluster ORDER BY hour) AS position
   FROM recorded WHERE recorded_seconds >= 3500 AND tier = 'live'
@@ -112,20 +110,19 @@ class Statement:
         return total_of([*self.held.values(), *self.unheld.values()])
 
 
-def find_minimum_charges(database: Connection) -> None:
-    """Makes the table `minimum_charges`: what nodes were charged beyond their lives, in their last hours."""
-    database.execute(_MINIMUMS)
+def find_other_charges(database: Connection, node_lives: str) -> None:
+    """Makes the tables `unused_hours` and `minimum_charges`, which has what nodes were charged beyond their lives."""
+    database.execute("CREATE TABLE unused_hours AS SELECT hour, gpu_seconds, cost FROM unused_commitments")
+    database.execute(_MINIMUMS.format(lives=node_lives))
 
 
-def monthly_statements(recording: Recording, period: Period, teams_pay_unheld: bool) -> list[Statement]:
+def monthly_statements(recording: Recording, usage: Usage, teams_pay_unheld: bool) -> list[Statement]:
     found: dict[tuple[str, object], list[Mapping[str, float]]] = defaultdict(list)
-    queries = {
-        "days": _DAYS,
-        "unused_commitments": _CHARGES.format(table="unused_commitments"),
-        "minimum_charges": _CHARGES.format(table="minimum_charges"),
-    }
-    for name, query in queries.items():
-        for row in rows(recording.database, query, start=period.start, end=period.end):
+    database, period = usage.database, usage.period
+    for row in rows(database, _DAYS.format(teams=usage.teams)):
+        found["days", row["month"]].append(row)
+    for name, table in (("unused_commitments", "unused_hours"), ("minimum_charges", "minimum_charges")):
+        for row in rows(database, _CHARGES.format(table=table), start=period.start, end=period.end):
             found[name, row["month"]].append(row)
 
     statements = []

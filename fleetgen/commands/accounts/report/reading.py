@@ -6,34 +6,36 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, time, timedelta
-from itertools import islice
+from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from fleetgen.commands.accounts.folder import AccountsFolder, Connection, connect, empty, literal, rows_in, unglobbed
+from fleetgen.commands.accounts.folder import AccountsFolder, Connection, connect, empty, literal, parquet_rows, rows_in
+from fleetgen.commands.accounts.month_summaries import FROM_DAYS, NODE_LIVES, ClusterMonth
 from fleetgen.commands.accounts.period import Period
-from fleetgen.commands.accounts.summaries import QUERY, SUMMARIES, parameters, summary_file
-from fleetgen.commands.accounts.tables import GPU_SECONDS, HOURS, TABLES, WORKLOAD_HOURS
+from fleetgen.commands.accounts.summaries import QUERY, SUMMARIES
+from fleetgen.commands.accounts.tables import GPU_SECONDS, HOURS, NODE_HOURS, TABLES, WORKLOAD_HOURS
 from fleetgen.problems import Check, Problem, RefusedError
 
 UNREADABLE = Check("report/unreadable", "A report is made only from a folder whose files can all be read.")
 
-_DAYS_AT_ONCE = 16  # of those that have no summary
 _MOST_NAMED = 10  # of the damaged files
 
 
 @contextmanager
 def opened(folder: AccountsFolder) -> Iterator[Connection]:
-    """A database of bounded memory, whose table `recorded` has every hour that has any figures."""
+    """A database of bounded memory, whose view `recorded` has every hour that has any figures."""
     with tempfile.TemporaryDirectory() as spill, connect() as database:
         database.execute(f"SET temp_directory = {literal(spill)}; SET memory_limit = '1400MB'")
         database.execute(f"SET threads = {min(4, os.cpu_count() or 1)}; SET preserve_insertion_order = false")
         try:
             folder.attach(database)
-            database.execute("CREATE TABLE recorded AS FROM hours WHERE recorded_seconds > 0")
+            # Every other view is joined to `hours`, whose files would otherwise be read for each query.
+            database.execute("CREATE TABLE kept AS FROM hours; DROP VIEW hours; ALTER TABLE kept RENAME TO hours")
+            database.execute("CREATE VIEW recorded AS FROM hours WHERE recorded_seconds > 0")
             _refuse_repeats(database, folder)
             yield database
         except duckdb.OutOfMemoryException:
@@ -59,7 +61,7 @@ def _refuse_repeats(database: Connection, folder: AccountsFolder) -> None:
 def _damaged_files(folder: AccountsFolder) -> Iterator[Problem]:
     """Reads each file by itself, since DuckDB's errors often do not say which of many was at fault."""
     checks = [
-        (file, f"FROM read_parquet({literal(unglobbed(file))})", "Remove it. It is only a cache.")
+        (file, parquet_rows([file]), "Remove it. It is only a cache.")
         for file in sorted((folder.path / SUMMARIES).glob("*/*.parquet"))
     ]
     fix = "Restore it from a backup. Or remove it, so that its day is missing, and export that day again."
@@ -81,43 +83,53 @@ def rows(database: Connection, query: str, **values: object) -> list[Mapping[str
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
-def attach_days(database: Connection, folder: AccountsFolder, cuts: Sequence[datetime]) -> None:
-    """Makes the view `days`, which has the summaries' rows for the time from the first cut to the last.
+@dataclass(frozen=True)
+class Usage:
+    """A period's summaries, as subqueries."""
 
-    A day that a cut runs through has rows for each part. The column `start` says when a row's day or part starts.
-    """
-    span = Period(min(cuts), max(cuts))
-    summaries, unsummarized, parts = [], [], []
-    for file in folder.files(HOURS, span.first_day, span.last_day):
-        name, midnight = f"{file.parent.name}/{file.stem}", datetime.combine(date.fromisoformat(file.stem), time.min)
-        day = Period(midnight, midnight + timedelta(days=1))
-        if inside := sorted({cut for cut in cuts if day.start < cut < day.end}):
-            edges = zip([day.start, *inside], [*inside, day.end], strict=True)
-            parts += [(name, start, end) for start, end in edges if span.start <= start < span.end]
-        elif (summary := summary_file(folder.path, name)).exists():
-            summaries.append(summary)
-        else:
-            unsummarized.append(name)
-
-    started = f"SELECT greatest(day::TIMESTAMP, $start) AS start, * FROM ({QUERY})"
-    database.execute(f"CREATE TABLE computed AS {_without_files(started)}", {"start": span.start, "end": span.end})
-    for name, start, end in parts:
-        database.execute(f"INSERT INTO computed {started}", parameters(folder.path, [name], start, end))
-    for first in range(0, len(unsummarized), _DAYS_AT_ONCE):
-        names = unsummarized[first : first + _DAYS_AT_ONCE]
-        database.execute(f"INSERT INTO computed {started}", parameters(folder.path, names))
-    database.execute(f"CREATE VIEW days AS FROM computed {_and_summaries(summaries)}")
+    database: Connection
+    period: Period
+    teams: str  # a row for each day, cluster and team
+    workloads: str  # a row for each workload in each month
 
 
-def _without_files(query: str) -> str:
-    """The query on empty tables, which gives its columns."""
-    for table in (HOURS, GPU_SECONDS, WORKLOAD_HOURS):
-        query = query.replace(f"read_parquet(${table.name}, hive_partitioning = false)", f"({empty(table)})")
-    return query
+class SummaryReader:
+    def __init__(self, database: Connection, folder: AccountsFolder) -> None:
+        self._database, self._months, self._tables = database, ClusterMonth.all_in(folder), count()
+        self._no_days = QUERY
+        for table in (HOURS, GPU_SECONDS, WORKLOAD_HOURS):
+            files = f"read_parquet(${table.name}, hive_partitioning = false)"
+            self._no_days = self._no_days.replace(files, f"({empty(table)})")
+
+    def usage(self, period: Period) -> Usage:
+        """Takes the summaries of the months that are wholly in the period, and makes those of the others."""
+        database, whole = self._database, []
+        tables = {name: f"{name}_{next(self._tables)}" for name in FROM_DAYS}
+        bounds = {"start": period.start, "end": period.end}
+        database.execute(f"CREATE OR REPLACE TEMP TABLE month_days AS {self._no_days}", bounds)
+        for name, table in tables.items():
+            database.execute(f"CREATE TABLE {table} AS {FROM_DAYS[name]}")
+        for month in self._months:
+            if month.span.within(period) == month.span and all(month.file(name).exists() for name in tables):
+                whole.append(month)
+            elif any(period.first_day <= day <= period.last_day for day in month.days) and period.seconds:
+                month.read_days(database, period)
+                for name, table in tables.items():
+                    database.execute(f"INSERT INTO {table} {FROM_DAYS[name]}")
+        return Usage(database, period, **{n: _joined(t, [m.file(n) for m in whole]) for n, t in tables.items()})
+
+    def node_lives(self) -> str:
+        """A subquery with a row for each month of each node that has a minimum charge, in all the folder's time."""
+        no_nodes = NODE_LIVES.format(hours=empty(HOURS), node_hours=empty(NODE_HOURS))
+        self._database.execute(f"CREATE OR REPLACE TABLE node_lives AS {no_nodes}")
+        files = []
+        for month in self._months:
+            if (file := month.file("nodes")).exists():
+                files.append(file)
+            else:
+                self._database.execute(f"INSERT INTO node_lives {month.node_lives()}")
+        return _joined("node_lives", files)
 
 
-def _and_summaries(files: Sequence[Path]) -> str:
-    listed = ", ".join(literal(unglobbed(file)) for file in files)
-    return (
-        f"UNION ALL SELECT day::TIMESTAMP, * FROM read_parquet([{listed}], hive_partitioning = false)" if files else ""
-    )
+def _joined(table: str, files: Sequence[Path]) -> str:
+    return f"(FROM {table} UNION ALL {parquet_rows(files)})" if files else table

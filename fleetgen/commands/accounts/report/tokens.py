@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from decimal import Decimal
 
-from fleetgen.commands.accounts.folder import Connection
-from fleetgen.commands.accounts.period import Period
 from fleetgen.commands.accounts.report.money import cents
-from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.report.reading import Usage, rows
 
 # An hour without token counts is left out with its cost, or it would make the other hours' tokens look dear.
 _QUERY = """
 SELECT cluster, team, namespace, workload, coalesce(sum(input_tokens), 0) AS input,
-  coalesce(sum(output_tokens), 0) AS output, sum(serving_cost) AS cost, sum(held_unpriced) > 0 AS unpriced,
+  coalesce(sum(output_tokens), 0) AS output, sum(serving_cost) AS cost, sum(serving_unpriced) > 0 AS unpriced,
   sum(serving_clock_seconds) AS seconds
-FROM days WHERE start >= $start AND start < $end AND workload IS NOT NULL
-  AND (input_tokens IS NOT NULL OR output_tokens IS NOT NULL)
+FROM {workloads} WHERE input_tokens IS NOT NULL OR output_tokens IS NOT NULL
 GROUP BY ALL
 ORDER BY round(cost, 6) DESC, cluster, namespace, workload, team
 """
@@ -53,9 +50,9 @@ class TokenCost:
         return self.tokens_per_second > self.break_even_tokens_per_second
 
 
-def token_costs(database: Connection, period: Period, api: ApiPrice | None) -> list[TokenCost]:
+def token_costs(usage: Usage, api: ApiPrice | None) -> list[TokenCost]:
     found = []
-    for row in rows(database, _QUERY, start=period.start, end=period.end):
+    for row in rows(usage.database, _QUERY.format(workloads=usage.workloads)):
         tokens, seconds, cost = row["input"] + row["output"], row["seconds"], None if row["unpriced"] else row["cost"]
         price = None
         if api and (tokens or api.input == api.output):

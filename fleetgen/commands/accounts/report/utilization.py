@@ -6,20 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import date
 
-from fleetgen.commands.accounts.folder import Connection
 from fleetgen.commands.accounts.period import Period
-from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.report.reading import Usage, rows
 
 _QUERY = """
 SELECT day, cluster, sum(held) / 3600 AS held, sum(measured) / 3600 AS measured, sum(busy) / 3600 AS busy,
   sum(idle) / 3600 AS idle, sum(free) / 3600 AS free, sum(unavailable) / 3600 AS unavailable,
-  sum(if(workload IS NULL, held, 0)) / 3600 AS without_workload, any_value(recorded_hours) AS recorded_hours
-FROM days
+  sum(without_workload) / 3600 AS without_workload, any_value(recorded_hours) AS recorded_hours
+FROM {teams}
 JOIN (
   SELECT hour::DATE AS day, cluster, sum(recorded_seconds) / 3600 AS recorded_hours
   FROM recorded WHERE hour >= $start AND hour < $end GROUP BY ALL
 ) USING (day, cluster)
-WHERE start >= $start AND start < $end
 GROUP BY day, cluster
 """
 
@@ -58,11 +56,11 @@ class Utilization:
     gpus_by_day: Mapping[date, GpuUse]  # only the days on which each cluster that should have figures has some
 
 
-def utilization(database: Connection, period: Period, lives: Mapping[str, Period]) -> Utilization:
+def utilization(usage: Usage, lives: Mapping[str, Period]) -> Utilization:
     hours = GpuUse()
     by_day: dict[date, GpuUse] = {}
     clusters: dict[date, set[str]] = {}
-    for row in rows(database, _QUERY, start=period.start, end=period.end):
+    for row in rows(usage.database, _QUERY.format(teams=usage.teams), start=usage.period.start, end=usage.period.end):
         use = GpuUse(*(row[field.name] for field in fields(GpuUse)))
         hours = hours.plus(use)
         by_day[row["day"]] = by_day.get(row["day"], GpuUse()).plus(use, 1 / row["recorded_hours"])

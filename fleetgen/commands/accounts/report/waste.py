@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fleetgen.commands.accounts.folder import Connection
-from fleetgen.commands.accounts.period import Period
+from fleetgen.commands.accounts.month_summaries import WORKLOAD_FIGURES
 from fleetgen.commands.accounts.report.baselines import DEFAULTS, HIGHEST_FLOOR, JUDGED, KIND, Baseline
 from fleetgen.commands.accounts.report.chargeback import Amount, total_of
 from fleetgen.commands.accounts.report.money import cents
-from fleetgen.commands.accounts.report.reading import rows
+from fleetgen.commands.accounts.report.reading import Usage, rows
 from fleetgen.commands.accounts.summaries import WORKING
 
 REMEDIES = ("reclaim", "rightsize", "reschedule")
@@ -20,23 +19,17 @@ WORST = 10
 _LEAST_IDLE = 0.05  # a smaller share of a workload's time is a pause, and no waste
 _FULL_ACTIVITY, _FULL_MEMORY = 0.8, 0.9  # what a rightsized workload may reach at its peak
 
-# Only a workload with a bad day can be wasteful, and to find those first keeps the others out of memory.
 _JUDGE = f"""
 CREATE TABLE wasteful AS
-WITH period AS NOT MATERIALIZED (
-  FROM days WHERE start >= $start AND start < $end AND workload IS NOT NULL
+WITH repeated AS MATERIALIZED (
+  SELECT key FROM {{workloads}} GROUP BY key HAVING count(*) > 1
+), merged AS (
+  -- Few workloads are in several months, and to merge only those takes a fraction of the time and the memory.
+  SELECT key, team, {WORKLOAD_FIGURES} FROM {{workloads}} SEMI JOIN repeated USING (key) GROUP BY key, team
+  UNION ALL BY NAME FROM {{workloads}} ANTI JOIN repeated USING (key)
 ), workloads AS (
-  SELECT cluster, team, namespace, workload, {KIND} AS kind,
-    sum(COLUMNS('^(held|held_unpriced|measured|measured_cost|busy|idle|idle_cost|waiting)$')),
-    max(COLUMNS('^peak_')), bit_count(bit_or(measured_hours)) AS hours_held, bit_or(working_hours) AS working_hours,
-    count(*) FILTER (period.working_hours > 0) AS days_worked, sum(bit_count(period.working_hours)) AS hours_worked
-  FROM period
-  WHERE hash(namespace, workload) IN (
-    SELECT hash(namespace, workload) FROM period
-    WHERE idle >= {_LEAST_IDLE} * measured AND idle > 0 OR busy < {HIGHEST_FLOOR} * measured
-  )
-  GROUP BY cluster, team, namespace, workload
-  HAVING sum(measured) > 0
+  SELECT * REPLACE ({KIND} AS kind), bit_count(measured_hours) AS hours_held FROM merged
+  WHERE measured > 0 AND (idle >= {_LEAST_IDLE} * measured OR busy < {HIGHEST_FLOOR} * measured)
 ), weighed AS (
   SELECT *,
     least(1, busy / nullif(measured - idle, 0)) AS working_activity,
@@ -70,6 +63,8 @@ WITH period AS NOT MATERIALIZED (
   FROM workloads
   JOIN (SELECT unnest($kinds) AS kind, unnest($typicals) AS typical, unnest($floors) AS floor) USING (kind)
 )
+SELECT team, key, kind, measured, measured_cost, busy, idle, COLUMNS('^peak_'), working_hours, fits_gpus, pattern,
+  remedy, saved, seconds, cost, unpriced
 FROM weighed WHERE excess > 0
 """
 _BY_TEAM = """
@@ -116,12 +111,12 @@ class Waste:
         return total_of(workload.saving for workload in self.oversized)
 
 
-def find_waste(database: Connection, period: Period, baselines: Sequence[Baseline]) -> Waste:
+def find_waste(usage: Usage, baselines: Sequence[Baseline]) -> Waste:
     levels = {kind: (default, default / 2) for kind, default in DEFAULTS.items()}
     levels |= {baseline.kind: (baseline.typical, baseline.floor) for baseline in baselines}
     typicals, floors = map(list, zip(*levels.values(), strict=True))
-    values = {"start": period.start, "end": period.end, "kinds": list(levels), "typicals": typicals, "floors": floors}
-    database.execute(_JUDGE, values)
+    database, values = usage.database, {"kinds": list(levels), "typicals": typicals, "floors": floors}
+    database.execute(_JUDGE.format(workloads=usage.workloads), values)
 
     teams: dict[str, dict[str, Amount]] = defaultdict(lambda: dict.fromkeys(REMEDIES, Amount()))
     for row in rows(database, _BY_TEAM):
@@ -131,8 +126,11 @@ def find_waste(database: Connection, period: Period, baselines: Sequence[Baselin
     order = sorted(teams, key=lambda team: (-totals[team].cost if by_cost else 0, -totals[team].gpu_hours, team))
 
     def worst(size: str) -> list[WastefulWorkload]:
-        query = f"FROM wasteful WHERE {size} > 0 ORDER BY round({size}, 6) DESC, cluster, namespace, workload, team"
-        return [_workload(row) for row in rows(database, f"{query} LIMIT {WORST}")]
+        query = f"SELECT *, round({size}, 6) AS size FROM wasteful WHERE {size} > 0 ORDER BY size DESC, key"
+        named = f"""SELECT DISTINCT worst.*, cluster, namespace, workload
+            FROM ({query} LIMIT {WORST}) AS worst JOIN {usage.workloads} USING (key)
+            ORDER BY size DESC, cluster, namespace, workload, worst.team"""
+        return [_workload(row) for row in rows(database, named)]
 
     by_cost = by_cost and any(total.cost for total in totals.values())
     wasted, held = ("cost", "measured_cost") if by_cost else ("seconds", "measured")

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from fleetgen.commands.accounts.folder import AccountsFolder, connect
-from fleetgen.commands.accounts.summaries import write_missing_summaries
+from fleetgen.commands.accounts.month_summaries import write_missing_summaries
 from fleetgen.commands.accounts.tables import TABLES
+from tests.support.accounts import hourly, write_accounts
 from tests.support.reports import Books, job
 
 FACTS = "gpu_seconds/east/2026-11-01.parquet"
@@ -86,11 +87,38 @@ def test_a_folders_name_is_no_pattern_for_its_neighbours(original, tmp_path):
     assert books.data("--to", "2026-11-01T10:00")["teams"]["vision"]["gpu_hours"] == 20  # from the facts
 
 
+def summarize(folder):
+    with connect() as database:
+        write_missing_summaries(database, folder)
+
+
 def test_an_old_summary_is_replaced_and_a_users_file_is_kept(original, tmp_path):
-    path = copied(original, tmp_path / "accounts").folder.path
-    (current,) = path.glob("summaries/east/*")
+    folder = copied(original, tmp_path / "accounts").folder
+    (current,) = folder.path.glob("summaries/east/*")
     current.rename(current.with_name("2026-11-01.0123abcd.parquet"))
     (notes := current.with_name("2026-11-01.notes.txt")).touch()
-    with connect() as database:
-        write_missing_summaries(database, path, ["east/2026-11-01"])
-    assert set(path.glob("summaries/east/*")) == {current, notes}
+    summarize(folder)
+    assert set(folder.path.glob("summaries/east/2026-11-01.*")) == {current, notes}
+
+
+def test_the_summaries_of_months_change_no_figure_and_never_outlive_their_days(tmp_path):
+    """A job and a node run over the month's end, and neither half alone gives the right answer."""
+    node = {"gpus": 8, "minimum_seconds": 3600, "recorded_seconds": 900, "cost": 4, "created": "2026-10-31T23:45"}
+    books = Books(
+        tmp_path,
+        job("hung", "2026-10-31", 24, 2, 0.75, input_tokens=1e6),
+        job("hung", "2026-11-01", 24, 2, 0, idle=True, input_tokens=0),
+        {"node_hours": hourly("2026-10-31T23", 2, **node)},
+    )
+    from_days = books.data()
+    assert [(w["activity"], w["wasted"]["gpu_hours"]) for w in from_days["waste"]["worst"]] == [(0.375, 48)]
+    assert from_days["unheld"]["minimum_charges"]["cost"] == 8  # half an hour of 16
+    summarize(books.folder)
+    for file in (days := list(books.folder.path.glob("summaries/east/????-??-??.*"))):
+        file.write_bytes(b"not read while the months are current")
+    assert (len(days), books.data()) == (2, from_days)
+
+    write_accounts(books.folder.path, "lab", **job("later", "2026-11-01", 24, 1, 0.75, team="speech"))
+    assert {team: paid["cost"] for team, paid in books.data()["teams"].items()} == {"vision": 96, "speech": 48}
+    summarize(books.folder)
+    assert len(list(books.folder.path.glob("summaries/east/2026-11.*"))) == 3
