@@ -122,7 +122,7 @@ def make_report(
             months=months,
             previous=summed(recording, before, monthly_statements(recording, earlier, policy.teams_pay_unheld)),
             previous_currency=earlier_currencies[0] if len(earlier_currencies) == 1 else None,
-            coverage_so_far=recording.during(finished).share if finished != period else None,
+            coverage_so_far=recording.during(finished).share if 0 < finished.seconds < period.seconds else None,
             recorded=recording.spans,
             removed=[name for name in recording.spans if name not in in_spec],
             utilization=utilization(usage, recording.lives),
