@@ -135,17 +135,21 @@ def _with_rollups(record: str) -> list[str]:
     return [record, *(rollup for tier in LONG_TIERS for rollup in rollups_in(tier, record))]
 
 
-def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
-    """The packs, with `_builtin` appended to each later record whose name, or rollup's name, the spec uses itself."""
+def renamed_records(packs: Sequence[Pack]) -> dict[str, str]:
+    """The new names of each later record and its rollups, where the spec uses one of their old names itself."""
     declared: list[Record | Metric] = [*declared_by(packs, Record), *declared_by(packs, Metric)]
     own = {entry.name for entry in declared if entry.custom}
-    new_names = {
+    return {
         old: new
         for record in LATER_RECORDS
         if own.intersection(_with_rollups(record))
         for old, new in zip(_with_rollups(record), _with_rollups(f"{record}_builtin"), strict=True)
     }
-    if not new_names:
+
+
+def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
+    """The packs, with `_builtin` appended to each later record whose name, or rollup's name, the spec uses itself."""
+    if not (new_names := renamed_records(packs)):
         return list(packs)
     pattern = re.compile(rf"(?<![\w:])({'|'.join(sorted(new_names))})(?![\w:])")
 

@@ -79,11 +79,32 @@ def skipped():
             yield labels | {"__name__": name.replace("avg5m", "missed5m")}, [(time + 300, dict(points)[time])]
 
 
+def expired():
+    """A commitment covers the node in the second hour only."""
+    labels = {"__name__": "node:gpu_pricing:info", "node": "n1", "pricing": "committed", "minimum_seconds": "0"}
+    return [*story(every(30)), (labels, [(time, 1) for time in every(30, 60, 120)])]
+
+
+def renamed(series):
+    """The spec has its own record, which is always 99, under each later name."""
+    for labels, points in series:
+        if new := TAKEN.get(labels["__name__"]):
+            yield labels | {"__name__": new}, points
+            yield labels | {"provider_id": "own"}, [(time, 99) for time, _ in points]
+        else:
+            yield labels, points
+
+
+TAKEN = {
+    **{name: f"{name}_builtin" for name in ("pod:gpus_idle:sum", "cluster:gpu_coverage:sum", "node:gpu_machine:info")},
+    "cluster:gpu_coverage:avg5m": "cluster:gpu_coverage:sum_builtin_avg5m",
+}
 ONE, TWO = every(30, last=20, late=7) + every(30, 90, late=7), every(30, last=120, late=19) + every(30, 160, late=19)
 STORIES = {
     "steady": story(),
     "interval": story(every(30, last=40) + every(15, 40, 100) + every(120, 100, 150) + every(60, 150)),
     "restart": story(every(30, last=60) + every(30, 60, late=41)),
+    "expired": expired(),
     "torn": list(torn()),
     "replicas": story(ONE),
     "store": story(ONE, replica="0") + story(TWO, replica="1"),
@@ -223,6 +244,27 @@ def test_each_second_has_the_team_and_the_price_of_its_time(ask):
         ("n1", None, 12, 10 + 28, 0),
         ("n2", None, 3, None, 3),
     ]
+
+
+def test_a_node_is_committed_only_while_its_commitment_lasts(ask):
+    assert ask(f"SELECT hour, pricing FROM {facts('expired', 'node_hours')}") == [
+        (0, "on-demand"),
+        (1, "committed"),
+        (2, "on-demand"),
+    ]
+
+
+def test_the_specs_own_records_are_not_taken_for_the_later_ones_of_their_names(fresh):
+    records = {name: {"expr": "vector(99)", "series": 1} for name in TAKEN if "avg5m" not in name}
+    half = [
+        (labels, [(t, 0.5 if "coverage" in labels["__name__"] else v) for t, v in points]) for labels, points in story()
+    ]
+    with receiver() as server:
+        store(server, {"own": list(renamed(half)), "own-tier": list(renamed(means({at(20) + 100: 0.4})))})
+        exported(fresh, fleet("own", "own-tier", custom={"records": records}), server.url, hours=1)
+    assert rows(fresh, "SELECT cluster, recorded_seconds FROM hours") == [("own", 1800), ("own-tier", 3600 - 180)]
+    assert rows(fresh, f"SELECT sum(idle_gpu_seconds) FROM {facts('own')}") == [(0,)]
+    assert rows(fresh, "SELECT provider_id FROM nodes") == [("aws:///a/i-1",)]
 
 
 def test_two_machines_of_one_name_keep_their_provider_ids(ask):

@@ -22,6 +22,9 @@ from fleetgen.commands.accounts.export.rollups import RollupDay
 from fleetgen.commands.accounts.export.spans import DAY_MS, HOUR_MS, SECOND_MS, Span, as_datetime, as_time
 from fleetgen.commands.accounts.folder import AccountsFolder, Connection, connect
 from fleetgen.commands.accounts.month_summaries import write_missing_summaries
+from fleetgen.compiler import all_packs
+from fleetgen.plan.later_names import renamed_records
+from fleetgen.plan.planner import packs_for
 from fleetgen.problems import Check, Problem, RefusedError
 from fleetgen.promapi.client import Client
 from fleetgen.promapi.history import HistoryError, HistoryReader
@@ -97,10 +100,11 @@ class _Export:
     def _copies(self, readers: Sequence[HistoryReader], start: int | None, end: int | None) -> list[LedgerCopy]:
         wanted, copies = {cluster.name for cluster in self._fleet.clusters}, list[LedgerCopy]()
         when = " in that period" if start or end else ""
+        renamed = renamed_records(packs_for(self._fleet, all_packs()))
         for reader in readers:
             url = reader.client.url
             try:
-                found = list(copies_on(reader, start, end))
+                found = list(copies_on(reader, renamed, start, end))
             except HistoryError as error:
                 self._fail(error)
                 continue

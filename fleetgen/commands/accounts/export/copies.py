@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from fleetgen.commands.accounts.export.spans import DAY_MS, Span
 from fleetgen.model.rollups import rollup_name
+from fleetgen.promapi.answers import StoredSeries
 from fleetgen.promapi.history import HistoryReader
 from fleetgen.promql.text import escape_regex, quote
 
@@ -28,6 +29,7 @@ class LedgerCopy:
     days: frozenset[int]  # the start of each day that may have samples
     now: int  # by the server's clock
     alone: bool  # the server holds no other cluster
+    renamed: Mapping[str, str]  # the stored names of the records whose usual names the spec has for its own
 
     def select(self, *metrics: str, where: str = "", scraped: bool = False) -> str:
         """A selector for the copy's series of some metrics. A scraped series may lack the labels that rules add."""
@@ -37,10 +39,20 @@ class LedgerCopy:
             else f"{name}={quote(value)}"
             for name, value in {"cluster": self.cluster, **self.labels}.items()
         ]
+        metrics = tuple(self.renamed.get(metric, metric) for metric in metrics)
         named = metrics[0] if len(metrics) == 1 else ""
         if not named:
             matchers.insert(0, f"__name__=~{quote('|'.join(metrics))}")
         return f"{named}{{{', '.join(filter(None, [*matchers, where]))}}}"
+
+    def samples(self, span: Span, *metrics: str, scraped: bool = False) -> list[StoredSeries]:
+        """The stored samples of some metrics in a span, both ends included, under the metrics' usual names."""
+        usual = {self.renamed[metric]: metric for metric in metrics if metric in self.renamed}
+        found = self.reader.samples(self.select(*metrics, scraped=scraped), *span)
+        for series in found:
+            if name := usual.get(series.labels.get("__name__", "")):
+                series.labels["__name__"] = name
+        return found
 
 
 def tagged(queries: Mapping[str, str]) -> str:
@@ -48,7 +60,9 @@ def tagged(queries: Mapping[str, str]) -> str:
     return " or ".join(f'label_replace({query}, "of", {quote(tag)}, "", "")' for tag, query in queries.items())
 
 
-def copies_on(reader: HistoryReader, start: int | None, end: int | None) -> Iterator[LedgerCopy]:
+def copies_on(
+    reader: HistoryReader, renamed: Mapping[str, str], start: int | None, end: int | None
+) -> Iterator[LedgerCopy]:
     """The server's copies that have samples between two times."""
     now = reader.now()
     asked = Span(start or now - LONGEST_HISTORY, min(end or now, now))
@@ -69,4 +83,4 @@ def copies_on(reader: HistoryReader, start: int | None, end: int | None) -> Iter
         own = replace(reader, resolution="0s" if live else "5m")
         for labels, held in zip(found, days.values(), strict=True):
             telling = {name: labels.get(name, "") for name in names}
-            yield LedgerCopy(own, labels.get("cluster", ""), telling, live, frozenset(held), now, alone)
+            yield LedgerCopy(own, labels.get("cluster", ""), telling, live, frozenset(held), now, alone, renamed)

@@ -33,7 +33,7 @@ _NO_TEAM: Timeline[str] = Timeline((), (names.NO_TEAM,))
 class LiveDay:
     def __init__(self, copy: LedgerCopy, day: Span, interval: int, models: ModelNames) -> None:
         self.copy, self.url, self.models, self.usual = copy, copy.reader.client.url, models, interval
-        by_name = grouped(copy.reader.samples(copy.select(INSTALLED, COVERAGE), *day.padded(PATIENCE)), "__name__")
+        by_name = grouped(copy.samples(day.padded(PATIENCE), INSTALLED, COVERAGE), "__name__")
         self._times = sorted({time for series in by_name.get(INSTALLED, ()) for time in series.times})
         coverage = by_name.get(COVERAGE)
         self._coverage = value_timeline(coverage[-1], 1) if coverage else Timeline((), (None,))
@@ -80,7 +80,7 @@ class _LiveHour:
         self._interval = max(SECOND_MS, min(median_low(span.length for span in spans), evaluations.LONGEST_INTERVAL))
         near = self._asked.padded(_MARGIN)
         self._nodes = node_histories(self._copy, near, self._interval)
-        teams = grouped(self._copy.reader.samples(self._copy.select("namespace:gpu_team:info"), *near), "namespace")
+        teams = grouped(self._copy.samples(near, "namespace:gpu_team:info"), "namespace")
         self._teams = {
             namespace: label_timeline(group, lambda labels: labels.get("team", names.NO_TEAM))
             for namespace, group in teams.items()

@@ -15,11 +15,11 @@ from fleetgen.commands.accounts.export.timelines import Timeline, grouped, label
 from fleetgen.durations import HOUR
 from fleetgen.model.doctor import Row
 from fleetgen.promapi.answers import StoredSeries
+from fleetgen.spec.fleet import ON_DEMAND
 
 # Each is first the record, and then kube-state-metrics' metric, which history from before that record has.
 _MACHINE = ("node:gpu_machine:info", "kube_node_info")
 _CREATED = ("node:gpu_created_seconds:max", "kube_node_created")
-_PRICING = "node:gpu_pricing:info"
 _NO_PRICE: Timeline[float | None] = Timeline((), (None,))
 
 
@@ -80,14 +80,13 @@ class NodeHistory:
 
 def node_histories(copy: LedgerCopy, span: Span, interval: int) -> dict[str, NodeHistory]:
     """Each node that is in the ledger during the span."""
-    installed = grouped(copy.reader.samples(copy.select("node:gpus_installed:sum"), *span), "node")
-    prices = grouped(copy.reader.samples(copy.select("node:gpu_hourly_price:max"), *span), "node")
+    installed = grouped(copy.samples(span, "node:gpus_installed:sum"), "node")
+    prices = grouped(copy.samples(span, "node:gpu_hourly_price:max"), "node")
     facts = _Facts(copy, span)
-    machines = facts.over_time("machine", _MACHINE, "provider_id")
-    pricings = facts.over_time("pricing", (_PRICING,), "pricing", "minimum_seconds")
+    machines, pricings = facts.machines(), grouped(copy.samples(span, "node:gpu_pricing:info"), "node")
     # Only a name that two machines had has two times of creation.
     reused = any(len(group) > 1 for group in machines.values())
-    created = grouped(copy.reader.samples(copy.select(*_CREATED, scraped=True), *span), "node") if reused else {}
+    created = grouped(copy.samples(span, *_CREATED, scraped=True), "node") if reused else {}
 
     def history(node: str) -> NodeHistory:
         unknown = [StoredSeries({}, [0], [1])]
@@ -103,7 +102,7 @@ def node_histories(copy: LedgerCopy, span: Span, interval: int) -> dict[str, Nod
             price=value_timeline(merged(prices[node]), interval) if node in prices else _NO_PRICE,
             provider_id=label_timeline(named or unknown, lambda labels: labels.get("provider_id")),
             created=since,
-            pricing=label_timeline(pricings.get(node, unknown), _pricing),
+            pricing=_pricing_timeline(pricings.get(node, ()), prices.get(node, ())),
             card_names=frozenset(filter(None, (row.labels.get("modelName") for row in facts.of("model", node)))),
         )
 
@@ -129,7 +128,6 @@ class _Facts:
             {
                 "machine": seen(_MACHINE, "node, provider_id"),
                 "created": seen(_CREATED, "node"),
-                "pricing": seen([_PRICING], "node, pricing, minimum_seconds"),
                 "model": seen(["gpu:reporting:info"], "node, modelName"),
             }
         )
@@ -137,15 +135,25 @@ class _Facts:
     def of(self, fact: str, node: str) -> list[Row]:
         return self._rows.get(fact, {}).get(node, [])
 
-    def over_time(self, fact: str, metrics: Sequence[str], *labels: str) -> dict[str, list[StoredSeries]]:
-        """Each node's series. Their samples are read only if some node had several values."""
-        by_node = self._rows.get(fact, {})
-        if any(len({tuple(map(row.labels.get, labels)) for row in rows}) > 1 for rows in by_node.values()):
-            return grouped(self._copy.reader.samples(self._copy.select(*metrics, scraped=True), *self._span), "node")
+    def machines(self) -> dict[str, list[StoredSeries]]:
+        """Each node's series with a `provider_id`. Their samples are read only if some node had several."""
+        by_node = self._rows.get("machine", {})
+        if any(len({row.labels.get("provider_id") for row in rows}) > 1 for rows in by_node.values()):
+            return grouped(self._copy.samples(self._span, *_MACHINE, scraped=True), "node")
         return {node: [StoredSeries(rows[0].labels, [0], [1])] for node, rows in by_node.items()}
 
 
+def _pricing_timeline(pricings: Sequence[StoredSeries], prices: Sequence[StoredSeries]) -> Timeline[tuple[str, float]]:
+    """How a node was bought at each evaluation that gave it a price. On demand with no minimum has no series."""
+    plain = _pricing({})
+    if not pricings:
+        return Timeline((), (plain,))
+    at = {time: plain for series in prices for time in series.times}
+    for series in pricings:
+        at |= dict.fromkeys(series.times, _pricing(series.labels))
+    return Timeline.of(sorted(at.items()))
+
+
 def _pricing(labels: dict[str, str]) -> tuple[str, float]:
-    """A node that has a price and no pricing is from rules that knew only prices on demand."""
     minimum = labels.get("minimum_seconds", "")
-    return labels.get("pricing", "on-demand"), float(minimum) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", minimum) else 0
+    return labels.get("pricing", ON_DEMAND), float(minimum) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", minimum) else 0

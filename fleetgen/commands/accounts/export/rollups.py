@@ -108,9 +108,7 @@ class RollupDay:
         """The day's means of some records, and other metrics. A mean that a restart skipped is put in its place."""
         missed = {rollup_name(record, "missed", "5m"): _mean(record) for record in records}
         start, end = self._day.padded(padding)
-        for series in self._copy.reader.samples(
-            self._copy.select(*missed.values(), *missed, *others), start, end + _STEP
-        ):
+        for series in self._copy.samples(Span(start, end + _STEP), *missed.values(), *missed, *others):
             if name := missed.get(series.labels.get("__name__", "")):
                 yield StoredSeries(series.labels | {"__name__": name}, [t - _STEP for t in series.times], series.values)
             else:

@@ -47,7 +47,7 @@ class PodFacts:
             self._add_peaks(self._job_peaks_query, "workload", "job ")
         self._counters: dict[Pod, list[StoredSeries]] = defaultdict(list)
         if self._serving:
-            for series in copy.reader.samples(copy.select(*_TOKENS, scraped=True), *span.padded(_MARGIN)):
+            for series in copy.samples(span.padded(_MARGIN), *_TOKENS, scraped=True):
                 self._counters[series.labels.get("namespace", ""), series.labels.get("pod", "")].append(series)
 
     def _labels_query(self, window: str) -> str:
