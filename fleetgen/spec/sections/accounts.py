@@ -33,7 +33,7 @@ ACCOUNTS = Section(
                 shape="a currency's code of three capital letters, such as `EUR`",
             ),
             "unheld_paid_by": s.choice(
-                "Who pays for the GPUs that nobody held: the `platform`, or the `teams` in proportion to their use.",
+                "Who pays for the GPUs that nobody held: the `platform`, or the `teams` in proportion to their cost.",
                 ("platform", "teams"),
                 "platform",
             ),

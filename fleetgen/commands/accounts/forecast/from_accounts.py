@@ -66,7 +66,7 @@ class _Days:
 
 
 def read_demand(fleet: Fleet, path: Path) -> DailyHistory:
-    days = _read(path)
+    days = _read(AccountsFolder.open(path, fleet.name))
     in_spec = [cluster.name for cluster in fleet.clusters]
     # If the spec names none of them, the clusters were renamed rather than retired.
     current = [name for name in in_spec if name in days.known] or sorted(days.known)
@@ -106,8 +106,8 @@ def read_demand(fleet: Fleet, path: Path) -> DailyHistory:
     return DailyHistory(fleet.name, kept, assumptions=_ASSUMPTIONS, warnings=tuple(warnings))
 
 
-def _read(path: Path) -> _Days:
-    folder, least = AccountsFolder.open(path), {"least": LEAST_COVERAGE * DAY}
+def _read(folder: AccountsFolder) -> _Days:
+    path, least = folder.path, {"least": LEAST_COVERAGE * DAY}
     try:
         with connect() as database:
             folder.attach(database)

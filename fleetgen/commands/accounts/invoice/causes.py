@@ -89,6 +89,7 @@ CAUSES = (
             "overbilled": "Billed for more time than the node was there",
             "adjustment": "An adjustment",
             "no resource": "A GPU charge that names no machine",
+            "nameless": "A charge that names neither a resource nor a product",
             "unknown category": "Its ChargeCategory is not one of FOCUS's",
             "tier": "Hours from a long-term tier, which has no nodes to compare",
             "remainder": "Lost in the arithmetic",

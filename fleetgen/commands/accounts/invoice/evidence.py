@@ -62,6 +62,7 @@ SELECT label, ResourceId AS resource, ResourceName AS resource_name, SubAccountI
         OR regexp_matches(unit, '{_DATA_UNITS}') AND NOT regexp_matches(words, '\b(ram|memory)\b')
         OR regexp_matches(words, '{_EXTRAS}') AND NOT names_card
         OR regexp_matches(words, '{_ALWAYS_EXTRAS}') AS extra,
+    words = '' AND ServiceCategory IS NULL AS wordless,
     NOT extra AND (names_card OR regexp_matches(words, '{_GOOGLE_TYPES}')) AS names_gpu,
     regexp_matches(words, '\b(credit|refund|rebate|tax|vat)') AS names_credit,
     regexp_matches(unit, '{_GPU}') OR regexp_matches(words, '{_PER_GPU}') AND NOT regexp_matches(unit, 'instance|node')

@@ -185,22 +185,36 @@ INSERT INTO entries SELECT reason, name, -cost FROM unbilled JOIN machines USING
 INSERT INTO entries SELECT 'tier', '', -fsum(cost) FROM node_costs WHERE node IS NULL HAVING count(*) > 0;
 """
 
-# A bill that does not spread a prepayment over its hours cannot show the unused ones, so the accounts' figure is taken.
+# A bill that does not spread a prepayment over its hours cannot show the unused ones, and nothing ties a bill to a pool
+# without nodes. For those pools the accounts' figure is taken, less what the bill does show of it.
 _UNUSED = """
 INSERT INTO entries
 WITH unvalued AS (
     SELECT machine FROM spans WHERE prepaid != 0 UNION SELECT machine FROM unbilled WHERE reason = 'committed'
 ), shown AS (
-    SELECT commitment FROM kinds WHERE unused AND commitment IN (SELECT item FROM entries WHERE reason = 'unused')
-), pools AS (
-    SELECT DISTINCT cluster, pool FROM lives SEMI JOIN unvalued USING (machine)
-    WHERE machine NOT IN (SELECT machine FROM kinds SEMI JOIN shown USING (commitment) WHERE machine IS NOT NULL)
+    SELECT item AS commitment, fsum(amount) AS amount FROM entries WHERE reason = 'unused' GROUP BY item
+), covers AS (
+    SELECT DISTINCT commitment, machine, cluster, pool FROM kinds JOIN lives USING (machine)
+    SEMI JOIN shown USING (commitment)
+), recorded_unused AS (
+    SELECT cluster, pool, fsum(cost) AS cost FROM unused_commitments, period
+    WHERE hour >= period_from AND hour < period_to AND cost > 0 GROUP BY cluster, pool
+), with_nodes AS (
+    SELECT cluster, pool, cost - coalesce(fsum(amount), 0) AS rest FROM recorded_unused
+    SEMI JOIN (FROM lives SEMI JOIN unvalued USING (machine) ANTI JOIN covers USING (machine)) USING (cluster, pool)
+    LEFT JOIN (SELECT DISTINCT commitment, cluster, pool FROM covers) USING (cluster, pool)
+    LEFT JOIN shown USING (commitment)
+    GROUP BY cluster, pool, cost
+), without_nodes AS (
+    SELECT cluster, pool, cost * (
+        1 - (SELECT coalesce(fsum(amount), 0) FROM shown ANTI JOIN covers USING (commitment)) / sum(cost) OVER ()
+    ) AS rest
+    FROM recorded_unused ANTI JOIN with_nodes USING (cluster, pool)
+    ANTI JOIN (FROM lives, period WHERE first_hour < period_to AND last_hour >= period_from) USING (cluster, pool)
+    WHERE EXISTS (FROM posted WHERE counted)
 )
-SELECT unnest(['unused by the spec', 'covered']), cluster || '/' || pool, unnest([cost, -cost]) FROM (
-    SELECT cluster, pool, coalesce(fsum(cost), 0) AS cost
-    FROM unused_commitments SEMI JOIN pools USING (cluster, pool), period
-    WHERE hour >= period_from AND hour < period_to GROUP BY cluster, pool
-)
+SELECT unnest(['unused by the spec', 'covered']), cluster || '/' || pool, unnest([rest, -rest])
+FROM (FROM with_nodes UNION ALL FROM without_nodes) WHERE rest > 0
 """
 
 

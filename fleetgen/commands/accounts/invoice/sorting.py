@@ -53,6 +53,7 @@ SELECT posted.* EXCLUDE (billed), kinds.* EXCLUDE (label), coalesce(billed, 0)::
         WHEN category = 'adjustment' AND names_credit THEN 'credit'
         WHEN category NOT IN ('usage', 'purchase', 'adjustment') THEN 'unknown category'
         WHEN category = 'adjustment' AND (gpu OR named IS NULL) AND NOT correction THEN 'adjustment'
+        WHEN wordless AND named IS NULL AND NOT (gpu OR extra OR gpu_commitment) THEN 'nameless'
         WHEN NOT gpu AND NOT (gpu_commitment AND (unused OR category = 'purchase'))
             THEN CASE WHEN extra THEN 'extra' ELSE 'other service' END
         WHEN correction THEN 'correction'

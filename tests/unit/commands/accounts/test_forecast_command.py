@@ -120,6 +120,12 @@ def test_accounts_without_a_whole_day_or_with_a_damaged_file_are_refused(tmp_pat
     assert "2026-11-01.parquet" in forecast(tmp_path / "fleet.yaml", "--data", folder, status=1).err
 
 
+def test_another_fleets_accounts_are_not_held_against_this_fleets_capacity(tmp_path, forecast):
+    fleet_of(tmp_path)
+    folder = write_accounts(tmp_path / "d", "other", gpu_seconds=held(1, 4, team="vision")).path
+    assert "accounts/other-fleet" in forecast(tmp_path / "fleet.yaml", "--data", folder, status=1).err
+
+
 def test_a_csv_gets_90_days_after_its_last_and_a_warning_if_it_is_shorter(tmp_path, forecast):
     file = write_csv(tmp_path / "demand.csv", ["train"], [[8]] * 31)
     printed = forecast("--csv", file, "--format", "json")

@@ -121,6 +121,19 @@ SCENES = {
         day("vm-block", 0),
         {"unused_commitment": 24, "prepaid_in_another_period": -120},
     ),
+    # One pool has a reservation, whose 10 unused the bill shows, and a block. The accounts have 24 unused of both.
+    "twofold": (
+        [
+            *(node(f"twofold-{n}", pricing="committed", pool="twofold") for n in (0, 1)),
+            {"unused_commitments": hourly(DAY, 24, pool="twofold", gpu_seconds=1800, cost=1)},
+        ],
+        [
+            *day("vm-twofold-0", 0),
+            *day("vm-twofold-1", 0, EffectiveCost=96, **covered("twofold")),
+            *day("twofold", 0, EffectiveCost=10, **covered("twofold", "Unused")),
+        ],
+        {"unused_commitment": 24, "prepaid_in_another_period": -96 - 96 - 24},
+    ),
     "databases": (
         [],
         [
@@ -183,6 +196,20 @@ def test_a_minimum_charge_is_boot_time_unless_the_teams_share_it(tmp_path):
     write_spec(tmp_path, spec(accounts={"unheld_paid_by": "teams"}))
     found = books.data(*arguments)["reconciliation"]
     assert (found["ledger"], differences(found)) == (6, {})
+
+
+@pytest.mark.parametrize("shown", [0, 24, 10])
+def test_the_commitment_of_a_pool_without_nodes_is_unused_once_whether_or_not_the_bill_says_so(tmp_path, shown):
+    books = Books(tmp_path, WATCHED, {"unused_commitments": hourly(DAY, 24, gpu_seconds=3600, cost=1)})
+    fee = charge(24, DAY, 24, ChargeCategory="Purchase", EffectiveCost=0, ResourceId="ri", **covered("ri", ""))
+    unused = day("ri", 0, EffectiveCost=shown, **covered("ri", "Unused")) if shown else []
+    found = books.data("--invoice", write_bill(tmp_path / "bill.csv", [fee, *unused]))["reconciliation"]
+    assert differences(found) == {"unused_commitment": 24}
+
+
+def test_a_bill_with_only_the_required_columns_is_not_said_to_be_for_no_gpu(tmp_path):
+    bill = write_bill(tmp_path / "bill.csv", [charge(100, DAY, 24)])
+    assert differences(Books(tmp_path, node("a")).data("--invoice", bill)["reconciliation"]) == {"unexplained": 4}
 
 
 def test_only_the_periods_bill_counts_and_without_a_period_all_of_it(tmp_path):
