@@ -15,6 +15,10 @@ NOTHING = "-"  # shown for a figure that is not known
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """The text on one line, without the characters that would steer a terminal or reorder what follows."""
     return _UNPRINTABLE.sub(" ", text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from fleetgen.commands.accounts.documents.blocks import counted
 from fleetgen.commands.accounts.export.hours import ExportedHour
 from fleetgen.commands.accounts.export.spans import HOUR_MS, SECOND_MS, Span, as_datetime, joined
 from fleetgen.durations import HOUR
@@ -22,8 +23,8 @@ class ClusterOutcome:
 
     def lines(self, period: Span | None) -> Iterator[str]:
         """What was done, and then which hours of the period are missing, have a gap, or have no nodes."""
-        improved = f", and improved {_hours(self.improved)}" if self.improved else ""
-        yield f"{self.name}: added {_hours(self.added)}{improved}."
+        improved = f", and improved {counted(self.improved, 'hour')}" if self.improved else ""
+        yield f"{self.name}: added {counted(self.added, 'hour')}{improved}."
         starts = range(*period, HOUR_MS) if period else ()
         there = {start: self.hours[start] for start in starts if start in self.hours}
         short = {
@@ -48,12 +49,8 @@ class ExportOutcome:
             yield from cluster.lines(self.period)
 
 
-def _hours(count: int) -> str:
-    return f"{count:,} hour{'' if count == 1 else 's'}"
-
-
 def _listed(starts: list[int]) -> str:
     spans = joined(Span(start, start + HOUR * SECOND_MS) for start in starts)
     named = [" to ".join(f"{as_datetime(time):%Y-%m-%d %H:%M}" for time in span) for span in spans[-_LISTED:]]
     earlier = [f"{len(spans) - _LISTED:,} earlier stretches"] if len(spans) > _LISTED else []
-    return f"{_hours(len(starts))} ({', '.join([*earlier, *named])} UTC)"
+    return f"{counted(len(starts), 'hour')} ({', '.join([*earlier, *named])} UTC)"

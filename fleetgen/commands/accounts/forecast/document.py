@@ -20,9 +20,9 @@ from fleetgen.commands.accounts.documents import (
     Number,
     Paragraph,
 )
+from fleetgen.commands.accounts.documents.blocks import counted
 from fleetgen.commands.accounts.forecast.backtest import BacktestScore
 from fleetgen.commands.accounts.forecast.driver import CONFIDENCE, NOT_A_CAUSE
-from fleetgen.commands.accounts.forecast.history import counted
 from fleetgen.commands.accounts.forecast.method import WEEK
 from fleetgen.commands.accounts.forecast.outlook import Outlook, SeriesOutlook
 

@@ -21,7 +21,8 @@ from fleetgen.commands.accounts.csv_input import (
     read_times,
     refuse_first,
 )
-from fleetgen.commands.accounts.forecast.history import LEAST_COVERAGE, DailyHistory, DailySeries, counted
+from fleetgen.commands.accounts.documents.blocks import counted
+from fleetgen.commands.accounts.forecast.history import LEAST_COVERAGE, DailyHistory, DailySeries
 from fleetgen.problems import Check, Problem, RefusedError
 
 NOT_SERIES = Check("csv/layout", "The file is not one row of names, and then one row for each day.")

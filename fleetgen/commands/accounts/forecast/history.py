@@ -51,10 +51,6 @@ class DailyHistory:
         return str(self.label(day)) if self.dated else f"day {day}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def some_of(names: list[str]) -> str:
     """The first few names, for a message."""
     more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetgen.commands.accounts.documents.blocks import counted
 from fleetgen.commands.accounts.forecast.backtest import BacktestScore, backtest, backtest_horizon, pooled
 from fleetgen.commands.accounts.forecast.driver import CONFIDENCE, NOT_A_CAUSE, DriverLink, driver_figures, link
 from fleetgen.commands.accounts.forecast.from_csv import read_series
-from fleetgen.commands.accounts.forecast.history import DailyHistory, DailySeries, counted, some_of
+from fleetgen.commands.accounts.forecast.history import DailyHistory, DailySeries, some_of
 from fleetgen.commands.accounts.forecast.method import MONTH, MOST_DAYS, WEEK, DayRange, FittedSeries, fit
 from fleetgen.problems import Check, Problem
 

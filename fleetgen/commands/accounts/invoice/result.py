@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from fleetgen.commands.accounts.documents import Bar, BarChart, Block, DataTable, Heading, Number, Paragraph
+from fleetgen.commands.accounts.documents.blocks import counted
 from fleetgen.commands.accounts.invoice.causes import CAUSES
 
 _SHOWN_ITEMS = 3
@@ -82,21 +83,18 @@ class Reconciliation:
 
     def _summary(self) -> str:
         text = (
-            f"The invoice comes to {self.invoice:,} {self.currency} in {_rows(self.rows)}, and the teams' "
+            f"The invoice comes to {self.invoice:,} {self.currency} in {counted(self.rows, 'row')}, and the teams' "
             f"charges to {self.ledger:,}. The difference is {self.invoice - self.ledger:,}, of which "
             f"{self.differences['unexplained']:,} is unexplained."
         )
         if self.rows_left_out:
-            text += f" Left out, as billed in other periods: {_rows(self.rows_left_out)}, of {self.cost_left_out:,}."
+            rows = counted(self.rows_left_out, "row")
+            text += f" Left out, as billed in other periods: {rows}, of {self.cost_left_out:,}."
         return text
 
 
 def _signed(amount: Decimal) -> Number:
     return Number(amount, 2, signed=bool(amount))
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def _shortened(name: str, most: int = 48) -> str:
