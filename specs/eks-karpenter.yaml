@@ -13,5 +13,7 @@ clusters:
         gpus_per_node: {max: 8}
         selector: {karpenter.sh/nodepool: [gpu, gpu-spot]}
         cost_per_gpu_hour:
-          - {selector: {karpenter.sh/capacity-type: spot}, cost: 0.60}
-          - {cost: 1.80}
+          - {selector: {karpenter.sh/capacity-type: spot}, cost: 0.60, pricing: spot}
+          - {cost: 1.80, minimum: 1m}
+        commitments:
+          - {gpus: 8, cost: 1.20, from: 2027-01-01, until: 2028-01-01}
