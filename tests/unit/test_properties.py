@@ -159,7 +159,7 @@ def mangled_data(rng, text):
         else:
             parent[rng.choice(["", "a b", "../x", "9", "nodse"])] = parent.pop(key)
             break
-    return json.dumps(data).encode()
+    return json.dumps(data, default=str).encode()
 
 
 def mangled_bytes(rng, text):
