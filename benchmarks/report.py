@@ -100,7 +100,7 @@ ROWS = {
 
 
 def generate(path: Path, nodes: int, teams: int, days: int) -> None:
-    """Writes `fleet.yaml`, and the accounts under `accounts`."""
+    """Writes `fleet.yaml`, and the days that `accounts` lacks."""
     pools = {"gpus": {"model": "h100", "nodes": nodes // len(CLUSTERS), "gpus_per_node": 8}}
     spec = {
         "version": 1,
@@ -109,15 +109,14 @@ def generate(path: Path, nodes: int, teams: int, days: int) -> None:
         "teams": {f"team-{n}": {"namespaces": [f"team-{n}-jobs"]} for n in range(teams)},
     }
     folder = AccountsFolder.create(path / "accounts", "large")
+    wanted = {(cluster, FIRST_DAY + timedelta(days=offset)) for cluster in CLUSTERS for offset in range(days)}
+    for cluster, day in sorted(wanted - set(folder.days())):
+        with connect() as database:
+            database.execute(HELD, {"day": day, "cluster": cluster, "nodes": nodes // len(CLUSTERS), "teams": teams})
+            for table in TABLES:
+                database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS {ROWS.get(table.name, empty(table))}")
+            folder.write_day(database, cluster, day)
     with connect() as database:
-        for day in (FIRST_DAY + timedelta(days=offset) for offset in range(days)):
-            for cluster in CLUSTERS:
-                database.execute(
-                    HELD, {"day": day, "cluster": cluster, "nodes": nodes // len(CLUSTERS), "teams": teams}
-                )
-                for table in TABLES:
-                    database.execute(f"CREATE OR REPLACE VIEW new_{table.name} AS {ROWS.get(table.name, empty(table))}")
-                folder.write_day(database, cluster, day)
         write_missing_summaries(database, folder)
     (path / "fleet.yaml").write_text(json.dumps(spec))
 
