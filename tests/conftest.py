@@ -32,6 +32,15 @@ settings.register_profile(
 settings.load_profile("fleetgen")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread_for_promtool(request: pytest.FixtureRequest) -> Generator[None]:
+    """The workers fill every core already, and on one thread promtool takes a fifth less CPU. Servers keep theirs."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "e2e" not in request.path.relative_to(Path(__file__).parent).parts:
+            patch.setenv("GOMAXPROCS", "1")
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """The folder beside the checkout that has upstream's schemas and the captures of real clusters."""

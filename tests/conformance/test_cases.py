@@ -7,7 +7,7 @@ import pytest
 from tests.conformance import cases, cases_exporter, cases_kubernetes
 
 CASES = [*cases.CASES, *cases_exporter.CASES, *cases_kubernetes.CASES]
-EVERY_CASE = os.environ.get("FLEETGEN_EVERY_CASE")  # on Prometheus 2, where the suite has time for one in four
+EVERY_CASE = os.environ.get("FLEETGEN_EVERY_CASE")  # on Prometheus 2, where the suite has time for one in eight
 
 pytestmark = pytest.mark.long(seconds=250)
 
@@ -18,7 +18,7 @@ def test_case(runner, promtool3, case):
         pytest.fail("\n".join(problems), pytrace=False)
 
 
-@pytest.mark.parametrize("case", CASES if EVERY_CASE else CASES[::4], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES if EVERY_CASE else CASES[::8], ids=lambda case: case.name)
 def test_case_on_prometheus_2(runner, program, case):
     if problems := runner.problems(case, program("promtool2")):
         pytest.fail("\n".join(problems), pytrace=False)

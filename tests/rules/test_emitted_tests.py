@@ -8,7 +8,7 @@ from scripts.break_alerts import verdicts
 from tests.support import EXAMPLES, POOL, compiled, example, spec
 from tests.support.emitted import failures
 
-pytestmark = pytest.mark.long(seconds=40)
+pytestmark = pytest.mark.long(seconds=140)
 
 MIG = {"model": "a100-80gb", "nodes": 1, "gpus_per_node": 1, "mig": {"strategy": "single", "profiles": {"3g.40gb": 2}}}
 

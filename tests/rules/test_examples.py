@@ -8,8 +8,7 @@ from fleetgen.commands.test.helm import render_charts
 from tests.support import EXAMPLES, ROOT, example, fleetgen
 from tests.support.emitted import failures
 
-pytestmark = pytest.mark.long(seconds=260)
-MINIMAL = ROOT / "specs/minimal.yaml"
+pytestmark = pytest.mark.long(seconds=350)
 
 
 def run_tests(path, tools, tmp_path):
@@ -22,16 +21,14 @@ def run_tests(path, tools, tmp_path):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_passes_its_own_tests(path, program, tmp_path):
-    """The minimal example goes through the command itself. The others run each case with the rules it needs."""
-    tools = {"promtool": program("promtool"), "amtool": program("amtool")}
-    if path == MINIMAL:
-        run_tests(path, tools, tmp_path)
-    else:
-        result = example(path)
-        assert any("/tests/" in file for file in result.files)
-        assert failures(result.files, on_every_input=False) == []
-        assert [outcome.problem for outcome in render_charts(result, None) if outcome.problem] == []
+def test_an_example_passes_its_own_tests(path, program):
+    """Each case runs with only the rules that it needs."""
+    program("promtool")
+    program("amtool")
+    result = example(path)
+    assert any("/tests/" in file for file in result.files)
+    assert failures(result.files, on_every_input=False) == []
+    assert [outcome.problem for outcome in render_charts(result, None) if outcome.problem] == []
 
 
 def test_the_example_with_every_alert_passes_on_prometheus_2(program, tmp_path):

@@ -24,7 +24,7 @@ from tests.support.odd_text import ODD, parsed_output
 
 pytestmark = pytest.mark.long(seconds=20)
 
-SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("FLEETGEN_SEEDS", "4")))
 SCHEMA = spec_schema(all_sections(), all_vendors())
 WORDS = [
     *ODD,

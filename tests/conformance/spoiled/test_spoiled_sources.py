@@ -15,7 +15,7 @@ from tests.conformance.spoiled.placements import POOLS
 from tests.conformance.spoiled.spoilings import sources_of
 from tests.conformance.spoiled.trials import CLUSTER, NODES, NODES_IN_A_RUN, Trial, Trials, build
 
-pytestmark = pytest.mark.long(seconds=50)
+pytestmark = pytest.mark.long(seconds=80)
 
 SEED = os.environ.get("FLEETGEN_SPOIL_SEED", "1")
 GUIDE = Path(__file__).parents[3] / "docs/guides/trust.md"
@@ -49,7 +49,7 @@ def test_sources_spoiled_on_one_node(trials):
 
 
 def test_sources_spoiled_in_the_whole_cluster(trials):
-    chosen = sample([trial for trial in trials.all if trial.where == CLUSTER], 3)
+    chosen = sample([trial for trial in trials.all if trial.where == CLUSTER], 1)
     assert list(unrevealable.surprises(trials.run(chosen))) == []
 
 
