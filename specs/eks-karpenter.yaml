@@ -16,4 +16,4 @@ clusters:
           - {selector: {karpenter.sh/capacity-type: spot}, cost: 0.60, pricing: spot}
           - {cost: 1.80, minimum: 1m}
         commitments:
-          - {gpus: 8, cost: 1.20, from: 2027-01-01, until: 2028-01-01}
+          - {gpus: 8, cost: 1.20, from: "2027-01-01", until: "2028-01-01"}
