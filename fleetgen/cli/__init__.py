@@ -14,18 +14,15 @@ import sys
 from collections.abc import Sequence
 
 from fleetgen.cli import (
-    bench,
     budget,
     build,
     check,
-    diag,
     diff,
     doctor,
     export,
     forecast,
     init,
     messages,
-    remediate,
     report,
     schema,
     simulate,
@@ -34,10 +31,7 @@ from fleetgen.cli import (
 from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
-COMMANDS = (
-    *(bench, budget, build, check, diag, diff, doctor, export, forecast, init, remediate, report, schema, simulate),
-    test,
-)
+COMMANDS = (budget, build, check, diff, doctor, export, forecast, init, report, schema, simulate, test)
 
 
 class _Version(argparse.Action):

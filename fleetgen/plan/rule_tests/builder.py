@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 
-from fleetgen import names
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.model.pack import declared_by
-from fleetgen.model.rules import KEEP_FIRING
-from fleetgen.plan.alerts import EVENT_MEMORY
+from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
 from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, Rule, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.annotations import expanded, needed_labels
@@ -82,11 +80,9 @@ def rule_tests(plan: Plan) -> Iterator[tuple[str | None, TestFile]]:
 
 
 def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
-    # promtool would take seconds for a day in steps of a minute.
-    builder, coarse = _RuleTestBuilder(rule_set), _RuleTestBuilder(rule_set, 5 * MINUTE)
+    builder = _RuleTestBuilder(rule_set)
     for alert in alerts_in(rule_set.groups):
-        waits_long = not alert.custom and alert.for_ >= DAY
-        if (file := (coarse if waits_long else builder).file(alert)).tests:
+        if (file := builder.file(alert)).tests:
             yield file
 
 
@@ -99,9 +95,9 @@ def case_parameters(settings: AlertSettings, rule_set: RuleSet) -> dict[str, flo
 
 
 class _RuleTestBuilder:
-    def __init__(self, rule_set: RuleSet, step: int = MINUTE) -> None:
+    def __init__(self, rule_set: RuleSet) -> None:
         self.rule_set, self.context = rule_set, rule_set.context
-        self.step = max(step, self.context.fleet.interval)
+        self.step = max(MINUTE, self.context.fleet.interval)
         self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
         if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
             self.teams += [(team, "") for team in self.context.fleet.teams]
@@ -119,9 +115,7 @@ class _RuleTestBuilder:
         cases = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in cases for series in case.given}
         queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
-        # The node of a case is in service, whatever the spec's windows say. That also keeps the ledger out of it.
-        stated = given if alert.custom else given | {names.OUT_OF_SERVICE}
-        needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=stated) - stated
+        needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=given) - given
         if alert.custom:  # a spec's examples do not say how long its ranges take to fill
             lookback = min(self._lookback(queries, needed, given), DAY)
             lead = lookback + KEEP_FIRING + self.step if lookback else 0

@@ -12,7 +12,6 @@ from fleetgen.model import (
     Fault,
     Metric,
     Record,
-    Remedy,
     Runbook,
     Sample,
     SimTarget,
@@ -119,7 +118,6 @@ def latency_alert(
         summary=summary,
         description="A storage request takes {{ $value | humanizeDuration }} on average.",
         runbook=runbook,
-        remedy=Remedy("investigate") if "node" in labels else None,
         cases=cases,
         dashboard="investigate",
     )

@@ -1,1 +1,0 @@
-"""The logic of `bench`, which sweeps the load on an OpenAI-compatible endpoint."""

@@ -1,1 +1,0 @@
-"""The checks of NVIDIA's cards: `dcgmi diag`, and nccl-tests."""
