@@ -11,24 +11,17 @@ import compileall
 import os
 import platform
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 import fleetgen
+from benchmarks._process import Cost, cost_of
 
 ACME = Path(__file__).resolve().parents[1] / "specs/acme.yaml"
-
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
 
 
 def fleet(clusters: int, teams: int, scale: int = 1) -> dict[str, Any]:
@@ -53,18 +46,12 @@ def fleet(clusters: int, teams: int, scale: int = 1) -> dict[str, Any]:
 
 
 def build(spec: Path, output: Path) -> Cost:
-    command = [sys.executable, "-m", "fleetgen", "build", str(spec), "-o", str(output)]
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=log, stderr=log) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        if status:
+        if not (cost := cost_of("build", spec, "-o", output, stdout=log, stderr=log)):
             log.seek(0)
             sys.exit(log.read())
     shutil.rmtree(output)
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(wall, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
+    return cost
 
 
 def measure(name: str, spec: Path | dict[str, Any], runs: int) -> Cost:

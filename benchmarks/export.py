@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import os
 import random
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from pathlib import Path
 
 from benchmarks._fleets import conditions, cpu_seconds, h100_cluster
 from benchmarks._ledger import Node, Pod, ledger, receiver
+from benchmarks._process import cost_of
 from fleetgen.commands.accounts.folder import AccountsFolder, connect
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.process import servers
@@ -44,15 +44,12 @@ def pods_on(node: Node, holders: int, start: float, end: float) -> Iterator[Pod]
 
 
 def measure(label: str, server: servers.Server, *arguments: object) -> float:
-    command = [sys.executable, "-m", "fleetgen", "export", *map(str, arguments), "--prometheus", server.url]
-    start, before = time.perf_counter(), cpu_seconds(server)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    wall, own, of_server = time.perf_counter() - start, usage.ru_utime + usage.ru_stime, cpu_seconds(server) - before
-    if status:
+    before = cpu_seconds(server)
+    if not (cost := cost_of("export", *arguments, "--prometheus", server.url, stdout=subprocess.DEVNULL)):
         sys.exit("The export failed.")
-    print(f"| {label} | {wall:.1f} | {own:.1f} | {of_server:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |", flush=True)
-    return wall
+    of_server = cpu_seconds(server) - before
+    print(f"| {label} | {cost.wall:.1f} | {cost.cpu:.1f} | {of_server:.1f} | {cost.megabytes:.0f} |", flush=True)
+    return cost.wall
 
 
 def exported(path: Path) -> tuple[float, float]:

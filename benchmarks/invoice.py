@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.report import generate
+from benchmarks._process import use_two_cores
+from benchmarks.report import generate, run_report
 from fleetgen.commands.accounts.folder import connect, literal
 
 NODES, DAYS, OTHER_ROWS = 1000, 30, 280_000
@@ -42,15 +40,7 @@ FROM charges
 
 
 def measure(path: Path, bill: Path) -> bool:
-    command = [sys.executable, "-m", "fleetgen", "report", str(path / "fleet.yaml"), "--data", str(path / "accounts")]
-    start = time.perf_counter()
-    command += ["--invoice", str(bill), "--format", "json"]
-    with (path / "report.json").open("w") as out, subprocess.Popen(command, stdout=out) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    wall, megabytes = time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    if status:
-        sys.exit("The report failed.")
-    print(f"| `{bill.name}` | {wall:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {megabytes:.0f} |", flush=True)
+    run_report(path, path / "report.json", bill.name, "--invoice", str(bill), "--format", "json")
     found = json.loads((path / "report.json").read_text())["reconciliation"]["differences"]
     return all(abs(found[cause] - amount) < 0.015 for cause, amount in PLANTED.items())
 
@@ -59,8 +49,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder to keep the inputs in, and to take them from next time")
     options = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    use_two_cores()
     with tempfile.TemporaryDirectory() as scratch:
         path = options.keep or Path(scratch)
         bills = [path / "bill.csv.gz", path / "bill.parquet"]

@@ -10,15 +10,13 @@ from __future__ import annotations
 import argparse
 import json
 import multiprocessing
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
 
+from benchmarks._process import Cost, cost_of, use_two_cores
 from fleetgen.commands.accounts.folder import AccountsFolder, connect, empty, unglobbed
 from fleetgen.commands.accounts.month_summaries import write_missing_summaries
 from fleetgen.commands.accounts.tables import TABLES
@@ -132,19 +130,19 @@ def facts(path: Path) -> dict[str, float]:
         return dict(zip((column[0] for column in result.description), result.fetchall()[0], strict=True))
 
 
-def measure(path: Path, output: Path, *arguments: str) -> bool:
-    command = [sys.executable, "-m", "fleetgen", "report", str(path / "fleet.yaml"), "--data", str(path / "accounts")]
-    start = time.perf_counter()
-    with output.open("w") as file, subprocess.Popen([*command, *arguments], stdout=file) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    wall, megabytes = time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    if status:
+def run_report(path: Path, output: Path, label: str, *arguments: str) -> Cost:
+    """Reports on the accounts under `path`, and prints the cost as a row of a table."""
+    with output.open("w") as file:
+        cost = cost_of("report", path / "fleet.yaml", "--data", path / "accounts", *arguments, stdout=file)
+    if not cost:
         sys.exit("The report failed.")
-    print(
-        f"| `{' '.join(arguments)}` | {wall:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {megabytes:.0f} |",
-        flush=True,
-    )
-    return wall < SECONDS and megabytes < MEGABYTES
+    print(f"| `{label}` | {cost.wall:.1f} | {cost.cpu:.1f} | {cost.megabytes:.0f} |", flush=True)
+    return cost
+
+
+def measure(path: Path, output: Path, *arguments: str) -> bool:
+    cost = run_report(path, output, " ".join(arguments), *arguments)
+    return cost.wall < SECONDS and cost.megabytes < MEGABYTES
 
 
 def main() -> int:
@@ -154,8 +152,7 @@ def main() -> int:
     parser.add_argument("--days", type=int, default=731)
     parser.add_argument("--keep", type=Path, help="a folder to keep the accounts in, and to take them from next time")
     options = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    use_two_cores()
     with tempfile.TemporaryDirectory() as scratch:
         path = options.keep or Path(scratch)
         # A child's peak memory starts at its parent's, so the heavy steps run in another process.
