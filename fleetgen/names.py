@@ -8,7 +8,13 @@ import unicodedata
 
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
+REMEDIATION_LABEL = "fleetgen/remediation"  # on a node that is under remediation; its value is the next step
+RETURNED_LABEL = "fleetgen/returned-time"  # when a remediation last returned the node, in Unix seconds
 POD_ANNOTATIONS_METRIC = "kube_pod_annotations"
+OUT_OF_SERVICE = "node:gpu_out_of_service:info"
+CONDITIONS = "node:gpu_fault_delay_seconds:max"  # the conditions of all alerts that have a remedy
+FAULT_GROUP = "node-faults"  # the pack and the rule group of that record
+CHECK_PREFIX = "fleetgen-check-"  # how the names of fleetgen's own Jobs and their pods start
 
 # The released rule groups, by the number that their file names start with. Any other group gets 50. The numbers only
 # keep those names stable: they do not decide the order of evaluation.
@@ -56,6 +62,11 @@ def object_name(*parts: str) -> str:
     return slug("-".join(("fleetgen", *parts)))
 
 
+def check_labels(check: str) -> tuple[str, str]:
+    """The node labels that hold the verdict, and the Unix time, of an active check's last run."""
+    return f"fleetgen/{check}-verdict", f"fleetgen/{check}-time"
+
+
 def group_name(group: str) -> str:
     return f"fleetgen.{group}"
 
@@ -72,6 +83,12 @@ def dashboard_uid(fleet: str, dashboard: str) -> str:
 def folder(cluster: str | None) -> str:
     """The output folder for a cluster's files or, given None, for the files of the whole fleet."""
     return f"clusters/{cluster}" if cluster else "fleet"
+
+
+def condition_record(alert: str) -> str:
+    """The record that holds the query of an alert with a remedy, such as `condition:gpu_missing:value`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^GPU)", "_", alert)
+    return f"condition:{words.lower()}:value"
 
 
 def runbook_path(alert: str) -> str:

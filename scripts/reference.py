@@ -42,6 +42,7 @@ _FOLDERS = {
     "nvidia": "NVIDIA hardware",
     "amd": "AMD hardware",
     "availability": "Availability of nodes and telemetry",
+    "service": "Maintenance and repair",
     "sources": "Optional sources",
     "diagnosis": "Diagnosis",
     "self_monitoring": "The monitoring stack",
@@ -64,6 +65,9 @@ _SUBJECTS = {
     "amd.partitions": "AMD's resources",
     "amd.thermal": "Heat and clocks of AMD's cards",
     "availability.absence": "Missing exporters, cards and nodes",
+    "service.faults": "Faults of nodes and cards",
+    "service.out_of_service": "Nodes out of service",
+    "service.resets": "Cards that await a reset",
     "availability.slos": "Telemetry SLOs",
     "availability.unmeasured": "Unmeasured GPUs",
     "diagnosis.evidence": "Evidence, suspects and blast radius",
@@ -109,6 +113,7 @@ _AREAS = {
     "include": "Included files",
     "init": "The init command",
     "isolation": "Team isolation",
+    "maintenance": "Maintenance windows",
     "output": "The output folder",
     "pack": "Built-in packs",
     "panels": "Dashboard panels",
@@ -285,6 +290,10 @@ def _metrics() -> Iterator[str]:
         "they read. [The GPU ledger](../guides/ledger.md) explains the levels and quantities. A record marked † has "
         "[rollups](../guides/retention.md#rollups) in the long-term tiers. A cluster does not get a record that could "
         "never have a result there, such as a cost where no pool has a price."
+    )
+    yield (
+        "Each node and card alert also records its query, as `condition:gpu_missing:value` does for `GPUMissing`, and "
+        "`node:gpu_fault_delay_seconds:max` joins those. They have no series while all is well."
     )
     yield _contents(folders)
     for folder, subjects in folders.items():

@@ -59,4 +59,4 @@ receivers:
   on-call: {pagerduty: {routing_key: {secret: pagerduty, key: gpu}}}
   gpu-ops: {slack: {url: {secret: slack, key: gpu-ops}}}
   vision: {slack: {url: {secret: slack, key: vision}}}
-notify: {critical: on-call, warning: gpu-ops}
+notify: {critical: on-call, warning: gpu-ops, info: gpu-ops}

@@ -18,6 +18,9 @@ teams:
 pod_labels:
   batch.kubernetes.io/job-name: {values: 500}
 
+maintenance:
+  - {cluster: us-east, nodes: [train-7], from: 2027-01-10T22:00:00Z, until: 2027-01-12T06:00:00Z, reason: RMA 4711}
+
 hub:
   cluster: us-east
   url: https://metrics.example.com

@@ -125,6 +125,10 @@ def _label_count(stored: StoredMetric) -> int:
     return count + stored.declared.source.unread_labels if isinstance(stored.declared, Metric) else count
 
 
+def _later_labels(stored: StoredMetric) -> int:
+    return len(stored.declared.source.later_labels) if isinstance(stored.declared, Metric) else 0
+
+
 def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
     limits = []
     if budgets.labels_per_series:
@@ -137,7 +141,9 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
         if (count := _label_count(widest)) > limit:
             cause = f"a series of {widest.name} has up to {count} labels, and {whose} allows {limit}"
             fewer = "List fewer `pod_labels`" if POD_LABELS.of(plan.fleet) else "Do without that metric"
-            yield LABELS(at, cause, f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many.")
+            fix = f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many."
+            released = (_label_count(m) - _later_labels(m) for name in metrics if (m := cluster.metrics.get(name)))
+            yield replace(LABELS(at, cause, fix), warning=max(released) <= limit)
 
 
 def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:

@@ -95,6 +95,8 @@ def _always_absent(plan: Plan) -> Iterator[Problem]:
 def _order(rule_set: RuleSet) -> Iterator[Problem]:
     waiting = set(rule_set.records)
     for rule in rules_in_order(list(rule_set.rules)):
+        if isinstance(rule.declared, Record) and rule.declared.reads_itself:
+            waiting.discard(rule.name)
         for name in sorted(waiting.intersection(rule.query.metrics)):
             fix = "A record cannot read itself." if name == rule.name else "Record one of the two from something else."
             yield ORDER(

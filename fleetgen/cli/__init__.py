@@ -14,15 +14,18 @@ import sys
 from collections.abc import Sequence
 
 from fleetgen.cli import (
+    bench,
     budget,
     build,
     check,
+    diag,
     diff,
     doctor,
     export,
     forecast,
     init,
     messages,
+    remediate,
     report,
     schema,
     simulate,
@@ -31,7 +34,10 @@ from fleetgen.cli import (
 from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
-COMMANDS = (budget, build, check, diff, doctor, export, forecast, init, report, schema, simulate, test)
+COMMANDS = (
+    *(bench, budget, build, check, diag, diff, doctor, export, forecast, init, remediate, report, schema, simulate),
+    test,
+)
 
 
 class _Version(argparse.Action):

@@ -58,6 +58,15 @@ def report(problems: Iterable[Problem], annotate: bool = False) -> None:
             print(annotation(problem))
 
 
+def one_line(text: str) -> str:
+    """The text with a space for each control character, since a cluster's text could steer a terminal."""
+    return _printable(text).replace("\n", " ")
+
+
+def tell(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
 def formatted(problem: Problem) -> str:
     kind = coloured(f"{_kind(problem)} [{problem.id}]", "yellow" if problem.warning else "red", sys.stderr)
     lines = [

@@ -6,14 +6,12 @@ A FAULT is a name, or NAME@WHERE to choose a node (sim-train-1), a card (sim-tra
 from __future__ import annotations
 
 import argparse
-import signal
 from contextlib import suppress
 from pathlib import Path
 
 from fleetgen.cli.messages import report
+from fleetgen.cli.signals import interrupt_on_signals
 from fleetgen.durations import format_duration, seconds
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -84,9 +82,7 @@ def _with_spec(options: argparse.Namespace) -> int:
         faults = catalogue(cluster).values()
         _print_table([(f.fault.name, f.fault.on, ", ".join(f.alerts) or "-", f.fault.summary) for f in faults])
         return 0
-    for stop in _STOP_SIGNALS:
-        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # under `nohup`, outlive the terminal
-            signal.signal(stop, _interrupt)
+    interrupt_on_signals()
     flags = {name: getattr(options, name) for name in ("port", "seed", "history")}
     with suppress(KeyboardInterrupt), simulating(compiled, cluster, options.fault, say=_say, **flags) as simulation:
         _say(f"Prometheus: {simulation.harness.prometheus.url}")
@@ -96,12 +92,6 @@ def _with_spec(options: argparse.Namespace) -> int:
 
 def _say(line: str) -> None:
     print(line, flush=True)
-
-
-def _interrupt(*_: object) -> None:
-    for stop in _STOP_SIGNALS:  # a second signal must not cut the cleaning up short
-        signal.signal(stop, signal.SIG_IGN)
-    raise KeyboardInterrupt
 
 
 def _print_table(rows: list[tuple[str, ...]]) -> None:

@@ -6,13 +6,13 @@ from fleetgen import names
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.pool_models import pool_models
 from fleetgen.load.prices import check_commitments, resolve_commitments, resolve_prices
-from fleetgen.load.selectors import covers, resolve_selector
+from fleetgen.load.selectors import covers
 from fleetgen.load.settings import resolve_sections
 from fleetgen.problems import Check
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN, Allocation
 from fleetgen.spec.fleet import Pool, Range
 from fleetgen.spec.hardware import Mig, Model, profile_slices
-from fleetgen.spec.keys import Sections
+from fleetgen.spec.keys import Sections, resolve_selector
 from fleetgen.spec.kubernetes_names import check_product_label
 from fleetgen.spec.value import Value
 from fleetgen.spec.vendor import Vendor

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from fleetgen.durations import HOUR
-from fleetgen.load.selectors import covers, disjoint, resolve_selector
-from fleetgen.load.terms import resolve_term
+from fleetgen.load.selectors import covers, disjoint
 from fleetgen.problems import Check
 from fleetgen.spec.fleet import SPOT, Commitment, Pool, Price
-from fleetgen.spec.terms import ALWAYS, format_time
+from fleetgen.spec.keys import resolve_selector
+from fleetgen.spec.terms import ALWAYS, format_time, resolve_term
 from fleetgen.spec.value import Value
 
 DEAD_PRICE = Check("pool/unreachable-price", "The first price that matches a node wins, so this one never applies.")

@@ -1,13 +1,8 @@
-"""Resolves node selectors, and tells how the nodes of two of them relate."""
+"""Tells how the nodes of two selectors relate."""
 
 from __future__ import annotations
 
 from fleetgen.spec.fleet import Selector
-from fleetgen.spec.value import Value
-
-
-def resolve_selector(value: Value) -> Selector:
-    return {key: tuple(dict.fromkeys(choice.scalar for choice in choices)) for key, choices in value.items()}
 
 
 def covers(broad: Selector, narrow: Selector) -> bool:

@@ -5,6 +5,7 @@ from fleetgen.model.context import ClusterContext
 from fleetgen.model.dashboards import Dashboard, Panel
 from fleetgen.model.metrics import KubeLabels, Metric, Source
 from fleetgen.model.pack import Declaration, Pack
+from fleetgen.model.remedies import Remedy
 from fleetgen.model.rules import Alert, Record, Runbook, Threshold
 from fleetgen.model.simulation import Fault, Sample, SimCard, SimCluster, SimDevice, SimNode, SimPod, SimTarget, SimUnit
 
@@ -20,6 +21,7 @@ __all__ = [
     "Pack",
     "Panel",
     "Record",
+    "Remedy",
     "Runbook",
     "Sample",
     "SimCard",

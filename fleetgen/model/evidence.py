@@ -9,7 +9,8 @@ from typing import Literal
 from fleetgen.model.context import ClusterContext
 
 Domain = Literal["compute", "data loading", "network", "storage", "node hardware", "power or cooling"]
-Scope = Literal["card", "nvlink", "pod", "workload", "node", "rack", "cluster"]
+Scope = Literal["card", "nvlink", "lost card", "pod", "workload", "node", "rack", "cluster"]
+HARDWARE_DOMAINS: tuple[Domain, ...] = ("node hardware", "network", "power or cooling")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +19,13 @@ class Evidence:
 
     alert: str
     domain: Domain
-    scope: Scope  # `nvlink` is a card, and its whole NVLink domain is at risk
+    # `nvlink` is a card, and its whole NVLink domain is at risk. `lost card` is for an alert about a node that concerns
+    # only the holders of the cards which no longer report.
+    scope: Scope
     weight: int  # 1-100; the heaviest evidence names the suspect, so causes weigh more than their symptoms
     action: str
+    # What the fault does to the jobs in its scope, whose teams are then told. A slowed card looks as busy as before.
+    effect: Literal["breaks", "slows"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,3 +12,4 @@ class Inhibit:
     sources: tuple[str, ...]
     targets: tuple[str, ...]  # empty for every other alert that has the `equal` labels
     equal: tuple[str, ...] = ()
+    spares: tuple[str, ...] = ()  # with no `targets`: the alerts that are not muted

@@ -34,6 +34,7 @@ class Source:
     core: bool = False  # every cluster needs this source, and doctor has dedicated checks for it
     holder_labels: tuple[str, ...] = ()  # labels that can change on a series without resetting its counter
     unread_labels: int = 0  # how many labels its series have beyond those that its metrics declare
+    later_labels: tuple[str, ...] = ()  # gained since the first release, so a limit on labels only warns of them
 
     @property
     def target_labels(self) -> tuple[str, ...]:

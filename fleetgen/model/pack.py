@@ -14,6 +14,7 @@ from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.metrics import KubeLabels, Metric, PodAnnotations
+from fleetgen.model.remedies import RemedySteps
 from fleetgen.model.rules import Alert, Record, VendorSteps
 from fleetgen.model.simulation import Fault, SimSetup
 from fleetgen.problems import Problem
@@ -31,6 +32,7 @@ Declaration = (
     | Record
     | Alert
     | VendorSteps
+    | RemedySteps
     | Inhibit
     | Dashboard
     | Panel

@@ -10,10 +10,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fleetgen.durations import MINUTE
 from fleetgen.model.alert_tests import AlertTest, TestContext
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Basis, Count, Kind
+from fleetgen.model.remedies import Remedy
 from fleetgen.problems import Position
+
+KEEP_FIRING = 5 * MINUTE  # so that a missed scrape does not resolve an alert and fire it again
 
 RuleScope = Literal["cluster", "fleet"]
 # How the long-term tiers average a record. While a `sum` has no series it counts as 0; a `gauge` is then unknown.
@@ -36,6 +40,7 @@ class Record:
     scope: RuleScope = "cluster"
     rollup: Rollup | None = None  # None: the long-term tiers do not keep it
     group: str = ""  # its rule group, if not its pack's
+    reads_itself: bool = False  # it keeps a state, by reading what it recorded before
     custom: bool = False  # the spec declares it
     at: Position | None = None
 
@@ -47,7 +52,7 @@ class Runbook:
     means: str
     affects: str
     confirm: str
-    act: str
+    act: str  # what the steps of the alert's remedy, which come before this text, leave unsaid
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,8 @@ class Alert:
     owner: Literal["platform", "team"] = "platform"
     dashboard: str = "overview"  # the dashboard that the alert links to
     scope: RuleScope = "cluster"  # "fleet": evaluated in the hub, if there is one
+    # Every alert on a node's or card's fault has one. Such an alert is quiet while its node is out of service.
+    remedy: Remedy | None = None
     by_pool: bool = True  # False for an alert about nodes that are in no pool, which no pool can override
     group: str = ""  # its rule group, if not its pack's
     custom: bool = False  # the spec declares it

@@ -8,18 +8,6 @@ from fleetgen.model import Fault, Record
 from fleetgen.promql.text import bracket
 from fleetgen.spec.fleet import Pool
 
-DRAIN = """\
-A drain ends every job on the node, and a distributed job loses its other ranks too. Before a drain, stop new work, see
-which pods would be evicted, and tell their owners:
-
-```sh
-kubectl cordon NODE
-kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
-```
-
-The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold the node's GPUs. When they can be stopped,
-repeat the drain without `--dry-run`. If it refuses pods that have no controller, add `--force`: nothing will start
-those pods again. When the node is fit for work again, run `kubectl uncordon NODE`."""
 POD_LOG = "Read the pod's log:\n\n```sh\nkubectl logs -n NAMESPACE POD --tail=50\n```"
 # The action that the diagnosis suggests for several hardware alerts.
 CHECK_CARD = "Move the job off the node, and have the card checked."

@@ -11,7 +11,7 @@ from fleetgen import names
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert, ClusterContext
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.model.rules import query_template
+from fleetgen.model.rules import KEEP_FIRING, query_template
 from fleetgen.plan.model import AlertSettings, Rule
 from fleetgen.plan.queries import parsed
 from fleetgen.problems import Check, Problem, suggest
@@ -26,7 +26,6 @@ WRONG_SCOPE = Check(
     "alerts/scope", "Only an alert about a node or pool can differ by pool, and one about a team by team."
 )
 
-KEEP_FIRING = 5 * MINUTE  # so that a missed scrape does not resolve an alert and fire it again
 EVENT_MEMORY = 15 * MINUTE
 DASHBOARD_VARIABLES = {
     "pool": "pool",
@@ -138,7 +137,7 @@ def alert_rules(
     for settings in variants:
         if not settings.enabled:
             continue
-        expr = _substituted(template, placeholders, settings)
+        expr = substituted(template, placeholders, settings)
         expr = _narrowed(expr, alert, "pool", settings.pool, [other.pool for other in variants if other.pool])
         expr = _narrowed(expr, alert, "team", settings.team, [other.team for other in variants if other.team])
         if query := parsed(expr, alert.name, alert.at, problems):
@@ -148,7 +147,8 @@ def alert_rules(
             yield Rule(alert, expr, query, labels, settings.for_, KEEP_FIRING, _annotations(alert, context, dashboards))
 
 
-def _substituted(template: str, placeholders: Mapping[str, str | float], settings: AlertSettings) -> str:
+def substituted(template: str, placeholders: Mapping[str, str | float], settings: AlertSettings) -> str:
+    """An alert's query with its thresholds, `$lasting` and these placeholders filled in."""
     lasting = format_duration(EVENT_MEMORY + settings.for_)
     if "lasting" in settings.thresholds:  # a number cannot be a range, so `[$lasting]` keeps its usual meaning
         template = substitute_durations(template, "lasting", lasting)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from fleetgen import names
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Pack, Record, TestContext
 from fleetgen.model.dashboards import Panel, Series
 from fleetgen.model.evidence import Evidence
@@ -21,6 +22,9 @@ LATER_ALERTS = frozenset(
         "GPUFabricCounterFull",
         "GPUInventoryMismatch",
         "GPUInventoryStale",
+        "GPUJobHitByFault",
+        "GPUNodeDrift",
+        "GPUNodeOutOfService",
         "GPUNotAllocatable",
         "GPUPageRetirementPending",
         "GPUPowerMismatch",
@@ -49,6 +53,7 @@ LATER_METRICS = frozenset(
 LATER_RECORDS = frozenset(
     {
         *(f"{level}:gpus_idle:sum" for level in ("pod", "node", "pool", "namespace", "team", "cluster", "fleet")),
+        "alert:gpu_quiet:info",
         "cluster:gpu_coverage:sum",
         "cluster:rule_interval_seconds:max",
         "container:gpu_fraction:ratio",
@@ -57,11 +62,15 @@ LATER_RECORDS = frozenset(
         "device:gpu_placed:info",
         "gpu:activity_contradicted:info",
         "gpu:activity_stuck:info",
+        "gpu:awaits_reset:info",
         "gpu:firmware_cycles:total",
         "gpu:healthy:bool",
         "gpu:heat_limited_cycles:total",
+        "gpu:missing:info",
         "gpu:page_retirement_pending:info",
+        "gpu:reset_watch:max",
         "gpu:thermal_throttle:ratio",
+        "gpu:vanished_seconds:max",
         "gpu:video_busy:info",
         "node:gpu_advertised_cards:sum",
         "node:gpu_allocation:info",
@@ -69,16 +78,29 @@ LATER_RECORDS = frozenset(
         "node:gpu_cards_before_loss:max",
         "node:gpu_cards_claimed:max",
         "node:gpu_cards_seen:max",
+        "node:gpu_check:info",
+        "node:gpu_check_time_seconds:max",
+        "node:gpu_check_verdict:max",
         "node:gpu_compute_dies:max",
         "node:gpu_created_seconds:max",
         "node:gpu_device_share:ratio",
+        "node:gpu_drift:ratio",
         "node:gpu_exporter_disabled:info",
+        "node:gpu_fault:info",
+        "node:gpu_fault_due_seconds:max",
         "node:gpu_machine:info",
+        "node:gpu_maintenance_left_seconds:max",
+        "node:gpu_out_of_service:info",
+        "node:gpu_out_of_service_seconds:max",
+        "node:gpu_out_of_service_since:max",
         "node:gpu_overcommit:ratio",
         "node:gpu_partitions:max",
         "node:gpu_passthrough:info",
         "node:gpu_pricing:info",
+        "node:gpu_remediation:info",
         "node:gpu_replicas_declared:max",
+        "node:gpu_set_aside:info",
+        "node:gpu_setting:info",
         "node:gpu_units_allocatable:sum",
         "node:gpus_coverable:sum",
         "node:gpus_covered:sum",
@@ -88,9 +110,11 @@ LATER_RECORDS = frozenset(
         "pod:gpu_hami_cards:sum",
         "pod:gpu_hami_request:sum",
         "pod:gpu_hami_share:ratio",
+        "pod:gpu_hit:info",
         "pod:gpu_kai_request:sum",
         "pod:gpu_kai_sharer:info",
         "pod:gpu_named_share:ratio",
+        "pod:gpu_near_fault:info",
         "pod:gpu_quiet:info",
         "pod:gpu_quiet_ended:info",
         "pod:gpu_sidecar_units:max",
@@ -114,8 +138,8 @@ def without_replaced_alerts(packs: Sequence[Pack]) -> list[Pack]:
     if not replaced:
         return list(packs)
 
-    def others(names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(name for name in names if name not in replaced)
+    def others(alerts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in alerts if name not in replaced)
 
     def kept(entry: Declaration) -> Declaration | None:
         match entry:
@@ -139,9 +163,10 @@ def renamed_records(packs: Sequence[Pack]) -> dict[str, str]:
     """The new names of each later record and its rollups, where the spec uses one of their old names itself."""
     declared: list[Record | Metric] = [*declared_by(packs, Record), *declared_by(packs, Metric)]
     own = {entry.name for entry in declared if entry.custom}
+    conditions = (names.condition_record(alert.name) for alert in declared_by(packs, Alert) if alert.remedy)
     return {
         old: new
-        for record in LATER_RECORDS
+        for record in (*LATER_RECORDS, names.CONDITIONS, *conditions)
         if own.intersection(_with_rollups(record))
         for old, new in zip(_with_rollups(record), _with_rollups(f"{record}_builtin"), strict=True)
     }
@@ -171,7 +196,8 @@ def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
             case Record(custom=False):
                 return replace(entry, name=renamed(entry.name), expr=partial(expr, entry))
             case Alert(custom=False):
-                return replace(entry, expr=partial(expr, entry), cases=partial(cases, entry))
+                described = replace(entry, description=renamed(entry.description))
+                return replace(described, expr=partial(expr, entry), cases=partial(cases, entry))
             case Panel(custom=False):
                 return replace(entry, queries={name: panel_query(query) for name, query in entry.queries.items()})
         return entry

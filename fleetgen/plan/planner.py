@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fleetgen import names
 from fleetgen.model import Alert, ClusterContext, Dashboard, Metric, Pack, Record
 from fleetgen.model.pack import declared_by
 from fleetgen.model.queries import placeholders
 from fleetgen.model.rollups import all_rollups
 from fleetgen.plan import collect
+from fleetgen.plan.conditions import with_conditions
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.later_names import with_records_renamed, without_replaced_alerts
-from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric
+from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric, alerts_in
 from fleetgen.plan.ordering import in_evaluation_order
+from fleetgen.plan.pages import with_pages
 from fleetgen.plan.queries import parsed
 from fleetgen.plan.rollups import kept_records, rollup_groups
 from fleetgen.plan.rules import RuleBuilder, prune_dead_rules, settings_of
@@ -29,9 +32,8 @@ from fleetgen.spec.sections.retention import RETENTION
 
 def packs_for(fleet: Fleet, packs: Iterable[Pack]) -> list[Pack]:
     """The packs by name, each with the declarations that follow from the fleet's spec."""
-    return with_records_renamed(
-        without_replaced_alerts([pack.for_fleet(fleet) for pack in sorted(packs, key=lambda pack: pack.name)])
-    )
+    own = without_replaced_alerts([pack.for_fleet(fleet) for pack in sorted(packs, key=lambda pack: pack.name)])
+    return with_records_renamed(with_conditions(with_pages(fleet, own)))
 
 
 def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
@@ -166,9 +168,10 @@ def _left_out_by_vendor(
 
 
 def _left_out(wanted: RuleSet, kept: Iterable[RuleGroup], unpublished: Mapping[str, Metric]) -> Iterator[LeftOut]:
-    """The wanted rules that were not kept. A rollup goes with its record, and is not listed."""
-    names = {rule.name for group in kept for rule in group.rules}
-    unlisted = names | all_rollups(record.name for record in kept_records(wanted.groups))
+    """The wanted rules that were not kept. A rollup goes with its record and a condition with its alert, unlisted."""
+    emitted = {rule.name for group in kept for rule in group.rules}
+    unlisted = emitted | all_rollups(record.name for record in kept_records(wanted.groups))
+    unlisted |= {names.condition_record(alert.name) for alert in alerts_in(wanted.groups) if alert.remedy}
     for name, rule in {rule.name: rule for rule in wanted.rules if rule.name not in unlisted}.items():
-        behind = wanted.with_inputs(rule.query.metrics, stop_at=names)
+        behind = wanted.with_inputs(rule.query.metrics, stop_at=emitted)
         yield LeftOut(name, tuple(metric for metric in unpublished.values() if metric.name in behind))

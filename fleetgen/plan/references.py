@@ -66,7 +66,7 @@ def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
         case Text():
             yield from (("dashboard", name) for name in dashboards_of(entry))
         case Inhibit():
-            for name in (*entry.sources, *entry.targets):
+            for name in (*entry.sources, *entry.targets, *entry.spares):
                 yield "alert", name
                 yield from (("alert label", f"{name}.{label}") for label in entry.equal)
         case VendorSteps():

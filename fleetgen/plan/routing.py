@@ -6,13 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fleetgen.model.inhibitions import Inhibit
-from fleetgen.plan.model import ClusterPlan
+from fleetgen.model.pages import TEAM_NOTICE
+from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.promql.text import escape_regex
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.receivers import NOTIFY, Reference
 
+NOBODY = "null"  # the receiver that delivers nowhere
 GROUP_BY = ("cluster", "alertname", "namespace")  # alerts that agree on these labels come as one notification
 
 
@@ -31,12 +33,18 @@ class Inhibition:
     equal: tuple[str, ...]
 
 
-def routes(fleet: Fleet) -> Iterator[Route]:
-    """Alertmanager's routes, the teams' first. An alert for which a team has no receiver goes to the platform."""
+def routes(plan: Plan) -> Iterator[Route]:
+    """Alertmanager's routes, the teams' first. An alert for which a team has no receiver goes to the platform.
+
+    The exception is a team's notice of a hardware fault, for which the platform has an alert already.
+    """
+    fleet = plan.fleet
     for team in fleet.teams:
         for severity, receiver in _by_receiver(NOTIFY.of(team)):
             matchers = (Matcher("owner", "=", "team"), Matcher("team", "=", team.name), severity)
             yield Route(matchers, receiver, GROUP_BY)
+    if NOTIFY.of(fleet) and any(alert.name == TEAM_NOTICE and not alert.custom for alert in plan.alerts):
+        yield Route((Matcher("alertname", "=", TEAM_NOTICE), Matcher("owner", "=", "team")), NOBODY, GROUP_BY)
     # A node's card alerts come as one notification. The rest group by name, so 200 dead exporters are one too.
     cards = Route((Matcher("UUID", "!=", ""), Matcher("owner", "=", "platform")), None, ("cluster", "node"))
     for severity, receiver in _by_receiver(NOTIFY.of(fleet)):
@@ -60,7 +68,8 @@ def inhibitions(cluster: ClusterPlan) -> Iterator[Inhibition]:
     for rule in cluster.declared(Inhibit):
         # To Alertmanager, two alerts that both lack a label agree on it.
         present = tuple(Matcher(label, "!=", "") for label in rule.equal)
-        target = _any("alertname", rule.targets) if rule.targets else Matcher("alertname", "!~", "|".join(rule.sources))
+        others = Matcher("alertname", "!~", "|".join((*rule.sources, *rule.spares)))
+        target = _any("alertname", rule.targets) if rule.targets else others
         yield Inhibition((_any("alertname", rule.sources),), (target, *present), ("cluster", *rule.equal))
 
 

@@ -63,7 +63,7 @@ def run(
         fix = "Try again when the machine is less busy, or run it by hand to see where it stops."
         raise RefusedError(TIMED_OUT(None, cause, fix)) from error
     except OSError as error:
-        raise _cannot_start(name, program, error) from error
+        raise cannot_start(name, program, error) from error
 
 
 def start(name: str, *args: str, cwd: Path, log: IO[bytes]) -> subprocess.Popen[bytes]:
@@ -72,10 +72,10 @@ def start(name: str, *args: str, cwd: Path, log: IO[bytes]) -> subprocess.Popen[
     try:
         return subprocess.Popen([program, *args], cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     except OSError as error:
-        raise _cannot_start(name, program, error) from error
+        raise cannot_start(name, program, error) from error
 
 
-def _cannot_start(name: str, program: Path, error: OSError) -> RefusedError:
+def cannot_start(name: str, program: Path, error: OSError) -> RefusedError:
     cause = f"`{name}` did not start: {error.strerror} ({error.filename or program})."
     fix = f"Check that this path exists, and that {program} is built for this machine."
     return RefusedError(CANNOT_START(None, cause, fix))

@@ -63,6 +63,11 @@ def to_yaml(*documents: object) -> str:
     return f"# {NOTICE}\n" + _dumped(documents, flow=False)
 
 
+def block(data: object) -> str:
+    """The data as a YAML document, without that comment."""
+    return _dumped([data], flow=False)
+
+
 def inline(data: object) -> str:
     """The data as YAML on one line, to follow a key."""
     return _dumped([[data]], flow=True)[1:-2]

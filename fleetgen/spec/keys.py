@@ -7,10 +7,11 @@ from typing import Any
 
 from fleetgen.spec import schema as s
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN
-from fleetgen.spec.fleet import ON_DEMAND, SPOT
+from fleetgen.spec.fleet import ON_DEMAND, SPOT, Selector
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section, SpecLevel
 from fleetgen.spec.stack import STACK_CHART
+from fleetgen.spec.value import Value
 from fleetgen.spec.vendor import Vendor
 
 Sections = Sequence[Section[Any]]
@@ -24,6 +25,10 @@ def selector(description: str) -> Schema:
         s.label_key(),
         s.one_or_more("The label's value, or a list of values of which any matches.", s.label_value()),
     )
+
+
+def resolve_selector(value: Value) -> Selector:
+    return {key: tuple(dict.fromkeys(choice.scalar for choice in choices)) for key, choices in value.items()}
 
 
 def _range(description: str, minimum: int, maximum: int, required: tuple[str, ...]) -> Schema:

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from fleetgen.durations import DAY
+from fleetgen.problems import Check
+from fleetgen.spec.value import Value
+
+EMPTY_TERM = Check("spec/empty-term", "What ends before it starts never applies.")
 
 
 @dataclass(frozen=True, order=True)
@@ -45,3 +49,17 @@ def format_time(moment: float) -> str:
     """A moment as a spec would give it: a date if it is midnight, and otherwise a time in UTC."""
     time = datetime(1970, 1, 1) + timedelta(seconds=moment)
     return f"{time:%Y-%m-%dT%H:%M:%SZ}" if moment % DAY else f"{time:%Y-%m-%d}"
+
+
+def resolve_term(owner: Value) -> Term:
+    """The term of a mapping that has the keys. One that is empty is reported, and marks the mapping as flawed."""
+    start, end = owner["from"], owner["until"]
+    term = Term(start.scalar if start else ALWAYS.start, end.scalar if end else ALWAYS.end)
+    if term.start < term.end:
+        return term
+    if not start.flawed:
+        cause = f"`until` is {format_time(term.end)}, which is not after `from`, {format_time(term.start)}"
+        fix = "`until` is the first moment that is left out: for one whole day, give the next day."
+        end.report(EMPTY_TERM, cause, fix if term.start == term.end else "Swap or correct them.")
+    owner.flawed = True
+    return ALWAYS

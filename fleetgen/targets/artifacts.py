@@ -52,6 +52,14 @@ class Manifest:
 
 
 @dataclass(frozen=True)
+class OptionalObjects:
+    """A file of Kubernetes objects that is in no kustomization, and that no step installs."""
+
+    path: str
+    objects: tuple[Data, ...]
+
+
+@dataclass(frozen=True)
 class Script:
     """A plain file of the output, in a language whose comments start with `#`."""
 
@@ -90,7 +98,7 @@ class ReaderChange:
     text: str
 
 
-Artifact = Values | Manifest | Script | Step | Note | ReaderChange | Problem
+Artifact = Values | Manifest | OptionalObjects | Script | Step | Note | ReaderChange | Problem
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class Deployment:
 
     values: Mapping[tuple[str, str], Data] = field(default_factory=dict)  # by cluster and chart
     manifests: tuple[Manifest, ...] = ()
+    optional: tuple[OptionalObjects, ...] = ()
     scripts: tuple[Script, ...] = ()
     steps: tuple[Step, ...] = ()
     notes: tuple[Note, ...] = ()
@@ -119,6 +128,7 @@ class Deployment:
             self,
             values=values,
             manifests=(*self.manifests, *of_type(Manifest)),
+            optional=(*self.optional, *of_type(OptionalObjects)),
             scripts=(*self.scripts, *of_type(Script)),
             steps=tuple(sorted([*self.steps, *of_type(Step)], key=lambda step: step.order)),
             notes=(*self.notes, *of_type(Note)),
@@ -137,6 +147,7 @@ class Deployment:
     def documents(self) -> Iterator[tuple[str, Sequence[Data]]]:
         """Each YAML file's path and documents: the values, the manifests, and each folder's kustomization."""
         yield from ((values_path(*key), [data]) for key, data in self.values.items())
+        yield from ((file.path, file.objects) for file in self.optional)
         by_folder: dict[str, list[str]] = {}
         for manifest in self.manifests:
             by_folder.setdefault(manifest.folder, []).append(manifest.file)

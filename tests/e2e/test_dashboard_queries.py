@@ -79,7 +79,9 @@ def schedule(cluster):
     run("sliced-0", "speech/slice", 1, 0.7, "nvidia.com/mig-3g.40gb")
     run("gaming-0", "speech/game", 1, 0.5).state["utilization"] = 0.5
     sim.pods += [SimPod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
+    nodes["train-1"].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
     history.start_fault(nodes["gaming-1"], faults["exporter-down"])
+    history.start_fault(nodes["train-1"], faults["driver-outdated"])
     during(303, 309, short_job)
     during(600, 720, lambda: history.start_fault(nodes["train-0"], faults["exporter-down"]))
     card = nodes["train-0"].cards[0]

@@ -53,11 +53,24 @@ def test_each_fault_on_a_node_of_its_own_raises_its_alert_there_and_doctor_finds
         )
         raised = {alert["alertname"] for alert in alerts if alert.get("node") == node or alert.get("pod") == pod}
         own, layer = NODE_FAULTS.get(name) or (next(iter(started.info.alerts), None), None)
-        assert raised <= set(started.info.alerts), name
+        assert raised - {"GPUJobHitByFault"} <= set(started.info.alerts), name
         assert own in raised or not own, name
         named.setdefault(layer, set()).add(node)
     del named[None]
     assert {name: subjects(layer) for name, layer in layers.items() if layer.findings} == named
+
+
+def test_a_fault_on_a_drained_node_is_quiet_and_recorded(tmp_path):
+    result = compiled(tmp_path, spec())
+    faults = ["node-drained@sim-train-0", "card-lost@sim-train-0/1", "card-lost@sim-train-1/1"]
+    with simulating(result, result.plan.clusters[0], faults, history=60) as simulation:
+        alerts, query = firing(simulation), simulation.harness.prometheus.client.query
+        recorded = query('node:gpu_fault:info{fault="GPUMissing"}')
+        (out,) = query("node:gpu_out_of_service_seconds:max")
+    assert [alert["node"] for alert in alerts if alert["alertname"] == "GPUMissing"] == ["sim-train-1"]
+    assert {row.labels["node"] for row in recorded} == {"sim-train-0", "sim-train-1"}
+    assert out.labels["node"] == "sim-train-0"
+    assert out.value > 15 * 60  # the drain began 20 minutes into the past
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_pat
     assert cards[1] == {}
     assert cards[11] == cards[17] == fine
     assert cards[14] == fine | {"b-1": "No telemetry"}
-    assert cards[26] == fine | {"a-0": "Degraded", "b-0": "Critical"}
+    assert cards[26] == fine | {"a-0": "Awaits a reset", "b-0": "Critical"}
     assert cards[30]["a-1"] == cards[30]["b-1"] == "No telemetry"
 
 

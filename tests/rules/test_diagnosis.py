@@ -74,7 +74,9 @@ def test_of_two_causes_both_are_evidence_and_the_heavier_is_the_suspect(fleet, p
 
 def test_the_blast_radius_of_each_scope_reaches_a_jobs_other_nodes(fleet, promtool3):
     faults = ["nvlink-degraded", "fan-failed", "coolant-leak"]
-    jobs, pods = fleet.play(promtool3, faults, [(16, BLAST), (16, "pod:gpu_blast:info")], onset=1)
+    queries = [(16, BLAST), (16, "pod:gpu_blast:info"), (16, 'ALERTS{alertname="GPUJobHitByFault"}')]
+    jobs, pods, told = fleet.play(promtool3, faults, queries, onset=1)
+    assert labels(told, "node", "team") == [("sim-train-0", "language"), ("sim-train-1", "language")]  # of the leak
     assert {row for row in labels(jobs, "scope", "part", "workload", "team") if row[0] != "card"} == {
         ("node", "sim-train-0", "big", "language"),
         *(("nvlink domain", "domain-0", job, "language") for job in ("big", "small")),

@@ -52,6 +52,8 @@ def config_file(tmp_path_factory):
         ({"severity": "warning", "owner": "team", "team": "speech"}, "chat"),
         ({"severity": "info", "owner": "team", "team": "speech"}, "null"),
         ({"severity": "critical", "owner": "platform", "team": ODD_TEAM}, "pager"),
+        ({"alertname": "GPUJobHitByFault", "severity": "info", "owner": "team", "team": ODD_TEAM}, "mail"),
+        ({"alertname": "GPUJobHitByFault", "severity": "critical", "owner": "team", "team": "speech"}, "null"),
     ],
 )
 def test_amtool_routes_each_alert(program, config_file, labels, receiver):

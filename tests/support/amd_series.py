@@ -112,8 +112,8 @@ class Cluster:
     def down(self, node):
         self.add("up", 0, job=self._job, node=node)
 
-    def exporter(self, node, cards, prefix="", in_vm=False, until=None):
-        """A node's exporter on its defaults, which answers before the minute `until`."""
+    def exporter(self, node, cards, prefix="", in_vm=False, until=None, asked=None):
+        """A node's exporter on its defaults, which answers before the minute `until`. `asked` are further labels."""
         end = self.minutes + 1 if until is None else until
         self.add("up", lambda minute: int(minute < end), job=self._job, node=node)
         devices = [(index, card, part) for index, card in enumerate(cards) for part in range(card.parts)]
@@ -126,6 +126,7 @@ class Cluster:
                 "serial_number": "" if in_vm else f"{node}-sn{index}" if card.serial is None else card.serial,
                 "card_model": "" if in_vm else "102-G30211-0C",
             }
+            labels |= asked or {}
             if in_vm:
                 labels["gpu_uuid"] = "00000000-0000-0000-0000-000000000000"
             namespace, _, pod = card.holders.get(part, ("",))[0].partition("/")

@@ -28,6 +28,15 @@ def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False):
     each pair, a list of `(labels, value)`. With `lagging` the groups run last to first, so that each reads what the
     others recorded an interval ago, as it may on a real Prometheus.
     """
+    return ask_with_alerts(promtool, folder, result, series, queries, (), step=step, lagging=lagging)
+
+
+def _pairs(text):
+    return {name: json.loads(quoted) for name, quoted in re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', text)}
+
+
+def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False):
+    """As `ask`. Also returns, for each `(minute, alert)` pair, the `(labels, annotations)` of those that fire."""
     out = unpack(result, Path(folder, "asked"))
     files = [
         *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
@@ -45,15 +54,19 @@ def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False):
         ][:: -1 if lagging else 1],
         "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
     }
+    test["tests"][0]["alert_rule_test"] = [{"alertname": name, "eval_time": f"{minute}m"} for minute, name in alerts]
     (out / "test.yaml").write_text(json.dumps(test, ensure_ascii=False), encoding="utf-8")
     run = subprocess.run([promtool, "test", "rules", out / "test.yaml"], capture_output=True, text=True, check=False)
     said = run.stdout + run.stderr
     complaints = re.findall(r'# (\d+)", time: \S+\s+exp: nil\s+got: (.*)', said)
     assert " err: " not in said, said
-    assert complaints or not run.returncode, said
+    fired = {pair: [] for pair in alerts}
+    for name, minute, text in re.findall(r"alertname: (\w+), time: (\d+)m(.*?)(?=alertname: |\Z)", said, re.DOTALL):
+        printed = re.findall(r"Labels:(.*)\n\s*Annotations:(.*)", text)
+        fired[int(minute), name] = [(_pairs(labels), _pairs(annotations)) for labels, annotations in printed]
+    assert complaints or any(fired.values()) or not run.returncode, said
     answers = defaultdict(list)
     for index, text in complaints:
         for labels, value in re.findall(r'\{((?:\w+="(?:\\.|[^"\\])*"(?:, )?)*)\} ([^,\s]+)', text):
-            pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', labels)
-            answers[int(index)].append(({name: json.loads(quoted) for name, quoted in pairs}, float(value)))
-    return {pair: answers[index] for index, pair in enumerate(queries)}
+            answers[int(index)].append((_pairs(labels), float(value)))
+    return {pair: answers[index] for index, pair in enumerate(queries)} | fired

@@ -105,6 +105,7 @@ def test_a_module_names_a_vendor_only_if_its_path_does(words, paths):
         "targets/__init__.py",
         "commands/diff/risks.py",
         "commands/init/readers.py",
+        "commands/operations/diag/suites.py",
     }
 
 

@@ -208,7 +208,7 @@ def _alertmanager(values: StackValues) -> Iterator[Hazard]:
         for alert in alerts_in(cluster.groups)
     )
     yield from relabeling_hazards(values.field("additionalAlertRelabelConfigs"), alerts)
-    if not any(routes(values.plan.fleet)):
+    if not any(routes(values.plan)):
         return
     unsent = "the spec's `receivers` get no alert"
     yield Hazard(values.field("disableAlerting"), is_on, unsent)

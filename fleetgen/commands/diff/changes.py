@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fleetgen import names
 from fleetgen.commands.diff.allocation_risks import allocation_risks
 from fleetgen.commands.diff.cost_delta import cost_delta
+from fleetgen.commands.diff.maintenance import window_changes
 from fleetgen.commands.diff.owners import moves
 from fleetgen.commands.diff.prices import accounts_risks, price_facts
 from fleetgen.commands.diff.risks import objects_to_prune, risks
@@ -36,7 +38,8 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
     refused = [f"The build is refused: {code(problem.id)}." for problem in new.errors]
     if old is None:
         summary = f"The spec is new: {len(new.plan.alerts)} alerts and {len(_dashboards(new))} dashboards."
-        return Changes(refused, cost_delta(None, new.plan), {"Output": [summary]})
+        others = {"Maintenance": list(window_changes(None, new.plan.fleet)), "Output": [summary]}
+        return Changes(refused, cost_delta(None, new.plan), others)
     dashboards = _compared(_dashboards(old), _dashboards(new))
     return Changes(
         risks=[
@@ -51,6 +54,7 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
         others={
             "Pools": list(_pools(old.plan.fleet, new.plan.fleet)),
             "Namespaces that change team": list(_owners(old.plan.fleet, new.plan.fleet)),
+            "Maintenance": list(window_changes(old.plan.fleet, new.plan.fleet)),
             "Alerts": list(_alerts(old.plan, new.plan)),
             "Dashboards": [f"{how.capitalize()}: {first_few(found)}." for how, found in dashboards.items() if found],
             "Output": list(_output(old, new)),
@@ -148,10 +152,12 @@ def _rule_sets(old: Plan, new: Plan) -> Iterator[tuple[str, RuleSet, RuleSet]]:
 
 
 def _alert_rules(rule_set: RuleSet) -> dict[str, list[Any]]:
-    found = defaultdict(list)
+    found: dict[str, list[Any]] = defaultdict(list)
     for rule in rule_set.rules:
         if rule.name not in rule_set.records:
             found[rule.name].append((rule.expr, rule.labels, rule.for_, rule.keep_firing, rule.annotations))
+            if condition := rule_set.records.get(names.condition_record(rule.name)):
+                found[rule.name].append(condition.expr)
     return dict(found)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from fleetgen.commands.simulate.harness import PrometheusHarness
 from fleetgen.durations import DAY, HOUR, MINUTE
-from fleetgen.model import Record
+from fleetgen.model import Alert, Record
 from fleetgen.plan.model import Rule
 from fleetgen.promapi import remote_write
 from fleetgen.promapi.client import Client
@@ -57,8 +57,13 @@ def backfill(client: Client, harness: PrometheusHarness, injector: FaultInjector
     remote_write.write(client, series.scraped(harness, injector))
     intervals = {rule: group.interval for group in harness.groups.values() for rule in group.rules}
     for rule in _inputs_first(list(intervals)):
-        results = series.recorded(rule, intervals[rule]) if _is_record(rule) else series.alerted(rule)
-        remote_write.write(client, results)
+        if isinstance(rule.declared, Alert):
+            remote_write.write(client, series.alerted(rule))
+        elif rule.declared.reads_itself:
+            for results in series.stepwise(rule, intervals[rule]):
+                remote_write.write(client, results)
+        else:
+            remote_write.write(client, series.recorded(rule, intervals[rule]))
 
 
 def _is_record(rule: Rule) -> bool:
@@ -135,6 +140,18 @@ class _History:
                 points = [(t, value) for at, value in points for t in range(at, min(at + step, self.end + 1), spacing)]
             yield {**dict(labels), "__name__": rule.name}, self._ended(points, spacing)
 
+    def stepwise(self, rule: Rule, interval: int) -> Iterator[list[tuple[dict[str, str], Points]]]:
+        """Each evaluation of a record that reads itself, which must be written before the next one is asked for."""
+        step = max(interval, self.extent.step)
+        starts = {second for points in self._evaluated(rule.expr, rule.labels, step).values() for second, _ in points}
+        before: dict[Labels, list[tuple[int, float]]] = {}
+        for second in range(min(starts, default=self.end + 1), self.end + 1, step):
+            if before or second in starts:
+                now = self._evaluated(rule.expr, rule.labels, step, only=second)
+                results: dict[Labels, Points] = {**dict.fromkeys(before, ((second, None),)), **now}
+                yield [({**dict(labels), "__name__": rule.name}, points) for labels, points in results.items()]
+                before = now
+
     def alerted(self, rule: Rule) -> Iterator[tuple[dict[str, str], Points]]:
         """An alert's `ALERTS`, and the series from which a starting Prometheus learns how long it has been pending."""
         step, brace = self.extent.step, template_text("{")
@@ -152,9 +169,13 @@ class _History:
             if previous == self.end:
                 yield {**dict(labels), "__name__": "ALERTS_FOR_STATE"}, [(self.end, since)]
 
-    def _evaluated(self, expr: str, rule_labels: Mapping[str, str], step: int) -> dict[Labels, list[tuple[int, float]]]:
+    def _evaluated(
+        self, expr: str, rule_labels: Mapping[str, str], step: int, only: int | None = None
+    ) -> dict[Labels, list[tuple[int, float]]]:
+        """The query's results throughout the history, or at the one second `only`."""
+        first, last = (self.end - self.extent.length // step * step, self.end) if only is None else (only, only)
         results: dict[Labels, list[tuple[int, float]]] = {}
-        for series in self.client.query_range(expr, self.end - self.extent.length // step * step, self.end, step):
+        for series in self.client.query_range(expr, first, last, step):
             labels = {**series["metric"], **rule_labels}
             labels.pop("__name__", None)
             points = results.setdefault(tuple(sorted(labels.items())), [])

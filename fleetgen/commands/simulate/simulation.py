@@ -203,7 +203,7 @@ def simulating(
         _start_scraping(stack, simulation, program, recorded)
         firing = {alert.name for alert, state in simulation.alerts().items() if state == "firing"}
         for fault in (fault for fault in active if fault.info.alerts and firing.isdisjoint(fault.info.alerts)):
-            say(f"{fault} raises no alert here: another fault hides it, or the hardware or a threshold does.")
+            say(f"{fault} raises no alert here: a window, another fault, the hardware or a threshold hides it.")
         _start_grafana(stack, simulation)
         harness.exporter_server.on_command = simulation.handle_command
         yield simulation

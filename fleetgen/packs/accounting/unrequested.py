@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE, format_duration
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimCard, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Remedy, Runbook, SimCard, TestContext
 from fleetgen.model.simulation import SimPod
 from fleetgen.packs.allocation.providers import unless_unknown, untraced
 from fleetgen.packs.common import POD_ENDED
@@ -180,6 +180,7 @@ USED_WITHOUT_REQUEST = Alert(
         act="Give the workload a GPU request, or stop it. Until then, `kubectl cordon NODE` keeps new pods off the "
         "node. If the pool's GPUs are handed out this way on purpose, switch this alert off for the pool.",
     ),
+    remedy=Remedy("investigate"),
     cases=_cases,
     dashboard="platform",
     group="workloads",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import HOUR, MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Remedy, Runbook, TestContext, Threshold
 from fleetgen.model.queries import HOLDER
 from fleetgen.packs.accounting.idle import IDLE_ACTIVITY
 from fleetgen.packs.common import POD_LOG
@@ -120,6 +120,7 @@ NODE_STRANDED = Alert(
         act="If the pods belong to one job, ask its owner to stop it. If unrelated pods are all idle, check the node's "
         "storage and network, and run `kubectl cordon NODE` to keep new jobs off until they work.",
     ),
+    remedy=Remedy("investigate"),
     cases=_stranded_cases,
     dashboard="platform",
 )

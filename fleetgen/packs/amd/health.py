@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Remedy, Runbook, TestContext
 from fleetgen.model.dashboards import CRITICAL, GOOD, Panel, Series
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.amd import metrics
 from fleetgen.packs.amd.common import per_card, per_device
-from fleetgen.packs.common import CHECK_CARD, DRAIN
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.hardware.common import NEW_MEMORY_FAULTS
 from fleetgen.promql.text import bracket
 from fleetgen.vendors.amd.exporter.series import card_count
-from fleetgen.vendors.amd.runbook_steps import KERNEL_LOG, RESET, smi
+from fleetgen.vendors.amd.runbook_steps import KERNEL_LOG, smi
 from fleetgen.vendors.amd.vendor import AMD
 
 _WITHDRAWN = Fault("card-unhealthy", "card", {"unhealthy": True}, "The exporter finds the card unhealthy.")
@@ -39,7 +39,7 @@ UNHEALTHY = Alert(
     "gpu:healthy:bool == 0 unless on ($card) increase(gpu:double_bit_errors:total[15m]) > 0",
     labels=CARD,
     summary="GPU {{ $labels.gpu }} of {{ $labels.node }} is unhealthy.",
-    description="AMD's exporter reports {{ $labels.UUID }} as unhealthy. Drain the node and reboot it.",
+    description="AMD's exporter reports {{ $labels.UUID }} as unhealthy.",
     runbook=Runbook(
         means="The card has logged a fatal error, or has more uncorrectable ECC errors than the exporter's "
         "`HealthThresholds` allow, which by default is none.",
@@ -48,8 +48,9 @@ UNHEALTHY = Alert(
         confirm='`gpu_health{node="NODE"} == 0` lists the unhealthy devices. '
         + smi("amd-smi metric --gpu GPU --ecc --ecc-blocks", "amd-smi bad-pages --gpu GPU")
         + f"\n\n{KERNEL_LOG}",
-        act=f"{DRAIN}\n\n{RESET} Replace the card if it is still unhealthy afterwards, or soon again.",
+        act="",
     ),
+    remedy=Remedy("reset", drain="now", checks=("diag",), otherwise="replace"),
     cases=_cases,
     dashboard="gpu",
 )
@@ -96,7 +97,7 @@ PACK = Pack(
             group="faults",
         ),
         UNHEALTHY,
-        Evidence(UNHEALTHY.name, "node hardware", "card", 93, CHECK_CARD),
+        Evidence(UNHEALTHY.name, "node hardware", "card", 93, CHECK_CARD, "breaks"),
         Panel(
             "Health, by AMD's exporter",
             "gpu",

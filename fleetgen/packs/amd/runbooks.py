@@ -6,6 +6,7 @@ Each step is appended to the alert's own text, so it must read well after that t
 from __future__ import annotations
 
 from fleetgen.model import Pack
+from fleetgen.model.remedies import RemedySteps
 from fleetgen.model.rules import VendorSteps
 from fleetgen.vendors.amd.runbook_steps import EXPORTER_POD, KERNEL_LOG, RESET, smi
 from fleetgen.vendors.amd.vendor import AMD
@@ -16,6 +17,7 @@ _CLOCKS = smi("amd-smi metric --gpu GPU --temperature --power --clock", "amd-smi
 PACK = Pack(
     "amd-runbooks",
     (
+        RemedySteps(reset=RESET),
         VendorSteps(
             ("GPUExporterAbsent",),
             confirm=f"{_READ_EXPORTER_POD}\n\nWith AMD's GPU Operator, a DeviceConfig says which nodes run the "
@@ -88,7 +90,6 @@ PACK = Pack(
             ("GPUUncorrectableMemoryError", "GPUCorrectableMemoryErrors"),
             confirm=smi("amd-smi metric --gpu GPU --ecc --ecc-blocks", "amd-smi bad-pages --gpu GPU")
             + "\n\nThe count covers all of the card's blocks, and the block `UMC` is its memory.",
-            act=RESET,
         ),
         VendorSteps(
             ("GPUThermalThrottle", "GPUHotterThanPeers", "GPUSlowerThanPeers", "GPUJobStraggler"), confirm=_CLOCKS

@@ -6,14 +6,26 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, KubeLabels, Pack, Record, Runbook, TestContext
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    KubeLabels,
+    Pack,
+    Record,
+    Remedy,
+    Runbook,
+    TestContext,
+)
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.pages import TEAM_NOTICE, asked, listing
 from fleetgen.model.queries import from_pools, on_pools
 from fleetgen.packs.allocation.providers import except_on
 from fleetgen.packs.availability.common import CARD_LOST, NO_INVENTORY
-from fleetgen.packs.common import CHECK_CARD, DRAIN, NOT_READY
+from fleetgen.packs.common import CHECK_CARD, NOT_READY
 from fleetgen.promql.text import bracket, constants, first_of, quote, substitute
 from fleetgen.spec.allocation import ALLOCATIONS, DRA
 from fleetgen.vendors import all_vendors
@@ -165,6 +177,7 @@ EXPORTER_ABSENT = Alert(
         act="If every GPU node alerts, make `stack.release` and the exporter's namespace in the spec match the "
         "cluster. If only some do, find out why they run no exporter pod.",
     ),
+    remedy=Remedy("configure"),
     cases=_absent_cases,
     dashboard="pipeline",
 )
@@ -182,9 +195,9 @@ EXPORTER_DOWN = Alert(
         "or over the scrape's sample limit.",
         affects=_NO_DATA,
         confirm="Prometheus' Targets page gives the error of the last scrape.",
-        act="Restart the exporter's pod, which disturbs no job. If the GPU driver hangs, drain the node and reboot "
-        f"it.\n\n{DRAIN}",
+        act="Restart the exporter's pod, which disturbs no job. If the GPU driver hangs, drain the node and reboot it.",
     ),
+    remedy=Remedy("restart", drain="if-confirmed", checks=("diag",), otherwise="reboot"),
     cases=lambda test: (
         AlertTest("the exporter does not answer", True, (DOWN,), clears=10 * MINUTE),
         AlertTest("the whole node is down", False, (NOT_READY,)),
@@ -205,7 +218,10 @@ MISSING = Alert(
     """,
     labels=("node",),
     summary="Only {{ $value }} of {{ $labels.expected }} GPUs report on {{ $labels.node }}.",
-    description="The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards.",
+    description="The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards. "
+    f"{{{{ with {asked('gpu:missing:info{node=%[1]q}', 'node', order=('gpu',))} }}}}"
+    f"Missing: {listing('GPU {{ .Labels.gpu }} ({{ .Labels.UUID }})')}."
+    "{{ else }}The last day's telemetry does not tell which is missing.{{ end }}",
     runbook=Runbook(
         means="A card has dropped off the PCIe bus or failed to initialise, the exporter has stopped reading the "
         "driver after a GPU error, or `gpus_per_node` is wrong for this node.",
@@ -216,9 +232,9 @@ MISSING = Alert(
         "once, suspect the driver or the exporter before the bus.",
         act="If the node was built with fewer cards, correct its pool in the spec. If the driver lists every card and "
         "the kernel's log has no GPU error, restart the exporter's pod. Otherwise drain the node and reboot it, and "
-        "power-cycle it if that does not help. If the card is still missing, have it reseated or replaced.\n\n"
-        f"{DRAIN}",
+        "power-cycle it if that does not help. If the card is still missing, have it reseated or replaced.",
     ),
+    remedy=Remedy("reboot", drain="now", checks=("diag", "nccl"), otherwise="inspect"),
     cases=_missing_cases,
     dashboard="platform",
 )
@@ -239,6 +255,7 @@ STALE = Alert(
         "changing power draw.",
         act="Delete the exporter's pod. No job is disturbed.",
     ),
+    remedy=Remedy("restart", drain="if-confirmed", checks=("diag",), otherwise="reboot"),
     cases=lambda test: (
         *_fault_and_health(FROZEN, "the values stop changing"),
         *(
@@ -291,8 +308,9 @@ NODE_NOT_READY = Alert(
         "```",
         act="Check the node's power and console through its BMC or the cloud provider, "
         "then read `journalctl -u kubelet` on the host. Reboot or replace the node, and delete it from Kubernetes if "
-        f"it will not come back.\n\n{DRAIN}",
+        "it will not come back.",
     ),
+    remedy=Remedy("reboot", drain="if-confirmed", checks=("diag",), otherwise="inspect"),
     cases=lambda test: _fault_and_health(NOT_READY, "the node is NotReady"),
     dashboard="platform",
 )
@@ -336,6 +354,7 @@ IN_NO_POOL = Alert(
         act="Add a pool for it to the spec, widen a pool's `selector`, or correct the node's labels.",
     ),
     by_pool=False,
+    remedy=Remedy("configure"),
     cases=lambda test: _fault_and_health(UNLABELLED, "the node loses its labels") if test.pool else (),
     dashboard="platform",
 )
@@ -372,9 +391,9 @@ PACK = Pack(
             lambda context: sum(bool(pool.nodes.min) for pool in context.pools),
         ),
         *(EXPORTER_ABSENT, EXPORTER_DOWN, MISSING, STALE, INVENTORY_ABSENT, NODE_NOT_READY, BELOW_MINIMUM, IN_NO_POOL),
-        Inhibit((NODE_NOT_READY.name,), (), equal=("node",)),
-        Evidence("GPUNodeNotReady", "node hardware", "node", 98, "Restart the job without the node."),
-        Evidence("GPUMissing", "node hardware", "node", 94, CHECK_CARD),
+        Inhibit((NODE_NOT_READY.name,), (), equal=("node",), spares=(TEAM_NOTICE,)),
+        Evidence("GPUNodeNotReady", "node hardware", "node", 98, "Restart the job without the node.", "breaks"),
+        Evidence("GPUMissing", "node hardware", "lost card", 94, CHECK_CARD, "breaks"),
     ),
     group="availability",
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen.durations import DAY, HOUR, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, TestContext
-from fleetgen.packs.availability.common import NO_INVENTORY
+from fleetgen.packs.availability.common import INVENTORY_IS_OLD, NO_INVENTORY
 from fleetgen.promql.text import bracket, first_of, labelled, substitute
 from fleetgen.spec.sections.retention import RETENTION
 
@@ -17,9 +17,6 @@ NO_CONDITIONS = Fault(
 NO_NAMESPACES = Fault(
     "namespaces-unlisted", "cluster", {"namespaces": False}, "kube-state-metrics lists no namespace but kube-system."
 )
-
-# Each kubelet renews its lease every ten seconds. The newest lease counts, so a node that is down changes nothing.
-_OLD = 'time() - max(kube_lease_renew_time{namespace="kube-node-lease"}) > 10 * 60'
 
 
 def _lacking(subjects: str, label: str, series: str) -> str:
@@ -41,7 +38,7 @@ def _lacking(subjects: str, label: str, series: str) -> str:
 def _faulty_metrics(context: ClusterContext) -> str:
     ready = 'kube_node_status_condition{condition="Ready", status="true"}'
     checks = {
-        "kube_lease_renew_time": _OLD,
+        "kube_lease_renew_time": INVENTORY_IS_OLD,
         "kube_node_status_condition": _lacking("node:gpu_pool:info", "node", ready),
     }
     if context.fleet.team_label:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Remedy, Runbook, TestContext
 from fleetgen.model.queries import on_pools
 from fleetgen.packs.allocation import units
 from fleetgen.packs.allocation.providers import except_on
@@ -143,6 +143,7 @@ NOT_ALLOCATABLE = Alert(
         "pod, which disturbs no running job: a plugin may never offer a card again after a passing error.\n\n"
         "```sh\nkubectl delete pod -n PLUGIN_NAMESPACE PLUGIN_POD\n```",
     ),
+    remedy=Remedy("restart"),
     cases=_not_allocatable_cases,
     dashboard="platform",
 )
@@ -167,6 +168,7 @@ MISMATCH = Alert(
         act="If the sharing is meant, give the node's pool `sharing: {replicas: N}` in the spec, and build again. "
         "Otherwise correct the device plugin's configuration, or remove the second plugin.",
     ),
+    remedy=Remedy("configure"),
     cases=_mismatch_cases,
     dashboard="platform",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen import names
 from fleetgen.durations import HOUR, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, Pack, Record, Runbook, TestContext, Threshold
 from fleetgen.model.inhibitions import Inhibit
@@ -13,25 +14,27 @@ from fleetgen.spec.section import Section
 
 _FAST, _SLOW = "GPUTelemetryBudgetFastBurn", "GPUTelemetryBudgetSlowBurn"
 
-# Each indicator covers only the nodes that should have telemetry, so a new, paused or NotReady node uses no budget.
+# Each indicator covers only the nodes that should have telemetry, so a node that is new, paused, NotReady or out of
+# service uses no budget.
+_IN_SERVICE = f"unless on (node) {names.OUT_OF_SERVICE}"
 _INDICATORS = {
     "completeness": (
         "The share of installed cards that report.",
         """
-        1 - sum(clamp_min(node:gpus_expected:sum - on (node) max by (node) (node:gpus_reporting:sum), 0))
-        / (sum(node:gpus_expected:sum) > 0)
+        1 - sum(clamp_min(node:gpus_expected:sum - on (node) max by (node) (node:gpus_reporting:sum), 0) $in_service)
+        / (sum(node:gpus_expected:sum $in_service) > 0)
         """,
     ),
     "freshness": (
         "The share of reporting cards whose values are not frozen.",
-        "1 - (count(gpu:frozen:info) or vector(0)) / count(gpu:reporting:info)",
+        "1 - (count(gpu:frozen:info $in_service) or vector(0)) / count(gpu:reporting:info $in_service)",
     ),
     "continuity": (
         "The share of the GPU exporters' expected scrapes that succeed.",
         """
         avg(
-          max by (node) (up{$exporter}) and on (node) node:gpu_watched:info
-          or on (node) 0 * node:gpu_watched:info
+          (max by (node) (up{$exporter}) and on (node) node:gpu_watched:info or on (node) 0 * node:gpu_watched:info)
+          $in_service
         )
         """,
     ),
@@ -99,7 +102,12 @@ PACK = Pack(
         Record(
             "cluster:gpu_telemetry_good:ratio",
             "The share of the GPU telemetry that is good, by `slo`: completeness, freshness and continuity.",
-            first_of([labelled(substitute(expr), "slo", name) for name, (_, expr) in _INDICATORS.items()]),
+            first_of(
+                [
+                    labelled(substitute(expr, in_service=_IN_SERVICE), "slo", name)
+                    for name, (_, expr) in _INDICATORS.items()
+                ]
+            ),
             lambda context: len(_INDICATORS),
         ),
         Record(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Remedy, Runbook, TestContext
 from fleetgen.model.queries import on_pools
 from fleetgen.packs.allocation.providers import untraced
 from fleetgen.promql.text import bracket, combined, substitute
@@ -87,6 +87,7 @@ PACK = Pack(
                 "- If they have `exported_pod` instead, another monitor scrapes the exporter in place of the generated "
                 "one.\n- If the values are impossible, delete the exporter's pod. No job is disturbed.",
             ),
+            remedy=Remedy("configure"),
             cases=_cases,
             dashboard="pipeline",
         ),

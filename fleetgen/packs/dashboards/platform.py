@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, GOOD, NODE, POOL, WARNING, Dashboard, Panel, Series
+from fleetgen.model.dashboards import CLUSTER, GOOD, INFO, NODE, POOL, WARNING, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, POD_COLUMNS, SEVERITIES, alert_table, by_use
 
 _NODES = "$cluster, $pool, $node"
@@ -125,15 +125,18 @@ _HARDWARE = (
                     f"{level} * group by ({', '.join(CARD_COLUMNS)}) "
                     f'(present_over_time(ALERTS{{{_OF_CARDS}, severity="{name}"}}[$__range]))'
                     for level, (name, _) in reversed(SEVERITIES.items())
-                ),
-                states=SEVERITIES,
+                )
+                + f"\nor on (UUID)\n0 * group by ({', '.join(CARD_COLUMNS)}) "
+                '(present_over_time(node:gpu_fault:info{$cluster, $node, UUID!=""}[$__range]))',
+                states={0: ("kept quiet", INFO), **SEVERITIES},
             ),
             "Hardware XIDs": _faults("xid"),
             "Uncorrectable errors": _faults("memory"),
             "Remap failed": Series("gpu:row_remap_failed:bool{$cluster, $node}", "bool_yes_no"),
             "Remap pending": Series("gpu:row_remap_pending:bool{$cluster, $node}", "bool_yes_no"),
         },
-        shows="The cards that raised a hardware alert at any time in the live data. An alert that has cleared does not "
+        shows="The cards that raised a hardware alert at any time in the live data, or would have in service. "
+        "An alert that has cleared does not "
         "mean that the card was repaired.",
         good="Empty.",
         when_bad="Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
@@ -181,7 +184,7 @@ PACK = Pack(
             "GPU platform",
             "Where does capacity go?",
             variables=(CLUSTER, POOL, NODE),
-            sections=("The ledger", "Supply and demand", "Hardware"),
+            sections=("Out of service", "The ledger", "Supply and demand", "Hardware", "Versions"),
             time_range="24h",
             explains=("cluster", "pool", "node"),
         ),

@@ -6,17 +6,20 @@ raises an alert of its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import get_args
 
+from fleetgen import names
 from fleetgen.model import ClusterContext, Metric, Pack, Record
-from fleetgen.model.evidence import CoverageQuery, Domain, Evidence, Scope
+from fleetgen.model.evidence import HARDWARE_DOMAINS, CoverageQuery, Domain, Evidence, Scope
 from fleetgen.model.queries import PROMETHEUS
 from fleetgen.packs.allocation.common import WORKLOAD, with_workload
 from fleetgen.packs.allocation.rack_layout import NVLINK_DOMAINS, RACKS, TOPOLOGY
-from fleetgen.promql.text import bracket, first_of, labelled, one_of, quote, substitute
+from fleetgen.packs.diagnosis.common import LACKING_CARDS, weighted
+from fleetgen.promql.text import bracket, first_of, labelled, quote, substitute
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
+from fleetgen.spec.sections.maintenance import windows_in
 
 UNDERUSE = Section(
     "diagnosis",
@@ -35,7 +38,6 @@ UNDERUSE = Section(
 )
 _OWNER, _EVIDENCE_LABELS = f"{WORKLOAD}, team", "alertname, domain, action"
 _SUBJECT = ("node", "gpu", "UUID", "namespace", "pod", "workload", "rack")
-_HARDWARE_DOMAINS: tuple[Domain, ...] = ("node hardware", "network", "power or cooling")
 _PROFILE = "Nothing that is observed explains it. Profile the job, with Nsight Systems or torch.profiler."
 
 
@@ -45,11 +47,24 @@ def _with_labels(expr: str, **labels: str) -> str:
     return expr
 
 
+def _quiet_alerts(context: ClusterContext) -> str | None:
+    """Jobs can run on a node that is out of service only during a window."""
+    if not windows_in(context.fleet, context.name):
+        return None
+    faults = f'label_join(node:gpu_fault:info and on (node) {names.OUT_OF_SERVICE}, "alertname", "", "fault")'
+    return labelled(faults, "alertstate", "firing")
+
+
 def _weighted_alerts(context: ClusterContext) -> str:
+    sources = ["ALERTS", "alert:gpu_quiet:info"] if _quiet_alerts(context) else ["ALERTS"]
+
+    def active(alert: str) -> str:
+        return " or ".join(f"{source}{{alertname={quote(alert)}}}" for source in sources)
+
     branches = [
         f"{evidence.weight} * "
         + _with_labels(
-            f"group by (alertname, alertstate, {', '.join(_SUBJECT)}) (ALERTS{{alertname={quote(evidence.alert)}}})",
+            f"group by (alertname, alertstate, {', '.join(_SUBJECT)}) ({active(evidence.alert)})",
             domain=evidence.domain,
             action=evidence.action,
         )
@@ -68,6 +83,8 @@ def _pods_in_scope(context: ClusterContext, scope: Scope, pods: str) -> tuple[st
                 f"{cards}\n* on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, {pods})",
                 "$card",
             )
+        case "lost card":
+            return f"({pods} and on ($pod) {LACKING_CARDS})", "node"
         case "rack":
             return (f"{pods} * on (node) group_left (rack) {RACKS}", "rack") if topology.rack else None
     return pods, {"pod": "namespace, pod", "workload": WORKLOAD, "node": "node", "cluster": ""}[scope]
@@ -78,8 +95,25 @@ def _heaviest(pods: str, key: str, alerts: str) -> str:
     return f"{pods}\n* on ({key}) group_left ({_EVIDENCE_LABELS}) topk by ({key}) (1, {alerts})"
 
 
-def _alerts(evidence: Iterable[Evidence], more: str = "") -> str:
-    return f"alert:gpu_clue:weight{{{one_of('alertname', (each.alert for each in evidence))}{more}}}"
+def _underused(context: ClusterContext) -> str:
+    """A card at a low clock keeps its SMs as active as before, so a workload on one counts whatever its activity."""
+    template = """
+        pod:gpu_workload:info
+        and on ($job) avg by ($job) $activity < $minimum
+        """
+    slowing = [e for e in context.declared(Evidence) if e.effect == "slows" and e.scope == "card"]
+    if slowing:
+        template += """or
+        pod:gpu_workload:info
+        and on ($job) (pod:gpu_workload:info and on ($pod) (pod:gpu_share:ratio and on ($card) $slowed))
+        """
+    return substitute(
+        template,
+        job=WORKLOAD,
+        activity=bracket(with_workload("avg_over_time(pod:gpu_activity:ratio[$window])")),
+        minimum=UNDERUSE.of(context.fleet),
+        slowed=weighted(slowing) if slowing else "",
+    )
 
 
 def _heaviest_by_domain(context: ClusterContext) -> str:
@@ -88,7 +122,7 @@ def _heaviest_by_domain(context: ClusterContext) -> str:
         joined_by: Scope = "card" if evidence.scope == "nvlink" else evidence.scope
         groups.setdefault((evidence.domain, joined_by), []).append(evidence)
     branches = [
-        _heaviest(*in_scope, _alerts(of_scope))
+        _heaviest(*in_scope, weighted(of_scope))
         for (_, scope), of_scope in groups.items()
         if (in_scope := _pods_in_scope(context, scope, "pod:gpu_underused:info"))
     ]
@@ -115,8 +149,9 @@ def _findings(context: ClusterContext) -> str:
 def _blast_radius(context: ClusterContext) -> str:
     """The workloads with a pod on a faulty part. A job that the fault has killed still counts for one window."""
     pods = "(pod:gpu_workload:info or pod:gpu_workload:info offset $window)"
-    faults = [evidence for evidence in context.declared(Evidence) if evidence.domain in _HARDWARE_DOMAINS]
+    faults = [evidence for evidence in context.declared(Evidence) if evidence.domain in HARDWARE_DOMAINS]
     part_labels: dict[Scope, str] = {"card": "UUID", "node": "node", "rack": "rack"}
+    parts: dict[Scope, Scope] = {"nvlink": "card", "lost card": "node"}  # only a reboot brings a lost card back
     branches = []
 
     def add(scope: str, label: str, in_scope: str, key: str, alerts: str) -> None:
@@ -125,20 +160,18 @@ def _blast_radius(context: ClusterContext) -> str:
 
     firing = ', alertstate="firing"'
     for scope, label in part_labels.items():
-        of_scope = [
-            evidence for evidence in faults if evidence.scope == scope or (evidence.scope, scope) == ("nvlink", "card")
-        ]
+        of_scope = [evidence for evidence in faults if parts.get(evidence.scope, evidence.scope) == scope]
         if of_scope and (in_scope := _pods_in_scope(context, scope, pods)):
-            add(scope, label, *in_scope, _alerts(of_scope, firing))
+            add(scope, label, *in_scope, weighted(of_scope, firing))
     link_faults = [evidence for evidence in faults if evidence.scope == "nvlink"]
     if link_faults and TOPOLOGY.of(context.cluster).nvlink_domain:
         in_domain = f"* on (node) group_left (nvlink_domain) {NVLINK_DOMAINS}"
-        links = _alerts(link_faults, firing)
+        links = weighted(link_faults, firing)
         add("nvlink domain", "nvlink_domain", f"{pods} {in_domain}", "nvlink_domain", f"{links} {in_domain}")
     return f"group by (scope, part, alertname, {_OWNER}) {bracket(first_of(branches))}"
 
 
-def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str]) -> Record:
+def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str | None]) -> Record:
     """A record of the diagnosis. It is counted as no series, since a healthy cluster has none."""
     return Record(name, doc, expr, lambda context: 0, basis="estimate")
 
@@ -155,6 +188,12 @@ PACK = Pack(
             lambda target: (),
         ),
         _record(
+            "alert:gpu_quiet:info",
+            "1 for each alert that would fire if its node were in service. It is recorded only in a cluster that has "
+            "`maintenance` windows.",
+            _quiet_alerts,
+        ),
+        _record(
             "alert:gpu_clue:weight",
             "The weight of each pending or firing alert that can explain a slow workload, with its `domain` and "
             "`action`. Causes weigh more than symptoms.",
@@ -162,16 +201,9 @@ PACK = Pack(
         ),
         _record(
             "pod:gpu_underused:info",
-            "1 for each pod of a workload whose mean SM activity is under `diagnosis.activity`.",
-            lambda context: substitute(
-                """
-                pod:gpu_workload:info
-                and on ($job) avg by ($job) $activity < $minimum
-                """,
-                job=WORKLOAD,
-                activity=bracket(with_workload("avg_over_time(pod:gpu_activity:ratio[$window])")),
-                minimum=UNDERUSE.of(context.fleet),
-            ),
+            "1 for each pod of a workload whose mean SM activity is under `diagnosis.activity`, or one of "
+            "whose cards is slowed.",
+            _underused,
         ),
         _record(
             "workload:gpu_evidence:weight",

@@ -42,7 +42,8 @@ def _inventory(doctor: DoctorContext) -> Findings:
         return
     for resource, listed in doctor.allowlist.items():
         metric = names.labels_metric(resource)
-        keys = [key for key in listed if key != KAI_GROUP]  # the layer `fractions` knows when to expect it
+        # The layer `fractions` knows when to expect KAI's label, and a node has fleetgen's own only after a check.
+        keys = [key for key in listed if key != KAI_GROUP and not key.startswith("fleetgen/")]
         if keys and not any(doctor.ask(f'group({metric}{{{names.state_label(key)}!=""}})') for key in keys):
             # The metric has no series at all until some label of the resource is allow-listed.
             allowed = bool(doctor.ask(f"group({metric})"))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from fleetgen.durations import MINUTE
 from fleetgen.model import AlertTest, ClusterContext, Fault, Record, TestContext
 from fleetgen.model.pack import declared_by
-from fleetgen.packs.common import DRAIN
-from fleetgen.promql.text import labelled
+from fleetgen.promql.text import bracket, first_of, labelled
 
 OVERHEATED = Fault("thermal-throttle", "card", {"throttled_share": 0.7}, "Heat slows the card.")
 UNCOUNTED = Fault(
@@ -23,12 +24,35 @@ REASONS = "gpu:clock_event_reasons:bits"
 SOFTWARE_THERMAL, POWER_BRAKE = 32, 128
 BRAKING = f"floor({REASONS} / {POWER_BRAKE}) % 2 == 1"
 
-PCIE_ACT = f"Drain the node and reboot it. If that does not help, reseat the card or replace its riser.\n\n{DRAIN}"
+PCIE_ACT = "If the reboot does not help, reseat the card or replace its riser."
 
 # The memory errors' part of `gpu:hardware_faults:sum`.
 NEW_MEMORY_FAULTS = labelled(
     "sum by ($card) (gpu:double_bit_errors:total - gpu:double_bit_errors:total offset $interval > 0)", "fault", "memory"
 )
+
+SETTINGS = "node:gpu_setting:info"
+SETTINGS_DOC = (
+    "1 for each `version` of the node's `setting`: its `driver`, and the `VBIOS` and `power limit` of its cards of "
+    "each `modelName`."
+)
+
+
+def version_in(cards: str, label: str) -> str:
+    """The cards' label as `version`. A word that stands for no reading, such as `N/A`, gives none."""
+    versions = f"group by (node, modelName, {label}) {bracket(cards)}"
+    copied = f'label_replace({versions}, "version", "$1", "{label}", "(.+)")'
+    return f'label_replace({copied}, "version", "", "version", "(?i:n/?a|unknown|error .*)")'
+
+
+def settings_query(versions: Mapping[str, str]) -> str:
+    """A vendor's query for SETTINGS, from a query for each setting that has `node`, `modelName` and `version`."""
+    branches = []
+    for setting, query in versions.items():
+        by = "node, version" if setting == "driver" else "node, modelName, version"
+        branches.append(labelled(f"group by ({by}) {bracket(query)}", "setting", setting))
+    unread = labelled("vector(1)", "version", "")
+    return f"{bracket(first_of(branches))}\n* on (node) group_left (pool) $pools\nunless on (version) {unread}"
 
 
 def if_recorded(context: ClusterContext, record: str, query: str) -> list[str]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, Fault, Pack, Runbook, Threshold
+from fleetgen.model import Alert, Fault, Pack, Remedy, Runbook, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.hardware.common import PCIE_ACT, rising_errors
 
 RESENDING = Fault("pcie-replays", "card", {"pcie_replays_per_minute": 3000}, "The card's PCIe link corrupts packets.")
@@ -31,9 +32,10 @@ PACK = Pack(
                 confirm='`rate(gpu:pcie_replays:total{node="NODE"}[5m])` compares the cards of the node.',
                 act=PCIE_ACT,
             ),
+            remedy=Remedy("reboot", drain="when-free", checks=("diag",), otherwise="inspect"),
             cases=lambda test: rising_errors(RESENDING, test["per_minute"]),
             dashboard="gpu",
         ),
-        Evidence("GPUPCIeReplays", "node hardware", "card", 64, "Drain the node, and reseat the card."),
+        Evidence("GPUPCIeReplays", "node hardware", "card", 64, CHECK_CARD),
     ),
 )

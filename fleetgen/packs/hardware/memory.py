@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, Threshold
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Remedy, Runbook, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
-from fleetgen.packs.common import CHECK_CARD, DRAIN
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.hardware.common import if_recorded
 from fleetgen.promql.text import first_of
 
@@ -44,15 +44,16 @@ PACK = Pack(
             "increase(gpu:double_bit_errors:total[$lasting]) > 0",
             labels=CARD,
             summary="Uncorrectable memory error on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="Data in the memory of {{ $labels.UUID }} was lost. Drain the node and reset the card.",
+            description="Data in the memory of {{ $labels.UUID }} was lost.",
             runbook=Runbook(
                 means="ECC found an error that it could not correct. The bad memory row is replaced only at the "
                 "card's next reset.",
                 affects="The job that owned the memory has been killed, and the next job may hit the same row.",
                 confirm='`gpu:double_bit_errors:total{node="NODE"}` gives the count of each card. Compare it with the '
                 "driver's own.",
-                act=f"Drain the node and reset the card. Replace the card if the error recurs.\n\n{DRAIN}",
+                act="The alert clears by itself. `gpu:awaits_reset:info` lists the card until it has been reset.",
             ),
+            remedy=Remedy("reset", drain="now", checks=("diag",), otherwise="replace"),
             cases=lambda test: (
                 AlertTest("a double-bit error", True, (UNCORRECTABLE,), lasts=MINUTE, clears=25 * MINUTE),
                 AlertTest("single-bit errors", False, (CORRECTABLE,)),
@@ -81,9 +82,9 @@ PACK = Pack(
                 affects="Nobody yet: results are right, and the card may be slightly slower.",
                 confirm='`gpu:single_bit_errors:total{node="NODE"}` gives the count of each card. Compare it with the '
                 "driver's own.",
-                act="Reset the card when it is free, so that the row is replaced. If the errors go on, replace the "
-                f"card.\n\n{DRAIN}",
+                act="The reset lets the card replace the bad row.",
             ),
+            remedy=Remedy("reset", drain="when-free", checks=("diag",), otherwise="replace"),
             cases=lambda test: (
                 AlertTest(
                     "a steady stream", True, (CORRECTABLE.with_value(4 * test["per_minute"]),), settle=5 * MINUTE
@@ -92,6 +93,6 @@ PACK = Pack(
             ),
             dashboard="gpu",
         ),
-        Evidence("GPUUncorrectableMemoryError", "node hardware", "card", 95, CHECK_CARD),
+        Evidence("GPUUncorrectableMemoryError", "node hardware", "card", 95, CHECK_CARD, "breaks"),
     ),
 )

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Runbook, TestContext, Threshold
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Remedy, Runbook, TestContext, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
-from fleetgen.packs.common import DRAIN
 from fleetgen.packs.hardware.common import (
     BRAKING,
     OVERHEATED,
@@ -138,8 +137,9 @@ PACK = Pack(
                 affects="The job on this card, and every other rank of a distributed job, which waits for it.",
                 confirm='`gpu:temperature_celsius:max{node="NODE"}` compares the card with the others of its node.',
                 act="If the node's other cards or the nodes next to it are hot too, check fans, inlet air and coolant. "
-                f"If only this card is hot, its heat sink or cold plate needs service.\n\n{DRAIN}",
+                "If only this card is hot, its heat sink or cold plate needs service.",
             ),
+            remedy=Remedy("inspect", drain="if-confirmed", checks=("diag",)),
             cases=lambda test: (
                 AlertTest(
                     "heat slows it", True, (OVERHEATED.with_value(min(1, 2 * test["share"])),), clears=15 * MINUTE
@@ -169,8 +169,9 @@ PACK = Pack(
                 "always somewhat warmer; raise the threshold for such a pool.",
                 affects="Nobody yet, but this card will be the first to throttle.",
                 confirm='`gpu:temperature_celsius:max{node="NODE"}` compares the card with the others of its node.',
-                act=f"Have the card's fan, heat sink or cold plate checked at the next maintenance.\n\n{DRAIN}",
+                act="Have the card's fan, heat sink or cold plate checked at the next maintenance.",
             ),
+            remedy=Remedy("inspect", drain="if-confirmed", checks=("diag",)),
             cases=_hot_cases,
             dashboard="gpu",
         ),
@@ -194,12 +195,20 @@ PACK = Pack(
                 affects="A distributed job runs at the pace of this card.",
                 confirm='`gpu:sm_clock_hertz:max{node="NODE"}` compares the card with the others of its node.',
                 act="Compare the card's power limit with its neighbours', and undo any lock on its clocks. "
-                f"If neither explains it, drain the node.\n\n{DRAIN}",
+                "If neither explains it, drain the node.",
             ),
+            remedy=Remedy("configure", drain="if-confirmed", checks=("diag",), otherwise="inspect"),
             cases=_slow_cases,
             dashboard="gpu",
         ),
-        Evidence("GPUThermalThrottle", "power or cooling", "card", 80, "Check the node's fans, inlet air or coolant."),
-        Evidence("GPUSlowerThanPeers", "compute", "card", 57, "Check the card's clocks and its power limit."),
+        Evidence(
+            "GPUThermalThrottle",
+            "power or cooling",
+            "card",
+            80,
+            "Check the node's fans, inlet air or coolant.",
+            "slows",
+        ),
+        Evidence("GPUSlowerThanPeers", "compute", "card", 57, "Check the card's clocks and its power limit.", "slows"),
     ),
 )

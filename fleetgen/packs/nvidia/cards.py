@@ -30,7 +30,7 @@ _UNKNOWN_WATTS, _UNKNOWN_GB = 300, 24
 
 
 def _limit(device: SimDevice) -> float:
-    return device.card.model.power_watts or _UNKNOWN_WATTS
+    return round((device.card.model.power_watts or _UNKNOWN_WATTS) * device.state("power_limit_share", 1))
 
 
 def _watts(device: SimDevice) -> float:

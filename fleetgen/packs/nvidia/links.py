@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimDevice, Threshold
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Remedy, Runbook, SimDevice, Threshold
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.model.rules import VendorSteps
-from fleetgen.packs.common import DRAIN
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.hardware.common import PCIE_ACT, rising_errors
 from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, cards_with, per_card
 from fleetgen.promql.text import combined
 from fleetgen.vendors.nvidia.exporter.series import pools_with
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
-from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 
@@ -83,8 +83,9 @@ PACK = Pack(
                 means="An NVLink from this card to a peer or a switch corrupts packets, which must be sent again.",
                 affects="Collectives through this card are slower, and a link that fails ends the job with XID 74.",
                 confirm=smi("nvidia-smi nvlink --status -i UUID", "nvidia-smi nvlink --errorcounters -i UUID"),
-                act=f"Drain the node and reboot it, which retrains the links.\n\n{DRAIN}\n\n{DIAGNOSE}",
+                act="The reboot retrains the links.",
             ),
+            remedy=Remedy("reboot", drain="when-free", checks=("diag", "nccl"), otherwise="inspect"),
             cases=lambda test: rising_errors(BAD_NVLINK, test["per_minute"]),
             dashboard="gpu",
         ),
@@ -113,6 +114,7 @@ PACK = Pack(
                 confirm=_PCIE_CONFIRM,
                 act=PCIE_ACT,
             ),
+            remedy=Remedy("reboot", drain="when-free", checks=("diag",), otherwise="inspect"),
             cases=lambda test: (AlertTest("four lanes of 16", True, (NARROWED,)), AlertTest("all lanes work", False)),
             dashboard="gpu",
         ),
@@ -120,7 +122,7 @@ PACK = Pack(
         Evidence(
             "GPUNVLinkDegraded", "node hardware", "nvlink", 68, "Drain and reboot the node, to retrain its links."
         ),
-        Evidence("GPUPCIeLinkNarrowed", "node hardware", "card", 66, "Drain the node, and reseat the card."),
+        Evidence("GPUPCIeLinkNarrowed", "node hardware", "card", 66, CHECK_CARD),
     ),
     vendor=NVIDIA,
     group="links",

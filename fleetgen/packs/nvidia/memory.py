@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Remedy, Runbook
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.model.rules import VendorSteps
-from fleetgen.packs.common import CHECK_CARD, DRAIN
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, NOT_BLANK, per_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
-from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, RESET, smi
+from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 DOUBLE_BIT = dcgm_field(
@@ -75,13 +75,14 @@ PACK = Pack(
             "gpu:row_remap_failed:bool > 0",
             labels=CARD,
             summary="GPU {{ $labels.gpu }} of {{ $labels.node }} cannot replace its bad memory.",
-            description="Row remapping has failed on {{ $labels.UUID }}. Drain the node and have the card replaced.",
+            description="Row remapping has failed on {{ $labels.UUID }}.",
             runbook=Runbook(
                 means="A memory bank has used up its spare rows, so the bad row stays in use. No reset repairs that.",
                 affects="Any job on this card can be killed by a memory error.",
                 confirm=_CONFIRM,
-                act=f"{DRAIN}\n\nLeave the node cordoned until the card is replaced.\n\n{DIAGNOSE}",
+                act="Leave the node cordoned until the card is replaced.",
             ),
+            remedy=Remedy("replace", drain="now", checks=("diag",)),
             cases=lambda test: (
                 AlertTest("no spare row", True, (FAILED,)),
                 AlertTest("a remap is only pending", False, (PENDING,)),
@@ -101,17 +102,17 @@ PACK = Pack(
                 means="The card has chosen a spare for a bad row, and switches to it when it is reset.",
                 affects="Nobody yet. Until the reset, the card has a little less memory or may hit the row again.",
                 confirm=_CONFIRM,
-                act=f"Reset the card when the node's jobs have ended.\n\n{DRAIN}\n\n{RESET}",
+                act="",
             ),
+            remedy=Remedy("reset", drain="when-free", checks=("diag",), otherwise="replace"),
             cases=lambda test: (
                 AlertTest("a row awaits a reset", True, (PENDING,)),
                 AlertTest("the remap has failed", False, (PENDING, FAILED)),
             ),
             dashboard="gpu",
         ),
-        VendorSteps(("GPUUncorrectableMemoryError",), confirm=_CONFIRM, act=f"{RESET}\n\n{DIAGNOSE}"),
-        VendorSteps(("GPUCorrectableMemoryErrors",), confirm=_CONFIRM, act=RESET),
-        Evidence("GPURowRemapFailure", "node hardware", "card", 36, CHECK_CARD),
+        VendorSteps(("GPUUncorrectableMemoryError", "GPUCorrectableMemoryErrors"), confirm=_CONFIRM),
+        Evidence("GPURowRemapFailure", "node hardware", "card", 36, CHECK_CARD, "breaks"),
     ),
     vendor=NVIDIA,
     group="memory",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Remedy, Runbook, TestContext
 from fleetgen.packs.nvidia.common import on_own_nodes
 from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.fields import fields
@@ -51,6 +51,7 @@ POWER_MISMATCH = Alert(
         "if it has one. No job is disturbed. If the two still differ, report the card and its driver version to the "
         f"vendor. These commands find the exporter's pod and show its state:\n\n{EXPORTER_POD}",
     ),
+    remedy=Remedy("restart"),
     cases=_cases,
     dashboard="pipeline",
 )

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Runbook
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Remedy, Runbook
 from fleetgen.model.queries import CARD
-from fleetgen.packs.common import DRAIN
 from fleetgen.packs.nvidia.common import NOT_BLANK
 from fleetgen.vendors.nvidia.exporter.series import pools_with
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
@@ -50,9 +49,9 @@ PACK = Pack(
                 "using that page only when it next initialises the card.",
                 affects="Any job that is given the page can be killed by a memory error.",
                 confirm=smi("nvidia-smi -q -i UUID -d ECC,PAGE_RETIREMENT"),
-                act="Drain the node and reboot it. Replace the card if it has retired 60 pages or more, or if the page "
-                f"is still pending after the reboot.\n\n{DRAIN}",
+                act="Also replace the card if it has retired 60 pages or more.",
             ),
+            remedy=Remedy("reboot", drain="when-free", checks=("diag",), otherwise="replace"),
             cases=lambda test: (
                 AlertTest("a page awaits retirement", True, given={_OF_A_CARD: (0, 1)}, labels={"UUID": "GPU-0"}),
                 AlertTest("no page is bad", False, given={_OF_A_CARD: (0, 0)}),

@@ -6,8 +6,9 @@ Each step is appended to the alert's own text, so it must read well after that t
 from __future__ import annotations
 
 from fleetgen.model import Pack
+from fleetgen.model.remedies import RemedySteps
 from fleetgen.model.rules import VendorSteps
-from fleetgen.vendors.nvidia.runbook_steps import AFTER_XID_119, DIAGNOSE, EXPORTER_POD, smi
+from fleetgen.vendors.nvidia.runbook_steps import AFTER_XID_119, DIAGNOSE, EXPORTER_POD, RESET, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _READ_EXPORTER_POD = f"Find the node's dcgm-exporter pod, and read its events and its log:\n\n{EXPORTER_POD}"
@@ -15,6 +16,7 @@ _READ_EXPORTER_POD = f"Find the node's dcgm-exporter pod, and read its events an
 PACK = Pack(
     "nvidia-runbooks",
     (
+        RemedySteps(reset=RESET, checks=DIAGNOSE),
         VendorSteps(
             ("GPUExporterAbsent",),
             confirm=f"{_READ_EXPORTER_POD}\n\nWith the GPU Operator, these node labels say which of its pods the "
@@ -40,7 +42,7 @@ PACK = Pack(
             confirm=smi("nvidia-smi -L", "grep -l 0x10de /sys/bus/pci/devices/*/vendor", "dmesg -T | grep -i xid")
             + "\n\nThe second command lists all of NVIDIA's devices on the bus, NVSwitches too. If the driver lists "
             "every card, the bus is not at fault: DCGM has stopped reading them.",
-            act=f"{AFTER_XID_119}\n\n{DIAGNOSE}",
+            act=AFTER_XID_119,
         ),
         VendorSteps(
             ("GPUTelemetryStale",),

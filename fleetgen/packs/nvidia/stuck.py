@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, SimNode, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Remedy, Runbook, SimNode, TestContext
 from fleetgen.model.queries import from_pools
 from fleetgen.model.simulation import SimObject
 from fleetgen.promql.text import bracket, combined, first_of, labelled, substitute
@@ -190,6 +190,7 @@ PROFILING_STUCK = Alert(
         "the node's `nvidia-dcgm` pod if it has one. No job is disturbed. These commands find the exporter's pod and "
         f"show its state:\n\n{EXPORTER_POD}",
     ),
+    remedy=Remedy("restart"),
     cases=_cases,
     dashboard="pipeline",
 )

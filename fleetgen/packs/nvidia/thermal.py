@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Runbook, SimDevice
+from fleetgen.model import Alert, AlertTest, Fault, Pack, Remedy, Runbook, SimDevice
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.model.rules import VendorSteps
-from fleetgen.packs.common import DRAIN
 from fleetgen.packs.hardware.common import BRAKING, OVERHEATED, POWER_BRAKE, SOFTWARE_THERMAL, UNCOUNTED
 from fleetgen.packs.nvidia.common import COUNTER_NOT_BLANK, NOT_BLANK, per_card
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
-from fleetgen.vendors.nvidia.runbook_steps import DIAGNOSE, smi
+from fleetgen.vendors.nvidia.runbook_steps import smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA
 
 _IDLE, _POWER_CAP = 1, 4
@@ -91,8 +90,9 @@ PACK = Pack(
                 affects="Every job on the node, and the other ranks of a distributed job.",
                 confirm=f"{_CONFIRM}\n\nOn the host, install the package `ipmitool`. "
                 "Then `ipmitool sdr type 'Power Supply'` shows the supplies.",
-                act=f"Check the supplies, their cords and the rack's feeds.\n\n{DRAIN}",
+                act="Check the supplies, their cords and the rack's feeds.",
             ),
+            remedy=Remedy("inspect", drain="if-confirmed", checks=("diag",)),
             cases=lambda test: (
                 AlertTest("the brake is on", True, (BRAKED,)),
                 AlertTest("heat slows it", False, (OVERHEATED,)),
@@ -100,8 +100,10 @@ PACK = Pack(
             dashboard="gpu",
         ),
         VendorSteps(("GPUThermalThrottle", "GPUHotterThanPeers", "GPUSlowerThanPeers"), confirm=_CONFIRM),
-        VendorSteps(("GPUSlowerThanPeers",), act=f"`nvidia-smi -rgc -i UUID` undoes a clock lock.\n\n{DIAGNOSE}"),
-        Evidence("GPUPowerBrake", "power or cooling", "card", 82, "Check the node's power supplies and their feeds."),
+        VendorSteps(("GPUSlowerThanPeers",), act="`nvidia-smi -rgc -i UUID` undoes a clock lock."),
+        Evidence(
+            "GPUPowerBrake", "power or cooling", "card", 82, "Check the node's power supplies and their feeds.", "slows"
+        ),
     ),
     vendor=NVIDIA,
     group="thermal",

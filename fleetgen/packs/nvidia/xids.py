@@ -7,18 +7,19 @@ gauge of the last XID never clears, and so hides a repeat.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, Sample, SimDevice
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Remedy, Runbook, Sample, SimDevice
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD, HOLDER
-from fleetgen.packs.common import CHECK_CARD, DRAIN
+from fleetgen.packs.common import CHECK_CARD
 from fleetgen.packs.nvidia.common import XID_CODE, xid_pattern
 from fleetgen.problems import Check, Problem
 from fleetgen.promql.text import substitute
 from fleetgen.vendors.nvidia.exporter.source import dcgm_field
 from fleetgen.vendors.nvidia.hardware.xids import PAGING, xids
-from fleetgen.vendors.nvidia.runbook_steps import AFTER_XID_119, DIAGNOSE, RESET, smi
+from fleetgen.vendors.nvidia.runbook_steps import AFTER_XID_119, smi
 from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 BLIND_ON_MIG = Check(
@@ -26,12 +27,14 @@ BLIND_ON_MIG = Check(
     "Before exporter 4.8.3, a partitioned card is reported only as its instances, which lack some of its fields.",
     warning=True,
 )
-_ADVICE = {
-    "hardware": "Drain the node and have the card checked.",
-    "reboot": "Drain the node and reboot it.",
-    "reset": "Drain the node and reset the card.",
-    "nvlink": "The kernel log says whether the link has recovered.",
+_BY_CLASS = {
+    "hardware": Remedy("reboot", drain="now", checks=("diag", "nccl"), otherwise="replace"),
+    "reboot": Remedy("reboot", drain="now", checks=("diag",), otherwise="inspect"),
+    "reset": Remedy("reset", drain="now", checks=("diag",), otherwise="replace"),
 }
+_HARDWARE_REMEDY = replace(
+    _BY_CLASS["hardware"], label="xid", by_value={str(xid.code): _BY_CLASS[xid.kind] for xid in xids("reboot", "reset")}
+)
 _KERNEL_LOG = "dmesg -T | grep -i xid"
 
 
@@ -57,10 +60,7 @@ BLANK = Fault(
 
 def _meanings(*kinds: str) -> str:
     """An alert template that says what the XID in `$labels.xid` means, for the codes of these classes."""
-    branches = (
-        f'if eq $labels.xid "{xid.code}" }}}}{xid.meaning}. {_ADVICE.get(xid.kind, "")}'.rstrip()
-        for xid in xids(*kinds)
-    )
+    branches = (f'if eq $labels.xid "{xid.code}" }}}}{xid.meaning}.' for xid in xids(*kinds))
     return "{{ " + "{{ else ".join(branches) + "{{ end }}"
 
 
@@ -164,17 +164,15 @@ PACK = Pack(
             _logged(*PAGING),
             labels=CARD,
             summary="XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="XID {{ $labels.xid }}: " + _meanings(*PAGING),
+            description="XID {{ $labels.xid }} on {{ $labels.UUID }}: " + _meanings(*PAGING),
             runbook=Runbook(
                 means="The driver has reported a fault of the card. **The alert clears by itself, even if the card is "
                 f"still faulty.**\n\n{_table(*PAGING)}",
                 affects="The jobs on this card have probably crashed or hang, and new ones may fail the same way.",
                 confirm=smi(_KERNEL_LOG, "nvidia-smi -q -i UUID -d ECC,ROW_REMAPPER,PAGE_RETIREMENT"),
-                act=f"{DRAIN}\n\n- Class `reset`: reset the card, as below. Replace a card that repeats the XID.\n"
-                "- Class `reboot`: reboot the node.\n"
-                "- Class `hardware`: reboot, and keep the node cordoned until it passes the diagnostics below.\n\n"
-                f"{AFTER_XID_119}\n\n{RESET}\n\n{DIAGNOSE}",
+                act=AFTER_XID_119,
             ),
+            remedy=_HARDWARE_REMEDY,
             cases=lambda test: _xid_cases(HARDWARE, "a double-bit error", APPLICATION, "the job's own fault"),
             dashboard="gpu",
         ),
@@ -186,7 +184,9 @@ PACK = Pack(
             f"{_logged('nvlink')}\nunless on ($card) {_logged(*PAGING)}",
             labels=CARD,
             summary="NVLink XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.",
-            description="XID {{ $labels.xid }}: " + _meanings("nvlink"),
+            description="XID {{ $labels.xid }}: "
+            + _meanings("nvlink")
+            + " The kernel log says whether the link has recovered.",
             runbook=Runbook(
                 means="The link recovers from many of these errors, and the card goes on working. The exporter gives "
                 f"only the code, so this alert cannot tell which kind it was.\n\n{_table('nvlink')}",
@@ -194,8 +194,9 @@ PACK = Pack(
                 confirm=smi(_KERNEL_LOG, "nvidia-smi nvlink --status -i UUID"),
                 act="If the XID's line says `Nonfatal`, every link is up and the job runs on, do nothing unless it "
                 "keeps recurring. If the line says `Fatal`, or an XID 154 after it asks for a reset, drain the node "
-                f"and reset the card.\n\n{DRAIN}\n\n{RESET}",
+                "and reset the card.",
             ),
+            remedy=Remedy("reset", drain="if-confirmed", checks=("diag", "nccl"), otherwise="inspect"),
             cases=lambda test: _xid_cases(NVLINK, "an error on a link", HARDWARE, "a double-bit error"),
             dashboard="gpu",
         ),
@@ -245,13 +246,14 @@ PACK = Pack(
                 confirm=smi(_KERNEL_LOG, "nvidia-smi -q -i UUID"),
                 act="Follow the action in NVIDIA's catalogue, <https://docs.nvidia.com/deploy/xid-errors/>.",
             ),
+            remedy=Remedy("investigate"),
             cases=lambda test: (
                 *_xid_cases(UNLISTED, "an unlisted code", HARDWARE.with_value(45), "a code that only follows another"),
                 AlertTest("a blank reading", False, (BLANK,)),
             ),
             dashboard="gpu",
         ),
-        Evidence("GPUXidHardware", "node hardware", "card", 96, CHECK_CARD),
+        Evidence("GPUXidHardware", "node hardware", "card", 96, CHECK_CARD, "breaks"),
         Evidence("GPUXidNVLink", "node hardware", "nvlink", 45, "Read the XID's line in the node's kernel log."),
     ),
     problems=_problems,

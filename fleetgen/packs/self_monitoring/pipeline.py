@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Runbook, Source, TestContext, Threshold
+from fleetgen.model import Alert, AlertTest, Metric, Pack, Record, Remedy, Runbook, Source, TestContext, Threshold
 from fleetgen.model.exporters import EXPORTER
 from fleetgen.model.metrics import Kind
 from fleetgen.packs.self_monitoring.common import DASHBOARD_GROUP, OUR_GROUPS, server_metric
@@ -191,6 +191,7 @@ PACK = Pack(
                 "kubectl get node NODE -o jsonpath='{.status.capacity}'\n```",
                 act="Describe the node's hardware and sharing in a pool, and build again: the limit follows the spec.",
             ),
+            remedy=Remedy("configure"),
             cases=_scrape_cases,
             dashboard="pipeline",
         ),

@@ -19,6 +19,7 @@ from fleetgen.model import (
     ClusterContext,
     Fault,
     Metric,
+    Remedy,
     Runbook,
     Sample,
     SimTarget,
@@ -111,6 +112,7 @@ def absence_alert(
         description="Nothing reports {{ $labels.missing }} there, and more may be missing. The figures and alerts "
         f"that need it are blind.{remedies}{' The runbook says how to stop expecting it.' if extras else ''}",
         runbook=replace(runbook, act=runbook.act + remedies + waivers),
+        remedy=Remedy("configure") if "node" in labels else None,
         cases=cases,
         dashboard=dashboard,
     )

@@ -12,6 +12,7 @@ from fleetgen.model import (
     Metric,
     Pack,
     Record,
+    Remedy,
     Runbook,
     Sample,
     SimNode,
@@ -143,6 +144,7 @@ def _pressure_alert(
             confirm=f"{look}\n\n{PODS_ON_NODE}",
             act=act,
         ),
+        remedy=Remedy("investigate"),
         cases=lambda test: threshold_cases(fault, "tasks wait", 1.04 * test["share"], 0.9 * test["share"]),
         dashboard="investigate",
     )
@@ -281,6 +283,7 @@ PACK = Pack(
                 '(container_memory_working_set_bytes{node="NODE", container!=""}))`. Lower its prefetch depth or its '
                 "number of loader workers, and give it a memory limit.",
             ),
+            remedy=Remedy("investigate"),
             cases=lambda test: threshold_cases(MEMORY, "little memory is left", test["share"] / 2, 1.1 * test["share"]),
             dashboard="investigate",
         ),

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 
+from fleetgen import names
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.model.pack import declared_by
-from fleetgen.plan.alerts import EVENT_MEMORY, KEEP_FIRING
+from fleetgen.model.rules import KEEP_FIRING
+from fleetgen.plan.alerts import EVENT_MEMORY
 from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, Rule, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.annotations import expanded, needed_labels
@@ -80,9 +82,11 @@ def rule_tests(plan: Plan) -> Iterator[tuple[str | None, TestFile]]:
 
 
 def test_files(rule_set: RuleSet) -> Iterator[TestFile]:
-    builder = _RuleTestBuilder(rule_set)
+    # promtool would take seconds for a day in steps of a minute.
+    builder, coarse = _RuleTestBuilder(rule_set), _RuleTestBuilder(rule_set, 5 * MINUTE)
     for alert in alerts_in(rule_set.groups):
-        if (file := builder.file(alert)).tests:
+        waits_long = not alert.custom and alert.for_ >= DAY
+        if (file := (coarse if waits_long else builder).file(alert)).tests:
             yield file
 
 
@@ -95,9 +99,9 @@ def case_parameters(settings: AlertSettings, rule_set: RuleSet) -> dict[str, flo
 
 
 class _RuleTestBuilder:
-    def __init__(self, rule_set: RuleSet) -> None:
+    def __init__(self, rule_set: RuleSet, step: int = MINUTE) -> None:
         self.rule_set, self.context = rule_set, rule_set.context
-        self.step = max(MINUTE, self.context.fleet.interval)
+        self.step = max(step, self.context.fleet.interval)
         self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
         if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
             self.teams += [(team, "") for team in self.context.fleet.teams]
@@ -115,7 +119,9 @@ class _RuleTestBuilder:
         cases = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in cases for series in case.given}
         queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
-        needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=given) - given
+        # The node of a case is in service, whatever the spec's windows say. That also keeps the ledger out of it.
+        stated = given if alert.custom else given | {names.OUT_OF_SERVICE}
+        needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=stated) - stated
         if alert.custom:  # a spec's examples do not say how long its ranges take to fill
             lookback = min(self._lookback(queries, needed, given), DAY)
             lead = lookback + KEEP_FIRING + self.step if lookback else 0

@@ -63,8 +63,14 @@ The operator's DRA mode has no such runtime class. There, set its `dcgm.enabled`
 node's `nvidia-dcgm-dra` pod.
 
 Without the operator, install NVIDIA's package `datacenter-gpu-manager-4-cuda12` on the host (or `-cuda13`, to match the
-driver), and run the quoted command there. In the shell that has `nvidia-smi`, `nvidia-bug-report.sh` collects what the
-vendor will ask for."""
+driver), and run the quoted command there.
+
+`nvidia-bug-report.sh` collects what the vendor will ask for. Run it on the host or, if the GPU Operator installs the
+driver, in the node's driver pod:
+
+```sh
+kubectl get pods -A -l app.kubernetes.io/component=nvidia-driver --field-selector spec.nodeName=NODE
+```"""
 
 AFTER_XID_119 = """\
 If the kernel's log has XID 119, drain the node and reboot it. After that XID, DCGM 4 can stop reading every card

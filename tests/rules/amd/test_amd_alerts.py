@@ -2,10 +2,12 @@
 
 import pytest
 
-from tests.support import ask, compiled, spec
+from tests.support import compiled, spec
 from tests.support.amd_series import Card, Cluster
+from tests.support.promtool import ask_with_alerts
 
 ONSET, END = 6, 36
+DRIFT = "node:gpu_drift:ratio"
 POOLS = {"amd": {"model": ["mi300x", "mi210"], "nodes": {"max": 20}, "gpus_per_node": 2}}
 
 
@@ -67,18 +69,21 @@ def answers(tmp_path_factory, promtool):
         cluster.node(node, {"amd_com_gpu_product_name": product}, {"amd_com_gpu": 2 * Card(mode).parts})
         if node != "absent":
             cards = [Card(mode)] if node == "lost" else [Card(mode), card or Card()]
-            cluster.exporter(node, cards, prefix="amd_", until=ONSET if node == "down" else None)
+            versions = {"driver_version": "6.10.5" if node == "old-ecc" else "6.12.12", "vbios_version": "022.040"}
+            cluster.exporter(node, cards, prefix="amd_", until=ONSET if node == "down" else None, asked=versions)
         if card and card.holders:
             cluster.request(card.holders[0][0], node, 1, minutes=range(card.holders_end or END + 1))
             if card.holders_end:
                 cluster.request(f"a/after-{node}", node, 1, minutes=range(card.holders_end, END + 1))
     queries = [*((ONSET + minutes, FIRING) for minutes in (5, 10, 15, 20, 30)), (END, EVER)]
-    return ask(promtool, folder, result, cluster.series, queries)
+    pages = [(ONSET + 15, "GPUUncorrectableMemoryError")]
+    return ask_with_alerts(promtool, folder, result, cluster.series, [*queries, (END, DRIFT)], pages)
 
 
 def alerts(rows, node):
     """A node's alerts. The next pod on a freed card is never named by the exporter here, which has its own alert."""
-    return {labels["alertname"] for labels, _ in rows if labels["node"] == node} - {"GPUUsageUnmeasured"}
+    of_platform = (labels for labels, _ in rows if labels["owner"] == "platform")
+    return {labels["alertname"] for labels in of_platform if labels["node"] == node} - {"GPUUsageUnmeasured"}
 
 
 @pytest.mark.parametrize("node", EXPECTED)
@@ -101,3 +106,18 @@ def test_a_card_that_a_memory_error_left_unhealthy_goes_on_alerting(answers):
     assert alerts(answers[ONSET + 10, FIRING], "ecc-unhealthy") == {"GPUUncorrectableMemoryError"}
     assert alerts(answers[END, FIRING], "ecc-unhealthy") == {"GPUUnhealthy"}
     assert alerts(answers[END, FIRING], "ecc") == set()
+
+
+def test_a_page_names_the_job_that_died_on_a_partition_and_its_team_is_told(answers):
+    pages = {
+        labels["node"]: texts["description"] for labels, texts in answers[ONSET + 15, "GPUUncorrectableMemoryError"]
+    }
+    assert (
+        "\nJobs on the card: a/killed (unassigned).\nA drain would also end a/after-ecc (unassigned)." in pages["ecc"]
+    )
+    assert {labels["node"] for labels, _ in answers[END, EVER] if labels["owner"] == "team"} == {"ecc", "hot"}
+
+
+def test_a_node_with_another_driver_differs_from_its_pool(answers):
+    differing = [(labels["node"], labels["setting"], labels["version"]) for labels, _ in answers[END, DRIFT]]
+    assert differing == [("old-ecc", "driver", "6.10.5")]

@@ -39,7 +39,7 @@ def test_a_reports_node_has_its_right_figures_and_alerts(answers, case):
     fired = {
         labels["alertname"]
         for labels, _ in answers[FIRED]
-        if case.node in (labels.get("node"), labels.get("namespace"))
+        if case.node in (labels.get("node"), labels.get("namespace")) and labels["alertname"] != "GPUJobHitByFault"
     }
     assert {**figures, "alerts": fired - case.allowed} == {
         **{query: pytest.approx(value, abs=1e-6) for query, value in case.right.items()},

@@ -70,6 +70,7 @@ class Node:
     def __init__(self, name):
         self.name = name
         self.model = H100
+        self.versions = {}  # the labels that the counters file puts on every series
         self.series = {}
 
     def _write(self, metric, labels, reading, minutes=ALWAYS):
@@ -104,16 +105,19 @@ class Node:
         self._state("kube_node_spec_unschedulable", node, 0)
         self._state("kube_node_created", node, -86400)
 
-    def pod(self, name, count=1, *, resource=GPU, phase="Running", reason=None, init=None, deleted=False):
+    def machine(self, provider_id):
+        self._state("kube_node_info", {"node": self.name, "provider_id": provider_id}, 1)
+
+    def pod(self, name, count=1, *, resource=GPU, phase="Running", reason=None, init=None, deleted=False, at=ALWAYS):
         """A pod that is bound to the node. `init` is what its init container requests."""
         pod = {"namespace": self.name, "pod": name, "uid": f"{self.name}-{name}"}
         request = {**pod, "node": self.name, "resource": _sanitized(resource), "unit": "integer"}
-        self._state("kube_pod_container_resource_requests", {**request, "container": "main"}, count)
+        self._state("kube_pod_container_resource_requests", {**request, "container": "main"}, count, at)
         if init:
             self._state("kube_pod_init_container_resource_requests", {**request, "container": "setup"}, init)
             self._state("kube_pod_init_container_info", {**pod, "container": "setup"}, 1)
         for each in ("Pending", "Running", "Succeeded", "Failed", "Unknown"):
-            self._state("kube_pod_status_phase", {**pod, "phase": each}, each == phase)
+            self._state("kube_pod_status_phase", {**pod, "phase": each}, each == phase, at)
         if reason:
             self._state("kube_pod_status_reason", {**pod, "reason": reason}, 1)
         if deleted:
@@ -121,12 +125,22 @@ class Node:
         self._state("kube_pod_labels", pod, 1)
         self._state("kube_pod_created", pod, -7200)
 
+    def xid(self, index, code, minute):
+        """The exporter counts an XID for five minutes."""
+        labels = {"job": EXPORTER, "node": self.name, "gpu": index, "UUID": f"GPU-{self.name}-{index}", "xid": code}
+        self._write("DCGM_EXP_XID_ERRORS_COUNT", labels, 1, range(minute, minute + 5))
+
+    def port(self, device, state):
+        """An InfiniBand port's state: 4 is active, and 1 is down."""
+        labels = {"job": "fleetgen-fabric", "node": self.name, "device": device, "port": 1}
+        self._write("node_infiniband_state_id", labels, state)
+
     def card(self, index, activity=0, *, pod=None, uuid=None, mig=None, watts=None, fields=None, minutes=ALWAYS):
         """What the exporter says of a card, or of its MIG instance `(id, profile)`. `fields` replace its readings."""
         target = {"job": EXPORTER, "instance": self.name, "node": self.name}
         self._write("up", target, 1)
         labels = {**target, "gpu": index, "device": f"nvidia{index}", "UUID": f"GPU-{self.name}-{uuid or index}"}
-        labels |= {"modelName": self.model.replace("-", " "), "hostname": self.name}
+        labels |= {"modelName": self.model.replace("-", " "), "hostname": self.name, **self.versions}
         if mig:
             labels |= {"GPU_I_ID": mig[0], "GPU_I_PROFILE": mig[1]}
         if pod:

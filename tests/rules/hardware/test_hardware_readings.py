@@ -33,7 +33,7 @@ SITUATIONS = {
     "nvlink-5-errors": ("gb200", "nvlink-degraded", {("GPUNVLinkDegraded", "warning")}),
 }
 CARDS = {"gb10": 1, "t4": 1, "gb200": 1, "b300": 3}
-FIRED = f'max_over_time(ALERTS{{alertstate="firing"}}[{MINUTES}m])'
+FIRED = f'max_over_time(ALERTS{{alertstate="firing", alertname!="GPUJobHitByFault"}}[{MINUTES}m])'
 XIDS = 'gpu:all_xids:count{node=~"blank-xid|healthy-t4"}'
 GB10 = '{__name__=~"node:gpus_(busy|unmeasured|reporting):sum", node="healthy-gb10"}'
 

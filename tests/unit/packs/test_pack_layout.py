@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from fleetgen import names
 from fleetgen.compiler import all_packs
 from fleetgen.model import Alert, Dashboard, Record
 from fleetgen.model.evidence import Evidence
@@ -59,6 +60,8 @@ def test_every_built_in_rule_is_declared_without_a_spec_so_that_the_reference_li
     fleet = compiled(tmp_path, spec(None, {"sources": SOURCES})).plan.fleet
     for kind in Record, Alert:
         listed = {rule.name for rule in declared_by(all_packs(), kind)}
+        # The reference describes the alerts' conditions together.
+        listed |= {names.CONDITIONS, *(names.condition_record(a.name) for a in declared_by(all_packs(), Alert))}
         assert {rule.name for rule in declared_by(packs_for(fleet, all_packs()), kind)} - listed == set()
 
 

@@ -88,6 +88,7 @@ def test_a_real_counters_file_and_the_lines_that_complete_it(tmp_path, shared):
     lost = (rule_names(whole) - rule_names(result)) | (panels(whole) - panels(result))
     assert {"GPUXidHardware", "GPUUncorrectableMemoryError"} <= lost
     assert panels(whole) > panels(result)
+    lost = {name for name in lost if not name.startswith("condition:")}  # each goes with its alert
     assert [name for name in lost if name not in readme or name not in said] == []
 
     lines = re.search(r"```csv\n(.*?)```", readme, re.S)[1]

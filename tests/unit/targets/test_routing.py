@@ -63,3 +63,40 @@ def test_a_hub_on_an_existing_stack_routes_its_alerts_about_other_clusters(tmp_p
         {"name": "cluster", "matchType": "=~", "value": "east|west"},
         {"name": "cluster", "matchType": "=", "value": "west"},
     ]
+
+
+def warned(tmp_path, problem, **change):
+    return [found.cause for found in compiled(tmp_path, routed() | change).warnings if found.id == problem]
+
+
+def test_an_info_alert_that_reaches_nobody_gets_a_warning(tmp_path):
+    (cause,) = warned(tmp_path, "routing/dropped-alerts")
+    assert "nobody for `speech`: GPUAllocatedButIdle, " in cause
+    assert warned(tmp_path, "routing/dropped-alerts", notify="chat") == []
+
+
+def test_overrides_decide_which_alerts_are_dropped(tmp_path):
+    teams = {"vision": {"namespaces": ["vision"], "notify": "mail"}}
+    assert warned(tmp_path, "routing/dropped-alerts", teams=teams) == []
+    lowered = {"GPUThermalThrottle": {"severity": "info"}, "GPUXidApplication": {"labels": {"owner": "platform"}}}
+    assert warned(tmp_path, "routing/dropped-alerts", teams=teams, alerts=lowered) == [
+        "these `info` alerts would reach nobody for the platform: GPUThermalThrottle, GPUXidApplication"
+    ]
+    (cause,) = warned(tmp_path, "routing/dropped-alerts", teams=teams, team_label="team")
+    assert "for namespaces outside `teams`:" in cause
+
+
+@pytest.mark.parametrize(
+    ("given", "relative"),
+    [((), "runbooks and dashboards"), (["runbooks"], "dashboards"), (["runbooks", "grafana"], "")],
+)
+def test_a_relative_link_gets_a_warning(tmp_path, given, relative):
+    causes = warned(tmp_path, "routing/relative-links", links=dict.fromkeys(given, "https://example.com"))
+    expected = f"the notifications' links to {relative} would be relative, and lead nowhere"
+    assert causes == ([expected] if relative else [])
+
+
+def test_a_dead_node_does_not_mute_the_notice_to_its_teams(tmp_path):
+    rules = alertmanager_values(compiled(tmp_path, routed()))["config"]["inhibit_rules"]
+    (rule,) = (rule for rule in rules if rule.get("source_matchers") == ['alertname = "GPUNodeNotReady"'])
+    assert 'alertname !~ "GPUNodeNotReady|GPUJobHitByFault"' in rule["target_matchers"]

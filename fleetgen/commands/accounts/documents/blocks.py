@@ -138,7 +138,26 @@ class LineChart:
     day_zero: date | None = None  # if given, the axis counts the days from it, and shows no dates
 
 
-Block = Heading | Paragraph | Preformatted | KeyFigures | DataTable | BarChart | LineChart
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    points: Sequence[tuple[float, float]]  # joined in this order, so the curve may turn back
+
+
+@dataclass(frozen=True)
+class CurveChart:
+    """Curves over two axes of figures, which both start at zero."""
+
+    title: str
+    x_title: str
+    y_title: str
+    curves: Sequence[Curve]
+    labels: Sequence[str]  # one for each point of the first curve
+    marked: tuple[str, int] | None = None  # a name for one of those points, and its index
+    limit: tuple[str, float] | None = None  # a level line's name and height
+
+
+Block = Heading | Paragraph | Preformatted | KeyFigures | DataTable | BarChart | LineChart | CurveChart
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ import math
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 
-from fleetgen.commands.accounts.documents.blocks import BarChart, LineChart, printable, width
+from fleetgen.commands.accounts.documents.blocks import BarChart, CurveChart, LineChart, printable, width
 
 _WIDTH = 920
 _CHARACTER = 7.6  # the width of an average character, with some to spare
 _COLOURS = ("#1f5fa8", "#8fb8e0", "#d98e04", "#7d8794", "#c9ced6", "#4a3f6b", "#2e8b6f")
 _LINE_COLOURS = ("#1f5fa8", "#d98e04", "#566070", "#2e8b6f", "#4a3f6b")
 _BAND, _GRID, _AXIS, _MUTED = "#cfe0f3", "#e6e9ee", "#566070", "#aab2bd"
+_MARK = "#c0392b"
 
 
 def escaped(text: str) -> str:
@@ -94,6 +95,47 @@ def line_chart(chart: LineChart) -> str:
     if chart.band:
         legend.append((chart.band.name, f"height:12px;background:{_BAND}"))
     return _figure(chart.title, legend, bottom + 28, shapes)
+
+
+def curve_chart(chart: CurveChart) -> str:
+    points = [point for curve in chart.curves for point in curve.points]
+    if not points:
+        return ""
+    across = _ticks(0, max(x for x, _ in points))
+    up = _ticks(0, max(*(y for _, y in points), chart.limit[1] if chart.limit else 0))
+    left, right, top, bottom = 16 + _CHARACTER * max(map(len, up.values())), _WIDTH - 70, 32, 320
+
+    def placed(x: float, y: float) -> tuple[float, float]:
+        return left + (right - left) * x / max(across), bottom - (bottom - top) * y / max(up)
+
+    shapes, legend = [_text(0, 14, chart.y_title), _text((left + right) / 2, bottom + 42, chart.x_title, "middle")], []
+    for tick, label in up.items():
+        _, y = placed(0, tick)
+        shapes.append(f'<path d="M{left:.1f} {y:.1f}H{right}" stroke="{_GRID if tick else _AXIS}"/>')
+        shapes.append(_text(left - 8, y + 4, label, "end"))
+    for tick, label in across.items():
+        x, _ = placed(tick, 0)
+        shapes.append(f'<path d="M{x:.1f} {bottom}v5" stroke="{_AXIS}"/>{_text(x, bottom + 20, label, "middle")}')
+    if chart.limit:
+        _, y = placed(0, chart.limit[1])
+        shapes.append(f'<path d="M{left:.1f} {y:.1f}H{right}" stroke="{_AXIS}" stroke-dasharray="6 4"/>')
+        shapes.append(_text(left + 4, y - 5, chart.limit[0]))
+    layers = []
+    for curve, colour in zip(chart.curves, itertools.cycle(_LINE_COLOURS)):
+        legend.append((curve.name, f"border-top:2px solid {colour}"))
+        spots = [placed(*point) for point in curve.points]
+        joined = " ".join(f"{x:.1f},{y:.1f}" for x, y in spots)
+        dots = "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3.5" fill="{colour}"/>' for x, y in spots)
+        layers.append(f'<polyline points="{joined}" fill="none" stroke="{colour}" stroke-width="2"/>{dots}')
+    shapes += reversed(layers)  # the first curve on top
+    for index, (point, label) in enumerate(zip(chart.curves[0].points, chart.labels, strict=True)):
+        x, y = placed(*point)
+        if chart.marked and index == chart.marked[1]:
+            shapes.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="8" fill="none" stroke="{_MARK}" stroke-width="2"/>')
+            label = f"{label}: {chart.marked[0]}"
+        text = _text(x + 11, min(y + 14, bottom - 3), label)
+        shapes.append(f'<g stroke="#fff" stroke-width="4" paint-order="stroke">{text}</g>')  # legible over a line
+    return _figure(chart.title, legend, bottom + 50, shapes)
 
 
 def _ticks(least: float, most: float) -> dict[float, str]:

@@ -8,6 +8,7 @@ from fleetgen.commands.accounts.documents.blocks import (
     BarChart,
     Block,
     Cell,
+    CurveChart,
     DataTable,
     Document,
     Heading,
@@ -16,7 +17,7 @@ from fleetgen.commands.accounts.documents.blocks import (
     Paragraph,
     Preformatted,
 )
-from fleetgen.commands.accounts.documents.charts import bar_chart, escaped, line_chart
+from fleetgen.commands.accounts.documents.charts import bar_chart, curve_chart, escaped, line_chart
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; margin: 0 auto; max-width: 920px;
@@ -90,6 +91,8 @@ def _element(block: Block) -> str:
             return bar_chart(block)
         case LineChart():
             return line_chart(block)
+        case CurveChart():
+            return curve_chart(block)
 
 
 def _table(table: DataTable) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Remedy, Runbook, TestContext, Threshold
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.packs.common import NOT_READY
@@ -175,6 +175,7 @@ PACK = Pack(
                 act="Fans and supplies can usually be swapped while the node runs; check a supply's cord and feed "
                 "first. For memory, run `kubectl cordon NODE` and replace the module once its jobs have gone.",
             ),
+            remedy=Remedy("replace", drain="if-confirmed", checks=("diag",)),
             cases=_on_bmc_pools(_part_cases),
             dashboard="facility",
         ),
@@ -196,6 +197,7 @@ PACK = Pack(
                 confirm=_IPMITOOL.format("sdr type Temperature"),
                 act="For one node, look for a missing blanking panel. For a rack or a row, call the facility's staff.",
             ),
+            remedy=Remedy("inspect"),
             cases=_on_bmc_pools(
                 lambda test: [
                     AlertTest(name, fires, (with_state(OVERHEATING, inlet_celsius=test["celsius"] + more),))

@@ -270,7 +270,9 @@ PACK = Pack(
             dashboard="facility",
         ),
         rack_name_check("cooling", bracket(first_of([signal.record for signal in SIGNALS]))),
-        Evidence("GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks."),
+        Evidence(
+            "GPUCoolantLeak", "power or cooling", "rack", 100, "Call the facility's staff: the rack leaks.", "breaks"
+        ),
         Evidence("GPUCoolantFlowLow", "power or cooling", "rack", 88, "Have the rack's pumps and valves checked."),
         Evidence("GPUCoolantPressureLow", "power or cooling", "rack", 87, "Have the rack's pumps and hoses checked."),
         Evidence("GPUCoolantHot", "power or cooling", "rack", 86, "Have the rack's CDU and its water checked."),

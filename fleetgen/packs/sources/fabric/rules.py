@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Record, Runbook, TestContext, Threshold
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Pack,
+    Record,
+    Remedy,
+    Runbook,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.inhibitions import Inhibit
+from fleetgen.model.pages import asked, listing
 from fleetgen.packs.sources.absence import (
     Extra,
     Needed,
@@ -141,6 +154,19 @@ _CABLE = (
     "Stop new work with `kubectl cordon NODE`. Reseat and clean the cable at both ends. If that does not help, "
     "replace the cable or its optics."
 )
+_BAD_CABLE = Remedy("inspect", drain="when-free", checks=("nccl",), otherwise="replace")
+_MAYBE_CABLE = replace(_BAD_CABLE, drain="if-confirmed")
+
+
+_PORTS = listing("port {{ .Labels.port }} of {{ .Labels.device }}")
+_ACTIVE = "port:fabric_active:bool{node=%[1]q}"
+# A port without a cable is never active, so those that were are named first. Their adapter may have vanished.
+_WENT_DOWN = asked(f"max_over_time({_ACTIVE}[1d]) == 1 unless {_ACTIVE} == 1", "node", order=("device", "port"))
+_INACTIVE = asked(f"{_ACTIVE} == 0", "node", order=("device", "port"))
+_DOWN_PORTS = (
+    f"{{{{ with {_WENT_DOWN} }}}} Went down: {_PORTS}.{{{{ else }}}}"
+    f"{{{{ with {_INACTIVE} }}}} Down or without a cable: {_PORTS}.{{{{ end }}}}{{{{ end }}}}"
+)
 
 
 def _port_alert(
@@ -150,6 +176,7 @@ def _port_alert(
     description: str,
     means: str,
     act: str,
+    remedy: Remedy,
     cases: AlertCases,
     **thresholds: Threshold,
 ) -> Alert:
@@ -161,9 +188,10 @@ def _port_alert(
         expr,
         thresholds=thresholds,
         labels=_PORT,
-        summary=f"{{{{ $labels.device }}}} of {{{{ $labels.node }}}} {verb}.",
+        summary=f"Port {{{{ $labels.port }}}} of {{{{ $labels.device }}}} on {{{{ $labels.node }}}} {verb}.",
         description=description,
         runbook=Runbook(means=means, affects=_AFFECTS, confirm=_CONFIRM, act=act),
+        remedy=remedy,
         cases=cases,
         dashboard="investigate",
     )
@@ -252,7 +280,7 @@ PACK = Pack(
             "node:fabric_ports_missing:count > 0",
             labels=("node",),
             summary="{{ $labels.node }} has lost fabric ports.",
-            description="{{ $value }} of the node's fabric ports are not active.",
+            description="{{ $value }} of the node's fabric ports are not active." + _DOWN_PORTS,
             runbook=Runbook(
                 means="A cable, optic, adapter or switch port has failed, or the subnet manager has not "
                 "set the port up.",
@@ -261,6 +289,7 @@ PACK = Pack(
                 act="If the port's state is Initializing, check the subnet manager with `sminfo`. "
                 f"Otherwise, suspect the cable. {_CABLE}",
             ),
+            remedy=_MAYBE_CABLE,
             cases=_on_fabric_pools(
                 lambda test: (
                     AlertTest("a port goes down", True, (PORT_DOWN,)),
@@ -271,14 +300,17 @@ PACK = Pack(
         ),
         Alert(
             "GPUFabricOutage",
-            "Many nodes lose fabric ports within an hour.",
+            "Many nodes that are in service lose fabric ports within an hour.",
             "critical",
             5 * MINUTE,
             # The second range outlasts a `for` of an hour or more.
             """
             count(
-              node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[1h])
-              or node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[$lasting])
+              (
+                node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[1h])
+                or node:fabric_ports_missing:count > min_over_time(node:fabric_ports_missing:count[$lasting])
+              )
+              unless on (node) node:gpu_out_of_service:info
             ) >= $nodes
             """,
             thresholds={"nodes": Threshold(4, "How many nodes must have lost a port.", 2, 200)},
@@ -306,6 +338,7 @@ PACK = Pack(
             means="The link has trained to fewer lanes or a lower rate. If this is a storage or management adapter, "
             "list the others under `sources.fabric.devices`.",
             act=_CABLE,
+            remedy=_MAYBE_CABLE,
             cases=_port_cases(SLOW, "the port is slow", "share", 0.5, 1.01),
             share=Threshold(0.99, "The port's speed, as a share of the speed in the spec.", 0.01, 1),
         ),
@@ -316,6 +349,7 @@ PACK = Pack(
             description="The port's link went down {{ $value | humanize }} times in the last hour.",
             means="The link drops and comes back. Each drop can end a collective with a time-out.",
             act=_CABLE,
+            remedy=_BAD_CABLE,
             cases=_port_cases(FLAPPING, "the port flaps", "per_hour", 15, 0.5),
             per_hour=Threshold(3, "How often the port's link goes down in an hour.", 1, 1e6),
         ),
@@ -327,6 +361,7 @@ PACK = Pack(
             means="Packets arrive damaged or out of order, or are dropped, and must be sent again.",
             act="For drops without symbol errors, check that the switches keep this traffic lossless. "
             f"Otherwise, suspect the cable. {_CABLE}",
+            remedy=_MAYBE_CABLE,
             cases=_port_cases(LOSSY, "errors keep rising", "per_minute"),
             per_minute=Threshold(60, "The port's errors a minute.", 0.01, 1e9),
         ),
@@ -339,6 +374,7 @@ PACK = Pack(
             "so compare with healthy ports under load and set the thresholds from those.",
             act="For one node, look for a slow link on its path: install `ibutils2` on the host, and run `ibdiagnet`. "
             "For many, look for a failed uplink, and for jobs that are spread over more switches than they need.",
+            remedy=Remedy("investigate"),
             cases=_on_fabric_pools(_congested_cases),
             wait_ticks=Threshold(1e7, "For InfiniBand, the ticks a second that the port spends waiting to send.", 1),
             notices=Threshold(5000, "For RoCE, the congestion notices a second that the port receives.", 1),
@@ -354,7 +390,7 @@ PACK = Pack(
             """,
             thresholds={"wait_counter": Threshold(1, "1 to alert on a full wait counter, and 0 not to.", 0, 1)},
             labels=(*_PORT, "counter"),
-            summary="A counter of {{ $labels.device }} on {{ $labels.node }} is full.",
+            summary="A counter of port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.node }} is full.",
             description="{{ $labels.counter }} has stopped at its highest value. Until it is reset, the port seems "
             "healthy however bad it is.",
             runbook=Runbook(
@@ -370,6 +406,7 @@ PACK = Pack(
                 f"schedule. If another counter fills again, suspect the cable. {_CABLE}"
                 + waiver("GPUFabricCounterFull", "wait_counter", "To leave wait counters full, and congestion unseen"),
             ),
+            remedy=Remedy("investigate"),
             cases=_on_fabric_pools(_full_cases),
             dashboard="investigate",
         ),
@@ -393,8 +430,10 @@ PACK = Pack(
         ),
         Inhibit(("GPUFabricOutage",), ("GPUFabricPortDown",)),
         Evidence("GPUFabricPortDown", "network", "node", 78, "Move the job off the node, and repair its port."),
-        Evidence("GPUFabricPortFlapping", "network", "node", 76, "Move the job off the node, and replace the cable."),
-        Evidence("GPUFabricPortSlow", "network", "node", 74, "Reseat or replace the slow port's cable."),
+        Evidence(
+            "GPUFabricPortFlapping", "network", "node", 76, "Move the job off the node, and have its link checked."
+        ),
+        Evidence("GPUFabricPortSlow", "network", "node", 74, "Move the job off the node, and have its link checked."),
         Evidence("GPUFabricPortLossy", "network", "node", 72, "Check the port's cable and its switch."),
         Evidence("GPUFabricPortCongested", "network", "node", 55, "Look for a slow uplink, or pack the job closer."),
         CoverageQuery(

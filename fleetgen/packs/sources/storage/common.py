@@ -12,6 +12,7 @@ from fleetgen.model import (
     Fault,
     Metric,
     Record,
+    Remedy,
     Runbook,
     Sample,
     SimTarget,
@@ -118,6 +119,7 @@ def latency_alert(
         summary=summary,
         description="A storage request takes {{ $value | humanizeDuration }} on average.",
         runbook=runbook,
+        remedy=Remedy("investigate") if "node" in labels else None,
         cases=cases,
         dashboard="investigate",
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Metric, Pack, Record, Runbook, TestContext
+from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Metric, Pack, Record, Remedy, Runbook, TestContext
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.scrapes import ScrapeJob
 from fleetgen.packs.sources.absence import (
@@ -120,6 +120,7 @@ PACK = Pack(
                 act="Run `kubectl cordon NODE`. Once the node's jobs have ended, mount the file system "
                 "again or reboot.",
             ),
+            remedy=Remedy("reboot", drain="when-free", checks=("diag",)),
             cases=only_in_pools(storage_pools, lambda test: threshold_cases(UNHEALTHY, "the check fails", 0, 1)),
             dashboard="investigate",
         ),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen import names
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import GROUP_BY, Inhibition, Route, cluster_matcher, inhibitions, routes
+from fleetgen.plan.routing import GROUP_BY, NOBODY, Inhibition, Route, cluster_matcher, inhibitions, routes
 from fleetgen.promql.text import quote
 from fleetgen.promql.tree import Matcher
 from fleetgen.spec.auth import SecretKey
@@ -18,7 +18,6 @@ from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_dat
 from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_object
 
 _OWNERS_REGEX = "|".join(OWNERS)
-_NOBODY = "null"
 
 # Helm replaces lists, so the chart's four inhibitions are restated. The first two also compare an alert's subject, or
 # one node's critical would mute another's warning. The third spares ours, or no team would get an `info` alert.
@@ -36,7 +35,7 @@ _CHART_INHIBITIONS = [
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    tree, watchdog = list(routes(plan.fleet)), WATCHDOG.of(plan.fleet)
+    tree, watchdog = list(routes(plan)), WATCHDOG.of(plan.fleet)
     if not tree:
         yield Note(
             GOOD_TO_KNOW, "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
@@ -44,7 +43,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         return
     for cluster in plan.clusters:
         managed = cluster.context.cluster.stack.managed
-        heartbeat = watchdog.receiver if watchdog and managed else _NOBODY
+        heartbeat = watchdog.receiver if watchdog and managed else NOBODY
         used = {heartbeat, *(route.receiver for route in tree)}
         receivers = {name: receiver for name, receiver in RECEIVERS.of(plan.fleet).items() if name in used}
         secrets = _secrets(receivers.values())
@@ -91,14 +90,14 @@ def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Rec
             "equal": list(given.equal),
         }
 
-    timing = {} if heartbeat == _NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
+    timing = {} if heartbeat == NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
     first = [
         {"receiver": heartbeat, "matchers": ['alertname = "Watchdog"'], **timing},
-        {"receiver": _NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
+        {"receiver": NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
     ]
     return {
-        "route": {"receiver": _NOBODY, "group_by": list(GROUP_BY), "routes": [*first, *map(route, tree)]},
-        "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=False) for entry in receivers.items())],
+        "route": {"receiver": NOBODY, "group_by": list(GROUP_BY), "routes": [*first, *map(route, tree)]},
+        "receivers": [{"name": NOBODY}, *(receiver_data(*entry, as_object=False) for entry in receivers.items())],
         "inhibit_rules": [*_CHART_INHIBITIONS, *map(inhibition, inhibitions(cluster))],
     }
 
@@ -116,8 +115,8 @@ def _on_existing_stack(
         return _without_empty(data | {"routes": [route(child) for child in given.routes]})
 
     spec = {
-        "route": route(Route((ours, clusters), _NOBODY, GROUP_BY, tuple(tree))),
-        "receivers": [{"name": _NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
+        "route": route(Route((ours, clusters), NOBODY, GROUP_BY, tuple(tree))),
+        "receivers": [{"name": NOBODY}, *(receiver_data(*entry, as_object=True) for entry in receivers.items())],
         "inhibitRules": [
             {
                 "sourceMatch": matchers(rule.source),

@@ -30,6 +30,8 @@ def samples(
                 "gpu_compute_partition_type": "none" if MI3XX in card.model.lacks else mode_with(len(devices)),
                 "serial_number": card.uuid,
                 "card_series": card.model.product.replace("_", " "),
+                "driver_version": "6.10.5" if node.state.get("outdated") == "driver" else "6.12.12",
+                "vbios_version": "022.040.003.041" if node.state.get("outdated") == "VBIOS" else "022.040.003.043",
                 **(_holder(device) if node.state.get("attributes_pods", True) else {}),
                 **fixed,
             }

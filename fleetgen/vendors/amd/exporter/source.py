@@ -14,7 +14,7 @@ from fleetgen.vendors.amd.exporter.simulation import Reading, samples
 from fleetgen.vendors.amd.vendor import AMD, amd_pools, amd_settings
 
 # The labels that the exporter adds only if its configuration lists them. The rules also work without them.
-EXTRA_LABELS = ("card_series",)
+EXTRA_LABELS = ("card_series", "driver_version", "vbios_version")
 # The `clock_type` of a compute die's clock, and its spelling before v1.4.2.
 COMPUTE_CLOCKS = ("system", "GPU_CLOCK_TYPE_SYSTEM")
 

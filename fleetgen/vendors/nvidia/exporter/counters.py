@@ -59,11 +59,13 @@ _DEFAULTS = (
     Counter("DCGM_FI_PROF_PCIE_RX_BYTES", "gauge", "Bytes received over PCIe each second."),
 )
 _RESERVED = Counter("DCGM_FI_DEV_FB_RESERVED", "gauge", "GPU memory that the driver keeps (in MiB).")
-_DRIVER = Counter("DCGM_FI_DRIVER_VERSION", "label", "The driver's version.")
+DRIVER = Counter("DCGM_FI_DRIVER_VERSION", "label", "The driver's version.")
+VBIOS = Counter("DCGM_FI_DEV_VBIOS_VERSION", "label", "The version of the card's VBIOS.")
+DRIVER_ALIAS = "DCGM_FI_SYSTEM_DRIVER_VERSION"  # exporters from 4.8.3 also know the driver's version by this name
 
 
 def default_counters(of_chart: bool, recent: bool) -> tuple[Counter, ...]:
     """The default rows of NVIDIA's chart or, if not `of_chart`, of the image. `recent` means later than 4.0.4."""
     if of_chart:
         return _DEFAULTS
-    return (*_DEFAULTS, _RESERVED, _DRIVER) if recent else (*_DEFAULTS, _DRIVER)
+    return (*_DEFAULTS, _RESERVED, DRIVER) if recent else (*_DEFAULTS, DRIVER)

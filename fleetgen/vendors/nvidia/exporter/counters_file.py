@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Metric
-from fleetgen.vendors.nvidia.exporter.counters import Counter
-from fleetgen.vendors.nvidia.exporter.fields import fields
+from fleetgen.vendors.nvidia.exporter.counters import DRIVER, VBIOS, Counter
+from fleetgen.vendors.nvidia.exporter.fields import MAX_FIELDS, fields
 from fleetgen.vendors.nvidia.exporter.source import dcgm_fields
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
 
@@ -18,9 +18,15 @@ def rows_for(metrics: Iterable[Metric]) -> list[Counter]:
 
 
 def counters_file(context: ClusterContext, read: Iterable[Metric]) -> list[Counter]:
-    """The rows kept for the cluster's existing queries, and a row for each other field that the output reads."""
+    """The rows kept for the cluster's existing queries, and a row for each other field that the output reads.
+
+    The labels with the versions come last, if the file has room for them.
+    """
     exporter = dcgm_settings(context.cluster)
-    return [*exporter.kept_rows, *(row for row in rows_for(read) if not exporter.row(fields()[row.name]))]
+    rows = [*exporter.kept_rows, *(row for row in rows_for(read) if not exporter.row(fields()[row.name]))]
+    listed = {row.name for row in rows}
+    labels = [row for row in (DRIVER, VBIOS) if exporter.has_label(row) and row.name not in listed]
+    return rows + labels[: max(0, MAX_FIELDS - len(rows))]
 
 
 def accepts(context: ClusterContext, rows: Iterable[Counter]) -> bool:

@@ -10,7 +10,7 @@ from typing import Literal
 from fleetgen.problems import Position
 from fleetgen.spec.fleet import Selector
 from fleetgen.spec.raw import RawValues
-from fleetgen.vendors.nvidia.exporter.counters import Counter
+from fleetgen.vendors.nvidia.exporter.counters import DRIVER, DRIVER_ALIAS, Counter
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
 from fleetgen.vendors.nvidia.exporter.versions import DCGM_OF_EXPORTER, STANDALONE_DCGM, release
 
@@ -78,6 +78,13 @@ class DcgmSettings:
         if row := self.row(field):
             return row.kind != "label"
         return self.install != "existing" and self.accepts(field)
+
+    def has_label(self, label: Counter) -> bool:
+        """Whether the exporter's series have the label of this row, or will once the output is installed."""
+        names = (label.name, DRIVER_ALIAS) if label is DRIVER else (label.name,)
+        if row := next((row for row in self.kept_rows if row.name in names), None):
+            return (row.name, row.kind) == (label.name, "label")
+        return self.install != "existing"
 
     @cached_property
     def old_fields(self) -> tuple[Counter, ...]:

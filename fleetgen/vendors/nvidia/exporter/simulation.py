@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fleetgen.model.allocation import SimAllocation
 from fleetgen.model.simulation import Sample, SimCard, SimDevice, SimTarget
 from fleetgen.spec.allocation import DRA
+from fleetgen.vendors.nvidia.exporter.counters import DRIVER, VBIOS
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts
 from fleetgen.vendors.nvidia.exporter.series import has_admin_claim
 from fleetgen.vendors.nvidia.exporter.settings import DcgmSettings
@@ -65,6 +66,12 @@ def _devices(target: SimTarget) -> list[_Reported]:
     itself = []
     if node.allocation == DRA.name and has_admin_claim(target.context.cluster):
         itself = [{"namespace": exporter.namespace, "pod": "nvidia-dcgm-exporter-dra-x7k2p", "container": "exporter"}]
+    outdated = node.state.get("outdated")
+    versions = {
+        DRIVER: "570.172.08" if outdated == "driver" else "580.126.20",
+        VBIOS: "96.00.74.00.01" if outdated == "VBIOS" else "96.00.99.00.01",
+    }
+    labels = {row.name: version for row, version in versions.items() if exporter.has_label(row)}
     found = []
     for card in node.cards:
         if card.state.get("lost") or (hides_free and not _held(card)):
@@ -74,7 +81,7 @@ def _devices(target: SimTarget) -> list[_Reported]:
             devices.append(card.device)
         for device in devices:
             holders = _holders(device, exporter, allocation) + ([] if card.instances else itself)
-            found.append(_Reported(device, _identity(device), holders if names_pods else []))
+            found.append(_Reported(device, _identity(device) | labels, holders if names_pods else []))
     return found
 
 

@@ -12,6 +12,7 @@ from fleetgen.model.metrics import Kind, Metric
 from fleetgen.model.queries import CARD
 from fleetgen.model.simulation import Sample, SimDevice
 from fleetgen.spec.fleet import Cluster
+from fleetgen.vendors.nvidia.exporter.counters import DRIVER, VBIOS
 from fleetgen.vendors.nvidia.exporter.fields import fields
 from fleetgen.vendors.nvidia.exporter.scrape import scrape_job
 from fleetgen.vendors.nvidia.exporter.series import field_series
@@ -21,7 +22,10 @@ from fleetgen.vendors.nvidia.vendor import NVIDIA, dcgm_settings, nvidia_pools
 
 _HOLDER_LABELS = ("namespace", "pod", "container", "vgpu")
 # The host label is not among them, because its case differs between versions.
-_FIELD_LABELS = (*CARD, "modelName", "device", "pci_bus_id", "GPU_I_ID", "GPU_I_PROFILE", *_HOLDER_LABELS)
+_FIELD_LABELS = (
+    *(*CARD, "modelName", "device", "pci_bus_id", "GPU_I_ID", "GPU_I_PROFILE"),
+    *(DRIVER.name, VBIOS.name, *_HOLDER_LABELS),
+)
 _MAX_INSTANCES, _MAX_CARDS = 8, 16
 
 
@@ -113,7 +117,8 @@ DCGM_EXPORTER = _DcgmExporter(
     scrape=scrape_job,
     core=True,
     holder_labels=_HOLDER_LABELS,
-    unread_labels=3,  # the host's name, the driver's version and the pod's uid, which no query may read
+    unread_labels=2,  # the host's name and the pod's uid, which no query may read
+    later_labels=(VBIOS.name,),
     vendor=NVIDIA,
     title="dcgm-exporter",
     metric_prefix="DCGM_",

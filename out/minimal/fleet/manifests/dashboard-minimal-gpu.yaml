@@ -19,7 +19,7 @@ data:
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "enable": true,
             "iconColor": "red",
-            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\"}",
+            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\"}",
             "step": "30s",
             "titleFormat": "{{alertname}}",
             "tagKeys": "severity,node,gpu,namespace,pod"
@@ -171,7 +171,7 @@ data:
           "id": 3,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (alertname, xid) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (alertname, xid) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Firing alerts",
           "transformations": [
@@ -186,13 +186,47 @@ data:
           "type": "table"
         },
         {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "Whether the card has had an error that calls for a reset, and none since; and whether its node is out of service, which keeps the card's alerts quiet.\n\n**Good:** No reset is needed.\n\n**If not:** Drain the node and reset the card, even if its alert has cleared.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "None needed", "color": "green", "index": 0}, "1": {"text": "Awaits a reset", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "In service", "color": "green", "index": 0}, "1": {"text": "Out of service", "color": "blue", "index": 1}}}]}]}]
+          },
           "gridPos": {
-            "h": 1,
+            "h": 4,
             "w": 24,
             "x": 0,
             "y": 12
           },
           "id": 4,
+          "links": [],
+          "targets": [
+            {"expr": "group(gpu:awaits_reset:info{UUID=\"$uuid\"}) or 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Reset", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "group(node:gpu_out_of_service:info and on (cluster, node) (gpu:reporting:info{UUID=\"$uuid\"} or gpu:awaits_reset:info{UUID=\"$uuid\"}))\nor 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Its node", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Repair",
+          "transformations": [],
+          "options": {
+            "mergeValues": true,
+            "showValue": "auto",
+            "alignValue": "left",
+            "rowHeight": 0.9,
+            "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []},
+            "tooltip": {"mode": "single", "sort": "none"}
+          },
+          "type": "state-timeline"
+        },
+        {
+          "gridPos": {
+            "h": 1,
+            "w": 24,
+            "x": 0,
+            "y": 16
+          },
+          "id": 5,
           "title": "Load",
           "collapsed": false,
           "panels": [],
@@ -212,9 +246,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 0,
-            "y": 13
+            "y": 17
           },
-          "id": 5,
+          "id": 6,
           "links": [],
           "targets": [
             {"expr": "max(gpu:utilization:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Any kernel running", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -244,9 +278,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 8,
-            "y": 13
+            "y": 17
           },
-          "id": 6,
+          "id": 7,
           "links": [],
           "targets": [
             {"expr": "max(gpu:memory_used_bytes:sum{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Used", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -274,9 +308,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 16,
-            "y": 13
+            "y": 17
           },
-          "id": 7,
+          "id": 8,
           "links": [],
           "targets": [
             {"expr": "max(gpu:power_watts:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Draw", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -294,9 +328,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 21
+            "y": 25
           },
-          "id": 8,
+          "id": 9,
           "title": "Heat and clocks",
           "collapsed": false,
           "panels": [],
@@ -316,9 +350,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 0,
-            "y": 22
+            "y": 26
           },
-          "id": 9,
+          "id": 10,
           "links": [],
           "targets": [
             {"expr": "max(gpu:temperature_celsius:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "GPU", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -345,9 +379,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 8,
-            "y": 22
+            "y": 26
           },
-          "id": 10,
+          "id": 11,
           "links": [],
           "targets": [
             {"expr": "max(gpu:sm_clock_hertz:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Clock", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -374,9 +408,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 16,
-            "y": 22
+            "y": 26
           },
-          "id": 11,
+          "id": 12,
           "links": [],
           "targets": [
             {"expr": "sum(rate(gpu:thermal_throttle_seconds:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Share of the time", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -403,9 +437,9 @@ data:
             "h": 6,
             "w": 24,
             "x": 0,
-            "y": 30
+            "y": 34
           },
-          "id": 12,
+          "id": 13,
           "links": [],
           "targets": [
             {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 4) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Power cap", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -431,9 +465,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 36
+            "y": 40
           },
-          "id": 13,
+          "id": 14,
           "title": "Errors",
           "collapsed": false,
           "panels": [],
@@ -453,9 +487,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 0,
-            "y": 37
+            "y": 41
           },
-          "id": 14,
+          "id": 15,
           "links": [],
           "targets": [
             {"expr": "max by (xid) (max_over_time(gpu:recent_xids:count{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "XID {{xid}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -483,9 +517,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 12,
-            "y": 37
+            "y": 41
           },
-          "id": 15,
+          "id": 16,
           "links": [],
           "targets": [
             {"expr": "60 * sum(rate(gpu:single_bit_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Corrected", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -513,9 +547,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 0,
-            "y": 45
+            "y": 49
           },
-          "id": 16,
+          "id": 17,
           "links": [],
           "targets": [
             {"expr": "60 * sum(rate(gpu:pcie_replays:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Replays", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -542,9 +576,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 8,
-            "y": 45
+            "y": 49
           },
-          "id": 17,
+          "id": 18,
           "links": [],
           "targets": [
             {"expr": "max(gpu:pcie_lanes:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Lanes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -571,9 +605,9 @@ data:
             "h": 8,
             "w": 8,
             "x": 16,
-            "y": 45
+            "y": 49
           },
-          "id": 18,
+          "id": 19,
           "links": [],
           "targets": [
             {"expr": "60 * sum(rate(gpu:nvlink_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Errors", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -591,9 +625,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 53
+            "y": 57
           },
-          "id": 19,
+          "id": 20,
           "title": "History",
           "collapsed": false,
           "panels": [],
@@ -613,9 +647,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 0,
-            "y": 54
+            "y": 58
           },
-          "id": 20,
+          "id": 21,
           "links": [],
           "targets": [
             {"expr": "group by (namespace, pod) (max_over_time(holder:gpu_share:ratio{UUID=\"$uuid\"}[$__interval]))", "format": "time_series", "interval": "30s", "legendFormat": "{{namespace}}/{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -646,12 +680,12 @@ data:
             "h": 8,
             "w": 12,
             "x": 12,
-            "y": 54
+            "y": 58
           },
-          "id": 21,
+          "id": 22,
           "links": [],
           "targets": [
-            {"expr": "max by (alertname) (1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\nor\n2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\nor\n3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "max by (alertname) (1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\nor\n2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\nor\n3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Alerts",
           "transformations": [],
@@ -679,9 +713,9 @@ data:
             "h": 4,
             "w": 24,
             "x": 0,
-            "y": 62
+            "y": 66
           },
-          "id": 22,
+          "id": 23,
           "links": [],
           "targets": [
             {"expr": "sum(sum_over_time(device:gpu_new_xids:count{UUID=\"$uuid\", xid=~\"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158\"}[$__range]))\nor 0 * group(present_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__range]))", "format": "time_series", "interval": "30s", "legendFormat": "Hardware XIDs", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},

@@ -160,7 +160,7 @@ data:
           "id": 3,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (alertname, cluster, node, UUID) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (alertname, cluster, node, UUID) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Firing alerts",
           "transformations": [
@@ -182,6 +182,121 @@ data:
             "y": 16
           },
           "id": 4,
+          "title": "Out of service",
+          "collapsed": false,
+          "panels": [],
+          "type": "row"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The nodes that are in a maintenance window, or cordoned and without a GPU pod. Their node and card alerts are quiet.\n\n**Good:** Empty, or a few nodes that have not been out for long.\n\n**If not:** Return a repaired node with `kubectl uncordon`, and end its window in the spec.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Why"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Reason"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Out for"}, "properties": [{"id": "unit", "value": "s"}]}]
+          },
+          "gridPos": {
+            "h": 6,
+            "w": 24,
+            "x": 0,
+            "y": 17
+          },
+          "id": 5,
+          "links": [],
+          "targets": [
+            {"expr": "topk(100, max by (cluster, node, why, reason) (\n  (max by (cluster, node) (node:gpu_out_of_service_seconds:max{cluster=~\"$cluster\", node=~\"$node\"}) and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})\n  * on (cluster, node) group_left (why, reason) (label_replace(group by (cluster, node, reason) (topk by (cluster, node) (1, node:gpu_maintenance_left_seconds:max{cluster=~\"$cluster\", node=~\"$node\"})), \"why\", \"maintenance\", \"\", \"\")\n  or on (cluster, node)\n  topk by (cluster, node) (1, node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\n))", "format": "table", "interval": "30s", "legendFormat": "Out for", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, node) (max by (cluster, node) (node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"}))\nand on (cluster, node) topk(100, max by (cluster, node, why, reason) (\n  (max by (cluster, node) (node:gpu_out_of_service_seconds:max{cluster=~\"$cluster\", node=~\"$node\"}) and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})\n  * on (cluster, node) group_left (why, reason) (label_replace(group by (cluster, node, reason) (topk by (cluster, node) (1, node:gpu_maintenance_left_seconds:max{cluster=~\"$cluster\", node=~\"$node\"})), \"why\", \"maintenance\", \"\", \"\")\n  or on (cluster, node)\n  topk by (cluster, node) (1, node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\n))", "format": "table", "interval": "30s", "legendFormat": "GPUs", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, node) (count by (cluster, node) (node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\"}) or 0 * group by (cluster, node) (node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\nand on (cluster, node) topk(100, max by (cluster, node, why, reason) (\n  (max by (cluster, node) (node:gpu_out_of_service_seconds:max{cluster=~\"$cluster\", node=~\"$node\"}) and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})\n  * on (cluster, node) group_left (why, reason) (label_replace(group by (cluster, node, reason) (topk by (cluster, node) (1, node:gpu_maintenance_left_seconds:max{cluster=~\"$cluster\", node=~\"$node\"})), \"why\", \"maintenance\", \"\", \"\")\n  or on (cluster, node)\n  topk by (cluster, node) (1, node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\n))", "format": "table", "interval": "30s", "legendFormat": "Faults", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (cluster, node) (count by (cluster, node) (gpu:awaits_reset:info{cluster=~\"$cluster\", node=~\"$node\"}) or 0 * group by (cluster, node) (node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\nand on (cluster, node) topk(100, max by (cluster, node, why, reason) (\n  (max by (cluster, node) (node:gpu_out_of_service_seconds:max{cluster=~\"$cluster\", node=~\"$node\"}) and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})\n  * on (cluster, node) group_left (why, reason) (label_replace(group by (cluster, node, reason) (topk by (cluster, node) (1, node:gpu_maintenance_left_seconds:max{cluster=~\"$cluster\", node=~\"$node\"})), \"why\", \"maintenance\", \"\", \"\")\n  or on (cluster, node)\n  topk by (cluster, node) (1, node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}))\n))", "format": "table", "interval": "30s", "legendFormat": "Cards to reset", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Nodes out of service",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "why": 2, "reason": 3, "Value": 4, "Value #A": 5, "Value #B": 6, "Value #C": 7, "Value #D": 8}, "renameByName": {"cluster": "Cluster", "node": "Node", "why": "Why", "reason": "Reason", "Value": "Out for", "Value #A": "Out for", "Value #B": "GPUs", "Value #C": "Faults", "Value #D": "Cards to reset"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Out for", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The alerts that would fire if these nodes were in service.\n\n**Good:** None is left when a node returns.\n\n**If not:** Follow the runbook of the fault. It raises its alert again if the node returns with it.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "none", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Fault"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "Quiet", "color": "blue", "index": 0}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+          },
+          "gridPos": {
+            "h": 5,
+            "w": 24,
+            "x": 0,
+            "y": 23
+          },
+          "id": 6,
+          "links": [],
+          "targets": [
+            {"expr": "topk(100, max by (cluster, node, gpu, fault) (\n  group by (cluster, node, gpu, fault) (node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\"})\n  and on (cluster, node) node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"} and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Alert", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Faults of nodes out of service",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "gpu": 2, "fault": 3, "Value": 4, "Value #A": 5}, "renameByName": {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "fault": "Fault", "Value": "Alert", "Value #A": "Alert"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Alert", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The cards that have had a hardware XID, an uncorrectable memory error or a pending remap, and no reset since. Their alerts may have cleared.\n\n**Good:** Empty.\n\n**If not:** Drain the node, and reset the card or reboot. If the card stays listed after that, give the node's label `fleetgen/reset` a new value.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "none", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "UUID"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU card", "tooltip": "", "type": "link", "url": "/d/minimal-gpu?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&var-uuid=${__data.fields.UUID:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Its node"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "Out of service", "color": "blue", "index": 0}, "2": {"text": "In service", "color": "red", "index": 1}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+          },
+          "gridPos": {
+            "h": 5,
+            "w": 24,
+            "x": 0,
+            "y": 28
+          },
+          "id": 7,
+          "links": [],
+          "targets": [
+            {"expr": "topk(100, max by (cluster, node, gpu, UUID) (\n  2 * gpu:awaits_reset:info{cluster=~\"$cluster\", node=~\"$node\"} and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"} unless on (cluster, node) node:gpu_out_of_service:info{cluster=~\"$cluster\", node=~\"$node\"}\n  or gpu:awaits_reset:info{cluster=~\"$cluster\", node=~\"$node\"} and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Its node", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Cards that await a reset",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "gpu": 2, "UUID": 3, "Value": 4, "Value #A": 5}, "renameByName": {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID", "Value": "Its node", "Value #A": "Its node"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Its node", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "gridPos": {
+            "h": 1,
+            "w": 24,
+            "x": 0,
+            "y": 33
+          },
+          "id": 8,
           "title": "The ledger",
           "collapsed": false,
           "panels": [],
@@ -201,9 +316,9 @@ data:
             "h": 6,
             "w": 24,
             "x": 0,
-            "y": 17
+            "y": 34
           },
-          "id": 5,
+          "id": 9,
           "links": [],
           "targets": [
             {"expr": "topk(100, max by (cluster) (sum by (cluster) (node:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -240,9 +355,9 @@ data:
             "h": 6,
             "w": 24,
             "x": 0,
-            "y": 23
+            "y": 40
           },
-          "id": 6,
+          "id": 10,
           "links": [],
           "targets": [
             {"expr": "topk(100, max by (cluster, pool) (sum by (cluster, pool) (node:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -279,9 +394,9 @@ data:
             "h": 8,
             "w": 24,
             "x": 0,
-            "y": 29
+            "y": 46
           },
-          "id": 7,
+          "id": 11,
           "links": [],
           "targets": [
             {"expr": "topk(100, max by (cluster, pool, node) (sum by (cluster, pool, node) (node:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -309,9 +424,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 37
+            "y": 54
           },
-          "id": 8,
+          "id": 12,
           "title": "Supply and demand",
           "collapsed": false,
           "panels": [],
@@ -331,9 +446,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 0,
-            "y": 38
+            "y": 55
           },
-          "id": 9,
+          "id": 13,
           "links": [],
           "targets": [
             {"expr": "sum(node:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"} >= node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"} - 0.001) or 0 * sum(node:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "On wholly free nodes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -361,9 +476,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 12,
-            "y": 38
+            "y": 55
           },
-          "id": 10,
+          "id": 14,
           "links": [],
           "targets": [
             {"expr": "sum(cluster:gpus_pending:sum{cluster=~\"$cluster\"})", "format": "time_series", "interval": "30s", "legendFormat": "All", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -391,9 +506,9 @@ data:
             "h": 8,
             "w": 10,
             "x": 0,
-            "y": 46
+            "y": 63
           },
-          "id": 11,
+          "id": 15,
           "links": [],
           "targets": [
             {"expr": "topk(100, max by (team) (sum by (team) (team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\"})))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -427,9 +542,9 @@ data:
             "h": 8,
             "w": 14,
             "x": 10,
-            "y": 46
+            "y": 63
           },
-          "id": 12,
+          "id": 16,
           "links": [],
           "targets": [
             {"expr": "topk(50, max by (cluster, namespace, pod, team) (pod:team_gpus_stranded:sum{cluster=~\"$cluster\"} and on (cluster, node) node:gpus_installed:sum{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"}))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -452,9 +567,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 54
+            "y": 71
           },
-          "id": 13,
+          "id": 17,
           "title": "Hardware",
           "collapsed": false,
           "panels": [],
@@ -465,25 +580,25 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The cards that raised a hardware alert at any time in the live data. An alert that has cleared does not mean that the card was repaired.\n\n**Good:** Empty.\n\n**If not:** Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
+          "description": "The cards that raised a hardware alert at any time in the live data, or would have in service. An alert that has cleared does not mean that the card was repaired.\n\n**Good:** Empty.\n\n**If not:** Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
           "fieldConfig": {
             "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "UUID"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU card", "tooltip": "", "type": "link", "url": "/d/minimal-gpu?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&var-uuid=${__data.fields.UUID:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Worst alert"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "info", "color": "blue", "index": 0}, "2": {"text": "warning", "color": "orange", "index": 1}, "3": {"text": "critical", "color": "red", "index": 2}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Remap failed"}, "properties": [{"id": "unit", "value": "bool_yes_no"}]}, {"matcher": {"id": "byName", "options": "Remap pending"}, "properties": [{"id": "unit", "value": "bool_yes_no"}]}]
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "UUID"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU card", "tooltip": "", "type": "link", "url": "/d/minimal-gpu?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&var-uuid=${__data.fields.UUID:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Worst alert"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "kept quiet", "color": "blue", "index": 0}, "1": {"text": "info", "color": "blue", "index": 1}, "2": {"text": "warning", "color": "orange", "index": 2}, "3": {"text": "critical", "color": "red", "index": 3}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Remap failed"}, "properties": [{"id": "unit", "value": "bool_yes_no"}]}, {"matcher": {"id": "byName", "options": "Remap pending"}, "properties": [{"id": "unit", "value": "bool_yes_no"}]}]
           },
           "gridPos": {
             "h": 8,
             "w": 24,
             "x": 0,
-            "y": 55
+            "y": 72
           },
-          "id": 14,
+          "id": 18,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Worst alert", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (UUID) (sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{cluster=~\"$cluster\", node=~\"$node\", fault=\"xid\"}[$__range])))\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Hardware XIDs", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (UUID) (sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{cluster=~\"$cluster\", node=~\"$node\", fault=\"memory\"}[$__range])))\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Uncorrectable errors", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (UUID) (gpu:row_remap_failed:bool{cluster=~\"$cluster\", node=~\"$node\"})\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Remap failed", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (UUID) (gpu:row_remap_pending:bool{cluster=~\"$cluster\", node=~\"$node\"})\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Remap pending", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n  or on (UUID)\n  0 * group by (cluster, node, gpu, UUID) (present_over_time(node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Worst alert", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (UUID) (sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{cluster=~\"$cluster\", node=~\"$node\", fault=\"xid\"}[$__range])))\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n  or on (UUID)\n  0 * group by (cluster, node, gpu, UUID) (present_over_time(node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Hardware XIDs", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (UUID) (sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{cluster=~\"$cluster\", node=~\"$node\", fault=\"memory\"}[$__range])))\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n  or on (UUID)\n  0 * group by (cluster, node, gpu, UUID) (present_over_time(node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Uncorrectable errors", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (UUID) (gpu:row_remap_failed:bool{cluster=~\"$cluster\", node=~\"$node\"})\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n  or on (UUID)\n  0 * group by (cluster, node, gpu, UUID) (present_over_time(node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Remap failed", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (UUID) (gpu:row_remap_pending:bool{cluster=~\"$cluster\", node=~\"$node\"})\nand on (UUID) topk(100, max by (cluster, node, gpu, UUID) (\n  3 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"critical\"}[$__range]))\n  or on (UUID)\n  2 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"warning\"}[$__range]))\n  or on (UUID)\n  1 * group by (cluster, node, gpu, UUID) (present_over_time(ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\", severity=\"info\"}[$__range]))\n  or on (UUID)\n  0 * group by (cluster, node, gpu, UUID) (present_over_time(node:gpu_fault:info{cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}[$__range]))\n))", "format": "table", "interval": "30s", "legendFormat": "Remap pending", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "timeFrom": "15d",
           "title": "Hardware to replace or service",
@@ -512,13 +627,13 @@ data:
             "h": 8,
             "w": 12,
             "x": 0,
-            "y": 63
+            "y": 80
           },
-          "id": 15,
+          "id": 19,
           "links": [],
           "targets": [
-            {"expr": "count(group by (UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"})) or 0 * group(gpu:reporting:info{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Any", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "count by (alertname) (group by (alertname, UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}))", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "count(group by (UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"})) or 0 * group(gpu:reporting:info{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Any", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "count by (alertname) (group by (alertname, UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\", UUID!=\"\"}))", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Cards with a hardware alert",
           "transformations": [],
@@ -542,9 +657,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 12,
-            "y": 63
+            "y": 80
           },
-          "id": 16,
+          "id": 20,
           "links": [],
           "targets": [
             {"expr": "sum(max_over_time(gpu:all_xids:count{cluster=~\"$cluster\", node=~\"$node\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "All", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -557,6 +672,85 @@ data:
             "tooltip": {"mode": "multi", "sort": "desc"}
           },
           "type": "timeseries"
+        },
+        {
+          "gridPos": {
+            "h": 1,
+            "w": 24,
+            "x": 0,
+            "y": 88
+          },
+          "id": 21,
+          "title": "Versions",
+          "collapsed": false,
+          "panels": [],
+          "type": "row"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "How many nodes have each version, as far as their exporter tells. One driver serves all models.\n\n**Good:** One row for each pool, setting and model.\n\n**If not:** Finish the rollout. The next table names the nodes.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Setting"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Version"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Model"}, "properties": [{"id": "unit", "value": "string"}]}]
+          },
+          "gridPos": {
+            "h": 11,
+            "w": 24,
+            "x": 0,
+            "y": 89
+          },
+          "id": 22,
+          "links": [],
+          "targets": [
+            {"expr": "topk(100, max by (cluster, pool, setting, version, modelName) (count by (cluster, pool, setting, version, modelName) (node:gpu_setting:info{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"})))", "format": "table", "interval": "30s", "legendFormat": "Nodes", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Drivers, VBIOS and power limits",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "setting": 2, "version": 3, "modelName": 4, "Value": 5, "Value #A": 6}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "setting": "Setting", "version": "Version", "modelName": "Model", "Value": "Nodes", "Value #A": "Nodes"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Nodes", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The nodes with a version that no more than half of their pool's nodes have.\n\n**Good:** Empty, except during a rollout.\n\n**If not:** Follow the runbook of GPUNodeDrift, which fires after a day.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "percentunit", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Setting"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Version"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Model"}, "properties": [{"id": "unit", "value": "string"}]}]
+          },
+          "gridPos": {
+            "h": 6,
+            "w": 24,
+            "x": 0,
+            "y": 100
+          },
+          "id": 23,
+          "links": [],
+          "targets": [
+            {"expr": "bottomk(100, max by (cluster, node, pool, setting, version, modelName) (node:gpu_drift:ratio{cluster=~\"$cluster\", pool=~\"$pool\", node=~\"$node\"}))", "format": "table", "interval": "30s", "legendFormat": "Nodes with this version", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Nodes that differ from their pool",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "pool": 2, "setting": 3, "version": 4, "modelName": 5, "Value": 6, "Value #A": 7}, "renameByName": {"cluster": "Cluster", "node": "Node", "pool": "Pool", "setting": "Setting", "version": "Version", "modelName": "Model", "Value": "Nodes with this version", "Value #A": "Nodes with this version"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Nodes with this version", "desc": false}],
+            "frameIndex": 0
+          },
+          "type": "table"
         }
       ],
       "refresh": "5m",

@@ -13,8 +13,12 @@ resources:
 - rules-45-slos.yaml
 - rules-45-unmeasured.yaml
 - rules-48-telemetry.yaml
+- rules-50-drift.yaml
+- rules-50-last-checks.yaml
 - rules-50-links.yaml
 - rules-50-memory.yaml
+- rules-50-node-faults.yaml
+- rules-50-out-of-service.yaml
 - rules-50-pipeline.yaml
 - rules-50-power-agreement.yaml
 - rules-50-slo-burn.yaml

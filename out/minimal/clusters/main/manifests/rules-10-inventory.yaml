@@ -181,3 +181,13 @@ spec:
         unless on (node) up{job="nvidia-dcgm-exporter"}
       labels:
         cluster: main
+    - record: node:gpu_remediation:info
+      expr: |-
+        group by (node, step, returned) (
+          label_replace(
+            label_replace(kube_node_labels{label_fleetgen_remediation!=""} or kube_node_labels{label_fleetgen_returned_time!=""}, "step", "$1", "label_fleetgen_remediation", "(.*)"),
+            "returned", "$1", "label_fleetgen_returned_time", "(.*)"
+          )
+        )
+      labels:
+        cluster: main

@@ -41,8 +41,127 @@ spec:
       expr: label_replace(vector(2), "pool", "train", "", "")
       labels:
         cluster: main
-    - alert: GPUExporterAbsent
+    - record: condition:gpu_exporter_absent:value
       expr: max by (node) (node:gpu_watched:info) unless on (node) up{job="nvidia-dcgm-exporter"}
+      labels:
+        cluster: main
+    - record: condition:gpu_exporter_down:value
+      expr: max by (node) (up{job="nvidia-dcgm-exporter"}) == 0 and on (node) node:gpu_watched:info
+      labels:
+        cluster: main
+    - record: condition:gpu_missing:value
+      expr: |-
+        max by (node) (node:gpus_reporting:sum)
+        * on (node) group_left (expected) count_values by (node) ("expected", node:gpus_expected:sum)
+        < on (node) group_left () node:gpus_expected:sum
+        and on (node) max by (node) (up{job="nvidia-dcgm-exporter"}) == 1
+      labels:
+        cluster: main
+    - record: condition:gpu_telemetry_stale:value
+      expr: count by (node) (gpu:frozen:info) > 0
+      labels:
+        cluster: main
+    - record: condition:gpu_node_not_ready:value
+      expr: |-
+        max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
+        and on (node) node:gpu_pool:info
+      labels:
+        cluster: main
+    - record: condition:gpu_node_in_no_pool:value
+      expr: |-
+        group by (node) (node:gpu_pool:info{pool="undeclared"})
+        and on () cluster:gpu_inventory:info
+      labels:
+        cluster: main
+    - record: gpu:vanished_seconds:max
+      expr: |-
+        time() * group by (node, gpu, UUID) (
+          gpu:reporting:info offset 5m
+          unless on (node, UUID) gpu:reporting:info
+          and on (node) node:gpu_pool:info
+        )
+      labels:
+        cluster: main
+    - record: gpu:missing:info
+      expr: |-
+        group by (node, gpu, UUID) (
+          (
+            max_over_time(gpu:vanished_seconds:max[1d])
+            unless on (node, UUID) gpu:reporting:info
+            unless max_over_time(gpu:vanished_seconds:max[1d]) < on (node) group_left () node:gpu_created_seconds:max
+          ) and on (node) count by (node) (
+            max_over_time(gpu:vanished_seconds:max[1d])
+            unless on (node, UUID) gpu:reporting:info
+            unless max_over_time(gpu:vanished_seconds:max[1d]) < on (node) group_left () node:gpu_created_seconds:max
+          ) <= max by (node) (node:gpus_expected:sum) - max by (node) (node:gpus_reporting:sum)
+          or
+          (
+            (
+              max_over_time(gpu:vanished_seconds:max[1d])
+              unless on (node, UUID) gpu:reporting:info
+              unless max_over_time(gpu:vanished_seconds:max[1d]) < on (node) group_left () node:gpu_created_seconds:max
+            )
+            unless on (node, gpu) gpu:reporting:info
+          ) and on (node) count by (node) (
+            (
+              max_over_time(gpu:vanished_seconds:max[1d])
+              unless on (node, UUID) gpu:reporting:info
+              unless max_over_time(gpu:vanished_seconds:max[1d]) < on (node) group_left () node:gpu_created_seconds:max
+            )
+            unless on (node, gpu) gpu:reporting:info
+          ) <= max by (node) (node:gpus_expected:sum) - max by (node) (node:gpus_reporting:sum)
+        )
+        and on (node) max by (node) (up{job="nvidia-dcgm-exporter"}) == 1
+      labels:
+        cluster: main
+    - record: condition:gpu_not_allocatable:value
+      expr: |-
+        max by (node) (
+          label_replace(
+            (
+              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
+              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
+            )
+            unless on (node) (
+              node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0
+              or
+              sum by (node) (slice:gpu_share:ratio)
+            ),
+            "term", "0", "", ""
+          )
+          or
+          label_replace(
+            ((sum by (node) (node:gpu_units:sum * on (node, resource) node:gpu_unit_share:ratio) <= max by (node) (node:gpu_cards:max) + 0.001 or sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) < max by (node) (node:gpu_cards:max)) - (max by (node) (node:gpu_cards:max) - (
+              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
+              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
+            )))
+            and on (node) (node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0),
+            "term", "1", "", ""
+          )
+          or
+          label_replace(sum by (node) (slice:gpu_share:ratio), "term", "2", "", "")
+        )
+        - max by (node) (node:gpus_offered:sum) > 0.001
+        and on (node) node:gpu_watched:info
+        and on (node) node:gpu_schedulable:info
+      labels:
+        cluster: main
+    - record: condition:gpu_inventory_mismatch:value
+      expr: |-
+        max by (node) (
+          label_replace(max by (node) (node:gpu_replicas:max) / max by (node) (label_replace(node:gpu_replicas_declared:max, "term", "0", "", "")), "term", "0", "", "")
+          or
+          label_replace(sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "1", "", "")
+          or
+          label_replace(sum by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "2", "", "")
+          or
+          label_replace(node:gpu_overcommit:ratio, "term", "3", "", "")
+        ) > 1.001
+        and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
+      labels:
+        cluster: main
+    - alert: GPUExporterAbsent
+      expr: condition:gpu_exporter_absent:value unless on (node) node:gpu_out_of_service:info
       for: 10m
       keep_firing_for: 5m
       labels:
@@ -55,7 +174,7 @@ spec:
         runbook_url: runbooks/GPUExporterAbsent.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUExporterDown
-      expr: max by (node) (up{job="nvidia-dcgm-exporter"}) == 0 and on (node) node:gpu_watched:info
+      expr: condition:gpu_exporter_down:value unless on (node) node:gpu_out_of_service:info
       for: 10m
       keep_firing_for: 5m
       labels:
@@ -68,11 +187,7 @@ spec:
         runbook_url: runbooks/GPUExporterDown.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUMissing
-      expr: |-
-        max by (node) (node:gpus_reporting:sum)
-        * on (node) group_left (expected) count_values by (node) ("expected", node:gpus_expected:sum)
-        < on (node) group_left () node:gpus_expected:sum
-        and on (node) max by (node) (up{job="nvidia-dcgm-exporter"}) == 1
+      expr: condition:gpu_missing:value unless on (node) node:gpu_out_of_service:info
       for: 10m
       keep_firing_for: 5m
       labels:
@@ -81,11 +196,17 @@ spec:
         owner: platform
       annotations:
         summary: Only {{ $value }} of {{ $labels.expected }} GPUs report on {{ $labels.node }}.
-        description: The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards.
+        description: |-
+          The exporter on {{ $labels.node }} answers, but shows {{ $value }} of {{ $labels.expected }} cards. {{ with printf `gpu:missing:info{node=%[1]q}` $labels.node | query | sortByLabel "gpu" }}Missing: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}GPU {{ .Labels.gpu }} ({{ .Labels.UUID }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}The last day's telemetry does not tell which is missing.{{ end }}{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, alertname="GPUMissing"}[1h]))` $labels.node | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, alertname="GPUMissing"}[1h])))` $labels.node | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: drain the node now, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUMissing.md
         dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUTelemetryStale
-      expr: count by (node) (gpu:frozen:info) > 0
+      expr: condition:gpu_telemetry_stale:value unless on (node) node:gpu_out_of_service:info
       for: 10m
       keep_firing_for: 5m
       labels:
@@ -111,9 +232,7 @@ spec:
         runbook_url: runbooks/GPUInventoryAbsent.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main
     - alert: GPUNodeNotReady
-      expr: |-
-        max by (node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
-        and on (node) node:gpu_pool:info
+      expr: condition:gpu_node_not_ready:value unless on (node) node:gpu_out_of_service:info
       for: 15m
       keep_firing_for: 5m
       labels:
@@ -122,7 +241,12 @@ spec:
         owner: platform
       annotations:
         summary: GPU node {{ $labels.node }} is NotReady.
-        description: '{{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and its held ones unmeasured.'
+        description: |-
+          {{ $labels.node }} does not answer Kubernetes. Its free cards are unavailable, and its held ones unmeasured.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, alertname="GPUNodeNotReady"}[1h]) or pod:gpu_workload:info{node=%[1]q})` $labels.node | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the node: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the node.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUNodeNotReady.md
         dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUPoolBelowMinimum
@@ -139,9 +263,7 @@ spec:
         runbook_url: runbooks/GPUPoolBelowMinimum.md
         dashboard_url: /d/minimal-platform?var-cluster=main&var-pool={{ $labels.pool | urlquery }}
     - alert: GPUNodeInNoPool
-      expr: |-
-        group by (node) (node:gpu_pool:info{pool="undeclared"})
-        and on () cluster:gpu_inventory:info
+      expr: condition:gpu_node_in_no_pool:value unless on (node) node:gpu_out_of_service:info
       for: 30m
       keep_firing_for: 5m
       labels:
@@ -180,35 +302,7 @@ spec:
         runbook_url: runbooks/GPUInventoryStale.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main
     - alert: GPUNotAllocatable
-      expr: |-
-        max by (node) (
-          label_replace(
-            (
-              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
-              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
-            )
-            unless on (node) (
-              node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0
-              or
-              sum by (node) (slice:gpu_share:ratio)
-            ),
-            "term", "0", "", ""
-          )
-          or
-          label_replace(
-            ((sum by (node) (node:gpu_units:sum * on (node, resource) node:gpu_unit_share:ratio) <= max by (node) (node:gpu_cards:max) + 0.001 or sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) < max by (node) (node:gpu_cards:max)) - (max by (node) (node:gpu_cards:max) - (
-              max by (node) (node:gpu_cards:max) and max by (node) (max_over_time(node:gpus_reporting:sum[5m])) >= on (node) node:gpus_expected:sum
-              or max by (node) (max_over_time(node:gpus_reporting:sum[5m]))
-            )))
-            and on (node) (node:gpu_device_share:ratio < 1 and on (node, resource) node:gpu_units:sum > 0),
-            "term", "1", "", ""
-          )
-          or
-          label_replace(sum by (node) (slice:gpu_share:ratio), "term", "2", "", "")
-        )
-        - max by (node) (node:gpus_offered:sum) > 0.001
-        and on (node) node:gpu_watched:info
-        and on (node) node:gpu_schedulable:info
+      expr: condition:gpu_not_allocatable:value unless on (node) node:gpu_out_of_service:info
       for: 20m
       keep_firing_for: 5m
       labels:
@@ -221,17 +315,7 @@ spec:
         runbook_url: runbooks/GPUNotAllocatable.md
         dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUInventoryMismatch
-      expr: |-
-        max by (node) (
-          label_replace(max by (node) (node:gpu_replicas:max) / max by (node) (label_replace(node:gpu_replicas_declared:max, "term", "0", "", "")), "term", "0", "", "")
-          or
-          label_replace(sum by (node) ((node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0) * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "1", "", "")
-          or
-          label_replace(sum by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_unit_share:ratio) / (max by (node) (node:gpu_cards:max) > 0), "term", "2", "", "")
-          or
-          label_replace(node:gpu_overcommit:ratio, "term", "3", "", "")
-        ) > 1.001
-        and on (node) kube_node_status_condition{condition="Ready", status="true"} > 0
+      expr: condition:gpu_inventory_mismatch:value unless on (node) node:gpu_out_of_service:info
       for: 30m
       keep_firing_for: 5m
       labels:

@@ -16,17 +16,17 @@ spec:
     - record: cluster:gpu_telemetry_good:ratio
       expr: |-
         label_replace(
-          1 - sum(clamp_min(node:gpus_expected:sum - on (node) max by (node) (node:gpus_reporting:sum), 0))
-          / (sum(node:gpus_expected:sum) > 0),
+          1 - sum(clamp_min(node:gpus_expected:sum - on (node) max by (node) (node:gpus_reporting:sum), 0) unless on (node) node:gpu_out_of_service:info)
+          / (sum(node:gpus_expected:sum unless on (node) node:gpu_out_of_service:info) > 0),
           "slo", "completeness", "", ""
         )
         or
-        label_replace(1 - (count(gpu:frozen:info) or vector(0)) / count(gpu:reporting:info), "slo", "freshness", "", "")
+        label_replace(1 - (count(gpu:frozen:info unless on (node) node:gpu_out_of_service:info) or vector(0)) / count(gpu:reporting:info unless on (node) node:gpu_out_of_service:info), "slo", "freshness", "", "")
         or
         label_replace(
           avg(
-            max by (node) (up{job="nvidia-dcgm-exporter"}) and on (node) node:gpu_watched:info
-            or on (node) 0 * node:gpu_watched:info
+            (max by (node) (up{job="nvidia-dcgm-exporter"}) and on (node) node:gpu_watched:info or on (node) 0 * node:gpu_watched:info)
+            unless on (node) node:gpu_out_of_service:info
           ),
           "slo", "continuity", "", ""
         )

@@ -13,6 +13,10 @@ spec:
     interval: 30s
     limit: 300000
     rules:
+    - record: condition:gpu_scrape_near_limit:value
+      expr: max by (node) (scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7168 > 0.8
+      labels:
+        cluster: main
     - alert: GPURuleGroupFailing
       expr: |-
         max by (group) (
@@ -52,7 +56,7 @@ spec:
         runbook_url: runbooks/GPURuleGroupSlow.md
         dashboard_url: /d/minimal-pipeline?var-cluster=main
     - alert: GPUScrapeNearLimit
-      expr: max by (node) (scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7168 > 0.8
+      expr: condition:gpu_scrape_near_limit:value unless on (node) node:gpu_out_of_service:info
       for: 15m
       keep_firing_for: 5m
       labels:

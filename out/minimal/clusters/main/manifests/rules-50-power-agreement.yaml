@@ -13,13 +13,17 @@ spec:
     interval: 30s
     limit: 300000
     rules:
-    - alert: GPUPowerMismatch
+    - record: condition:gpu_power_mismatch:value
       expr: |-
         count by (node) (
           abs(ln(avg_over_time(gpu:power_watts:max[20m]) / on (node, gpu, UUID) (rate(gpu:energy_joules:total[20m]) > 0))) > 0.4
           and on (node, gpu, UUID) gpu:energy_joules:total offset 20m
           unless on (node, gpu, UUID) gpu:frozen:info
         ) > 0
+      labels:
+        cluster: main
+    - alert: GPUPowerMismatch
+      expr: condition:gpu_power_mismatch:value unless on (node) node:gpu_out_of_service:info
       for: 30m
       keep_firing_for: 5m
       labels:

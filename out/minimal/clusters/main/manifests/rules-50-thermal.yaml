@@ -13,23 +13,15 @@ spec:
     interval: 30s
     limit: 300000
     rules:
-    - record: gpu:temperature_celsius:max
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter"}) > 0 < 150
-      labels:
-        cluster: main
-    - record: gpu:sm_clock_hertz:max
-      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter"}) > 0 < 1e5) * 1e6
+    - record: gpu:thermal_throttle_seconds:total
+      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_THERMAL_VIOLATION{job="nvidia-dcgm-exporter"}) < 9e18) / 1e9
       labels:
         cluster: main
     - record: gpu:clock_event_reasons:bits
       expr: max by (node, gpu, UUID) (DCGM_FI_DEV_CLOCKS_EVENT_REASONS{job="nvidia-dcgm-exporter"}) < 2147483632
       labels:
         cluster: main
-    - record: gpu:thermal_throttle_seconds:total
-      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_THERMAL_VIOLATION{job="nvidia-dcgm-exporter"}) < 9e18) / 1e9
-      labels:
-        cluster: main
-    - alert: GPUThermalThrottle
+    - record: condition:gpu_thermal_throttle:value
       expr: |-
         (
           rate(gpu:thermal_throttle_seconds:total[5m]) > 0
@@ -39,18 +31,13 @@ spec:
             unless on (node, gpu, UUID) gpu:frozen:info
           )
         ) > 0.05
-      for: 10m
-      keep_firing_for: 5m
       labels:
         cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: '{{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.'
-        runbook_url: runbooks/GPUThermalThrottle.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-    - alert: GPUHotterThanPeers
+    - record: gpu:temperature_celsius:max
+      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP{job="nvidia-dcgm-exporter"}) > 0 < 150
+      labels:
+        cluster: main
+    - record: condition:gpu_hotter_than_peers:value
       expr: |-
         (gpu:temperature_celsius:max and gpu:utilization:ratio > 0.5)
         - on (node) group_left () quantile by (node) (0.5, gpu:temperature_celsius:max and gpu:utilization:ratio > 0.5)
@@ -61,18 +48,13 @@ spec:
           > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and gpu:utilization:ratio > 0.5)
         )
         unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
-      for: 30m
-      keep_firing_for: 5m
       labels:
         cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.
-        description: '{{ $labels.UUID }} is {{ $value | humanize }} degrees above the node''s median, at a similar load.'
-        runbook_url: runbooks/GPUHotterThanPeers.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-    - alert: GPUSlowerThanPeers
+    - record: gpu:sm_clock_hertz:max
+      expr: (max by (node, gpu, UUID) (DCGM_FI_DEV_SM_CLOCK{job="nvidia-dcgm-exporter"}) > 0 < 1e5) * 1e6
+      labels:
+        cluster: main
+    - record: condition:gpu_slower_than_peers:value
       expr: |-
         (gpu:sm_clock_hertz:max and gpu:utilization:ratio > 0.5)
         / on (node) group_left () quantile by (node) (0.5, gpu:sm_clock_hertz:max and gpu:utilization:ratio > 0.5)
@@ -83,6 +65,52 @@ spec:
           > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and gpu:utilization:ratio > 0.5)
         )
         unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
+      labels:
+        cluster: main
+    - record: condition:gpu_power_brake:value
+      expr: floor(gpu:clock_event_reasons:bits / 128) % 2 == 1 unless on (node, gpu, UUID) gpu:frozen:info
+      labels:
+        cluster: main
+    - alert: GPUThermalThrottle
+      expr: condition:gpu_thermal_throttle:value unless on (node) node:gpu_out_of_service:info
+      for: 10m
+      keep_firing_for: 5m
+      labels:
+        cluster: main
+        severity: warning
+        owner: platform
+      annotations:
+        summary: Heat slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
+        description: |-
+          {{ $labels.UUID }} is throttled for {{ $value | humanizePercentage }} of the time.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
+        runbook_url: runbooks/GPUThermalThrottle.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+    - alert: GPUHotterThanPeers
+      expr: condition:gpu_hotter_than_peers:value unless on (node) node:gpu_out_of_service:info
+      for: 30m
+      keep_firing_for: 5m
+      labels:
+        cluster: main
+        severity: warning
+        owner: platform
+      annotations:
+        summary: GPU {{ $labels.gpu }} of {{ $labels.node }} runs much hotter than its neighbours.
+        description: |-
+          {{ $labels.UUID }} is {{ $value | humanize }} degrees above the node's median, at a similar load.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
+        runbook_url: runbooks/GPUHotterThanPeers.md
+        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
+    - alert: GPUSlowerThanPeers
+      expr: condition:gpu_slower_than_peers:value unless on (node) node:gpu_out_of_service:info
       for: 30m
       keep_firing_for: 5m
       labels:
@@ -91,11 +119,17 @@ spec:
         owner: platform
       annotations:
         summary: GPU {{ $labels.gpu }} of {{ $labels.node }} runs much slower than its neighbours.
-        description: '{{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node''s median clock.'
+        description: |-
+          {{ $labels.UUID }} runs at {{ $value | humanizePercentage }} of the node's median clock.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and correct the configuration. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUSlowerThanPeers.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUPowerBrake
-      expr: floor(gpu:clock_event_reasons:bits / 128) % 2 == 1 unless on (node, gpu, UUID) gpu:frozen:info
+      expr: condition:gpu_power_brake:value unless on (node) node:gpu_out_of_service:info
       for: 5m
       keep_firing_for: 5m
       labels:
@@ -104,6 +138,12 @@ spec:
         owner: platform
       annotations:
         summary: The power brake slows GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or more.
+        description: |-
+          The host signals a power emergency to {{ $labels.UUID }}, which cuts its clocks by half or more.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUPowerBrake.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

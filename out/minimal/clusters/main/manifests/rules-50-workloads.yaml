@@ -22,6 +22,10 @@ spec:
         unless on (node, gpu, UUID) gpu:frozen:info
       labels:
         cluster: main
+    - record: condition:gpu_used_without_request:value
+      expr: max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0
+      labels:
+        cluster: main
     - record: cluster:gpus_measured:sum
       expr: cluster:gpus_busy:sum + cluster:gpus_stranded:sum
       labels:
@@ -30,8 +34,31 @@ spec:
       expr: cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)
       labels:
         cluster: main
+    - record: condition:gpu_node_stranded:value
+      expr: |-
+        sum by (node) (
+          clamp_max(
+            sum by (node, gpu, UUID) (
+              max_over_time(pod:gpu_share:ratio[5m])
+              and on (node, namespace, pod) max_over_time(pod:gpus_allocated:sum[5m])
+              and on (node, gpu, UUID, GPU_I_ID) max_over_time(device:gpu_activity:ratio[5m]) < 0.03
+              unless on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m])
+            ),
+            1
+          )
+        )
+        / (
+          (
+            max by (node) (node:gpu_cards:max) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio))
+            or max by (node) (node:gpu_cards:max)
+          ) > 0
+        )
+        >= 0.85
+        and on (node) node:gpu_cards:max >= 2
+      labels:
+        cluster: main
     - alert: GPUUsedWithoutRequest
-      expr: max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0
+      expr: condition:gpu_used_without_request:value unless on (node) node:gpu_out_of_service:info
       for: 40m
       keep_firing_for: 5m
       labels:
@@ -64,26 +91,7 @@ spec:
         runbook_url: runbooks/GPUAllocatedButIdle.md
         dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
     - alert: GPUNodeStranded
-      expr: |-
-        sum by (node) (
-          clamp_max(
-            sum by (node, gpu, UUID) (
-              max_over_time(pod:gpu_share:ratio[5m])
-              and on (node, namespace, pod) max_over_time(pod:gpus_allocated:sum[5m])
-              and on (node, gpu, UUID, GPU_I_ID) max_over_time(device:gpu_activity:ratio[5m]) < 0.03
-              unless on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m])
-            ),
-            1
-          )
-        )
-        / (
-          (
-            max by (node) (node:gpu_cards:max) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio))
-            or max by (node) (node:gpu_cards:max)
-          ) > 0
-        )
-        >= 0.85
-        and on (node) node:gpu_cards:max >= 2
+      expr: condition:gpu_node_stranded:value unless on (node) node:gpu_out_of_service:info
       for: 1h
       keep_firing_for: 5m
       labels:

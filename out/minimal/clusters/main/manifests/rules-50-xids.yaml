@@ -50,8 +50,22 @@ spec:
         )
       labels:
         cluster: main
-    - alert: GPUXidHardware
+    - record: condition:gpu_xid_hardware:value
       expr: max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}[15m]) > 0
+      labels:
+        cluster: main
+    - record: condition:gpu_xid_nvlink:value
+      expr: |-
+        max_over_time(gpu:recent_xids:count{xid=~"144|145|146|147|148|149|150"}[15m]) > 0
+        unless on (node, gpu, UUID) max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}[15m]) > 0
+      labels:
+        cluster: main
+    - record: condition:gpu_xid_unknown:value
+      expr: max_over_time(gpu:recent_xids:count{xid!~"8|11|13|25|31|32|38|43|44|45|46|48|54|62|63|64|68|69|74|79|92|93|94|95|109|110|119|120|121|136|137|140|143|144|145|146|147|148|149|150|154|155|156|158"}[15m]) > 0
+      labels:
+        cluster: main
+    - alert: GPUXidHardware
+      expr: condition:gpu_xid_hardware:value unless on (node) node:gpu_out_of_service:info
       keep_firing_for: 5m
       labels:
         cluster: main
@@ -59,13 +73,17 @@ spec:
         owner: platform
       annotations:
         summary: XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: 'XID {{ $labels.xid }}: {{ if eq $labels.xid "46" }}the card timed out and stopped. Drain the node and reset the card.{{ else if eq $labels.xid "48" }}memory had a double-bit error. Drain the node and have the card checked.{{ else if eq $labels.xid "54" }}an auxiliary power cable is not connected. Drain the node and have the card checked.{{ else if eq $labels.xid "62" }}the card''s microcontroller halted. Drain the node and reset the card.{{ else if eq $labels.xid "64" }}replacing bad memory failed. Drain the node and have the card checked.{{ else if eq $labels.xid "74" }}an NVLink failed. Drain the node and have the card checked.{{ else if eq $labels.xid "79" }}the card fell off the PCIe bus and the host must restart. Drain the node and have the card checked.{{ else if eq $labels.xid "95" }}a memory error was not contained and may have hit every process. Drain the node and have the card checked.{{ else if eq $labels.xid "109" }}a context switch timed out. Drain the node and reset the card.{{ else if eq $labels.xid "110" }}the card had a security fault. Drain the node and reset the card.{{ else if eq $labels.xid "119" }}the GSP firmware stopped answering. Drain the node and reboot it.{{ else if eq $labels.xid "120" }}the GSP firmware faulted. Drain the node and reset the card.{{ else if eq $labels.xid "136" }}a link could not be trained. Drain the node and reset the card.{{ else if eq $labels.xid "140" }}the driver could not recover from a memory error. Drain the node and have the card checked.{{ else if eq $labels.xid "143" }}the card did not initialise. Drain the node and have the card checked.{{ else if eq $labels.xid "155" }}NVLink reported a software-defined error. Drain the node and reset the card.{{ else if eq $labels.xid "156" }}part of the card was retired. Drain the node and reset the card.{{ else if eq $labels.xid "158" }}the card had a fatal time-out. Drain the node and reset the card.{{ end }}'
+        description: |-
+          XID {{ $labels.xid }} on {{ $labels.UUID }}: {{ if eq $labels.xid "46" }}the card timed out and stopped.{{ else if eq $labels.xid "48" }}memory had a double-bit error.{{ else if eq $labels.xid "54" }}an auxiliary power cable is not connected.{{ else if eq $labels.xid "62" }}the card's microcontroller halted.{{ else if eq $labels.xid "64" }}replacing bad memory failed.{{ else if eq $labels.xid "74" }}an NVLink failed.{{ else if eq $labels.xid "79" }}the card fell off the PCIe bus and the host must restart.{{ else if eq $labels.xid "95" }}a memory error was not contained and may have hit every process.{{ else if eq $labels.xid "109" }}a context switch timed out.{{ else if eq $labels.xid "110" }}the card had a security fault.{{ else if eq $labels.xid "119" }}the GSP firmware stopped answering.{{ else if eq $labels.xid "120" }}the GSP firmware faulted.{{ else if eq $labels.xid "136" }}a link could not be trained.{{ else if eq $labels.xid "140" }}the driver could not recover from a memory error.{{ else if eq $labels.xid "143" }}the card did not initialise.{{ else if eq $labels.xid "155" }}NVLink reported a software-defined error.{{ else if eq $labels.xid "156" }}part of the card was retired.{{ else if eq $labels.xid "158" }}the card had a fatal time-out.{{ end }}{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: {{ if eq $labels.xid "46" "62" "109" "110" "120" "136" "155" "156" "158" }}drain the node now, and reset the card. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ else if eq $labels.xid "119" }}drain the node now, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ else }}drain the node now, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ end }}{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUXidHardware.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUXidNVLink
-      expr: |-
-        max_over_time(gpu:recent_xids:count{xid=~"144|145|146|147|148|149|150"}[15m]) > 0
-        unless on (node, gpu, UUID) max_over_time(gpu:recent_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}[15m]) > 0
+      expr: condition:gpu_xid_nvlink:value unless on (node) node:gpu_out_of_service:info
       keep_firing_for: 5m
       labels:
         cluster: main
@@ -73,7 +91,13 @@ spec:
         owner: platform
       annotations:
         summary: NVLink XID {{ $labels.xid }} on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: 'XID {{ $labels.xid }}: {{ if eq $labels.xid "144" }}NVLink 5 reported a SAW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "145" }}NVLink 5 reported an RLW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "146" }}NVLink 5 reported a TLW error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "147" }}NVLink 5 reported a TREX error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "148" }}NVLink 5 reported an NVLPW_CTRL error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "149" }}NVLink 5 reported a NETIR error. The kernel log says whether the link has recovered.{{ else if eq $labels.xid "150" }}NVLink 5 reported an MSE error. The kernel log says whether the link has recovered.{{ end }}'
+        description: |-
+          XID {{ $labels.xid }}: {{ if eq $labels.xid "144" }}NVLink 5 reported a SAW error.{{ else if eq $labels.xid "145" }}NVLink 5 reported an RLW error.{{ else if eq $labels.xid "146" }}NVLink 5 reported a TLW error.{{ else if eq $labels.xid "147" }}NVLink 5 reported a TREX error.{{ else if eq $labels.xid "148" }}NVLink 5 reported an NVLPW_CTRL error.{{ else if eq $labels.xid "149" }}NVLink 5 reported a NETIR error.{{ else if eq $labels.xid "150" }}NVLink 5 reported an MSE error.{{ end }} The kernel log says whether the link has recovered.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
+          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
+          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
+          To do: confirm the fault by the runbook, and reset the card. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
+          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
         runbook_url: runbooks/GPUXidNVLink.md
         dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
     - alert: GPUXidApplication
@@ -89,7 +113,7 @@ spec:
         runbook_url: runbooks/GPUXidApplication.md
         dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
     - alert: GPUXidUnknown
-      expr: max_over_time(gpu:recent_xids:count{xid!~"8|11|13|25|31|32|38|43|44|45|46|48|54|62|63|64|68|69|74|79|92|93|94|95|109|110|119|120|121|136|137|140|143|144|145|146|147|148|149|150|154|155|156|158"}[15m]) > 0
+      expr: condition:gpu_xid_unknown:value unless on (node) node:gpu_out_of_service:info
       keep_firing_for: 5m
       labels:
         cluster: main

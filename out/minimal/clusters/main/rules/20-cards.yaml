@@ -234,7 +234,7 @@ groups:
       unless on (node, gpu, UUID) gpu:frozen:info
     labels:
       cluster: main
-  - alert: GPUProfilingStuck
+  - record: condition:gpu_profiling_stuck:value
     expr: |-
       count by (node) (
         gpu:activity_stuck:info{field="profiling"}
@@ -244,6 +244,10 @@ groups:
           and on (node, gpu, UUID) last_over_time(gpu:sm_active:ratio[2h:5m])
         )
       ) > 0
+    labels:
+      cluster: main
+  - alert: GPUProfilingStuck
+    expr: condition:gpu_profiling_stuck:value unless on (node) node:gpu_out_of_service:info
     for: 20m
     keep_firing_for: 5m
     labels:

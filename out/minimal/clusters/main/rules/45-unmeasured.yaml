@@ -18,8 +18,12 @@ groups:
       unless on (node) node:gpu_replicas:max > 1
     labels:
       cluster: main
-  - alert: GPUUsageUnmeasured
+  - record: condition:gpu_usage_unmeasured:value
     expr: node:gpus_unexplained:sum > 0
+    labels:
+      cluster: main
+  - alert: GPUUsageUnmeasured
+    expr: condition:gpu_usage_unmeasured:value unless on (node) node:gpu_out_of_service:info
     for: 10m
     keep_firing_for: 5m
     labels:

@@ -10,11 +10,11 @@ groups:
       or
       94 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUMissing"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
-      64 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeReplays"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
+      64 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeReplays"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
       68 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUNVLinkDegraded"}), "domain", "node hardware", "", ""), "action", "Drain and reboot the node, to retrain its links.", "", "")
       or
-      66 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeLinkNarrowed"}), "domain", "node hardware", "", ""), "action", "Drain the node, and reseat the card.", "", "")
+      66 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUPCIeLinkNarrowed"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
       95 * label_replace(label_replace(group by (alertname, alertstate, node, gpu, UUID, namespace, pod, workload, rack) (ALERTS{alertname="GPUUncorrectableMemoryError"}), "domain", "node hardware", "", ""), "action", "Move the job off the node, and have the card checked.", "", "")
       or
@@ -38,6 +38,9 @@ groups:
         avg_over_time(pod:gpu_activity:ratio[5m])
         * on (namespace, pod) group_left (workload) group by (namespace, pod, workload) (topk by (namespace, pod) (1, timestamp(pod:gpu_workload:info)))
       ) < 0.4
+      or
+      pod:gpu_workload:info
+      and on (namespace, workload) (pod:gpu_workload:info and on (node, namespace, pod) (pod:gpu_share:ratio and on (node, gpu, UUID) alert:gpu_clue:weight{alertname=~"GPUThermalThrottle|GPUSlowerThanPeers|GPUPowerBrake"}))
     labels:
       cluster: main
   - record: workload:gpu_evidence:weight
@@ -45,7 +48,15 @@ groups:
       label_replace(
         topk by (namespace, workload, domain) (1, max by (namespace, workload, team, alertname, domain, action) (
           pod:gpu_underused:info
-          * on (node) group_left (alertname, domain, action) topk by (node) (1, alert:gpu_clue:weight{alertname=~"GPUNodeNotReady|GPUMissing"})
+          * on (node) group_left (alertname, domain, action) topk by (node) (1, alert:gpu_clue:weight{alertname="GPUNodeNotReady"})
+          or
+          (pod:gpu_underused:info and on (node, namespace, pod) (
+            pod:gpus_allocated:sum offset 5m
+            and on (node, namespace, pod) pod:gpus_allocated:sum
+            unless on (node, namespace, pod) max by (node, namespace, pod) (pod:gpus_measured:sum) > max by (node, namespace, pod) (pod:gpus_allocated:sum) - 0.001
+            unless on (node, namespace, pod) pod:gpu_untraced:info
+          ))
+          * on (node) group_left (alertname, domain, action) topk by (node) (1, alert:gpu_clue:weight{alertname="GPUMissing"})
           or
           group by (node, gpu, UUID, namespace, pod) (pod:gpu_share:ratio or pod:gpu_share:ratio offset 5m)
           * on (namespace, pod) group_left (workload, team) topk by (namespace, pod) (1, pod:gpu_underused:info)
@@ -119,3 +130,67 @@ groups:
       and on (namespace, workload) workload:gpu_blast:info
     labels:
       cluster: main
+  - record: pod:gpu_near_fault:info
+    expr: |-
+      group by (node, namespace, pod, workload, team) (last_over_time(pod:gpu_workload:info[5m]))
+      and on (node) (
+        (
+          label_replace(alert:gpu_clue:weight{alertname=~"GPUNodeNotReady|GPUMissing|GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware"}, "effect", "breaks", "", "")
+          or
+          label_replace(alert:gpu_clue:weight{alertname=~"GPUThermalThrottle|GPUSlowerThanPeers|GPUPowerBrake"}, "effect", "slows", "", "")
+        )
+      )
+    labels:
+      cluster: main
+  - record: pod:gpu_hit:info
+    expr: |-
+      group by (alertname, effect, node, gpu, UUID, namespace, pod, workload, team) (
+        (pod:gpu_near_fault:info and on (node, namespace, pod) (
+          pod:gpus_allocated:sum offset 5m
+          and on (node, namespace, pod) pod:gpus_allocated:sum
+          unless on (node, namespace, pod) max by (node, namespace, pod) (pod:gpus_measured:sum) > max by (node, namespace, pod) (pod:gpus_allocated:sum) - 0.001
+          unless on (node, namespace, pod) pod:gpu_untraced:info
+        ))
+        * on (node) group_left (alertname, effect) topk by (node) (1, (label_replace(alert:gpu_clue:weight{alertname="GPUMissing"}, "effect", "breaks", "", "")))
+        or
+        label_replace(pod:gpu_near_fault:info, "UUID", "", "", "")
+        * on (node) group_left (alertname, effect) topk by (node) (1, (label_replace(alert:gpu_clue:weight{alertname="GPUNodeNotReady"}, "effect", "breaks", "", "")))
+        or
+        group by (node, gpu, UUID, namespace, pod) (last_over_time(pod:gpu_share:ratio[5m]))
+        * on (node, namespace, pod) group_left (workload, team) topk by (node, namespace, pod) (1, pod:gpu_near_fault:info)
+        * on (node, gpu, UUID) group_left (alertname, effect) topk by (node, gpu, UUID) (1, (
+          (
+            label_replace(alert:gpu_clue:weight{alertname=~"GPUUncorrectableMemoryError|GPURowRemapFailure|GPUXidHardware"}, "effect", "breaks", "", "")
+            or
+            label_replace(alert:gpu_clue:weight{alertname=~"GPUThermalThrottle|GPUSlowerThanPeers|GPUPowerBrake"}, "effect", "slows", "", "")
+          )
+          or
+          gpu:missing:info
+          * on (node) group_left (alertname, effect) topk by (node) (1, (label_replace(alert:gpu_clue:weight{alertname="GPUMissing"}, "effect", "breaks", "", "")))
+        ))
+      )
+    labels:
+      cluster: main
+  - alert: GPUJobHitByFault
+    expr: |-
+      group by (node, namespace, team) (
+        last_over_time(pod:gpu_hit:info[1h])
+        and on (alertname, node, UUID) alert:gpu_clue:weight{alertstate="firing"}
+        or
+        last_over_time(pod:gpu_hit:info[1h])
+        and on (alertname, node) alert:gpu_clue:weight{alertstate="firing", UUID=""}
+      )
+      unless on (node) node:gpu_out_of_service:info
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: info
+      owner: team
+    annotations:
+      summary: A hardware fault hits the jobs of {{ $labels.namespace }} on {{ $labels.node }}.
+      description: |-
+        {{ with printf `group by (workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, namespace=%[2]q, team=%[3]q, effect="breaks"}[1h]))` $labels.node $labels.namespace $labels.team | query | sortByLabel "workload" }}Hit: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.workload }}{{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}, by {{ with printf `group by (alertname) (last_over_time(pod:gpu_hit:info{node=%[1]q, namespace=%[2]q, team=%[3]q, effect="breaks"}[1h]))` $labels.node $labels.namespace $labels.team | query | sortByLabel "alertname" }}{{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.alertname }}{{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}{{ end }}. If a job has crashed or hangs, restart it from a checkpoint on another node.
+        {{ end }}{{ with printf `group by (workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, namespace=%[2]q, team=%[3]q, effect="slows"}[1h]))` $labels.node $labels.namespace $labels.team | query | sortByLabel "workload" }}Slowed: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.workload }}{{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}, by {{ with printf `group by (alertname) (last_over_time(pod:gpu_hit:info{node=%[1]q, namespace=%[2]q, team=%[3]q, effect="slows"}[1h]))` $labels.node $labels.namespace $labels.team | query | sortByLabel "alertname" }}{{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.alertname }}{{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}{{ end }}. A job runs on, and a distributed one at the pace of this node.
+        {{ end }}The platform team has been told, and may drain the node.
+      runbook_url: runbooks/GPUJobHitByFault.md
+      dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}

@@ -10,13 +10,13 @@ tests:
 - name: 'fires: a steady stream'
   interval: 1m
   input_series:
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x46 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x46 stale
-  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 0+4x41 stale
-  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x46 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUCorrectableMemoryErrors", alertstate="firing"}[47m])
@@ -30,13 +30,13 @@ tests:
 - name: 'quiet: a few errors'
   interval: 1m
   input_series:
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
-  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 0+0.5x36 stale
-  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x41 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUCorrectableMemoryErrors", alertstate="firing"}[42m])

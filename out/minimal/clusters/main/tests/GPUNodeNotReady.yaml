@@ -46,20 +46,6 @@ tests:
   - expr: ALERTS{alertname="GPUNodeNotReady", alertstate="firing"}
     eval_time: 37m
     exp_samples: []
-  alert_rule_test:
-  - alertname: GPUNodeNotReady
-    eval_time: 26m
-    exp_alerts:
-    - exp_labels:
-        owner: platform
-        cluster: main
-        severity: warning
-        node: gpu-node-0
-      exp_annotations:
-        summary: GPU node gpu-node-0 is NotReady.
-        description: gpu-node-0 does not answer Kubernetes. Its free cards are unavailable, and its held ones unmeasured.
-        runbook_url: runbooks/GPUNodeNotReady.md
-        dashboard_url: /d/minimal-platform?var-cluster=main&var-node=gpu-node-0
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:

@@ -8,9 +8,9 @@ tests:
 - name: 'fires: no spare row'
   interval: 1m
   input_series:
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 1+0x8 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x13 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPURowRemapFailure", alertstate="firing"}[14m])
@@ -21,28 +21,12 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="critical", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0"}'
       value: 1
-  alert_rule_test:
-  - alertname: GPURowRemapFailure
-    eval_time: 13m
-    exp_alerts:
-    - exp_labels:
-        owner: platform
-        cluster: main
-        severity: critical
-        node: gpu-node-0
-        gpu: "0"
-        UUID: GPU-gpu-node-0-0
-      exp_annotations:
-        summary: GPU 0 of gpu-node-0 cannot replace its bad memory.
-        description: Row remapping has failed on GPU-gpu-node-0-0. Drain the node and have the card replaced.
-        runbook_url: runbooks/GPURowRemapFailure.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: a remap is only pending'
   interval: 1m
   input_series:
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x13 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x13 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPURowRemapFailure", alertstate="firing"}[14m])

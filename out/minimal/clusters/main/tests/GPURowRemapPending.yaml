@@ -8,13 +8,13 @@ tests:
 - name: 'fires: a row awaits a reset'
   interval: 1m
   input_series:
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 1+0x21 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPURowRemapPending", alertstate="firing"}[27m])
@@ -25,32 +25,16 @@ tests:
     exp_samples:
     - labels: '{cluster="main", severity="warning", node="gpu-node-0", gpu="0", UUID="GPU-gpu-node-0-0"}'
       value: 1
-  alert_rule_test:
-  - alertname: GPURowRemapPending
-    eval_time: 26m
-    exp_alerts:
-    - exp_labels:
-        owner: platform
-        cluster: main
-        severity: warning
-        node: gpu-node-0
-        gpu: "0"
-        UUID: GPU-gpu-node-0-0
-      exp_annotations:
-        summary: GPU 0 of gpu-node-0 needs a reset to replace bad memory.
-        description: A row of GPU-gpu-node-0-0 is marked bad, and is replaced at the next reset.
-        runbook_url: runbooks/GPURowRemapPending.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node=gpu-node-0&var-uuid=GPU-gpu-node-0-0
 - name: 'quiet: the remap has failed'
   interval: 1m
   input_series:
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 1+0x21 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 1+0x21 stale
-  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_FI_DEV_ROW_REMAP_PENDING{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x26 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPURowRemapPending", alertstate="firing"}[27m])

@@ -8,11 +8,11 @@ tests:
 - name: 'fires: an unlisted code'
   interval: 1m
   input_series:
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 stale _x4 0+0x1 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x11 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", xid="999", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", xid="999", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: _x5 1+0x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUXidUnknown", alertstate="firing"}[12m])
@@ -43,11 +43,11 @@ tests:
 - name: 'quiet: a code that only follows another'
   interval: 1m
   input_series:
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 stale _x4 0+0x1 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x11 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", xid="45", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", xid="45", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: _x5 1+0x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUXidUnknown", alertstate="firing"}[12m])
@@ -56,11 +56,11 @@ tests:
 - name: 'quiet: a blank reading'
   interval: 1m
   input_series:
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x4 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="1", UUID="GPU-gpu-node-0-1", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: 0+0x11 stale
-  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", window_size_in_ms="300000", xid="9223372036854775792", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
+  - series: DCGM_EXP_XID_ERRORS_COUNT{gpu="0", UUID="GPU-gpu-node-0-0", modelName="NVIDIA H100 80GB HBM3", DCGM_FI_DRIVER_VERSION="580.126.20", DCGM_FI_DEV_VBIOS_VERSION="96.00.99.00.01", window_size_in_ms="300000", xid="9223372036854775792", namespace="no-team", pod="job-0", container="main", job="nvidia-dcgm-exporter", instance="gpu-node-0", node="gpu-node-0"}
     values: _x5 1+0x6 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUXidUnknown", alertstate="firing"}[12m])

@@ -2,7 +2,7 @@
 dcgmExporter:
   enabled: true
   config:
-    name: fleetgen-dcgm-counters-04c45521
+    name: fleetgen-dcgm-counters-8e47e2d4
     create: true
     data: |
       DCGM_EXP_XID_ERRORS_COUNT, gauge, XIDs in the last five minutes.
@@ -32,6 +32,8 @@ dcgmExporter:
       DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, gauge, Share of time in which the tensor cores were active (0-1).
       DCGM_FI_PROF_SM_ACTIVE, gauge, Share of time in which an SM had a warp assigned (0-1).
       DCGM_FI_PROF_SM_OCCUPANCY, gauge, Resident warps as a share of the most that fit (0-1).
+      DCGM_FI_DRIVER_VERSION, label, The driver's version.
+      DCGM_FI_DEV_VBIOS_VERSION, label, The version of the card's VBIOS.
   env:
   - name: DCGM_EXPORTER_INTERVAL
     value: "30000"

@@ -1,0 +1,1 @@
+"""The logic of `bench`, which sweeps the load on an OpenAI-compatible endpoint."""

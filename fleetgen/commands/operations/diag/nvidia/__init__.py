@@ -1,0 +1,1 @@
+"""The checks of NVIDIA's cards: `dcgmi diag`, and nccl-tests."""

@@ -1,0 +1,1 @@
+"""`fleetgen remediate`: plans the repair of faulty nodes from Prometheus, and carries out an approved plan."""

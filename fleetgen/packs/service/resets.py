@@ -1,0 +1,106 @@
+"""The cards that await a reset: marked by an error, and cleared only by a sign that they have had one."""
+
+from __future__ import annotations
+
+from fleetgen import names
+from fleetgen.durations import format_duration
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.packs.hardware.common import if_recorded
+from fleetgen.packs.service.common import ON_DELETED_NODES, memory
+from fleetgen.promql.text import bracket, first_of, labelled, substitute
+
+# A person says that a node's cards were reset by giving this node label a new value.
+RESET_LABEL = "fleetgen/reset"
+_STATE = "gpu:reset_watch:max"
+_REMAP_PENDING = "gpu:row_remap_pending:bool"
+_BAD_MEMORY = names.condition_record("GPUUncorrectableMemoryError")
+# Readings that fall only when the card is reset or its driver is loaded again, as at a reboot.
+_READINGS = {
+    "energy": ("gpu:energy_joules:total", " > 0"),
+    "errors": ("gpu:double_bit_errors:total", ""),
+    "remap": (_REMAP_PENDING, ""),
+}
+
+
+def _state(context: ClusterContext) -> str:
+    """A card's mark, and its last readings, which must outlast the time for which a node is switched off.
+
+    Cards are matched by UUID, since their indices shift when one is lost. Two exporters may report a card at once, one
+    a little behind the other, so a reading must fall by a tenth.
+    """
+    lately, remembered = format_duration(2 * context.fleet.interval), memory(context)
+    remapping = if_recorded(context, _REMAP_PENDING, f"{_REMAP_PENDING} > 0")
+    errors = ["gpu:hardware_faults:sum", f"present_over_time(gpu:hardware_faults:sum[{lately}])"]
+    # The alert's condition also sees an error that was counted during a gap in the scrapes.
+    errors += [
+        f"{_BAD_MEMORY} unless {_BAD_MEMORY} offset {lately}",
+        *remapping,
+    ]
+    readings = [
+        labelled(f"max by (node, UUID) ({record}{test})", "reading", reading)
+        for reading, (record, test) in _READINGS.items()
+        if record != _REMAP_PENDING or remapping
+    ]
+    label = names.state_label(RESET_LABEL)
+    template = """
+        $erring
+        or
+        0 * $marked and on (node, UUID) (
+          $readings < 0.9 * $last_readings
+          or
+          $marked unless on (node, UUID) gpu:reporting:info
+          and on (node) count by (node) (gpu:reporting:info) >= on (node) (node:gpu_cards:max > 0)
+          or
+          $marked $on_deleted_nodes
+          or
+          $marked and on (node) (
+            $noted unless on (node, $label) last_over_time($noted[$remembered] offset $lately)
+          )
+        )
+        or
+        $marked
+        or
+        ($readings or $last_readings) and on (node, UUID) ($erring or $marked)
+        """
+    return substitute(
+        template,
+        erring=labelled(f"group by ($card) {bracket(first_of(errors))}", "reading", "marked"),
+        marked=f'group by ($card, reading) (last_over_time({_STATE}{{reading="marked"}}[{remembered}]) == 1)',
+        readings=bracket(first_of(readings)),
+        last_readings=f'max by (node, UUID, reading) (last_over_time({_STATE}{{reading!="marked"}}[{remembered}]))',
+        on_deleted_nodes=ON_DELETED_NODES,
+        noted=f'kube_node_labels{{{label}!=""}}',
+        label=label,
+        remembered=remembered,
+        lately=lately,
+    )
+
+
+def _awaits_reset(context: ClusterContext) -> str:
+    retiring = if_recorded(context, "gpu:page_retirement_pending:info", "gpu:page_retirement_pending:info")
+    marked = f'{_STATE}{{reading="marked"}} == 1'
+    return f"group by ($card) {bracket(first_of([marked, *retiring]))}"
+
+
+PACK = Pack(
+    "resets",
+    (
+        KubeLabels("nodes", lambda context: [RESET_LABEL]),
+        Record(
+            _STATE,
+            "The state behind `gpu:awaits_reset:info`. The `reading` `marked` is 1 for a marked card, and 0 as it is "
+            "cleared. The others are that card's last readings of what a reset makes fall.",
+            _state,
+            lambda context: 0,
+            reads_itself=True,
+        ),
+        Record(
+            "gpu:awaits_reset:info",
+            "1 for each card that has had a hardware XID, an uncorrectable memory error or a pending remap, and has "
+            f"not been reset or replaced since. A new value of the node label `{RESET_LABEL}` clears it too.",
+            _awaits_reset,
+            lambda context: 0,
+        ),
+    ),
+    group=names.FAULT_GROUP,
+)
