@@ -54,7 +54,7 @@ STACK_GUARDS: Guards = {
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         yield from _stack(cluster)
         yield from _sizes(cluster)
         yield from _outbound(plan, cluster)

@@ -85,10 +85,10 @@ def _stack(value: Value) -> Stack:
         if label.scalar is not None and "{{" not in str(label.scalar)
     }
     return Stack(
+        mode=value["mode"].scalar,
         release=release,
         namespace=value["namespace"].scalar,
         labels=value["labels"].data or {"release": release} | selector_labels,
         raw=raw,
-        managed=managed,
         own_url=value["prometheus_url"].scalar,
     )

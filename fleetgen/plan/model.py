@@ -14,6 +14,7 @@ from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.stack import KUBE_PROMETHEUS, Mode
 from fleetgen.spec.vendor import Vendor
 
 T = TypeVar("T")
@@ -180,6 +181,14 @@ class Plan:
     def clusters_with(self, vendor: Vendor) -> list[ClusterPlan]:
         """The clusters that have a pool of this vendor."""
         return [cluster for cluster in self.clusters if vendor in cluster.context.cluster.vendors]
+
+    def clusters_on(self, *modes: Mode) -> list[ClusterPlan]:
+        """The clusters whose stack has one of these modes."""
+        return [cluster for cluster in self.clusters if cluster.context.cluster.stack.mode in modes]
+
+    @property
+    def kube_prometheus_clusters(self) -> list[ClusterPlan]:
+        return self.clusters_on(*KUBE_PROMETHEUS)
 
     @property
     def alerts(self) -> list[Alert]:

@@ -146,11 +146,13 @@ def labels(description: str) -> Schema:
 
 _CLUSTER = {
     "stack": s.record(
-        "kube-prometheus-stack in this cluster.",
+        "What collects this cluster's metrics.",
         {
             "mode": s.choice(
-                "`managed` installs the stack, and `existing` only adds to one that you have.",
-                ("managed", "existing"),
+                "`managed` installs kube-prometheus-stack, and `existing` only adds to one that you have. `alloy` "
+                "sends to a hosted store with Grafana's k8s-monitoring chart. `plain` gives the files of a Prometheus "
+                "that runs without the operator.",
+                ("managed", "existing", "alloy", "plain"),
                 "managed",
             ),
             "release": s.dns_label("The name of the stack's Helm release. Helm takes at most 53 characters.", "kps"),

@@ -1,12 +1,16 @@
-"""A cluster's kube-prometheus-stack, as the spec's `stack` key describes it."""
+"""A cluster's monitoring stack, as the spec's `stack` key describes it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from fleetgen.durations import seconds
 from fleetgen.spec.raw import RawValues
+
+Mode = Literal["managed", "existing", "alloy", "plain"]
+KUBE_PROMETHEUS: tuple[Mode, ...] = ("managed", "existing")  # the modes whose stack is kube-prometheus-stack
 
 STACK_CHART = "kube-prometheus-stack"
 STACK_CHART_VERSION = "88.5.3"
@@ -24,14 +28,24 @@ SELECTORS = {
 
 @dataclass(frozen=True)
 class Stack:
-    """A cluster's kube-prometheus-stack."""
+    """What collects a cluster's metrics. The properties that read Helm values are kube-prometheus-stack's."""
 
+    mode: Mode
     release: str
     namespace: str
     labels: Mapping[str, str]  # what its Prometheus selects monitors and rules by
     raw: RawValues
-    managed: bool  # the output installs it; otherwise it exists already, and the output only adds to it
     own_url: str | None  # the spec's `prometheus_url`
+
+    @property
+    def managed(self) -> bool:
+        """Whether the output installs kube-prometheus-stack."""
+        return self.mode == "managed"
+
+    @property
+    def kube_prometheus(self) -> bool:
+        """Whether the stack is kube-prometheus-stack, with its Prometheus operator, whoever installs it."""
+        return self.mode in KUBE_PROMETHEUS
 
     @property
     def service_prefix(self) -> str:

@@ -1,21 +1,30 @@
-"""Decides what is installed: turns the plan's scrapes, rules and remote writes into one stack's values and objects.
+"""Decides what is installed: turns the plan's scrapes, rules and remote writes into each stack's values and objects.
 
 Mirrors, node placement and the user's own Helm values are applied afterwards, so no other module has to know of them.
 """
 
 from __future__ import annotations
 
+from types import ModuleType
+
 from fleetgen.plan.model import Plan
-from fleetgen.targets import amd, dra, kube_prometheus, nvidia, remediation_rights
+from fleetgen.spec.stack import KUBE_PROMETHEUS, Mode
+from fleetgen.targets import alloy, amd, dra, kube_prometheus, nvidia, plain, readme, remediation_rights
 from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.placement import apply_placement
 from fleetgen.targets.user_values import with_user_values
 
+# Each target is called once, if a cluster has one of its modes, and emits only what those clusters need.
+_STACKS: dict[ModuleType, tuple[Mode, ...]] = {kube_prometheus: KUBE_PROMETHEUS, alloy: ("alloy",), plain: ("plain",)}
+
 
 def deploy(plan: Plan) -> Deployment:
+    stacks = [target for target, modes in _STACKS.items() if plan.clusters_on(*modes)]
     generated = Deployment().plus(
-        [*nvidia.artifacts(plan), *amd.artifacts(plan), *dra.artifacts(plan), *kube_prometheus.artifacts(plan)]
+        artifact for target in (nvidia, amd, dra, *stacks, readme) for artifact in target.artifacts(plan)
     )
     deployment = with_user_values(plan, apply_placement(plan, generated))
     deployment = deployment.plus(remediation_rights.artifacts(plan, nvidia.checks_namespace))
-    return deployment.plus([*kube_prometheus.review(plan, deployment), *amd.review(plan, deployment)])
+    return deployment.plus(
+        artifact for target in (kube_prometheus, readme, amd) for artifact in target.review(plan, deployment)
+    )

@@ -12,7 +12,7 @@ from fleetgen.problems import Problem
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         if cluster.context.cluster.stack.raw.whole.entries:
             for table in (prometheus, scrapes, components):
                 yield from reported(table.hazards(StackValues(plan, cluster)))

@@ -6,18 +6,15 @@ from collections.abc import Iterator
 
 from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact, Deployment
-from fleetgen.targets.kube_prometheus import grafana, isolation, monitors, rules
+from fleetgen.targets.kube_prometheus import grafana, isolation, monitors, rules, steps
 from fleetgen.targets.kube_prometheus.alerting import alertmanager
 from fleetgen.targets.kube_prometheus.helm import stack
-from fleetgen.targets.kube_prometheus.readme import coverage, steps
-from fleetgen.targets.kube_prometheus.readme.lifecycle import lifecycle_steps
-from fleetgen.targets.kube_prometheus.readme.summary import summary
+from fleetgen.targets.kube_prometheus.scope import installs_fleet
 from fleetgen.targets.kube_prometheus.selectors import unselected
 from fleetgen.targets.kube_prometheus.storage import clients, data_sources, thanos, tier_servers
 
 _MODULES = (
     alertmanager,
-    coverage,
     grafana,
     isolation,
     tier_servers,
@@ -29,13 +26,15 @@ _MODULES = (
     data_sources,
     thanos,
 )
+_OF_THE_FLEET = (grafana, isolation, tier_servers, data_sources, thanos)
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for module in _MODULES:
-        yield from module.artifacts(plan)
+        if installs_fleet(plan.fleet) or module not in _OF_THE_FLEET:
+            yield from module.artifacts(plan)
 
 
 def review(plan: Plan, deployment: Deployment) -> list[Artifact]:
-    """The problems and README parts that can only be read off the finished deployment."""
-    return [*unselected(plan, deployment), *summary(plan, deployment), *lifecycle_steps(plan, deployment)]
+    """The problems that can only be read off the finished deployment."""
+    return list(unselected(plan, deployment))

@@ -20,7 +20,7 @@ _CAMEL_CASE = {"source_labels": "sourceLabels", "target_label": "targetLabel"}
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         for scrape in cluster.scrapes:
             file = scrape.declared.file or f"scrape-{scrape.name}.yaml"
             yield Manifest(cluster.name, file, (_monitor(cluster.context, scrape),))

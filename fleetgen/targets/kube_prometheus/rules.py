@@ -11,14 +11,20 @@ from fleetgen.plan.rule_format import group_data
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.targets.artifacts import Artifact, Data, Manifest
+from fleetgen.targets.kube_prometheus.scope import installs_fleet
 from fleetgen.targets.kubernetes import kube_object
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         stack = cluster.context.cluster.stack
         for group in cluster.groups:
             yield Manifest(cluster.name, f"rules-{group.file}", (_rule(group, stack.namespace, stack.labels),))
+    if installs_fleet(plan.fleet):
+        yield from _fleet_rules(plan)
+
+
+def _fleet_rules(plan: Plan) -> Iterator[Manifest]:
     # Without a hub, the same folder goes to stacks that may select by different labels: one copy for each.
     of_stacks = {str(cluster.stack.labels): cluster.stack.labels for cluster in plan.fleet.clusters}
     selectors = [hub.rule_labels] if (hub := HUB.of(plan.fleet)) else list(of_stacks.values())

@@ -31,13 +31,13 @@ _CHART_LABELS = ("app.kubernetes.io/", "helm.sh/")  # the prefixes of the labels
 
 def unselected(plan: Plan, deployment: Deployment) -> Iterator[Problem]:
     """The problems with the stack's selectors, for the kinds of object that the deployment has."""
-    for cluster in plan.fleet.clusters:
+    for cluster in (own.context.cluster for own in plan.kube_prometheus_clusters):
         kinds = {entry["kind"] for entry in deployment.objects_in(plan.fleet, cluster)}
         for kind in (kind for kind in SELECTORS if kind in kinds):
             yield from _of_kind(cluster, kind)
             yield from _unsure(cluster.stack, kind)
         yield from _state_metrics_monitor(cluster.stack)
-    if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1:
+    if (hub := HUB.of(plan.fleet)) and len(plan.clusters) > 1 and plan.hub.context.cluster.stack.kube_prometheus:
         yield from _selects_fleet_rules(plan.hub.context.cluster.stack, hub)
 
 

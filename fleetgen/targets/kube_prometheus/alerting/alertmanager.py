@@ -41,7 +41,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             GOOD_TO_KNOW, "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
         )
         return
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         managed = cluster.context.cluster.stack.managed
         heartbeat = watchdog.receiver if watchdog and managed else NOBODY
         used = {heartbeat, *(route.receiver for route in tree)}

@@ -35,7 +35,7 @@ _COMPONENTS = (
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         release, deploy = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
         yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": _allow_lists(cluster)})
         if release.existing:

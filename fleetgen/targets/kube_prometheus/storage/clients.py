@@ -18,7 +18,7 @@ from fleetgen.targets.kube_prometheus.storage.common import remote_write
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         spec: Data = {}
         if cluster.context.cluster.stack.managed:
             spec["resources"] = {"requests": cluster_sizing(cluster).requests}

@@ -29,7 +29,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     fleet, retention, hub = plan.fleet, RETENTION.of(plan.fleet), HUB.of(plan.fleet)
     if retention.backend != "thanos" or not (bucket := retention.bucket):
         return
-    for cluster in plan.clusters:
+    for cluster in plan.kube_prometheus_clusters:
         yield from _sidecar(cluster, bucket)
     estimate, sidecars = estimate_cost(plan), names.object_name("thanos-sidecars")
     sources = [sidecars, names.object_name("thanos-ruler")] if hub else [sidecars]

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from fleetgen import names
 from fleetgen.model import ClusterContext
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.deploy import deploy_settings
-from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step, manifest_owners
+from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step, manifest_owners, manifests_folder
 from fleetgen.targets.kubernetes import create_namespace, create_secret
 from fleetgen.targets.releases import Release
 
 # Every kind that an output may have had. Objects that controllers derive can inherit our label, but not our name.
+_OPERATOR_KINDS = (
+    "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers"
+)
 _KINDS = (
-    "prometheusrules,servicemonitors,podmonitors,scrapeconfigs,alertmanagerconfigs,prometheuses,thanosrulers,"
     "configmaps,services,deployments,statefulsets,ingresses,networkpolicies,serviceaccounts,roles,rolebindings,"
     "clusterroles,clusterrolebindings"
 )
@@ -22,10 +23,12 @@ _KINDS = (
 
 def lifecycle_steps(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
     for context in (cluster.context for cluster in plan.clusters):
-        folders = [f"{names.folder(owner)}/manifests" for owner in manifest_owners(plan.fleet, context.cluster)]
+        folders = [manifests_folder(owner) for owner in manifest_owners(plan.fleet, context.cluster)]
+        folders = [folder for folder in folders if any(manifest.folder == folder for manifest in deployment.manifests)]
         releases = deployment.releases(context.name)
         yield from _pull_secrets(context, releases)
-        yield Note("Remove what an update drops", _prune(context, folders))
+        if folders:
+            yield Note("Remove what an update drops", _prune(context, folders))
         yield Note("Uninstall", _uninstall(context, folders, releases))
 
 
@@ -46,11 +49,12 @@ def _pull_secrets(context: ClusterContext, releases: Sequence[Release]) -> Itera
 def _prune(context: ClusterContext, folders: list[str]) -> str:
     """The README's text on pruning. `kubectl apply --prune` would skip objects that were applied server-side."""
     namespace = f"--namespace {context.cluster.stack.namespace}"
+    kinds = f"{_OPERATOR_KINDS},{_KINDS}" if context.cluster.stack.kube_prometheus else _KINDS
     current = " && ".join(f"kubectl get {namespace} -o name -k {folder}" for folder in folders)
     return (
         f"`kubectl apply` deletes nothing. In `{context.name}`, after an update, this deletes the objects that have "
         f"left the output. Argo CD and Flux do that themselves.\n\n```sh\ncurrent=$({current}) &&\n"
-        f"kubectl get {namespace} -o name --selector app.kubernetes.io/managed-by=fleetgen \\\n  {_KINDS} |\n"
+        f"kubectl get {namespace} -o name --selector app.kubernetes.io/managed-by=fleetgen \\\n  {kinds} |\n"
         f'  grep /fleetgen- | grep -vxF "$current" | xargs -r kubectl delete {namespace}\n```'
     )
 
@@ -65,6 +69,6 @@ def _uninstall(context: ClusterContext, folders: list[str], releases: Sequence[R
             text += f" {release.chart.uninstall_warning}"
         else:
             commands.append(release.undo())
-    if not context.cluster.stack.managed:
+    if not context.cluster.stack.managed and any(release.existing for release in releases):
         text += " An upgrade with only your own values puts back what the patch changed."
     return "\n".join([text, "", "```sh", *commands, "```"])

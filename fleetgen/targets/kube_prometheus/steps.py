@@ -8,7 +8,8 @@ from fleetgen import names
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Note, Step
+from fleetgen.targets.artifacts import Artifact, Step
+from fleetgen.targets.readme.check import check_step
 
 _SELECTOR_WARNING = (
     "**If your Prometheus selects every PrometheusRule, first have its `ruleSelector` leave out those in "
@@ -18,7 +19,7 @@ _SELECTOR_WARNING = (
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
-    for cluster in plan.fleet.clusters:
+    for cluster in (own.context.cluster for own in plan.kube_prometheus_clusters):
         namespace = cluster.stack.namespace
         apply = f"kubectl apply --server-side --namespace {namespace} -k"
         yield Step(
@@ -36,19 +37,4 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         where, commands = "at <http://localhost:9090>", [f"kubectl port-forward --namespace {namespace} {service} 9090"]
         if cluster.stack.own_url:
             where, commands = "in your Prometheus", []
-        text = (
-            f"After two minutes, `cluster:gpus_installed:sum` and `cluster:gpus_reporting:sum` {where} should both be "
-            "your number of physical cards. If they are not, `fleetgen doctor SPEC --prometheus URL` finds the layer "
-            "where the metrics stop."
-        )
-        if not all(pool.allocation.has_exporter for pool in cluster.pools):
-            text += " The second figure lacks the cards that go to virtual machines, as no exporter sees them."
-        yield Step(cluster.name, 90, "Check it", text, tuple(commands))
-    if not HUB.of(plan.fleet):
-        yield Note(
-            GOOD_TO_KNOW, 'The spec has no `hub`, so `fleet/` goes to every cluster, and "fleet" means that cluster.'
-        )
-    yield Note(
-        GOOD_TO_KNOW,
-        "GPUs handed out by Dynamic Resource Allocation are counted only in a pool with `allocation: dra`.",
-    )
+        yield check_step(cluster, where, *commands)

@@ -17,32 +17,43 @@ from fleetgen.targets.releases import Chart, Release
 
 def summary(plan: Plan, deployment: Deployment) -> Iterator[Note]:
     for cluster in plan.clusters:
-        if not cluster.context.cluster.stack.managed:
-            yield from (
-                Note(f"What changes for current readers in `{cluster.name}`", text, read_first=True)
-                for text in _changes(plan, cluster, deployment)
-            )
+        yield from (
+            Note(f"What changes for current readers in `{cluster.name}`", text, read_first=True)
+            for text in _changes(plan, cluster, deployment)
+        )
     yield from (Note("What to mirror", text, read_first=True) for text in _to_mirror(plan, deployment))
 
 
 def _changes(plan: Plan, cluster: ClusterPlan, deployment: Deployment) -> Iterator[str]:
+    changes = [change.text for change in deployment.reader_changes if change.cluster == cluster.name]
+    added: list[str] = []
+    if cluster.context.cluster.stack.mode == "existing":
+        changes, added = _on_existing_stack(plan, cluster, deployment, changes)
+    if changes:
+        yield "\n".join(f"- {change}" for change in changes)
+    for release in deployment.releases(cluster.name):
+        if release.existing and not cluster.context.cluster.stack.managed:
+            yield _patched(release, list(leaves(deployment.values[cluster.name, release.values])))
+    yield from added
+
+
+def _on_existing_stack(
+    plan: Plan, cluster: ClusterPlan, deployment: Deployment, of_exporters: list[str]
+) -> tuple[list[str], list[str]]:
+    """What changes in a kube-prometheus-stack that is installed already, and the paragraph on what is added to it."""
     kinds = Counter(entry["kind"] for entry in deployment.objects_in(plan.fleet, cluster.context.cluster))
     allowed = "; ".join(f"{resource}: {listed(list(keys))}" for resource, keys in cluster.allowlist.items())
     changes = [f"kube-state-metrics publishes these labels, so their `kube_*_labels` series start anew ({allowed})."]
-    changes += [change.text for change in deployment.reader_changes if change.cluster == cluster.name]
+    changes += of_exporters
     if value_at(deployment.values[cluster.name, STACK_CHART], "prometheus.prometheusSpec.externalLabels"):
         changes.append("**All that leaves Prometheus, alerts and remote writes too, gains the label `cluster`.**")
     if kinds["NetworkPolicy"]:
         changes.append("**NetworkPolicies limit who can reach Prometheus.** See that they admit your autoscalers.")
-    yield "\n".join(f"- {change}" for change in changes)
-    for release in deployment.releases(cluster.name):
-        if release.existing:
-            yield _patched(release, list(leaves(deployment.values[cluster.name, release.values])))
     added = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
-    yield (
+    return changes, [
         f"The manifests add these, and change no object of yours: {added}. The new "
         "alerts reach your Alertmanager; one that no route takes goes to its default receiver."
-    )
+    ]
 
 
 def _patched(release: Release, patch: list[tuple[str, Any]]) -> str:

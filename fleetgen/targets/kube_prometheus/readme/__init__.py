@@ -1,1 +1,0 @@
-"""The steps and notes of the output's README."""
