@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from fleetgen.load import values as spec_files
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.pools import resolve_pools
@@ -12,6 +14,7 @@ from fleetgen.problems import Check
 from fleetgen.spec.fleet import Cluster, Fleet, Pool
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_release
+from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_INTERVAL, check_alloy_keys
 from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
@@ -40,10 +43,16 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
         teams=resolve_teams(spec, included, sections),
         team_label=spec["team_label"].scalar,
         models=catalogue.models,
-        interval=spec["collection"]["interval"].scalar,
+        interval=_interval(spec["collection"]["interval"], clusters),
         settings=resolve_sections(spec, sections, "fleet"),
         at=spec.at,
     )
+
+
+def _interval(given: Value, clusters: tuple[Cluster, ...]) -> int:
+    """The fleet's one interval. Its default is longer for a hosted store, which bills by the point."""
+    hosted = any(cluster.stack.mode == "alloy" for cluster in clusters)
+    return ALLOY_INTERVAL if hosted and not given else cast(int, given.scalar)
 
 
 def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Cluster:
@@ -70,10 +79,13 @@ def _warn_of_unused_vendor_keys(cluster: Value, pools: tuple[Pool, ...]) -> None
 
 
 def _stack(value: Value) -> Stack:
-    release, raw = value["release"].scalar, raw_values(value, STACK_CHART)
+    check_alloy_keys(value)
+    alloy = value["mode"].scalar == "alloy"
+    release = ALLOY_CHART if alloy and not value["release"] else value["release"].scalar
+    raw = raw_values(value, ALLOY_CHART if alloy else STACK_CHART)
     managed = value["mode"].scalar == "managed"
     if not value["mode"].flawed:
-        check_release(value["release"], managed)
+        check_release(value["release"], managed or alloy)
     if value["prometheus_url"] and managed and not value["mode"].flawed:
         cause = "`prometheus_url` applies only to an existing stack"
         value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)

@@ -155,7 +155,11 @@ _CLUSTER = {
                 ("managed", "existing", "alloy", "plain"),
                 "managed",
             ),
-            "release": s.dns_label("The name of the stack's Helm release. Helm takes at most 53 characters.", "kps"),
+            "release": s.dns_label(
+                "The name of the stack's Helm release. Helm takes at most 53 characters. "
+                "With `alloy`, the default is `k8s-monitoring`.",
+                "kps",
+            ),
             "namespace": s.dns_label("The namespace that the stack runs in.", "monitoring"),
             "labels": labels(
                 "The labels by which the stack's Prometheus selects monitors and rules. "
@@ -164,7 +168,7 @@ _CLUSTER = {
             "prometheus_url": s.url(
                 "With `existing`: the URL of the stack's Prometheus within the cluster, if not the chart's Service."
             ),
-            **values_keys(STACK_CHART),
+            **values_keys(f"{STACK_CHART} or, with `alloy`, for k8s-monitoring"),
         },
     ),
 }
@@ -245,7 +249,8 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
         "", _with_sections(vendor_keys | _CLUSTER | {"pools": pools}, sections, "cluster"), required=("pools",)
     )
     interval = s.duration(
-        "The time between samples. It sets exporter sampling, scrapes and rule windows.",
+        "The time between samples. It sets exporter sampling, scrapes and rule windows. "
+        "The default is 1m if any cluster's stack is `alloy`.",
         "30s",
         minimum="1s",
         maximum="2m",
