@@ -71,6 +71,11 @@ def group_name(group: str) -> str:
     return f"fleetgen.{group}"
 
 
+def group_of(name: str) -> str:
+    """The pack's name for the rule group of this name, which may be the fleet's."""
+    return name.removeprefix(group_name("")).removesuffix(".fleet")
+
+
 def rule_file(group: str) -> str:
     """The name of a rule group's file under `rules/`."""
     return f"{RULE_FILE_NUMBERS.get(group, 50)}-{group}.yaml"

@@ -40,6 +40,8 @@ class Record:
     scope: RuleScope = "cluster"
     rollup: Rollup | None = None  # None: the long-term tiers do not keep it
     group: str = ""  # its rule group, if not its pack's
+    # Records of a group with the same word here add up, and stay together where a hosted ruler's limit splits it.
+    together: str = ""
     reads_itself: bool = False  # it keeps a state, by reading what it recorded before
     custom: bool = False  # the spec declares it
     at: Position | None = None

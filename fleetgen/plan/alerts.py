@@ -18,7 +18,7 @@ from fleetgen.problems import Check, Problem, suggest
 from fleetgen.promql.text import bracket, constants, one_of, substitute, substitute_durations, template_text
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.alerts import LINKS, OVERRIDES, RESERVED_LABEL, Override
-from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.ruler import joins_clusters
 
 UNKNOWN_ALERT = Check("alerts/unknown-alert", "An override of a misspelt alert would change nothing.")
 BAD_THRESHOLD = Check("alerts/threshold", "The alert has no threshold of this name, or the value is out of its range.")
@@ -53,7 +53,7 @@ def override_problems(fleet: Fleet, alerts: Mapping[str, Alert]) -> Iterator[Pro
                 continue
             yield from _threshold_problems(alerts[name], override)
             yield from _label_problems(alerts[name], override)
-            if scope in ("cluster", "pool") and alerts[name].scope == "fleet" and HUB.of(fleet):
+            if scope in ("cluster", "pool") and alerts[name].scope == "fleet" and joins_clusters(fleet):
                 yield WRONG_SCOPE(override.at, f"{name} is one rule in the hub", "Move it to the top level.")
             elif scope in ("pool", "team") and not _can_differ_by(alerts[name], scope):
                 yield WRONG_SCOPE(

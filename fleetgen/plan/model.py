@@ -57,6 +57,7 @@ class RuleGroup:
     interval: int
     rules: tuple[Rule, ...]
     limit: int = 0  # the most series that one of its rules may give; 0 for any number
+    settle: int = 0  # how many seconds further behind the clock it runs than a hosted ruler's other groups
 
 
 def alerts_in(groups: Iterable[RuleGroup]) -> list[Alert]:
@@ -172,11 +173,18 @@ class Plan:
     dashboards: tuple[PlannedDashboard, ...]
     runbooks: Mapping[str, Runbook]  # by alert
     problems: tuple[Problem, ...]
+    # The rule sets that a hosted ruler evaluates, as it gets them. The keys are those of `rule_sets`.
+    hosted: Mapping[str | None, RuleSet] = field(default_factory=dict)
 
     @property
     def rule_sets(self) -> dict[str | None, RuleSet]:
         """Each cluster's rules by its name, and the fleet's under None."""
         return {**{cluster.name: cluster for cluster in self.clusters}, None: self.hub}
+
+    @property
+    def emitted(self) -> dict[str | None, RuleSet]:
+        """`rule_sets` as the output has them: the same rules, in a hosted ruler's groups where it evaluates them."""
+        return {**self.rule_sets, **self.hosted}
 
     def clusters_with(self, vendor: Vendor) -> list[ClusterPlan]:
         """The clusters that have a pool of this vendor."""

@@ -39,7 +39,7 @@ def rules_in_order(rules: Sequence[Rule]) -> list[Rule]:
     return [*ordered, *(rule for rule in rules if not isinstance(rule.declared, Record))]
 
 
-def _awaited(rule: Rule) -> Iterable[str]:
+def awaited(rule: Rule) -> Iterable[str]:
     """The metrics that should be evaluated before the rule.
 
     Which nodes are out of service follows from the ledger, and so from groups whose alerts read it in turn.
@@ -56,6 +56,6 @@ def in_evaluation_order(groups: Iterable[RuleGroup]) -> tuple[RuleGroup, ...]:
     files = {r.name: file for file, group in by_file.items() for r in group.rules if isinstance(r.declared, Record)}
 
     def files_read_by(file: str) -> list[str]:
-        return sorted({files[name] for rule in by_file[file].rules for name in _awaited(rule) if name in files})
+        return sorted({files[name] for rule in by_file[file].rules for name in awaited(rule) if name in files})
 
     return tuple(by_file[file] for file in inputs_first(sorted(by_file), files_read_by))

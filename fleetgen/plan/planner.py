@@ -14,6 +14,7 @@ from fleetgen.plan import collect
 from fleetgen.plan.conditions import with_conditions
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
+from fleetgen.plan.hosted import hosted_rule_sets
 from fleetgen.plan.later_names import with_records_renamed, without_replaced_alerts
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric, alerts_in
 from fleetgen.plan.ordering import in_evaluation_order
@@ -28,6 +29,7 @@ from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.sections.ruler import joins_clusters
 
 
 def packs_for(fleet: Fleet, packs: Iterable[Pack]) -> list[Pack]:
@@ -43,9 +45,10 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
     in_use = [pack for pack in packs if any(pack in context.packs for context in contexts)]
     dashboards = list(build_dashboards(fleet, in_use, problems))
     hub = HUB.of(fleet)
-    planner = _Planner(packs, in_use, dashboards, hub is not None, problems)
+    planner = _Planner(packs, in_use, dashboards, joins_clusters(fleet), problems)
     clusters = tuple(planner.cluster(context) for context in contexts)
     fleet_rules = planner.hub(next((c for c in contexts if hub and c.name == hub.cluster), contexts[0]), clusters)
+    hosted = hosted_rule_sets(clusters, fleet_rules, problems)
     return Plan(
         fleet,
         clusters,
@@ -53,6 +56,7 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
         tuple(with_data(dashboard, fleet_rules.absent) for dashboard in dashboards),
         runbooks(in_use),
         tuple(problems),
+        hosted,
     )
 
 

@@ -57,8 +57,10 @@ def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
 
         peak = replace(record, expr=f"max_over_time(sum without (pool) ({record.name}){points})", series=owners)
     about, name = f"of `{record.name}` over the last {window}.", rollup_name(record.name, "avg", window)
+    # Means add up only over one window, and a group's windows start when it happens to run.
+    record = replace(record, together=record.together and names.level_of(record.name))
     yield replace(record, name=name, doc=f"The mean {about}", expr=mean(points), rollup=None)
-    yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=None)
+    yield replace(peak, name=rollup_name(record.name, "max", window), doc=f"The peak {about}", rollup=None, together="")
     if seconds == ROLLUP_STEP:
         # Prometheus never catches up on an evaluation, and a rule cannot write into the past.
         earlier = mean(f"[{window}:{format_duration(step)}] offset {seconds + 1}s")

@@ -65,7 +65,7 @@ def render(
 
 
 def _plan_files(plan: Plan) -> Iterator[tuple[str, Callable[[], str]]]:
-    for cluster, rule_set in plan.rule_sets.items():
+    for cluster, rule_set in plan.emitted.items():
         for group in rule_set.groups:
             yield f"{names.folder(cluster)}/rules/{group.file}", partial(_rule_file, group)
     for alert in plan.alerts:

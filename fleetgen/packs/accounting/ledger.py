@@ -5,7 +5,8 @@
     idle <= stranded
 
 Kubernetes says what is offered and held, and the exporter says how much of that is busy. The last term of each identity
-is what the others leave, and all are in one rule group, so both hold at every evaluation.
+is what the others leave, and all are in one rule group, so both hold at every evaluation. Where a hosted ruler's limit
+splits that group, each level's terms stay together.
 """
 
 from __future__ import annotations
@@ -22,8 +23,8 @@ from fleetgen.packs.allocation.providers import by_provider, of_any_provider, un
 from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, quote, substitute
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Pool
-from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.sections.ruler import joins_clusters
 
 _MEANINGS = {
     "gpus_installed": "Cards in the GPU nodes that Kubernetes lists, including NotReady nodes.",
@@ -45,6 +46,9 @@ _MEANINGS = {
 }
 _HELD = ("gpus_allocated", "gpus_unmeasured", "gpus_busy", "gpus_stranded", "gpus_idle")
 _COST, _POWER, _PENDING = "gpu_cost_per_hour", "gpu_power_watts", "gpus_pending"
+_TERMS = ("gpus_installed", "gpus_free", "gpus_unavailable", *_HELD)
+# What stays in one group: pods with their nodes, namespaces with their teams, and pools with their cluster.
+_NODES, _OWNERS, _TOTALS = "nodes", "teams", "totals"
 _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
 
 
@@ -95,7 +99,7 @@ def _pending(context: ClusterContext) -> str:
 def _pod_records() -> Iterator[Record]:
     def record(quantity: str, expr: str | Callable[[ClusterContext], str]) -> Record:
         count = (lambda context: 0) if quantity == _PENDING else (lambda context: context.pods)
-        return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count)
+        return Record(f"pod:{quantity}:sum", _MEANINGS[quantity], expr, count, together=_NODES)
 
     yield record("gpus_allocated", _allocated)
     yield record(_PENDING, _pending)
@@ -127,7 +131,9 @@ def _node_records() -> Iterator[Record]:
         def count(context: ClusterContext) -> int:
             return sum(pool.nodes.max for pool in _pools_with(context, quantity))
 
-        return Record(f"node:{quantity}:sum", _MEANINGS[quantity], expr, count)
+        return Record(
+            f"node:{quantity}:sum", _MEANINGS[quantity], expr, count, together=_NODES if quantity in _TERMS else ""
+        )
 
     def in_pool(by_node: str) -> str:
         return f"{by_node} * on (node) group_left (pool) $pools"
@@ -200,6 +206,7 @@ def _owner_records(quantity: str) -> Iterator[Record]:
         lambda context: count(context, context.namespaces),
         basis="estimate",
         rollup="sum",
+        together=_OWNERS,
     )
     yield Record(
         f"team:{quantity}:sum",
@@ -208,11 +215,13 @@ def _owner_records(quantity: str) -> Iterator[Record]:
         lambda context: count(context, context.teams),
         basis="upper bound",
         rollup="sum",
+        together=_OWNERS,
     )
 
 
 def _total_records(quantity: str) -> Iterator[Record]:
     doc, nodes = _MEANINGS[quantity], f"node:{quantity}:sum"
+    together = _TOTALS if quantity in (*_TERMS, _PENDING) else ""
     if quantity == _PENDING:
         total = "sum(pod:gpus_pending:sum)"
     else:
@@ -224,24 +233,31 @@ def _total_records(quantity: str) -> Iterator[Record]:
             f"sum by (pool) ({nodes})",
             lambda context: sum(bool(pool.nodes.max) for pool in _pools_with(context, quantity)),
             rollup="sum",
+            together=together,
         )
     if quantity == _PENDING:
         total += " or 0 * group(cluster:gpus_installed:sum)"
     elif quantity not in (_COST, _POWER):
         total += " or 0 * group(cluster:gpu_inventory:info) unless on () node:gpu_pool:info"
-    yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup="sum")
+    yield Record(f"cluster:{quantity}:sum", doc, total, lambda context: 1, rollup="sum", together=together)
     yield Record(
-        f"fleet:{quantity}:sum", doc, partial(_fleet_total, quantity), lambda context: 1, scope="fleet", rollup="sum"
+        f"fleet:{quantity}:sum",
+        doc,
+        partial(_fleet_total, quantity),
+        lambda context: 1,
+        scope="fleet",
+        rollup="sum",
+        together=together,
     )
 
 
 def _fleet_total(quantity: str, context: ClusterContext) -> str:
     """The fleet's total. Each cluster counts once, however many copies of its series a store has.
 
-    For a day after a cluster stops sending to the hub, its cards count as installed and unavailable.
+    For a day after a cluster stops sending to the hub or ruler, its cards count as installed and unavailable.
     """
     each = f"max by (cluster) (cluster:{quantity}:sum)"
-    if not HUB.of(context.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
+    if not joins_clusters(context.fleet) or quantity not in ("gpus_installed", "gpus_unavailable"):
         return f"sum({each})"
     return substitute(
         """
@@ -266,6 +282,7 @@ PACK = Pack(
             "The GPUs that the node's pods request, over its cards. No series while the cards cover the requests.",
             _overcommit,
             lambda context: 0,
+            together=_NODES,
         ),
         *(QUIET, QUIET_ENDED),
         *_pod_records(),
@@ -277,6 +294,7 @@ PACK = Pack(
             f"avg(group by (node) (node:gpus_allocated:sum) or 0 * {GPU_NODES})\nor group(cluster:gpu_inventory:info)",
             lambda context: 1,
             rollup="sum",
+            together=_TOTALS,
         ),
         Record(
             "namespace:gpu_demand:info",
@@ -284,6 +302,7 @@ PACK = Pack(
             "group by (namespace) (pod:gpus_allocated:sum) or group by (namespace) (pod:gpus_pending:sum)",
             lambda context: min(context.namespaces, context.pods),
             basis="estimate",
+            together=_OWNERS,
         ),
         Record(
             "namespace:gpu_team:info",
@@ -291,6 +310,7 @@ PACK = Pack(
             _team_of_namespace,
             lambda context: min(context.namespaces, context.pods),
             basis="estimate",
+            together=_OWNERS,
         ),
         *(record for quantity in (*_HELD, _PENDING, _POWER, _COST) for record in _owner_records(quantity)),
         *(record for quantity in _MEANINGS for record in _total_records(quantity)),

@@ -77,7 +77,7 @@ class _Times:
 
 def rule_tests(plan: Plan) -> Iterator[tuple[str | None, TestFile]]:
     """The test file of each alert, with the name of the cluster that evaluates it, or None for the fleet."""
-    for name, rule_set in plan.rule_sets.items():
+    for name, rule_set in plan.emitted.items():
         yield from ((name, file) for file in test_files(rule_set))
 
 
@@ -335,8 +335,12 @@ class _RuleTestBuilder:
             self._newest, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist
         )
         scraped = history.play(exporters, sim, events, times.last, self.step)
+        # A hosted ruler's rules read only the series of their cluster, which the collector labels.
+        sent = (("cluster", self.context.name),) if self.context.cluster.stack.mode == "alloy" else ()
         return {
-            history.selector(series): history.notation(runs) for series, runs in scraped.items() if series[0] in needed
+            history.selector((name, (*sent, *labels))): history.notation(runs)
+            for (name, labels), runs in scraped.items()
+            if name in needed
         }
 
 
