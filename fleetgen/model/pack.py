@@ -15,7 +15,7 @@ from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.metrics import KubeLabels, Metric, PodAnnotations
 from fleetgen.model.remedies import RemedySteps
-from fleetgen.model.rules import Alert, Record, VendorSteps
+from fleetgen.model.rules import Alert, Record, StackSteps, VendorSteps
 from fleetgen.model.simulation import Fault, SimSetup
 from fleetgen.problems import Problem
 from fleetgen.spec.fleet import Fleet
@@ -32,6 +32,7 @@ Declaration = (
     | Record
     | Alert
     | VendorSteps
+    | StackSteps
     | RemedySteps
     | Inhibit
     | Dashboard

@@ -16,6 +16,7 @@ from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Basis, Count, Kind
 from fleetgen.model.remedies import Remedy
 from fleetgen.problems import Position
+from fleetgen.spec.stack import Mode
 
 KEEP_FIRING = 5 * MINUTE  # so that a missed scrape does not resolve an alert and fire it again
 
@@ -62,6 +63,20 @@ class VendorSteps:
     """One vendor's commands for the runbooks of vendor-neutral alerts. They are appended to each runbook's text."""
 
     alerts: tuple[str, ...]
+    confirm: str = ""
+    act: str = ""
+
+
+@dataclass(frozen=True)
+class StackSteps:
+    """One stack's text for the runbooks whose own text assumes kube-prometheus-stack.
+
+    Each part that is given replaces the runbook's own or, where other clusters still need that, follows it.
+    """
+
+    mode: Mode
+    alerts: tuple[str, ...]
+    means: str = ""
     confirm: str = ""
     act: str = ""
 

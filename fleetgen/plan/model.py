@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from fleetgen.model import Alert, ClusterContext, Metric, Record, Runbook, Source
+from fleetgen.model.kube_state import READ_BY_COMMANDS
 from fleetgen.model.metrics import Basis, Kind
+from fleetgen.model.queries import KUBE_STATE
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.problems import Problem
@@ -153,6 +155,11 @@ class ClusterPlan(RuleSet):
     def read_from(self, source: Source) -> list[str]:
         """The sorted names of the metrics that are collected from one source."""
         return sorted(metric.name for metric in self.scraped if metric.source is source)
+
+    @property
+    def kube_state_metrics(self) -> list[str]:
+        """The sorted names of the metrics of kube-state-metrics that rules, panels or commands read."""
+        return sorted({*self.read_from(KUBE_STATE), *READ_BY_COMMANDS})
 
     def scrape_of(self, source: Source) -> PlannedScrape:
         return next(scrape for scrape in self.scrapes if scrape.source is source)

@@ -54,7 +54,7 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
         clusters,
         fleet_rules,
         tuple(with_data(dashboard, fleet_rules.absent) for dashboard in dashboards),
-        runbooks(in_use),
+        runbooks(fleet, in_use),
         tuple(problems),
         hosted,
     )

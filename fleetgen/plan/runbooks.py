@@ -1,4 +1,4 @@
-"""Completes the alerts' runbooks with the steps of their remedies, and the commands of each vendor in the fleet."""
+"""Completes the alerts' runbooks with the steps of their remedies, and the commands of each vendor and stack."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from dataclasses import replace
 from fleetgen.model import Alert, Pack, Remedy, Runbook
 from fleetgen.model.pack import declared_by
 from fleetgen.model.remedies import ACTIONS, Drain, RemedySteps, ReturnCheck
-from fleetgen.model.rules import VendorSteps
+from fleetgen.model.rules import StackSteps, VendorSteps
 from fleetgen.plan import clouds
 from fleetgen.plan.pages import needs_hands
+from fleetgen.spec.fleet import Fleet
 
 DRAIN = """\
 A drain ends every job on the node, and a distributed job loses its other ranks too. Before a drain, stop new work, see
@@ -34,9 +35,10 @@ _CHECKS: dict[ReturnCheck, str] = {"diag": "the cards' diagnostics", "nccl": "a 
 _UNCORDON = "`kubectl uncordon NODE`"
 
 
-def runbooks(packs: Sequence[Pack]) -> dict[str, Runbook]:
+def runbooks(fleet: Fleet, packs: Sequence[Pack]) -> dict[str, Runbook]:
     """Each alert's runbook, by the alert's name. Where there are several vendors, each one's steps name it."""
-    found = {alert.name: alert.runbook for alert in declared_by(packs, Alert)}
+    of_stacks = declared_by(packs, StackSteps)
+    found = {alert.name: _for_stacks(fleet, alert, of_stacks) for alert in declared_by(packs, Alert)}
     several = len({pack.vendor for pack in packs if pack.vendor}) > 1
 
     def heading(pack: Pack) -> str:
@@ -58,6 +60,20 @@ def runbooks(packs: Sequence[Pack]) -> dict[str, Runbook]:
                 parts = (_outline(alert.remedy), found[alert.name].act, *_procedures(alert.remedy, how))
                 found[alert.name] = replace(found[alert.name], act="\n\n".join(filter(None, parts)))
     return found
+
+
+def _for_stacks(fleet: Fleet, alert: Alert, of_stacks: Sequence[StackSteps]) -> Runbook:
+    """The alert's runbook with each stack's text. Where the clusters' texts differ, each names its clusters."""
+    runbook = alert.runbook
+    own = [] if alert.custom else [steps for steps in of_stacks if alert.name in steps.alerts]
+    for part in ("means", "confirm", "act") if own else ():
+        by_mode = {steps.mode: text for steps in own if (text := getattr(steps, part))}
+        clusters: dict[str, list[str]] = {}
+        for cluster in fleet.clusters:
+            clusters.setdefault(by_mode.get(cluster.stack.mode, getattr(runbook, part)), []).append(f"`{cluster.name}`")
+        texts = [f"In {', '.join(names)}:\n\n{text}" if len(clusters) > 1 else text for text, names in clusters.items()]
+        runbook = replace(runbook, **{part: "\n\n".join(texts)})
+    return runbook
 
 
 def _extended(text: str, heading: str, more: str) -> str:

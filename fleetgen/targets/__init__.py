@@ -9,7 +9,7 @@ from types import ModuleType
 
 from fleetgen.plan.model import Plan
 from fleetgen.spec.stack import KUBE_PROMETHEUS, Mode
-from fleetgen.targets import alloy, amd, dra, kube_prometheus, nvidia, plain, readme, remediation_rights
+from fleetgen.targets import alertmanager, alloy, amd, dra, kube_prometheus, nvidia, plain, readme, remediation_rights
 from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.placement import apply_placement
 from fleetgen.targets.user_values import with_user_values
@@ -21,7 +21,7 @@ _STACKS: dict[ModuleType, tuple[Mode, ...]] = {kube_prometheus: KUBE_PROMETHEUS,
 def deploy(plan: Plan) -> Deployment:
     stacks = [target for target, modes in _STACKS.items() if plan.clusters_on(*modes)]
     generated = Deployment().plus(
-        artifact for target in (nvidia, amd, dra, *stacks, readme) for artifact in target.artifacts(plan)
+        artifact for target in (nvidia, amd, dra, alertmanager, *stacks, readme) for artifact in target.artifacts(plan)
     )
     deployment = with_user_values(plan, apply_placement(plan, generated))
     deployment = deployment.plus(remediation_rights.artifacts(plan, nvidia.checks_namespace))

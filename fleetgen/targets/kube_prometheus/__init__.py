@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact, Deployment
-from fleetgen.targets.kube_prometheus import grafana, isolation, monitors, rules, steps
-from fleetgen.targets.kube_prometheus.alerting import alertmanager
+from fleetgen.targets.kube_prometheus import alertmanager, grafana, isolation, monitors, rules, steps
 from fleetgen.targets.kube_prometheus.helm import stack
 from fleetgen.targets.kube_prometheus.scope import installs_fleet
 from fleetgen.targets.kube_prometheus.selectors import unselected

@@ -22,9 +22,10 @@ from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
 from fleetgen.targets.kube_prometheus.grafana import config_map_name
 from fleetgen.targets.kube_prometheus.helm.charts import grafana_release
-from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_source, data_sources_config_map
+from fleetgen.targets.kube_prometheus.storage.common import POD_SECURITY, data_sources_config_map
 from fleetgen.targets.kubernetes import NAMESPACE_NAME_LABEL, kube_object, match_expressions
 from fleetgen.targets.placement import chart_globals, scheduling
+from fleetgen.targets.stores import data_source
 
 _IMAGE = "quay.io/prometheuscommunity/prom-label-proxy:v0.13.0"
 _FIRST_PORT = 8080

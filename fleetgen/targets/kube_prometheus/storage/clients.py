@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.budget.sizing import cluster_sizing
-from fleetgen.durations import format_duration
 from fleetgen.model.storage import stores
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
@@ -13,7 +12,7 @@ from fleetgen.spec.auth import Auth
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Note, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.storage.common import remote_write
 
 
@@ -27,7 +26,6 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield from _secrets(plan, cluster)
         if spec:
             yield Values(cluster.name, STACK_CHART, {"prometheus": {"prometheusSpec": spec}})
-    yield from _external_store_notes(plan)
 
 
 def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
@@ -38,25 +36,3 @@ def _secrets(plan: Plan, cluster: ClusterPlan) -> Iterator[Step]:
     if lines := [f"- `{ref.key}` in `{ref.secret}`: the {what}" for auth in used for what, ref in auth.items()]:
         text = f"Prometheus cannot be configured until these are in `{cluster.context.cluster.stack.namespace}`:"
         yield Step(cluster.name, 10, "Create the Secrets for remote write", "\n".join([text, "", *lines]))
-
-
-def _external_store_notes(plan: Plan) -> Iterator[Note]:
-    """The README's notes on what the user must set up in a store that fleetgen does not run."""
-    retention, hub = RETENTION.of(plan.fleet), HUB.of(plan.fleet)
-    if retention.backend not in ("remote_write", "existing"):
-        return
-    kept = format_duration(retention.kept["1h"])
-    text = f"The store's retention is not set from here. Dashboards expect it to keep {kept}."
-    if retention.backend == "existing":
-        text += (
-            " Nothing is installed or sent: each Prometheus must already feed the store,"
-            " `*:*` records and `ALERTS` too."
-        )
-    yield Note(LONG_TERM_STORAGE, text)
-    if hub and not stores(plan.fleet).live.server:
-        labels = ", ".join(f"`{key}: {value}`" for key, value in hub.rule_labels.items())
-        yield Note(
-            LONG_TERM_STORAGE,
-            "The fleet's rules, with the alert for a silent cluster, run only if the store's own ruler takes them: "
-            f"have it select the PrometheusRules labelled {labels}, or load the files in `fleet/rules/`.",
-        )

@@ -5,22 +5,19 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from fleetgen.durations import HOUR, format_duration
-from fleetgen.model.storage import Store, hub_namespace, tier_server_url
+from fleetgen.model.storage import hub_namespace
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import RemoteWrite
 from fleetgen.spec.auth import Auth
 from fleetgen.spec.fleet import Fleet
-from fleetgen.spec.sections.hub import HUB
-from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.targets.artifacts import Data
 from fleetgen.targets.kube_prometheus.monitors import relabelings
 from fleetgen.targets.kubernetes import kube_object, secret_ref
+from fleetgen.targets.stores import write_endpoint
 
 PROMETHEUS_IMAGE = "quay.io/prometheus/prometheus", "v3.14.0"  # both images are at the stack chart's versions
 THANOS_IMAGE = "quay.io/thanos/thanos", "v0.42.4"
 SCRAPED = {"fleetgen/store": "true"}  # on the Services whose own metrics the stack scrapes
-WRITE_PATH = "/api/v1/write"
 METRICS_PATH = "fleetgen/metrics-path"
 POD_SECURITY = {
     "runAsNonRoot": True,
@@ -64,20 +61,6 @@ def service(
     return built
 
 
-def data_source(fleet: Fleet, store: Store) -> Data:
-    """A store as an entry of Grafana's provisioning file."""
-    remote, external = RETENTION.of(fleet).remote, not (store.server or RETENTION.of(fleet).backend == "thanos")
-    step = HOUR if store.parameters and store.tier == "1h" else None if external else store.step
-    options: Data = {"timeInterval": format_duration(step or fleet.interval), "httpMethod": "POST"}
-    if store.parameters:
-        options["customQueryParameters"] = store.parameters
-    source = {"name": store.uid, "uid": store.uid, "type": "prometheus", "access": "proxy", "url": store.url}
-    if external and remote and remote.tenant:
-        options["httpHeaderName1"] = "X-Scope-OrgID"
-        return source | {"jsonData": options, "secureJsonData": {"httpHeaderValue1": remote.tenant}}
-    return source | {"jsonData": options}
-
-
 def data_sources_config_map(name: str, namespace: str | None, provisioning: Data) -> Data:
     """A ConfigMap with a provisioning file of data sources, labelled for Grafana's sidecar to load."""
     data = {f"{name}.yaml": json.dumps(provisioning, indent=2) + "\n"}
@@ -86,17 +69,10 @@ def data_sources_config_map(name: str, namespace: str | None, provisioning: Data
 
 def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) -> Data:
     """A `remoteWrite` entry of a cluster's Prometheus or, without `cluster`, of the hub's live server."""
-    fleet, hub, remote = plan.fleet, HUB.of(plan.fleet), RETENTION.of(plan.fleet).remote
-    entry: Data = {"name": write.name}
-    if write.to is None:
-        assert remote
-        entry |= {"url": remote.url, **_credentials(remote.auth), "queueConfig": {"retryOnRateLimit": True}}
-        entry |= {"headers": {"X-Scope-OrgID": remote.tenant}} if remote.tenant else {}
-    elif hub and cluster and cluster.name != hub.cluster:
-        entry |= {"url": f"{hub.url}/{write.to.tier}{WRITE_PATH}", **_credentials(hub.auth)}
-    else:
-        namespace = (cluster or plan.hub).context.cluster.stack.namespace
-        entry["url"] = tier_server_url(fleet, write.to.tier, namespace) + WRITE_PATH
+    url, auth, headers = write_endpoint(plan, write, cluster)
+    entry: Data = {"name": write.name, "url": url, **_credentials(auth)}
+    entry |= {"queueConfig": {"retryOnRateLimit": True}} if write.to is None else {}
+    entry |= {"headers": headers} if headers else {}
     return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": relabelings(write.relabelings)}
 
 

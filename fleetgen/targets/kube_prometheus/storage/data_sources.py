@@ -12,8 +12,9 @@ from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.targets.artifacts import Artifact, Data, Manifest
 from fleetgen.targets.kube_prometheus.monitors import relabelings
-from fleetgen.targets.kube_prometheus.storage.common import METRICS_PATH, SCRAPED, data_source, data_sources_config_map
+from fleetgen.targets.kube_prometheus.storage.common import METRICS_PATH, SCRAPED, data_sources_config_map
 from fleetgen.targets.kubernetes import kube_object
+from fleetgen.targets.stores import data_source
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:

@@ -17,8 +17,9 @@ from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Manifest, Note, Step
 from fleetgen.targets.kube_prometheus.storage import common
-from fleetgen.targets.kube_prometheus.storage.common import WRITE_PATH, fleet_object
+from fleetgen.targets.kube_prometheus.storage.common import fleet_object
 from fleetgen.targets.kubernetes import volume_claim
+from fleetgen.targets.stores import WRITE_PATH
 
 _BACKLOG = "4h"  # longer than a client's write-ahead log, so that a cluster that was cut off can catch up
 

@@ -44,12 +44,13 @@ _KEYS = {
 _TEMPLATED = ("channel", "to", "from")
 
 
-def receiver_data(name: str, receiver: Receiver, as_object: bool) -> Data:
+def receiver_data(name: str, receiver: Receiver, as_object: bool, secrets_folder: str = SECRETS_FOLDER) -> Data:
     suffix = "Configs" if as_object else "_configs"
-    return {"name": name, **{channel.kind + suffix: [_channel(channel, as_object)] for channel in receiver.channels}}
+    channels = {channel.kind + suffix: [_channel(channel, as_object, secrets_folder)] for channel in receiver.channels}
+    return {"name": name, **channels}
 
 
-def _channel(channel: Channel, as_object: bool) -> Data:
+def _channel(channel: Channel, as_object: bool, secrets_folder: str) -> Data:
     data: Data = {"sendResolved" if as_object else "send_resolved": True}
     for key, value in channel.settings.items():
         name = _KEYS.get((channel.kind, key, isinstance(value, SecretKey)), _KeyNames(key, key))[as_object]
@@ -58,5 +59,5 @@ def _channel(channel: Channel, as_object: bool) -> Data:
         elif as_object:
             data[name] = secret_ref(value)
         else:
-            data[name] = f"{SECRETS_FOLDER}/{value.secret}/{value.key}"
+            data[name] = f"{secrets_folder}/{value.secret}/{value.key}"
     return data | _MESSAGES.get(channel.kind, {})

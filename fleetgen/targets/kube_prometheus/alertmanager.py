@@ -6,25 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen import names
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.routing import GROUP_BY, NOBODY, Inhibition, Route, cluster_matcher, inhibitions, routes
-from fleetgen.promql.text import quote
+from fleetgen.plan.routing import GROUP_BY, NOBODY, Route, cluster_matcher, inhibitions, routes
 from fleetgen.promql.tree import Matcher
-from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.sections.alerts import OWNERS
-from fleetgen.spec.sections.receivers import RECEIVERS, WATCHDOG, Receiver
+from fleetgen.spec.sections.receivers import WATCHDOG, Receiver
 from fleetgen.spec.stack import STACK_CHART
+from fleetgen.targets.alertmanager.configuration import configuration, receivers_of, secrets_of
+from fleetgen.targets.alertmanager.notifications import receiver_data
 from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
-from fleetgen.targets.kube_prometheus.alerting.notifications import receiver_data
 from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_object
 
 _OWNERS_REGEX = "|".join(OWNERS)
 
-# Helm replaces lists, so the chart's four inhibitions are restated. The first two also compare an alert's subject, or
-# one node's critical would mute another's warning. The third spares ours, or no team would get an `info` alert.
-_SUBJECT = ["namespace", "alertname", "cluster", "node", "pool", "team"]
+# Helm replaces lists, so the chart's entries for InfoInhibitor are restated. They spare our alerts, or no team would get
+# an `info` alert.
+_CHART_ROUTES = [{"receiver": NOBODY, "matchers": ['alertname = "InfoInhibitor"']}]
 _CHART_INHIBITIONS = [
-    {"source_matchers": ["severity = critical"], "target_matchers": ["severity =~ warning|info"], "equal": _SUBJECT},
-    {"source_matchers": ["severity = warning"], "target_matchers": ["severity = info"], "equal": _SUBJECT},
     {
         "source_matchers": ["alertname = InfoInhibitor"],
         "target_matchers": ["severity = info", f"owner !~ {_OWNERS_REGEX}"],
@@ -37,19 +34,17 @@ _CHART_INHIBITIONS = [
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     tree, watchdog = list(routes(plan)), WATCHDOG.of(plan.fleet)
     if not tree:
-        yield Note(
-            GOOD_TO_KNOW, "The spec has no `receivers`, so only your own Alertmanager routes deliver these alerts."
-        )
         return
     for cluster in plan.kube_prometheus_clusters:
         managed = cluster.context.cluster.stack.managed
         heartbeat = watchdog.receiver if watchdog and managed else NOBODY
-        used = {heartbeat, *(route.receiver for route in tree)}
-        receivers = {name: receiver for name, receiver in RECEIVERS.of(plan.fleet).items() if name in used}
-        secrets = _secrets(receivers.values())
+        receivers = receivers_of(plan.fleet, tree, heartbeat)
+        secrets = secrets_of(receivers.values())
         if managed:
             values = {
-                "config": _config(cluster, tree, receivers, heartbeat),
+                "config": configuration(
+                    cluster, tree, receivers, heartbeat, more_routes=_CHART_ROUTES, more_inhibitions=_CHART_INHIBITIONS
+                ),
                 "alertmanagerSpec": {"secrets": list(secrets)},
             }
             yield Values(cluster.name, STACK_CHART, {"alertmanager": values})
@@ -59,47 +54,12 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield _secrets_step(cluster, secrets)
 
 
-def _secrets(receivers: Iterable[Receiver]) -> dict[str, list[str]]:
-    values = (value for receiver in receivers for channel in receiver.channels for value in channel.settings.values())
-    secrets: dict[str, list[str]] = {}
-    for secret, key in sorted({(value.secret, value.key) for value in values if isinstance(value, SecretKey)}):
-        secrets.setdefault(secret, []).append(key)
-    return secrets
-
-
 def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Step:
     namespace = cluster.context.cluster.stack.namespace
     commands = [create_namespace(namespace)]
     commands += [create_secret(name, namespace, dict.fromkeys(keys, "FILE")) for name, keys in secrets.items()]
     text = "Alertmanager needs these Secrets to start. Each FILE holds one value, with no final newline. Do this once."
     return Step(cluster.name, 10, "Create the receivers' Secrets", text, tuple(commands))
-
-
-def _config(cluster: ClusterPlan, tree: list[Route], receivers: Mapping[str, Receiver], heartbeat: str) -> Data:
-    def matchers(given: Iterable[Matcher]) -> list[str]:
-        return [f"{matcher.label} {matcher.operator} {quote(matcher.value)}" for matcher in given]
-
-    def route(given: Route) -> Data:
-        data = {"receiver": given.receiver, "matchers": matchers(given.matchers), "group_by": list(given.group_by)}
-        return _without_empty(data | {"routes": [route(child) for child in given.routes]})
-
-    def inhibition(given: Inhibition) -> Data:
-        return {
-            "source_matchers": matchers(given.source),
-            "target_matchers": matchers(given.target),
-            "equal": list(given.equal),
-        }
-
-    timing = {} if heartbeat == NOBODY else {"group_wait": "0s", "group_interval": "1m", "repeat_interval": "1m"}
-    first = [
-        {"receiver": heartbeat, "matchers": ['alertname = "Watchdog"'], **timing},
-        {"receiver": NOBODY, "matchers": ['alertname = "InfoInhibitor"']},
-    ]
-    return {
-        "route": {"receiver": NOBODY, "group_by": list(GROUP_BY), "routes": [*first, *map(route, tree)]},
-        "receivers": [{"name": NOBODY}, *(receiver_data(*entry, as_object=False) for entry in receivers.items())],
-        "inhibit_rules": [*_CHART_INHIBITIONS, *map(inhibition, inhibitions(cluster))],
-    }
 
 
 def _on_existing_stack(

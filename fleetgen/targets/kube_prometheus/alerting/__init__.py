@@ -1,1 +1,0 @@
-"""Alertmanager's routes, and the text of Slack and PagerDuty notifications."""
