@@ -18,7 +18,7 @@ from fleetgen.render.json_template import JsonTemplate
 from fleetgen.render.prose import readme, runbook
 from fleetgen.render.unit_tests import test_data
 from fleetgen.render.yaml_text import NOTICE, to_yaml
-from fleetgen.targets.artifacts import Data, Deployment, OutputFile, Script
+from fleetgen.targets.artifacts import Data, DataFile, Deployment, OutputFile, Script
 
 
 class OutputFiles(Mapping[str, bytes]):
@@ -59,6 +59,7 @@ def render(
             ),
             *((path, partial(yaml_file, documents)) for path, documents in deployment.documents()),
             *((script.path, partial(_script_file, script)) for script in deployment.scripts),
+            *((file.path, partial(_data_file, file)) for file in deployment.data_files),
         ]
     )
     return files
@@ -85,6 +86,10 @@ def _test_file(file: TestFile) -> str:
 
 def _script_file(script: Script) -> str:
     return f"# {NOTICE}\n{script.text}"
+
+
+def _data_file(file: DataFile) -> str:
+    return json.dumps(file.data, indent=2) + "\n" if file.path.endswith(".json") else to_yaml(file.data)
 
 
 def _with_contents(document: Data, files: Mapping[str, bytes]) -> Data:

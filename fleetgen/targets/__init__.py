@@ -9,13 +9,29 @@ from types import ModuleType
 
 from fleetgen.plan.model import Plan
 from fleetgen.spec.stack import KUBE_PROMETHEUS, Mode
-from fleetgen.targets import alertmanager, alloy, amd, dra, kube_prometheus, nvidia, plain, readme, remediation_rights
+from fleetgen.targets import (
+    alertmanager,
+    alloy,
+    amd,
+    dra,
+    hosted,
+    kube_prometheus,
+    nvidia,
+    plain,
+    readme,
+    remediation_rights,
+)
 from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.placement import apply_placement
 from fleetgen.targets.user_values import with_user_values
 
 # Each target is called once, if a cluster has one of its modes, and emits only what those clusters need.
-_STACKS: dict[ModuleType, tuple[Mode, ...]] = {kube_prometheus: KUBE_PROMETHEUS, alloy: ("alloy",), plain: ("plain",)}
+_STACKS: dict[ModuleType, tuple[Mode, ...]] = {
+    kube_prometheus: KUBE_PROMETHEUS,
+    alloy: ("alloy",),
+    hosted: ("alloy",),
+    plain: ("plain",),
+}
 
 
 def deploy(plan: Plan) -> Deployment:

@@ -68,6 +68,14 @@ class Script:
 
 
 @dataclass(frozen=True)
+class DataFile:
+    """A file of the output that is no Kubernetes object: JSON if its name ends in `.json`, and otherwise YAML."""
+
+    path: str
+    data: Data
+
+
+@dataclass(frozen=True)
 class Step:
     """A step of the output's README. Lower orders come first."""
 
@@ -98,7 +106,7 @@ class ReaderChange:
     text: str
 
 
-Artifact = Values | Manifest | OptionalObjects | Script | Step | Note | ReaderChange | Problem
+Artifact = Values | Manifest | OptionalObjects | Script | DataFile | Step | Note | ReaderChange | Problem
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,7 @@ class Deployment:
     manifests: tuple[Manifest, ...] = ()
     optional: tuple[OptionalObjects, ...] = ()
     scripts: tuple[Script, ...] = ()
+    data_files: tuple[DataFile, ...] = ()
     steps: tuple[Step, ...] = ()
     notes: tuple[Note, ...] = ()
     reader_changes: tuple[ReaderChange, ...] = ()
@@ -130,6 +139,7 @@ class Deployment:
             manifests=(*self.manifests, *of_type(Manifest)),
             optional=(*self.optional, *of_type(OptionalObjects)),
             scripts=(*self.scripts, *of_type(Script)),
+            data_files=(*self.data_files, *of_type(DataFile)),
             steps=tuple(sorted([*self.steps, *of_type(Step)], key=lambda step: step.order)),
             notes=(*self.notes, *of_type(Note)),
             reader_changes=(*self.reader_changes, *of_type(ReaderChange)),

@@ -11,9 +11,11 @@ from textwrap import indent
 
 import yaml
 
+from fleetgen.commands.test import hosted
 from fleetgen.problems import Check, Problem
 from fleetgen.process import programs, servers
 from fleetgen.spec.stack import STACK_CHART
+from fleetgen.targets.hosted.rules import RULES_PATH
 
 REJECTED = Check(
     "test/rejected", "promtool, amtool or Helm rejects the output, or an alert does not behave as its test says."
@@ -35,8 +37,8 @@ class Outcome:
 
 def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
     """Checks the rules and the routing, and runs the rule tests. A missing program is refused before any of that."""
-    routing = _alertmanager_files(files)
-    files = {**files, **routing}
+    routing = _alertmanager_files(files) | hosted.alertmanager_file(files)
+    files = {**files, **routing, **hosted.rule_file(files)}
     programs.require("promtool")
     if routing:
         programs.require("amtool")
@@ -54,6 +56,9 @@ def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
             for path in files
             if Path(path).parent.name == "tests"
         ]
+        if RULES_PATH in files:
+            lint = ("promtool", "check", "rules", "--lint-fatal", RULES_PATH)
+            jobs.append((f"promtool check rules {RULES_PATH}", lint))
         jobs += [(f"amtool check-config {path}", ("amtool", "check-config", path)) for path in routing]
         yield from pool.map(lambda job: outcome(folder, job[0], job[1], _FIX), jobs)
 

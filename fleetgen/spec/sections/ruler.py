@@ -11,6 +11,7 @@ from fleetgen.problems import Check, Position, Problem
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.section import Section
+from fleetgen.spec.sections.alloy import GRAFANA_CLOUD, MIMIR, destination_of
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.value import Value
 
@@ -19,11 +20,8 @@ DISAGREES = Check(
 )
 UNUSED = Check("ruler/unused", "Only the rules of an `alloy` cluster go to a hosted ruler.", warning=True)
 
-_DEFAULT_GROUPS = {"grafana-cloud": 35, "mimir": 70}
+_DEFAULT_GROUPS = {GRAFANA_CLOUD: 35, MIMIR: 70}
 _KEYS = {
-    "kind": s.choice(
-        "Whose default limits apply. By default `grafana-cloud`, which has the lower ones.", tuple(_DEFAULT_GROUPS)
-    ),
     "max_rules_per_group": s.integer("The tenant's limit on the rules in one group. By default 20.", minimum=1),
     "max_groups": s.integer(
         "The tenant's limit on rule groups. By default 35 for `grafana-cloud`, and 70 for `mimir`.", minimum=1
@@ -41,7 +39,7 @@ _KEYS = {
 class Ruler:
     """The one ruler of a fleet's `alloy` clusters."""
 
-    kind: str
+    store: str
     max_rules_per_group: int
     max_groups: int
     other_groups: int
@@ -83,11 +81,11 @@ def ruler_of(fleet: Fleet) -> Ruler:
     """The ruler of a fleet that has an `alloy` cluster. Each key is that of the first cluster that gives it."""
     stated = [RULER.of(cluster) for cluster in hosted_clusters(fleet)]
     given = {key: value for each in reversed(stated) for key, value in each.values.items()}
-    kind = given.get("kind", "grafana-cloud")
+    store = destination_of(hosted_clusters(fleet)[0]).store
     return Ruler(
-        kind,
+        store,
         given.get("max_rules_per_group", 20),
-        given.get("max_groups", _DEFAULT_GROUPS[kind]),
+        given.get("max_groups", _DEFAULT_GROUPS[store]),
         given.get("other_groups", 0),
         given.get("delay", MINUTE),
         {key: next((each for each in stated if key in each.values), stated[0]).at[key] for key in _KEYS},
