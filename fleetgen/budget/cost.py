@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fleetgen.budget.gpu_cost import hourly_cost, unpriced_gpus
+from fleetgen.budget.hosted import HOSTED, hosted_sizing, monthly_bill
 from fleetgen.budget.sizing import (
     GIB,
     INDEX_BYTES,
@@ -19,7 +20,7 @@ from fleetgen.budget.sizing import (
     server_sizing,
     total,
 )
-from fleetgen.durations import DAY, HOUR, MINUTE
+from fleetgen.durations import DAY, HOUR
 from fleetgen.model import ClusterContext
 from fleetgen.model.rollups import ROLLUP_STEP
 from fleetgen.model.storage import stores
@@ -43,7 +44,7 @@ class ClusterCost:
     """The sizes and monthly cost of the servers and stores that one cluster pays for."""
 
     plan: ClusterPlan
-    raw: Sizing
+    raw: Sizing  # its own Prometheus or, if it has none, its series in the hosted store
     tiers: Mapping[str, Sizing]  # those that are installed here or, for a store elsewhere, paid for here
 
     @property
@@ -108,14 +109,20 @@ class CostEstimate:
 
 def estimate_cost(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None) -> CostEstimate:
     """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster."""
-    raw = {cluster.name: cluster_sizing(cluster, (more or {}).get(cluster.name, ())) for cluster in plan.clusters}
+    raw = {cluster.name: _own_sizing(plan, cluster, (more or {}).get(cluster.name, ())) for cluster in plan.clusters}
     hub = HUB.of(plan.fleet)
     costs = []
     for cluster in plan.clusters:
         clients = [cluster] if not hub else plan.clusters if hub.cluster == cluster.name else []
-        tiers = _tiers(plan, clients, raw) if clients else ()
+        # A hosted store keeps the rollups itself, and they are in its bill.
+        tiers = _tiers(plan, clients, raw) if clients and raw[cluster.name].tier != HOSTED else ()
         costs.append(ClusterCost(cluster, raw[cluster.name], {sizing.tier: sizing for sizing in tiers}))
     return CostEstimate(tuple(costs))
+
+
+def _own_sizing(plan: Plan, cluster: ClusterPlan, more: Sequence[SeriesLoad]) -> Sizing:
+    hosted = cluster.context.cluster.stack.mode == "alloy"
+    return hosted_sizing(plan, cluster, more) if hosted else cluster_sizing(cluster, more)
 
 
 def _loads(plan: Plan, clients: Sequence[ClusterPlan]) -> _Loads:
@@ -142,8 +149,7 @@ def _tiers(plan: Plan, clients: Sequence[ClusterPlan], raw: Mapping[str, Sizing]
         seconds, rules = (retention.raw, plan.hub) if live else (store.retention, None)
         yield server_sizing(fleet, store.tier, loads.get(store.tier, ()), seconds, rules)
     if retention.remote:
-        summed = total("", loads[REMOTE])
-        dollars = max(summed.series, summed.samples * MINUTE) / 1000 * BUDGETS.of(fleet).prices.thousand_series
+        dollars = monthly_bill(fleet, total("", loads[REMOTE]))
         yield Sizing(REMOTE, by_source(loads[REMOTE]), retention.kept["1h"], dollars)
     if retention.backend == "thanos":
         yield from _thanos(plan, [replace(raw[cluster.name].total, source=cluster.name) for cluster in clients])

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from fleetgen.budget.cost import DOLLARS, ClusterCost, CostEstimate, team_series
+from fleetgen.budget.hosted import HOSTED
 from fleetgen.budget.sizing import SeriesLoad, Sizing
-from fleetgen.durations import format_duration
+from fleetgen.durations import MINUTE, format_duration
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.budgets import BUDGETS
 
@@ -58,6 +59,7 @@ def _sizing(sizing: Sizing, share: float | None) -> Data:
     return {
         **_load(sizing.total),
         **{key: value for key, value in sizes.items() if value},
+        **({"points_per_minute": round(sizing.total.samples * MINUTE)} if sizing.tier == HOSTED else {}),
         "dollars_per_month": round(sizing.dollars, 2),
         "cost_share": _share(share),
         "sources": {load.source: _load(load) for load in sizing.loads},

@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from fleetgen.budget.cost import DOLLARS, ClusterCost, CostEstimate
+from fleetgen.budget.hosted import HOSTED
 from fleetgen.budget.sizing import GIB, SeriesLoad, Sizing
-from fleetgen.durations import format_duration
+from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model.dra_exporter import DRA_EXPORTER
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.alloy import destination_of
 from fleetgen.spec.sections.budgets import BUDGETS
 
 Row = Sequence[str]
@@ -80,6 +82,16 @@ def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
                 yield [f"{new.plan.name} {sizing.tier}", *cells]
 
 
+def _bill(fleet: Fleet, cluster: ClusterCost) -> str:
+    destination, sent = destination_of(cluster.plan.context.cluster), cluster.raw.total
+    return (
+        f"The host bills the higher of {sent.series:,} active series and {sent.samples * MINUTE:,.0f} points a minute, "
+        f"at ${BUDGETS.of(fleet).prices.thousand_series:g} for 1,000.\n"
+        f"Its tenant takes {destination.series:,} series and {destination.samples_per_second:,} samples a second. "
+        "Logs and the collectors' own pods are not priced."
+    )
+
+
 def _total(estimate: CostEstimate) -> str:
     text = f"about ${estimate.dollars:,.0f} a month"
     if estimate.gpu_currency != DOLLARS:
@@ -117,6 +129,7 @@ def budget_text(
         context = cluster.plan.context
         blocks += [f"{heading}{context.name}: up to {context.cards:,} GPUs in {context.nodes:,} nodes"]
         blocks += [table([_HEAD, *_rows(estimate, cluster)])]
+        blocks += [_bill(fleet, cluster)] if cluster.raw.tier == HOSTED else []
     if before:
         rows = list(_changes(before, estimate))
         blocks += [table([("Change", *_HEAD[2:-1]), *rows]) if rows else "No figure changes."]

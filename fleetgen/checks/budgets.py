@@ -8,11 +8,13 @@ from dataclasses import replace
 from fleetgen.budget.additions import without_additions
 from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cost, team_series
 from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
+from fleetgen.checks import hosted_limits
 from fleetgen.durations import format_duration
 from fleetgen.model import Metric
 from fleetgen.plan.model import ClusterPlan, Plan, StoredMetric
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem, suggest
+from fleetgen.spec.sections.alloy import DESTINATION
 from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
 from fleetgen.spec.sections.pod_labels import POD_LABELS
 from fleetgen.spec.sections.retention import RETENTION
@@ -38,7 +40,7 @@ COSTLY = Check(
 
 def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Problem]:
     """Makes a warning of each budget's error that only the series added since the first release cause."""
-    if all(problem.warning for problem in problems):
+    if all(problem.warning for problem in problems) or plan.clusters_on("alloy"):  # that release had no such stack
         return problems
     earlier = without_additions(plan)
     remaining = {(problem.id, problem.at) for problem in budget_problems(earlier, estimate_cost(earlier))}
@@ -57,6 +59,7 @@ def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
         for sizing in cluster.servers:
             yield from _server(cluster, sizing, budgets)
     yield from _remote_series(plan, estimate)
+    yield from hosted_limits.problems(plan, estimate)
     yield from _cost(plan, estimate, budgets)
     clusters = [cluster.name for cluster in plan.clusters]
     for name in sorted(budgets.assume.base_series.keys() - set(clusters)):
@@ -133,7 +136,9 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
     limits = []
     if budgets.labels_per_series:
         limits.append(("the budget", budgets.labels_per_series, budgets.at["labels_per_series"], [*cluster.metrics]))
-    if remote := RETENTION.of(plan.fleet).remote:
+    if hosted := DESTINATION.of(cluster.context.cluster):
+        limits.append(("the hosted store", hosted.labels_per_series, hosted.at, [*cluster.metrics]))
+    elif remote := RETENTION.of(plan.fleet).remote:
         sent = [name for write in remote_writes(plan, cluster) if not write.to for name in write.metrics]
         limits.append(("the remote store", remote.labels_per_series, remote.at, sent))
     for whose, limit, at, metrics in limits:
@@ -143,7 +148,7 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
             fewer = "List fewer `pod_labels`" if POD_LABELS.of(plan.fleet) else "Do without that metric"
             fix = f"{fewer}, or raise `labels_per_series` to {count} if the store takes as many."
             released = (_label_count(m) - _later_labels(m) for name in metrics if (m := cluster.metrics.get(name)))
-            yield replace(LABELS(at, cause, fix), warning=max(released) <= limit)
+            yield replace(LABELS(at, cause, fix), warning=max(released) <= limit and not hosted)
 
 
 def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:

@@ -82,6 +82,7 @@ class Metric:
     starts_at: float = 0  # a simulated counter's first value
     stops_at: float | None = None  # a narrow counter's highest value; an infinite growth simulates it there
     clock: bool = False  # a gauge that tells the time, and so grows by 1 each simulated second
+    exists: Callable[[ClusterContext], bool] = lambda context: True  # where it does not, its rules are left out
     custom: bool = False  # the spec declares it, or only the spec's own queries read it
     at: Position | None = None
 

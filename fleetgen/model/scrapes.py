@@ -105,6 +105,7 @@ class ScrapeJob:
     ca: SecretKey | None = None
     own_token: bool = False  # whether Prometheus sends its service account's token
     login: tuple[SecretKey, SecretKey] | None = None  # a user name and a password
+    node_exporter: bool = False  # its targets are node-exporter's, which a stack must then have
     # The node-exporter collectors that the scrape needs. Their metrics are kept out of the stack's own scrape.
     node_exporter_collectors: tuple[str, ...] = ()
     prerequisites: str = ""  # what the user must have installed, for the output's README

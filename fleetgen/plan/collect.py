@@ -31,7 +31,7 @@ def offered_metrics(context: ClusterContext, queries: Sequence[Query]) -> dict[s
 
     An undeclared metric of a catalogue is taken to be a counter if one of these queries takes its rate.
     """
-    offered = by_name(context.declared(Metric))
+    offered = by_name([metric for metric in context.declared(Metric) if metric.exists(context)])
     for exporter in context.exporters:
         catalogue = exporter.catalogue()
         undeclared = {name for query in queries for name in query.metrics if name in catalogue} - offered.keys()

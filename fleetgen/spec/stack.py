@@ -43,6 +43,11 @@ class Stack:
         return self.mode == "managed"
 
     @property
+    def installed(self) -> bool:
+        """Whether the output installs the stack, so that no earlier reader of the GPU exporter has to be spared."""
+        return self.mode in ("managed", "alloy")
+
+    @property
     def kube_prometheus(self) -> bool:
         """Whether the stack is kube-prometheus-stack, with its Prometheus operator, whoever installs it."""
         return self.mode in KUBE_PROMETHEUS

@@ -32,7 +32,11 @@ DASHBOARD_GROUP = "telemetry"
 
 def server_metric(name: str, kind: Kind, *labels: str, series: int = 3) -> Metric:
     """A metric that Prometheus or Thanos publishes about itself. The simulator leaves it to the real server."""
-    return Metric(name, PROMETHEUS, labels, lambda context: series, lambda target: (), kind)
+    return Metric(name, PROMETHEUS, labels, lambda context: series, lambda target: (), kind, exists=has_prometheus)
+
+
+def has_prometheus(context: ClusterContext) -> bool:
+    return context.cluster.stack.mode != "alloy"
 
 
 def is_hub_cluster(context: ClusterContext) -> bool:

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Runbook, TestContext
+from fleetgen.packs.self_monitoring.collectors import OURS, is_alloy
 from fleetgen.packs.self_monitoring.common import SENDER_LOG
 from fleetgen.promql.text import bracket, constants, quote
 from fleetgen.spec.sections.hub import HUB
 
 _HEARTBEAT = Record(
-    "cluster:heartbeat:info", "1 while the cluster's Prometheus evaluates its rules.", "vector(1)", lambda context: 1
+    "cluster:heartbeat:info",
+    "1 while the cluster's Prometheus evaluates its rules or, with `alloy`, while its collectors send.",
+    lambda context: f"group(up{{{OURS}}})" if is_alloy(context) else "vector(1)",
+    lambda context: 1,
 )
 
 

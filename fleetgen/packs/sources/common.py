@@ -99,9 +99,10 @@ def job_matcher(name: str) -> str:
 
 def node_exporter_scrape(context: ClusterContext, *collectors: str, **more: Any) -> ScrapeJob:
     """A scrape of node-exporter that runs only these collectors, so it adds little to the stack's own scrape."""
-    selector = {"app.kubernetes.io/name": ("prometheus-node-exporter",)}
-    discovery = Services(selector, "http-metrics", (context.cluster.stack.namespace,))
-    return ScrapeJob(discovery, params={"collect[]": list(collectors)}, **more)
+    stack = context.cluster.stack
+    name, port = ("node-exporter", "metrics") if stack.mode == "alloy" else ("prometheus-node-exporter", "http-metrics")
+    discovery = Services({"app.kubernetes.io/name": (name,)}, port, (stack.namespace,))
+    return ScrapeJob(discovery, params={"collect[]": list(collectors)}, node_exporter=True, **more)
 
 
 def pools_of(value: Value) -> PoolFilter:

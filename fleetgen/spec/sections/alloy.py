@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.auth import AUTH, Auth, auth_of
-from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
@@ -29,6 +29,7 @@ REMOTE_WRITE, OTLP = "remote_write", "otlp"
 
 # The names of the chart's collectors. Each is also the name of its workload and Service, and the `job` of its metrics.
 COLLECTOR, LOG_COLLECTOR = "fleetgen-collector", "fleetgen-kernel-log"
+DESTINATION_NAME = "fleetgen"  # in the chart's values, and so the label of the components that send
 KERNEL_LOG_JOB = "fleetgen-kernel"  # the `job` of the kernel log's streams
 
 
@@ -179,10 +180,6 @@ def collector_replicas(cluster: Cluster) -> int:
     return GATEWAY.of(cluster) or 1
 
 
-def by_account(fleet: Fleet) -> list[list[Cluster]]:
-    """The clusters whose stack is `alloy`, in a list for each tenant that they send to."""
-    accounts: dict[tuple[str, str], list[Cluster]] = {}
-    for cluster in fleet.clusters:
-        if destination := DESTINATION.of(cluster):
-            accounts.setdefault(destination.account, []).append(cluster)
-    return list(accounts.values())
+def kernel_log_selector(cluster: str, node: str) -> str:
+    """The LogQL selector of a node's kernel log. Each argument is a name, or a dashboard's variable."""
+    return f'{{job="{KERNEL_LOG_JOB}", cluster="{cluster}", instance="{node}"}}'

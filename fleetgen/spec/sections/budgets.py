@@ -52,7 +52,9 @@ class Budgets:
 
 
 _LIMITS = {
-    "series": s.integer("The most active series in each cluster's Prometheus.", minimum=1),
+    "series": s.integer(
+        "The most active series in each cluster's Prometheus or, with `alloy`, that it has in its store.", minimum=1
+    ),
     "series_per_team": s.integer(
         "The most series that one team's GPU pods and namespaces may cause in a cluster.", minimum=1
     ),
@@ -81,7 +83,8 @@ _ASSUME = {
     ),
     "other_namespaces": s.integer("How many namespaces hold GPUs and belong to no listed team.", 5, maximum=10**6),
     "base_series": s.mapping(
-        "The stack's own series by cluster, if you have measured them. By default they are estimated.",
+        "The stack's own series by cluster, if you have measured them. By default they are estimated. "
+        "With `alloy`, they are all that the chart sends apart from fleetgen's own scrapes.",
         s.name(),
         s.integer(""),
     ),
@@ -91,7 +94,9 @@ _PRICES = {
     "memory_gib": s.real("The monthly price of a GiB of memory.", 3.5),
     "disk_gib": s.real("The monthly price of a GiB of a volume.", 0.08),
     "bucket_gib": s.real("The monthly price of a GiB of object storage.", 0.025),
-    "thousand_series": s.real("The monthly price of 1,000 series in a remote store, at up to one sample a minute.", 8),
+    "thousand_series": s.real(
+        "The monthly price of 1,000 series in a remote or hosted store, at up to one sample a minute.", 8
+    ),
 }
 
 

@@ -24,7 +24,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield from steps.install(release)
         if AMD_EXPORTER.pools_of(cluster.context):
             yield left_out_note(cluster)
-        if AMD_EXPORTER.pools_of(cluster.context) and not cluster.context.cluster.stack.managed:
+        if AMD_EXPORTER.pools_of(cluster.context) and not cluster.context.cluster.stack.installed:
             yield from (ReaderChange(cluster.name, text) for text in series_changes(cluster))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from fleetgen.durations import format_duration
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, Services
-from fleetgen.plan.model import Plan
+from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.spec.fleet import Selector
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step
@@ -21,14 +21,17 @@ _CAMEL_CASE = {"source_labels": "sourceLabels", "target_label": "targetLabel"}
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.kube_prometheus_clusters:
-        for scrape in cluster.scrapes:
-            file = scrape.declared.file or f"scrape-{scrape.name}.yaml"
-            yield Manifest(cluster.name, file, (_monitor(cluster.context, scrape),))
+        yield from (monitor_manifest(cluster, scrape) for scrape in cluster.scrapes)
         if prerequisites := [
             f"- `{s.name}`: {s.declared.prerequisites}" for s in cluster.scrapes if s.declared.prerequisites
         ]:
             text = "fleetgen scrapes these sources and does not install them. Each raises an alert while it is missing."
             yield Step(cluster.name, 35, "Have the other sources ready", "\n".join([text, "", *prerequisites]))
+
+
+def monitor_manifest(cluster: ClusterPlan, scrape: PlannedScrape) -> Manifest:
+    file = scrape.declared.file or f"scrape-{scrape.name}.yaml"
+    return Manifest(cluster.name, file, (_monitor(cluster.context, scrape),))
 
 
 def relabelings(steps: Iterable[Relabel]) -> list[Data]:

@@ -19,7 +19,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         yield from slice_rights(cluster)
         yield from exporter_install(cluster)
         yield from left_out_notes(plan, cluster)
-        if not cluster.context.cluster.stack.managed:
+        if not cluster.context.cluster.stack.installed:
             yield from (ReaderChange(cluster.name, text) for text in series_changes(cluster))
 
 

@@ -83,7 +83,7 @@ def exporter_release(context: ClusterContext) -> Release | None:
     names its values. So is an operator that may be in DRA mode, which an install with only our values would undo,
     and one whose values files show that mode.
     """
-    exporter, existing = dcgm_settings(context.cluster), not context.cluster.stack.managed
+    exporter, existing = dcgm_settings(context.cluster), not context.cluster.stack.installed
     existing |= exporter.dra_mode is None or (exporter.dra_mode and bool(exporter.raw.paths))
     if exporter.install == "existing":
         return None

@@ -50,6 +50,8 @@ def _prune(context: ClusterContext, folders: list[str]) -> str:
     """The README's text on pruning. `kubectl apply --prune` would skip objects that were applied server-side."""
     namespace = f"--namespace {context.cluster.stack.namespace}"
     kinds = f"{_OPERATOR_KINDS},{_KINDS}" if context.cluster.stack.kube_prometheus else _KINDS
+    if context.cluster.stack.mode == "alloy":
+        kinds = f"servicemonitors,podmonitors,{_KINDS}"
     current = " && ".join(f"kubectl get {namespace} -o name -k {folder}" for folder in folders)
     return (
         f"`kubectl apply` deletes nothing. In `{context.name}`, after an update, this deletes the objects that have "

@@ -20,7 +20,7 @@ from fleetgen.targets.kubernetes import volume_claim
 from fleetgen.targets.placement import chart_globals, scheduling
 
 # Our list of arguments replaces the chart's, whose two filters keep each pod's mounts out of the stack's own scrape.
-_NODE_EXPORTER_ARGUMENTS = (
+NODE_EXPORTER_ARGUMENTS = (
     "--collector.filesystem.mount-points-exclude="
     "^/(dev|proc|sys|run/containerd/.+|var/lib/docker/.+|var/lib/kubelet/.+)($|/)",
     "--collector.filesystem.fs-types-exclude=^(autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|"
@@ -37,7 +37,7 @@ _COMPONENTS = (
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.kube_prometheus_clusters:
         release, deploy = stack_release(cluster.context), deploy_settings(plan.fleet, cluster.context.cluster)
-        yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": _allow_lists(cluster)})
+        yield Values(cluster.name, STACK_CHART, {"kube-state-metrics": allow_lists(cluster)})
         if release.existing:
             title, text = "Patch your monitoring stack", f"The generated file goes last. {release.advice}"
         else:
@@ -54,7 +54,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
 
 
-def _allow_lists(cluster: ClusterPlan) -> Data:
+def allow_lists(cluster: ClusterPlan) -> Data:
     labels = [f"{resource}=[{','.join(keys)}]" for resource, keys in cluster.allowlist.items()]
     values = {"metricLabelsAllowlist": labels}
     if annotations := cluster.context.pod_annotations:
@@ -68,7 +68,7 @@ def _node_exporter(cluster: ClusterPlan) -> Data:
     if not collectors:
         return {}
     drops = relabelings(Relabel("drop", ("__name__",), regex=f"node_{name}_.+") for name in collectors)
-    arguments = [*_NODE_EXPORTER_ARGUMENTS, *(f"--collector.{name}" for name in collectors)]
+    arguments = [*NODE_EXPORTER_ARGUMENTS, *(f"--collector.{name}" for name in collectors)]
     return {
         "prometheus-node-exporter": {"extraArgs": arguments, "prometheus": {"monitor": {"metricRelabelings": drops}}}
     }

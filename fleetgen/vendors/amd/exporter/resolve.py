@@ -68,7 +68,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         raw=files.raw_values(owner, EXPORTER_CHART if chart else OPERATOR_CHART),
         config=config,
         prefix=prefix_of(config),
-        has_other_readers=not stack.managed and not chart,
+        has_other_readers=not stack.installed and not chart,
     )
 
 
