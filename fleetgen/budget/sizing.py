@@ -14,6 +14,8 @@ from fleetgen.budget.additions import added_series
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext, Metric
 from fleetgen.model.metrics import Basis
+from fleetgen.model.queries import CADVISOR
+from fleetgen.model.storage import local_retention
 from fleetgen.plan import collect
 from fleetgen.plan.model import ClusterPlan, RuleSet, StoredMetric
 from fleetgen.spec.fleet import Fleet
@@ -27,6 +29,8 @@ USABLE = 0.8  # the share of a volume that data may fill; compaction needs the r
 # kube-prometheus-stack's own series. The first and last were counted, and the other two are estimates.
 _CONTROL_PLANE, _PER_NODE, _PER_CARD_OF_HOST, _PER_POD = 50_000, 4_000, 500, 40
 _STACK_INTERVAL = 30
+# The same of the `plain` stack. The first three were counted, and the other two are estimates.
+_OF_PROMETHEUS, _KEPT_PER_NODE, _KEPT_PER_POD, _OTHER_PODS_PER_NODE, _CONTAINERS_PER_POD = 1_500, 40, 25, 20, 3
 
 _IDLE_BYTES, _ACTIVE_BYTES, _ENDED_BYTES = 300e6, 4200, 3000  # resident memory
 _ENDED_SERIES_KEPT = 3 * HOUR  # how long a series stays in the head and the write-ahead log after it ends
@@ -175,6 +179,18 @@ def _base_stack(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     yield _load(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
 
 
+def _plain_base(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
+    """What a `plain` Prometheus keeps of itself, kube-state-metrics and cAdvisor. The user's own jobs are unknown."""
+    context = cluster.context
+    pods = context.pods + _OTHER_PODS_PER_NODE * context.nodes
+    of_pods = pods * (_KEPT_PER_POD + _CONTAINERS_PER_POD * len(cluster.read_from(CADVISOR)))
+    series = _OF_PROMETHEUS + _KEPT_PER_NODE * context.nodes + of_pods
+    series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series)
+    churning, step = min(series, of_pods * context.pods // max(1, pods)), context.fleet.interval
+    yield _load(context, BASE_STACK, churning, "estimate", step, _STACK_SAMPLE, of_pods=True)
+    yield _load(context, BASE_STACK, series - churning, "estimate", step, _STACK_SAMPLE)
+
+
 def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     """The series that our scrapes and exporter settings cause although no rule or panel reads them."""
     context = cluster.context
@@ -192,5 +208,7 @@ def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Siz
     """Sizes a cluster's own Prometheus. `more` are series that it would hold beyond those of the plan."""
     context = cluster.context
     ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
-    loads = [*_base_stack(cluster), *ours.values(), *_unread(cluster), *more]
-    return server_sizing(context.fleet, "raw", loads, RETENTION.of(context.fleet).raw, cluster)
+    base, kept = _base_stack(cluster), RETENTION.of(context.fleet).raw
+    if context.cluster.stack.mode == "plain":
+        base, kept = _plain_base(cluster), local_retention(context.fleet, context.cluster)
+    return server_sizing(context.fleet, "raw", [*base, *ours.values(), *_unread(cluster), *more], kept, cluster)

@@ -14,6 +14,7 @@ from fleetgen.checks import (
     routing,
     rules,
     stack_values,
+    stacks,
     syntax,
     tiers,
 )
@@ -32,6 +33,7 @@ _CHECKS = (
     routing.problems,
     tiers.problems,
     isolation.problems,
+    stacks.problems,
     stack_values.problems,
     nvidia_dra.problems,
     nvidia_fields.problems,

@@ -15,6 +15,7 @@ from fleetgen.spec.fleet import Cluster, Fleet, Pool
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_release
 from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_INTERVAL, check_alloy_keys
+from fleetgen.spec.sections.plain import check_plain_keys
 from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
@@ -35,6 +36,7 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
     clusters = tuple(_cluster(name, value, catalogue, sections) for name, value in spec["clusters"].items())
     folders: dict[str, str] = {}
     for name, value in spec["clusters"].items():
+        check_plain_keys(value["stack"], spec["retention"])
         if folders.setdefault(name.lower(), name) != name:
             value.report(SAME_FOLDER, f"`{name}` differs from another cluster only in case", "Rename it.", key=True)
     return Fleet(
@@ -103,4 +105,5 @@ def _stack(value: Value) -> Stack:
         labels=value["labels"].data or {"release": release} | selector_labels,
         raw=raw,
         own_url=value["prometheus_url"].scalar,
+        at=value["mode"].at,
     )

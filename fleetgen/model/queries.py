@@ -15,6 +15,7 @@ from fleetgen.spec.fleet import Pool, Selector
 
 KUBE_STATE = Source("kube-state-metrics", lambda context: "kube-state-metrics", in_stack=True, core=True)
 PROMETHEUS = Source("prometheus", lambda context: "prometheus", in_stack=True, core=True)
+CADVISOR = Source("cadvisor", lambda context: "kubelet", per_node=True, in_stack=True)
 
 GPU_NODES = "group by (node) (node:gpu_pool:info)"
 CARD = ("node", "gpu", "UUID")

@@ -13,6 +13,7 @@ from fleetgen import names
 from fleetgen.model.rollups import ROLLUP_STEP, Tier
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.plain import plain_settings
 from fleetgen.spec.sections.retention import RETENTION
 
 STORE_JOB = names.object_name("store")  # the `job` of the tier servers' and Thanos' own metrics
@@ -148,8 +149,9 @@ _BACKENDS = {"prometheus": _Backend, "thanos": _Thanos, "existing": _Existing, "
 
 
 def local_retention(fleet: Fleet, cluster: Cluster) -> int:
-    """How many seconds a cluster's own Prometheus keeps. The values of an existing stack outrank the spec."""
-    return cluster.stack.own_retention or RETENTION.of(fleet).raw
+    """How many seconds a cluster's own Prometheus keeps. What its stack says outranks `retention`."""
+    plain = plain_settings(cluster)
+    return (plain.retention if plain else cluster.stack.own_retention) or RETENTION.of(fleet).raw
 
 
 def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:

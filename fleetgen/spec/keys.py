@@ -166,7 +166,8 @@ _CLUSTER = {
                 "The default is `release`, and any `matchLabels` in your values."
             ),
             "prometheus_url": s.url(
-                "With `existing`: the URL of the stack's Prometheus within the cluster, if not the chart's Service."
+                "With `existing`: the URL of the stack's Prometheus within the cluster, if not the chart's Service. "
+                "With `plain`: the URL at which Grafana reaches it, by default port 9090 of the Service `prometheus`."
             ),
             **values_keys(f"{STACK_CHART} or, with `alloy`, for k8s-monitoring"),
         },

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fleetgen.durations import seconds
+from fleetgen.problems import Position
 from fleetgen.spec.raw import RawValues
 
 Mode = Literal["managed", "existing", "alloy", "plain"]
@@ -36,6 +37,7 @@ class Stack:
     labels: Mapping[str, str]  # what its Prometheus selects monitors and rules by
     raw: RawValues
     own_url: str | None  # the spec's `prometheus_url`
+    at: Position  # of its `mode`, or of the cluster if the spec gives none
 
     @property
     def managed(self) -> bool:
@@ -64,6 +66,8 @@ class Stack:
 
     @property
     def prometheus_url(self) -> str:
+        if self.mode == "plain":
+            return self.own_url or f"http://prometheus.{self.namespace}.svc:9090"
         path = self._route_prefix("prometheus.prometheusSpec")
         return self.own_url or f"http://{self.service_prefix}-prometheus.{self.namespace}.svc:9090{path}"
 

@@ -11,6 +11,8 @@ from fleetgen.targets.artifacts import Data
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "fleetgen"}  # on every generated object
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"  # in a pod
+_RBAC = "rbac.authorization.k8s.io"
 
 
 def kube_object(
@@ -18,6 +20,18 @@ def kube_object(
 ) -> Data:
     metadata = {"name": name, "namespace": namespace, "labels": {**MANAGED_BY, **labels}}
     return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, **body}
+
+
+def cluster_rights(name: str, rules: list[Data], account: str, namespace: str) -> tuple[Data, Data]:
+    """A ClusterRole, and its binding to a service account."""
+    binding = {
+        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+    }
+    return (
+        kube_object(f"{_RBAC}/v1", "ClusterRole", name, None, {}, rules=rules),
+        kube_object(f"{_RBAC}/v1", "ClusterRoleBinding", name, None, {}, **binding),
+    )
 
 
 def secret_ref(secret: SecretKey) -> Data:

@@ -18,9 +18,11 @@ from fleetgen.commands.diff.risks import objects_to_prune, risks
 from fleetgen.commands.diff.wording import code, first_few, listed
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
+from fleetgen.model.plain import ALERTMANAGER_FILE, PROMETHEUS_FILE
 from fleetgen.plan.model import AlertSettings, Plan, RuleSet
 from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.fleet import Fleet, Pool
+from fleetgen.spec.sections.hub import HUB
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,19 @@ def _output(old: Compiled, new: Compiled) -> Iterator[str]:
         yield f"Files: {', '.join(counts)}."
     if values := [path for path in files["added"] + files["changed"] if path.split("/")[-2:-1] == ["values"]]:
         yield f"Helm must be run again for {first_few(values)}."
+    touched = [path for paths in files.values() for path in paths]
+    for cluster in new.plan.clusters_on("plain"):
+        own = names.folder(cluster.name)
+        read = {
+            "Prometheus": (
+                f"{own}/{PROMETHEUS_FILE}",
+                f"{own}/rules/",
+                *(() if HUB.of(new.plan.fleet) else ("fleet/rules/",)),
+            ),
+            "Alertmanager": (f"{own}/{ALERTMANAGER_FILE}",),
+        }
+        for server in (server for server, paths in read.items() if any(path.startswith(paths) for path in touched)):
+            yield f"{server} in `{cluster.name}` must be given its new files, and reloaded."
 
 
 def _dashboards(compiled: Compiled) -> dict[str, bytes]:

@@ -11,6 +11,7 @@ from fleetgen.commands.diff import amd_risks, nvidia_risks
 from fleetgen.commands.diff.wording import first_few
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
+from fleetgen.model.storage import local_retention
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.retention import RETENTION, Retention
@@ -120,10 +121,25 @@ def _names(old: Fleet, new: Fleet) -> Iterator[str]:
 
 def _cluster(before: Cluster, after: Cluster, old: Compiled, new: Compiled) -> Iterator[str]:
     was, now = before.stack, after.stack
-    if now.managed and (was.release, was.namespace) != (now.release, now.namespace):
+    if was.mode != now.mode and not (was.kube_prometheus and now.kube_prometheus):
+        yield (
+            f"The stack in `{after.name}` goes from `{was.mode}` to `{now.mode}`. Its history is not carried over, and "
+            "the old stack goes on scraping and paging until you uninstall it by the old output's README."
+        )
+    elif now.mode == "plain":
+        yield from _plain_retention(before, after, old.plan.fleet, new.plan.fleet)
+    elif now.managed and (was.release, was.namespace) != (now.release, now.namespace):
         yield f"The stack in `{after.name}` becomes another Helm release, whose Prometheus starts with an empty volume."
     yield from nvidia_risks.exporter_risks(before, after, old, new)
     yield from amd_risks.exporter_risks(after.name, old, new)
+
+
+def _plain_retention(before: Cluster, after: Cluster, old: Fleet, new: Fleet) -> Iterator[str]:
+    """The retention is a flag, which no reload changes."""
+    if (was := local_retention(old, before)) != (now := local_retention(new, after)):
+        flag = f"`--storage.tsdb.retention.time={format_duration(now)}`"
+        lost = f" What is older, back to {format_duration(was)}, is deleted for good." if now < was else ""
+        yield f"Prometheus in `{after.name}` must be restarted with {flag}.{lost}"
 
 
 def _objects(compiled: Compiled) -> dict[_ObjectId, Any]:

@@ -6,10 +6,12 @@ from typing import Any
 
 from fleetgen.durations import format_duration
 from fleetgen.model import Source
+from fleetgen.model.queries import CADVISOR, KUBE_STATE, PROMETHEUS
 from fleetgen.model.scrapes import Relabel
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.scrapes import POD_NODE
 from fleetgen.sim.core import ScrapeResponse
+from fleetgen.targets.plain.scrapes import NODE_NAME, stack_scrape
 from fleetgen.targets.prometheus import configuration
 from fleetgen.targets.prometheus.configuration import DISCOVERED, relabel_configs
 
@@ -30,6 +32,7 @@ def discovered(response: ScrapeResponse, address: str, path: str) -> dict[str, s
     return {
         **{DISCOVERED[key]: value for key, value in metadata.items()},
         POD_NODE: response.node.name,
+        NODE_NAME: response.node.name,
         "__address__": address,
         "instance": response.target.name,  # they all share one address
         **response.target.discovered,
@@ -59,10 +62,12 @@ def without_metric(config: Data, metric: str) -> Data:
 
 def external_labels(cluster: ClusterPlan) -> dict[str, str]:
     """The labels that the output puts on all that a stack scrapes and sends. Someone else's stack gets none."""
-    return {"cluster": cluster.name} if cluster.context.cluster.stack.managed else {}
+    return {"cluster": cluster.name} if cluster.context.cluster.stack.mode != "existing" else {}
 
 
 def _of_the_stack(cluster: ClusterPlan, source: Source) -> Data:
+    if cluster.context.cluster.stack.mode == "plain" and source in (KUBE_STATE, PROMETHEUS, CADVISOR):
+        return stack_scrape(cluster, source)
     labels = {**external_labels(cluster), "job": source.job(cluster.context)}
     steps = [*_STOCK_LABELS, *(Relabel.set(label, value) for label, value in labels.items())]
     if source.per_node:

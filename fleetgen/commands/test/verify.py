@@ -12,6 +12,7 @@ from textwrap import indent
 import yaml
 
 from fleetgen.commands.test import hosted
+from fleetgen.model.plain import ALERTMANAGER_FILE, PROMETHEUS_FILE
 from fleetgen.problems import Check, Problem
 from fleetgen.process import programs, servers
 from fleetgen.spec.stack import STACK_CHART
@@ -59,13 +60,19 @@ def verify(files: Mapping[str, bytes]) -> Iterator[Outcome]:
         if RULES_PATH in files:
             lint = ("promtool", "check", "rules", "--lint-fatal", RULES_PATH)
             jobs.append((f"promtool check rules {RULES_PATH}", lint))
+        # The credentials and the user's own files that it names exist only where Prometheus runs.
+        jobs += [
+            (f"promtool check config {path}", ("promtool", "check", "config", "--syntax-only", "--lint-fatal", path))
+            for path in files
+            if Path(path).name == PROMETHEUS_FILE
+        ]
         jobs += [(f"amtool check-config {path}", ("amtool", "check-config", path)) for path in routing]
         yield from pool.map(lambda job: outcome(folder, job[0], job[1], _FIX), jobs)
 
 
 def _alertmanager_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """The whole Alertmanager configurations that the stacks' values hold, as files of their own."""
-    found = {}
+    """The whole Alertmanager configurations as files: the output's own, and those that the stacks' values hold."""
+    found = {path: files[path] for path in files if Path(path).name == ALERTMANAGER_FILE}
     for path in (path for path in files if path.endswith(f"/values/{STACK_CHART}.yaml")):
         if config := (yaml.safe_load(files[path]) or {}).get("alertmanager", {}).get("config"):
             found[path.replace(STACK_CHART, "alertmanager")] = servers.as_json(config)

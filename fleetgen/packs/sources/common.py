@@ -15,6 +15,7 @@ from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Pool, Selector
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section
+from fleetgen.spec.sections.plain import plain_settings
 from fleetgen.spec.value import Value
 
 T = TypeVar("T")
@@ -102,6 +103,10 @@ def node_exporter_scrape(context: ClusterContext, *collectors: str, **more: Any)
     stack = context.cluster.stack
     name, port = ("node-exporter", "metrics") if stack.mode == "alloy" else ("prometheus-node-exporter", "http-metrics")
     discovery = Services({"app.kubernetes.io/name": (name,)}, port, (stack.namespace,))
+    if plain := plain_settings(context.cluster):
+        theirs = plain.node_exporter
+        discovery = Services(theirs.selector, theirs.port, (theirs.namespace or stack.namespace,))
+        more["prerequisites"] += " `stack.plain.node_exporter` says which Service it has."
     return ScrapeJob(discovery, params={"collect[]": list(collectors)}, node_exporter=True, **more)
 
 

@@ -8,6 +8,7 @@ from fleetgen.durations import MINUTE
 from fleetgen.model import (
     Alert,
     AlertTest,
+    ClusterContext,
     Fault,
     Metric,
     Pack,
@@ -18,13 +19,12 @@ from fleetgen.model import (
     SimNode,
     SimPod,
     SimTarget,
-    Source,
     Threshold,
 )
 from fleetgen.model.dashboards import AlertLimit, Panel
 from fleetgen.model.evidence import CoverageQuery, Evidence
 from fleetgen.model.metrics import Kind
-from fleetgen.model.queries import HOLDER
+from fleetgen.model.queries import CADVISOR, HOLDER
 from fleetgen.packs.allocation.common import is_rank, runs_rank
 from fleetgen.packs.dashboards.common import on_chosen_nodes
 from fleetgen.packs.sources.absence import (
@@ -53,13 +53,17 @@ from fleetgen.spec import schema as s
 HOST = source_key("host", s.boolean("CPU, memory and disk pressure, from node-exporter and cAdvisor."), bool)
 CATEGORY = coverage_row(30, "Host CPU, memory and disk", HOST, "node-exporter, cAdvisor")
 
-_PREREQUISITES = "node-exporter, as kube-prometheus-stack installs it, on a kernel that has `/proc/pressure`."
+
+def _prerequisites(context: ClusterContext) -> str:
+    how = "as kube-prometheus-stack installs it, " if context.cluster.stack.kube_prometheus else ""
+    return f"node-exporter, {how}on a kernel that has `/proc/pressure`."
+
+
 NODES = scraped_source(
     "host",
-    lambda context: node_exporter_scrape(context, "meminfo", "pressure", prerequisites=_PREREQUISITES),
+    lambda context: node_exporter_scrape(context, "meminfo", "pressure", prerequisites=_prerequisites(context)),
     per_node=True,
 )
-CADVISOR = Source("cadvisor", lambda context: "kubelet", per_node=True, in_stack=True)
 _JOB = job_matcher("host")
 _SIMULATED_MEMORY_BYTES, _CFS_PERIODS_PER_SECOND = 2**41, 10
 

@@ -12,6 +12,8 @@ from fleetgen.spec.kubernetes_names import check_ingress_host, check_object_name
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value
 
+DEFAULT_RULE_LABELS = {"fleetgen/evaluator": "hub"}
+
 
 @dataclass(frozen=True)
 class Ingress:
@@ -48,7 +50,7 @@ def _resolve(value: Value) -> Hub | None:
         Ingress(ingress["class"].scalar, ingress["tls_secret"].scalar, _texts(ingress["annotations"]))
         if ingress
         else None,
-        _texts(value["rule_labels"]) or {"fleetgen/evaluator": "hub"},
+        _texts(value["rule_labels"]) or DEFAULT_RULE_LABELS,
         value["cluster"].at,
     )
 

@@ -11,13 +11,12 @@ from fleetgen.model.dra_exporter import NAME, POD_LABELS, PORT_NAME, dra_pools
 from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, OutputFile, Script, Step
 from fleetgen.targets.dra.script_text import script_text
-from fleetgen.targets.kubernetes import kube_object
+from fleetgen.targets.kubernetes import cluster_rights, kube_object
 
 _IMAGE = "docker.io/library/python:3.13.11-slim"
 _FILE = "dra-exporter.py"
 _MOUNT = "/etc/fleetgen"
 _PORT = 8080
-_RBAC = "rbac.authorization.k8s.io"
 _NOBODY = 65534
 _BASE_MIB, _MIB_PER_DEVICE = 40, 0.005  # from benchmarks/dra_exporter.py, with a claim on every device
 
@@ -46,13 +45,8 @@ def _account(namespace: str) -> Iterator[Data]:
         "resources": ["resourceslices", "resourceclaims", "deviceclasses"],
         "verbs": ["list", "watch"],
     }
-    binding = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": NAME},
-        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
-    }
     yield kube_object("v1", "ServiceAccount", NAME, namespace, {})
-    yield kube_object(f"{_RBAC}/v1", "ClusterRole", NAME, None, {}, rules=[rule])
-    yield kube_object(f"{_RBAC}/v1", "ClusterRoleBinding", NAME, None, {}, **binding)
+    yield from cluster_rights(NAME, [rule], NAME, namespace)
 
 
 def _deployment(context: ClusterContext, script: Script) -> Data:

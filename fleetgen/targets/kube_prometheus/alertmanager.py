@@ -18,8 +18,8 @@ from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_ob
 
 _OWNERS_REGEX = "|".join(OWNERS)
 
-# Helm replaces lists, so the chart's entries for InfoInhibitor are restated. They spare our alerts, or no team would get
-# an `info` alert.
+# Helm replaces lists, so the chart's entries for InfoInhibitor are restated. They spare our alerts, or no team would
+# get an `info` alert.
 _CHART_ROUTES = [{"receiver": NOBODY, "matchers": ['alertname = "InfoInhibitor"']}]
 _CHART_INHIBITIONS = [
     {

@@ -10,23 +10,19 @@ from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, Services
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.spec.fleet import Selector
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step
-from fleetgen.targets.kubernetes import kube_object, match_expressions, secret_ref
+from fleetgen.targets.artifacts import Artifact, Data, Manifest
+from fleetgen.targets.kubernetes import TOKEN_FILE, kube_object, match_expressions, secret_ref
+from fleetgen.targets.readme.sources import sources_step
 
 # The operator puts these on each target. They name the exporter's own pod, which a query would take for a workload.
 _OPERATOR_LABELS = ("namespace", "pod", "container", "service", "endpoint")
-_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 _CAMEL_CASE = {"source_labels": "sourceLabels", "target_label": "targetLabel"}
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.kube_prometheus_clusters:
         yield from (monitor_manifest(cluster, scrape) for scrape in cluster.scrapes)
-        if prerequisites := [
-            f"- `{s.name}`: {s.declared.prerequisites}" for s in cluster.scrapes if s.declared.prerequisites
-        ]:
-            text = "fleetgen scrapes these sources and does not install them. Each raises an alert while it is missing."
-            yield Step(cluster.name, 35, "Have the other sources ready", "\n".join([text, "", *prerequisites]))
+        yield from sources_step(cluster)
 
 
 def monitor_manifest(cluster: ClusterPlan, scrape: PlannedScrape) -> Manifest:
@@ -58,7 +54,7 @@ def _monitor_spec(scrape: PlannedScrape, discovery: Services | Pods) -> Data:
         "path": declared.path,
         "interval": format_duration(scrape.interval),
         "scheme": "https" if declared.https else None,
-        "bearerTokenFile": _TOKEN if declared.own_token else None,
+        "bearerTokenFile": TOKEN_FILE if declared.own_token else None,
         "honorLabels": False,
         **_common(scrape, Relabel("labeldrop", regex="|".join(dropped))),
     }

@@ -28,6 +28,25 @@ def series_changes(cluster: ClusterPlan) -> Iterator[str]:
 
 def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
     exporter = dcgm_settings(cluster.context.cluster)
+    yield from _own_job(exporter.job) if cluster.context.cluster.stack.mode == "plain" else _own_monitor(cluster)
+    for published, stored in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
+        yield f"**`{published}` is stored as `{stored}`**, another name of the same field."
+    read = {field.name for field in dcgm_fields(cluster.scraped)} | cluster.scrape_of(DCGM_EXPORTER).renamed.keys()
+    if exporter.install == "existing" and not exporter.keeps_fields:
+        gone = [row.name for row in exporter.counters if row.name not in read and row.kind != "label"]
+        yield f"**These are no longer stored:** {listed(gone)}."
+
+
+def _own_job(job: str) -> Iterator[str]:
+    yield (
+        f'`prometheus.yml` scrapes the exporter as `job="{job}"`. **If a job of yours does too, your sums would '
+        "double**: remove it, or set `exporter.scraped_elsewhere: true` and build again."
+    )
+    yield "On `DCGM_*` series, `namespace`, `pod` and `container` name the card's holder, and `instance` its node."
+
+
+def _own_monitor(cluster: ClusterPlan) -> Iterator[str]:
+    exporter = dcgm_settings(cluster.context.cluster)
     yield (
         f"The generated ServiceMonitor replaces the exporter's own, as `job=\"{exporter.job}\"`, without that one's "
         "relabelings. **If anything else scrapes the exporter into this Prometheus, sums would double**: remove it, "
@@ -39,12 +58,6 @@ def _replaced_scrape(cluster: ClusterPlan) -> Iterator[str]:
         "`pod` and `container` now name the card's holder, and no longer the exporter. `instance` is the node's name, "
         "`node` and `cluster` are new, and `service` and `endpoint` go. So each series starts anew, once."
     )
-    for published, stored in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
-        yield f"**`{published}` is stored as `{stored}`**, another name of the same field."
-    read = {field.name for field in dcgm_fields(cluster.scraped)} | cluster.scrape_of(DCGM_EXPORTER).renamed.keys()
-    if exporter.install == "existing" and not exporter.keeps_fields:
-        gone = [row.name for row in exporter.counters if row.name not in read and row.kind != "label"]
-        yield f"**These are no longer stored:** {listed(gone)}."
 
 
 def _exporter_changes(cluster: ClusterPlan) -> Iterator[str]:

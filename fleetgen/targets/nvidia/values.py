@@ -65,7 +65,9 @@ def _environment(cluster: ClusterPlan) -> list[Data]:
 
 def _own_monitor(cluster: ClusterPlan) -> Data:
     """Switches the chart's own ServiceMonitor off, unless the user keeps their scrape."""
-    return {} if dcgm_settings(cluster.context.cluster).scraped_elsewhere else {"serviceMonitor": {"enabled": False}}
+    own = cluster.context.cluster
+    kept = dcgm_settings(own).scraped_elsewhere and own.stack.mode != "plain"  # there, the chart would lack its CRD
+    return {} if kept else {"serviceMonitor": {"enabled": False}}
 
 
 def _operator_values(cluster: ClusterPlan, counters: str) -> Data:
@@ -171,10 +173,10 @@ def _install(release: Release) -> Step:
     subject = "the GPU Operator" if operator else "dcgm-exporter"
     if release.existing:
         title = f"Patch {subject}"
-        text = (
-            "Use your release's name, if it differs. This restarts the exporter and nothing else. Go straight on "
-            f"to the manifests, which bring its monitor. {release.advice}"
-        )
+        text = "Use your release's name, if it differs. This restarts the exporter and nothing else. "
+        if release.context.cluster.stack.kube_prometheus:
+            text += "Go straight on to the manifests, which bring its monitor. "
+        text += release.advice
         if dcgm_settings(release.context.cluster).dra_mode is not False:
             text += " Do not leave your values out: Helm would take an operator in DRA mode back to the device plugin."
     else:

@@ -1,4 +1,4 @@
-"""The plain target: the files of a Prometheus and an Alertmanager that run without the operator."""
+"""The plain target: the files of a Prometheus, an Alertmanager and a Grafana that run without the operator."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from fleetgen.plan.model import Plan
 from fleetgen.targets.artifacts import Artifact
-from fleetgen.targets.readme.check import check_step
+from fleetgen.targets.plain import alertmanager, grafana, prometheus, rights, state_metrics, steps
 
 
 def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.clusters_on("plain"):
-        yield check_step(cluster.context.cluster, "in your Prometheus")
+        for module in (rights, state_metrics, steps, prometheus, alertmanager, grafana):
+            yield from module.artifacts(plan, cluster)

@@ -1,1 +1,1 @@
-"""The plain Prometheus target: a configuration file with no operator. The simulator runs on it."""
+"""The plan in the terms of Prometheus' own configuration file, for the `plain` stack and the simulator."""

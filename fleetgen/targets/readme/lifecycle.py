@@ -71,6 +71,8 @@ def _uninstall(context: ClusterContext, folders: list[str], releases: Sequence[R
             text += f" {release.chart.uninstall_warning}"
         else:
             commands.append(release.undo())
+    if context.cluster.stack.mode == "plain":
+        text += " First give Prometheus, Alertmanager and Grafana their own files back."
     if not context.cluster.stack.managed and any(release.existing for release in releases):
         text += " An upgrade with only your own values puts back what the patch changed."
     return "\n".join([text, "", "```sh", *commands, "```"])

@@ -82,7 +82,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
 
     in_values = raw.last("customMetrics" if chart else "dcgmExporter.config.data")
     own_counters = _own_counters(value["counters"], in_values, files, in_use=existing)
-    elsewhere = _flag(value["scraped_elsewhere"], existing and not stack.installed)
+    elsewhere = _flag(value["scraped_elsewhere"], existing and stack.mode == "existing")
     if elsewhere and value["keep_exported_labels"].scalar:
         cause = "the other monitor gives these labels already"
         value["keep_exported_labels"].report(DOUBLED, cause, "Remove this, or that monitor and `scraped_elsewhere`.")
@@ -122,7 +122,7 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         counters=own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4")),
         own_counters=bool(own_counters),
         keeps_fields=_flag(value["keep_fields"], not stack.installed or (bool(own_counters) and not existing)),
-        exported_labels=_flag(value["keep_exported_labels"], not stack.installed and not elsewhere),
+        exported_labels=_flag(value["keep_exported_labels"], stack.mode == "existing" and not elsewhere),
         scraped_elsewhere=elsewhere,
         gke_plugin=not existing and _gke_plugin(cluster, pools, raw),
         dra_mode=dra_mode,

@@ -1,0 +1,117 @@
+"""Refuses what a cluster's stack cannot install, and a mix of stacks that would give no one total for the fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fleetgen.model.queries import CADVISOR, KUBE_STATE, PROMETHEUS
+from fleetgen.model.storage import hub_clusters, runs_stores
+from fleetgen.plan.collect import OF_EVERY_TARGET
+from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.problems import Check, Problem
+from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.spec.sections.alloy import destination_of
+from fleetgen.spec.sections.hub import DEFAULT_RULE_LABELS, HUB
+from fleetgen.spec.sections.isolation import ISOLATION
+from fleetgen.spec.sections.plain import PLAIN
+from fleetgen.spec.sections.retention import RETENTION
+
+NEEDS_OPERATOR = Check(
+    "stack/needs-operator",
+    "The tier servers, Thanos and the teams' isolation are installed through kube-prometheus-stack and its operator.",
+)
+NO_TOTAL = Check(
+    "stack/mixed",
+    "Clusters on different stacks have one total and one set of dashboards only if they meet in one store.",
+)
+UNSCRAPED = Check(
+    "stack/unscraped-metric", "A rule or panel on a metric that no job scrapes never has a result.", warning=True
+)
+
+_OWN_STORE = "set `retention.backend: remote_write` to use a store of your own"
+
+
+def problems(plan: Plan) -> Iterator[Problem]:
+    yield from _beyond_the_stack(plan.fleet)
+    yield from _mix(plan.fleet)
+    for cluster in plan.clusters_on("plain"):
+        yield from _unscraped(cluster)
+
+
+def _named(cluster: Cluster) -> str:
+    return f"`{cluster.name}`, whose stack is `{cluster.stack.mode}`"
+
+
+def _beyond_the_stack(fleet: Fleet) -> Iterator[Problem]:
+    """The keys that only kube-prometheus-stack can honour, where a cluster that they concern has another stack."""
+    retention, hub = RETENTION.of(fleet), HUB.of(fleet)
+    others = [cluster for cluster in fleet.clusters if not cluster.stack.kube_prometheus]
+    host = next((cluster for cluster in hub_clusters(fleet) if cluster in others), None)
+    move = "Name a cluster with kube-prometheus-stack as the `hub`"
+    if others and retention.backend == "thanos":
+        cause = f"Thanos needs a sidecar in each cluster, and fleetgen cannot add one to {_named(others[0])}"
+        fix = f"Set `retention.backend: prometheus` with a hub that has kube-prometheus-stack, or {_OWN_STORE}."
+        yield NEEDS_OPERATOR(retention.at, cause, fix)
+    elif host and retention.backend == "prometheus":
+        fix = f"{move}, or {_OWN_STORE}."
+        if host.stack.mode == "plain":
+            fix += " To keep raw samples longer, remove `retention` and set `stack.plain.retention`."
+        yield NEEDS_OPERATOR(retention.at, f"the tier servers cannot be installed in {_named(host)}", fix)
+    elif host and hub and runs_stores(fleet):
+        cause = f"the server in which the clusters meet cannot be installed in {_named(host)}"
+        yield NEEDS_OPERATOR(hub.at, cause, f"{move}. Or remove `hub.url`, and {_OWN_STORE}.")
+    if host and hub and hub.rule_labels != DEFAULT_RULE_LABELS:
+        cause = f"`hub.rule_labels` has no effect, since the output has no PrometheusRule for {_named(host)}"
+        yield NEEDS_OPERATOR(hub.at, cause, "Remove `rule_labels`.")
+    if host and (isolation := ISOLATION.of(fleet)):
+        cause = f"the teams' proxies, Grafanas and NetworkPolicies cannot be installed in {_named(host)}"
+        yield NEEDS_OPERATOR(isolation.at, cause, f"{move}, or remove `isolation`.")
+
+
+def _mix(fleet: Fleet) -> Iterator[Problem]:
+    def kind(cluster: Cluster) -> str:
+        return "kube-prometheus-stack" if cluster.stack.kube_prometheus else f"`{cluster.stack.mode}`"
+
+    first, *others = fleet.clusters
+    if not (other := next((cluster for cluster in others if kind(cluster) != kind(first)), None)):
+        return
+    if hosted := [cluster for cluster in fleet.clusters if cluster.stack.mode == "alloy"]:
+        yield from _beside_a_hosted_store(fleet, hosted[0])
+    elif not HUB.of(fleet):
+        host = next(cluster for cluster in fleet.clusters if cluster.stack.kube_prometheus)
+        cause = f"`{first.name}` has {kind(first)} and `{other.name}` has {kind(other)}, and nothing joins their data"
+        fix = f"Add `hub: {{cluster: {host.name}, url: https://...}}`, or give each stack a spec of its own."
+        yield NO_TOTAL(other.stack.at, cause, fix)
+
+
+def _beside_a_hosted_store(fleet: Fleet, hosted: Cluster) -> Iterator[Problem]:
+    """An `alloy` cluster's records exist only in its hosted store, so the other clusters must send theirs there."""
+    hub, retention, destination = HUB.of(fleet), RETENTION.of(fleet), destination_of(hosted)
+    other = next(cluster for cluster in fleet.clusters if cluster.stack.mode != "alloy")
+    cause = f"the records of `{hosted.name}` exist only in its hosted store"
+    fix = (
+        f"Set `hub: {{cluster: {hosted.name}}}` and `retention.backend: remote_write`, with that store's endpoint and "
+        "tenant under `retention.remote_write`. Or give each stack a spec of its own."
+    )
+    if not (remote := retention.remote):
+        at = retention.at if retention.backend else other.stack.at
+        yield NO_TOTAL(at, f"{cause}, and `{other.name}` sends nothing there", fix)
+    elif (remote.tenant or "") != (destination.tenant or "") or (
+        destination.protocol == "remote_write" and remote.url.split("/")[2] != destination.url.split("/")[2]
+    ):
+        yield NO_TOTAL(remote.at, f"{cause}, and `{other.name}` would write to another host or tenant", fix)
+    elif not hub or hub_clusters(fleet)[0].stack.mode != "alloy":
+        cause = f"the fleet's rules and dashboards go to the hosted store of `{hosted.name}`, which is not the `hub`"
+        yield NO_TOTAL(hub.at if hub else other.stack.at, cause, f"Set `hub: {{cluster: {hosted.name}}}`.")
+
+
+def _unscraped(cluster: ClusterPlan) -> Iterator[Problem]:
+    """The spec's own metrics that come from no source which `prometheus.yml` has a job for."""
+    if PLAIN.of(cluster.context.cluster).scrape_config_files:
+        return
+    for metric in cluster.scraped:
+        known = metric.source in (KUBE_STATE, PROMETHEUS, CADVISOR) or metric.name in OF_EVERY_TARGET
+        if not (known or metric.source.scrape):
+            cause = f"no job in the `prometheus.yml` of `{cluster.name}` scrapes {metric.name}"
+            fix = "Put a job for it in a file, and name that in `stack.plain.scrape_config_files`."
+            yield UNSCRAPED(metric.at or cluster.context.cluster.stack.at, cause, fix)
