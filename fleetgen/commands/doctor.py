@@ -22,7 +22,7 @@ from fleetgen.promapi import answers
 from fleetgen.promapi.client import Client
 from fleetgen.promql.text import quote, substitute
 from fleetgen.promql.tree import parse
-from fleetgen.spec.sections.hub import HUB
+from fleetgen.spec.sections.ruler import joins_clusters
 
 CHECK_FAILED = Check(
     "doctor/check-failed",
@@ -142,7 +142,8 @@ def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
 def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: float, shared: bool) -> DoctorContext:
     """All queries are for one instant. If the server is `shared` by several clusters, they see only this one."""
     values, plan = placeholders(cluster.context), compiled.plan
-    groups = (*cluster.groups, *(() if HUB.of(plan.fleet) else plan.hub.groups))  # a hub evaluates the fleet's rules
+    of_fleet = () if joins_clusters(plan.fleet) else plan.emitted[None].groups  # or else they run elsewhere
+    groups = (*plan.emitted[cluster.name].groups, *of_fleet)
 
     @cache
     def ask(template: str) -> list[Row]:
@@ -187,7 +188,7 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         groups={
             g.name: [PlannedRule(r.name, r.expr, r.for_, r.keep_firing, r.labels) for r in g.rules] for g in groups
         },
-        writes=[write.name for write in remote_writes(plan, cluster)],
+        writes=[] if cluster.name in plan.hosted else [write.name for write in remote_writes(plan, cluster)],
         silenced=lambda absent: silenced(frozenset(absent)),
         now=now,
         ask=ask,

@@ -79,6 +79,7 @@ class StackSteps:
     means: str = ""
     confirm: str = ""
     act: str = ""
+    phrases: Mapping[str, str] = field(default_factory=dict)  # the words to replace, in parts that otherwise hold
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fleetgen.model.doctor import DoctorCheck
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pack import declared_by
-from fleetgen.model.rules import VendorSteps
+from fleetgen.model.rules import StackSteps, VendorSteps
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.allocation import ALLOCATIONS
 
@@ -69,7 +69,7 @@ def _references(entry: Declaration) -> Iterator[tuple[str, str]]:
             for name in (*entry.sources, *entry.targets, *entry.spares):
                 yield "alert", name
                 yield from (("alert label", f"{name}.{label}") for label in entry.equal)
-        case VendorSteps():
+        case VendorSteps() | StackSteps():
             yield from (("alert", name) for name in entry.alerts)
         case Evidence():
             yield "alert", entry.alert

@@ -67,10 +67,14 @@ def _for_stacks(fleet: Fleet, alert: Alert, of_stacks: Sequence[StackSteps]) -> 
     runbook = alert.runbook
     own = [] if alert.custom else [steps for steps in of_stacks if alert.name in steps.alerts]
     for part in ("means", "confirm", "act") if own else ():
-        by_mode = {steps.mode: text for steps in own if (text := getattr(steps, part))}
         clusters: dict[str, list[str]] = {}
         for cluster in fleet.clusters:
-            clusters.setdefault(by_mode.get(cluster.stack.mode, getattr(runbook, part)), []).append(f"`{cluster.name}`")
+            text = getattr(runbook, part)
+            for steps in (steps for steps in own if steps.mode == cluster.stack.mode):
+                text = getattr(steps, part) or text
+                for old, new in steps.phrases.items():
+                    text = text.replace(old, new)
+            clusters.setdefault(text, []).append(f"`{cluster.name}`")
         texts = [f"In {', '.join(names)}:\n\n{text}" if len(clusters) > 1 else text for text, names in clusters.items()]
         runbook = replace(runbook, **{part: "\n\n".join(texts)})
     return runbook

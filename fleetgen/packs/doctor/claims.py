@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen import names
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding, Remark
-from fleetgen.model.dra_exporter import NAME, POD_LABELS
+from fleetgen.model.dra_exporter import DRA_EXPORTER, NAME, POD_LABELS
 from fleetgen.packs.doctor.allocation import declare
 from fleetgen.packs.doctor.common import (
     FINISHED,
@@ -21,6 +22,7 @@ from fleetgen.packs.doctor.common import (
 )
 from fleetgen.packs.doctor.relabeling import absences
 from fleetgen.packs.doctor.scrape_errors import failed_scrapes
+from fleetgen.packs.doctor.stacks import why_no_target
 from fleetgen.promql.text import quote
 from fleetgen.spec.allocation import DRA
 
@@ -95,15 +97,16 @@ def _unscraped(doctor: DoctorContext, stopped: Candidate) -> Finding:
         "Prometheus does not select its PodMonitor.",
         f"`podMonitorSelector` in `kubectl get prometheus -A -o yaml` must match the labels of `{NAME}`.",
     )
+    no_target = why_no_target(doctor, names.object_name(DRA_EXPORTER.name), unselected)
     phases = f"kube_pod_status_phase{{namespace={quote(namespace)}, pod=~{quote(f'{NAME}-.+')}}} == 1"
     if "Running" in (seen := doctor.by("phase", f"group by (phase) ({phases})")):
-        evidence, causes = ", although its pod runs", [unselected]
+        evidence, causes = ", although its pod runs", no_target
     elif seen:
         evidence, causes = f", and its pod is {min(seen)}", [stopped]
     elif doctor.ask(f"group(kube_pod_status_phase{{namespace={quote(namespace)}}})"):
         evidence, causes = ", and has no pod", [unapplied]
     else:
-        evidence, causes = "", [unapplied, stopped, unselected]
+        evidence, causes = "", [unapplied, stopped, *no_target]
     return Finding.caused_by(f"The DRA exporter is no scrape target{evidence}, {_UNSEEN}", causes)
 
 

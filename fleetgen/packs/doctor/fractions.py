@@ -10,7 +10,7 @@ from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
 from fleetgen.packs.allocation.fractions import HAMI_DEVICES, KAI_FRACTION, KAI_GROUP, KAI_MEMORY
 from fleetgen.packs.doctor.allocation import RESERVATIONS
 from fleetgen.packs.doctor.common import SETTLED, Findings, counted, node_pools
-from fleetgen.packs.doctor.kube_state import ANNOTATIONS_NOT_ALLOWED, LABELS_NOT_ALLOWED, perhaps_dropped
+from fleetgen.packs.doctor.kube_state import not_allowed, perhaps_dropped
 from fleetgen.spec.allocation import HAMI, KAI, Allocation
 
 _ANNOTATIONS = names.POD_ANNOTATIONS_METRIC
@@ -32,7 +32,7 @@ def _pods(doctor: DoctorContext, allocation: Allocation, query: str) -> list[str
 
 
 def _why_unpublished(doctor: DoctorContext) -> list[Candidate]:
-    return [ANNOTATIONS_NOT_ALLOWED, *perhaps_dropped(doctor, _ANNOTATIONS)]
+    return [not_allowed(doctor, "annotations"), *perhaps_dropped(doctor, _ANNOTATIONS)]
 
 
 def _hami(doctor: DoctorContext) -> Iterator[Finding]:
@@ -64,7 +64,9 @@ def _kai(doctor: DoctorContext) -> Iterator[Finding]:
     grouped = f'kube_pod_labels{{{names.state_label(KAI_GROUP)}!=""}}'
     if pods and not doctor.ask(f"group({grouped})"):
         evidence = f"These reservation pods show no label `{KAI_GROUP}`, so the use of their cards is unmeasured"
-        yield Finding.caused_by(evidence, [LABELS_NOT_ALLOWED, *perhaps_dropped(doctor, "kube_pod_labels")], pods)
+        yield Finding.caused_by(
+            evidence, [not_allowed(doctor, "labels"), *perhaps_dropped(doctor, "kube_pod_labels")], pods
+        )
 
 
 def _fractions(doctor: DoctorContext) -> Findings:

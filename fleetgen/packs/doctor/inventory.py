@@ -11,29 +11,32 @@ from fleetgen.model.queries import KUBE_STATE
 from fleetgen.packs.allocation.fractions import KAI_GROUP
 from fleetgen.packs.doctor.common import Findings, counted, gpu_nodes, is_by_plugin, some
 from fleetgen.packs.doctor.kube_state import (
-    ARGUMENTS,
     ESSENTIAL,
     EXPECTED,
-    LABELS_NOT_ALLOWED,
+    arguments,
+    not_allowed,
     perhaps_dropped,
     scrape_job,
+    selector,
 )
 from fleetgen.packs.doctor.relabeling import absences, dropped_by_name
 from fleetgen.packs.doctor.scrape_errors import failed_scrapes
+from fleetgen.packs.doctor.stacks import why_no_target
 from fleetgen.promql.text import quote
 
-_PODS = "`kubectl get pods -A -l app.kubernetes.io/name=kube-state-metrics`"
-_STOPPED = Candidate("kube-state-metrics does not run.", f"{_PODS} shows no pod that is Ready.")
 _UNSCRAPED = Candidate(
     "Prometheus does not select its ServiceMonitor.", "Its pod is then Ready, and not on Prometheus' Targets page."
 )
-_UNPUBLISHED = (
-    Candidate(
-        "kube-state-metrics is told to leave them out.",
-        f"{ARGUMENTS} shows its `--metric-allowlist`, `--metric-denylist`, `--resources` and `--namespaces`.",
-    ),
-    Candidate("kube-state-metrics may not list nodes or pods.", "Its log then says `forbidden`. Mend its ClusterRole."),
+_FORBIDDEN = Candidate(
+    "kube-state-metrics may not list nodes or pods.", "Its log then says `forbidden`. Mend its ClusterRole."
 )
+
+
+def _left_out(doctor: DoctorContext) -> Candidate:
+    return Candidate(
+        "kube-state-metrics is told to leave them out.",
+        f"{arguments(doctor)} shows its `--metric-allowlist`, `--metric-denylist`, `--resources` and `--namespaces`.",
+    )
 
 
 def _inventory(doctor: DoctorContext) -> Findings:
@@ -49,14 +52,14 @@ def _inventory(doctor: DoctorContext) -> Findings:
             allowed = bool(doctor.ask(f"group({metric})"))
             needed = resource == "nodes" and any(pool.nodes.min for pool in doctor.context.pools)
             evidence = f"`{metric}` has none of the labels that must be allow-listed"
-            causes = [LABELS_NOT_ALLOWED, _unlabelled(resource), *perhaps_dropped(doctor, metric)]
+            causes = [not_allowed(doctor, "labels"), _unlabelled(resource), *perhaps_dropped(doctor, metric)]
             yield Finding.caused_by(evidence, causes, keys, warning=allowed and not needed)
     nodes = gpu_nodes(doctor)
     selecting = {key for pool in doctor.context.pools if pool.nodes.min for key in pool.selector}
     if any(node.pool for node in nodes) or any(key.startswith("label_") for node in nodes for key in node.labels):
         if unseen := sorted(key for key in selecting if not any(node.label(key) for node in nodes)):
             evidence = "No GPU node shows these labels, which pools select by"
-            yield Finding.caused_by(evidence, [LABELS_NOT_ALLOWED, _unlabelled("nodes")], unseen)
+            yield Finding.caused_by(evidence, [not_allowed(doctor, "labels"), _unlabelled("nodes")], unseen)
     elif not nodes and selecting:
         resources = " or ".join(f"`{vendor.resource}`" for vendor in doctor.context.cluster.vendors)
         causes = [
@@ -81,17 +84,21 @@ def _unlabelled(resource: str) -> Candidate:
 def _missing_metrics(doctor: DoctorContext, absent: Sequence[str]) -> Iterator[Finding]:
     evidence, job = "These metrics of kube-state-metrics are missing", scrape_job(doctor)
     up = doctor.by("instance", f"max by (instance) (up{{job={quote(job)}}})")
+    stopped = Candidate(
+        "kube-state-metrics does not run.", f"`kubectl get pods {selector(doctor)}` shows no pod that is Ready."
+    )
     if not job and not doctor.ask(f"group({' or '.join(ESSENTIAL)})"):
-        yield Finding.caused_by(f"{evidence}, and no scrape job has its name", [_STOPPED, _UNSCRAPED], absent)
+        causes = [stopped, *why_no_target(doctor, names.object_name(KUBE_STATE.name), _UNSCRAPED)]
+        yield Finding.caused_by(f"{evidence}, and no scrape job has its name", causes, absent)
     elif up and not any(up.values()):
-        for failed in failed_scrapes(doctor, job, "instance", up, _STOPPED):
+        for failed in failed_scrapes(doctor, job, "instance", up, stopped):
             yield Finding.caused_by(f"{evidence}, as its scrape fails{failed.error}", failed.causes, absent)
     else:
         for absence in absences(doctor, job, absent):
-            causes = absence.causes(_UNPUBLISHED)
+            causes = absence.causes([_left_out(doctor), _FORBIDDEN])
             # kube-state-metrics also describes the metrics of the objects that it may not list.
             if absence.dropped and not _has_siblings(doctor, absence.metrics):
-                causes.append(_UNPUBLISHED[1])
+                causes.append(_FORBIDDEN)
             yield Finding.caused_by(evidence + absence.evidence, causes, absence.metrics)
 
 
@@ -106,7 +113,7 @@ def _other_metrics(doctor: DoctorContext) -> Findings:
         effect = f", which silences {some(rules)}" if (rules := doctor.silenced(absence.metrics)) else ""
         evidence = f"These metrics of kube-state-metrics are missing{effect}{absence.evidence}"
         yield Finding.caused_by(
-            evidence, absence.causes(_UNPUBLISHED[:1]), absence.metrics, warning=not absence.dropped
+            evidence, absence.causes([_left_out(doctor)]), absence.metrics, warning=not absence.dropped
         )
 
 

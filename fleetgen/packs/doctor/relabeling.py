@@ -9,6 +9,7 @@ from functools import partial
 
 from fleetgen.model.doctor import Candidate, DoctorContext, LoadedRelabeling
 from fleetgen.packs.doctor.common import detail
+from fleetgen.packs.doctor.stacks import by_stack
 from fleetgen.promql.text import quote
 
 _FAMILY_SUFFIX = re.compile("_(total|bucket|sum|count)$")  # a target may describe a metric under its name without this
@@ -23,15 +24,25 @@ class Absence:
     dropped: bool | None  # by a relabeling; None if the scrape does not show whether they are
     evidence: str  # a sentence to append to a finding's evidence, with the full stop before it; or empty
     job: str
+    origin: str  # a sentence on where the job's relabeling comes from
 
     def causes(self, unpublished: Sequence[Candidate]) -> list[Candidate]:
         """The causes that the scrape leaves, given the reasons why the source might not publish the metrics."""
         relabeling = Candidate(
             "A metric relabeling drops them.",
             f"Look for the rule under the `metric_relabel_configs` of the scrape of `{self.job}`, on Prometheus' page "
-            "Status > Configuration. It comes from the monitor's `metricRelabelings`, or from a scrape class.",
+            f"Status > Configuration. {self.origin}",
         )
         return [*([] if self.dropped is False else [relabeling]), *([] if self.dropped else unpublished)]
+
+
+def _origin(doctor: DoctorContext) -> str:
+    return by_stack(
+        doctor,
+        "It comes from the monitor's `metricRelabelings`, or from a scrape class.",
+        plain="The generated rule keeps what the spec needs, so give Prometheus the files of a new build.",
+        alloy="Alloy has no such page: its rules are in the monitor, or in the chart's `metricsTuning`.",
+    )
 
 
 def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str = "") -> Iterator[Absence]:
@@ -46,10 +57,16 @@ def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str 
         for name in ("scrape_samples_scraped", "scrape_samples_post_metric_relabeling")
     )
     if scraped is None or kept is None:
-        yield Absence(metrics, None, "", job)
+        yield Absence(metrics, None, "", job, _origin(doctor))
         return
     if not scraped > kept:
-        yield Absence(metrics, False, ". Prometheus keeps every sample that it scrapes, so the source omits them", job)
+        yield Absence(
+            metrics,
+            False,
+            ". Prometheus keeps every sample that it scrapes, so the source omits them",
+            job,
+            _origin(doctor),
+        )
         return
     by_name = list(dropped_by_name(doctor, job, metrics))
     yield from by_name
@@ -63,7 +80,9 @@ def absences(doctor: DoctorContext, job: str, metrics: Sequence[str], node: str 
         False: ". The source's answer does not have them",
         None: f". {compared}",
     }
-    yield from (Absence(alike, published, evidence[published], job) for published, alike in groups.items())
+    yield from (
+        Absence(alike, published, evidence[published], job, _origin(doctor)) for published, alike in groups.items()
+    )
 
 
 def dropped_by_name(doctor: DoctorContext, job: str, metrics: Sequence[str]) -> Iterator[Absence]:
@@ -77,7 +96,9 @@ def dropped_by_name(doctor: DoctorContext, job: str, metrics: Sequence[str]) -> 
             return
         if dropped := [metric for metric in left if _drops(step, metric)]:
             regex = step.regex if len(step.regex) <= _LONGEST_REGEX else f"{step.regex[:_LONGEST_REGEX]}..."
-            yield Absence(dropped, True, f". Its scrape has a `{step.action}` rule for the names `{regex}`", job)
+            yield Absence(
+                dropped, True, f". Its scrape has a `{step.action}` rule for the names `{regex}`", job, _origin(doctor)
+            )
             left = [metric for metric in left if metric not in dropped]
 
 

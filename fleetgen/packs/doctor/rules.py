@@ -18,22 +18,23 @@ from fleetgen.model.doctor import (
     LoadedRule,
     PlannedRule,
 )
+from fleetgen.model.plain import PROMETHEUS_FILE
 from fleetgen.model.storage import STORE_JOB
 from fleetgen.packs.doctor.allocation import declare
 from fleetgen.packs.doctor.common import Findings, GpuNode, counted, gpu_nodes, runs_virtual_machines
+from fleetgen.packs.doctor.stacks import by_stack
 from fleetgen.promql.compare import fingerprint
 from fleetgen.promql.text import quote
 from fleetgen.spec.allocation import DRA, PASSTHROUGH
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _LEDGER = "cluster:gpus_installed:sum"
-_APPLY = "Build the output again and apply its manifests."
 _NOT_A_STORE = f"job!={quote(STORE_JOB)}"
 _LATE = 15 * MINUTE  # how far a remote write may be behind; rollups are sent every five minutes
 _RULE_ERRORS = {
     "duplicate series|many-to-many|same labelset|multiple matches": (
         Candidate("A second scrape doubles the rule's input.", "The series in the error then differ in `job`."),
-        Candidate("A second copy of the rules records its input.", "`kubectl get prometheusrule -A` then shows it."),
+        Candidate("A second copy of the rules records its input.", "{copies} then shows it."),
     ),
     "too many samples|timed out": (
         Candidate("The query is over a limit of Prometheus.", "Raise its `query.maxSamples` or `query.timeout`."),
@@ -70,11 +71,27 @@ def _rules(doctor: DoctorContext) -> Findings:
         evidence = f"{len(missing)} of {len(doctor.groups)} rule groups are not loaded"
         yield Finding.caused_by(evidence, _why_unloaded(doctor, none=not ours), missing)
     if twice := [name for name, count in loaded.items() if count > 1]:
-        fix = "Delete the older copy: `kubectl get prometheusrule -A`."
+        fix = f"Delete the older copy: {_copies(doctor)}."
         yield Finding("These rule groups are loaded more than once", fix, twice)
     for group in ours:
         yield from _group_findings(doctor, group)
     yield f"{counted(len(ours), 'group')} loaded, healthy and current"
+
+
+def _copies(doctor: DoctorContext) -> str:
+    """What lists every copy of the rules."""
+    plain = "`rule_files` in Prometheus' configuration"
+    return by_stack(doctor, "`kubectl get prometheusrule -A`", plain=plain, alloy="`mimirtool rules list`")
+
+
+def _reinstall(doctor: DoctorContext) -> str:
+    how = by_stack(
+        doctor,
+        "apply its manifests",
+        plain="give Prometheus its files, with a SIGHUP",
+        alloy="load its rules into the ruler, as its README says",
+    )
+    return f"Build the output again and {how}."
 
 
 def _why_unloaded(doctor: DoctorContext, none: bool) -> Sequence[Candidate]:
@@ -92,18 +109,30 @@ def _why_unloaded(doctor: DoctorContext, none: bool) -> Sequence[Candidate]:
         "The Prometheus operator or Prometheus refused them.",
         "`kubectl get events -A` or Prometheus' log then says why. The layer `versions` shows if either is too old.",
     )
-    return [unapplied, unselected, refused] if none else [unapplied, refused]
+    plain = [
+        Candidate(
+            "Prometheus lacks the output's rule files, or has those of an older build.",
+            f"It skips a missing file in silence. Where it runs, `promtool check config {PROMETHEUS_FILE}` names each.",
+        ),
+        Candidate("Prometheus was not reloaded, or refused a file.", "Send it a SIGHUP, and read its log."),
+    ]
+    alloy = Candidate(
+        "The rules are not loaded into the ruler, or it refused them for a limit.",
+        "Load them as the output's README says: `mimirtool` prints the ruler's answer.",
+    )
+    return by_stack(doctor, [unapplied, *([unselected] if none else []), refused], plain=plain, alloy=[alloy])
 
 
 def _group_findings(doctor: DoctorContext, group: LoadedGroup) -> Iterator[Finding]:
     for rule in group.rules:
         if rule.error is not None:
             causes = next((c for words, c in _RULE_ERRORS.items() if re.search(words, rule.error)), _UNKNOWN_ERROR)
+            causes = tuple(Candidate(cause, check.format(copies=_copies(doctor))) for cause, check in causes)
             yield Finding.caused_by(f"A rule fails ({rule.error[:200]})", causes, [rule.name])
     if group.last_evaluation and group.interval and doctor.now - group.last_evaluation > 3 * group.interval + MINUTE:
         yield Finding.caused_by("These rule groups have missed their last three evaluations", _WHY_LATE, [group.name])
     if _has_drifted(group.rules, doctor.groups[group.name]):
-        yield Finding("These rule groups differ from what the spec gives now", _APPLY, [group.name])
+        yield Finding("These rule groups differ from what the spec gives now", _reinstall(doctor), [group.name])
 
 
 def _has_drifted(loaded: Sequence[LoadedRule], planned: Sequence[PlannedRule]) -> bool:
@@ -140,6 +169,9 @@ _WHY_UNWRITTEN = (
         "The same command then shows them, with the reason under `status`.",
     ),
 )
+_OTHER_FILE = Candidate(
+    f"It does not run with the output's `{PROMETHEUS_FILE}`.", "Give it that file, and send it a SIGHUP."
+)
 
 
 def _tiers(doctor: DoctorContext) -> Findings:
@@ -159,7 +191,8 @@ def _tiers(doctor: DoctorContext) -> Findings:
     log = "This Prometheus' log has the receiving server's answer. Check that server's pods, its route and the Secrets."
     for name in doctor.writes:
         if name not in sent:
-            yield Finding.caused_by("Prometheus does not have these remote writes", _WHY_UNWRITTEN, [name])
+            causes = _WHY_UNWRITTEN if doctor.context.cluster.stack.kube_prometheus else (_OTHER_FILE,)
+            yield Finding.caused_by("Prometheus does not have these remote writes", causes, [name])
         elif failed.get(name):
             yield Finding("The receiving server refuses samples of these remote writes", log, [name])
         elif doctor.now - sent[name] > _LATE and (sent[name] or retried.get(name) or name in earlier):

@@ -21,6 +21,13 @@ _OTHER_LIMIT = Candidate(
     "The target's error on Prometheus' Targets page names the limit. Raise it, in the monitor or among Prometheus' "
     "`enforced...Limit` settings.",
 )
+_WITHOUT_OPERATOR = {
+    _SAMPLE_LIMIT: _SAMPLE_LIMIT._replace(
+        check="`scrape_samples_post_metric_relabeling` is then over it. The limit follows the spec, so describe the "
+        "source there as it is, or have it publish less."
+    ),
+    _OTHER_LIMIT: _OTHER_LIMIT._replace(check="The target's error names the limit. Raise it."),
+}
 _MALFORMED = Candidate(
     "Prometheus cannot parse the answer.",
     "The target's error on Prometheus' Targets page quotes the place.",
@@ -71,6 +78,8 @@ def failed_scrapes(
                 causes = (_SAMPLE_LIMIT,)
             else:
                 causes = _SAMPLE_LIMIT, _OTHER_LIMIT, _MALFORMED
+        if not doctor.context.cluster.stack.kube_prometheus:
+            causes = tuple(_WITHOUT_OPERATOR.get(cause, cause) for cause in causes)
         groups.setdefault(causes, []).append(subject)
     for causes, alike in groups.items():
         seen = [errors[subject][:200] for subject in alike if subject in errors][:1]

@@ -23,6 +23,7 @@ from fleetgen.packs.doctor.common import (
 )
 from fleetgen.packs.doctor.relabeling import absences
 from fleetgen.packs.doctor.scrape_errors import failed_scrapes
+from fleetgen.packs.doctor.stacks import by_stack, may_not_discover, not_collected, not_configured
 from fleetgen.promql.text import quote
 
 
@@ -51,8 +52,14 @@ def _missing_targets(doctor: DoctorContext, exporter: GpuExporter, nodes: list[G
         fix = "Wait. A pause of over an hour means that a driver upgrade or MIG change is stuck."
         yield Finding(evidence, fix, excused, warning=True)
     if "" in up and len(up) > 1:
-        evidence = f"A second monitor scrapes the exporter as job `{job}`, with no `node` label"
-        yield Finding(evidence, "Remove it, or its cards count twice: `kubectl get servicemonitor,podmonitor -A`.")
+        evidence = f"A second {_scraper(doctor)} scrapes the exporter as job `{job}`, with no `node` label"
+        monitors = "`kubectl get servicemonitor,podmonitor -A`"
+        where = by_stack(doctor, monitors, plain="see Prometheus' page Status > Targets", alloy=monitors)
+        yield Finding(evidence, f"Remove it, or its cards count twice: {where}.")
+
+
+def _scraper(doctor: DoctorContext) -> str:
+    return by_stack(doctor, "monitor", plain="scrape configuration", alloy="monitor")
 
 
 def _without_pods(doctor: DoctorContext, exporter: GpuExporter, nodes: list[GpuNode]) -> Iterator[Finding]:
@@ -102,10 +109,12 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
         others = f" (another one does, as job {', '.join(f'`{job}`' for job in sorted(jobs))})"
     else:
         finds_nothing.append(Candidate("No exporter runs.", f"`kubectl get pods {namespace}` then shows none Running."))
-    if config and re.search(rf"job_name: (.*/)?{re.escape(monitor)}(?![\w.-])", config):
-        evidence = f"Prometheus has the monitor `{monitor}`, which finds no exporter{others}"
-        return Finding.caused_by(evidence, finds_nothing, nodes)
     stack = doctor.context.cluster.stack
+    if stack.mode == "plain":
+        finds_nothing.append(may_not_discover(doctor))
+    if config and re.search(rf"job_name: (.*/)?{re.escape(monitor)}(?![\w.-])", config):
+        evidence = f"Prometheus has the {_scraper(doctor)} `{monitor}`, which finds no exporter{others}"
+        return Finding.caused_by(evidence, finds_nothing, nodes)
     labels = ", ".join(f"`{key}: {value}`" for key, value in stack.labels.items()) or "no label to select it by"
     unloaded = [
         Candidate(
@@ -120,8 +129,10 @@ def _unscraped(doctor: DoctorContext, exporter: GpuExporter, nodes: list[str]) -
         ),
         Candidate("The Prometheus operator refused the monitor.", "`kubectl get events -A` then says why."),
     ]
+    unloaded = by_stack(doctor, unloaded, plain=[not_configured(monitor)], alloy=[unloaded[0], not_collected(doctor)])
+    kind = by_stack(doctor, "ServiceMonitor", plain="job", alloy="ServiceMonitor")
     verdict = "is not in Prometheus' configuration, and does not scrape" if config else "does not scrape"
-    evidence = f"The ServiceMonitor `{monitor}` {verdict} any GPU node{others}"
+    evidence = f"The {kind} `{monitor}` {verdict} any GPU node{others}"
     return Finding.caused_by(evidence, unloaded if config else unloaded + finds_nothing, nodes)
 
 
@@ -180,6 +191,11 @@ def _source(doctor: DoctorContext, source: Source, metrics: Iterable[Metric]) ->
         f"The monitor `{names.object_name(source.name)}` is not loaded, or does not select the source.",
         "Prometheus' Service Discovery page shows the monitor's jobs, and the targets that each leaves out.",
     )
+    unmatched = Candidate(
+        f"The job `{names.object_name(source.name)}` is not loaded, or does not select the source.",
+        "Prometheus' Service Discovery page shows each job, and the targets that it leaves out.",
+    )
+    unselected = by_stack(doctor, unselected, plain=unmatched, alloy=not_collected(doctor))
     up = doctor.by(key, f"max by ({key}) (up{{job={quote(job)}}})")
     nodes = gpu_nodes(doctor)
     watched = {n.name for n in nodes if n.ready and source.covers(doctor.context, n.pool.name if n.pool else "")}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from fleetgen.model import Pack
 from fleetgen.model.doctor import DoctorCheck, DoctorContext
@@ -17,9 +18,15 @@ from fleetgen.packs.doctor.components import (
     from_images,
     numbers,
 )
+from fleetgen.packs.doctor.stacks import by_stack
 from fleetgen.promql.text import quote
 
 _UPGRADE = "Upgrade it. The version of kube-prometheus-stack in the output's README brings one that is new enough."
+_PLAIN_FILE = LeastVersion(
+    "2.53.0",
+    "the output's `prometheus.yml` is not tested, and Prometheus may refuse its keys.",
+    lambda doctor: doctor.context.cluster.stack.mode == "plain",
+)
 
 
 def _reads(text: str) -> Callable[[DoctorContext], bool]:
@@ -54,7 +61,10 @@ COMPONENTS = (
     Component(
         "Prometheus",
         _prometheus,
-        (LeastVersion("2.42.0", "it does not know `keep_firing_for`, which the alerts use so as not to flap."),),
+        (
+            LeastVersion("2.42.0", "it does not know `keep_firing_for`, which the alerts use so as not to flap."),
+            _PLAIN_FILE,
+        ),
         _UPGRADE,
     ),
     Component(
@@ -90,4 +100,13 @@ COMPONENTS = (
     ),
 )
 
-PACK = Pack("doctor-versions", (DoctorCheck("versions", 45, lambda doctor: examine_versions(doctor, COMPONENTS)),))
+
+def _of_the_stack(doctor: DoctorContext) -> Sequence[Component]:
+    """The components that the cluster's stack has."""
+    prometheus, _, state_metrics = (replace(component, upgrade="Upgrade it.") for component in COMPONENTS)
+    return by_stack(doctor, [*COMPONENTS], plain=[prometheus, state_metrics], alloy=[state_metrics])
+
+
+PACK = Pack(
+    "doctor-versions", (DoctorCheck("versions", 45, lambda doctor: examine_versions(doctor, _of_the_stack(doctor))),)
+)

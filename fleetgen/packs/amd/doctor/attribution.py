@@ -9,6 +9,10 @@ from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding
 from fleetgen.packs.amd.doctor.common import LISTING, AmdNode, answering, listed, ours
 from fleetgen.packs.amd.metrics import MEMORY_USED
 from fleetgen.packs.doctor.common import Findings, counted, some
+from fleetgen.packs.doctor.stacks import (
+    OTHER_JOB,
+    by_stack,
+)
 from fleetgen.promql.text import quote
 from fleetgen.vendors.amd.vendor import AMD
 
@@ -47,7 +51,7 @@ def _attribution(doctor: DoctorContext) -> Findings:
             "The scrape leaves the exporter's own pod among the target's labels, which the output's ServiceMonitor "
             "drops. Apply that one as it is, and see that no scrape class adds `pod` again."
         )
-        yield Finding(evidence, fix, sorted(moved))
+        yield Finding(evidence, by_stack(doctor, fix, plain=OTHER_JOB, alloy=fix), sorted(moved))
     held = _by_pod(doctor, _HELD)
     # One scrape in which the kubelet did not answer has no holders, so any scrape of the window counts.
     holder = 'pod!=""'

@@ -7,6 +7,10 @@ from collections.abc import Iterator, Mapping
 from fleetgen.model import Pack
 from fleetgen.model.doctor import Candidate, DoctorCheck, DoctorContext, Finding, Remark
 from fleetgen.packs.doctor.common import SETTLED, Findings, GpuNode, counted, nodes_of, some
+from fleetgen.packs.doctor.stacks import (
+    OTHER_JOB,
+    by_stack,
+)
 from fleetgen.packs.nvidia.doctor.common import (
     CARDS,
     CONTAINER_REQUESTS,
@@ -65,7 +69,7 @@ def _attribution(doctor: DoctorContext) -> Findings:
             "This scrape is not the output's ServiceMonitor, which drops the target's labels. Apply that one, and "
             "switch the other off: the output's values do so for the exporter's chart."
         )
-        yield Finding(evidence, fix, sorted(renamed))
+        yield Finding(evidence, by_stack(doctor, fix, plain=OTHER_JOB, alloy=fix), sorted(renamed))
     held = _by_pod(doctor, f"{RUNNING_UNITS} and on (namespace, pod) {SETTLED} and on (node) {CARDS}")
     # One scrape in which the kubelet did not answer has no holders, so any scrape of the window counts.
     lately = f"last_over_time({POWER}{{$exporter, {HOLDER}}}[$window])"
