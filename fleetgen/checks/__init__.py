@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fleetgen.checks import (
+    alloy_values,
     amd_values,
     isolation,
     nvidia_dra,
@@ -35,6 +36,7 @@ _CHECKS = (
     isolation.problems,
     stacks.problems,
     stack_values.problems,
+    alloy_values.problems,
     nvidia_dra.problems,
     nvidia_fields.problems,
     nvidia_nvlink.problems,

@@ -58,7 +58,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
         yield from _stack(cluster)
         yield from _sizes(cluster)
         yield from _outbound(plan, cluster)
-        yield from _state_metrics(cluster)
+        yield from state_metrics_problems(cluster, cluster.context.cluster.stack.raw)
 
 
 def _stack(cluster: ClusterPlan) -> Iterator[Problem]:
@@ -125,10 +125,11 @@ def _matches(pattern: object, name: str) -> bool:
     return bool((compiled := regex(pattern)) and compiled.fullmatch(name))
 
 
-def _state_metrics(cluster: ClusterPlan) -> Iterator[Problem]:
+def state_metrics_problems(cluster: ClusterPlan, raw: RawValues) -> Iterator[Problem]:
+    """The problems of values that have those of kube-state-metrics' chart under its name."""
     stack = cluster.context.cluster.stack
     # Values that lose only a later metric built before, so they get a warning from `checks/values`.
-    raw, read = stack.raw, [name for name in cluster.read_from(KUBE_STATE) if name not in LATER_METRICS]
+    read = [name for name in cluster.read_from(KUBE_STATE) if name not in LATER_METRICS]
     allow_lists = {"--metric-labels-allowlist": "metricLabelsAllowlist"}
     if cluster.context.pod_annotations:
         allow_lists["--metric-annotations-allowlist"] = "metricAnnotationsAllowList"

@@ -14,7 +14,7 @@ from fleetgen.problems import Check
 from fleetgen.spec.fleet import Cluster, Fleet, Pool
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_release
-from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_INTERVAL, check_alloy_keys
+from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_INTERVAL, ALLOY_SELECTORS, check_alloy_keys
 from fleetgen.spec.sections.plain import check_plain_keys
 from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
@@ -93,8 +93,8 @@ def _stack(value: Value) -> Stack:
         value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)
     selector_labels = {
         key: str(label.scalar)
-        for path in SELECTORS.values()
-        for labels in raw.find(f"{path}Selector.matchLabels")
+        for path in (ALLOY_SELECTORS if alloy else (f"{path}Selector.matchLabels" for path in SELECTORS.values()))
+        for labels in raw.find(path)
         for key, label in labels.items()
         if label.scalar is not None and "{{" not in str(label.scalar)
     }

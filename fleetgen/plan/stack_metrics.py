@@ -11,6 +11,12 @@ from fleetgen.promql.text import escape_regex
 _ENUMERATED = {"kube_pod_status_reason": "reason", "kube_node_status_condition": "condition"}
 
 
+def state_metrics_read(cluster: ClusterPlan) -> list[str]:
+    """The metrics of kube-state-metrics that are read. A spec's own metric names no source, so its prefix tells."""
+    own = (metric.name for metric in cluster.scraped if metric.custom and metric.name.startswith("kube_"))
+    return sorted({*cluster.read_from(KUBE_STATE), *own})
+
+
 def values_read(plan: Plan, cluster: ClusterPlan) -> dict[str, tuple[str, ...]]:
     """For each metric of which the queries name every series that they read, the values that they name."""
     queries = [rule.query for rule_set in (cluster, plan.hub) for rule in rule_set.rules]

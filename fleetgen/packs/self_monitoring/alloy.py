@@ -36,6 +36,7 @@ _EXPORTED, _EXPORT_FAILED, _QUEUE_FULL = (
     f"otelcol_exporter_{outcome}_metric_points_total" for outcome in ("sent", "send_failed", "enqueue_failed")
 )
 _COMPONENTS, _LOADED = "alloy_component_controller_running_components", "alloy_config_last_load_successful"
+_UP = f"up{{{OURS}}}"
 _PEERS = f'cluster_node_peers{{{OURS}, state="participant"}}'
 _POINTS = "cluster:points_sent_per_minute:sum"
 _LOGS = collector_logs(COLLECTOR)
@@ -151,7 +152,7 @@ _SILENT = Alert(
     "Nothing from the cluster's Alloy collectors reaches the hosted store.",
     "critical",
     3 * MINUTE,  # so that it fires before the alerts that it inhibits
-    f"absent(up{{{OURS}}})",
+    f"absent(group({_UP}))",
     labels=(),
     summary="The cluster's collectors send nothing.",
     description="No GPU of the cluster is watched or accounted for until samples arrive again.",
@@ -165,8 +166,8 @@ _SILENT = Alert(
         "tenant's limit raised. If the cluster is gone, take it out of the spec.",
     ),
     cases=lambda test: (
-        AlertTest("the cluster stops sending", True, (GONE,), settle=5 * MINUTE),
-        AlertTest("the cluster sends", False),
+        AlertTest("the cluster stops sending", True, given={_UP: (1, None)}, settle=5 * MINUTE),
+        AlertTest("the cluster sends", False, given={_UP: (1, 1)}),
     ),
     dashboard="pipeline",
 )
@@ -175,7 +176,7 @@ _DOWN = Alert(
     "Fewer Alloy collectors answer than the spec asks for. If none sends at all, GPUCollectorSilent fires.",
     "warning",
     15 * MINUTE,
-    lambda context: f"sum(up{{{OURS}}}) < {_replicas(context)}",
+    lambda context: f"sum({_UP}) < {_replicas(context)}",
     labels=(),
     summary="A collector is down, or cannot send.",
     description="Only {{ $value }} of the cluster's collectors are seen to answer.",

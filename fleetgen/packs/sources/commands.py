@@ -4,7 +4,8 @@ from __future__ import annotations
 
 NODE_EXPORTER_POD = """\
 ```sh
-kubectl get pods -A -o wide -l app.kubernetes.io/name=prometheus-node-exporter --field-selector spec.nodeName=NODE
+kubectl get pods -A -o wide --field-selector spec.nodeName=NODE \\
+  -l 'app.kubernetes.io/name in (prometheus-node-exporter, node-exporter)'
 kubectl logs -n STACK_NAMESPACE EXPORTER_POD --tail=50
 ```"""
 PODS_ON_NODE = """\

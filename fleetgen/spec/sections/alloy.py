@@ -24,12 +24,15 @@ WRONG_PATH = Check(
 
 ALLOY_CHART, ALLOY_CHART_VERSION = "k8s-monitoring", "4.4.0"
 ALLOY_INTERVAL = 60  # seconds. A host bills each further point a minute as another series.
+# The paths in the chart's values that say by which labels Alloy selects monitors.
+ALLOY_SELECTORS = tuple(f"prometheusOperatorObjects.{kind}Monitors.labelSelectors" for kind in ("service", "pod"))
 GRAFANA_CLOUD, MIMIR = "grafana-cloud", "mimir"
 REMOTE_WRITE, OTLP = "remote_write", "otlp"
 
 # The names of the chart's collectors. Each is also the name of its workload and Service, and the `job` of its metrics.
 COLLECTOR, LOG_COLLECTOR = "fleetgen-collector", "fleetgen-kernel-log"
 DESTINATION_NAME = "fleetgen"  # in the chart's values, and so the label of the components that send
+LOG_DESTINATION_NAME = "fleetgen-logs"
 KERNEL_LOG_JOB = "fleetgen-kernel"  # the `job` of the kernel log's streams
 
 
@@ -53,10 +56,10 @@ class Destination(Endpoint):
     samples_per_second: int
     labels_per_series: int
 
-    @property
-    def account(self) -> tuple[str, str]:
-        """What the destinations of one tenant have in common."""
-        return self.url.split("/")[2], self.tenant or ""
+    def same_tenant(self, other: Destination) -> bool:
+        """Whether the two can be one tenant, as far as the spec shows. Its two protocols may have different hosts."""
+        same_host = self.url.split("/")[2] == other.url.split("/")[2] or self.protocol != other.protocol
+        return same_host and (self.store, self.tenant) == (other.store, other.tenant)
 
 
 @dataclass(frozen=True)

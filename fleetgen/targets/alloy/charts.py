@@ -5,10 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from fleetgen.model import ClusterContext
-from fleetgen.model.queries import KUBE_STATE
+from fleetgen.plan.collect import OF_EVERY_TARGET
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_CHART_VERSION, COLLECTOR, DESTINATION_NAME, LOG_COLLECTOR
-from fleetgen.targets.alloy.destinations import LOGS
+from fleetgen.plan.stack_metrics import state_metrics_read
+from fleetgen.spec.sections.alloy import (
+    ALLOY_CHART,
+    ALLOY_CHART_VERSION,
+    COLLECTOR,
+    DESTINATION_NAME,
+    LOG_COLLECTOR,
+    LOG_DESTINATION_NAME,
+)
 from fleetgen.targets.alloy.values import MONITOR_KINDS
 from fleetgen.targets.artifacts import Data
 from fleetgen.targets.merge import merged, value_at
@@ -18,7 +25,8 @@ _IMAGES = (  # at ALLOY_CHART_VERSION
     "docker.io/grafana/alloy:v1.18.1",
     "ghcr.io/grafana/alloy-operator:1.11.1",
     "ghcr.io/grafana/helm-chart-toolbox-kubectl:0.1.2",
-    "quay.io/prometheus-operator/prometheus-config-reloader:v0.91.0",
+    "quay.io/prometheus-operator/prometheus-config-reloader:v0.91.0"
+    "@sha256:7d9e4eea5f1139e602508871f422b0116c60e87c662f3dcd234d5ab60cd0d8c1",
     "quay.io/prometheus/node-exporter:v1.12.1",
     "registry.k8s.io/kube-state-metrics/kube-state-metrics:v2.19.1",
 )
@@ -28,7 +36,7 @@ _REQUIRED = {
     "cluster.name": "Remove it, or give the cluster that name in the spec.",
     "global.scrapeInterval": "Set `collection.interval` in the spec instead, which the rules and the budget follow.",
     f"destinations.{DESTINATION_NAME}": "Set it in `stack.destination` instead.",
-    f"destinations.{LOGS}": "Set it in `stack.kernel_log` instead.",
+    f"destinations.{LOG_DESTINATION_NAME}": "Set it in `stack.kernel_log` instead.",
     f"collectors.{COLLECTOR}.controller.replicas": "Set `stack.gateway.replicas` instead, which the alerts follow.",
     **{
         f"collectors.{name}.fullnameOverride": "Remove it. The runbooks and the relay of the log go by that name."
@@ -36,7 +44,6 @@ _REQUIRED = {
     },
     **{f"{feature}.enabled": "Remove it. The rules read what this feature collects." for feature in _FEATURES},
     **{f"{feature}.collector": _WATCHED for feature in _FEATURES},
-    "clusterMetrics.kube-state-metrics.enabled": "Remove it. The ledger reads kube-state-metrics.",
     "telemetryServices.node-exporter.deploy": "Remove it, or switch off the sources that read node-exporter.",
     "nodeLogs.journal.jobLabel": "Remove it. The dashboards' link to the kernel log goes by that label.",
 }
@@ -61,8 +68,13 @@ def _adapted(cluster: ClusterPlan, theirs: Data, ours: Data) -> Data:
     if value_at(theirs, "prometheusOperatorObjects.enabled"):
         unlimited = ours["prometheusOperatorObjects"].items()
         ours["prometheusOperatorObjects"] = {k: v for k, v in unlimited if k not in (*MONITOR_KINDS, "probes")}
+    for kind in MONITOR_KINDS:
+        if value_at(theirs, f"prometheusOperatorObjects.{kind}.metricsTuning.includeMetrics"):
+            scraped = {*OF_EVERY_TARGET, *(metric.name for metric in cluster.scraped if not metric.source.in_stack)}
+            kept = {"metricsTuning": {"includeMetrics": sorted(scraped)}}
+            ours = merged(ours, {"prometheusOperatorObjects": {kind: kept}})
     if value_at(theirs, "telemetryServices.kube-state-metrics.metricAllowlist"):
-        allowed = {"kube-state-metrics": {"metricAllowlist": cluster.read_from(KUBE_STATE)}}
+        allowed = {"kube-state-metrics": {"metricAllowlist": state_metrics_read(cluster)}}
         ours = merged(ours, {"telemetryServices": allowed})
     return ours
 

@@ -8,6 +8,7 @@ from fleetgen.spec.sections.alloy import (
     DESTINATION_NAME,
     GATEWAY,
     KERNEL_LOG,
+    LOG_DESTINATION_NAME,
     OTLP,
     Endpoint,
     destination_of,
@@ -16,7 +17,6 @@ from fleetgen.targets.alloy.components import LOG_PORT
 from fleetgen.targets.alloy.syntax import literal
 from fleetgen.targets.artifacts import Data
 
-LOGS = f"{DESTINATION_NAME}-logs"
 _LABELS = {"clusterLabels": ["cluster"]}  # by default the chart sends the name a second time, as `k8s_cluster_name`
 
 
@@ -28,7 +28,11 @@ def destinations(cluster: Cluster) -> Data:
     found = {DESTINATION_NAME: kind | _endpoint(cluster, store) | _LABELS}
     if log := KERNEL_LOG.of(cluster):
         relay = {"url": f"http://{COLLECTOR}.{cluster.stack.namespace}.svc:{LOG_PORT}/loki/api/v1/push"}
-        found[LOGS] = {"type": "loki", **(relay if GATEWAY.of(cluster) else _endpoint(cluster, log)), **_LABELS}
+        found[LOG_DESTINATION_NAME] = {
+            "type": "loki",
+            **(relay if GATEWAY.of(cluster) else _endpoint(cluster, log)),
+            **_LABELS,
+        }
     return found
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import format_duration
-from fleetgen.model.queries import KUBE_STATE
+from fleetgen.model.queries import CADVISOR
 from fleetgen.model.scrapes import Relabel
 from fleetgen.plan.model import ClusterPlan, Plan
-from fleetgen.plan.stack_metrics import unread_series_dropped
+from fleetgen.plan.stack_metrics import state_metrics_read, unread_series_dropped
 from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.alloy import (
     COLLECTOR,
@@ -16,11 +16,12 @@ from fleetgen.spec.sections.alloy import (
     KERNEL_LOG,
     KERNEL_LOG_JOB,
     LOG_COLLECTOR,
+    LOG_DESTINATION_NAME,
     collector_replicas,
 )
 from fleetgen.spec.sections.deploy import Deploy, deploy_settings
 from fleetgen.targets.alloy import components
-from fleetgen.targets.alloy.destinations import LOGS, destinations
+from fleetgen.targets.alloy.destinations import destinations
 from fleetgen.targets.alloy.syntax import rules
 from fleetgen.targets.artifacts import Data
 from fleetgen.targets.kube_prometheus.helm.stack import NODE_EXPORTER_ARGUMENTS, allow_lists
@@ -28,7 +29,6 @@ from fleetgen.targets.kubernetes import MANAGED_BY, match_expressions
 from fleetgen.targets.placement import chart_globals, pull_secrets, scheduling
 
 MONITOR_KINDS = ("serviceMonitors", "podMonitors")
-_CADVISOR = "cadvisor"
 _LONGEST_TIMEOUT = 30  # seconds
 _ANY_NO_SCHEDULE = {"effect": "NoSchedule", "operator": "Exists"}  # the chart's own toleration for its DaemonSets
 
@@ -79,8 +79,8 @@ def _cluster_metrics(plan: Plan, cluster: ClusterPlan) -> Data:
     def only(metrics: list[str]) -> Data:
         return {"metricsTuning": {"useDefaultAllowList": False, "includeMetrics": metrics}}
 
-    of_containers = sorted(metric.name for metric in cluster.scraped if metric.source.name == _CADVISOR)
-    state = only(cluster.read_from(KUBE_STATE))
+    of_containers = cluster.read_from(CADVISOR)
+    state = only(state_metrics_read(cluster))
     if dropping := rules(unread_series_dropped(plan, cluster)):
         state["extraMetricProcessingRules"] = "\n".join(dropping)
     return {
@@ -88,7 +88,7 @@ def _cluster_metrics(plan: Plan, cluster: ClusterPlan) -> Data:
         "collector": COLLECTOR,
         "kubelet": {"enabled": False},
         "kubeletResource": {"enabled": False},
-        _CADVISOR: {"enabled": True, **only(of_containers)} if of_containers else {"enabled": False},
+        "cadvisor": {"enabled": True, **only(of_containers)} if of_containers else {"enabled": False},
         "kube-state-metrics": {"enabled": True, **state},
     }
 
@@ -126,7 +126,7 @@ def _kernel_log(cluster: Cluster, deploy: Deploy) -> Data:
         "nodeLogs": {
             "enabled": True,
             "collector": LOG_COLLECTOR,
-            "destinations": [LOGS],
+            "destinations": [LOG_DESTINATION_NAME],
             "journal": {"jobLabel": KERNEL_LOG_JOB},
             "extraDiscoveryRules": "\n".join(rules([Relabel.keep("__journal__transport", "kernel")])),
         },
