@@ -34,6 +34,7 @@ _OWN_STORE = "set `retention.backend: remote_write` to use a store of your own"
 def problems(plan: Plan) -> Iterator[Problem]:
     yield from _beyond_the_stack(plan.fleet)
     yield from _mix(plan.fleet)
+    yield from _one_tenant([cluster.context.cluster for cluster in plan.clusters_on("alloy")])
     for cluster in plan.clusters_on("plain"):
         yield from _unscraped(cluster)
 
@@ -82,6 +83,15 @@ def _mix(fleet: Fleet) -> Iterator[Problem]:
         cause = f"`{first.name}` has {kind(first)} and `{other.name}` has {kind(other)}, and nothing joins their data"
         fix = f"Add `hub: {{cluster: {host.name}, url: https://...}}`, or give each stack a spec of its own."
         yield NO_TOTAL(other.stack.at, cause, fix)
+
+
+def _one_tenant(hosted: list[Cluster]) -> Iterator[Problem]:
+    for cluster in hosted[1:]:
+        if not (destination := destination_of(cluster)).same_tenant(destination_of(hosted[0])):
+            cause = (
+                f"`{cluster.name}` and `{hosted[0].name}` send to different tenants, and one ruler sees only its own"
+            )
+            yield NO_TOTAL(destination.at, cause, "Send to one host and tenant, or give each a spec of its own.")
 
 
 def _beside_a_hosted_store(fleet: Fleet, hosted: Cluster) -> Iterator[Problem]:
