@@ -19,6 +19,8 @@ Work each value out from the case's pods and cards, and never copy it from what 
 case neither expects nor tolerates must not fire at any minute. The cluster is that of `fleet.yaml`, unless the case
 edits the spec.
 
+`hosted.py` judges the same cases on the rules as they are split for a hosted ruler.
+
 The suite shares no code with fleetgen's simulator, or with any other part of the package. The simulator and the rules
 are written from the same beliefs about the exporters, so where a belief is wrong they agree with each other and their
 tests pass. This suite has its own exporters, relabeling and tables, and sees only the command line and the files that

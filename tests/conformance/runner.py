@@ -51,6 +51,10 @@ class Runner:
             return [str(error)]
         return [problem for check, answer in zip(checks, answers, strict=True) if (problem := check.problem(answer))]
 
+    def series(self, case):
+        """Returns what is stored of the case's cluster under a fresh build, as a promtool test's `input_series`."""
+        return self._play(case, *self._read(self.build(case), case.spec()))
+
     def _read(self, folder, spec):
         if folder not in self._outputs:
             try:
@@ -68,7 +72,7 @@ class Runner:
             inputs = input_series(scraper.play(cluster, case.events, case.minutes), case.minutes)
             (folder / "series.json").write_text(json.dumps(inputs), encoding="utf-8")
 
-        folder = self._once(case.name, str(output.folder), create)
+        folder = self._once(case.name, f"{output.folder} {case.minutes}", create)
         return json.loads((folder / "series.json").read_text(encoding="utf-8"))
 
     def _once(self, name, key, create):
