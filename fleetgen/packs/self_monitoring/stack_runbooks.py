@@ -127,7 +127,7 @@ _ALLOY = (
         _OF_NODE_EXPORTER,
         phrases={
             _NODE_EXPORTER: "-l app.kubernetes.io/name=node-exporter",
-            '`up{metrics_path="/metrics/cadvisor", node="NODE"}`': '`up{job=~".*cadvisor", instance="NODE"}`',
+            '`up{metrics_path="/metrics/cadvisor", node="NODE"}`': '`up{job=~".*cadvisor", node="NODE"}`',
             _CADVISOR_ON: "the chart's `clusterMetrics.cadvisor` is on and keeps the metric",
         },
     ),

@@ -233,3 +233,21 @@ def test_a_monitor_whose_name_only_starts_like_ours_is_not_ours(result, suffix, 
 def test_the_json_output_marks_only_the_layer_whose_check_has_a_bug(with_check):
     _, out, _ = with_check(lambda doctor: {}["oops"], "--format", "json")
     assert [layer["name"] for layer in json.loads(out)["layers"] if "bug" in layer] == ["fans"]
+
+
+@pytest.mark.parametrize(
+    ("stack", "words"),
+    [
+        ({"mode": "plain"}, ["`prometheus.yml`", "name=fleetgen-kube-state-metrics", "`forbidden`", "promtool check"]),
+        (
+            {"mode": "alloy", "destination": {"store": "mimir", "url": "https://mimir.example.com/api/v1/push"}},
+            ["name=fleetgen-collector", "`mimirtool`"],
+        ),
+    ],
+)
+def test_the_advice_suits_a_stack_that_has_no_prometheus_operator(tmp_path, stack, words):
+    own = compiled(tmp_path, spec(cluster={"stack": stack, "sources": {"host": True}}))
+    found = (layer for series in ({}, INVENTORY) for layer in layers(own, series).values())
+    text = " ".join(f"{finding.evidence} {finding.fix}" for layer in found for finding in layer.findings)
+    assert [word for word in words if word not in text] == []
+    assert [word for word in ("operator", "kubectl get prometheus", "kube-prometheus") if word in text] == []
