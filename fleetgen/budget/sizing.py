@@ -30,7 +30,7 @@ USABLE = 0.8  # the share of a volume that data may fill; compaction needs the r
 _CONTROL_PLANE, _PER_NODE, _PER_CARD_OF_HOST, _PER_POD = 50_000, 4_000, 500, 40
 _STACK_INTERVAL = 30
 # The same of the `plain` stack. The first three were counted, and the other two are estimates.
-_OF_PROMETHEUS, _KEPT_PER_NODE, _KEPT_PER_POD, _OTHER_PODS_PER_NODE, _CONTAINERS_PER_POD = 1_500, 40, 25, 20, 3
+_OF_PROMETHEUS, _KEPT_PER_NODE, _KEPT_PER_POD, _OTHER_PODS_PER_NODE, _CONTAINERS_PER_POD = 1_100, 34, 22, 20, 3
 
 _IDLE_BYTES, _ACTIVE_BYTES, _ENDED_BYTES = 300e6, 4200, 3000  # resident memory
 _ENDED_SERIES_KEPT = 3 * HOUR  # how long a series stays in the head and the write-ahead log after it ends

@@ -16,6 +16,7 @@ from fleetgen.checks import (
     rules,
     stack_values,
     stacks,
+    state_labels,
     syntax,
     tiers,
 )
@@ -35,6 +36,7 @@ _CHECKS = (
     tiers.problems,
     isolation.problems,
     stacks.problems,
+    state_labels.problems,
     stack_values.problems,
     alloy_values.problems,
     nvidia_dra.problems,

@@ -62,8 +62,8 @@ def _pod(pod, allowed):
         yield _sample("kube_pod_start_time", pod.created * 60, **key)
     else:
         yield _sample("kube_pod_status_unschedulable", 1, **key)
-    if pod.gated:
-        yield _sample("kube_pod_status_reason", 1, **key, reason="SchedulingGated")
+    if pod.gated or not pod.node:  # v2.19 also lists the reasons that do not apply
+        yield _sample("kube_pod_status_reason", bool(pod.gated), **key, reason="SchedulingGated")
     if "pods" in allowed:
         yield _sample("kube_pod_labels", 1, **key)
     for phase in PHASES:

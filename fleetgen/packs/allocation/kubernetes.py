@@ -99,6 +99,13 @@ def _sidecars(target: SimTarget, **more: str) -> Iterator[Sample]:
     return ((_pod(pod, container="sidecar", **more), 1) for pod in pods)
 
 
+def _reasons(target: SimTarget) -> Iterator[Sample]:
+    """Before v2.20.0, a reason that does not apply has a series too, at 0. It matters for the pods that wait."""
+    for pod in _pods(target):
+        if (gated := bool(pod.state.get("gated"))) or not pod.bound:
+            yield _pod(pod, reason="SchedulingGated"), gated
+
+
 def _pod_labels(target: SimTarget) -> Iterator[Sample]:
     if target.node.state.get("pod_labels", True):
         for pod in _pods(target):
@@ -209,9 +216,7 @@ PACK = Pack(
             KUBE_STATE,
             (*_POD, "reason"),
             lambda context: 0,
-            lambda target: (
-                (_pod(pod, reason="SchedulingGated"), 1) for pod in _pods(target) if pod.state.get("gated")
-            ),
+            _reasons,
         ),
         Metric(
             "kube_pod_labels",

@@ -92,7 +92,7 @@ PACK = Pack(
             "A node's record goes when the node does.",
             good="No node has failed, and each check could run.",
             when_bad="The next table names the nodes. If a check has run and reads Never run, kube-state-metrics "
-            "lacks the output's `metricLabelsAllowlist`.",
+            "lacks the output's allow-list of labels.",
             columns={"check": "Check"},
             no_data="-",
             section=_SECTION,

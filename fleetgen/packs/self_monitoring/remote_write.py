@@ -15,6 +15,7 @@ from fleetgen.packs.self_monitoring.common import (
     SENDER_LOG,
     SENT,
     broken_and_healthy_cases,
+    has_prometheus,
     server_metric,
 )
 from fleetgen.spec.sections.retention import RETENTION
@@ -102,5 +103,7 @@ PACK = Pack(
             dashboard="pipeline",
         ),
     ),
-    enabled=lambda context: bool(stores(context.fleet).tier_servers or RETENTION.of(context.fleet).remote),
+    enabled=lambda context: (
+        has_prometheus(context) and bool(stores(context.fleet).tier_servers or RETENTION.of(context.fleet).remote)
+    ),
 )

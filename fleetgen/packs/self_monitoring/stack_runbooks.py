@@ -13,7 +13,6 @@ _SENDER_LOG = "In Prometheus' log, the lines with `remote_name` have the answer.
 
 _COLLECTOR_LOG = f"```sh\nkubectl logs -n STACK_NAMESPACE -l app.kubernetes.io/name={COLLECTOR} --tail=50\n```"
 _OF_NODE_EXPORTER = ("GPUHostTelemetryAbsent", "GPUFabricTelemetryAbsent", "GPUStorageNFSTelemetryAbsent")
-_NODE_EXPORTER = "-l app.kubernetes.io/name=prometheus-node-exporter"
 _CADVISOR_ON = "the stack's `kubelet.serviceMonitor.cAdvisor` is on and does not drop the metric"
 _STATE_METRICS = "-l app.kubernetes.io/name=kube-state-metrics"
 _EITHER_STATE_METRICS = f"-l 'app.kubernetes.io/name in ({STATE_METRICS},kube-state-metrics)'"
@@ -74,14 +73,13 @@ _PLAIN = (
     ),
     StackSteps(
         "plain",
-        ("GPUInventoryAbsent", "GPUInventoryStale"),
+        ("GPUInventoryAbsent", "GPUInventoryStale", "GPUJobLabelsAbsent"),
         phrases={_STATE_METRICS: _EITHER_STATE_METRICS, "`metricLabelsAllowlist`": "`--metric-labels-allowlist`"},
     ),
     StackSteps(
         "plain",
         _OF_NODE_EXPORTER,
         phrases={
-            _NODE_EXPORTER: "-l 'app.kubernetes.io/name in (prometheus-node-exporter,node-exporter)'",
             "STACK_NAMESPACE": "EXPORTER_NAMESPACE",
             _CADVISOR_ON: "the output's manifests are applied, which let Prometheus read `nodes/metrics`",
             "its `extraArgs`": "its arguments",
@@ -126,7 +124,6 @@ _ALLOY = (
         "alloy",
         _OF_NODE_EXPORTER,
         phrases={
-            _NODE_EXPORTER: "-l app.kubernetes.io/name=node-exporter",
             '`up{metrics_path="/metrics/cadvisor", node="NODE"}`': '`up{job=~".*cadvisor", node="NODE"}`',
             _CADVISOR_ON: "the chart's `clusterMetrics.cadvisor` is on and keeps the metric",
         },

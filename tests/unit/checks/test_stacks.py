@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from fleetgen.commands.diff.changes import changes
-from tests.support import compiled, refusal
+from tests.support import POOL, compiled, refusal, spec
 
 POOLS = "pools: {train: {model: h100, nodes: 1, gpus_per_node: 4}}"
 STORE = "{url: 'https://mimir.example.com/api/v1/push'}"
@@ -87,7 +87,7 @@ def test_beside_an_alloy_cluster_the_others_send_what_the_hosted_rules_read(tmp_
 
 
 def test_a_metric_that_no_job_scrapes_gets_a_warning_until_the_spec_names_the_users_jobs(tmp_path):
-    custom = "custom: {metrics: {my_depth: {series: 1}}, records: {'cluster:my_depth:max': {expr: max(my_depth), series: 1}}}"
+    custom = "custom: {metrics: {depth: {series: 1}}, records: {'cluster:depth:max': {expr: max(depth), series: 1}}}"
     own_jobs = "{mode: plain, plain: {scrape_config_files: /etc/prometheus/*.yaml}}"
     found = [[w.id for w in compiled(tmp_path, fleet([stack], custom)).warnings] for stack in ("plain", own_jobs)]
     assert ["stack/unscraped-metric" in ids for ids in found] == [True, False]
@@ -104,3 +104,9 @@ def test_diff_says_what_a_reload_or_another_stack_takes(tmp_path):
     assert "reloaded" not in shorter
     assert "Prometheus in `a` must be given its new files" in said(plain, fleet(["plain"], "team_label: team"))
     assert "goes from `managed` to `plain`" in said(fleet(["managed"]), plain)
+
+
+def test_two_label_keys_that_kube_state_metrics_gives_one_name_get_a_warning(tmp_path):
+    pools = {"a": POOL | {"selector": {"gpuPool": "a"}}, "b": POOL | {"selector": {"gpu-pool": "b"}}}
+    (found,) = (w for w in compiled(tmp_path, spec(pools)).warnings if w.id == "labels/conflict")
+    assert "`gpu-pool` and `gpuPool` are both published as `label_gpu_pool`" in found.cause

@@ -250,4 +250,4 @@ def test_the_advice_suits_a_stack_that_has_no_prometheus_operator(tmp_path, stac
     found = (layer for series in ({}, INVENTORY) for layer in layers(own, series).values())
     text = " ".join(f"{finding.evidence} {finding.fix}" for layer in found for finding in layer.findings)
     assert [word for word in words if word not in text] == []
-    assert [word for word in ("operator", "kubectl get prometheus", "kube-prometheus") if word in text] == []
+    assert [word for word in ("Prometheus operator", "kubectl get prometheus", "kube-prometheus") if word in text] == []

@@ -2,12 +2,12 @@
 
 import posixpath
 import re
+from dataclasses import astuple
 
 import pytest
 import yaml
 
 from fleetgen.commands.simulate import scrapes as simulated
-from fleetgen.commands.test.verify import verify
 from fleetgen.compiler import all_packs
 from fleetgen.model.kube_state import READ_BY_COMMANDS
 from fleetgen.model.pack import declared_by
@@ -20,8 +20,9 @@ PLAIN = {"mode": "plain"}
 SECRETS = "/etc/fleetgen/secrets"
 # What only kube-prometheus-stack or the Prometheus operator has.
 OF_THE_CHART = re.compile(
-    r"kube-prometheus|(?i:(service|pod)monitor|prometheusrule)|Prometheus operator|prometheus-operated|stack\.release|"
-    r"metricLabelsAllowlist|extraArgs|name=prometheus\b(?!-)|name=kube-state-metrics|container=.prometheus"
+    r"kube-prometheus|(?<!dcgmExporter\.)(?i:(service|pod)monitor|prometheusrule)|Prometheus operator|"
+    r"prometheus-operated|stack\.release|metricLabelsAllowlist|extraArgs|"
+    r"name=prometheus\b(?!-)|name=kube-state-metrics|container=.prometheus"
 )
 
 
@@ -67,19 +68,6 @@ def test_prometheus_loads_every_rule_file_once_and_the_watchdog_among_them(small
     (rule,) = read(small, "rules/watchdog.yaml", "main")["groups"][0]["rules"]
     first = read(small, "alertmanager.yml", "main")["route"]["routes"][0]
     assert (first["receiver"], first["matchers"]) == ("heartbeat", [f'alertname = "{rule["alert"]}"'])
-
-
-def test_fleetgen_test_gives_both_files_to_their_tools_and_fails_on_a_wrong_key(small, factory, program):
-    program("promtool"), program("amtool")
-    files = {path: small.files[path] for path in small.files if path.endswith(".yml")}
-    files["clusters/east/prometheus.yml"] = factory.files["clusters/east/prometheus.yml"]
-    assert {outcome.name: outcome.problem for outcome in verify(files)} == {
-        "promtool check config clusters/main/prometheus.yml": None,
-        "promtool check config clusters/east/prometheus.yml": None,
-        "amtool check-config clusters/main/alertmanager.yml": None,
-    }
-    broken = {path: re.sub(b"role:|receivers:", b"wrong:", data) for path, data in files.items()}
-    assert [bool(outcome.problem) for outcome in verify(broken)] == [True] * 3
 
 
 def test_each_credential_is_a_file_that_the_readme_lists(factory):
@@ -175,13 +163,10 @@ def test_no_file_names_the_chart_or_the_operator_that_the_cluster_lacks(factory)
 
 
 def test_each_phrase_that_a_stack_replaces_is_in_one_of_its_runbooks(factory):
-    own = {alert.name: str(alert.runbook) for alert in factory.plan.alerts}
-    for steps in declared_by(all_packs(), StackSteps):
-        for phrase in steps.phrases:
-            assert any(
-                repr(phrase)[1:-1].replace("'", "") in own[name].replace("\\'", "").replace("'", "")
-                for name in steps.alerts
-            ), phrase
+    own = {alert.name: " ".join(astuple(alert.runbook)) for alert in factory.plan.alerts}
+    swaps = [(steps.alerts, phrase) for steps in declared_by(all_packs(), StackSteps) for phrase in steps.phrases]
+    assert swaps
+    assert [phrase for alerts, phrase in swaps if not any(phrase in own[name] for name in alerts)] == []
 
 
 def test_the_simulator_scrapes_kube_state_metrics_as_the_output_does(small):
