@@ -85,10 +85,13 @@ def test_discovery_finds_each_target_once_with_the_labels_that_the_rules_read(pr
             kubectl("patch", *which, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
 
         def targets(job):
-            command = ("check", "service-discovery", "--timeout=5s", "clusters/east/prometheus.yml", f"fleetgen-{job}")
-            answer = programs.run("promtool", *command, cwd=out)
-            assert answer.stdout.startswith("["), answer.stdout + answer.stderr
-            found = json.loads(answer.stdout)
+            for seconds in (2, 10, 60):  # promtool prints what it has found by then
+                command = ("check", "service-discovery", f"--timeout={seconds}s", "prometheus.yml", f"fleetgen-{job}")
+                answer = programs.run("promtool", *command, cwd=out / "clusters/east")
+                assert not answer.returncode, answer.stderr
+                found = json.loads(answer.stdout)
+                if any(target["labels"] for target in found):
+                    break
             kept = ("__address__", "__param_target")
             each = (target["labels"] for target in found if target["labels"])
             return [{key: value for key, value in own.items() if key in kept or key[0] != "_"} for own in each]
@@ -104,11 +107,11 @@ def test_discovery_finds_each_target_once_with_the_labels_that_the_rules_read(pr
             json.dumps(json.loads(admin.read_text()) | {"users": [{"name": "test", "user": {"token": token}}]})
         )
         with ThreadPoolExecutor() as pool:
-            exporters, servers, bmcs = pool.map(targets, ("dcgm-exporter", "inference", "bmc"))
+            exporters, servers, bmcs = pool.map(targets, ("dcgm-exporter", "vllm", "bmc"))
 
     of_node = {"cluster": "east", "node": "gpu-1", "instance": "gpu-1"}
     assert exporters == [{**of_node, "job": "nvidia-dcgm-exporter", "__address__": f"{ADDRESS}:9400"}]
     of_pod = {"namespace": "serving", "pod": "chat", "instance": f"{ADDRESS}:8000", "__address__": f"{ADDRESS}:8000"}
-    assert servers == [{**of_node, **of_pod, "job": "fleetgen-inference"}]
+    assert servers == [{**of_node, **of_pod, "job": "fleetgen-vllm"}]
     proxied = {"__address__": "ipmi.example.com:9290", "__param_target": "gpu-1-bmc.example.com"}
     assert bmcs == [{**of_node, **proxied, "job": "fleetgen-bmc"}]
