@@ -20,6 +20,14 @@ def spec(pools=None, cluster=None, **top):
     return copy.deepcopy({"version": 1, "name": "lab", "clusters": {"east": east}, **top})
 
 
+def hosted(pools=None, clusters=("east",), ruler=None, **top):
+    """A spec whose clusters send to one Mimir, as data."""
+    stack = {"mode": "alloy", "destination": {"url": "https://mimir.example.com/api/v1/push", "store": "mimir"}}
+    data = spec(pools, {"stack": stack | ({"ruler": ruler} if ruler else {})}, **top)
+    data["clusters"] = {name: copy.deepcopy(data["clusters"]["east"]) for name in clusters}
+    return data
+
+
 def write_spec(folder, data):
     """`data` is YAML text, or what to dump as YAML."""
     path = Path(folder, "fleet.yaml")

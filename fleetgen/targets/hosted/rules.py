@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from fleetgen import names
-from fleetgen.durations import format_duration
+from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Alert
 from fleetgen.plan.hosted.lag import lags
 from fleetgen.plan.model import Plan, RuleGroup
@@ -59,13 +60,16 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
 
 
 def _delays(plan: Plan) -> str:
+    def minutes(lag: int) -> int:
+        return math.ceil((delay + lag) / MINUTE)
+
     delay, found = ruler_of(plan.fleet).delay, lags(plan)
     text = f"The hosted ruler runs {format_duration(delay)} behind, and each read from another group adds to that."
     if totals := [lag for rule, lag in found.items() if rule.name == "fleet:gpus_busy:sum"]:
-        text += f" At worst, a sample reaches the fleet's totals after {format_duration(delay + max(totals))}."
-    if alerts := [delay + lag for rule, lag in found.items() if isinstance(rule.declared, Alert)]:
+        text += f" At worst, a sample reaches the fleet's totals after {minutes(max(totals))} minutes."
+    if alerts := [lag for rule, lag in found.items() if isinstance(rule.declared, Alert)]:
         text += (
-            f" At worst, an alert's `for` starts {format_duration(min(alerts))} to {format_duration(max(alerts))} "
+            f" At worst, an alert's `for` starts {minutes(min(alerts))} to {minutes(max(alerts))} minutes "
             "after the sample, depending on the alert."
         )
     return text

@@ -8,8 +8,9 @@ from fleetgen.targets.artifacts import Step
 
 def check_step(cluster: Cluster, where: str, *commands: str) -> Step:
     """The step that checks the install. `where` says where to query, and `commands` make that possible."""
+    wait = "ten" if cluster.stack.mode == "alloy" else "two"  # a hosted ruler's groups run behind, one after another
     text = (
-        f"After two minutes, `cluster:gpus_installed:sum` and `cluster:gpus_reporting:sum` {where} should both be "
+        f"After {wait} minutes, `cluster:gpus_installed:sum` and `cluster:gpus_reporting:sum` {where} should both be "
         "your number of physical cards. If they are not, `fleetgen doctor SPEC --prometheus URL` finds the layer "
         "where the metrics stop."
     )
