@@ -121,6 +121,13 @@ def test_a_spec_s_own_queries_widen_what_is_sent(tmp_path):
     assert "fan_rpm" in warning.cause
 
 
+def test_otlp_is_refused_where_it_would_change_a_name_that_is_read(tmp_path):
+    pools = {"train": {"model": "h100", "nodes": 1, "gpus_per_node": 8, "selector": {"example.com/a--b": "yes"}}}
+    (problem,) = refusal(tmp_path, alloy(OTLP, {"pools": pools}))
+    assert problem.id == "stack/otlp-name"
+    assert "`label_example_com_a__b` of kube_node_labels" in problem.cause
+
+
 def test_each_scrape_is_a_monitor_or_a_component_and_never_both(factory):
     monitors = {entry["metadata"]["name"] for manifest in factory.deployment.manifests for entry in manifest.objects}
     configuration = values(factory)["collectors"]["fleetgen-collector"]["extraConfig"]
