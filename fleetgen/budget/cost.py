@@ -13,6 +13,7 @@ from fleetgen.budget.sizing import (
     SeriesLoad,
     Sizing,
     by_source,
+    claim_for,
     cluster_sizing,
     metric_loads,
     monthly_cost,
@@ -180,8 +181,11 @@ def _thanos(plan: Plan, cluster_loads: list[SeriesLoad]) -> Iterator[Sizing]:
         **({"ruler": (512, 10)} if HUB.of(fleet) else {}),
     }
     for name, (memory_mib, volume_gib) in components.items():
-        sizes = rounded_up(memory_mib, 256), 500, rounded_up(volume_gib, 10)
-        yield Sizing(f"thanos {name}", (), 0, monthly_cost(fleet, *sizes), 0, 0, *sizes)
+        tier, needed = f"thanos {name}", rounded_up(volume_gib, 10)
+        volume, claim = BUDGETS.of(fleet).volumes_gib.get(tier, needed), claim_for(fleet, tier) if needed else 0
+        requests = rounded_up(memory_mib, 256), 500
+        dollars = monthly_cost(fleet, *requests, max(volume, claim))
+        yield Sizing(tier, (), 0, dollars, 0, 0, *requests, volume, claim, needed)
 
 
 def team_series(cluster: ClusterPlan) -> dict[str, int]:

@@ -55,6 +55,7 @@ def _sizing(sizing: Sizing, share: float | None) -> Data:
         "disk_bytes": round(sizing.disk_bytes),
         "requests": sizing.memory_mib and sizing.requests,
         "volume_gib": sizing.volume_gib,
+        "claim_gib": sizing.claim_gib,
     }
     return {
         **_load(sizing.total),

@@ -19,7 +19,7 @@ from fleetgen.model.storage import local_retention
 from fleetgen.plan import collect
 from fleetgen.plan.model import ClusterPlan, RuleSet, StoredMetric
 from fleetgen.spec.fleet import Fleet
-from fleetgen.spec.sections.budgets import BUDGETS
+from fleetgen.spec.sections.budgets import BUDGETS, CLAIM_GIB
 from fleetgen.spec.sections.retention import RETENTION
 
 BASE_STACK = "base stack"
@@ -89,7 +89,9 @@ class Sizing:
     memory_bytes: float = 0  # this and the fields below are 0 unless fleetgen runs the server
     memory_mib: int = 0  # the pod's memory request
     millicores: int = 0
-    volume_gib: int = 0
+    volume_gib: int = 0  # what its claim must have: the spec's size, or else what the data takes
+    claim_gib: int = 0  # what its claim template asks for: the spec's size, or else a default
+    needed_gib: int = 0  # as `volume_gib`, but the estimate even if the spec's size is smaller and is not refused
 
     @property
     def total(self) -> SeriesLoad:
@@ -118,10 +120,21 @@ def monthly_cost(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int
     return memory_mib / 1024 * prices.memory_gib + millicores / 1000 * prices.cpu_core + volume_gib * prices.disk_gib
 
 
+def claim_for(fleet: Fleet, tier: str) -> int:
+    """The size in GiB of a tier's claim template. It does not depend on the size of the fleet."""
+    return BUDGETS.of(fleet).volumes_gib.get(tier) or CLAIM_GIB[tier]
+
+
 def server_sizing(
-    fleet: Fleet, tier: str, loads: Iterable[SeriesLoad], retention: int, rules: RuleSet | None = None
+    fleet: Fleet,
+    tier: str,
+    loads: Iterable[SeriesLoad],
+    retention: int,
+    rules: RuleSet | None = None,
+    *,
+    claimed: bool = True,
 ) -> Sizing:
-    """Sizes a Prometheus that holds these series and evaluates these rules."""
+    """Sizes a Prometheus that holds these series and evaluates these rules. `claimed`: the output claims its volume."""
     sources = by_source(loads)
     summed = total("", sources)
     memory = _IDLE_BYTES + _ACTIVE_BYTES * summed.series + _ENDED_BYTES * summed.churn * _ENDED_SERIES_KEPT / DAY
@@ -130,12 +143,11 @@ def server_sizing(
         summed.written + index
     ) * retention * _RETENTION_OVERSHOOT + summed.samples * _LOGGED_SAMPLE * _ENDED_SERIES_KEPT
     cores = _IDLE_CORES + _CPU_HEADROOM * _CPU_PER_SAMPLE * (summed.samples + (_series_read(rules) if rules else 0))
-    sizes = (
-        rounded_up(memory * _HEADROOM / 2**20, 256),
-        rounded_up(cores * 1000, 50),
-        BUDGETS.of(fleet).volumes_gib.get(tier) or volume_for(disk),
-    )
-    return Sizing(tier, sources, retention, monthly_cost(fleet, *sizes), disk, memory, *sizes)
+    requests = rounded_up(memory * _HEADROOM / 2**20, 256), rounded_up(cores * 1000, 50)
+    volume = BUDGETS.of(fleet).volumes_gib.get(tier) or volume_for(disk)
+    claim = claim_for(fleet, tier) if claimed else 0
+    dollars = monthly_cost(fleet, *requests, max(volume, claim))
+    return Sizing(tier, sources, retention, dollars, disk, memory, *requests, volume, claim, volume)
 
 
 def _series_read(rule_set: RuleSet) -> float:
@@ -211,4 +223,5 @@ def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Siz
     base, kept = _base_stack(cluster), RETENTION.of(context.fleet).raw
     if context.cluster.stack.mode == "plain":
         base, kept = _plain_base(cluster), local_retention(context.fleet, context.cluster)
-    return server_sizing(context.fleet, "raw", [*base, *ours.values(), *_unread(cluster), *more], kept, cluster)
+    loads = [*base, *ours.values(), *_unread(cluster), *more]
+    return server_sizing(context.fleet, "raw", loads, kept, cluster, claimed=context.cluster.stack.managed)

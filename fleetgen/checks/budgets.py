@@ -66,7 +66,7 @@ def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
         yield NO_CLUSTER(budgets.at["base_series"], f"there is no cluster `{name}`", suggest(name, clusters))
     for tier in sorted(budgets.volumes_gib.keys() - {n.tier for cluster in estimate.clusters for n in cluster.servers}):
         fix = "Remove it. `fleetgen budget` lists the tiers that there are."
-        yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier} tier server", fix)
+        yield NO_VOLUME(budgets.at[tier], f"this spec installs no {tier}{'' if ' ' in tier else ' tier server'}", fix)
 
 
 def _sources(sizing: Sizing) -> str:
@@ -202,4 +202,7 @@ def _cost(plan: Plan, estimate: CostEstimate, budgets: Budgets) -> Iterator[Prob
     if budgets.cost_share is None:
         yield COSTLY(plan.fleet.at, cause, fix)
     else:
-        yield COST(budgets.at["cost_share"], cause, fix)
+        # The first release claimed no more than the data takes, so the rest of a default claim refuses no spec.
+        spare = sum(max(0, n.claim_gib - n.volume_gib) for cluster in estimate.clusters for n in cluster.servers)
+        fitted = estimate.dollars - spare * budgets.prices.disk_gib <= limit * estimate.gpu_dollars
+        yield replace(COST(budgets.at["cost_share"], cause, fix), warning=fitted)

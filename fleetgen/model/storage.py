@@ -165,9 +165,16 @@ def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:
     return Stores(live, backend.tier("5m"), backend.tier("1h")) if retention.backend else Stores(live)
 
 
+def store_services(fleet: Fleet) -> list[str]:
+    """The Services of the servers that `fleet/` runs. Each one's name is the `instance` of its own metrics."""
+    roles = ("query", "store", "compact", *(["ruler"] if HUB.of(fleet) else []))
+    thanos = [names.object_name("thanos", role) for role in roles] if RETENTION.of(fleet).backend == "thanos" else []
+    return [*(store.server for store in stores(fleet) if store.server), *thanos]
+
+
 def runs_stores(fleet: Fleet) -> bool:
     """Whether `fleet/` has servers of its own."""
-    return bool(stores(fleet).tier_servers) or RETENTION.of(fleet).backend == "thanos"
+    return bool(store_services(fleet))
 
 
 def shares_a_store(fleet: Fleet) -> bool:

@@ -19,6 +19,7 @@ from fleetgen.vendors import EXPORTERS
 
 LATER_ALERTS = frozenset(
     {
+        "GPUAlertmanagerAbsent",
         "GPUCollectorBehind",
         "GPUCollectorDown",
         "GPUCollectorLosesSamples",
@@ -38,6 +39,9 @@ LATER_ALERTS = frozenset(
         "GPUPageRetirementPending",
         "GPUPowerMismatch",
         "GPUProfilingStuck",
+        "GPUTeamProxyDown",
+        "GPUThanosCompactorFailing",
+        "GPUThanosStoreFailing",
         "GPUUsedWithoutRequest",
         "GPUXidNVLink",
     }
@@ -48,6 +52,7 @@ LATER_METRICS = frozenset(
         "alloy_component_controller_running_components",
         "alloy_config_last_load_successful",
         "cluster_node_peers",
+        "kube_deployment_status_replicas_available",
         "kube_lease_renew_time",
         "kube_node_info",
         "kube_node_spec_taint",
@@ -62,7 +67,12 @@ LATER_METRICS = frozenset(
         "otelcol_exporter_enqueue_failed_metric_points_total",
         "otelcol_exporter_send_failed_metric_points_total",
         "otelcol_exporter_sent_metric_points_total",
+        "prometheus_notifications_alertmanagers_discovered",
         "prometheus_remote_storage_samples_total",
+        "thanos_blocks_meta_sync_failures_total",
+        "thanos_compact_retries_total",
+        "thanos_shipper_dir_sync_failures_total",
+        "thanos_status",
         "vllm:prompt_tokens_total",
         "volcano_queue_real_capacity_scalar_resources",
         "volcano_queue_request_scalar_resources",

@@ -75,8 +75,9 @@ def test_a_silent_cluster_does_not_shrink_the_fleet_and_a_replica_does_not_doubl
 @pytest.mark.parametrize("backend", ["thanos", "remote_write"])
 def test_the_backends_health_alerts_pass_their_cases(fleets, program, tmp_path, backend):
     out = unpack(fleets(backend), tmp_path)
+    thanos = "CompactorHalted", "CompactorFailing", "StoreFailing", "UploadFailing"
     own = {
-        "thanos": ["StoreDown", "StoreFull", "ThanosCompactorHalted", "ThanosUploadFailing"],
+        "thanos": ["StoreDown", "StoreFull", *(f"Thanos{name}" for name in thanos)],
         "remote_write": ["RemoteWriteBehind", "RemoteWriteRejected", "RollupsAbsent"],
     }
     files = [*(f"clusters/east/tests/GPU{name}.yaml" for name in own[backend]), "fleet/tests/GPUClusterSilent.yaml"]

@@ -31,6 +31,17 @@ def unpack(result, folder):
     return Path(folder)
 
 
+def claim_templates(result):
+    """The claim templates in an output's manifests and Helm values, by file."""
+    paths = [path for path in result.files if "/manifests/" in path or "/values/" in path]
+    keys = "volumeClaimTemplate", "volumeClaimTemplates"
+    return {
+        path: [template for key in keys for template in under_key(documents(result, path), key)]
+        for path in paths
+        if b"volumeClaimTemplate" in result.files[path]
+    }
+
+
 def under_key(data, key):
     """Yields all that a document has under this key, at any depth."""
     if isinstance(data, dict) and key in data:

@@ -6,9 +6,10 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
+from fleetgen.process import servers
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
-from tests.support.outputs import documents, unpack
+from tests.support.outputs import documents
 
 
 def simulate(result, sim, events=None, minutes=10):
@@ -37,7 +38,8 @@ def _pairs(text):
 
 def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False):
     """As `ask`. Also returns, for each `(minute, alert)` pair, the `(labels, annotations)` of those that fire."""
-    out = unpack(result, Path(folder, "asked"))
+    out = Path(folder, "asked")
+    servers.unpack({path: result.files[path] for path in result.files if "/rules/" in path}, out)
     files = [
         *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
         *sorted(out.glob("fleet/rules/*")),

@@ -67,7 +67,8 @@ def _history(values: StackValues, sizing: Sizing) -> Iterator[Hazard]:
     needed = f"{math.ceil(10 * sizing.disk_bytes / GIB) / 10}GiB"
     effect = f"the history is cut short: {cluster.name} needs {needed} for {format_duration(sizing.retention)}"
     yield Hazard(cap, below(sizing.disk_bytes), effect, "Raise it, or shorten the retention.", UNDERSIZED)
-    volume = values.field("storage", "storageSpec")[_CLAIM].data or (f"{sizing.volume_gib}Gi" if managed else "")
+    claimed = max(sizing.volume_gib, sizing.claim_gib)
+    volume = values.field("storage", "storageSpec")[_CLAIM].data or (f"{claimed}Gi" if managed else "")
     if amount(volume):
         effect = f"nothing deletes old data before the volume of {volume} is full"
         yield Hazard(cap, above(amount(volume)), effect, "Set it to 85% of the volume or less.")

@@ -11,10 +11,11 @@ from typing import Any
 from fleetgen import names
 from fleetgen.commands.diff.allocation_risks import allocation_risks
 from fleetgen.commands.diff.cost_delta import cost_delta
+from fleetgen.commands.diff.leftovers import leftovers
 from fleetgen.commands.diff.maintenance import window_changes
 from fleetgen.commands.diff.owners import moves
 from fleetgen.commands.diff.prices import accounts_risks, price_facts
-from fleetgen.commands.diff.risks import objects_to_prune, risks
+from fleetgen.commands.diff.risks import risks
 from fleetgen.commands.diff.wording import code, first_few, listed
 from fleetgen.compiler import Compiled
 from fleetgen.durations import format_duration
@@ -50,7 +51,7 @@ def changes(old: Compiled | None, new: Compiled) -> Changes:
             *allocation_risks(old, new),
             *accounts_risks(old.plan.fleet, new.plan.fleet),
             *_lost_pages(old.plan, new.plan),
-            *objects_to_prune(old, new),
+            *leftovers(old, new),
         ],
         cost_delta=cost_delta(old.plan, new.plan),
         others={

@@ -200,7 +200,8 @@ def _tiers(doctor: DoctorContext) -> Findings:
     if down := doctor.by("instance", f"max by (instance) (up{{job={quote(STORE_JOB)}}}) == 0"):
         fix = f"`kubectl get pods,pvc -n {doctor.context.cluster.stack.namespace}` shows why."
         yield Finding("These stores do not answer", fix, sorted(down))
-    if failing := doctor.by("instance", "increase(thanos_shipper_upload_failures_total[15m]) > 0"):
+    counters = (f"increase(thanos_shipper_{step}_failures_total[15m]) > 0" for step in ("dir_sync", "upload"))
+    if failing := doctor.by("instance", " or ".join(counters)):
         fix = (
             "The log of Prometheus' container `thanos-sidecar` has the bucket's answer, which tells a wrong Secret "
             "(`retention.bucket`) from the bucket's policy and from the network."

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fleetgen import names
-from fleetgen.model import AlertTest, ClusterContext, Metric, TestContext
+from fleetgen.model import AlertTest, ClusterContext, Metric, SimTarget, Source, TestContext
 from fleetgen.model.metrics import Kind
 from fleetgen.model.queries import PROMETHEUS
-from fleetgen.model.storage import STORE_JOB, hub_clusters
+from fleetgen.model.storage import STORE_JOB, hub_clusters, store_services
 from fleetgen.promql.text import escape_regex, quote
 
 OUR_GROUPS = "rule_group=~" + quote(f".*;{escape_regex(names.group_name(''))}.+")
@@ -31,12 +31,36 @@ DASHBOARD_GROUP = "telemetry"
 
 
 def server_metric(name: str, kind: Kind, *labels: str, series: int = 3) -> Metric:
-    """A metric that Prometheus or Thanos publishes about itself. The simulator leaves it to the real server."""
+    """A metric that Prometheus publishes about itself. The simulator leaves it to the real server."""
     return Metric(name, PROMETHEUS, labels, lambda context: series, lambda target: (), kind, exists=has_prometheus)
 
 
 def has_prometheus(context: ClusterContext) -> bool:
     return context.cluster.stack.mode != "alloy"
+
+
+_STORES = Source(
+    "stores",
+    lambda context: STORE_JOB,
+    in_stack=True,
+    core=True,
+    count=lambda context: len(store_services(context.fleet)),
+    simulate=lambda context, sim: [
+        SimTarget(context, sim, sim.control, name) for name in store_services(context.fleet)
+    ],
+)
+
+
+def store_metric(name: str, kind: Kind, *, of: str = "", healthy: float = 0, **labels: str) -> Metric:
+    """A metric of the servers of `fleet/` whose names start with `of`. The simulator gives it its healthy value."""
+    return Metric(
+        name,
+        _STORES,
+        tuple(labels),
+        lambda context: 3,
+        lambda target: [(labels, healthy)] if target.name.startswith(of) else [],
+        kind,
+    )
 
 
 def is_hub_cluster(context: ClusterContext) -> bool:

@@ -12,6 +12,13 @@ from fleetgen.spec.value import Value
 
 POD_LABEL_VALUES = 10_000
 COST_SHARE = 0.01
+# The size of each tier's claim template, unless `volumes_gib` has one. A change here would change what is installed.
+CLAIM_GIB = {"raw": 100, "live": 10, "5m": 10, "1h": 10, "thanos store": 30, "thanos compact": 100, "thanos ruler": 10}
+
+
+def volume_key(tier: str) -> str:
+    """A tier's key in `volumes_gib`."""
+    return tier.replace(" ", "_")
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,9 @@ _VOLUMES = {
     "live": "the hub's Prometheus that receives live data",
     "5m": "the Prometheus that keeps the 5m tier",
     "1h": "the Prometheus that keeps the 1h tier",
+    "thanos store": "Thanos' store gateway",
+    "thanos compact": "Thanos' compactor",
+    "thanos ruler": "Thanos' ruler",
 }
 _ASSUME = {
     "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the series churn.", "4h", minimum="10s"),
@@ -101,7 +111,8 @@ _PRICES = {
 
 
 def _resolve(value: Value) -> Budgets:
-    assume, volumes = value["assume"], {tier: size for tier, size in value["volumes_gib"].items() if size}
+    assume = value["assume"]
+    volumes = {tier: size for tier in _VOLUMES if (size := value["volumes_gib"][volume_key(tier)])}
     return Budgets(
         **{key: value[key].scalar for key in _LIMITS},
         volumes_gib={tier: size.scalar for tier, size in volumes.items()},
@@ -123,9 +134,13 @@ BUDGETS = Section(
         {
             **_LIMITS,
             "volumes_gib": s.record(
-                "Fixed volume sizes, which the data must fit. Any other volume is sized to its data.",
+                "The sizes of the claim templates, which never follow the fleet. The data must fit a size that is set.",
                 {
-                    tier: s.integer(f"The volume of {server}, in GiB.", minimum=1, maximum=10**7)
+                    volume_key(tier): s.integer(
+                        f"The volume of {server}, in GiB. Without it, the template has {CLAIM_GIB[tier]}.",
+                        minimum=1,
+                        maximum=10**7,
+                    )
                     for tier, server in _VOLUMES.items()
                 },
             ),

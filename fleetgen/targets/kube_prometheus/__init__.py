@@ -10,7 +10,7 @@ from fleetgen.targets.kube_prometheus import alertmanager, grafana, isolation, m
 from fleetgen.targets.kube_prometheus.helm import stack
 from fleetgen.targets.kube_prometheus.scope import installs_fleet
 from fleetgen.targets.kube_prometheus.selectors import unselected
-from fleetgen.targets.kube_prometheus.storage import clients, data_sources, thanos, tier_servers
+from fleetgen.targets.kube_prometheus.storage import clients, data_sources, thanos, tier_servers, volumes
 
 _MODULES = (
     alertmanager,
@@ -35,5 +35,5 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
 
 
 def review(plan: Plan, deployment: Deployment) -> list[Artifact]:
-    """The problems that can only be read off the finished deployment."""
-    return list(unselected(plan, deployment))
+    """The problems and README parts that can only be read off the finished deployment."""
+    return [*unselected(plan, deployment), *volumes.review(plan, deployment)]

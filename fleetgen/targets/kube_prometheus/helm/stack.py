@@ -49,7 +49,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             title = "Install the monitoring stack"
             text = (
                 "The stack goes first because it brings the CRDs. "
-                f"Prometheus claims a volume of {sizing.volume_gib} GiB from the {storage}."
+                f"Prometheus claims a volume of {sizing.claim_gib} GiB from the {storage}."
             )
         yield Step(cluster.name, 20, title, text, release.install(), (release,))
 
@@ -101,5 +101,5 @@ def _prometheus(cluster: ClusterPlan, sizing: Sizing) -> Data:
         ],
         "retention": format_duration(RETENTION.of(cluster.context.fleet).raw),
         "retentionSize": _retention_size(sizing),
-        "storageSpec": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
+        "storageSpec": {"volumeClaimTemplate": volume_claim(sizing.claim_gib)},
     }

@@ -109,7 +109,7 @@ def _component(
             {"name": "bucket", "mountPath": "/etc/bucket", "readOnly": True},
         ]
         pod["volumes"] = [{"name": "bucket", "secret": {"secretName": bucket.secret}}]
-        volume = {"metadata": {"name": "data"}, **volume_claim(sizing.volume_gib)}
+        volume = {"metadata": {"name": "data"}, **volume_claim(sizing.claim_gib)}
         spec |= {"serviceName": name, "volumeClaimTemplates": [volume]}
     workload = fleet_object(fleet, "apps/v1", "StatefulSet" if bucket else "Deployment", name, spec=spec)
     return workload, common.service(fleet, name, pods, ports, headless=bucket is not None)
@@ -130,7 +130,7 @@ def _ruler(fleet: Fleet, estimate: CostEstimate, hub: Hub, bucket: SecretKey) ->
         "portName": "web",
         "podMetadata": {"labels": pods},
         "resources": {"requests": sizing.requests},
-        "storage": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
+        "storage": {"volumeClaimTemplate": volume_claim(sizing.claim_gib)},
         "securityContext": common.POD_SECURITY,
     }
     return (

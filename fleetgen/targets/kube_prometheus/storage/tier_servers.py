@@ -66,7 +66,7 @@ def _spec(fleet: Fleet, store: Store, sizing: Sizing) -> Data:
         # With no selector at all, the operator would leave the configuration to us.
         "serviceMonitorSelector": {"matchLabels": {"fleetgen/scraped-by": "nothing"}},
         "resources": {"requests": sizing.requests},
-        "storage": {"volumeClaimTemplate": volume_claim(sizing.volume_gib)},
+        "storage": {"volumeClaimTemplate": volume_claim(sizing.claim_gib)},
         "securityContext": common.POD_SECURITY,
     }
 

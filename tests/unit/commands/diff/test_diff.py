@@ -52,7 +52,7 @@ def test_another_spelling_changes_nothing(tmp_path, diff):
     assert diff(*sides(tmp_path, OLD | {"retention": {"raw": "2 weeks"}})) == "The output does not change.\n"
 
 
-def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_path, diff):
+def test_a_smaller_pool_shows_its_figures_and_the_history_that_no_longer_fits(tmp_path, diff):
     new = with_pool(nodes=10)
     said = diff(*sides(tmp_path, new))
     was, now = (
@@ -60,7 +60,7 @@ def test_a_smaller_pool_shows_its_figures_and_the_volume_that_cannot_shrink(tmp_
     )
     assert f"{was:,} -> {now:,} ({now / was - 1:+.1%})" in said
     assert "`east/train`: GPUs 400 -> 40; minimum nodes 100 -> 10." in said
-    assert "a volume cannot shrink" in said
+    assert "deletes the oldest history that does not fit" in said
     assert "exporter restarts" not in said
     assert "Helm must be run again for `clusters/east/values/kube-prometheus-stack.yaml`." in said
 
