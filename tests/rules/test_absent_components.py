@@ -37,7 +37,7 @@ def result(request, tmp_path_factory):
     data = spec(
         {"claims": dra.DRA_POOL},
         teams={"vision": {"namespaces": ["vision"]}},
-        isolation={},
+        isolation={"allow": {"namespaces": "ingress-nginx"}},
         hub=HUB,
         retention=BACKENDS[request.param],
         receivers={"ops": {"slack": {"url": {"secret": "slack", "key": "ops"}}}},
@@ -68,14 +68,15 @@ def test_the_alerts_are_quiet_while_all_run_and_name_each_component_that_has_no_
     assert all(rule.for_ < MINUTES * MINUTE for rule in east.rules if rule.name in alerts)
 
     healthy = simulate(result, build.empty_cluster(east.context), minutes=MINUTES)
-    healthy |= dict.fromkeys((DISCOVERED, 'cluster:heartbeat:info{cluster="west"}'), f"1x{MINUTES}")
+    heartbeats = (f'cluster:heartbeat:info{{cluster="{name}"}}' for name in ("east", "west"))
+    healthy |= dict.fromkeys((DISCOVERED, *heartbeats), f"1x{MINUTES}")
     # Prometheus itself counts its Alertmanagers, so that series stays.
     gone = {name: values for name, values in healthy.items() if not any(w in name for w, _ in components.values())}
     gone[DISCOVERED] = f"0x{MINUTES}"
 
     def firing(series):
         query = MINUTES, f'ALERTS{{alertname=~"{"|".join(sorted(alerts))}", alertstate="firing"}}'
-        answer = ask(promtool3, tmp_path, result, series, [query])[query]
+        answer = ask(promtool3, tmp_path, result, series, [query], only=alerts)[query]
         return sorted((labels["alertname"], labels.get("instance", "")) for labels, _ in answer)
 
     assert firing(healthy) == []

@@ -64,7 +64,8 @@ class Installer:
         self._resources, self._applied = {}, {}
 
     def _request(self, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/apply-patch+yaml"}
+        headers = {"Authorization": f"Bearer {self._token}"}
+        headers |= {"Content-Type": "application/apply-patch+yaml"} if body else {}
         connection = http.client.HTTPSConnection(self._address, context=self._context)
         try:
             connection.request(method, path, body and json.dumps(body, ensure_ascii=False).encode(), headers)

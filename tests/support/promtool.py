@@ -22,21 +22,22 @@ def simulate(result, sim, events=None, minutes=10):
     return {history.selector(series): history.notation(runs) for series, runs in played.items()}
 
 
-def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False):
+def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False, only=()):
     """Evaluates `(minute, query)` pairs over the first cluster's and the fleet's rules.
 
     promtool prints no results, so each query expects nothing and its answer is read from the complaint. Returns, for
     each pair, a list of `(labels, value)`. With `lagging` the groups run last to first, so that each reads what the
-    others recorded an interval ago, as it may on a real Prometheus.
+    others recorded an interval ago, as it may on a real Prometheus. With `only`, just the files that
+    have one of those alerts are loaded.
     """
-    return ask_with_alerts(promtool, folder, result, series, queries, (), step=step, lagging=lagging)
+    return ask_with_alerts(promtool, folder, result, series, queries, (), step=step, lagging=lagging, only=only)
 
 
 def _pairs(text):
     return {name: json.loads(quoted) for name, quoted in re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', text)}
 
 
-def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False):
+def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False, only=()):
     """As `ask`. Also returns, for each `(minute, alert)` pair, the `(labels, annotations)` of those that fire."""
     out = Path(folder, "asked")
     servers.unpack({path: result.files[path] for path in result.files if "/rules/" in path}, out)
@@ -44,6 +45,8 @@ def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="
         *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
         *sorted(out.glob("fleet/rules/*")),
     ]
+    if only:
+        files = [file for file in files if any(f"alert: {name}\n".encode() in file.read_bytes() for name in only)]
     checks = [
         {"expr": f"{query} # {index}", "eval_time": f"{minute}m"} for index, (minute, query) in enumerate(queries)
     ]
