@@ -9,6 +9,7 @@ from fleetgen.model import Alert
 from fleetgen.plan.hosted.lag import skews
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
+from fleetgen.spec.section import HasSettings
 from fleetgen.spec.sections.alerts import OVERRIDES
 from fleetgen.spec.sections.alloy import GRAFANA_CLOUD
 from fleetgen.spec.sections.ruler import Ruler, ruler_of
@@ -63,7 +64,8 @@ def _ask(ruler: Ruler, limit: str, value: int, key: str) -> str:
 def _short_waits(plan: Plan) -> Iterator[Problem]:
     """The overrides that shorten an alert's `for` to less than the lag between its inputs."""
     fleet, found = plan.fleet, {}
-    owners = [fleet, *fleet.teams, *fleet.clusters, *(pool for cluster in fleet.clusters for pool in cluster.pools)]
+    pools = (pool for cluster in fleet.clusters for pool in cluster.pools)
+    owners: list[HasSettings] = [fleet, *fleet.teams, *fleet.clusters, *pools]
     for rule, skew in skews(plan).items():
         if isinstance(alert := rule.declared, Alert) and rule.for_ < min(skew, alert.for_):
             overrides = (OVERRIDES.of(owner).get(alert.name) for owner in owners)
