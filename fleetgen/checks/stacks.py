@@ -10,11 +10,12 @@ from fleetgen.plan.collect import OF_EVERY_TARGET
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Cluster, Fleet
-from fleetgen.spec.sections.alloy import destination_of
+from fleetgen.spec.sections.alloy import OTLP, destination_of
 from fleetgen.spec.sections.hub import DEFAULT_RULE_LABELS, HUB
 from fleetgen.spec.sections.isolation import ISOLATION
 from fleetgen.spec.sections.plain import PLAIN
-from fleetgen.spec.sections.retention import RETENTION
+from fleetgen.spec.sections.retention import RETENTION, RemoteStore
+from fleetgen.spec.sections.ruler import hosted_clusters
 
 NEEDS_OPERATOR = Check(
     "stack/needs-operator",
@@ -24,6 +25,7 @@ NO_TOTAL = Check(
     "stack/mixed",
     "Clusters on different stacks have one total and one set of dashboards only if they meet in one store.",
 )
+SECOND_STORE = Check("stack/second-store", "A hosted ruler writes its records into its own store, and into no other.")
 UNSCRAPED = Check(
     "stack/unscraped-metric", "A rule or panel on a metric that no job scrapes never has a result.", warning=True
 )
@@ -34,6 +36,7 @@ _OWN_STORE = "set `retention.backend: remote_write` to use a store of your own"
 def problems(plan: Plan) -> Iterator[Problem]:
     yield from _beyond_the_stack(plan.fleet)
     yield from _mix(plan.fleet)
+    yield from _second_store(plan.fleet)
     yield from _one_tenant([cluster.context.cluster for cluster in plan.clusters_on("alloy")])
     for cluster in plan.clusters_on("plain"):
         yield from _unscraped(cluster)
@@ -54,13 +57,17 @@ def _beyond_the_stack(fleet: Fleet) -> Iterator[Problem]:
         fix = f"Set `retention.backend: prometheus` with a hub that has kube-prometheus-stack, or {_OWN_STORE}."
         yield NEEDS_OPERATOR(retention.at, cause, fix)
     elif host and retention.backend == "prometheus":
-        fix = f"{move}, or {_OWN_STORE}."
+        fix = "Set `retention.backend: existing`, to keep the rollups in the hosted store."
         if host.stack.mode == "plain":
+            fix = f"{move}, or {_OWN_STORE}."
             fix += " To keep raw samples longer, remove `retention` and set `stack.plain.retention`."
         yield NEEDS_OPERATOR(retention.at, f"the tier servers cannot be installed in {_named(host)}", fix)
     elif host and hub and runs_stores(fleet):
         cause = f"the server in which the clusters meet cannot be installed in {_named(host)}"
-        yield NEEDS_OPERATOR(hub.at, cause, f"{move}. Or remove `hub.url`, and {_OWN_STORE}.")
+        fix = f"{move}. Or do without `hub.url`, and {_OWN_STORE}."
+        if hosted_clusters(fleet) == list(fleet.clusters):
+            fix = "Remove `hub`: `alloy` clusters meet in their hosted store."
+        yield NEEDS_OPERATOR(hub.at, cause, fix)
     if host and hub and hub.rule_labels != DEFAULT_RULE_LABELS:
         cause = f"`hub.rule_labels` has no effect, since the output has no PrometheusRule for {_named(host)}"
         yield NEEDS_OPERATOR(hub.at, cause, "Remove `rule_labels`.")
@@ -76,7 +83,7 @@ def _mix(fleet: Fleet) -> Iterator[Problem]:
     first, *others = fleet.clusters
     if not (other := next((cluster for cluster in others if kind(cluster) != kind(first)), None)):
         return
-    if hosted := [cluster for cluster in fleet.clusters if cluster.stack.mode == "alloy"]:
+    if hosted := hosted_clusters(fleet):
         yield from _beside_a_hosted_store(fleet, hosted[0])
     elif not HUB.of(fleet):
         host = next(cluster for cluster in fleet.clusters if cluster.stack.kube_prometheus)
@@ -94,9 +101,23 @@ def _one_tenant(hosted: list[Cluster]) -> Iterator[Problem]:
             yield NO_TOTAL(destination.at, cause, "Send to one host and tenant, or give each a spec of its own.")
 
 
+def _is_destination(remote: RemoteStore, hosted: Cluster) -> bool:
+    """Whether an `alloy` cluster sends to this store, as far as the spec shows. OTLP may have a host of its own."""
+    destination = destination_of(hosted)
+    same_host = destination.protocol == OTLP or remote.url.split("/")[2] == destination.url.split("/")[2]
+    return same_host and remote.tenant == destination.tenant
+
+
+def _second_store(fleet: Fleet) -> Iterator[Problem]:
+    remote = RETENTION.of(fleet).remote
+    if remote and hosted_clusters(fleet) == list(fleet.clusters) and not _is_destination(remote, fleet.clusters[0]):
+        cause = "nothing would be written to this store, since an `alloy` cluster sends only to its `destination`"
+        yield SECOND_STORE(remote.at, cause, "Set `retention.backend: existing`, to keep the rollups in that one.")
+
+
 def _beside_a_hosted_store(fleet: Fleet, hosted: Cluster) -> Iterator[Problem]:
     """An `alloy` cluster's records exist only in its hosted store, so the other clusters must send theirs there."""
-    hub, retention, destination = HUB.of(fleet), RETENTION.of(fleet), destination_of(hosted)
+    hub, retention = HUB.of(fleet), RETENTION.of(fleet)
     other = next(cluster for cluster in fleet.clusters if cluster.stack.mode != "alloy")
     cause = f"the records of `{hosted.name}` exist only in its hosted store"
     fix = (
@@ -106,9 +127,7 @@ def _beside_a_hosted_store(fleet: Fleet, hosted: Cluster) -> Iterator[Problem]:
     if not (remote := retention.remote):
         at = retention.at if retention.backend else other.stack.at
         yield NO_TOTAL(at, f"{cause}, and `{other.name}` sends nothing there", fix)
-    elif (remote.tenant or "") != (destination.tenant or "") or (
-        destination.protocol == "remote_write" and remote.url.split("/")[2] != destination.url.split("/")[2]
-    ):
+    elif not _is_destination(remote, hosted):
         yield NO_TOTAL(remote.at, f"{cause}, and `{other.name}` would write to another host or tenant", fix)
     elif not hub or hub_clusters(fleet)[0].stack.mode != "alloy":
         cause = f"the fleet's rules and dashboards go to the hosted store of `{hosted.name}`, which is not the `hub`"

@@ -20,7 +20,9 @@ from fleetgen.spec.stack import SELECTORS, STACK_CHART, Stack
 from fleetgen.spec.value import Value
 from fleetgen.vendors import all_vendors
 
-NOT_EXISTING = Check("stack/no-effect", "A managed stack's Prometheus URL is derived from its release name.")
+NOT_EXISTING = Check(
+    "stack/no-effect", "A managed stack's Prometheus URL is derived from its release name, and `alloy` has none."
+)
 NO_POOL = Check(
     "spec/unused-vendor-key",
     "A vendor's keys describe its exporter, which runs only in a cluster that has a pool for it.",
@@ -88,9 +90,12 @@ def _stack(value: Value) -> Stack:
     managed = value["mode"].scalar == "managed"
     if not value["mode"].flawed:
         check_release(value["release"], managed or alloy)
-    if value["prometheus_url"] and managed and not value["mode"].flawed:
-        cause = "`prometheus_url` applies only to an existing stack"
-        value["prometheus_url"].report(NOT_EXISTING, cause, "Remove it, or set `stack.mode: existing`.", key=True)
+    if value["prometheus_url"] and (managed or alloy) and not value["mode"].flawed:
+        cause = (
+            "`prometheus_url` applies only to an existing stack" if managed else "an `alloy` cluster has no Prometheus"
+        )
+        fix = "Remove it, or set `stack.mode: existing`." if managed else "Remove it."
+        value["prometheus_url"].report(NOT_EXISTING, cause, fix, key=True)
     selector_labels = {
         key: str(label.scalar)
         for path in (ALLOY_SELECTORS if alloy else (f"{path}Selector.matchLabels" for path in SELECTORS.values()))

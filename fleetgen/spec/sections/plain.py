@@ -90,6 +90,19 @@ def _files(description: str) -> s.Schema:
     )
 
 
+def _server(description: str) -> s.Schema:
+    """A URL that splits into the scheme, address and path of a target."""
+    host = r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f]*:[0-9A-Fa-f:]+\])(:[0-9]{1,5})?"
+    shape = "an http or https URL of a host, with any port and path"
+    return s.text(description, pattern=rf"^https?://{host}(/[A-Za-z0-9._~/-]*)?$", shape=shape)
+
+
+def split_url(url: str) -> tuple[str, str, str]:
+    """The scheme, the address, and the path with no slash at its end."""
+    scheme, _, address, *path = url.rstrip("/").split("/")
+    return scheme.removesuffix(":"), address, "/".join(["", *path])
+
+
 def _service_keys(description: str, selector: str, port: str) -> s.Schema:
     keys = {
         "namespace": s.dns_label("The namespace of its Service. The default is the stack's."),
@@ -109,11 +122,11 @@ PLAIN = Section(
                 "for discovery to it. By default, the output creates `fleetgen-prometheus`."
             ),
             "kubeconfig": _path("For a Prometheus outside the cluster: the kubeconfig of that service account."),
-            "local_url": s.url("The URL at which Prometheus scrapes itself. The default is `http://localhost:9090`."),
+            "local_url": _server("The URL at which Prometheus scrapes itself. The default is `http://localhost:9090`."),
             "alertmanagers": s.one_or_more(
                 "The URL of each Alertmanager replica. "
                 "The default is port 9093 of the Service `alertmanager` in the stack's namespace.",
-                s.url(""),
+                _server(""),
             ),
             "retention": s.duration(
                 "How long this Prometheus keeps its samples, in a fleet without `retention`. The default is 15d.",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from fleetgen import names
 from fleetgen.budget.sizing import cluster_sizing
@@ -14,7 +13,7 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.hub import HUB
-from fleetgen.spec.sections.plain import PLAIN
+from fleetgen.spec.sections.plain import PLAIN, split_url
 from fleetgen.spec.sections.receivers import WATCHDOG
 from fleetgen.targets.artifacts import Artifact, Data, DataFile, Step
 from fleetgen.targets.plain.rights import account_of
@@ -81,9 +80,9 @@ def alertmanager_urls(cluster: ClusterPlan) -> tuple[str, ...]:
 
 
 def _alertmanagers(cluster: ClusterPlan) -> Iterator[Data]:
-    for url in map(urlsplit, alertmanager_urls(cluster)):
-        prefix = {"path_prefix": url.path} if url.path.strip("/") else {}
-        yield {"scheme": url.scheme, **prefix, "static_configs": [{"targets": [url.netloc]}]}
+    for scheme, address, path in map(split_url, alertmanager_urls(cluster)):
+        prefix = {"path_prefix": path} if path else {}
+        yield {"scheme": scheme, **prefix, "static_configs": [{"targets": [address]}]}
 
 
 def _remote_writes(plan: Plan, cluster: ClusterPlan, secrets: SecretFiles) -> Iterator[Data]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from fleetgen import names
 from fleetgen.model import Source
@@ -13,7 +12,7 @@ from fleetgen.model.scrapes import Pods, Relabel, Services
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.spec.auth import Auth, SecretKey
-from fleetgen.spec.sections.plain import PLAIN
+from fleetgen.spec.sections.plain import PLAIN, split_url
 from fleetgen.targets.artifacts import Data
 from fleetgen.targets.kubernetes import TOKEN_FILE
 from fleetgen.targets.merge import merged
@@ -38,9 +37,9 @@ def scrape_configs(cluster: ClusterPlan, secrets: SecretFiles) -> Iterator[Data]
         request = {"scheme": "https", "metrics_path": _CADVISOR_PATH, "tls_config": {"insecure_skip_verify": True}}
         nodes = kubernetes_configs("node", settings.kubeconfig, {})
         yield stack_scrape(cluster, CADVISOR) | request | _own_token(cluster, secrets) | nodes
-    own = urlsplit(settings.local_url)
-    request = {"scheme": own.scheme, "metrics_path": f"{own.path.rstrip('/')}/metrics"}
-    yield stack_scrape(cluster, PROMETHEUS) | request | {"static_configs": [{"targets": [own.netloc]}]}
+    scheme, address, path = split_url(settings.local_url)
+    request = {"scheme": scheme, "metrics_path": f"{path}/metrics"}
+    yield stack_scrape(cluster, PROMETHEUS) | request | {"static_configs": [{"targets": [address]}]}
 
 
 def stack_scrape(cluster: ClusterPlan, source: Source) -> Data:

@@ -39,6 +39,8 @@ def fleet(stacks, *more):
         (fleet(["plain", "managed"], HUB), "needs-operator", "a, url"),
         (fleet(["plain"], REMOTE, "hub: {cluster: a, rule_labels: {a: b}}"), "needs-operator", "a, rule_labels"),
         (fleet(["plain"], "teams: {ml: {namespaces: ml}}", "isolation: {}"), "needs-operator", "isolation"),
+        (fleet(["alloy"], REMOTE.replace("//mimir", "//other")), "second-store", "remote_write: {"),
+        (fleet([STACKS["alloy"].replace("{mode", "{prometheus_url: 'http://a', mode")]), "no-effect", "prometheus_url"),
         (fleet(["managed", "plain"]), "mixed", "plain"),
         (fleet(["alloy", "plain"]), "mixed", "plain"),
         (fleet(["alloy", "managed"], REMOTE), "mixed", "managed"),
