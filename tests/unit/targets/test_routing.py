@@ -30,7 +30,7 @@ def test_the_charts_inhibitions_survive(tmp_path, shared):
 def test_on_an_existing_stack_only_our_alerts_are_routed(tmp_path):
     fleet = compiled(tmp_path, routed()).plan.fleet
     (east,) = fleet.clusters
-    result = compile_fleet(replace(fleet, clusters=(replace(east, stack=replace(east.stack, managed=False)),)))
+    result = compile_fleet(replace(fleet, clusters=(replace(east, stack=replace(east.stack, mode="existing")),)))
     (config,) = (entry for entry in manifests(result) if entry["kind"] == "AlertmanagerConfig")
     ours = {"name": "owner", "matchType": "=~", "value": "platform|team"}
     assert "config" not in alertmanager_values(result)
