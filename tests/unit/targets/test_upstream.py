@@ -65,7 +65,8 @@ def test_a_misspelt_key_would_be_found(shared):
 def test_manifests_and_what_the_charts_pass_on_fit_the_crds(shared, path):
     result = example(path)
     custom = [item for item in manifests(result) if item["apiVersion"].startswith("monitoring.coreos.com/")]
-    assert {"ServiceMonitor", "PrometheusRule"} <= {item["kind"] for item in custom}
+    if result.plan.kube_prometheus_clusters:
+        assert {"ServiceMonitor", "PrometheusRule"} <= {item["kind"] for item in custom}
     assert [error for item in custom for error in schema_errors(crd(shared, item["kind"]), item)] == []
     for values in values_of(result, "kube-prometheus-stack"):
         given = values.get("prometheus", {}).get("prometheusSpec", {})
@@ -158,12 +159,24 @@ def test_monitors_and_rules_have_the_labels_that_the_stack_selects(tmp_path, sta
     assert all(item["metadata"]["labels"] == {"app.kubernetes.io/managed-by": "fleetgen", **labels} for item in objects)
 
 
+def allow_lists(result, cluster):
+    """The allow-lists of labels, from wherever the cluster's stack gives them to kube-state-metrics."""
+    folder, mode = f"clusters/{cluster.name}", cluster.context.cluster.stack.mode
+    if mode == "plain":
+        pod = documents(result, f"{folder}/manifests/kube-state-metrics.yaml")[-1]["spec"]["template"]["spec"]
+        return [flag for flag in pod["containers"][0]["args"] if flag.startswith("--metric-labels-allowlist=")]
+    if mode == "alloy":
+        values = documents(result, f"{folder}/values/k8s-monitoring.yaml")[0]["telemetryServices"]
+    else:
+        values = documents(result, f"{folder}/values/kube-prometheus-stack.yaml")[0]
+    return values["kube-state-metrics"]["metricLabelsAllowlist"]
+
+
 @examples
 def test_each_kubernetes_label_that_a_rule_reads_is_on_the_allow_list(path):
     result = example(path)
     for cluster in result.plan.clusters:
-        values = documents(result, f"clusters/{cluster.name}/values/kube-prometheus-stack.yaml")[0]
-        keys = re.findall(r"[^\[\],]+(?=[^\[]*\])", " ".join(values["kube-state-metrics"]["metricLabelsAllowlist"]))
+        keys = re.findall(r"[^\[\],]+(?=[^\[]*\])", " ".join(allow_lists(result, cluster)))
         allowed = {re.sub(r"[\W_]", "", key).lower() for key in keys}
         read = set(re.findall(r"\blabel_(?!replace\b|join\b)(\w+)", " ".join(rule.expr for rule in cluster.rules)))
         assert read
