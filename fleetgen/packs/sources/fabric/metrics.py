@@ -15,7 +15,7 @@ from fleetgen.packs.sources.absence import (
     outage_fault,
 )
 from fleetgen.packs.sources.common import covers, node_exporter_scrape, scraped_source
-from fleetgen.packs.sources.fabric.keys import FabricSettings, fabric_settings, port_count
+from fleetgen.packs.sources.fabric.keys import Shape, fabric_settings, port_count
 
 _PREREQUISITES = "node-exporter; 1.11 or later for RoCE's congestion and sequence counters."
 PORTS = scraped_source(
@@ -43,20 +43,21 @@ DOWN = outage_fault(PORTS)
 INCOMPLETE = omission_fault(PORTS, "node_infiniband_link_downed_total")
 
 
-def simulated_ports(fabric: FabricSettings) -> list[dict[str, str]]:
-    devices = fabric.devices or [f"mlx5_{index}" for index in range(fabric.ports)]
+def simulated_ports(shape: Shape) -> list[dict[str, str]]:
+    devices = shape.devices or [f"mlx5_{index}" for index in range(shape.ports)]
     count = len(devices)
-    return [{"device": devices[index % count], "port": str(1 + index // count)} for index in range(fabric.ports)]
+    return [{"device": devices[index % count], "port": str(1 + index // count)} for index in range(shape.ports)]
 
 
-def _metric(name: str, kind: Kind, value: Callable[[FabricSettings, Mapping[str, Any]], float]) -> Metric:
+def _metric(name: str, kind: Kind, value: Callable[[Shape, Mapping[str, Any]], float]) -> Metric:
     """A metric of each port. `value` is given the node's state for its first port only, so a fault hits that one."""
 
     def simulate(target: SimTarget) -> Iterator[Sample]:
         fabric = fabric_settings(target.context)
         if covers(fabric.pools, target.node):
-            for index, port in enumerate(simulated_ports(fabric)):
-                yield port, value(fabric, target.node.state if index == 0 else {})
+            shape = fabric.shape_of(target.node.pool)
+            for index, port in enumerate(simulated_ports(shape)):
+                yield port, value(shape, target.node.state if index == 0 else {})
 
     bits = COUNTER_BITS.get(name.removesuffix("_total"))
     highest = 2**bits - 1 if bits else None
@@ -65,21 +66,21 @@ def _metric(name: str, kind: Kind, value: Callable[[FabricSettings, Mapping[str,
 
 def _fault_counter(name: str, state_key: str, scale: float = 1) -> Metric:
     """A counter that stands still until a fault sets `state_key`, which times `scale` is its growth each second."""
-    return _metric(name, "counter", lambda fabric, state: state.get(state_key, 0) * scale)
+    return _metric(name, "counter", lambda shape, state: state.get(state_key, 0) * scale)
 
 
 METRICS = tuple(
     omittable(
-        _metric("state_id", "gauge", lambda fabric, state: state.get("port_state", 4)),  # 4 is Active
+        _metric("state_id", "gauge", lambda shape, state: state.get("port_state", 4)),  # 4 is Active
         _metric(
-            "rate_bytes_per_second", "gauge", lambda fabric, state: state.get("port_speed", 1) * fabric.bytes_per_second
+            "rate_bytes_per_second", "gauge", lambda shape, state: state.get("port_speed", 1) * shape.bytes_per_second
         ),
         _fault_counter("link_downed_total", "flaps_per_hour", 1 / 3600),
         _fault_counter(f"{ERROR_COUNTERS[0]}_total", "port_errors_per_minute", 1 / 60),
-        *(_metric(f"{counter}_total", "counter", lambda fabric, state: 0) for counter in ERROR_COUNTERS[1:]),
+        *(_metric(f"{counter}_total", "counter", lambda shape, state: 0) for counter in ERROR_COUNTERS[1:]),
         _fault_counter("port_transmit_wait_total", "wait_ticks"),
         _fault_counter("rp_cnp_packets_handled_total", "congestion_notices"),
-        _metric("port_data_transmitted_bytes_total", "counter", lambda fabric, state: 0.3 * fabric.bytes_per_second),
-        _metric("port_data_received_bytes_total", "counter", lambda fabric, state: 0.3 * fabric.bytes_per_second),
+        _metric("port_data_transmitted_bytes_total", "counter", lambda shape, state: 0.3 * shape.bytes_per_second),
+        _metric("port_data_received_bytes_total", "counter", lambda shape, state: 0.3 * shape.bytes_per_second),
     )
 )

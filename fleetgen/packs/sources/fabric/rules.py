@@ -35,6 +35,7 @@ from fleetgen.packs.sources.absence import (
 from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
 from fleetgen.packs.sources.common import (
     AlertCases,
+    PoolFilter,
     is_on,
     job_matcher,
     nodes_in_pools,
@@ -43,7 +44,7 @@ from fleetgen.packs.sources.common import (
     threshold_cases,
     with_state,
 )
-from fleetgen.packs.sources.fabric.keys import FABRIC, fabric_node_count, fabric_settings, port_count
+from fleetgen.packs.sources.fabric.keys import FABRIC, Shape, fabric_node_count, fabric_settings, port_count
 from fleetgen.packs.sources.fabric.metrics import (
     CONGESTED,
     COUNTER_BITS,
@@ -65,17 +66,36 @@ _PORT = ("node", "device", "port")
 
 
 def _for_cluster(template: str) -> Callable[[ClusterContext], str]:
-    """The query with the placeholders that depend on `sources.fabric` filled in."""
+    """The query with the placeholders that depend on `sources.fabric` filled in. Its result must have `node`.
+
+    Where the pools' shapes make it differ, there is a branch for the nodes of each.
+    """
 
     def expr(context: ClusterContext) -> str:
         fabric = fabric_settings(context)
-        ours = ", ".join([job_matcher("fabric"), *([one_of("device", fabric.devices)] if fabric.devices else [])])
-        nodes, port = nodes_in_pools(fabric.pools), ", ".join(_PORT)
-        return substitute(
-            template, ours=ours, nodes=nodes, port=port, ports=fabric.ports, speed=fabric.bytes_per_second
-        )
+
+        def filled(shape: Shape) -> str:
+            ours = ", ".join([job_matcher("fabric"), *([one_of("device", shape.devices)] if shape.devices else [])])
+            nodes, port = nodes_in_pools(fabric.pools), ", ".join(_PORT)
+            return substitute(
+                template, ours=ours, nodes=nodes, port=port, ports=shape.ports, speed=shape.bytes_per_second
+            )
+
+        usual, others = filled(fabric.usual), dict[str, PoolFilter]()
+        for pool, shape in fabric.by_pool.items():
+            if (query := filled(shape)) != usual:
+                others.setdefault(query, {})[pool] = fabric.named[pool]
+        if not others:
+            return usual
+        apart = {pool: at for pools in others.values() for pool, at in pools.items()}
+        branches = [f"{bracket(query)}\nand on (node) {nodes_in_pools(pools)}" for query, pools in others.items()]
+        return first_of([*branches, f"{bracket(usual)}\nunless on (node) {nodes_in_pools(apart)}"])
 
     return expr
+
+
+def _first_port(test: TestContext) -> dict[str, str]:
+    return simulated_ports(fabric_settings(test.context).shape_of(test.pool.name if test.pool else None))[0]
 
 
 def _record(name: str, doc: str, template: str, series: Callable[[ClusterContext], int] = port_count) -> Record:
@@ -117,7 +137,7 @@ _on_fabric_pools = partial(only_in_pools, lambda context: fabric_settings(contex
 
 def _port_cases(fault: Fault, name: str, threshold: str, firing: float = 2, quiet: float = 0.5) -> AlertCases:
     def cases(test: TestContext) -> Iterable[AlertTest]:
-        first = simulated_ports(fabric_settings(test.context))[0]
+        first = _first_port(test)
         return threshold_cases(fault, name, firing * test[threshold], quiet * test[threshold], **first)
 
     return _on_fabric_pools(cases)
@@ -129,7 +149,7 @@ def _congested_cases(test: TestContext) -> Iterator[AlertTest]:
 
 
 def _full_cases(test: TestContext) -> Iterator[AlertTest]:
-    labels = {**simulated_ports(fabric_settings(test.context))[0], "counter": "symbol_error"}
+    labels = {**_first_port(test), "counter": "symbol_error"}
     yield AlertTest("a counter fills up", True, (FULL,), labels=labels)
     yield AlertTest("a counter rises, and is not full", False, (LOSSY,))
 
@@ -444,5 +464,5 @@ PACK = Pack(
         *PANELS,
     ),
     enabled=is_on(FABRIC),
-    problems=lambda context: pool_problems(fabric_settings(context).pools, context),
+    problems=lambda context: pool_problems(fabric_settings(context).named, context),
 )
