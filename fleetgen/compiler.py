@@ -24,6 +24,7 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.section import Section
 from fleetgen.targets import deploy
 from fleetgen.targets.artifacts import Deployment
+from fleetgen.targets.sizes import size_problems
 
 # Which problems of a plan are returned and not raised. An error in the spec itself always raises: it leaves no plan.
 Tolerance = Literal["warnings", "over budget", "errors"]
@@ -93,6 +94,9 @@ def compile_fleet(
     plan, cost = what_if.priced(make_plan(fleet, fleet_packs))
     deployment = deploy(plan)
     over_budget, others = list(budget_problems(plan, cost)), [*warnings, *plan_problems(plan), *deployment.problems]
+    if all(problem.warning for problem in others):
+        unchecked = Compiled(plan, cost, deployment, ())
+        others += size_problems(plan, deployment, lambda path: unchecked.files[path])
     if what_if == WhatIf():
         over_budget = list(excusing_additions(plan, over_budget))
     found = in_reading_order([*over_budget, *others])

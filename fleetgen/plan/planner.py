@@ -10,6 +10,7 @@ from fleetgen.model import Alert, ClusterContext, Dashboard, Metric, Pack, Recor
 from fleetgen.model.pack import declared_by
 from fleetgen.model.queries import placeholders
 from fleetgen.model.rollups import all_rollups
+from fleetgen.model.storage import hub_clusters
 from fleetgen.plan import collect
 from fleetgen.plan.conditions import with_conditions
 from fleetgen.plan.dashboards.builder import build_dashboards, with_data
@@ -24,6 +25,7 @@ from fleetgen.plan.rollups import kept_records, rollup_groups
 from fleetgen.plan.rules import RuleBuilder, prune_dead_rules, settings_of
 from fleetgen.plan.runbooks import runbooks
 from fleetgen.plan.scrapes import plan_scrapes
+from fleetgen.plan.splitting import within_operator_limit
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
 from fleetgen.spec.fleet import Fleet
@@ -49,6 +51,11 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
     clusters = tuple(planner.cluster(context) for context in contexts)
     fleet_rules = planner.hub(next((c for c in contexts if hub and c.name == hub.cluster), contexts[0]), clusters)
     hosted = hosted_rule_sets(clusters, fleet_rules, problems)
+    clusters = tuple(
+        within_operator_limit(own, problems) if own.context.cluster.stack.kube_prometheus else own for own in clusters
+    )
+    if any(cluster.stack.kube_prometheus for cluster in hub_clusters(fleet)):
+        fleet_rules = within_operator_limit(fleet_rules, problems)
     return Plan(
         fleet,
         clusters,

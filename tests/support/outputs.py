@@ -48,3 +48,16 @@ def under_key(data, key):
         yield data[key]
     for child in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
         yield from under_key(child, key)
+
+
+def operator_bytes(rule_object):
+    """The size of a PrometheusRule as the operator writes it: Go's port of libyaml has blocks for several lines."""
+
+    class Dumper(yaml.CSafeDumper):
+        pass
+
+    def text(dumper, value):
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+
+    Dumper.add_representer(str, text)
+    return len(yaml.dump(rule_object["spec"], Dumper=Dumper, allow_unicode=True).encode())

@@ -19,9 +19,9 @@ from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.queries import GPU_NODES
 from fleetgen.packs.accounting.idle import POD_IDLE, QUIET, QUIET_ENDED
+from fleetgen.packs.accounting.team_tables import team_of_namespace
 from fleetgen.packs.allocation.providers import by_provider, of_any_provider, unless_unknown
-from fleetgen.promql.text import bracket, combined, first_of, labelled, one_of, quote, substitute
-from fleetgen.spec import globs
+from fleetgen.promql.text import bracket, combined, first_of, one_of, substitute
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.sections.ruler import joins_clusters
@@ -50,28 +50,6 @@ _TERMS = ("gpus_installed", "gpus_free", "gpus_unavailable", *_HELD)
 # What stays in one group: pods with their nodes, namespaces with their teams, and pools with their cluster.
 _NODES, _OWNERS, _TOTALS = "nodes", "teams", "totals"
 _UNDECLARED = f'"pool", "{names.NO_POOL}", "", ""'
-
-
-def _team_of_namespace(context: ClusterContext) -> str:
-    """Finds each namespace's team: by its exact name, else by its team label, else by a glob, else `unassigned`."""
-    exact, globbed, by_label = [], [], []
-    for team in context.fleet.teams:
-        patterns = team.patterns(context.name)
-        if plain := [pattern for pattern in patterns if not globs.is_glob(pattern)]:
-            exact.append(labelled(f"namespace:gpu_demand:info{{{one_of('namespace', plain)}}}", "team", team.name))
-        if regex := "|".join(globs.as_regex(pattern) for pattern in patterns if globs.is_glob(pattern)):
-            globbed.append(labelled(f"namespace:gpu_demand:info{{namespace=~{quote(regex)}}}", "team", team.name))
-    if context.fleet.team_label:
-        label = names.state_label(context.fleet.team_label)
-        template = """
-            (
-              topk by (namespace) (1, label_replace(kube_namespace_labels{$label!=""}, "team", "$1", $name, "(.+)"))
-              and on (namespace) namespace:gpu_demand:info
-            )
-            """
-        by_label.append(substitute(template, label=label, name=quote(label)))
-    rest = labelled("namespace:gpu_demand:info", "team", names.NO_TEAM)
-    return f"group by (namespace, team) {bracket(first_of([*exact, *by_label, *globbed, rest], on='namespace'))}"
 
 
 def _held(context: ClusterContext) -> str:
@@ -307,7 +285,7 @@ PACK = Pack(
         Record(
             "namespace:gpu_team:info",
             "1 for each namespace with a pod that holds or awaits a GPU, with the namespace's `team`.",
-            _team_of_namespace,
+            team_of_namespace,
             lambda context: min(context.namespaces, context.pods),
             basis="estimate",
             together=_OWNERS,

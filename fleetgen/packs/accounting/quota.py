@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Pack, Record, Runbook, TestContext, Threshold
-from fleetgen.promql.text import constants, quote
+from fleetgen.packs.accounting.team_tables import quotas
+from fleetgen.promql.text import quote
 
 
 def _quota_cases(test: TestContext) -> Iterator[AlertTest]:
@@ -53,9 +54,7 @@ PACK = Pack(
         Record(
             "team:gpus_quota:max",
             "The team's `quota_gpus`. A quota is for the whole fleet, so take the `max` over clusters, not the sum.",
-            lambda context: constants(
-                "team", {team.name: team.quota_gpus for team in context.fleet.teams if team.quota_gpus is not None}
-            ),
+            quotas,
             lambda context: sum(team.quota_gpus is not None for team in context.fleet.teams),
             rollup="gauge",
         ),

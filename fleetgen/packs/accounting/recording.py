@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from fleetgen.model import ClusterContext, Pack, Record
-from fleetgen.promql.text import bracket, constants
+from fleetgen.packs.accounting.team_tables import declared_teams
+from fleetgen.promql.text import bracket
 from fleetgen.spec.sections.retention import RETENTION
 
 
 def _coverage_for_teams(context: ClusterContext) -> str | None:
-    teams = constants("team", {team.name: 1 for team in context.fleet.teams})
+    teams = declared_teams(context)
     return teams and f"{bracket(teams)}\n* on () group_left () max(cluster:gpu_coverage:sum)"
 
 

@@ -17,7 +17,7 @@ from fleetgen.plan.alerts import EVENT_MEMORY
 from fleetgen.plan.model import AlertSettings, ClusterPlan, Plan, Rule, RuleGroup, RuleSet, alerts_in
 from fleetgen.plan.ordering import rules_in_order
 from fleetgen.plan.rule_tests.annotations import expanded, needed_labels
-from fleetgen.plan.rule_tests.fixtures import Fixture, sample_pools, sample_teams
+from fleetgen.plan.rule_tests.fixtures import Fixture, in_stable_order, sample_pools, sample_teams
 from fleetgen.plan.rules import prune_dead_rules
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import Query, parse
@@ -104,7 +104,7 @@ class _RuleTestBuilder:
         self.step = max(step, self.context.fleet.interval)
         self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
         if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
-            self.teams += [(team, "") for team in self.context.fleet.teams]
+            self.teams += [(team, "") for team in in_stable_order(self.context.fleet.teams)]
 
     @cached_property
     def _newest(self) -> ClusterContext:
@@ -155,6 +155,8 @@ class _RuleTestBuilder:
             scope = settings.pool, settings.team
             parameters = case_parameters(settings, self.rule_set)
             teams = [(t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team]
+            if "team" not in alert.labels:  # so that its tests do not change with the spec's teams
+                teams.sort(key=lambda entry: entry[0] is not None)
             for alike in by_vendor:
                 pools = (pool for pool in alike if covering(pool.name if pool else None, None)[0] == settings.pool)
                 for pool, (team, namespace) in product(pools, teams):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -77,6 +77,7 @@ def _undeclared(context: ClusterContext, cards: int) -> Pool:
 def sample_pools(context: ClusterContext) -> list[Pool | None]:
     """The pools that a sample node can be in, the least shared first, and then None for a node in no pool.
 
+    Among equals the spec's order counts, so that a pool that is added to its end changes no test.
     Nearly every case needs telemetry, so a pool without an exporter is not among them.
     """
 
@@ -90,16 +91,21 @@ def sample_pools(context: ClusterContext) -> list[Pool | None]:
     def units_on_a_card(pool: Pool | None) -> float:
         return pool.devices_per_card * pool.replicas if pool else math.inf
 
-    return sorted(
-        filter(reachable, (*(pool for pool in context.pools if pool.allocation.has_exporter), None)),
-        key=units_on_a_card,
-    )
+    written = sorted((pool for pool in context.pools if pool.allocation.has_exporter), key=lambda pool: pool.at)
+    return sorted(filter(reachable, (*written, None)), key=units_on_a_card)
+
+
+def in_stable_order(teams: Iterable[Team]) -> list[Team]:
+    return sorted(teams, key=lambda team: names.digest(team.name))
 
 
 def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:
-    """Each team with a namespace that is surely its own, and then a namespace of no team."""
+    """Each team with a namespace that is surely its own, and then a namespace of no team.
+
+    The teams are in the order of their names' digests, so a new team seldom comes first, whatever it is called.
+    """
     all_patterns = {pattern for team in context.fleet.teams for pattern in team.patterns(context.name)}
-    for team in context.fleet.teams:
+    for team in in_stable_order(context.fleet.teams):
         patterns = team.patterns(context.name)
         examples = [pattern for pattern in patterns if not globs.is_glob(pattern)]
         examples += [name for p in patterns if (name := p.replace("*", "sample").replace("?", "x")) not in all_patterns]
