@@ -14,6 +14,7 @@ from fleetgen.targets import (
     alloy,
     amd,
     dra,
+    gitops,
     hosted,
     kube_prometheus,
     nvidia,
@@ -41,6 +42,7 @@ def deploy(plan: Plan) -> Deployment:
     )
     deployment = with_user_values(plan, apply_placement(plan, generated))
     deployment = deployment.plus(remediation_rights.artifacts(plan, nvidia.checks_namespace))
+    deployment = deployment.plus(gitops.artifacts(plan, deployment))
     return deployment.plus(
         artifact for target in (kube_prometheus, readme, amd) for artifact in target.review(plan, deployment)
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fleetgen import names
 from fleetgen.model.storage import hub_clusters
 from fleetgen.problems import Problem
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.targets.merge import merged
 
@@ -53,7 +54,7 @@ class Manifest:
 
 @dataclass(frozen=True)
 class OptionalObjects:
-    """A file of Kubernetes objects that is in no kustomization, and that no step installs."""
+    """A file of Kubernetes objects that is in no kustomization."""
 
     path: str
     objects: tuple[Data, ...]
@@ -87,6 +88,7 @@ class Step:
     releases: tuple[
         Release, ...
     ] = ()  # the Helm releases that the step installs, which are then mirrored and uninstalled too
+    applies: Mapping[str, str] = field(default_factory=dict)  # kustomizations' folders, each with its namespace
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,18 @@ class ReaderChange:
     text: str
 
 
-Artifact = Values | Manifest | OptionalObjects | Script | DataFile | Step | Note | ReaderChange | Problem
+@dataclass(frozen=True)
+class SecretUse:
+    """A key of a Secret that the output refers to, and that the user creates."""
+
+    cluster: str
+    namespace: str
+    key: SecretKey
+    holds: str  # in the README's words
+    kind: str = ""  # the Secret's `type`, if it is not `Opaque`
+
+
+Artifact = Values | Manifest | OptionalObjects | Script | DataFile | Step | Note | ReaderChange | SecretUse | Problem
 
 
 @dataclass(frozen=True)
@@ -121,6 +134,7 @@ class Deployment:
     steps: tuple[Step, ...] = ()
     notes: tuple[Note, ...] = ()
     reader_changes: tuple[ReaderChange, ...] = ()
+    secrets: tuple[SecretUse, ...] = ()
     problems: tuple[Problem, ...] = ()
     images: frozenset[tuple[str, str]] = frozenset()  # a cluster, and the public name of an image that it pulls
 
@@ -143,6 +157,7 @@ class Deployment:
             steps=tuple(sorted([*self.steps, *of_type(Step)], key=lambda step: step.order)),
             notes=(*self.notes, *of_type(Note)),
             reader_changes=(*self.reader_changes, *of_type(ReaderChange)),
+            secrets=(*self.secrets, *of_type(SecretUse)),
             problems=(*self.problems, *of_type(Problem)),
         )
 

@@ -46,6 +46,7 @@ class Release:
     raw: RawValues = NO_VALUES
     existing: bool = False  # the user has installed it already, with values that must not be lost
     own_values: str = ""  # the name of its values, where a cluster has several releases of one chart
+    set_files: Mapping[str, str] = field(default_factory=dict)  # Helm values that are files of the output, by key
 
     @property
     def values(self) -> str:
@@ -65,6 +66,7 @@ class Release:
     def install(self) -> tuple[str, ...]:
         repository = () if self._mirror else (f"helm repo add {self.chart.alias} {self.chart.url}",)
         values = f"-f {values_path(self.context.name, self.values)}"
+        values += "".join(f" \\\n  --set-file {key}={path}" for key, path in self.set_files.items())
         if self.existing:
             return *repository, f"{self._upgrade()} {values}"
         return *repository, (
@@ -80,6 +82,11 @@ class Release:
         files = [shlex.quote(path if path.startswith("/") else f"SPEC_DIR/{path}") for path in self.raw.paths]
         values = " ".join(f"-f {file}" for file in files or ["YOUR_VALUES.yaml"])
         return f"helm upgrade {self.name} {self._source} \\\n  --namespace {self.namespace} {values}"
+
+    @property
+    def repository(self) -> str:
+        """The address of the Helm repository that the chart comes from."""
+        return self._mirror or self.chart.url
 
     @property
     def _mirror(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.routing import GROUP_BY, NOBODY, Inhibition, Route, inhibitions
@@ -12,7 +12,7 @@ from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.receivers import RECEIVERS, Receiver
 from fleetgen.targets.alertmanager.notifications import SECRETS_FOLDER, receiver_data
-from fleetgen.targets.artifacts import Data
+from fleetgen.targets.artifacts import Data, SecretUse
 
 # A graver alert mutes its milder forms. These compare the subject too, or one node's would mute another's.
 _SUBJECT = ["namespace", "alertname", "cluster", "node", "pool", "team"]
@@ -26,6 +26,15 @@ def receivers_of(fleet: Fleet, tree: Iterable[Route], heartbeat: str = NOBODY) -
     """The spec's receivers that these routes, or the Watchdog alert, go to."""
     used = {heartbeat, *(route.receiver for route in tree)}
     return {name: receiver for name, receiver in RECEIVERS.of(fleet).items() if name in used}
+
+
+def receivers_secrets(cluster: ClusterPlan, receivers: Mapping[str, Receiver]) -> Iterator[SecretUse]:
+    for name, receiver in receivers.items():
+        for channel in receiver.channels:
+            for key, value in channel.settings.items():
+                if isinstance(value, SecretKey):
+                    holds = f"the `{channel.kind}.{key}` of the receiver `{name}`"
+                    yield SecretUse(cluster.name, cluster.context.cluster.stack.namespace, value, holds)
 
 
 def secrets_of(receivers: Iterable[Receiver]) -> dict[str, list[str]]:

@@ -34,7 +34,14 @@ def steps(cluster: ClusterPlan, installs_crds: bool) -> Iterator[Artifact]:
     )
     yield Step(cluster.name, 20, "Install Alloy", text, release.install(), (release,))
     apply = f"kubectl apply --server-side --namespace {own.stack.namespace} -k {manifests_folder(cluster.name)}"
-    yield Step(cluster.name, 40, "Apply the monitors", "", (apply,))
+    yield Step(
+        cluster.name,
+        40,
+        "Apply the monitors",
+        "",
+        (apply,),
+        applies={manifests_folder(cluster.name): own.stack.namespace},
+    )
     yield check_step(own, "in the hosted store")
     if KERNEL_LOG.of(own):
         yield Note(GOOD_TO_KNOW, f"In Loki, `{kernel_log_selector(own.name, 'NODE')}` is a GPU node's kernel log.")

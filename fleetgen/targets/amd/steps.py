@@ -52,7 +52,14 @@ def _configure(release: Release) -> Step:
             )
     apply = f"kubectl apply --server-side --namespace {release.namespace} -k {config_folder(cluster)}"
     commands = (apply,) if release.existing else (create_namespace(release.namespace), apply)
-    return Step(cluster, 31, "Apply the configuration of AMD's exporter", text, commands)
+    return Step(
+        cluster,
+        31,
+        "Apply the configuration of AMD's exporter",
+        text,
+        commands,
+        applies={config_folder(cluster): release.namespace},
+    )
 
 
 def _cert_manager(release: Release) -> Iterator[Step]:

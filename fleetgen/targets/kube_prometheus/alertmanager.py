@@ -11,10 +11,10 @@ from fleetgen.promql.tree import Matcher
 from fleetgen.spec.sections.alerts import OWNERS
 from fleetgen.spec.sections.receivers import WATCHDOG, Receiver
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.alertmanager.configuration import configuration, receivers_of, secrets_of
+from fleetgen.targets.alertmanager.configuration import configuration, receivers_of, receivers_secrets, secrets_of
 from fleetgen.targets.alertmanager.notifications import receiver_data
-from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Step, Values
-from fleetgen.targets.kubernetes import create_namespace, create_secret, kube_object
+from fleetgen.targets.artifacts import GOOD_TO_KNOW, Artifact, Data, Manifest, Note, Values
+from fleetgen.targets.kubernetes import kube_object
 
 _OWNERS_REGEX = "|".join(OWNERS)
 
@@ -50,16 +50,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
             yield Values(cluster.name, STACK_CHART, {"alertmanager": values})
         else:
             yield from _on_existing_stack(cluster, cluster_matcher(plan.fleet, cluster.name), tree, receivers)
-        if secrets:
-            yield _secrets_step(cluster, secrets)
-
-
-def _secrets_step(cluster: ClusterPlan, secrets: Mapping[str, list[str]]) -> Step:
-    namespace = cluster.context.cluster.stack.namespace
-    commands = [create_namespace(namespace)]
-    commands += [create_secret(name, namespace, dict.fromkeys(keys, "FILE")) for name, keys in secrets.items()]
-    text = "Alertmanager needs these Secrets to start. Each FILE holds one value, with no final newline. Do this once."
-    return Step(cluster.name, 10, "Create the receivers' Secrets", text, tuple(commands))
+        yield from receivers_secrets(cluster, receivers)
 
 
 def _on_existing_stack(

@@ -157,17 +157,17 @@ class _Tenant:
 def _grafanas(tenants: Sequence[_Tenant]) -> Iterator[Artifact]:
     fleet, cluster = tenants[0].fleet, tenants[0].cluster
     deploy = deploy_settings(fleet, cluster)
-    releases, commands = [], []
+    releases, commands = [], list[str]()
     for tenant in tenants:
         if namespace := tenant.grafana.namespace:
             chart = f"grafana-{tenant.slug}"
             values = {"datasources": {"fleetgen.yaml": tenant.data_sources}, **_providers([tenant])}
             values["rbac"] = {"create": False}  # it needs none, and every team's ClusterRole would have the same name
             yield Values(cluster.name, chart, values | chart_globals(deploy) | scheduling(deploy))
-            releases.append(grafana_release(ClusterContext(fleet, cluster), namespace, chart))
-            *repository, install = releases[-1].install()
-            dashboard = f"--set-file dashboards.{tenant.volume}.gpu.json={team_path(tenant.slug)}"
-            commands += [*repository, f"{install} \\\n  {dashboard}"]
+            dashboard = {f"dashboards.{tenant.volume}.gpu.json": team_path(tenant.slug)}
+            release = grafana_release(ClusterContext(fleet, cluster), namespace, chart)
+            releases.append(replace(release, set_files=dashboard))
+            commands += releases[-1].install()
     if releases:
         text = "Each Grafana queries only its team's proxy. Add your own values for logins and an ingress."
         yield Step(

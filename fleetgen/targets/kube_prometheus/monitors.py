@@ -10,7 +10,7 @@ from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, Services
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.scrapes import PlannedScrape
 from fleetgen.spec.fleet import Selector
-from fleetgen.targets.artifacts import Artifact, Data, Manifest
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, SecretUse
 from fleetgen.targets.kubernetes import TOKEN_FILE, kube_object, match_expressions, secret_ref
 from fleetgen.targets.readme.sources import sources_step
 
@@ -23,6 +23,16 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
     for cluster in plan.kube_prometheus_clusters:
         yield from (monitor_manifest(cluster, scrape) for scrape in cluster.scrapes)
         yield from sources_step(cluster)
+        yield from _secrets(cluster)
+
+
+def _secrets(cluster: ClusterPlan) -> Iterator[SecretUse]:
+    for scrape in cluster.scrapes:
+        given = zip(("ca", "username", "password"), (scrape.declared.ca, *(scrape.declared.login or ())), strict=False)
+        for what, key in given:
+            if key:
+                holds = f"the {what} of the source `{scrape.name}`"
+                yield SecretUse(cluster.name, cluster.context.cluster.stack.namespace, key, holds)
 
 
 def monitor_manifest(cluster: ClusterPlan, scrape: PlannedScrape) -> Manifest:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.targets.artifacts import Artifact, Manifest, Step
+from fleetgen.targets.artifacts import Artifact, Manifest, Step, manifests_folder
 from fleetgen.targets.kubernetes import kube_object
 from fleetgen.vendors.nvidia.exporter.claims import OPERATOR_APP
 from fleetgen.vendors.nvidia.vendor import dcgm_settings
@@ -39,4 +39,5 @@ def slice_rights(cluster: ClusterPlan) -> Iterator[Artifact]:
         "Do this before the next step, whose values have the exporter name the pods of claims. Without this right, "
         "the exporter would not start on any node.",
         (f"kubectl apply -f {names.folder(cluster.name)}/manifests/{_FILE}",),
+        applies={manifests_folder(cluster.name): cluster.context.cluster.stack.namespace},
     )

@@ -10,7 +10,7 @@ from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.routing import NOBODY, routes
 from fleetgen.spec.sections.plain import PLAIN
 from fleetgen.spec.sections.receivers import WATCHDOG
-from fleetgen.targets.alertmanager.configuration import configuration, receivers_of, secrets_of
+from fleetgen.targets.alertmanager.configuration import configuration, receivers_of, receivers_secrets, secrets_of
 from fleetgen.targets.artifacts import Artifact, DataFile, Step, listed
 from fleetgen.targets.plain.prometheus import alertmanager_urls
 
@@ -28,6 +28,7 @@ def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
     config["route"] = {"repeat_interval": _REPEAT_INTERVAL, **config["route"]}
     path = f"{names.folder(cluster.name)}/{ALERTMANAGER_FILE}"
     yield DataFile(path, config)
+    yield from receivers_secrets(cluster, receivers)
     paragraphs = [
         f"{where} **`{ALERTMANAGER_FILE}` takes the place of yours**, and routes your own alerts by their `severity` "
         "too. To keep your file, copy this one's routes, receivers and inhibitions into it."

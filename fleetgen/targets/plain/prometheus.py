@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fleetgen import names
 from fleetgen.budget.sizing import cluster_sizing
 from fleetgen.durations import format_duration
-from fleetgen.model.plain import PROMETHEUS_FILE
+from fleetgen.model.plain import PROMETHEUS_ACCOUNT, PROMETHEUS_FILE
 from fleetgen.model.storage import service_url
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import remote_writes
@@ -15,7 +15,7 @@ from fleetgen.spec.sections.deploy import deploy_settings
 from fleetgen.spec.sections.hub import HUB
 from fleetgen.spec.sections.plain import PLAIN, split_url
 from fleetgen.spec.sections.receivers import WATCHDOG
-from fleetgen.targets.artifacts import Artifact, Data, DataFile, Step
+from fleetgen.targets.artifacts import Artifact, Data, DataFile, SecretUse, Step
 from fleetgen.targets.plain.rights import account_of
 from fleetgen.targets.plain.scrapes import scrape_configs
 from fleetgen.targets.plain.secrets import SecretFiles
@@ -45,6 +45,9 @@ def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
     if WATCHDOG.of(plan.fleet):
         yield DataFile(f"{folder}/{_WATCHDOG_FILE}", _watchdog(plan, cluster))
     yield _step(plan, cluster, secrets)
+    for key, purposes in secrets.used.items():
+        if key.secret != PROMETHEUS_ACCOUNT:  # that token is a file of a Prometheus that runs outside the cluster
+            yield from (SecretUse(cluster.name, cluster.context.cluster.stack.namespace, key, use) for use in purposes)
 
 
 def _in_reading_order(job: Data) -> Data:

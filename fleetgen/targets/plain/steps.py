@@ -20,5 +20,12 @@ def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
         "." if PLAIN.of(own).kube_state_metrics else ", and run kube-state-metrics with the flags that the rules need."
     )
     apply = f"kubectl apply --server-side --namespace {own.stack.namespace} -k {manifests_folder(cluster.name)}"
-    yield Step(cluster.name, 40, "Apply the manifests", text, (create_namespace(own.stack.namespace), apply))
+    yield Step(
+        cluster.name,
+        40,
+        "Apply the manifests",
+        text,
+        (create_namespace(own.stack.namespace), apply),
+        applies={manifests_folder(cluster.name): own.stack.namespace},
+    )
     yield check_step(own, "in your Prometheus")

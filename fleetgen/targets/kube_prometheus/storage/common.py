@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from fleetgen.model.storage import hub_namespace
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import RemoteWrite
 from fleetgen.spec.auth import Auth
 from fleetgen.spec.fleet import Fleet
-from fleetgen.targets.artifacts import Data
+from fleetgen.targets.artifacts import Data, SecretUse
 from fleetgen.targets.kube_prometheus.monitors import relabelings
 from fleetgen.targets.kubernetes import kube_object, secret_ref
 from fleetgen.targets.stores import write_endpoint
@@ -74,6 +74,15 @@ def remote_write(plan: Plan, write: RemoteWrite, cluster: ClusterPlan | None) ->
     entry |= {"queueConfig": {"retryOnRateLimit": True}} if write.to is None else {}
     entry |= {"headers": headers} if headers else {}
     return entry | {"metadataConfig": {"send": False}, "writeRelabelConfigs": relabelings(write.relabelings)}
+
+
+def write_secrets(plan: Plan, writes: Iterable[RemoteWrite], cluster: ClusterPlan | None) -> Iterator[SecretUse]:
+    """The Secrets of remote writes: a cluster's or, without `cluster`, those of the hub's live server."""
+    own = (cluster or plan.hub).context.cluster
+    for write in writes:
+        _, auth, _ = write_endpoint(plan, write, cluster)
+        for what, key in auth.items():
+            yield SecretUse(own.name, own.stack.namespace, key, f"the {what} of the {'hub' if write.to else 'store'}")
 
 
 def _credentials(auth: Auth) -> Data:

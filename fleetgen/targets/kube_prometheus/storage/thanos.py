@@ -14,10 +14,10 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.hub import HUB, Hub
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Data, Manifest, Step, Values
+from fleetgen.targets.artifacts import Artifact, Data, Manifest, SecretUse, Values
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import THANOS_IMAGE, fleet_object
-from fleetgen.targets.kubernetes import create_namespace, create_secret, secret_ref, volume_claim
+from fleetgen.targets.kubernetes import secret_ref, volume_claim
 
 _GRPC, _WEB = 10901, 10902
 # `prometheus` is a replica label too. A series in the hub's live server has lost its cluster's value of that label, and
@@ -67,14 +67,11 @@ def _sidecar(cluster: ClusterPlan, bucket: SecretKey) -> Iterator[Artifact]:
     }
     yield Values(cluster.name, STACK_CHART, {"prometheus": prometheus})
     namespace = cluster.context.cluster.stack.namespace
-    yield Step(
-        cluster.name,
-        10,
-        "Create the bucket's Secret",
-        "`BUCKET_FILE` is Thanos' [object storage file](https://thanos.io/tip/thanos/storage.md/), for the same bucket "
-        "in every cluster. No other compactor may run on that bucket.",
-        (create_namespace(namespace), create_secret(bucket.secret, namespace, {bucket.key: "BUCKET_FILE"})),
+    holds = (
+        "Thanos' [object storage file](https://thanos.io/tip/thanos/storage.md/), for the same bucket in every "
+        "cluster. No other compactor may run on that bucket"
     )
+    yield SecretUse(cluster.name, namespace, bucket, holds)
 
 
 def _component(

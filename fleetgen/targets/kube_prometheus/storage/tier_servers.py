@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from fleetgen import names
@@ -12,15 +13,17 @@ from fleetgen.model.rollups import ROLLUP_STEP
 from fleetgen.model.storage import Store, hub_namespace, route_prefix, stores
 from fleetgen.plan.model import Plan
 from fleetgen.plan.remote_write import hub_remote_writes
+from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Fleet
-from fleetgen.spec.sections.hub import HUB, Hub
+from fleetgen.spec.sections.hub import HUB, Hub, Ingress
 from fleetgen.spec.sections.retention import RETENTION
-from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Manifest, Note, Step
+from fleetgen.targets.artifacts import LONG_TERM_STORAGE, Artifact, Data, Manifest, Note, SecretUse, Step
 from fleetgen.targets.kube_prometheus.storage import common
 from fleetgen.targets.kube_prometheus.storage.common import fleet_object
 from fleetgen.targets.kubernetes import volume_claim
 from fleetgen.targets.stores import WRITE_PATH
 
+_NGINX_USERS = "nginx.ingress.kubernetes.io/auth-secret"
 _BACKLOG = "4h"  # longer than a client's write-ahead log, so that a cluster that was cut off can catch up
 
 
@@ -42,6 +45,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         else:
             spec |= _rule_evaluation(plan, name)
             objects += _discovery_rights(fleet, name)
+            yield from common.write_secrets(plan, hub_remote_writes(plan), None)
         server = fleet_object(fleet, "monitoring.coreos.com/v1", "Prometheus", name, spec=spec)
         yield Manifest(None, f"receiver-{store.tier}.yaml", (server, *objects))
         yield Note(
@@ -123,6 +127,7 @@ def _ingress(fleet: Fleet, hub: Hub, url: str, servers: list[Store]) -> Iterator
         if hub.ingress.annotations:
             ingress["metadata"]["annotations"] = dict(hub.ingress.annotations)
         yield Manifest(None, "hub-ingress.yaml", (ingress,))
+        yield from _ingress_secrets(hub_namespace(fleet) or "", hub.cluster, hub.ingress, bare)
     who = "The Ingress `fleetgen-hub` routes" if hub.ingress else "Have your ingress or gateway route"
     text = (
         f"{who} these paths of `{host}`, unchanged, to port 9090 of their Services. The tier servers check "
@@ -131,3 +136,15 @@ def _ingress(fleet: Fleet, hub: Hub, url: str, servers: list[Store]) -> Iterator
     )
     table = ["| Path | Service |", "|---|---|", *(f"| `{path}` | `{name}` |" for path, name in routes.items())]
     yield Step(hub.cluster, 60, "Let the other clusters reach the hub", "\n".join([text, "", *table]))
+
+
+def _ingress_secrets(namespace: str, cluster: str, ingress: Ingress, host: str) -> Iterator[SecretUse]:
+    if name := ingress.tls_secret:
+        for key, holds in {"tls.crt": f"the certificate of `{host}`", "tls.key": "that certificate's key"}.items():
+            yield SecretUse(cluster, namespace, SecretKey(name, key), holds, "kubernetes.io/tls")
+    # ingress-nginx also takes `namespace/name`. With another `auth-secret-type`, the keys are the users' names.
+    given = ingress.annotations
+    users = re.fullmatch(r"(?:([a-z0-9-]+)/)?([a-z0-9.-]+)", given.get(_NGINX_USERS, ""))
+    if users and given.get(f"{_NGINX_USERS}-type", "auth-file") == "auth-file":
+        holds = "the hub's users, as `htpasswd` writes them"
+        yield SecretUse(cluster, users[1] or namespace, SecretKey(users[2], "auth"), holds)
