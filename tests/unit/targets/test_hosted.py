@@ -10,7 +10,7 @@ from fleetgen.durations import seconds
 from fleetgen.model import Alert
 from fleetgen.plan.hosted.lag import skews
 from fleetgen.promql.tree import Matcher, parse
-from tests.support.specs import POOL, compiled, hosted, refusal
+from tests.support.specs import POOL, compiled, hosted, refusal, spec
 
 LEVELS = ("pod", "node", "namespace", "team", "pool", "cluster", "fleet")
 TERMS = "installed|allocated|free|unavailable|busy|stranded|unmeasured|idle"
@@ -126,3 +126,9 @@ def test_every_sync_is_limited_to_the_fleets_namespace(rich):
     assert rich.files["hosted/rules.yaml"].decode().splitlines()[1] == "namespace: fleetgen-lab"
     syncs = re.findall("mimirtool rules sync.*", rich.files["README.md"].decode())
     assert syncs == ["mimirtool rules sync --namespaces=fleetgen-lab hosted/rules.yaml"]
+
+
+def test_the_rulers_keys_on_another_stack_are_warned_of_and_change_nothing(tmp_path):
+    result = compiled(tmp_path, spec(cluster={"stack": {"ruler": {"max_groups": 1}}}))
+    assert "ruler/unused" in {warning.id for warning in result.warnings}
+    assert "hosted/rules.yaml" not in result.files
