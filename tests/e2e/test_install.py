@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -52,7 +53,8 @@ def kubectl(shared, kubeconfig):
 
 @pytest.fixture(scope="module")
 def server(kubectl, kubeconfig):
-    return Installer(kubeconfig)
+    with closing(Installer(kubeconfig)) as installer:
+        yield installer
 
 
 @pytest.fixture(scope="module")
@@ -330,7 +332,7 @@ def test_the_dra_exporters_pod_is_restricted_and_is_pruned_with_its_pool(
     assert left() == 5
     result = compiled(tmp_path, spec(None, {"stack": {"namespace": "restricted"}}))
     objects = applied_in(result, "east")
-    assert server.apply(objects) == {}
+    assert server.apply(objects, store_all=True) == {}
     shell(result, commands_under(result, "Remove what an update drops"))
     assert all(map(server.get, objects))
     assert left() == 0

@@ -9,6 +9,9 @@ from urllib.parse import urlsplit
 
 from tests.support.outputs import documents
 
+# These are most of an output, and have no field that is fixed once it is set. So what they replace does not matter.
+_ONLY_VALIDATED = ("ConfigMap", "PrometheusRule")
+
 
 class ObjectId(NamedTuple):
     api_version: str
@@ -59,20 +62,28 @@ class Installer:
         config = json.loads(kubeconfig.read_text())
         server = config["clusters"][0]["cluster"]
         context = ssl.create_default_context(cafile=server["certificate-authority"])
-        self._address, self._context = urlsplit(server["server"]).netloc, context
+        self._connection = http.client.HTTPSConnection(urlsplit(server["server"]).netloc, context=context)
         self._token = config["users"][0]["user"]["token"]
-        self._resources, self._applied = {}, {}
+        self._resources, self._applied, self._validated = {}, {}, set()
+
+    def close(self):
+        self._connection.close()
 
     def _request(self, method, path, body=None):
         headers = {"Authorization": f"Bearer {self._token}"}
-        headers |= {"Content-Type": "application/apply-patch+yaml"} if body else {}
-        connection = http.client.HTTPSConnection(self._address, context=self._context)
-        try:
-            connection.request(method, path, body and json.dumps(body, ensure_ascii=False).encode(), headers)
-            response = connection.getresponse()
+        if body:
+            headers["Content-Type"] = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+
+        def send():
+            self._connection.request(method, path, body, headers)
+            response = self._connection.getresponse()
             return response, response.read()
-        finally:
-            connection.close()
+
+        try:
+            return send()
+        except (ConnectionError, ssl.SSLEOFError):  # the server closes a connection that has been idle
+            self._connection.close()
+            return send()
 
     def resource(self, key):
         """The server's description of the object's kind."""
@@ -87,20 +98,30 @@ class Installer:
         scope = f"/namespaces/{key.namespace}" if resource["namespaced"] else ""
         return f"{resource['group']}{scope}/{resource['name']}/{key.name}"
 
-    def apply(self, objects):
-        """Returns the server's refusal or warning for each object that got one."""
+    def apply(self, objects, *, store_all=False):
+        """Returns the server's refusal or warning for each object that got one.
+
+        Without `store_all`, an object of a kind in `_ONLY_VALIDATED` is created as a dry run, once for each content.
+        """
         namespaces = {
             ObjectId("v1", "Namespace", "", name): {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             for name in {key.namespace for key in objects} - {""}
         }
         complaints = {}
         for key, data in (namespaces | objects).items():
-            if self._applied.get(path := self._path(key)) != data:
-                response, body = self._request("PATCH", f"{path}?fieldManager=kubectl&fieldValidation=Strict", data)
-                if response.status < 300 and not response.getheader("Warning"):
-                    self._applied[path] = data
-                else:
-                    complaints[key] = response.getheader("Warning") or json.loads(body)["message"]
+            path, body = self._path(key), json.dumps(data, ensure_ascii=False).encode()
+            dry = key.kind in _ONLY_VALIDATED and not store_all
+            if body in self._validated if dry else self._applied.get(path) == body:
+                continue
+            method, url = ("POST", f"{path.rpartition('/')[0]}?dryRun=All&") if dry else ("PATCH", f"{path}?")
+            response, answer = self._request(method, f"{url}fieldManager=kubectl&fieldValidation=Strict", body)
+            if response.status >= 300 or response.getheader("Warning"):
+                complaints[key] = response.getheader("Warning") or json.loads(answer)["message"]
+            elif dry:
+                assert not data.get("immutable"), key
+                self._validated.add(body)
+            else:
+                self._applied[path] = body
         return complaints
 
     def get(self, key):
@@ -109,5 +130,5 @@ class Installer:
 
     def delete(self, keys):
         for path in map(self._path, keys):
-            self._request("DELETE", path)
-            self._applied.pop(path, None)
+            if self._applied.pop(path, None):
+                self._request("DELETE", path)

@@ -67,6 +67,13 @@ _PLAIN = (
     StackSteps("plain", ("GPURemoteWriteRejected",), confirm=_SENDER_LOG),
     StackSteps(
         "plain",
+        ("GPUAlertmanagerAbsent",),
+        means="Prometheus' configuration names no Alertmanager, or its discovery finds none.",
+        confirm="Prometheus' page `/alertmanager-discovery` lists those that it knows.",
+        act="Run Alertmanager as the output's README says, or put its address in `stack.plain.alertmanagers`.",
+    ),
+    StackSteps(
+        "plain",
         ("GPUClusterSilent",),
         means=f"The cluster's Prometheus is down, cannot reach the hub, or never got its `{PROMETHEUS_FILE}`.",
         confirm=f"In that cluster, see whether Prometheus runs and what the hub answers it. {_SENDER_LOG}",

@@ -73,7 +73,7 @@ class Volume:
 
 def volumes(plan: Plan, estimate: CostEstimate, deployment: Deployment) -> list[Volume]:
     """The volumes that fleetgen sizes. One that the user's own values size or replace is not among them."""
-    found = []
+    found: list[Volume] = []
     for cost in estimate.clusters:
         cluster = cost.plan.context.cluster
         found += _of_the_stack(cost, deployment)
