@@ -8,6 +8,10 @@ A panel's queries may use these placeholders, besides Grafana's `$__rate_interva
   the platform team owns, and `$own` for those that link to this dashboard.
 - `$interval` and `$window`, as in rules, and `$interval_s`, the first as a number of seconds. Older samples
   may be spaced otherwise, so a sum over time takes a subquery, and does not multiply by the interval.
+
+The planner adds what every panel needs alike: decimals, the columns' widths, links, and an ending such as "(all teams)"
+on the title of a panel that ignores one of its dashboard's filters. It shows no colour for a limit or state that is
+`GOOD`, and fills the cell or tile of a bad one, so that it stands out to a reader who cannot tell colours apart.
 """
 
 from __future__ import annotations
@@ -19,7 +23,10 @@ from typing import Literal
 from fleetgen.model.rollups import Tier
 from fleetgen.problems import Position
 
-View = Literal["timeseries", "stat", "table", "timeline"]
+View = Literal["timeseries", "stat", "table", "timeline", "bars"]
+
+MONEY = "money"  # a unit: the fleet's currency, with every digit
+HIDDEN = ""  # as the title of a table's label: links read it, and it is not shown
 
 GOOD, WARNING, CRITICAL, INFO, NEUTRAL = "green", "orange", "red", "blue", "text"
 SEVERITY_COLOURS = {"critical": CRITICAL, "warning": WARNING, "info": INFO}
@@ -59,6 +66,7 @@ class Dashboard:
     note: str = ""  # a sentence that ends its heading
     variables: tuple[Variable, ...] = (CLUSTER,)
     sections: tuple[str, ...] = ()  # its rows' titles in order; unlisted rows follow in their panels' order
+    open_sections: tuple[str, ...] | None = None  # every other row is collapsed, and asks nothing; None opens all
     audience: str = "Platform"  # its folder in Grafana
     time_range: str = "6h"  # the time range that it opens with
     refresh: str = "5m"  # how often it reloads; empty for never
@@ -77,12 +85,20 @@ class Limit:
 
 @dataclass(frozen=True)
 class AlertLimit:
-    """Colours a panel by an alert's threshold, with the spec's overrides: green, or the severity's colour."""
+    """Colours a panel by an alert's threshold, with the spec's overrides: the severity's colour, or none."""
 
     alert: str
     threshold: str
     scale: float = 1  # from the threshold's unit to the panel's
     below: bool = False  # the alert is about values under it
+
+
+@dataclass(frozen=True)
+class Across:
+    """Spreads a table's query over a column for each value of a label, titled as the query and then the value."""
+
+    label: str
+    values: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -92,9 +108,12 @@ class Series:
     expr: str
     unit: str = ""
     _: KW_ONLY
-    colour: str = ""
+    colour: str = ""  # of its line or bars; a stat or table has colour only from limits and states
     limits: tuple[Limit, ...] | AlertLimit = ()
     states: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+    decimals: int | None = None  # by default they follow from the unit
+    width: int = 0  # of a table's column, in pixels; by default it follows from the unit, states and title
+    across: Across | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +122,10 @@ class Panel:
 
     title: str
     dashboard: str | tuple[str, ...]
-    kind: View  # a stat or table shows the end of the time range; a timeline has a band for each series
-    unit: str  # one of Grafana's unit ids
+    # A stat, table or bars show the end of the time range. A timeline has a band for each series. Bars have one for
+    # each of a query's `rows` highest series, the highest first, named by the legend.
+    kind: View
+    unit: str  # one of Grafana's unit ids, or MONEY
     queries: Mapping[str, str | Series]  # by legend, such as `{{node}}`, or by the title of a table's column
     shows: str
     good: str
@@ -115,7 +136,8 @@ class Panel:
     height: int = 8
     limits: tuple[Limit, ...] | AlertLimit = ()
     states: Mapping[int, tuple[str, str]] = field(default_factory=dict)  # a word and a colour for each value
-    no_data: str = "No data"
+    decimals: int | None = None  # of the queries in the panel's unit
+    no_data: str = "No data"  # what an empty panel says; a table's blank cells never show it
     stacked: bool = False
     # A table has a row for each of the first query's highest values, and each query has one series for a row.
     columns: Mapping[str, str] = field(default_factory=dict)  # the labels to show, with their titles
@@ -131,7 +153,7 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """A text panel, in Markdown."""
+    """A text panel, in Markdown. Grafana fills in its dashboard's variables, such as `${node:percentencode}`."""
 
     title: str
     dashboard: str | tuple[str, ...]

@@ -6,15 +6,16 @@ since added go in as `extraJson`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
 from grafanalib import core
 
 from fleetgen.durations import format_duration
-from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable
+from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable, View
 from fleetgen.model.rollups import Tier
+from fleetgen.plan.dashboards.columns import Column, columns
 from fleetgen.plan.dashboards.layout import DashboardLayout, DataSource, Link, Placed
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedPanel, PlannedSeries
 from fleetgen.promql.text import split_at
@@ -22,7 +23,21 @@ from fleetgen.render.json_template import PerFile, Piece
 
 Json = dict[str, Any]
 
+
+class _BarGauge(core.Panel):  # type: ignore[misc]
+    """grafanalib's own has the options of Grafana 6."""
+
+    def __init__(self, overrides: list[Json], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.extraJson["fieldConfig"]["overrides"] = overrides
+
+    def to_json_data(self) -> Any:
+        return self.panel_json({"type": core.BARGAUGE_TYPE})
+
+
 _SCHEMA_VERSION = 42
+_UNSET = object()
+_GREY = "#8e8e8e66"  # a band or bar that is neither good nor bad, in either theme
 _TITLE, _UID, _TEAM_MATCHER = map(attrgetter, ("title", "uid", "team_matcher"))
 _OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
 _OBSOLETE: dict[type, set[str]] = {
@@ -32,6 +47,7 @@ _OBSOLETE: dict[type, set[str]] = {
     core.TimeSeries: _OF_ANY_PANEL,
     core.Stat: _OF_ANY_PANEL,
     core.StateTimeline: _OF_ANY_PANEL,
+    _BarGauge: _OF_ANY_PANEL,
     core.Table: {*_OF_ANY_PANEL, "color", "columns", "fontSize", "mappings", "span"},
     core.Target: {"query", "target", "metric", "step", "intervalFactor", "hide"},
     core.Template: {"useTags", "auto", "auto_min", "auto_count", "current"},
@@ -138,19 +154,22 @@ def _link(link: Link, label_path: str = "") -> Any:
 def _panel(placed: Placed, layout: DashboardLayout) -> Any:
     content, position = placed.content, core.GridPos(h=placed.height, w=placed.width, x=placed.x, y=placed.y)
     if isinstance(content, str):
-        return core.RowPanel(title=content, gridPos=position)
+        inside = [_panel(panel, layout) for panel in placed.inside]
+        return core.RowPanel(title=content, gridPos=position, collapsed=bool(inside), panels=inside)
     if isinstance(content, Text):
         return core.Text(title=content.title, content=content.markdown, gridPos=position)
     declared = content.declared
-    kind, arguments, options, custom = _VIEWS[declared.kind](content)
-    defaults: Json = {"unit": declared.unit, "noValue": declared.no_data, "custom": custom}
-    defaults |= {"thresholds": _thresholds(content.limits), "mappings": _mappings(declared.states)}
+    defaults: Json = {"unit": content.format.unit, "decimals": content.format.decimals, "noValue": declared.no_data}
     if declared.kind == "table":
-        overrides = list(_column_overrides(content, layout))
-        defaults["color"] = {"mode": "thresholds"}
+        shown = columns(layout.fleet, content, placed.width)
+        kind, arguments, options, custom = _table(content, shown)
+        overrides = [_override("byName", column.title, _cells(column, content, layout)) for column in shown]
+        defaults |= {"color": {"mode": "thresholds"}, "thresholds": _thresholds((), declared.kind)}
     else:
-        overrides = [_override("byFrameRefID", _ref(n), _style(series)) for n, series in enumerate(content.series)]
-        defaults["links"] = _legend_links(content, layout)
+        kind, arguments, options, custom = _VIEWS[declared.kind](content)
+        overrides = [_override("byFrameRefID", _ref(n), _style(s, content)) for n, s in enumerate(content.series)]
+        defaults |= {"links": _legend_links(content, layout), "thresholds": _thresholds(content.limits, declared.kind)}
+        defaults |= {"min": 0, "color": {"mode": "thresholds"}} if declared.kind == "bars" else {}
     return kind(
         title=declared.title,
         description=content.description,
@@ -159,7 +178,7 @@ def _panel(placed: Placed, layout: DashboardLayout) -> Any:
         timeFrom=format_duration(layout.sources[declared.tier].store.retention) if declared.whole_retention else None,
         targets=[_target(content, number, layout) for number in range(len(content.series))],
         overrides=[override for override in overrides if override["properties"]],
-        extraJson={"options": options, "fieldConfig": {"defaults": defaults}},
+        extraJson={"options": options, "fieldConfig": {"defaults": defaults | {"custom": custom, "mappings": []}}},
         **arguments,
     )
 
@@ -172,44 +191,60 @@ def _ref(number: int) -> str:
 def _target(panel: PlannedPanel, number: int, layout: DashboardLayout) -> Any:
     series, kind, tier = panel.series[number], panel.declared.kind, panel.declared.tier
     between_samples = layout.sources[tier].store.step or layout.fleet.interval
+    as_table = kind == "table" and not series.declared.across
     return core.Target(
         refId=_ref(number),
         expr=_query(series.query.expr),
         datasource=_source(layout, tier),
         legendFormat=series.name,
-        format=core.TABLE_TARGET_FORMAT if kind == "table" else core.TIME_SERIES_TARGET_FORMAT,
-        instant=kind in ("stat", "table"),
+        format=core.TABLE_TARGET_FORMAT if as_table else core.TIME_SERIES_TARGET_FORMAT,
+        instant=kind in ("stat", "table", "bars"),
         # `$__rate_interval` is at least four times this.
         interval=format_duration(max(panel.declared.step, between_samples)),
     )
 
 
-def _thresholds(limits: tuple[Limit, ...]) -> Json:
-    """A panel's thresholds. Grafana paints "No data" in the first step's colour, so that one is always neutral."""
-    steps = [{"value": limit.value, "color": limit.colour} for limit in limits]
-    return {"mode": "absolute", "steps": [{"value": None, "color": NEUTRAL}, *steps]}
+def _colour(colour: str, kind: View) -> str:
+    """Grafana's colour. What is neutral is not filled, but a band or a bar has to be seen."""
+    return colour if colour != NEUTRAL else {"timeline": _GREY, "bars": "blue"}.get(kind, "transparent")
 
 
-def _mappings(states: Mapping[int, tuple[str, str]]) -> list[Json]:
+def _thresholds(limits: tuple[Limit, ...], kind: View) -> Json:
+    """A panel's thresholds. Grafana paints "No data" in the first step's colour, so that one is neutral.
+
+    A chart does not, and draws a line at each later step. There the first step takes the place of one at 0.
+    """
+    first = NEUTRAL
+    if kind == "timeseries" and limits and limits[0].value == 0:
+        first, limits = limits[0].colour, limits[1:]
+    steps = [{"value": limit.value, "color": _colour(limit.colour, kind)} for limit in limits]
+    return {"mode": "absolute", "steps": [{"value": None, "color": _colour(first, kind)}, *steps]}
+
+
+def _mappings(states: Mapping[int, tuple[str, str]], kind: View) -> list[Json]:
     words = {
-        str(value): {"text": text, "color": colour, "index": n}
+        str(value): {"text": text, "color": _colour(colour, kind), "index": n}
         for n, (value, (text, colour)) in enumerate(states.items())
     }
     return [{"type": "value", "options": words}] if states else []
 
 
-def _style(series: PlannedSeries) -> Json:
-    declared = series.declared
+def _style(series: PlannedSeries, panel: PlannedPanel) -> Json:
+    """The settings in which a query differs from its panel."""
+    kind, colour = panel.declared.kind, series.declared.colour
+    own_format, own_limits = series.format != panel.format, kind == "table" or series.limits != panel.limits
     return {
-        "unit": declared.unit,
-        "color": declared.colour and {"mode": "fixed", "fixedColor": declared.colour},
-        "thresholds": series.limits and _thresholds(series.limits),
-        "mappings": _mappings(declared.states),
+        "unit": series.format.unit if own_format else None,
+        # Null unsets the panel's decimals.
+        "decimals": (_UNSET if series.format.decimals is None else series.format.decimals) if own_format else None,
+        "color": {"mode": "fixed", "fixedColor": colour} if colour and kind not in ("stat", "table") else None,
+        "thresholds": _thresholds(series.limits, kind) if series.limits and own_limits else None,
+        "mappings": _mappings(series.states, kind) or None,
     }
 
 
 def _override(matcher: str, which: str, properties: Json) -> Json:
-    given = [{"id": name, "value": value} for name, value in properties.items() if value]
+    given = [{"id": name, "value": None if v is _UNSET else v} for name, v in properties.items() if v is not None]
     return {"matcher": {"id": matcher, "options": which}, "properties": given}
 
 
@@ -221,17 +256,30 @@ def _legend_links(panel: PlannedPanel, layout: DashboardLayout) -> list[Any]:
     return [_link(link, "__field.labels") for link in links.values()]
 
 
-def _column_overrides(panel: PlannedPanel, layout: DashboardLayout) -> Iterator[Json]:
-    columns = panel.declared.columns
-    for label, title in columns.items():
-        links = [_link(link, "__data.fields")] if (link := layout.link(label, columns)) else []
-        # As a string, or Grafana would format a card's index or an XID in the panel's unit.
-        yield _override("byName", title, {"unit": "string", "links": links})
-    for series in panel.series:
-        coloured = any((series.limits, series.declared.states, series.declared.colour, panel.limits))
-        yield _override(
-            "byName", series.name, _style(series) | {"custom.cellOptions": coloured and {"type": "color-text"}}
-        )
+def _cells(column: Column, panel: PlannedPanel, layout: DashboardLayout) -> Json:
+    """A column's settings. Each has its own `noValue`, or its blank cells would say what the empty table says."""
+    if not column.width:  # the second is for a Grafana before 12.2
+        return {"unit": "string", "noValue": "", "custom.hideFrom.viz": True, "custom.hidden": True}
+    settings: Json = {
+        "custom.minWidth" if column.grows else "custom.width": column.width,
+        "custom.wrapHeaderText": column.title_wraps or None,
+    }
+    if isinstance(column.source, str):
+        link = layout.link(column.source, panel.declared.columns)
+        return settings | {
+            "unit": "string",  # or Grafana would format a card's index or an XID in the panel's unit
+            "noValue": "",  # a blank has no text that could be a link
+            "links": [_link(link, "__data.fields")] if link else None,
+            "custom.filterable": column.filterable or None,
+            "custom.wrapText": column.wraps or None,
+        }
+    series = column.source
+    filled = {"type": "color-background", "mode": "basic"} if series.limits or series.states else None
+    return (
+        settings
+        | _style(series, panel)
+        | {"noValue": "" if series.declared.across else "-", "custom.cellOptions": filled}
+    )
 
 
 # A kind of panel: grafanalib's class and arguments, then the options and custom field settings that grafanalib lacks.
@@ -255,7 +303,7 @@ def _timeseries(panel: PlannedPanel) -> _View:
 def _stat(panel: PlannedPanel) -> _View:
     arguments: Json = {
         "color": {"mode": "thresholds"},
-        "colorMode": "background" if panel.declared.states else "value",
+        "colorMode": "background_solid" if any(s.limits or s.states for s in panel.series) else "none",
         "graphMode": "none",
         "reduceCalc": "lastNotNull",
         "textMode": "value_and_name" if any(series.name for series in panel.series) else "value",
@@ -280,21 +328,48 @@ def _timeline(panel: PlannedPanel) -> _View:
     )
 
 
-def _table(panel: PlannedPanel) -> _View:
-    declared = panel.declared
-    values = {f"Value #{_ref(number)}": series.name for number, series in enumerate(panel.series)}
-    titles = {**declared.columns, "Value": panel.series[0].name, **values}  # a lone query's column is just "Value"
+def _bars(panel: PlannedPanel) -> _View:
+    options = {
+        "orientation": "horizontal",
+        "displayMode": "basic",
+        "valueMode": "text",
+        "namePlacement": "left",
+        "showUnfilled": False,
+        "sizing": "manual",
+        "minVizWidth": 8,
+        "minVizHeight": 18,
+        "maxVizHeight": 32,
+        "text": {"titleSize": 14, "valueSize": 14},
+        "legend": {"showLegend": False, "displayMode": "list", "placement": "bottom", "calcs": []},
+        "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": False},
+    }
+    return _BarGauge, {}, options, {}
+
+
+def _table(panel: PlannedPanel, shown: Sequence[Column]) -> _View:
+    first = panel.series[0]
+    titles = {column.source: column.title for column in shown if isinstance(column.source, str)}
+    titles["Value"] = first.name  # a lone query's column is just "Value"
+    steps: list[Json] = [{"id": "merge", "options": {}}]
+    for number, series in enumerate(panel.series):
+        if across := series.declared.across:
+            titles |= zip(across.values, series.titles, strict=True)
+            steps.insert(0, {"id": "labelsToFields", "options": {"valueLabel": across.label}})
+        else:
+            titles[f"Value #{_ref(number)}"] = series.name
     organize = {
         "excludeByName": {"Time": True},
         "indexByName": {name: index for index, name in enumerate(titles)},
         "renameByName": titles,
     }
+    # Each sort keeps the order of equal rows, so the last one counts most. A step sorts by only one field.
+    labels = [label for label in reversed(panel.declared.columns) if label not in panel.blank_labels]
+    steps += ({"id": "sortBy", "options": {"sort": [{"field": label}]}} for label in labels)
     arguments = {
-        "filterable": True,
-        "sortBy": [core.TableSortByField(displayName=panel.series[0].name, desc=not declared.lowest_first)],
-        "transformations": [{"id": "merge", "options": {}}, {"id": "organize", "options": organize}],
+        "sortBy": [core.TableSortByField(displayName=first.name, desc=not panel.declared.lowest_first)],
+        "transformations": [*steps, {"id": "organize", "options": organize}],
     }
     return core.Table, arguments, {"frameIndex": 0}, {"displayMode": None, "inspect": False}
 
 
-_VIEWS = {"timeseries": _timeseries, "stat": _stat, "timeline": _timeline, "table": _table}
+_VIEWS = {"timeseries": _timeseries, "stat": _stat, "timeline": _timeline, "bars": _bars}

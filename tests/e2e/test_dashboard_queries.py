@@ -21,7 +21,16 @@ from fleetgen.promapi.client import Client
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import compiled, manifests, spec
-from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
+from tests.support.dashboards import (
+    ODD_TEAM,
+    column_titles,
+    dashboards,
+    interpolated,
+    panel,
+    panels,
+    query_variables,
+    targets,
+)
 
 pytestmark = pytest.mark.long(seconds=20)
 
@@ -184,9 +193,9 @@ def test_every_query_returns_data(day):
 def test_the_columns_of_each_table_have_one_value_for_a_row(day):
     """Grafana merges the columns by the labels that they share."""
     for dashboard in day.dashboards.values():
-        for table in (p for p in dashboard["panels"] if p["type"] == "table"):
+        for table in (p for p in panels(dashboard) if p["type"] == "table"):
             first, *others = (day.rows(dashboard, target, uuid=FAULTY) for target in table["targets"])
-            titled = table["transformations"][1]["options"]["renameByName"]
+            titled = column_titles(table)
             for labels, _ in (row for column in (first, *others) for row in column):
                 assert set(labels) <= set(titled), table["title"]
             for labels, _ in (row for column in others for row in column):

@@ -14,13 +14,28 @@ def dashboards(result):
     return {path.removeprefix("dashboards/").removesuffix(".json"): json.loads(result.files[path]) for path in paths}
 
 
+def panels(dashboard):
+    """Returns a dashboard's panels and rows, with the panels of collapsed rows."""
+    return [shown for top in dashboard["panels"] for shown in (top, *top.get("panels", ()))]
+
+
+def title_of(shown):
+    """Returns a panel's title without the ending that names the filters that it ignores."""
+    return re.sub(r" \((?:partly )?all [a-z, ]+\)$", "", shown["title"])
+
+
 def panel(dashboard, title):
-    (found,) = (p for p in dashboard["panels"] if p["title"] == title and p["type"] != "row")
+    (found,) = (p for p in panels(dashboard) if title in (p["title"], title_of(p)) and p["type"] != "row")
     return found
 
 
+def column_titles(table):
+    """Returns the title of each label and query of a table."""
+    return table["transformations"][-1]["options"]["renameByName"]
+
+
 def targets(dashboard):
-    return [(p, target) for p in dashboard["panels"] for target in p.get("targets", ())]
+    return [(p, target) for p in panels(dashboard) for target in p.get("targets", ())]
 
 
 def query_variables(dashboard):

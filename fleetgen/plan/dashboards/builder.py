@@ -27,6 +27,7 @@ from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import LONG_TIERS, Window, rollups_in
 from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.dashboards.formats import format_of, marking_only_bad, states_marking_only_bad
 from fleetgen.plan.dashboards.model import (
     PanelQuery,
     PlannedDashboard,
@@ -144,11 +145,11 @@ class _AlertCatalogue:
 
     def limits(self, limits: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
         if not isinstance(limits, AlertLimit):
-            return limits
+            return marking_only_bad(limits)
         for threshold, severity in self._settings(limits):
             bad = SEVERITY_COLOURS[severity]
             lower, upper = (bad, GOOD) if limits.below else (GOOD, bad)
-            return Limit(0, lower), Limit(threshold * limits.scale, upper)
+            return marking_only_bad((Limit(0, lower), Limit(threshold * limits.scale, upper)))
         return ()
 
     def remark(self, limits: tuple[Limit, ...] | AlertLimit) -> str:
@@ -184,12 +185,9 @@ class _DashboardBuilder:
         if panel.custom and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(query) if isinstance(query, str) else query for name, query in panel.queries.items()}
-        exprs = [substitute(series.expr) for series in declared.values()]
         planned = [
-            PlannedSeries(name, series, query, self.alerts.limits(series.limits))
-            for (name, series), expr in zip(
-                declared.items(), _columns(panel, exprs) if panel.kind == "table" else exprs, strict=True
-            )
+            self._series(panel, name, series, query)
+            for (name, series), expr in zip(declared.items(), _limited(panel, list(declared.values())), strict=True)
             if (query := self._query(expr, f"the panel `{panel.title}`", panel.at))
         ]
         if panel.custom:
@@ -197,7 +195,13 @@ class _DashboardBuilder:
         remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
         shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
         description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
-        return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
+        limits = self.alerts.limits(panel.limits)
+        return PlannedPanel(panel, description, tuple(planned), limits, format_of(self.fleet, panel, None, limits))
+
+    def _series(self, panel: Panel, name: str, series: Series, query: PanelQuery) -> PlannedSeries:
+        limits = self.alerts.limits(series.limits or (() if panel.kind == "timeseries" else panel.limits))
+        states = states_marking_only_bad(series.states or panel.states)
+        return PlannedSeries(name, series, query, limits, states, format_of(self.fleet, panel, series, limits))
 
     def _on_its_tier(self, panel: Panel, metrics: set[str]) -> Panel:
         """The panel on the longest tier that keeps all that it reads, if any does."""
@@ -268,10 +272,16 @@ def _matcher(variable: Variable) -> str:
     return f'{variable.label}{"=~" if variable.many else "="}"${variable.name}"'
 
 
-def _columns(panel: Panel, exprs: list[str]) -> list[str]:
-    """A table's queries, each limited to the rows that it shows, so that a large fleet returns no more data."""
-    first, *others = (f"{expr}\n" if "#" in expr else expr for expr in exprs)  # a comment must not swallow a bracket
+def _limited(panel: Panel, declared: Sequence[Series]) -> list[str]:
+    """A panel's queries, limited to the rows or bars that it shows, so that a large fleet returns no more data."""
+    exprs = [substitute(series.expr) for series in declared]
+    if panel.kind not in ("table", "bars"):
+        return exprs
+    exprs = [bracket(f"{expr}\n" if "#" in expr else expr) for expr in exprs]  # a comment must not swallow a bracket
+    pick, order = ("bottomk", "sort") if panel.lowest_first else ("topk", "sort_desc")
+    if panel.kind == "bars":
+        return [f"{order}({pick}({panel.rows}, {expr}))" for expr in exprs]
     key = ", ".join(panel.key or panel.columns)
-    pick = "bottomk" if panel.lowest_first else "topk"
-    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
-    return [rows, *(f"max by ({key}) {bracket(expr)}\nand on ({key}) {rows}" for expr in others)]
+    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {exprs[0]})"
+    kept = (f"{key}, {series.across.label}" if series.across else key for series in declared[1:])
+    return [rows, *(f"max by ({by}) {expr}\nand on ({key}) {rows}" for by, expr in zip(kept, exprs[1:], strict=True))]

@@ -31,6 +31,7 @@ class Placed:
     y: int
     width: int
     height: int
+    inside: tuple[Placed, ...] = ()  # the panels of a collapsed row, where they are once it is opened
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,16 @@ class DashboardLayout:
         sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
         for content in (self._heading, *self.dashboard.contents):
             sections.setdefault(_declared(content).section, []).append(content)
-        y = 0
+        y, opened = 0, self.dashboard.declared.open_sections
         for title, panels in sections.items():
-            if title and panels:
-                yield Placed(title, 0, y, WIDTH, 1)
-                y += 1
-            for line in _lines(panels):
-                yield from (placed := list(_spread(line, y)))
-                y += placed[0].height
+            if not panels:
+                continue
+            placed = tuple(_stacked(panels, y + bool(title)))
+            collapsed = bool(title) and opened is not None and title not in opened
+            if title:
+                yield Placed(title, 0, y, WIDTH, 1, placed if collapsed else ())
+            yield from () if collapsed else placed
+            y = y + 1 if collapsed else placed[-1].y + placed[-1].height
 
     @property
     def menu(self) -> list[Link]:
@@ -198,6 +201,12 @@ def _lines(panels: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Te
         else:
             lines.append([content])
     return lines
+
+
+def _stacked(panels: Iterable[PlannedPanel | Text], y: int) -> Iterator[Placed]:
+    for line in _lines(panels):
+        yield from _spread(line, y)
+        y += _declared(line[0]).height
 
 
 def _spread(line: list[PlannedPanel | Text], y: int) -> Iterator[Placed]:

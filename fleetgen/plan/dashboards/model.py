@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
 from fleetgen.model.dashboards import Dashboard, Limit, Panel, Series, Text, Variable
 from fleetgen.model.rollups import Tier
+from fleetgen.plan.dashboards.formats import Format
 from fleetgen.promql.tree import Query, Select
 
 
@@ -26,7 +28,15 @@ class PlannedSeries:
     name: str
     declared: Series
     query: PanelQuery
-    limits: tuple[Limit, ...]
+    limits: tuple[Limit, ...]  # its own or else, but for a chart's, the panel's
+    states: Mapping[int, tuple[str, str]]
+    format: Format
+
+    @property
+    def titles(self) -> list[str]:
+        """The titles of its columns in a table."""
+        across = self.declared.across
+        return [f"{self.name} {value}" for value in across.values] if across else [self.name]
 
     @property
     def labels(self) -> list[str]:
@@ -40,6 +50,8 @@ class PlannedPanel:
     description: str
     series: tuple[PlannedSeries, ...]
     limits: tuple[Limit, ...]
+    format: Format
+    blank_labels: frozenset[str] = frozenset()  # those of a table's labels that no series of this fleet has
 
     @property
     def parsed(self) -> tuple[Query, ...]:

@@ -16,7 +16,16 @@ from fleetgen.problems import RefusedError
 from fleetgen.promql.tree import RATES, parse
 from fleetgen.spec.stack import STACK_CHART
 from tests.support import EXAMPLES, compiled, example, manifests, refusal, spec
-from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
+from tests.support.dashboards import (
+    ODD_TEAM,
+    column_titles,
+    dashboards,
+    interpolated,
+    panel,
+    panels,
+    query_variables,
+    targets,
+)
 from tests.support.outputs import under_key
 
 WORDS = {"shows": "Fans.", "good": "They turn.", "when_bad": "Call facilities."}
@@ -32,8 +41,8 @@ HUB = {"hub": {"cluster": "east"}}
 @pytest.fixture(scope="module")
 def odd(tmp_path_factory):
     table = {"kind": "table", "columns": "node", "queries": {"Speed": "DCGM_FI_DEV_FAN_SPEED"}, **WORDS}
-    panels = {"Fans": FANS | {"dashboard": ["platform", "gpu"]}, "Table": table, "Stat": FANS | {"kind": "stat"}}
-    return compiled(tmp_path_factory.mktemp("odd"), spec(teams=TEAMS, custom={"panels": panels}))
+    own = {"Fans": FANS | {"dashboard": ["platform", "gpu"]}, "Table": table, "Stat": FANS | {"kind": "stat"}}
+    return compiled(tmp_path_factory.mktemp("odd"), spec(teams=TEAMS, custom={"panels": own}))
 
 
 @pytest.fixture(scope="module", params=[*EXAMPLES, None], ids=lambda path: path.stem if path else "odd")
@@ -69,19 +78,22 @@ def test_units_are_grafanas(emitted, shared):
     definitions = json.loads((shared / "upstream/grafana-schema/units.jsonschema.json").read_text())["definitions"]
     offered = next(under_key(PANELS.schema, "unit"))["enum"]
     used = {*under_key(emitted, "unit"), *overridden(emitted, "unit"), *offered}
-    assert used - set(under_key(definitions, "const")) == set()
+    money = {"currency:financial:$", "prefix:$"}  # Grafana's way to write a symbol and every digit
+    assert used - set(under_key(definitions, "const")) <= money
 
 
 def test_panels_have_ids_and_places_of_their_own(emitted):
     for dashboard in emitted.values():
-        assert len({p["id"] for p in dashboard["panels"]}) == len(dashboard["panels"])
-        places = [p["gridPos"] for p in dashboard["panels"]]
-        cells = [
-            {(x, y) for x in range(p["x"], p["x"] + p["w"]) for y in range(p["y"], p["y"] + p["h"])} for p in places
-        ]
-        assert not any(a & b for a, b in combinations(cells, 2))
-        height = max(p["y"] + p["h"] for p in places)
-        assert set().union(*cells) == {(x, y) for x in range(24) for y in range(height)}
+        assert len({p["id"] for p in panels(dashboard)}) == len(panels(dashboard))
+        collapsed = [(p["gridPos"]["y"] + 1, p["panels"]) for p in dashboard["panels"] if p.get("collapsed")]
+        for top, shown in ((0, dashboard["panels"]), *collapsed):
+            places = [p["gridPos"] for p in shown]
+            cells = [
+                {(x, y) for x in range(p["x"], p["x"] + p["w"]) for y in range(p["y"], p["y"] + p["h"])} for p in places
+            ]
+            assert not any(a & b for a, b in combinations(cells, 2))
+            bottom = max(p["y"] + p["h"] for p in places)
+            assert set().union(*cells) == {(x, y) for x in range(24) for y in range(top, bottom)}
 
 
 def test_the_linters_rules_on_variables(emitted):
@@ -105,7 +117,7 @@ def test_the_linters_rules_on_variables(emitted):
 
 def test_the_linters_rules_on_panels_and_queries(emitted, result):
     for dashboard in emitted.values():
-        for shown in (p for p in dashboard["panels"] if p["type"] not in ("row", "text")):
+        for shown in (p for p in panels(dashboard) if p["type"] not in ("row", "text")):
             assert shown["title"]
             assert shown["targets"]
             assert shown["fieldConfig"]["defaults"]["unit"]
@@ -120,8 +132,9 @@ def test_the_linters_rules_on_panels_and_queries(emitted, result):
 
 def test_no_data_has_no_colour_and_is_no_number(emitted):
     """Grafana gives it the colour of the first threshold, and draws a numeric `noValue` as if it were a sample."""
-    for thresholds in (*under_key(emitted, "thresholds"), *overridden(emitted, "thresholds")):
-        assert thresholds["steps"][0] == {"value": None, "color": "text"}
+    figures = [p for dashboard in emitted.values() for p in panels(dashboard) if p["type"] in ("stat", "table")]
+    for thresholds in (*under_key(figures, "thresholds"), *overridden(figures, "thresholds")):
+        assert thresholds["steps"][0] == {"value": None, "color": "transparent"}
         limits = [step["value"] for step in thresholds["steps"][1:]]
         assert limits == sorted(limits)
     assert not any(re.fullmatch(r"[\d.\s]*", text) for text in under_key(emitted, "noValue"))
@@ -140,7 +153,7 @@ def test_links_lead_to_a_dashboard_and_its_variables_with_the_time(emitted, resu
     variables = {b["uid"]: {v["name"] for v in b["templating"]["list"]} for b in dashboards(result).values()}
     for dashboard in emitted.values():
         assert all(link["keepTime"] for link in dashboard["links"])
-        for shown in (dashboard["links"], *dashboard["panels"]):
+        for shown in (dashboard["links"], *(p for p in panels(dashboard) if p["type"] != "row")):
             for url in under_key(shown, "url"):
                 uid, query = re.fullmatch(r"/d/([\w-]+)\??(.*)", url).groups()
                 kept = set(re.findall(r"\$\{(\w+):queryparam\}", query))
@@ -148,7 +161,7 @@ def test_links_lead_to_a_dashboard_and_its_variables_with_the_time(emitted, resu
                 assert kept <= variables[dashboard["uid"]]
                 assert shown is dashboard["links"] or query.startswith("${__url_time_range}")
                 for column in re.findall(r"__data\.fields\.(\w+)", query):
-                    assert column in shown["transformations"][1]["options"]["renameByName"]
+                    assert column in column_titles(shown)
 
 
 def test_alerts_link_to_dashboards_that_exist(result):
@@ -161,7 +174,6 @@ def test_a_click_sets_the_subject_and_nothing_narrower(odd):
     overrides = panel(dashboards(odd)["overview"], "Cards, worst first")["fieldConfig"]["overrides"]
     urls = {o["matcher"]["options"]: url for o in overrides for url in under_key(o, "url")}
     assert {column: (url.partition("?")[0], re.findall(r"var-(\w+)", url)) for column, url in urls.items()} == {
-        "Cluster": ("/d/lab-platform", ["cluster"]),
         "Node": ("/d/lab-platform", ["cluster", "node"]),
         "UUID": ("/d/lab-gpu", ["cluster", "node", "uuid"]),
     }
@@ -198,11 +210,11 @@ def test_colours_follow_the_alert_as_the_spec_has_it(tmp_path):
         return [(step["value"], step["color"]) for step in steps[1:]], "sets differently" in shown["description"]
 
     override = {"GPUThermalThrottle": {"severity": "critical", "thresholds": {"share": 0.2}}}
-    assert limits() == ([(0, "green"), (0.05, "orange")], False)
-    assert limits(alerts=override) == ([(0, "green"), (0.2, "red")], False)
+    assert limits() == ([(0.05, "orange")], False)
+    assert limits(alerts=override) == ([(0.2, "red")], False)
     assert limits(alerts={"GPUThermalThrottle": {"enabled": False}}) == ([], False)
     pools = {"train": {"model": "h100", "nodes": 1, "gpus_per_node": 1, "alerts": override}}
-    assert limits(pools=pools) == ([(0, "green"), (0.05, "orange")], True)
+    assert limits(pools=pools) == ([(0.05, "orange")], True)
 
 
 def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_path, odd):
@@ -232,7 +244,7 @@ def test_what_could_have_no_data_is_left_out(tmp_path):
     assert "extra" not in every
     assert not any(name.startswith("teams/") or name == "custom" for name in every)
     assert not any("extra" in link["url"] for link in every["overview"]["links"])
-    assert "Cost" not in [p["title"] for p in every["finance"]["panels"]], "no pool has a price"
+    assert "Cost" not in [p["title"] for p in panels(every["finance"])], "no pool has a price"
     assert panel(every["finance"], "GPUs without a price")
 
 
@@ -240,7 +252,7 @@ def test_a_panel_of_the_spec_is_shown_and_its_field_collected(odd):
     every = dashboards(odd)
     exprs = {name: panel(every[name], "Fans")["targets"][0]["expr"] for name in ("platform", "gpu")}
     assert set(exprs.values()) == {'max by (node) (DCGM_FI_DEV_FAN_SPEED{cluster=~"$cluster", node=~"$node"})'}
-    assert [p["title"] for p in every["platform"]["panels"][-2:]] == ["Custom", "Fans"]
+    assert [p["title"] for p in panels(every["platform"])[-2:]] == ["Custom", "Fans"]
     assert [p["type"] for p in every["custom"]["panels"]] == ["text", "table", "stat"]
     assert "DCGM_FI_DEV_FAN_SPEED" in [field.name for field in odd.plan.clusters[0].exporter_metrics]
 

@@ -1,0 +1,83 @@
+"""A table's columns, and how wide each is on the narrowest screen that the dashboards are made for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fleetgen.model.dashboards import HIDDEN
+from fleetgen.plan.dashboards.model import PlannedPanel, PlannedSeries
+from fleetgen.spec.fleet import Fleet
+
+SCREEN = 1366  # all widths are in pixels
+_PAGE_MARGINS, _GAP, _FRAME = 32, 8, 20  # the last is a panel's border and its table's scroll bar
+_LETTER, _PADDING, _ICON = 7, 16, 22
+_NAME = 140
+# The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
+_SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
+_NAMES = {"alertname": 235, "modelName": 215, "pod": 190, "node": 170, "workload": 160, "cluster": 95, "pool": 110}
+_SENTENCES = {"action": 260, "reason": 200}  # these wrap
+_FIGURE_LETTERS = {"percentunit": 6, "percent": 6, "celsius": 6, "bool_yes_no": 3}
+_LETTERS_OF_A_FIGURE, _LETTERS_OF_MONEY = 9, 13
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    source: str | PlannedSeries  # the label or the query that fills it
+    width: int  # 0 if it is not shown: links still read it
+    grows: bool = False  # its width is only the least
+    wraps: bool = False  # its cells may have several lines
+    title_wraps: bool = False
+    filterable: bool = False
+
+
+def room(grid_width: int) -> int:
+    """The width that a table has for its columns, in a panel that is so many 24ths of the screen wide."""
+    return (SCREEN - _PAGE_MARGINS + _GAP) * grid_width // 24 - _GAP - _FRAME
+
+
+def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[Column]:
+    """The labels' columns, and then the queries'. Titles wrap where they must, and names share the spare room."""
+    found = list(_least(fleet, panel, title_wraps=False))
+    if sum(column.width for column in found) > room(grid_width):
+        found = list(_least(fleet, panel, title_wraps=True))
+    # Grafana gives the growing columns equal shares, so one that needs more than its share would push others out.
+    growing = [column for column in found if column.grows] or [column for column in found if column.width]
+    spare = room(grid_width) - sum(column.width for column in found if column not in growing)
+    growing.sort(key=lambda column: column.width)
+    while len(growing) > 1 and growing[-1].width * len(growing) > spare:
+        spare -= growing.pop().width
+    return [replace(column, grows=column in growing) for column in found]
+
+
+def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Column]:
+    def fitting(title: str, cells: int, icons: int) -> int:
+        letters = max(map(len, title.split())) if title_wraps else len(title)
+        return max(cells, _width(letters) + icons * _ICON)
+
+    labels = panel.declared.columns
+    for label, title in labels.items():
+        says_nothing = label == "cluster" and len(fleet.clusters) == 1 and len(labels) > 1
+        if title == HIDDEN or says_nothing or label in panel.blank_labels:
+            yield Column(title or label, label, 0)
+        elif label in _SHORT_LABELS:
+            yield Column(title, label, fitting(title, _width(_SHORT_LABELS[label]), 0), title_wraps=title_wraps)
+        else:
+            width = fitting(title, (_NAMES | _SENTENCES).get(label, _NAME), 1)
+            yield Column(title, label, width, True, label in _SENTENCES, title_wraps, filterable=True)
+    for series in panel.series:
+        for title in series.titles:
+            width = series.declared.width or fitting(title, _width(_letters(series)), series is panel.series[0])
+            yield Column(title, series, width, title_wraps=title_wraps)
+
+
+def _letters(series: PlannedSeries) -> int:
+    if series.states:
+        return max(len(word) for word, _ in series.states.values()) + 1
+    money = series.format.unit.startswith(("currency", "prefix:"))
+    return _LETTERS_OF_MONEY if money else _FIGURE_LETTERS.get(series.format.unit, _LETTERS_OF_A_FIGURE)
+
+
+def _width(letters: int) -> int:
+    return letters * _LETTER + _PADDING + 4
