@@ -27,9 +27,9 @@ Json = dict[str, Any]
 class _BarGauge(core.Panel):  # type: ignore[misc]
     """grafanalib's own has the options of Grafana 6."""
 
-    def __init__(self, overrides: list[Json], **arguments: Any) -> None:
+    def __init__(self, overrides: Sequence[Json] = (), **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.extraJson["fieldConfig"]["overrides"] = overrides
+        self.extraJson["fieldConfig"].setdefault("overrides", list(overrides))  # grafanalib copies a panel without them
 
     def to_json_data(self) -> Any:
         return self.panel_json({"type": core.BARGAUGE_TYPE})
