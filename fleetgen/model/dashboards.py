@@ -26,6 +26,7 @@ from fleetgen.problems import Position
 View = Literal["timeseries", "stat", "table", "timeline", "bars"]
 
 MONEY = "money"  # a unit: the fleet's currency, with every digit
+ALL_ROWS = 0  # as a table's `rows`: it is not cut short, so its later queries need not repeat the first
 HIDDEN = ""  # as the title of a table's label: links read it, and it is not shown
 
 GOOD, WARNING, CRITICAL, INFO, NEUTRAL = "green", "orange", "red", "blue", "text"

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, ClusterContext, Pack, Record
 from fleetgen.model.dashboards import (
+    ALL_ROWS,
     COMMON_VARIABLES,
     GOOD,
     SEVERITY_COLOURS,
@@ -282,6 +283,11 @@ def _limited(panel: Panel, declared: Sequence[Series]) -> list[str]:
     if panel.kind == "bars":
         return [f"{order}({pick}({panel.rows}, {expr}))" for expr in exprs]
     key = ", ".join(panel.key or panel.columns)
-    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {exprs[0]})"
     kept = (f"{key}, {series.across.label}" if series.across else key for series in declared[1:])
-    return [rows, *(f"max by ({by}) {expr}\nand on ({key}) {rows}" for by, expr in zip(kept, exprs[1:], strict=True))]
+    first, *others = (
+        f"max by ({by}) {expr}" for by, expr in zip((", ".join(panel.columns), *kept), exprs, strict=True)
+    )
+    if panel.rows == ALL_ROWS:
+        return [first, *others]
+    rows = f"{pick}({panel.rows}, {first})"
+    return [rows, *(f"{other}\nand on ({key}) {rows}" for other in others)]
