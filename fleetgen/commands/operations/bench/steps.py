@@ -43,6 +43,10 @@ class LatencyTargets:
     def __bool__(self) -> bool:
         return self.ttft_seconds is not None or self.inter_token_seconds is not None
 
+    def apply_to(self, answer: ModelAnswer) -> bool:
+        """Whether the answer has a figure for any target."""
+        return self.ttft_seconds is not None or answer.inter_token_seconds is not None
+
     def met_by(self, answer: ModelAnswer) -> bool:
         pairs = (answer.ttft_seconds, self.ttft_seconds), (answer.inter_token_seconds, self.inter_token_seconds)
         return all(value is None or target is None or value <= target for value, target in pairs)
@@ -106,6 +110,7 @@ def measure(
     failures = Counter(request.outcome for request in requests if isinstance(request.outcome, str))
     inputs, outputs = [a.input_tokens for a in answers], [a.output_tokens for a in answers]
     good = sum(map(targets.met_by, answers))
+    judged = targets and (not answers or any(map(targets.apply_to, answers)))
 
     def rate(count: int) -> float:
         return count / seconds if count else 0.0
@@ -128,8 +133,8 @@ def measure(
         ttft_p95_seconds=_percentile(95, (a.ttft_seconds for a in answers)),
         inter_token_p50_seconds=_percentile(50, (a.inter_token_seconds for a in answers)),
         inter_token_p95_seconds=_percentile(95, (a.inter_token_seconds for a in answers)),
-        in_time_share=good / len(requests) if targets else None,
-        good_requests_per_second=rate(good) if targets else None,
+        in_time_share=good / len(requests) if judged else None,
+        good_requests_per_second=rate(good) if judged else None,
         cost_per_million_output_tokens=cost(sum(outputs)),
         cost_per_million_tokens=cost(sum(inputs) + sum(outputs)),
     )

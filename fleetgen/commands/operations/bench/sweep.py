@@ -89,6 +89,8 @@ class LoadSweep:
             return "passed", "The server answered at every step. No latency target was given."
         if best := self.best_on_target:
             return "passed", f"The server met the targets at concurrency {best.concurrency}."
+        if all(step.in_time_share is None for step in self.steps):
+            return "could-not-run", "Every answer had one token, so no gap between tokens was measured."
         return "failed", f"At no step did {LEAST_IN_TIME:.0%} of the requests meet the targets."
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 from fleetgen import names
 from fleetgen.commands.operations.cluster import KubeClient, KubeObject
+from fleetgen.commands.operations.diag.jobs import seconds
 from fleetgen.commands.operations.diag.request import CheckRequest
 from fleetgen.commands.operations.diag.verdicts import DIAG, FAILED, PASSED, CheckVerdict, NodeVerdict, Verdict
 
@@ -40,9 +41,19 @@ class LastCheck:
 
 def outage_of(node: KubeObject) -> str:
     """Text that changes when the node reboots or is cordoned anew, after which an earlier result says nothing."""
+    return " ".join([node.get("status", {}).get("nodeInfo", {}).get("bootID", ""), *_cordon_times(node)])
+
+
+def outage_began(node: KubeObject) -> int:
+    """When the node was last cordoned or became Ready, as after a reboot, in Unix seconds. 0 if it does not say."""
+    conditions = node.get("status", {}).get("conditions", ())
+    ready = [entry.get("lastTransitionTime") for entry in conditions if entry["type"] == "Ready"]
+    return max(map(seconds, filter(None, [*_cordon_times(node), *ready])), default=0)
+
+
+def _cordon_times(node: KubeObject) -> list[str]:
     taints = node.get("spec", {}).get("taints", ())
-    cordoned = [taint.get("timeAdded", "") for taint in taints if taint["key"] == "node.kubernetes.io/unschedulable"]
-    return " ".join([node.get("status", {}).get("nodeInfo", {}).get("bootID", ""), *cordoned])
+    return [taint.get("timeAdded", "") for taint in taints if taint["key"] == "node.kubernetes.io/unschedulable"]
 
 
 def last_check(node: KubeObject) -> LastCheck | None:

@@ -175,8 +175,7 @@ class _Run:
         """Whether the Job belongs to this run. Refuses one that is not fleetgen's, or that runs with other settings."""
         uid, annotations = job["metadata"]["uid"], job["metadata"].get("annotations", {})
         alike = annotations.get(jobs.SETTINGS) == wanted["metadata"]["annotations"][jobs.SETTINGS]
-        outage = records.outage_of(node)
-        recent = annotations.get(_OUTAGE, outage) == outage and _started(job) >= earliest
+        recent = _is_of_this_outage(job, node) and _started(job) >= earliest
         if not jobs.is_check(job) or (recent and not alike and _is_active(job, pods)):
             why = "runs with other settings, such as another level" if jobs.is_check(job) else "is not fleetgen's"
             fix = f"Wait for it, or `kubectl delete job -n {job['metadata']['namespace']} {job['metadata']['name']}`."
@@ -249,6 +248,12 @@ class _Run:
 def _is_active(job: KubeObject, pods: Sequence[KubeObject]) -> bool:
     end = jobs.end_of(job, [pod for pod in pods if jobs.belongs_to(pod, job)], 0)
     return not end or end.stuck
+
+
+def _is_of_this_outage(job: KubeObject, node: KubeObject) -> bool:
+    """Whether the node has neither rebooted nor been cordoned anew. A Job made from `--print` has only its date."""
+    noted = job["metadata"].get("annotations", {}).get(_OUTAGE)
+    return _started(job) >= records.outage_began(node) if noted is None else noted == records.outage_of(node)
 
 
 def _started(job: KubeObject) -> int:

@@ -118,3 +118,12 @@ def test_answers_that_end_early_get_a_note():
     sweep = swept({1: 1})
     assert "shorter" not in words(sweep)
     assert "shorter than the 128 tokens" in words(replace(sweep, load=replace(sweep.load, output_tokens=128)))
+
+
+@pytest.mark.parametrize(("ttft", "verdict"), [(None, "could-not-run"), (2, "passed")])
+def test_answers_of_one_token_say_nothing_of_the_gap_between_tokens(ttft, verdict):
+    targets = LatencyTargets(ttft, 0.001)
+    step = measure(1, [SentRequest(0, 1, ModelAnswer(10, 1, 1, 1))], targets, None)
+    sweep = replace(swept({1: 1}, targets=targets), steps=(step,))
+    assert sweep.verdict[0] == verdict
+    assert step.in_time_share == (1 if ttft else None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fleetgen.commands.operations.cluster import KubernetesError
+from fleetgen.commands.operations.diag.jobs import objects_for
 from fleetgen.commands.operations.diag.request import CheckRequest
 from fleetgen.commands.operations.diag.verification import record_own_check, verify
 from fleetgen.problems import RefusedError
@@ -343,3 +344,20 @@ def test_a_damaged_record_is_no_record(text):
     site = Site()
     site.change("nodes", "a", {"metadata": {"annotations": {"fleetgen/last-check": text}}})
     assert (site.step(since=0), site.created) == (None, ["diag"])
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "ready", "counts"),
+    [("07:00", "06:00", True), ("09:00", "06:00", False), ("07:00", "09:00", False)],
+    ids=["current", "cordoned-since", "rebooted-since"],
+)
+def test_a_job_that_was_made_from_print_counts_only_in_its_own_outage(cordoned, ready, counts):
+    job = objects_for("diag", "a", REQUEST)[-1]
+    job["metadata"]["creationTimestamp"] = "2027-01-15T08:00:00Z"
+    site = Site(job)
+    site.finish("diag")
+    taint = {"key": "node.kubernetes.io/unschedulable", "timeAdded": f"2027-01-15T{cordoned}:00Z"}
+    condition = {"type": "Ready", "status": "True", "lastTransitionTime": f"2027-01-15T{ready}:00Z"}
+    site.change("nodes", "a", {"spec": {"taints": [taint]}, "status": {"conditions": [condition]}})
+    verdict = site.step(replace(REQUEST, communication=False))
+    assert (verdict and verdict.verdict, site.created) == (("passed", []) if counts else (None, ["diag"]))
