@@ -85,8 +85,8 @@ def test_an_amd_node_takes_a_persons_record(cluster, diag):
     cluster.add(node("b", {"pool": "amd"}, unschedulable=True))
     status, said = diag("b")
     assert (status, "AMD's cards" in said, "--record passed" in said) == (1, True, True)
-    assert diag("b", "--record", "passed", "--by", "Zoë", "--note", 'ran "all" of $TESTS')[0] == 0
+    assert diag("b", "--record", "passed", "--by", "on-call (Zürich)", "--note", 'ran "all" of $TESTS')[0] == 0
     metadata = cluster.get("nodes", "b")["metadata"]
     assert metadata["labels"]["fleetgen/diag-verdict"] == "passed"
     summary = json.loads(metadata["annotations"]["fleetgen/last-check"])["summary"]
-    assert summary == 'Zoë checked the node: ran "all" of $TESTS'
+    assert summary == 'on-call (Zürich) checked the node: ran "all" of $TESTS'

@@ -84,7 +84,7 @@ def test_a_simulated_fault_is_planned_approved_drained_checked_and_returned(clus
     rights = result.files["clusters/east/optional/remediation-rights.yaml"].decode()
     programs.run("kubectl", f"--kubeconfig={cluster.kubeconfig}", "create", "-f", "-", stdin=rights).check_returncode()
     account = cluster.kubeconfig_of("fleetgen-remediate", "monitoring")
-    applying = ["remediate", "--apply", str(path), "--approved-by", "Ada", "--kubeconfig", str(account), "--wait", "5m"]
+    applying = ["remediate", "--apply", str(path), "--approved-by", "sre", "--kubeconfig", str(account), "--wait", "5m"]
 
     def pods_of(node):
         return sorted(item["metadata"]["name"] for item in cluster.list("pods", fields=f"spec.nodeName={node}"))

@@ -202,8 +202,8 @@ class World:
         """Applies the latest plan, or another, and gives each node's state. `last` has the whole standings."""
         (plan, plan_id), kube = plan or self.latest, kube or self.kube
         self.now += 1
-        audit = AuditTrail(self.audit_file, kube, {"plan": plan_id, "approver": "Ada"}, self.said.append)
-        application = Application(plan, plan_id, "Ada", kube, self, audit)
+        audit = AuditTrail(self.audit_file, kube, {"plan": plan_id, "approver": "on-call"}, self.said.append)
+        application = Application(plan, plan_id, "on-call", kube, self, audit)
         standings = apply_plan(application, repaired, wait, clock=lambda: self.now, sleep=self.sleep)
         self.last = {standing.node: standing for standing in standings}
         return {name: standing.state for name, standing in self.last.items()}

@@ -145,5 +145,5 @@ def test_names_that_mean_something_else_are_refused(tmp_path):
 
 
 def test_a_team_name_that_the_dashboards_cannot_filter_by_is_a_warning(tmp_path):
-    result = compiled(tmp_path, spec(teams={"Ada`s": {"namespaces": "ada"}}))
+    result = compiled(tmp_path, spec(teams={"Lab`s": {"namespaces": "lab"}}))
     assert [problem.id for problem in result.warnings] == ["team/backtick"]

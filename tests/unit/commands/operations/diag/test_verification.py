@@ -332,9 +332,9 @@ def test_an_unsupported_node_returns_on_a_persons_record():
     assert (verdict.verdict, site.writes) == ("could-not-run", [])
     assert "--record passed --by NAME" in verdict.summary
     for word in ("failed", "passed"):
-        record_own_check(site, "a", AMD, word, "Ana", "ran the vendor's suite", START + 5)
+        record_own_check(site, "a", AMD, word, "on-call", "ran the vendor's suite", START + 5)
         verdict = site.step(AMD, since=START)
-        assert (verdict.verdict, "Ana checked the node" in verdict.summary) == (word, True)
+        assert (verdict.verdict, "on-call checked the node" in verdict.summary) == (word, True)
     assert site.labels == {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1800000005"}
     assert site.step(AMD, since=START + 6).verdict == "could-not-run"
 

@@ -53,7 +53,7 @@ def test_a_node_is_drained_waits_for_its_reboot_and_returns_after_both_checks(wo
     assert (world.apply(), world.cordoned(), world.step()) == ({"a": "done"}, [], None)
     assert [job["metadata"]["labels"]["fleetgen/check"] for job in world.cluster.list("jobs.batch")] == ["diag", "nccl"]
     assert changes(world.events()) == changes(line["event"] for line in world.audit()) == WHOLE_COURSE
-    assert {line["approver"] for line in world.audit()} == {"Ada"}
+    assert {line["approver"] for line in world.audit()} == {"on-call"}
     world.cluster.writes.clear()
     assert (world.apply(), world.cluster.writes) == ({"a": "done"}, [])
 

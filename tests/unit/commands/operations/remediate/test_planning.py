@@ -154,9 +154,9 @@ def test_a_plan_replaces_no_other_file(world, name):
         ([], "give SPEC"),
         (["--apply", "missing"], "needs --approved-by"),
         (["--apply", "missing", "--approved-by", " "], "a person's name"),
-        (["--apply", "missing", "--approved-by", "Ada\nBob"], "a person's name"),
-        (["spec", "--apply", "missing", "--approved-by", "Ada"], "SPEC is for planning"),
-        (["spec", "-o", "plan", "--approved-by", "Ada"], "needs --apply"),
+        (["--apply", "missing", "--approved-by", "on-call\nlead"], "a person's name"),
+        (["spec", "--apply", "missing", "--approved-by", "on-call"], "SPEC is for planning"),
+        (["spec", "-o", "plan", "--approved-by", "on-call"], "needs --apply"),
     ],
 )
 def test_a_wrong_call(capsys, arguments, says):
