@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fleetgen import names
-from fleetgen.model import KubeLabels, Pack, Record
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.dashboards import CRITICAL, GOOD, NEUTRAL, WARNING, Panel, Series
 from fleetgen.packs.allocation.fractions import number_in
 from fleetgen.promql.text import bracket, constants, first_of, labelled, one_of, substitute
@@ -49,6 +49,11 @@ _LAST_VERDICT = substitute(
 )
 
 
+def _count(context: ClusterContext) -> int:
+    """A node keeps its labels, so in time each one may have every check."""
+    return context.nodes * len(_CHECKS)
+
+
 def _nodes_with(verdict: str) -> str:
     return f"count by (check) ({_OF_NODES} == {_VERDICTS[verdict]}) or ({_EACH_CHECK})"
 
@@ -61,19 +66,22 @@ PACK = Pack(
             "node:gpu_check:info",
             "1 for each `check` in a node's labels, with its `verdict` and `time`. No series until one has run.",
             f"group by (node, check, verdict, time) {bracket(first_of(list(map(_from_labels, _CHECKS))))}",
-            lambda context: 0,
+            _count,
+            basis="upper bound",
         ),
         Record(
             "node:gpu_check_time_seconds:max",
             "The Unix time of the node's last run of each `check`, with its `verdict`.",
             _TIME,
-            lambda context: 0,
+            _count,
+            basis="upper bound",
         ),
         Record(
             "node:gpu_check_verdict:max",
             "The verdict of the node's last run of each `check`: 1 passed, 2 could not run, and 3 failed.",
             _VERDICT,
-            lambda context: 0,
+            _count,
+            basis="upper bound",
         ),
         Panel(
             "Last run of each check",
