@@ -29,6 +29,7 @@ LATER_ALERTS = frozenset(
         "GPUPageRetirementPending",
         "GPUPowerMismatch",
         "GPUProfilingStuck",
+        "GPUResetOverdue",
         "GPUUsedWithoutRequest",
         "GPUXidNVLink",
     }

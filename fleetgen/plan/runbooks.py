@@ -24,7 +24,21 @@ kubectl drain NODE --ignore-daemonsets --delete-emptydir-data --dry-run=server
 The query `pod:gpus_allocated:sum{node="NODE"}` lists the pods that hold the node's GPUs. When they can be stopped,
 repeat the drain without `--dry-run`. If it refuses pods that have no controller, add `--force`: nothing will start
 those pods again. Once the cordoned node holds no GPU pod it is out of service, and its alerts stop within ten minutes.
-`node:gpu_fault:info{node="NODE"}` goes on listing its faults."""
+`node:gpu_fault:info{node="NODE"}` goes on listing its faults.
+
+`fleetgen remediate` can drain, check and return the node instead. From the fleet's SPEC and its Prometheus' URL it
+first writes a plan, for a person to approve:
+
+```sh
+fleetgen remediate SPEC --prometheus URL --node NODE$confirm -o plan.yaml
+```"""
+_TEST = """\
+`fleetgen diag` runs the checks on the drained node, and records their verdict in its labels. Where it cannot test the
+cards, it says how to record a check of your own. Return the node only if the verdict is `passed`.
+
+```sh
+fleetgen diag SPEC NODE
+```"""
 
 _TAKE_OUT: dict[Drain, str] = {
     "now": "drain the node now",
@@ -100,10 +114,12 @@ def _procedures(remedy: Remedy, how: Sequence[tuple[str, RemedySteps]]) -> Itera
     """A section on each step of the remedy that has commands."""
     remedies = [remedy, *remedy.by_value.values()]
     if any(each.drain != "never" for each in remedies):
-        yield f"### Drain the node\n\n{DRAIN}"
+        confirm = "" if all(each.drains for each in remedies) else " --confirm NODE"
+        yield f"### Drain the node\n\n{DRAIN.replace('$confirm', confirm)}"
+    checked = any(each.checks for each in remedies)
     sections = {
         "Reset the card": [(heading, s.reset) for heading, s in how if any(r.action == "reset" for r in remedies)],
-        "Test the cards": [(heading, s.checks) for heading, s in how if any("diag" in r.checks for r in remedies)],
+        "Test the cards": [("", _TEST), *((heading, s.checks) for heading, s in how)] if checked else [],
     }
     for title, texts in sections.items():
         if paragraphs := [_extended("", heading, text) for heading, text in texts if text]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from fleetgen import names
-from fleetgen.durations import format_duration
-from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
+from fleetgen.durations import HOUR, format_duration
+from fleetgen.model import Alert, AlertTest, ClusterContext, KubeLabels, Pack, Record, Runbook, TestContext
+from fleetgen.model.queries import CARD
 from fleetgen.packs.hardware.common import if_recorded
 from fleetgen.packs.service.common import ON_DELETED_NODES, memory
-from fleetgen.promql.text import bracket, first_of, labelled, substitute
+from fleetgen.promql.text import bracket, first_of, labelled, one_of, substitute
 
 # A person says that a node's cards were reset by giving this node label a new value.
 RESET_LABEL = "fleetgen/reset"
@@ -82,6 +85,50 @@ def _awaits_reset(context: ClusterContext) -> str:
     return f"group by ($card) {bracket(first_of([marked, *retiring]))}"
 
 
+# While one of these fires, it asks for the reset itself.
+_MARKING = ("GPUPageRetirementPending", "GPURowRemapPending", "GPUUncorrectableMemoryError", "GPUXidHardware")
+
+
+def _cases(test: TestContext) -> Iterator[AlertTest]:
+    card = 'node="node-0", gpu="0", UUID="card-0"'
+    marked = {f"gpu:awaits_reset:info{{{card}}}": (None, 1.0)}
+    yield AlertTest("the card stays marked", True, given=marked, labels={"node": "node-0", "UUID": "card-0"})
+    out = {f'{names.OUT_OF_SERVICE}{{node="node-0", why="cordoned"}}': (None, 1.0)}
+    yield AlertTest("its node is out of service", False, given=marked | out)
+    fault = {f'node:gpu_fault:info{{{card}, fault="GPURowRemapPending"}}': (None, 1.0)}
+    yield AlertTest("its error's alert still fires", False, given=marked | fault)
+
+
+# It has no remedy, because `fleetgen remediate` plans from the mark itself.
+OVERDUE = Alert(
+    "GPUResetOverdue",
+    "A card of a node in service still awaits a reset, after its error's alert has ended or was kept quiet.",
+    "warning",
+    2 * HOUR,
+    f"""
+    gpu:awaits_reset:info
+    unless on (node) {names.OUT_OF_SERVICE}
+    unless on (node, UUID) node:gpu_fault:info{{{one_of("fault", _MARKING)}}}
+    """,
+    labels=CARD,
+    summary="GPU {{ $labels.gpu }} of {{ $labels.node }} still awaits a reset.",
+    description="{{ $labels.UUID }} had an error that needs a reset, and nothing shows that it has had one. "
+    "Its node is in service.",
+    runbook=Runbook(
+        means="The card logged a hardware XID or an uncorrectable memory error. That alert ends by itself, and does "
+        "not fire at all if the error comes while the node is out of service. A reset that moves none of the card's "
+        "counters also leaves the mark.",
+        affects="The jobs that get the card, which may crash or hang.",
+        confirm='`max_over_time(node:gpu_fault:info{node="NODE"}[1d])` names the error. The node\'s events may show '
+        "a reboot since:\n\n```sh\nkubectl describe node NODE\n```",
+        act="Follow the runbook of that error's alert, or have `fleetgen remediate` plan the repair. A reboot of the "
+        "drained node resets every card. If the card has been reset, say so:\n\n"
+        f"```sh\nkubectl label node NODE --overwrite {RESET_LABEL}=$(date +%s)\n```",
+    ),
+    cases=_cases,
+    dashboard="gpu",
+)
+
 PACK = Pack(
     "resets",
     (
@@ -101,6 +148,7 @@ PACK = Pack(
             _awaits_reset,
             lambda context: 0,
         ),
+        OVERDUE,
     ),
     group=names.FAULT_GROUP,
 )

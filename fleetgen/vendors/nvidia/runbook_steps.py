@@ -49,7 +49,7 @@ Whatever the outcome, bring the pods back:
 {_set_operands("true")}"""
 
 DIAGNOSE = """\
-To test the cards of the drained node, which takes about 15 minutes, use `dcgmi`. Neither the GPU Operator nor the
+To run the cards' diagnostics by hand, which takes about 15 minutes, use `dcgmi`. Neither the GPU Operator nor the
 exporter installs it. With the GPU Operator, run it from NVIDIA's DCGM image, in the operator's namespace:
 
 ```sh

@@ -7,6 +7,7 @@ from tests.support.service import ALWAYS, POOL, Cluster, Node, since
 
 MARKED = "gpu:awaits_reset:info"
 FIRING = 'ALERTS{alertstate="firing", UUID!=""}'
+OVERDUE = "GPUResetOverdue"
 XID = {48: 10}
 OFF = [*range(40), *range(60, 81)]  # the node is switched off for 20 minutes
 
@@ -17,6 +18,7 @@ STORIES = (
     (Node("xid", xids=XID), True, True),
     (Node("error-in-a-gap", double_bit=since(10), exporter=[*range(9), *since(13)]), True, True),
     (Node("drained", xids=XID, cordoned=since(12)), True, True),
+    (Node("returned", xids=XID, cordoned=range(40)), True, True),  # its XID never paged
     (Node("exporter-restarted", xids=XID, exporter=OFF), True, True),
     (Node("exporter-gone", xids=XID, exporter=range(20)), True, True),
     (Node("off-the-bus", xids={79: 10}, card=range(13), shifted=since(13)), True, True),
@@ -38,7 +40,8 @@ STORIES = (
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    return compiled(tmp_path_factory.mktemp("resets"), spec({"train": POOL}, collection={"interval": "1m"}))
+    data = spec({"train": POOL}, collection={"interval": "1m"}, alerts={OVERDUE: {"for": "30m"}})
+    return compiled(tmp_path_factory.mktemp("resets"), data)
 
 
 @pytest.mark.parametrize(("tool", "lagging"), [("promtool2", False), ("promtool", True)])
@@ -49,7 +52,10 @@ def test_only_a_sign_of_a_reset_clears_the_mark(program, result, tmp_path, tool,
     assert cluster.nodes(38, MARKED) == {node.name for node, marked, _ in STORIES if marked}
     assert "again" not in cluster.nodes(66, MARKED)
     assert cluster.nodes(80, MARKED) == {node.name for node, _, marked in STORIES if marked}
-    assert "xid" not in cluster.nodes(80, FIRING)
+    assert "xid" not in cluster.nodes(80, FIRING, alertname="GPUXidHardware")
+    # One of these is out of service, and the others' own alerts fire.
+    reminded = cluster.nodes(80, MARKED) - {"drained", "again", "label-and-still-pending"}
+    assert cluster.nodes(80, FIRING, alertname=OVERDUE) == reminded
     labels = {"__name__": MARKED, "cluster": "east", "node": "xid", "gpu": "0", "UUID": "GPU-xid-0"}
     assert cluster.rows(80, MARKED, node="xid") == [(labels, 1)]
 

@@ -23,7 +23,8 @@ def result(tmp_path_factory):
 
 def test_an_alert_has_a_remedy_if_and_only_if_it_is_about_a_node_or_card():
     about_nodes = {name for name, alert in ALERTS.items() if "node" in alert.labels and alert.owner == "platform"}
-    assert {name for name, alert in ALERTS.items() if alert.remedy} == about_nodes - {"GPUNodeOutOfService"}
+    reminders = {"GPUNodeOutOfService", "GPUResetOverdue"}
+    assert {name for name, alert in ALERTS.items() if alert.remedy} == about_nodes - reminders
 
 
 @pytest.mark.parametrize(("xid", "action"), [("48", "reboot"), ("79", "reboot"), ("119", "reboot"), ("62", "reset")])
@@ -48,6 +49,15 @@ def test_the_runbooks_steps_follow_from_the_remedy(result):
     assert "nvidia" not in act("GPUUnhealthy")
     assert "--gpu-reset" not in act("GPURowRemapFailure")
     assert "kubectl drain" not in act("GPUNodeInNoPool")
+
+
+def test_a_runbook_that_drains_says_how_to_plan_the_repair_and_check_the_cards(result):
+    runbooks = result.plan.runbooks
+    for name, runbook in runbooks.items():
+        drains = "### Drain the node" in runbook.act
+        assert ("fleetgen diag SPEC NODE" in runbook.act) == ("fleetgen remediate SPEC" in runbook.act) == drains, name
+    assert "--node NODE -o plan.yaml" in runbooks["GPUUnhealthy"].act
+    assert "--node NODE --confirm NODE -o plan.yaml" in runbooks["GPUThermalThrottle"].act
 
 
 def test_each_query_is_evaluated_once_and_only_alerts_with_a_remedy_are_kept_quiet(result):
