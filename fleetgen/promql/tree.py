@@ -135,11 +135,28 @@ class Query:
 @cache
 def parse(text: str) -> Query:
     """Parses an instant query. Raises QueryError if fleetgen does not support it."""
-    bare = STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
+    bare = _bare(text)
     if placeholder := re.search(r"\$\w+", bare):
         raise QueryError(f"there is no placeholder or threshold called {placeholder[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
+    return _parse(text, strict=True)
+
+
+def parse_any(text: str) -> Query:
+    """Parses a query that fleetgen does not emit, and which may therefore use all that the parser knows.
+
+    A selector that does not start with a name has "" as its `metric`. Raises QueryError if the text is not PromQL.
+    """
+    return _parse(text, strict=False)
+
+
+def _bare(text: str) -> str:
+    return STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
+
+
+def _parse(text: str, strict: bool) -> Query:
+    bare = _bare(text)
     if endless := next((seconds for seconds in _BARE_DURATION.findall(bare) if not float(seconds) < 2**63), None):
         raise QueryError(f"`{endless}` cannot be a duration")
     if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MAX_DEPTH:
@@ -148,9 +165,9 @@ def parse(text: str) -> Query:
         root = parser.parse(text)
         while isinstance(root, parser.ParenExpr):
             root = root.expr
-        if isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
+        if strict and isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
             raise QueryError("it must give one value for each series, not a range or text")
-        return Query(_convert(root, 0), text)
+        return Query(_convert(root, strict, 0), text)
     except RecursionError:
         raise QueryError("it is nested too deeply") from None
     except (ValueError, OverflowError) as error:
@@ -192,55 +209,55 @@ def _seconds(duration: Any) -> int:
     return int(duration.total_seconds()) if duration else 0
 
 
-def _convert(node: Any, lookback: int, function: str = "") -> Expr:
+def _convert(node: Any, strict: bool, lookback: int, function: str = "") -> Expr:
     match node:
         case parser.NumberLiteral() | parser.StringLiteral():
             return Literal(node.val)
         case parser.ParenExpr() | parser.UnaryExpr():
-            return _convert(node.expr, lookback, function)
+            return _convert(node.expr, strict, lookback, function)
         case parser.VectorSelector():
-            return _select(node, 0, lookback, function)
+            return _select(node, strict, 0, lookback, function)
         case parser.MatrixSelector():
-            return _select(node.vector_selector, _seconds(node.range), lookback, function)
+            return _select(node.vector_selector, strict, _seconds(node.range), lookback, function)
         case parser.SubqueryExpr():
-            return _convert(node.expr, lookback + _seconds(node.range) + _seconds(node.offset), function)
+            return _convert(node.expr, strict, lookback + _seconds(node.range) + _seconds(node.offset), function)
         case parser.Call():
             called = node.func
-            if called.name not in _FUNCTIONS:
+            if strict and called.name not in _FUNCTIONS:
                 raise QueryError(f"{called.name}() is not in both Prometheus 2.42 and 3")
-            arguments = tuple(_convert(argument, lookback, called.name) for argument in node.args)
+            arguments = tuple(_convert(argument, strict, lookback, called.name) for argument in node.args)
             return Call(called.name, arguments, called.return_type == parser.ValueType.Scalar)
         case parser.AggregateExpr():
-            return _aggregate(node, lookback)
-    return _binary(node, lookback)
+            return _aggregate(node, strict, lookback)
+    return _binary(node, strict, lookback)
 
 
-def _select(node: Any, window: int, lookback: int, function: str) -> Select:
-    if not node.name or node.matchers.or_matchers:
+def _select(node: Any, strict: bool, window: int, lookback: int, function: str) -> Select:
+    if (strict and not node.name) or node.matchers.or_matchers:
         raise QueryError("each selector must start with a metric's name and cannot hold `or`")
     matchers = tuple(Matcher(m.name, _MATCH_OPERATORS[repr(m.op)], m.value) for m in node.matchers.matchers)
-    return Select(node.name, matchers, window, lookback + window + _seconds(node.offset), function)
+    return Select(node.name or "", matchers, window, lookback + window + _seconds(node.offset), function)
 
 
-def _aggregate(node: Any, lookback: int) -> Aggregate:
+def _aggregate(node: Any, strict: bool, lookback: int) -> Aggregate:
     operator, modifier, parameter = str(node.op), node.modifier, node.param
-    if operator not in _AGGREGATIONS.split():
+    if strict and operator not in _AGGREGATIONS.split():
         raise QueryError(f"{operator} is not in Prometheus 2.42")
     return Aggregate(
         operator,
-        _convert(node.expr, lookback, operator),
+        _convert(node.expr, strict, lookback, operator),
         labels=tuple(modifier.labels) if modifier else (),
         without=bool(modifier) and modifier.type == parser.AggModifierType.Without,
-        parameter=None if parameter is None else _convert(parameter, lookback),
+        parameter=None if parameter is None else _convert(parameter, strict, lookback),
     )
 
 
-def _binary(node: Any, lookback: int) -> Binary:
+def _binary(node: Any, strict: bool, lookback: int) -> Binary:
     modifier = node.modifier
-    sides = str(node.op), _convert(node.lhs, lookback), _convert(node.rhs, lookback)
+    sides = str(node.op), _convert(node.lhs, strict, lookback), _convert(node.rhs, strict, lookback)
     if modifier is None:
         return Binary(*sides)
-    if modifier.fill_values.lhs is not None or modifier.fill_values.rhs is not None:
+    if strict and (modifier.fill_values.lhs is not None or modifier.fill_values.rhs is not None):
         raise QueryError("fill() is not in Prometheus 2.42")
     matching, cardinality = modifier.matching, parser.VectorMatchCardinality
     labels = tuple(matching.labels) if matching else ()

@@ -103,6 +103,7 @@ def test_a_module_names_a_vendor_only_if_its_path_does(words, paths):
         "vendors/__init__.py",
         "checks/__init__.py",
         "targets/__init__.py",
+        "commands/against/review.py",
         "commands/diff/risks.py",
         "commands/init/readers.py",
         "commands/operations/diag/suites.py",

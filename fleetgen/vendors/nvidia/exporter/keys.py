@@ -7,6 +7,9 @@ from fleetgen.spec.keys import labels, values_keys
 from fleetgen.vendors.nvidia.exporter.settings import EXPORTER_CHART_VERSION, OPERATOR_CHART
 from fleetgen.vendors.nvidia.exporter.versions import TESTED_OPERATORS
 
+# The rules take every target of the job for an exporter, so a general job such as `kubernetes-pods` will not do.
+JOB_PATTERN = r"^[A-Za-z0-9_./-]{0,60}dcgm[A-Za-z0-9_./-]{0,60}$"
+
 _EXPORTER = {
     "install": s.choice(
         "What installs the exporter: the GPU Operator, NVIDIA's own chart, or someone else. "
@@ -40,6 +43,16 @@ _EXPORTER = {
         "Whether to keep the fields that the exporter publishes now, even if no generated rule reads them. "
         "By default they are kept on an existing stack, "
         "and where you give counters of your own for the operator or the chart."
+    ),
+    "extra_fields": s.one_or_more(
+        "With `operator` or `chart`: more fields to publish and store, for queries that are not in the spec.",
+        s.text(pattern=r"^[A-Za-z0-9_]+$", shape="a field's name, such as `DCGM_FI_DEV_MEMORY_TEMP`"),
+    ),
+    "job": s.text(
+        "The `job` label of the generated scrape, if your queries select another than that of the monitor it replaces. "
+        "No other scrape may have this job.",
+        pattern=JOB_PATTERN,
+        shape="a job's name that has `dcgm` in it",
     ),
     "keep_exported_labels": s.boolean(
         "Whether the pod that holds a card is also in `exported_namespace`, `exported_pod` and `exported_container`. "

@@ -15,6 +15,7 @@ from fleetgen.spec.vendor import SpecFiles
 from fleetgen.vendors.nvidia.exporter import claims
 from fleetgen.vendors.nvidia.exporter.counters import Counter, default_counters
 from fleetgen.vendors.nvidia.exporter.counters_reader import read_counters
+from fleetgen.vendors.nvidia.exporter.extra_fields import extra_rows
 from fleetgen.vendors.nvidia.exporter.settings import (
     EXPORTER_CHART,
     EXPORTER_CHART_VERSION,
@@ -30,6 +31,7 @@ UNKNOWN_VERSION = Check(
 )
 NO_EFFECT = Check("exporter/no-effect", "The key has no effect with this value of `exporter.install`.")
 DOUBLED = Check("exporter/doubled", "Two scrapes with `exported_pod` would double the sums that autoscalers read.")
+SHARED_JOB = Check("exporter/shared-job", "The rules tell the generated scrape from yours by its job.")
 NO_DISCOVERY = Check(
     "exporter/no-feature-discovery",
     "Without the GPU Operator, nothing gives nodes the `nvidia.com/gpu.product` label that a pool selects by default.",
@@ -62,6 +64,7 @@ _ONLY_WITH = {
     ("exporter", "selector"): ("existing",),
     ("exporter", "port"): ("existing",),
     ("exporter", "device_plugin"): ("operator", "chart"),
+    ("exporter", "extra_fields"): ("operator", "chart"),
 }
 
 
@@ -86,6 +89,9 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
     if elsewhere and value["keep_exported_labels"].scalar:
         cause = "the other monitor gives these labels already"
         value["keep_exported_labels"].report(DOUBLED, cause, "Remove this, or that monitor and `scraped_elsewhere`.")
+    if elsewhere and value["job"]:
+        cause = "your own scrape stays and keeps its job, so the generated one needs another"
+        value["job"].report(SHARED_JOB, cause, "Remove this, or that scrape and `scraped_elsewhere`.")
     environment = {
         e["name"].scalar: e["value"].scalar for e in raw.entries("extraEnv" if chart else "dcgmExporter.env")
     }
@@ -103,6 +109,10 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
     can_name_claims &= release(versions[0]) >= release(claims.FIRST_WITH_V1)
     # The DRA mode sets the variable itself, and would list it twice.
     enables_dra = can_name_claims and dra_mode is False and claims.values_allow_dra(raw, chart)
+    counters = own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4"))
+    keeps_fields = _flag(value["keep_fields"], not stack.managed or (bool(own_counters) and not existing))
+    # The job of the monitor that the generated one replaces or, if that monitor stays, a job of its own.
+    job = names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else claims.OPERATOR_APP
     return DcgmSettings(
         operator_version=operator_version,
         versions=versions,
@@ -113,15 +123,15 @@ def resolve_exporter(cluster: Value, pools: tuple[Pool, ...], stack: Stack, file
         and release(versions[0]) >= release("4.8.3"),
         at=at,
         raw=raw,
-        # The job of the monitor that the generated one replaces or, if that monitor stays, a job of its own.
-        job=names.object_name(EXPORTER_CHART) if elsewhere else EXPORTER_CHART if chart else claims.OPERATOR_APP,
+        job=value["job"].scalar or job,
         install=install,
         chart_version=version if chart else None,
         selector=_chart_selector(raw) if chart else _service_selector(value["selector"], pools),
         port=_port(value["port"].scalar or ("metrics" if chart else "gpu-metrics")),
-        counters=own_counters or default_counters(chart, recent=release(versions[-1]) > release("4.0.4")),
+        counters=counters,
         own_counters=bool(own_counters),
-        keeps_fields=_flag(value["keep_fields"], not stack.managed or (bool(own_counters) and not existing)),
+        keeps_fields=keeps_fields,
+        extra_rows=extra_rows(value["extra_fields"], counters, keeps_fields, versions),
         exported_labels=_flag(value["keep_exported_labels"], not stack.managed and not elsewhere),
         scraped_elsewhere=elsewhere,
         gke_plugin=not existing and _gke_plugin(cluster, pools, raw),

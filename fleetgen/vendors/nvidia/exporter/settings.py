@@ -38,6 +38,7 @@ class DcgmSettings:
     counters: tuple[Counter, ...]  # what it publishes before the output is installed
     own_counters: bool  # `counters` are the user's, and not NVIDIA's default
     keeps_fields: bool  # `counters` stay published and stored, for the queries that read them now
+    extra_rows: tuple[Counter, ...]  # the spec's `extra_fields`, without those that `keeps_fields` keeps
     exported_labels: bool  # the generated scrape also gives the pod as `exported_pod` and so on
     scraped_elsewhere: bool  # a monitor of the user's also scrapes it
     gke_plugin: bool  # GKE's device plugin hands out the cards
@@ -66,8 +67,8 @@ class DcgmSettings:
 
     @property
     def kept_rows(self) -> tuple[Counter, ...]:
-        """The rows of the exporter's present counters file that remain once the output is installed."""
-        return self.counters if self.keeps_fields or self.install == "existing" else ()
+        """The rows of the exporter's present counters file that remain under the output, and the extra ones."""
+        return (*(self.counters if self.keeps_fields or self.install == "existing" else ()), *self.extra_rows)
 
     def row(self, field: FieldFacts) -> Counter | None:
         """The remaining row that publishes the field, under any of the field's names."""
@@ -90,7 +91,8 @@ class DcgmSettings:
     def old_fields(self) -> tuple[Counter, ...]:
         """The GPU fields that stay stored for the user's own queries, by their monitor or else by the generated one."""
         stored = self.keeps_fields or (self.scraped_elsewhere and self.install == "existing")
-        return tuple(row for row in self.counters if stored and row.kind != "label" and row.name in fields())
+        old = (row for row in self.counters if stored and row.kind != "label" and row.name in fields())
+        return (*old, *self.extra_rows)
 
     @property
     def hides_free_cards(self) -> bool:

@@ -1,0 +1,1 @@
+"""`check --against`: finds what the queries that a team already has would lose under the output."""
