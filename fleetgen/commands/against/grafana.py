@@ -46,7 +46,8 @@ class Variables:
 
     @classmethod
     def of(cls, dashboard: Mapping[str, Any]) -> Variables:
-        choices, types = {}, {}
+        choices: dict[str, tuple[str, ...]] = {}
+        types: dict[str, str] = {}
         for entry in _mappings(dashboard.get("__inputs")):
             if entry.get("type") == "datasource":
                 types[str(entry.get("name"))] = str(entry.get("pluginId", ""))
