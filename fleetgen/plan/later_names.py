@@ -122,6 +122,7 @@ LATER_RECORDS = frozenset(
         "pod:gpu_untraced:info",
         "pod:input_tokens:total",
         "pod:output_tokens:total",
+        "pod:team_gpus_idle:sum",
         "pool:gpu_commitment_cost_per_hour:sum",
         "pool:gpu_commitment_unused_cost_per_hour:sum",
         "pool:gpus_commitment_unused:sum",

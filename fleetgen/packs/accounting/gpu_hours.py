@@ -15,7 +15,7 @@ from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.retention import RETENTION
 
 _LIVE_STEPS = (30, MINUTE, ROLLUP_STEP)
-_MOST_POINTS = 20_000_000  # of one subquery. Prometheus refuses a query that holds 50 million at once.
+_MOST_POINTS = 3_000_000  # of one subquery over all the live data, which Prometheus then answers in under a second
 _THANOS_DELAY = "4h"  # the longest that a sample takes to reach the bucket, with an hour to spare
 
 
@@ -37,7 +37,7 @@ class Accounts:
 
     @cached_property
     def step(self) -> int:
-        """The seconds between points: a rollup's samples, or the finest subquery on live data that fits in memory."""
+        """The seconds between points: a rollup's samples, or the finest subquery on live data that is quick."""
         if self.tier != "live":
             return ROLLUP_STEP
         series = sum(ClusterContext(self.fleet, cluster).teams * len(cluster.pools) for cluster in self.fleet.clusters)

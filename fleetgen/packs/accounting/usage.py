@@ -50,6 +50,12 @@ PACK = Pack(
             lambda context: context.measured_pods,
         ),
         Record(
+            "pod:team_gpus_idle:sum",
+            "A pod's idle GPUs, with its team. A pod that has none has no series.",
+            f"(pod:gpus_idle:sum > 0)\n{_WITH_TEAM}",
+            lambda context: 0,
+        ),
+        Record(
             "holder:gpu_share:ratio",
             "The share of a physical card that a pod holds, for each card or partition that it is on, with its team.",
             f"(pod:gpu_share:ratio and on ($pod) pod:gpus_allocated:sum)\n{_WITH_TEAM}",

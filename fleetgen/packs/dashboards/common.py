@@ -31,13 +31,16 @@ def by_use(expr: Callable[[str], str], uses: Iterable[str] = USES) -> dict[str, 
     return {use.capitalize(): Series(expr(use), colour=USE_COLOURS[use]) for use in uses}
 
 
+def has_prices(fleet: Fleet) -> bool:
+    return any(pool.priced for cluster in fleet.clusters for pool in cluster.pools)
+
+
 def money_note(fleet: Fleet) -> str:
     """A sentence that names the currency, for a fleet that has prices."""
-    priced = any(pool.priced for cluster in fleet.clusters for pool in cluster.pools)
-    return f"Money is in {ACCOUNTS.of(fleet).currency}." if priced else ""
+    return f"Money is in {ACCOUNTS.of(fleet).currency}." if has_prices(fleet) else ""
 
 
-def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Panel:
+def coverage_stat(accounts: Accounts, dashboard: str, width: int) -> Panel:
     return Panel(
         "Coverage",
         dashboard,
@@ -52,9 +55,8 @@ def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Pane
         limits=COVERED,
         no_data="Not known",
         tier=accounts.tier,
-        section=section,
-        width=24,
-        height=4,
+        width=width,
+        height=3,
     )
 
 
@@ -81,23 +83,6 @@ def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[s
     )
 
 
-def gpus_held_chart(dashboard: str) -> Panel:
-    return Panel(
-        "GPUs held",
-        dashboard,
-        kind="timeseries",
-        unit="short",
-        queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
-        shows="The GPUs that the chosen namespaces hold, in physical cards. "
-        f"{BUSY_MEANS} Unmeasured GPUs have no telemetry.",
-        good="Mostly busy.",
-        when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
-        stacked=True,
-        width=24,
-        height=6,
-    )
-
-
 def on_chosen_nodes(selector: str) -> str:
     """Narrows a query of the investigate dashboard to the nodes that run the chosen workloads.
 
@@ -105,3 +90,11 @@ def on_chosen_nodes(selector: str) -> str:
     """
     filters = "{$cluster, $namespace, $workload, $node}"
     return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"
+
+
+def in_chosen_racks(selector: str) -> str:
+    """Narrows a query of the facility dashboard about nodes. A node that no label puts in a rack always matches."""
+    return (
+        f"{selector} unless on (cluster, node) "
+        "(node:gpu_rack:info{$cluster, $node} unless node:gpu_rack:info{$cluster, $rack, $node})"
+    )

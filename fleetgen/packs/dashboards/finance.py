@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetgen.durations import DAY, HOUR, format_duration
 from fleetgen.model import Declaration, Pack
-from fleetgen.model.dashboards import Dashboard, Panel, Series
+from fleetgen.model.dashboards import ALL_ROWS, MONEY, Dashboard, Panel, Series
 from fleetgen.model.storage import stores
 from fleetgen.packs.accounting.gpu_hours import Accounts
 from fleetgen.packs.dashboards.common import (
@@ -19,11 +19,12 @@ from fleetgen.packs.dashboards.common import (
     USE_COLOURS,
     by_use,
     coverage_stat,
+    has_prices,
     money_note,
 )
-from fleetgen.promql.text import bracket
+from fleetgen.packs.dashboards.periods import BEFORE_MEANS, CHANGE_MEANS, against_before, period_before
+from fleetgen.promql.text import bracket, combined
 from fleetgen.spec.fleet import Fleet
-from fleetgen.spec.sections.accounts import ACCOUNTS
 
 _FINANCE_AND_TEAM = ("finance", "team")
 _TEAMS, _POOLS = "$cluster, $pool, $team", "$cluster, $pool"
@@ -34,21 +35,15 @@ _TERMS = (
 )
 _RECLAIM = "Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer."
 _UNUSED = {"GPU-hours": "pool:gpus_commitment_unused:sum", "Cost": "pool:gpu_commitment_unused_cost_per_hour:sum"}
-_UNUSED_MEANS = (
-    "GPUs that a commitment paid for, and that no node had. They are in no other figure, and the team filter does not "
-    "apply."
-)
-_USE_OR_END = "Move work to the nodes that the commitment covers, or commit to less when it ends."
-# The currencies for which Grafana has a unit.
-_SYMBOLS = """
-    USD GBP EUR JPY RUB UAH BRL DKK ISK NOK SEK CZK CHF PLN ZAR INR KRW IDR PHP VND TRY MYR XPF BGN PYG UYU ILS
-"""
-
-
-def _money(accounts: Accounts) -> str:
-    """The unit of a cost. It rounds to thousands, so tables do without it, and the heading names the currency."""
-    currency = ACCOUNTS.of(accounts.fleet).currency
-    return f"currency{currency}" if currency in _SYMBOLS.split() else "locale"
+_NOTHING_HELD = "No GPU is known to have been held"
+# The parts of the whole bill, each with the record of its hourly cost.
+_BILL = {
+    "Held by teams": "pool:gpu_cost_per_hour:sum",
+    "Free": "pool:gpu_free_cost_per_hour:sum",
+    "Unavailable": "pool:gpu_unavailable_cost_per_hour:sum",
+    "Unused commitments": _UNUSED["Cost"],
+}
+_BARS = 10
 
 
 def _with_idle(expr: Callable[[str], str], uses: tuple[str, ...]) -> dict[str, Series]:
@@ -57,20 +52,91 @@ def _with_idle(expr: Callable[[str], str], uses: tuple[str, ...]) -> dict[str, S
     return series | by_use(expr, uses)
 
 
+def _bill(accounts: Accounts) -> Iterator[Panel]:
+    stat = partial(Panel, dashboard="finance", kind="stat", unit=MONEY, tier=accounts.tier, height=3)
+    parts = {name: accounts.hours(record, _POOLS) for name, record in _BILL.items()}
+    yield stat(
+        "The whole bill",
+        queries=against_before(accounts, combined("sum", "", list(parts.values()))),
+        shows="What the priced GPUs of the chosen pools cost in the chosen range, held or not, with the commitments "
+        f"that no node used. {BEFORE_MEANS} {CHANGE_MEANS}",
+        good="Within the plan.",
+        when_bad="See below which part of the bill it is, and which team's.",
+        no_data="No priced GPU is known",
+        width=16,
+    )
+    yield coverage_stat(accounts, "finance", width=8)
+    yield stat(
+        "The parts of the bill",
+        queries=parts,
+        shows="Teams pay for what they hold. Free GPUs are those that no pod asked for, and unavailable ones those "
+        "that no pod could have. Unused commitments are GPUs that were paid for, and that no node had.",
+        good="Teams hold most of it.",
+        when_bad="Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
+        no_data="No priced GPU is known",
+        width=16,
+    )
+    yield stat(
+        "GPUs without a price",
+        unit="locale",
+        queries={"": f"sum{bracket(accounts.latest('pool:gpus_unpriced:sum', _POOLS))}"},
+        shows="The GPUs, at the end of the range, that have no price and so are in no cost figure.",
+        good="Zero.",
+        when_bad="Ask the platform team to set `cost_per_gpu_hour` for their pool.",
+        limits=ANY_IS_BAD,
+        width=8,
+    )
+
+
+def _teams(accounts: Accounts) -> Iterator[Panel]:
+    def by_team(quantity: str) -> str:
+        return accounts.hours(f"team:{quantity}:sum", _TEAMS, "team")
+
+    panel = partial(Panel, dashboard="finance", tier=accounts.tier, good="Within each team's plan.", when_bad=_RECLAIM)
+    cost, hours = by_team("gpu_cost_per_hour"), by_team("gpus_allocated")
+    what, unit, query = ("Cost", MONEY, cost) if has_prices(accounts.fleet) else ("GPU-hours", "locale", hours)
+    yield panel(
+        f"{what} by team, the top {_BARS}",
+        kind="bars",
+        unit=unit,
+        queries={"{{team}}": query},
+        shows=f"The {what.lower()} of what each team held in the chosen range.",
+        rows=_BARS,
+        width=9,
+        height=9,
+    )
+    yield panel(
+        "Teams, against the period before",
+        kind="table",
+        unit=unit,
+        queries={
+            what: query,
+            "Period before": period_before(accounts, query),
+            "Idle cost": Series(by_team("gpu_idle_cost_per_hour"), MONEY),
+        }
+        | {"GPU-hours": Series(hours, "locale")},
+        shows="What each team held in the chosen range. Idle is the part whose pod had done next to nothing for 30 "
+        f"minutes. {BEFORE_MEANS}",
+        columns={"team": "Team"},
+        no_data=_NOTHING_HELD,
+        rows=ALL_ROWS,
+        width=15,
+        height=9,
+    )
+
+
 def _totals(accounts: Accounts) -> Iterator[Panel]:
     stat = partial(Panel, kind="stat", unit="locale", tier=accounts.tier, section="Totals", height=4)
-    money = _money(accounts)
-    yield from (coverage_stat(accounts, dashboard, "Totals") for dashboard in _FINANCE_AND_TEAM)
     yield stat(
-        "Cost",
+        "Cost of what was held",
         _FINANCE_AND_TEAM,
-        unit=money,
+        unit=MONEY,
         queries={
-            "Total": accounts.hours("team:gpu_cost_per_hour:sum", _TEAMS),
+            "Held": accounts.hours("team:gpu_cost_per_hour:sum", _TEAMS),
             **_with_idle(lambda use: accounts.hours(f"team:gpu_{use}_cost_per_hour:sum", _TEAMS), HELD[1:]),
         },
         shows="The cost of the held GPUs in the chosen range, with its stranded, idle and unmeasured parts. " + _TERMS,
-        good="Stranded is a small part of the total, and next to nothing is idle.",
+        good="Stranded is a small part of what was held, and next to nothing is idle.",
         when_bad=_RECLAIM,
         no_data="No priced GPU is known to have been held",
         width=10,
@@ -89,57 +155,23 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         width=14,
     )
     yield stat(
-        "Held by nobody",
-        "finance",
-        queries={
-            f"{use.capitalize()}: {what}": Series(
-                accounts.hours(record.format(use), _POOLS), unit, colour=USE_COLOURS[use]
-            )
-            for use in ("free", "unavailable")
-            for what, record, unit in (
-                ("GPU-hours", "pool:gpus_{}:sum", ""),
-                ("cost", "pool:gpu_{}_cost_per_hour:sum", money),
-            )
-        },
-        shows="Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. "
-        "They are in no team's figures here, and the team filter does not apply.",
-        good="Just enough GPUs are free that work does not wait.",
-        when_bad="If many stay free, shrink the pool or put off the next purchase.",
-        width=14,
+        "Energy",
+        _FINANCE_AND_TEAM,
+        unit="kwatth",
+        queries={"": f"{accounts.hours('team:gpu_power_watts:sum', _TEAMS)} / 1000"},
+        shows="The electricity that the held GPUs used. Servers, cooling and unmeasured GPUs are not included.",
+        good="Energy rises and falls with the busy GPU-hours.",
+        when_bad=_RECLAIM,
     )
     yield stat(
-        "Energy",
+        "Energy, held or not",
         "finance",
         unit="kwatth",
         queries={"": f"{accounts.hours('pool:gpu_power_watts:sum', _POOLS)} / 1000"},
-        shows="The electricity that the GPUs of these pools used, held or not. Servers, cooling and unmeasured GPUs "
-        "are not included.",
-        good="Energy rises and falls with the busy GPU-hours.",
-        when_bad="Idle GPUs draw power too: switch off servers that stay free.",
-        width=5,
-    )
-    yield stat(
-        "GPUs without a price",
-        "finance",
-        queries={"": f"sum{bracket(accounts.latest('pool:gpus_unpriced:sum', _POOLS))}"},
-        shows="The GPUs, at the end of the range, that have no price and so are in no cost figure.",
-        good="Zero.",
-        when_bad="Ask the platform team to set `cost_per_gpu_hour` for their pool.",
-        limits=ANY_IS_BAD,
-        width=5,
-    )
-    yield stat(
-        "Unused commitments",
-        "finance",
-        queries={
-            what: Series(accounts.hours(record, _POOLS), money if what == "Cost" else "", limits=ANY_IS_BAD)
-            for what, record in _UNUSED.items()
-        },
-        shows=_UNUSED_MEANS,
-        good="Zero.",
-        when_bad=_USE_OR_END,
-        width=24,
-        height=4,
+        shows="The electricity that all the GPUs of these pools used. Servers, cooling and unmeasured GPUs are not "
+        "included.",
+        good="Little more than that of the held GPUs.",
+        when_bad="Free GPUs draw power too: switch off servers that stay free.",
     )
 
 
@@ -156,11 +188,10 @@ def _usage_columns(accounts: Accounts, by: str, dashboard: str) -> dict[str, str
 
     return {
         "GPU-hours": hours("gpus_allocated"),
-        "Cost": hours("gpu_cost_per_hour"),
+        "Cost": Series(hours("gpu_cost_per_hour"), MONEY),
         **_coverage_column(accounts, hours("gpus_allocated"), dashboard, by_cluster="cluster" in by),
         **{use.capitalize(): hours(f"gpus_{use}") for use in ("busy", "stranded", "idle", "unmeasured")},
         "Without a price": hours("gpus_unpriced"),
-        **{f"Cost, {use}": hours(f"gpu_{use}_cost_per_hour") for use in ("stranded", "idle", "unmeasured")},
         "Energy": Series(f"{hours('gpu_power_watts')} / 1000", "kwatth"),
     }
 
@@ -173,8 +204,8 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         good="Busy is most of the GPU-hours.",
         when_bad=_RECLAIM,
         tier=accounts.tier,
-        no_data="-",
-        rows=1000,
+        no_data=_NOTHING_HELD,
+        rows=ALL_ROWS,
         section="Who and where",
         width=24,
     )
@@ -186,7 +217,22 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         shows=f"Each team's GPU-hours and cost in the chosen range. {_TERMS} Quota used is the mean over the range, "
         "in the whole fleet. Coverage is the lowest of the chosen clusters'.",
         columns={"team": "Team"},
-        height=12,
+    )
+    yield table(
+        "Cost by team and use",
+        "finance",
+        unit=MONEY,
+        queries={
+            name: accounts.hours(f"team:gpu_{infix}cost_per_hour:sum", _TEAMS, "team")
+            for name, infix in (
+                ("Held", ""),
+                ("Stranded", "stranded_"),
+                ("Idle", "idle_"),
+                ("Unmeasured", "unmeasured_"),
+            )
+        },
+        shows=f"The cost of what each team held, with its stranded, idle and unmeasured parts. {_TERMS}",
+        columns={"team": "Team"},
     )
     for dashboard in _FINANCE_AND_TEAM:
         yield table(
@@ -201,14 +247,18 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         "Held by nobody, by pool",
         "finance",
         queries={
-            f"{use.capitalize()}{what}": accounts.hours(record.format(use), _POOLS, "cluster, pool")
-            for what, record in ((" GPU-hours", "pool:gpus_{}:sum"), (": cost", "pool:gpu_{}_cost_per_hour:sum"))
+            f"{use.capitalize()}{what}": Series(accounts.hours(record.format(use), _POOLS, "cluster, pool"), unit)
+            for what, record, unit in (
+                (" GPU-hours", "pool:gpus_{}:sum", ""),
+                (": cost", "pool:gpu_{}_cost_per_hour:sum", MONEY),
+            )
             for use in ("free", "unavailable")
         }
         | _coverage_column(accounts, accounts.hours("pool:gpus_free:sum", _POOLS, "cluster, pool"), "finance"),
         shows="Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have.",
         good="The costly pools have few free or unavailable GPU-hours.",
         when_bad="Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
+        no_data="No GPU is known",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )
@@ -216,26 +266,28 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
     yield table(
         "Unused commitments, by pool",
         "finance",
-        queries={**unused, **_coverage_column(accounts, unused["GPU-hours"], "finance")},
-        shows=_UNUSED_MEANS,
+        queries={
+            **unused,
+            "Cost": Series(unused["Cost"], MONEY),
+            **_coverage_column(accounts, unused["GPU-hours"], "finance"),
+        },
+        shows="GPUs that a commitment paid for, and that no node had. They are in no team's figures.",
         good="Zero.",
-        when_bad=_USE_OR_END,
+        when_bad="Move work to the nodes that the commitment covers, or commit to less when it ends.",
+        no_data="No commitment is known",
         columns={"cluster": "Cluster", "pool": "Pool"},
         height=6,
     )
 
 
 def _trends(accounts: Accounts) -> Iterator[Panel]:
-    chart = partial(
-        Panel, kind="timeseries", unit="locale", tier=accounts.tier, step=HOUR, section="Trend", whole_retention=True
-    )
+    chart = partial(Panel, kind="timeseries", unit="locale", tier=accounts.tier, step=HOUR, section="Trend")
     for dashboard, level, matchers, uses in (("finance", "pool", _POOLS, USE_COLOURS), ("team", "team", _TEAMS, HELD)):
         yield chart(
             "GPUs over time",
             dashboard,
             queries=by_use(lambda use: accounts.mean(f"{level}:gpus_{use}:sum", matchers), uses),  # noqa: B023
-            shows="The mean number of GPUs in each use. The chart goes back as far as figures are kept, "
-            f"unless the range has fixed dates. {_TERMS}",
+            shows=f"The mean number of GPUs in each use. {_TERMS}",
             good="Busy grows at least as fast as the total.",
             when_bad="If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
             stacked=True,
@@ -243,13 +295,13 @@ def _trends(accounts: Accounts) -> Iterator[Panel]:
     yield chart(
         "Cost a day",
         _FINANCE_AND_TEAM,
-        unit=_money(accounts),
+        unit=MONEY,
+        decimals=0,
         queries={
-            "Total": f"24 * {accounts.mean('team:gpu_cost_per_hour:sum', _TEAMS)}",
+            "Held": f"24 * {accounts.mean('team:gpu_cost_per_hour:sum', _TEAMS)}",
             **_with_idle(lambda use: f"24 * {accounts.mean(f'team:gpu_{use}_cost_per_hour:sum', _TEAMS)}", HELD[1:2]),
         },
-        shows="The daily cost of the GPUs that were held, at the prices of the time and as far back as figures are "
-        "kept.",
+        shows="The daily cost of the GPUs that were held, at the prices of the time.",
         good="Within the plan, with stranded falling.",
         when_bad="Set the time range to when the cost rose, and see in the table which team's cost it was.",
     )
@@ -277,12 +329,14 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         note=money_note(fleet),
         variables=accounts.variables,
         sections=("Totals", "Who and where", "Trend"),
+        open_sections=(),
         audience="Finance",
-        time_range=format_duration(min(30 * DAY, kept)),
+        # The store must hold the period before too.
+        time_range=format_duration(min(30 * DAY, kept // 2 // DAY * DAY or kept // 2)),
         refresh="",
         explains=("team",),
     )
-    yield from (*_totals(accounts), *_tables(accounts), *_trends(accounts))
+    yield from (*_bill(accounts), *_teams(accounts), *_totals(accounts), *_tables(accounts), *_trends(accounts))
 
 
 PACK = Pack("finance-dashboard", (), from_spec=_declarations)

@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetgen.durations import DAY, HOUR, format_duration
 from fleetgen.model import Declaration, Pack
-from fleetgen.model.dashboards import Dashboard, Panel, Series
+from fleetgen.model.dashboards import MONEY, Dashboard, Panel, Series
 from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
 from fleetgen.packs.accounting.gpu_hours import Accounts
 from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use, coverage_stat, money_note
@@ -47,9 +47,11 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         note=money_note(fleet),
         variables=accounts.variables,
         time_range=format_duration(min(30 * DAY, RETENTION.of(fleet).kept["5m"])),
+        sections=("Namespaces", "Faults"),
+        open_sections=(),
         refresh="",
     )
-    yield coverage_stat(accounts, "history")
+    yield coverage_stat(accounts, "history", width=24)
     cards = ", ".join(CARD_COLUMNS)
     yield _panel(
         "Where the GPUs were",
@@ -60,6 +62,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         good="Mostly busy.",
         when_bad="Set the time range to the bad days, and see which namespaces stranded GPUs then.",
         stacked=True,
+        height=7,
     )
     yield _panel(
         "Peak demand",
@@ -72,6 +75,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         shows="The most GPUs that were installed, held and waited for in each cluster, within each step.",
         good="Held reaches installed only now and then, and few GPUs are waited for.",
         when_bad="If the queue is long while the held GPUs are busy, the cluster needs more GPUs.",
+        height=7,
     )
     yield _panel(
         "By namespace",
@@ -80,14 +84,15 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         queries={
             "GPU-hours": by_namespace("gpus_allocated"),
             **{use.capitalize(): by_namespace(f"gpus_{use}") for use in ("busy", "stranded", "idle", "unmeasured")},
-            "Cost": by_namespace("gpu_cost_per_hour"),
+            "Cost": Series(by_namespace("gpu_cost_per_hour"), MONEY),
             "Energy": Series(f"{by_namespace('gpu_power_watts')} / 1000", "kwatth"),
         },
         shows="The 500 largest namespaces in the chosen range, each under the team that owned it at the time.",
         good="Busy is most of the GPU-hours.",
-        when_bad="Ask the teams with the most stranded GPU-hours to release what they do not use.",
+        when_bad="Ask the teams with the most idle GPU-hours to release what they do not use.",
         columns={"cluster": "Cluster", "team": "Team", "namespace": "Namespace"},
-        no_data="-",
+        no_data="No GPU is known to have been held",
+        section="Namespaces",
         rows=500,
         width=24,
         height=10,
@@ -100,6 +105,8 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
         good="Rare, and not rising.",
         when_bad="If the faults come from a few cards, replace those. If they come from many, suspect the driver.",
+        width=24,
+        height=5,
     )
     yield _panel(
         "Cards with the most faults",
@@ -114,7 +121,9 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         good="Empty, or no card has more than one fault.",
         when_bad="Replace a card whose faults came back after a reset.",
         columns=CARD_COLUMNS,
-        no_data="-",
+        no_data="No card is known to have had a fault",
+        section="Faults",
+        width=24,
     )
 
 

@@ -5,20 +5,24 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, AlertLimit, Dashboard, Panel, Variable
+from fleetgen.model.dashboards import ALL_ROWS, CLUSTER, MONEY, AlertLimit, Dashboard, Panel, Series, Variable
 from fleetgen.packs.sources.inference.keys import has_inference
 
 _NAMESPACE = Variable("namespace", "namespace", "Namespace", "pod:inference_model:info{$cluster}")
 _MODEL = Variable("model", "model_name", "Model", "pod:inference_model:info{$cluster, $namespace}", free_text=True)
-
+_IN_TIME = AlertLimit("GPUInferenceGoodputLow", "share", below=True)
 
 _chart = partial(Panel, dashboard="inference", kind="timeseries", width=8)
+
+
+def _of_models(record: str) -> str:
+    return f"model:{record}{{$cluster, $namespace, $model}}"
 
 
 def _by_model(records: dict[str, str]) -> dict[str, str]:
     """A line for each model and each `model:` record. The keys of `records` end the legends."""
     return {
-        f"{{{{namespace}}}}/{{{{model_name}}}} {suffix}".strip(): f"model:{record}{{$cluster, $namespace, $model}}"
+        f"{{{{namespace}}}}/{{{{model_name}}}} {suffix}".strip(): _of_models(record)
         for suffix, record in records.items()
     }
 
@@ -29,8 +33,35 @@ _DECLARATIONS = (
         "Inference",
         "Do the models answer in time, and at what cost?",
         variables=(CLUSTER, _NAMESPACE, _MODEL),
+        sections=("Callers", "Tokens", "Servers"),
+        open_sections=("Callers",),
         audience="Research",
-        annotations="ALERTS{$firing, $cluster, $namespace, $model}",
+        annotations='ALERTS{$firing, $cluster, $namespace, $model, model_name!=""}',
+    ),
+    Panel(
+        "Models now, the slowest first",
+        "inference",
+        "table",
+        "short",
+        {
+            "In time": Series(_of_models("goodput:ratio"), "percentunit", limits=_IN_TIME, decimals=1),
+            "Requests a second": _of_models("requests:rate"),
+            "First token, p95": Series(_of_models("ttft_seconds:p95"), "s"),
+            "Between tokens, p95": Series(_of_models("inter_token_seconds:p95"), "s"),
+            "Waiting": Series(_of_models("requests_waiting:sum"), decimals=0),
+            "Tokens a second": Series(_of_models("output_tokens:rate"), decimals=0),
+            "Cost of a million": Series(_of_models("cost_per_million_tokens:ratio"), MONEY),
+        },
+        shows="Each model's share of requests that meet the spec's latency targets, its load, and the cost of its "
+        "priced GPUs for a million output tokens.",
+        good="No share is marked.",
+        when_bad="If requests wait, add replicas. Otherwise follow the runbook of GPUInferenceGoodputLow.",
+        columns={"cluster": "Cluster", "namespace": "Namespace", "model_name": "Model"},
+        no_data="No model is known to be served",
+        rows=ALL_ROWS,
+        lowest_first=True,
+        width=24,
+        height=6,
     ),
     _chart(
         "Throughput and goodput",
@@ -49,7 +80,7 @@ _DECLARATIONS = (
         "that is lower.",
         good="Above the line.",
         when_bad="Follow the runbook of GPUInferenceGoodputLow.",
-        limits=AlertLimit("GPUInferenceGoodputLow", "share", below=True),
+        limits=_IN_TIME,
         section="Callers",
     ),
     _chart(
@@ -68,26 +99,25 @@ _DECLARATIONS = (
         shows="The 95th percentile of the gap between tokens, estimated from histogram buckets.",
         good="Under the spec's target.",
         when_bad="Batches are too large.",
-        section="Callers",
+        section="Tokens",
     ),
     _chart(
-        "Output tokens",
-        unit="ops",
+        "Output tokens a second",
+        unit="short",
         queries=_by_model({"": "output_tokens:rate"}),
         shows="Tokens generated each second.",
         good="Tokens rise and fall with the requests.",
         when_bad="If the rate is flat while the queue grows, the servers are at capacity.",
-        section="Callers",
+        section="Tokens",
     ),
     _chart(
         "Cost of a million tokens",
-        unit="locale",
+        unit=MONEY,
         queries=_by_model({"": "cost_per_million_tokens:ratio"}),
-        shows="The cost of the model's GPUs for each million output tokens, in the currency of the spec's prices. "
-        "Unpriced GPUs add nothing.",
+        shows="The cost of the model's GPUs for each million output tokens. Unpriced GPUs add nothing.",
         good="Lowest at the daily peak.",
         when_bad="If the cost is high all day, run fewer replicas.",
-        section="Callers",
+        section="Tokens",
     ),
     _chart(
         "Queue depth and batch size",

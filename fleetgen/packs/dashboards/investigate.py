@@ -10,6 +10,7 @@ from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
     GOOD,
+    HIDDEN,
     NAMESPACE,
     NEUTRAL,
     NODE,
@@ -19,7 +20,7 @@ from fleetgen.model.dashboards import (
     Variable,
 )
 from fleetgen.model.evidence import Domain
-from fleetgen.packs.dashboards.common import BUSY_MEANS, on_chosen_nodes
+from fleetgen.packs.dashboards.common import BUSY_MEANS, in_chosen_racks, on_chosen_nodes
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
 _PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
@@ -58,6 +59,7 @@ _DECLARATIONS = (
         "Why is this job or node slow?",
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
+        open_sections=(),
         time_range="3h",
         annotations=_ANNOTATIONS,
         explains=("workload",),
@@ -70,10 +72,10 @@ _DECLARATIONS = (
         {"Pods": f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})"},
         shows="The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
         good="No rows.",
-        when_bad="Check the suspect in its section of this dashboard, then take the action.",
+        when_bad="Open the suspect's row of this dashboard to check it, then take the action.",
         width=24,
-        height=6,
-        columns=_WORKLOAD_COLUMNS | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
+        height=8,
+        columns=_WORKLOAD_COLUMNS | {"team": HIDDEN, "domain": "Suspect", "alertname": "Evidence", "action": "Action"},
         no_data="No measured workload underuses its GPUs",
     ),
     Panel(
@@ -89,7 +91,7 @@ _DECLARATIONS = (
         good="Empty, which means that no chosen workload underused its GPUs.",
         when_bad="The band that turns red first is the likeliest cause. A domain is not observed if its source is "
         "off or silent.",
-        width=24,
+        height=7,
         states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
         no_data="No measured workload underused its GPUs",
     ),
@@ -101,8 +103,8 @@ _DECLARATIONS = (
         {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
         shows=f"The share of each pod's GPUs that was busy, for the 20 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
-        when_bad="Look in the sections below for what changed when the activity fell.",
-        section="Compute",
+        when_bad="Look in the rows below for what changed when the activity fell.",
+        height=7,
     ),
     _chart(
         "Slowest clock",
@@ -132,22 +134,27 @@ _DECLARATIONS = (
         when_bad="If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.",
         section="Power or cooling",
     ),
-    Panel(
-        "At risk from a fault",
-        ("investigate", "facility"),
-        "table",
-        "short",
-        {
-            "Pods": "workload:gpu_blast:info{$cluster} * on (cluster, namespace, workload) group_left () "
-            "count by (cluster, namespace, workload) (pod:gpu_blast:info{$cluster})"
-        },
-        shows="Every workload with a pod on a card, node, NVLink domain or rack that has a hardware alert now.",
-        good="No rows.",
-        when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
-        section=_BLAST,
-        width=24,
-        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
-        no_data="No workload is on a part with an alert",
+    *(
+        Panel(
+            "At risk from a fault",
+            dashboard,
+            "table",
+            "short",
+            {"Pods": f"workload:gpu_blast:info{{$cluster}} * on ({_JOB}) group_left () ({pods})"},
+            shows="The workloads with a pod on a card, node, NVLink domain or rack that has a hardware alert now, and "
+            "whose pods are among the chosen.",
+            good="No rows.",
+            when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
+            section=_BLAST,
+            width=24,
+            columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
+            no_data="No workload is known to be on a part with an alert",
+        )
+        for dashboard, chosen in (
+            ("investigate", "pod:gpu_blast:info{$cluster, $namespace, $workload, $node}"),
+            ("facility", in_chosen_racks("pod:gpu_blast:info{$cluster, $node}")),
+        )
+        for pods in [f"count by ({_JOB}) (pod:gpu_blast:info{{$cluster}}) and on ({_JOB}) ({chosen})"]
     ),
     Panel(
         "If the chosen nodes failed",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
@@ -26,7 +27,26 @@ _NODES = "$cluster, $node"
 _panel = partial(Panel, dashboard="pipeline")
 _chart = partial(_panel, kind="timeseries", width=8)
 
-
+_INSTALLED, _REPORTING = (f"node:gpus_{quantity}:sum{{{_NODES}}}" for quantity in ("installed", "reporting"))
+_FROZEN = f"count(gpu:frozen:info{{{_NODES}}}) or 0 * group(gpu:reporting:info{{{_NODES}}})"
+_NOW = _panel(
+    "What is unseen now",
+    kind="stat",
+    unit="short",
+    queries={
+        "Cards installed": f"sum({_INSTALLED})",
+        "Without telemetry": Series(f"sum(clamp_min({_INSTALLED} - {_REPORTING}, 0))", limits=ANY_IS_BAD),
+        "Frozen": Series(_FROZEN, limits=ANY_IS_BAD),
+        "Held and unmeasured": Series(f"sum(node:gpus_unmeasured:sum{{{_NODES}}})", limits=ANY_IS_BAD),
+        "Exporters down": Series(f"sum(1 - node:gpu_exporter_up:bool{{{_NODES}}})", limits=ANY_IS_BAD),
+    },
+    shows="The cards that the other dashboards cannot see. A node needs some minutes to report after it joins.",
+    good="Zero, but for the cards installed.",
+    when_bad="The row Exporters names the nodes. `fleetgen doctor` finds the layer that is quiet.",
+    no_data="Nothing is known of the GPUs. Run `fleetgen doctor`",
+    width=24,
+    height=3,
+)
 _OBJECTIVES = (
     _panel(
         "Objectives",
@@ -48,7 +68,9 @@ _OBJECTIVES = (
         when_bad="Find the faulty layer below. Until it is fixed, expect unmeasured GPUs and unseen hardware faults.",
         columns={"cluster": "Cluster", "slo": "Objective"},
         lowest_first=True,
+        decimals=1,
         section="Objectives",
+        height=7,
     ),
     _chart(
         "Burn rate",
@@ -60,6 +82,7 @@ _OBJECTIVES = (
         limits=AlertLimit("GPUTelemetryBudgetFastBurn", "burn_rate"),
         section="Objectives",
         width=12,
+        height=7,
     ),
 )
 _EXPORTERS = (
@@ -82,9 +105,9 @@ _EXPORTERS = (
         "Cards",
         unit="short",
         queries={
-            "Installed": f"sum(node:gpus_installed:sum{{{_NODES}}})",
-            "Reporting": f"sum(node:gpus_reporting:sum{{{_NODES}}})",
-            "Frozen": f"count(gpu:frozen:info{{{_NODES}}}) or 0 * group(gpu:reporting:info{{{_NODES}}})",
+            "Installed": f"sum({_INSTALLED})",
+            "Reporting": f"sum({_REPORTING})",
+            "Frozen": _FROZEN,
             "Held and unmeasured": f"sum(node:gpus_unmeasured:sum{{{_NODES}}})",
         },
         shows="The cards that have telemetry, and the held ones whose use is unknown.",
@@ -149,7 +172,7 @@ _PROMETHEUS = (
         when_bad="Follow the runbook of GPURuleGroupSlow.",
         limits=AlertLimit("GPURuleGroupSlow", "share"),
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
         "Failed rule evaluations",
@@ -159,7 +182,7 @@ _PROMETHEUS = (
         good="Zero.",
         when_bad="Follow the runbook of GPURuleGroupFailing.",
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
         "Series",
@@ -172,7 +195,7 @@ _PROMETHEUS = (
         good="Steady, with a saw-tooth every two hours.",
         when_bad="Prometheus' TSDB Status page names the metrics and labels that grew.",
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
         "Series, of the budget",
@@ -183,7 +206,7 @@ _PROMETHEUS = (
         when_bad="Follow the runbook of GPUSeriesNearBudget.",
         limits=AlertLimit("GPUSeriesNearBudget", "share"),
         section="Prometheus",
-        width=6,
+        width=12,
     ),
 )
 _TIERS = (
@@ -222,9 +245,11 @@ PACK = Pack(
             "Can I trust these numbers?",
             variables=(CLUSTER, NODE),
             sections=("Objectives", "Exporters", "Prometheus", "Tiers"),
+            open_sections=("Objectives",),
             time_range="24h",
         ),
-        alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
+        _NOW,
+        replace(alert_table("pipeline", f"$own, {_NODES}", {"cluster": "Cluster", "node": "Node"}), height=5),
         *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),
     ),
 )

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, GOOD, INFO, NODE, POOL, WARNING, Dashboard, Panel, Series
-from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, POD_COLUMNS, SEVERITIES, alert_table, by_use
+from fleetgen.model.dashboards import CLUSTER, GOOD, INFO, MONEY, NODE, POOL, WARNING, Dashboard, Panel, Series
+from fleetgen.packs.dashboards.common import (
+    ANY_IS_BAD,
+    BUSY_MEANS,
+    CARD_COLUMNS,
+    SEVERITIES,
+    USES,
+    alert_table,
+    by_use,
+    severity_of,
+)
+from fleetgen.promql.text import bracket
 
 _NODES = "$cluster, $pool, $node"
 _ON_THESE_NODES = f"and on (cluster, node) node:gpus_installed:sum{{{_NODES}}}"
 _FREE = f"node:gpus_free:sum{{{_NODES}}}"
 _WHOLLY_FREE = f"{_FREE} >= node:gpus_installed:sum{{{_NODES}}} - 0.001"
+_AMISS = ("idle", "unmeasured", "unavailable")
 _OF_CARDS = '$faults, $cluster, $node, UUID!=""'
 _OR_ZERO = "or 0 * group(gpu:reporting:info{$cluster, $node})"  # 0, and not "No data", while cards report
 
@@ -22,32 +34,118 @@ def _faults(kind: str) -> str:
     return f'sum by (UUID) (sum_over_time(gpu:hardware_faults:sum{{$cluster, $node, fault="{kind}"}}[$__range]))'
 
 
-def _ledger_table(title: str, columns: dict[str, str], height: int = 6) -> Panel:
-    def total(quantity: str) -> str:
-        return f"sum by ({', '.join(columns)}) (node:gpus_{quantity}:sum{{{_NODES}}})"
+def _total(quantity: str, by: str = "") -> str:
+    return f"sum{f' by ({by}) ' if by else ''}(node:gpus_{quantity}:sum{{{_NODES}}})"
 
-    uses = {name: series.expr for name, series in by_use(total).items()}
-    return _panel(
-        title,
+
+def _share(quantity: str) -> str:
+    return f"{_total(quantity)} / ({_total('installed')} > 0)"
+
+
+_IDLE_PODS = f"pod:team_gpus_idle:sum{{$cluster, $node}} {_ON_THESE_NODES}"
+_FIRST_SCREEN = (
+    _panel(
+        "Shares of the installed GPUs, now",
+        kind="stat",
+        unit="percentunit",
+        queries={
+            "GPUs installed": Series(_total("installed"), "short"),
+            "Held": _share("allocated"),
+            "Busy": _share("busy"),
+            "Idle": _share("idle"),
+            "Unmeasured": Series(_share("unmeasured"), limits=ANY_IS_BAD, decimals=1),
+            "Free": _share("free"),
+            "Unavailable": Series(_share("unavailable"), limits=ANY_IS_BAD, decimals=1),
+        },
+        shows="Held, free and unavailable add up to 100%. Busy, idle and unmeasured are parts of held, and its rest is "
+        f"what working jobs leave unused. {BUSY_MEANS} Idle GPUs have done next to nothing for 30 minutes.",
+        good="Most are busy, and none is idle, unmeasured or unavailable.",
+        when_bad="Reclaim the idle ones below. For unmeasured ones, open the pipeline dashboard.",
+        width=24,
+        height=3,
+    ),
+    _panel(
+        "Where the GPUs are",
+        kind="timeseries",
+        unit="short",
+        queries=by_use(_total),
+        shows=f"The installed cards, by use. {BUSY_MEANS} Stranded is held and not busy; unmeasured is held "
+        "without telemetry; unavailable is not held, and no pod could have it. The last point is up to one step old, "
+        "so it can differ from the figures for now, as during a large job's checkpoint.",
+        good="Mostly busy, with nothing unmeasured or unavailable.",
+        when_bad="Even a well-fed job strands a quarter of its GPUs, so reclaim only the idle ones.",
+        stacked=True,
+        width=9,
+        height=7,
+    ),
+    _panel(
+        "What can be reclaimed now",
         kind="table",
         unit="short",
         queries={
-            "Stranded": uses.pop("Stranded"),
-            **uses,
-            "Installed": total("installed"),
-            "Reporting": total("reporting"),
+            "Idle GPUs": _IDLE_PODS,
+            "Cost an hour": Series(
+                f"({_IDLE_PODS})\n* on (cluster, node) group_left () "
+                "max by (cluster, node) (node:gpu_hourly_price:max{$cluster, $node})",
+                MONEY,
+                width=105,
+            ),
         },
-        shows="The GPUs in each use now, for the 100 rows with the most stranded. The first five figures add up to "
-        f"Installed. {BUSY_MEANS}",
-        good="Little is stranded or unavailable, and every installed card reports.",
-        when_bad="Click a name to narrow the dashboard to it, and see who strands its GPUs below.",
-        columns=columns,
+        shows="The pods that have done next to nothing for 30 minutes, by their idle GPUs.",
+        good="Empty.",
+        when_bad="Ask the pod's team to stop it.",
+        columns={"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "pod": "Pod"},
+        no_data="No measured pod is idle",
+        width=15,
+        height=7,
+    ),
+)
+_FAULTS = "$faults, $cluster, $node"
+# A node that is in no pool keeps its alerts, and so does what is larger than a node.
+_IN_OTHER_POOLS = f"node:gpus_installed:sum{{$cluster, $node}} unless node:gpus_installed:sum{{{_NODES}}}"
+_ALERTS = replace(
+    alert_table("platform", _FAULTS, {"cluster": "Cluster", "rack": "Rack", "node": "Node", "UUID": "UUID"}, "Alerts"),
+    queries={
+        "Severity": Series(
+            f"{bracket(severity_of(_FAULTS))}\nunless on (cluster, node) ({_IN_OTHER_POOLS})", states=SEVERITIES
+        )
+    },
+)
+_LEDGER = (
+    _panel(
+        "By pool, now",
+        kind="table",
+        unit="short",
+        queries={
+            quantity.capitalize(): _total(quantity, "cluster, pool")
+            for quantity in ("installed", *USES, "idle", "reporting")
+        },
+        shows="The GPUs in each use. Busy, stranded, unmeasured, free and unavailable add up to Installed, and idle is "
+        f"a part of stranded. {BUSY_MEANS}",
+        good="Little is idle or unavailable, and every installed card reports.",
+        when_bad="Click a pool to narrow the dashboard to it.",
+        columns={"cluster": "Cluster", "pool": "Pool"},
         section="The ledger",
         width=24,
-        height=height,
-    )
-
-
+        height=6,
+    ),
+    _panel(
+        "Nodes with idle, unmeasured or unavailable GPUs, now",
+        kind="table",
+        unit="short",
+        queries={
+            "Together": " + ".join(_total(use, "cluster, pool, node") for use in _AMISS) + " > 0",
+            **{quantity.capitalize(): _total(quantity, "cluster, pool, node") for quantity in (*_AMISS, "installed")},
+        },
+        shows="The 100 nodes with the most GPUs that are neither free nor known to be in use.",
+        good="Empty.",
+        when_bad="Click a node to see its cards and who holds them.",
+        columns={"cluster": "Cluster", "pool": "Pool", "node": "Node"},
+        no_data="No such node is known",
+        section="The ledger",
+        width=24,
+    ),
+)
 _CAPACITY = (
     _panel(
         "Free GPUs, and how scattered they are",
@@ -75,43 +173,31 @@ _CAPACITY = (
         },
         shows="GPUs that pods in the chosen clusters wait for, by reason. A waiting pod has no pool or node yet.",
         good="Short, and empty now and then.",
-        when_bad="If too few GPUs are free, reclaim stranded ones before buying more. If the free ones are scattered, "
+        when_bad="If too few GPUs are free, reclaim idle ones before buying more. If the free ones are scattered, "
         "pack jobs tighter.",
         section="Supply and demand",
     ),
     _panel(
-        "Teams that strand the most",
+        "Teams, by their idle GPUs now",
         kind="table",
         unit="short",
         queries={
-            "Stranded": "sum by (team) (team:gpus_stranded:sum{$cluster, $pool})",
-            "Held": "sum by (team) (team:gpus_allocated:sum{$cluster, $pool})",
-            "Unmeasured": "sum by (team) (team:gpus_unmeasured:sum{$cluster, $pool})",
-            "Waiting for": "sum by (team) (team:gpus_pending:sum{$cluster})",
-        },
-        shows="GPUs that each team holds in the chosen pools and does not use, now.",
-        good="Stranded is a small part of Held.",
+            name: f"sum by (team) (team:gpus_{quantity}:sum{{$cluster, $pool}})"
+            for name, quantity in (
+                ("Idle", "idle"),
+                ("Held", "allocated"),
+                ("Busy", "busy"),
+                ("Unmeasured", "unmeasured"),
+            )
+        }
+        | {"Awaited in any pool": "sum by (team) (team:gpus_pending:sum{$cluster})"},
+        shows="The GPUs that each team holds in the chosen pools, and those that it waits for.",
+        good="None is idle.",
         when_bad="Send the team a link to its dashboard, above all if it also waits for more GPUs.",
         columns={"team": "Team"},
-        no_data="-",
+        no_data="No GPU is known to be held",
         section="Supply and demand",
-        width=10,
-    ),
-    _panel(
-        "Pods that strand the most",
-        kind="table",
-        unit="short",
-        queries={
-            "Stranded": f"pod:team_gpus_stranded:sum{{$cluster}} {_ON_THESE_NODES}",
-            "Held": "pod:gpus_requested:sum{$cluster}",
-        },
-        shows="The pods on the chosen nodes that have the most stranded GPUs, now.",
-        good="No pod strands more than a card or two.",
-        when_bad="Click the pod to see how long it has been idle, then ask its team to stop or shrink it.",
-        columns={**POD_COLUMNS, "team": "Team"},
-        rows=50,
-        section="Supply and demand",
-        width=14,
+        width=24,
     ),
 )
 _HARDWARE = (
@@ -142,7 +228,7 @@ _HARDWARE = (
         when_bad="Replace a card whose remap failed or whose faults repeat, and reset one whose remap is pending.",
         columns=CARD_COLUMNS,
         key=("UUID",),
-        no_data="-",
+        no_data="No card is known to have had a hardware alert",
         section="Hardware",
         width=24,
         whole_retention=True,
@@ -184,26 +270,13 @@ PACK = Pack(
             "GPU platform",
             "Where does capacity go?",
             variables=(CLUSTER, POOL, NODE),
-            sections=("Out of service", "The ledger", "Supply and demand", "Hardware", "Versions"),
+            sections=("Alerts", "Out of service", "The ledger", "Supply and demand", "Hardware", "Versions"),
+            open_sections=("Alerts",),
             time_range="24h",
             explains=("cluster", "pool", "node"),
         ),
-        _panel(
-            "Where the GPUs are",
-            kind="timeseries",
-            unit="short",
-            queries=by_use(lambda use: f"sum(node:gpus_{use}:sum{{{_NODES}}})"),
-            shows=f"The installed cards, by use. {BUSY_MEANS} Stranded is held and not busy; unmeasured is held "
-            "without telemetry; unavailable is not held, and no pod could have it.",
-            good="Mostly busy, with nothing unmeasured or unavailable.",
-            when_bad="For stranded GPUs see who holds them below, and for unmeasured ones open the pipeline dashboard.",
-            stacked=True,
-            width=24,
-        ),
-        alert_table("platform", "$faults, $cluster, $node", {"cluster": "Cluster", "node": "Node", "UUID": "UUID"}),
-        _ledger_table("By cluster", {"cluster": "Cluster"}),
-        _ledger_table("By pool", {"cluster": "Cluster", "pool": "Pool"}),
-        _ledger_table("By node", {"cluster": "Cluster", "pool": "Pool", "node": "Node"}, height=8),
-        *(*_CAPACITY, *_HARDWARE),
+        *_FIRST_SCREEN,
+        _ALERTS,
+        *(*_LEDGER, *_CAPACITY, *_HARDWARE),
     ),
 )

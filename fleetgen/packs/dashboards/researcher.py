@@ -7,28 +7,24 @@ from functools import partial
 from fleetgen.model import Pack
 from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import (
+    ANY_IS_BAD,
     BUSY_MEANS,
+    HELD,
     POD_COLUMNS,
     POD_FILTERS,
     POD_SECTIONS,
-    alert_table,
-    gpus_held_chart,
+    by_use,
 )
+from fleetgen.packs.dashboards.jobs import FULL, IDLE, SHARED_CARDS, job_alerts, jobs_table
 
 _MAX_LINES = 20
-_IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
 # The four meanings of utilization, by title: the `holder:` record's quantity, and the limits that colour it.
 _MEANINGS: dict[str, tuple[str, AlertLimit | tuple[()]]] = {
     "Any kernel running": ("gpu_utilization", ()),
-    "SM activity": ("gpu_sm_active", _IDLE),
+    "SM activity": ("gpu_sm_active", IDLE),
     "SM occupancy": ("gpu_sm_occupancy", ()),
     "Power, of its limit": ("gpu_power_of_limit", ()),
 }
-
-_SHARED = (
-    "Use per pod cannot be seen on a shared card: pods that share one by time-slicing, a claim, HAMi or KAI all show "
-    "the whole card's figures."
-)
 
 _panel = partial(Panel, dashboard=("researcher", "team"))
 
@@ -61,7 +57,7 @@ def _columns(by: str) -> dict[str, Series]:
             for name, (quantity, limits) in _MEANINGS.items()
         },
         "Tensor": Series(column("avg", "gpu_tensor_active:ratio")),
-        "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=_FULL),
+        "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=FULL),
         "PCIe": Series(column("sum", "gpu_pcie_bytes:rate"), "Bps"),
         "NVLink": Series(column("sum", "gpu_nvlink_bytes:rate"), "Bps"),
     }
@@ -75,7 +71,7 @@ def _utilization_chart(title: str, shows: str, good: str, when_bad: str) -> Pane
         unit="percentunit",
         queries=_spread(quantity),
         shows=f"{shows} The lines are the highest, mean and lowest over the chosen pods' cards and MIG instances. "
-        + _SHARED,
+        + SHARED_CARDS,
         good=good,
         when_bad=when_bad,
         limits=limits,
@@ -132,7 +128,7 @@ _TENSOR_MEMORY_AND_LINKS = (
         "pods. On a shared card it includes the other pods' memory.",
         good="Steady, and under the line.",
         when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
-        limits=_FULL,
+        limits=FULL,
         section="Tensor cores, memory and links",
     ),
     _panel(
@@ -160,6 +156,20 @@ _BY_POD = ", ".join(POD_COLUMNS)
 _DEVICE_COLUMNS = {**POD_COLUMNS, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG or partition"}
 _TABLES = (
     _panel(
+        "GPUs held over time",
+        kind="timeseries",
+        unit="short",
+        queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
+        shows="The GPUs that all the pods of the chosen namespaces hold, in physical cards. "
+        f"{BUSY_MEANS} Unmeasured GPUs have no telemetry.",
+        good="Mostly busy.",
+        when_bad="Stop or shrink the jobs that are idle or have low use.",
+        stacked=True,
+        section="Pods and cards",
+        width=24,
+        height=6,
+    ),
+    _panel(
         "Pods",
         kind="table",
         unit="percentunit",
@@ -169,7 +179,7 @@ _TABLES = (
             **_columns(_BY_POD),
         },
         shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS} "
-        + _SHARED,
+        + SHARED_CARDS,
         good="Little is stranded.",
         when_bad="Click a pod to see its charts alone. A row without data is unmeasured, not idle. That is "
         "usual for a virtual machine, and for a part of a card that no source locates. "
@@ -183,7 +193,7 @@ _TABLES = (
         kind="table",
         unit="percentunit",
         queries=_columns(", ".join(_DEVICE_COLUMNS)),
-        shows=f"The 100 least used cards, MIG instances and partitions of the chosen pods, now. {_SHARED}",
+        shows=f"The 100 least used cards, MIG instances and partitions of the chosen pods, now. {SHARED_CARDS}",
         good="The cards of one job are alike.",
         when_bad="If one card is unlike the others, the work is split unevenly or the card is slow: give its UUID to "
         "the platform team.",
@@ -203,11 +213,32 @@ _TABLES = (
         when_bad="`kubectl describe pod` has the scheduler's own words. If no node suits the pod, check its GPU "
         "resource, node selector, tolerations, CPU and memory.",
         columns={**POD_COLUMNS, "state": "Why"},
-        no_data="-",
+        no_data="No pod is known to wait",
         section="Pods and cards",
         width=24,
         height=6,
     ),
+)
+_REQUESTED = f"pod:gpus_requested:sum{{{POD_FILTERS}"
+_NOW = Panel(
+    "GPUs now",
+    "researcher",
+    "stat",
+    "short",
+    {
+        "Held": f'sum({_REQUESTED}, state="placed"}}) or 0 * sum({_REQUESTED}, state!="placed"}})',
+        "Idle": Series(
+            f"sum(pod:team_gpus_idle:sum{{{POD_FILTERS}}}) or 0 * sum(pod:team_gpus_stranded:sum{{{POD_FILTERS}}})",
+            limits=ANY_IS_BAD,
+        ),
+        "Awaited": f'sum({_REQUESTED}, state!="placed"}}) or 0 * sum({_REQUESTED}, state="placed"}})',
+    },
+    shows="The GPUs that the chosen pods hold, those of them that have done next to nothing for 30 minutes, and those "
+    "that they wait for.",
+    good="None is idle.",
+    when_bad="Stop the jobs that the table calls idle.",
+    width=6,
+    height=6,
 )
 
 PACK = Pack(
@@ -219,12 +250,14 @@ PACK = Pack(
             "Is my job using what it holds?",
             variables=(CLUSTER, TEAM, NAMESPACE, POD),
             sections=POD_SECTIONS,
+            open_sections=(),
             audience="Research",
-            annotations=f'ALERTS{{$firing, {POD_FILTERS}, pod!=""}}',
+            annotations=f'ALERTS{{$firing, {POD_FILTERS}, namespace!=""}}',
             explains=("namespace", "pod"),
         ),
-        gpus_held_chart("researcher"),
-        alert_table("researcher", f'$firing, {POD_FILTERS}, pod!=""', POD_COLUMNS),
+        jobs_table("researcher", height=9),
+        _NOW,
+        job_alerts("researcher", width=18, height=6),
         *(*_UTILIZATION, *_TENSOR_MEMORY_AND_LINKS, *_TABLES),
     ),
 )

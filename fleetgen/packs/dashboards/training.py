@@ -3,12 +3,41 @@
 from __future__ import annotations
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, TEAM, AlertLimit, Dashboard, Panel, Series, Variable
+from fleetgen.model.dashboards import (
+    CLUSTER,
+    CRITICAL,
+    GOOD,
+    NAMESPACE,
+    TEAM,
+    WARNING,
+    AlertLimit,
+    Dashboard,
+    Panel,
+    Series,
+    Variable,
+)
 from fleetgen.packs.allocation.common import WORKLOAD
 from fleetgen.packs.sources.training.keys import has_training
+from fleetgen.promql.text import first_of
 
 _FILTERS = "$cluster, $namespace, $workload"
 _OF_CHOSEN_TEAMS = f"and on (cluster, namespace, workload) pod:gpu_workload:info{{{_FILTERS}, $team}}"
+_JOB, _PODS = f"cluster, {WORKLOAD}", f'pod:gpu_workload:info{{{_FILTERS}, $team, kind!="pod"}}'
+_NO_ALERT = ("No alert", GOOD)
+_FINDINGS = {  # by alert, the worst last
+    "GPUJobRankLate": ("A rank is late", WARNING),
+    "GPUJobStraggler": ("A slow card holds it back", WARNING),
+    "GPUJobHung": ("It seems to hang", CRITICAL),
+}
+
+
+def _finding() -> str:
+    alerts = [
+        f'{level} * group by ({_JOB}) (ALERTS{{alertstate="firing", alertname="{name}", {_FILTERS}, $team}})'
+        for level, name in enumerate(_FINDINGS, 1)
+    ]
+    return first_of([*reversed(alerts), f"0 * group by ({_JOB}) ({_PODS})"])
+
 
 PACK = Pack(
     "training-dashboard",
@@ -25,23 +54,31 @@ PACK = Pack(
                     "workload", "workload", "Job", 'pod:gpu_workload:info{$cluster, $team, $namespace, kind!="pod"}'
                 ),
             ),
+            open_sections=(),
             audience="Research",
-            annotations=f"ALERTS{{$firing, {_FILTERS}}}",
+            annotations=f'ALERTS{{$firing, {_FILTERS}, $team, workload!=""}}',
         ),
         Panel(
-            "Jobs",
+            "Jobs, the worst first",
             "training",
             "table",
-            "short",
+            "percentunit",
             {
-                "Pods": f'count by (cluster, {WORKLOAD}) (pod:gpu_workload:info{{{_FILTERS}, $team, kind!="pod"}})',
-                "Whole cards": f"count by (cluster, {WORKLOAD}) (rank:gpu_card:info{{{_FILTERS}}})",
-                "Highest draw": Series(f"workload:gpu_power_of_limit:max{{{_FILTERS}}}", "percentunit"),
+                "Finding": Series(_finding(), "none", states=dict(enumerate([_NO_ALERT, *_FINDINGS.values()]))),
+                "Pods": Series(f"count by ({_JOB}) ({_PODS})", "short"),
+                "Whole cards": Series(f"count by ({_JOB}) (rank:gpu_card:info{{{_FILTERS}}})", "short"),
+                "Least utilized rank": f"min by ({_JOB}) (rank:gpu_utilization:ratio{{{_FILTERS}}})",
+                "Highest draw": f"workload:gpu_power_of_limit:max{{{_FILTERS}}}",
             },
-            shows="The jobs that hold GPUs, by their pods' labels.",
-            good="Every job that you expect, with all its pods.",
-            when_bad="Give a missing job's pods a label, and name it in `sources.training.job_label`.",
+            shows="The jobs that hold GPUs, by their pods' labels, with what their alerts find. Idle power at full "
+            "utilization means that a job hangs.",
+            good="Every job that you expect is there, with all its pods and no alert.",
+            when_bad="The row Ranks names the pod that the others wait for. Give a missing job's pods a label, and "
+            "name it in `sources.training.job_label`.",
             columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job"},
+            no_data="No pod that holds GPUs is known to be in a job",
+            width=24,
+            height=7,
         ),
         Panel(
             "Ranks",
@@ -54,14 +91,17 @@ PACK = Pack(
             when_bad="The least utilized pod is the one that the others wait for.",
             columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job", "pod": "Pod", "node": "Node"},
             lowest_first=True,
+            section="Ranks",
+            width=24,
         ),
         Panel(
             "Utilization by rank",
             "training",
             "timeseries",
             "percentunit",
-            {"{{pod}}": f"bottomk(40, rank:gpu_utilization:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
-            shows="The share of the time in which each pod's cards ran any kernel, polling included.",
+            {"{{pod}}": f"bottomk(20, rank:gpu_utilization:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
+            shows="The share of the time in which each pod's cards ran any kernel, polling included, for the 20 least "
+            "utilized pods.",
             good="The lines of a job move together.",
             when_bad="Follow the runbook of GPUJobRankLate.",
             width=8,

@@ -85,7 +85,17 @@ def rack_charts(
         if top:
             queries = {legend: f"topk({top}, {query})" for legend, query in queries.items()}
         yield Panel(
-            title, dashboard, "timeseries", unit, queries, shows, good, when_bad, section=section, limits=limits or ()
+            title,
+            dashboard,
+            "timeseries",
+            unit,
+            queries,
+            shows,
+            good,
+            when_bad,
+            section=section,
+            limits=limits or (),
+            height=7,
         )
 
 

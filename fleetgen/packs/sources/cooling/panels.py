@@ -44,6 +44,7 @@ PANELS = (
         good="Dry, with no gaps.",
         when_bad="Follow the runbook of GPUCoolantLeak.",
         section="Cooling",
+        height=7,
         states={0: ("Dry", GOOD), 1: ("Wet", CRITICAL)},
     ),
 )

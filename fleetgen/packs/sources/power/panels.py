@@ -22,6 +22,7 @@ PANELS = (
         section="Power",
         columns={"cluster": "Cluster", "rack": "Rack"},
         lowest_first=True,
+        height=7,
     ),
     *rack_charts(
         "Rack power",

@@ -21,6 +21,7 @@ PANELS = (
         good="Jobs wait only where the quota is in use.",
         when_bad="Follow the runbook of GPUQueueStalled.",
         section="Queues",
+        width=24,
         columns={"cluster": "Cluster", "scheduler": "Scheduler", "queue": "Queue"},
     ),
     Panel(
@@ -33,6 +34,7 @@ PANELS = (
         good="No pod waits for more than some minutes.",
         when_bad="Compare the GPUs in use in the pod's queue with that queue's quota.",
         section="Queues",
+        width=24,
         columns={"cluster": "Cluster", "queue": "Queue", "team": "Team", "namespace": "Namespace", "pod": "Pod"},
         no_data="No pod is known to wait",
     ),
