@@ -25,11 +25,18 @@ _double = struct.Struct("<d").pack
 
 
 def write(client: Client, series: Iterable[tuple[Mapping[str, str], Points]]) -> None:
+    write_encoded(client, ((labels, encoded(points)) for labels, points in series))
+
+
+def encoded(points: Points) -> bytes:
+    """Points as `write_encoded` takes them. Series that have the same points can share them."""
+    return b"".join([_sample_at(second) + (_STALE if value is None else _double(value)) for second, value in points])
+
+
+def write_encoded(client: Client, series: Iterable[tuple[Mapping[str, str], bytes]]) -> None:
     batch = bytearray()
     for labels, points in series:
-        parts = [_label(*pair) for pair in sorted(labels.items())]
-        parts += [_sample_at(second) + (_STALE if value is None else _double(value)) for second, value in points]
-        batch += _field(1, b"".join(parts))
+        batch += _field(1, b"".join([*(_label(*pair) for pair in sorted(labels.items())), points]))
         if len(batch) > _BATCH:
             _send(client, batch)
     if batch:
@@ -43,11 +50,11 @@ def _send(client: Client, batch: bytearray) -> None:
 
 
 def _varint(number: int) -> bytes:
-    encoded = bytearray()
+    low_bytes = bytearray()
     while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
+        low_bytes.append(number & 0x7F | 0x80)
         number >>= 7
-    return bytes([*encoded, number])
+    return bytes([*low_bytes, number])
 
 
 def _field(number: int, content: bytes) -> bytes:
