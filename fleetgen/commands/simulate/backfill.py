@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from fleetgen.commands.simulate.harness import PrometheusHarness
 from fleetgen.durations import DAY, HOUR, MINUTE
@@ -73,18 +74,29 @@ def _is_record(rule: Rule) -> bool:
 def _inputs_first(rules: Sequence[Rule]) -> Iterator[Rule]:
     """The rules, each after those whose results it reads.
 
-    A record may read `ALERTS` and an alert may read that record, so there can be cycles. Each is cut where it closes.
+    A record may read `ALERTS` and an alert may read that record, so there can be cycles. Such a record goes before the
+    alerts that need it, and any other cycle is cut where it closes.
     """
     writers: dict[str, list[Rule]] = {}
     for rule in rules:
         writers.setdefault(rule.name if _is_record(rule) else "ALERTS", []).append(rule)
     seen: set[Rule] = set()
 
+    @cache
+    def needs(alert: Rule) -> set[str]:
+        found, waiting = {"ALERTS"}, list(alert.query.metrics)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += (read for record in writers.get(name, ()) for read in record.query.metrics)
+        return found
+
     def visit(wanted: Iterable[Rule]) -> Iterator[Rule]:
         for rule in wanted:
             if rule not in seen:
                 seen.add(rule)
-                yield from visit(other for name in rule.query.metrics for other in writers.get(name, ()))
+                inputs = (other for name in rule.query.metrics for other in writers.get(name, ()))
+                yield from visit(other for other in inputs if _is_record(other) or rule.name not in needs(other))
                 yield rule
 
     return visit(rules)
