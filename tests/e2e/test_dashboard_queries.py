@@ -182,7 +182,8 @@ def test_every_query_returns_data(day):
             continue
         annotations = [({"title": "annotations"}, annotation) for annotation in dashboard["annotations"]["list"]]
         for shown, target in [*targets(dashboard), *annotations]:
-            if not day.rows(dashboard, target, uuid=FAULTY):
+            of_period_before = "offset $__range" in target["expr"]  # the history has one day
+            if not day.rows(dashboard, target, uuid=FAULTY, time_range=DAY // 2 if of_period_before else DAY):
                 empty.append((name, shown["title"], target.get("legendFormat")))
         for variable, selector, label in query_variables(dashboard):
             if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)}):
@@ -242,6 +243,9 @@ KWH = {
 
 def test_the_day_by_team(day, accounts):
     table = day.figures(accounts["finance"], "By team", "team")
+    for team, costs in day.figures(accounts["finance"], "Cost by team and use", "team").items():
+        assert costs.pop("Held") == pytest.approx(table[team]["Cost"])
+        table[team] |= {f"Cost, {use.lower()}": cost for use, cost in costs.items()}
     assert table.keys() == {ODD_TEAM, OTHER_TEAM}
     vision = {"Energy": KWH["long"] + KWH["notebook"] / 4, "Quota used": 2.25 / 3}
     assert table[ODD_TEAM] == pytest.approx(accounts_of(*VISION) | vision, rel=1e-5)
@@ -252,21 +256,22 @@ def test_the_day_by_team(day, accounts):
 def test_the_day_in_all(day, accounts):
     finance, whole = accounts["finance"], accounts_of(*VISION, *SPEECH)
     assert whole["Cost"] == pytest.approx(96 + 4.8 + 0.4 + 14.4)
-    cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Idle": 0, "Unmeasured": 8}
-    assert day.figures(finance, "Cost") == pytest.approx(cost)
+    cost = {"Held": whole["Cost"], "Stranded": whole["Cost, stranded"], "Idle": 0, "Unmeasured": 8}
+    assert day.figures(finance, "Cost of what was held") == pytest.approx(cost)
     hours = {name: whole[name] for name in ("Busy", "Stranded", "Idle", "Unmeasured", "Without a price")}
     assert day.figures(finance, "GPU-hours") == pytest.approx(hours | {"Held": whole["GPU-hours"]})
     free = {"train": 48 - 0.2, "sliced": 24 * 4 / 7, "shared": 18, "gaming": 24}
-    assert day.figures(finance, "Held by nobody") == pytest.approx(
-        {
-            "Free: GPU-hours": sum(free.values()),
-            "Free: cost": 2 * free["train"] + 1.4 * free["sliced"] + 0.8 * free["shared"],
-            "Unavailable: GPU-hours": 0,
-            "Unavailable: cost": 0,
-        }
-    )
+    free_cost = 2 * free["train"] + 1.4 * free["sliced"] + 0.8 * free["shared"]
+    parts = {"Held by teams": whole["Cost"], "Free": free_cost, "Unavailable": 0}
+    assert day.figures(finance, "The parts of the bill") == pytest.approx(parts)
+    assert day.figures(finance, "The whole bill")["This period"] == pytest.approx(24 * (4 * 2 + 1.4 + 0.8))
+    unheld = day.figures(finance, "Held by nobody, by pool", "pool")
+    assert {pool: row["Free GPU-hours"] for pool, row in unheld.items()} == pytest.approx(free)
+    bars = day.figures(finance, "Cost by team, the top 10", "team")
+    assert list(bars) == [ODD_TEAM, OTHER_TEAM]
+    assert [bar["{{team}}"] for bar in bars.values()] == pytest.approx([96 + 4.8, 0.4 + 14.4])
     idle = free["train"] * watts(700, 0) / 1000
-    assert day.figures(finance, "Energy") == pytest.approx({"": sum(KWH.values()) + idle}, rel=1e-5)
+    assert day.figures(finance, "Energy, held or not") == pytest.approx({"": sum(KWH.values()) + idle}, rel=1e-5)
     assert day.figures(finance, "GPUs without a price") == {"": 2}
 
 
@@ -278,9 +283,12 @@ def test_a_short_job_counts_for_its_minutes_and_an_unpriced_pool_has_no_cost(day
 
 
 def test_a_team_sees_the_same_figures_on_its_own_dashboard_and_by_the_filter(day, accounts):
-    expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Idle": 0, "Unmeasured": 8}
-    assert day.figures(accounts[ODD_DASHBOARD], "Cost") == pytest.approx(expected)
-    assert day.figures(accounts["finance"], "Cost", team=ODD_TEAM) == pytest.approx(expected)
+    expected = {"Held": 96 + 4.8, "Stranded": 22 + 3.84, "Idle": 0, "Unmeasured": 8}
+    assert day.figures(accounts[ODD_DASHBOARD], "Cost of what was held") == pytest.approx(expected)
+    assert day.figures(accounts["finance"], "Cost of what was held", team=ODD_TEAM) == pytest.approx(expected)
+    assert day.figures(accounts[ODD_DASHBOARD], "Cost")["This period"] == pytest.approx(96 + 4.8)
+    energy = KWH["long"] + KWH["notebook"] / 4
+    assert day.figures(accounts["finance"], "Energy", team=ODD_TEAM) == pytest.approx({"": energy}, rel=1e-5)
 
 
 def test_the_trend_is_a_mean_over_each_step(day, accounts):
@@ -359,7 +367,9 @@ def test_the_proxy_shows_a_team_only_its_own_whatever_it_asks(day, proxies):
     assert [series["metric"] for series in chosen["result"]] == [{"team": OTHER_TEAM}]
     assert proxies[OTHER_TEAM].api("label/team/values") == [OTHER_TEAM]
     finance = day.dashboards["finance"]
-    assert day.rows(finance, panel(finance, "Cost")["targets"][0], proxies[OTHER_TEAM]) == [({}, pytest.approx(14.8))]
+    assert day.rows(finance, panel(finance, "Cost of what was held")["targets"][0], proxies[OTHER_TEAM]) == [
+        ({}, pytest.approx(14.8))
+    ]
     dashboard = day.dashboards[ODD_DASHBOARD]
     with pytest.raises(PrometheusApiError, match="HTTP 400"):
         day.rows(dashboard, panel(dashboard, "Cost")["targets"][0], proxies[OTHER_TEAM])

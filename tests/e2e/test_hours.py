@@ -24,10 +24,13 @@ SLOT = 5 * MINUTE
 PHASE = 77  # a rule group runs at a moment of its interval that follows from its name
 TEAMS = {"vision": {"namespaces": "vision"}}
 REPLICATED = {"stack": {"values": {"prometheus": {"prometheusSpec": {"replicas": 2}}}}}
+PRICED = {"train": POOL | {"cost_per_gpu_hour": 2}}
 SPECS = {
     "plain": spec(teams=TEAMS, collection={"interval": "15s"}),
     "tiers": spec(teams=TEAMS, collection={"interval": "15s"}, retention={}),
     "hub": two_clusters(teams=TEAMS, hub=HUB, retention={}),
+    "priced": spec(PRICED, teams=TEAMS),
+    "priced tiers": spec(PRICED, teams=TEAMS, retention={}),
     "thanos": two_clusters(teams=TEAMS, hub=HUB, retention=BACKENDS["thanos"]),
     "replicas": spec({"train": POOL}, REPLICATED, teams=TEAMS, retention=BACKENDS["thanos"]),
 }
@@ -158,6 +161,33 @@ def test_the_time_before_coverage_was_a_record_counts_where_it_has_figures(fleet
     store.hold(8, range(5 * HOUR + first, 8 * HOUR, step), suffix)
     for name in ("finance", "teams/vision"):
         assert store.figures(dashboards(fleets(fleet))[name], "Coverage", 0, 8 * HOUR) == {"east": 0.75}, name
+
+
+@pytest.mark.parametrize(
+    ("fleet", "suffix", "step", "first"), [("priced", "sum", 30, 0), ("priced tiers", "avg5m", SLOT, PHASE)]
+)
+def test_the_period_before_is_shown_and_compared_only_if_it_was_recorded(fleets, store, fleet, suffix, step, first):
+    """Recording begins at hour 1. The team pays 10 an hour until hour 21 and then 15, and free GPUs cost 5."""
+    seconds = range(HOUR + first, 41 * HOUR, step)
+    store.hold(8, seconds, suffix)
+    store.write(f"pool:gpu_free_cost_per_hour:{suffix}", 5, seconds, pool="train")
+    for cost, during in ((10, seconds[: len(seconds) // 2]), (15, seconds[len(seconds) // 2 :])):
+        store.write(f"pool:gpu_cost_per_hour:{suffix}", cost, during, pool="train")
+        store.write(f"team:gpu_cost_per_hour:{suffix}", cost, during, pool="train", team="vision")
+    found = dashboards(fleets(fleet))
+
+    def bill(start, end):
+        return store.figures(found["finance"], "The whole bill", start * HOUR, end * HOUR)
+
+    assert bill(21, 41) == pytest.approx(
+        {"This period": 400, "Period before": 300, "Change": 1 / 3, "Coverage before": 1}
+    )
+    assert bill(20, 40) == pytest.approx({"This period": 395, "Period before": 285, "Coverage before": 0.95})
+    assert bill(11, 31) == pytest.approx({"This period": 350, "Coverage before": 0.5})
+    own = store.figures(found["teams/vision"], "Cost", 21 * HOUR, 41 * HOUR)
+    assert own == pytest.approx({"This period": 300, "Period before": 200, "Change": 0.5, "Coverage before": 1})
+    teams = store.figures(found["finance"], "Teams, against the period before", 21 * HOUR, 41 * HOUR)
+    assert teams == pytest.approx({"Cost": 300, "Period before": 200, "GPU-hours": 160})
 
 
 def test_on_thanos_a_cluster_whose_rollups_are_late_counts_and_is_marked(fleets, store):

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fleetgen.model.dashboards import CRITICAL, GOOD, HIDDEN, NEUTRAL, WARNING, AlertLimit, Panel, Series
+from fleetgen.model.dashboards import CRITICAL, GOOD, HIDDEN, NEUTRAL, WARNING, Panel, Series
 from fleetgen.model.pages import HIT, HIT_MEMORY, TEAM_NOTICE
+from fleetgen.packs.accounting.idle import IDLE_ACTIVITY
 from fleetgen.packs.dashboards.common import POD_COLUMNS, POD_FILTERS, SEVERITIES, alert_table, severity_of
 from fleetgen.promql.text import bracket, combined, first_of, one_of
 
@@ -16,8 +17,6 @@ SHARED_CARDS = (
     "Use per pod cannot be seen on a shared card: pods that share one by time-slicing, a claim, HAMi or KAI all show "
     "the whole card's figures."
 )
-IDLE = AlertLimit("GPUAllocatedButIdle", "activity", below=True)
-FULL = AlertLimit("GPUMemoryNearlyFull", "share")
 
 _JOB, _POD = "cluster, team, namespace, workload", "cluster, namespace, pod"
 _PODS, _OF_JOBS = f"pod:gpu_workload:info{{{POD_FILTERS}}}", "$cluster, $team, $namespace"
@@ -26,21 +25,22 @@ _ADVICE = {
     "working": ("Nothing", GOOD),
     "unmeasured": ("Not known: its use is not measured", NEUTRAL),
     "queued": ("Wait: it has no GPUs yet", NEUTRAL),
-    "underused": ("Low use: profile it, or ask for fewer GPUs", WARNING),
-    "starved": ("Waits for data: give its loader more CPU or disk", WARNING),
-    "cluster": ("Slow storage, network or node: tell the platform team", WARNING),
+    "underused": ("Low use: profile it, or ask for fewer GPUs", NEUTRAL),
+    "near a fault": ("Low use, near a fault: ask the platform team", NEUTRAL),
+    "quiet": ("Does nothing just now: stop it if you are done", NEUTRAL),
+    "starved": ("Waits for data: check its loader and its storage", WARNING),
     "full": ("Memory is nearly full: lower the batch size", WARNING),
     "unsuited": ("No node suits it: check its request and selectors", WARNING),
     "slowed": ("Slowed by its hardware: move it to other nodes", WARNING),
-    "idle": ("Idle for 30 minutes: stop it", WARNING),
+    "idle": ("Holds idle GPUs: stop it, or ask for fewer", WARNING),
     "hung": ("Seems to hang: restart it from a checkpoint", CRITICAL),
     "broken": ("Hit by a hardware fault: restart it on other nodes", CRITICAL),
 }
 _LEVELS = {name: level for level, name in enumerate(_ADVICE)}
 _SUSPECTS = {
     "underused": ("unexplained",),
-    "starved": ("data loading",),
-    "cluster": ("storage", "network", "node hardware", "power or cooling"),
+    "starved": ("data loading", "storage"),
+    "near a fault": ("network", "node hardware", "power or cooling"),
     "slowed": ("compute",),
 }
 _UNSUITED = one_of("state", ("larger than any present node", "no node with free GPUs suits it"))
@@ -58,7 +58,9 @@ def _advice() -> str:
 
     of_pods = {
         "working": f"pod:team_gpus_stranded:sum{{{POD_FILTERS}}}",
-        "full": alert(FULL.alert, POD_FILTERS),
+        "quiet": f"pod:team_gpus_stranded:sum{{{POD_FILTERS}}}\n> on ({_POD}) group_left () "
+        f'{1 - IDLE_ACTIVITY} * max by ({_POD}) (pod:gpus_requested:sum{{{POD_FILTERS}, state="placed"}})',
+        "full": alert("GPUMemoryNearlyFull", POD_FILTERS),
         "idle": f"pod:team_gpus_idle:sum{{{POD_FILTERS}}}",
     }
     of_jobs = {
@@ -96,13 +98,13 @@ def jobs_table(dashboard: str, height: int) -> Panel:
         {
             "What to do": Series(_advice(), "none", states=dict(enumerate(_ADVICE.values()))),
             "GPUs held": Series(_by_job("sum", "pod:gpus_requested:sum", ', state="placed"'), "short"),
-            "SM activity": Series(_by_job("avg", "holder:gpu_sm_active:ratio"), limits=IDLE),
+            "SM activity": _by_job("avg", "holder:gpu_sm_active:ratio"),
             "Any kernel": _by_job("avg", "holder:gpu_utilization:ratio"),
-            "Memory": Series(_by_job("max", "holder:gpu_memory_used:ratio"), limits=FULL),
+            "Memory": _by_job("max", "holder:gpu_memory_used:ratio"),
         },
         shows="Up to 100 of the chosen jobs, now. A pod that is in no known job has a row of its own. SM activity is "
         "how much of the GPUs works, and Any kernel is what the driver calls utilization. Memory is that of the "
-        f"fullest card. {SHARED_CARDS}",
+        f"fullest card. Idle GPUs have done next to nothing for 30 minutes. {SHARED_CARDS}",
         good="There is nothing to do.",
         when_bad="Do what the row says. The rows below have the charts, each pod and card, and why a pod waits.",
         columns={

@@ -52,7 +52,7 @@ _FIRST_SCREEN = (
             "GPUs installed": Series(_total("installed"), "short"),
             "Held": _share("allocated"),
             "Busy": _share("busy"),
-            "Idle": _share("idle"),
+            "Idle": Series(_share("idle"), decimals=1),
             "Unmeasured": Series(_share("unmeasured"), limits=ANY_IS_BAD, decimals=1),
             "Free": _share("free"),
             "Unavailable": Series(_share("unavailable"), limits=ANY_IS_BAD, decimals=1),

@@ -15,13 +15,14 @@ from fleetgen.packs.dashboards.common import (
     POD_SECTIONS,
     by_use,
 )
-from fleetgen.packs.dashboards.jobs import FULL, IDLE, SHARED_CARDS, job_alerts, jobs_table
+from fleetgen.packs.dashboards.jobs import SHARED_CARDS, job_alerts, jobs_table
 
 _MAX_LINES = 20
+_IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
 # The four meanings of utilization, by title: the `holder:` record's quantity, and the limits that colour it.
 _MEANINGS: dict[str, tuple[str, AlertLimit | tuple[()]]] = {
     "Any kernel running": ("gpu_utilization", ()),
-    "SM activity": ("gpu_sm_active", IDLE),
+    "SM activity": ("gpu_sm_active", _IDLE),
     "SM occupancy": ("gpu_sm_occupancy", ()),
     "Power, of its limit": ("gpu_power_of_limit", ()),
 }
@@ -57,7 +58,7 @@ def _columns(by: str) -> dict[str, Series]:
             for name, (quantity, limits) in _MEANINGS.items()
         },
         "Tensor": Series(column("avg", "gpu_tensor_active:ratio")),
-        "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=FULL),
+        "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=_FULL),
         "PCIe": Series(column("sum", "gpu_pcie_bytes:rate"), "Bps"),
         "NVLink": Series(column("sum", "gpu_nvlink_bytes:rate"), "Bps"),
     }
@@ -128,7 +129,7 @@ _TENSOR_MEMORY_AND_LINKS = (
         "pods. On a shared card it includes the other pods' memory.",
         good="Steady, and under the line.",
         when_bad="Lower the batch size or sequence length. A steady climb is a leak.",
-        limits=FULL,
+        limits=_FULL,
         section="Tensor cores, memory and links",
     ),
     _panel(

@@ -18,13 +18,16 @@ def heading(dashboard):
     return dashboard["panels"][0]["options"]["content"]
 
 
-@pytest.mark.parametrize(("kept", "words", "opens"), [("30d", "30 days", "now-30d"), ("10d", "10 days", "now-10d")])
+@pytest.mark.parametrize(
+    ("kept", "words", "opens"),
+    [("90d", "90 days", "now-30d"), ("15d", "15 days", "now-7d"), ("1d", "1 day", "now-12h")],
+)
 def test_an_existing_stack_reaches_as_far_as_its_own_values_say(tmp_path, kept, words, opens):
     stack = {"mode": "existing", "values": {"prometheus": {"prometheusSpec": {"retention": kept}}}}
     panels = custom(Long=f"max_over_time(fleet:gpus_allocated:sum[{kept}])")
     finance = dashboards(compiled(tmp_path, spec(cluster={"stack": stack}, custom=panels)))["finance"]
     assert words in heading(finance)
-    assert finance["time"]["from"] == opens
+    assert finance["time"]["from"] == opens, "the store must hold the period before too"
 
 
 def test_a_custom_panel_reads_the_longest_tier_that_keeps_its_rollups(tmp_path):
@@ -73,7 +76,7 @@ def test_money_is_in_the_specs_currency(tmp_path, currency, unit):
     )
     for name in ("finance", "teams/a", "history"):
         assert f"Money is in {currency or 'USD'}." in heading(found[name])
-    assert panel(found["finance"], "Cost")["fieldConfig"]["defaults"]["unit"] == unit
+    assert panel(found["finance"], "The whole bill")["fieldConfig"]["defaults"]["unit"] == unit
 
 
 def test_every_dashboard_with_a_sum_over_time_shows_coverage(tmp_path):

@@ -230,7 +230,7 @@ def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_p
     assert about(tiered["history"]) == (["fleetgen-5m"], ["90 days"])
     assert about(tiered["finance"]) == (["fleetgen-1h"], ["3 years"])
     assert about(tiered["teams/a"]) == (["prometheus", "fleetgen-1h"], ["7 days", "3 years"])
-    assert panel(tiered["finance"], "GPUs over time")["timeFrom"] == "3y"
+    assert not any("timeFrom" in shown for shown in panels(tiered["finance"])), "the trends follow the time picker"
     carried = {link["title"] for link in tiered["platform"]["links"] if "datasource" in link["url"]}
     assert "GPU overview" in carried
     assert "GPU finance" not in carried
