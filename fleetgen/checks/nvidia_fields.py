@@ -72,7 +72,7 @@ def _counters_file(cluster: ClusterPlan) -> Iterator[Problem]:
 
 def _existing_queries(cluster: ClusterPlan) -> Iterator[Problem]:
     exporter = dcgm_settings(cluster.context.cluster)
-    if exporter.keeps_fields and not exporter.scraped_elsewhere:
+    if (exporter.keeps_fields or exporter.extra_rows) and not exporter.scraped_elsewhere:
         for published, stored in cluster.scrape_of(DCGM_EXPORTER).renamed.items():
             yield RENAMED(
                 exporter.at, f"{published} is stored as {stored}, which the rules read", "Change your queries to it."

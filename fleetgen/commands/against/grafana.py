@@ -20,7 +20,8 @@ _UNIT = re.compile(r"(?:ms|[smhdwy])\b")
 _NUMBERS = ("__range_s", "__range_ms", "__interval_ms", "__rate_interval_ms", "__from", "__to")
 _DURATIONS = ("__range", "__interval", "__rate_interval")  # outside a range, Prometheus 3 reads one as its seconds
 _MAX_EXPANSIONS = 200
-_PROMQL_TYPES = re.compile(r"prometheus|victoriametrics-(metrics-)?datasource|^datasource$|mixed")
+# The types that take PromQL, and those that do not say: a mixed source, a variable, or schema v2 without a `group`.
+_PROMQL_TYPES = re.compile(r"prometheus|victoriametrics-(metrics-)?datasource|^datasource$|mixed|\$|^DataQuery$")
 _OTHER_NAMES = re.compile(r"loki|victoria.?logs", re.IGNORECASE)  # the other data sources whose queries are in `expr`
 
 

@@ -238,6 +238,11 @@ def test_keys_that_would_break_the_exporter_or_the_rules_are_refused(tmp_path, e
     assert [problem.id for problem in refusal(tmp_path, data)] == [expected]
 
 
+def test_an_extra_field_that_is_stored_under_another_name_gets_a_warning(tmp_path):
+    result = compiled(tmp_path, east({"exporter": {"extra_fields": "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"}}))
+    assert "exporter/renamed" in [problem.id for problem in result.warnings]
+
+
 GUIDE = (ROOT / "docs/guides/moving-in.md").read_text(encoding="utf-8")
 
 

@@ -85,6 +85,12 @@ def test_a_dashboard_in_a_quoted_value_is_reported_at_that_value(tmp_path):
         (board('{app="x"} |= "XID"', datasource=LOKI), []),
         (board('{app="x"} |= "XID"', datasource="Loki"), []),
         (board("{a} |= 1", [{"name": "logs", "type": "datasource", "query": "loki"}], datasource="$logs"), []),
+        (board(datasource={"type": "${kind}"}), ["lost-metric"]),
+        ({"elements": [{"query": {"group": "loki", "spec": {"expr": "{a} |= 1"}}}]}, []),
+        (
+            {"kind": "QueryVariable", "spec": {"query": {"group": "prometheus", "spec": {"query": FAN}}}},
+            ["lost-metric"],
+        ),
         (board(datasource={"type": "prometheus"}) | {"datasource": LOKI}, ["lost-metric"]),
     ],
 )
