@@ -8,6 +8,7 @@ import unicodedata
 
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
+UID_LENGTH = 40  # the longest uid that Grafana takes
 REMEDIATION_LABEL = "fleetgen/remediation"  # on a node that is under remediation; its value is the next step
 RETURNED_LABEL = "fleetgen/returned-time"  # when a remediation last returned the node, in Unix seconds
 POD_ANNOTATIONS_METRIC = "kube_pod_annotations"
@@ -77,7 +78,7 @@ def rule_file(group: str) -> str:
 
 
 def dashboard_uid(fleet: str, dashboard: str) -> str:
-    return slug(f"{fleet}-{dashboard.replace('/', '-')}", limit=40)
+    return slug(f"{fleet}-{dashboard.replace('/', '-')}", limit=UID_LENGTH)
 
 
 def folder(cluster: str | None) -> str:

@@ -140,9 +140,12 @@ class Panel:
     decimals: int | None = None  # of the queries in the panel's unit
     no_data: str = "No data"  # what an empty panel says; a table's blank cells never show it
     stacked: bool = False
+    last: bool = False  # in its row it comes after the other packs' panels, though its pack declares the dashboard
     # A table has a row for each of the first query's highest values, and each query has one series for a row.
     columns: Mapping[str, str] = field(default_factory=dict)  # the labels to show, with their titles
-    key: tuple[str, ...] = ()  # the labels by which the later queries match a row, if not all of those
+    # The labels by which the later queries match a row, if not all of those. For a chart or bars, the labels that
+    # every series has beyond its legend's, for links.
+    key: tuple[str, ...] = ()
     rows: int = 100
     lowest_first: bool = False
     tier: Tier = "live"  # the store that the panel queries; the panel is left out if the fleet lacks that tier

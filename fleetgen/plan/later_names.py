@@ -67,6 +67,7 @@ LATER_RECORDS = frozenset(
         "gpu:firmware_cycles:total",
         "gpu:healthy:bool",
         "gpu:heat_limited_cycles:total",
+        "gpu:memory_celsius:max",
         "gpu:missing:info",
         "gpu:page_retirement_pending:info",
         "gpu:reset_watch:max",

@@ -6,16 +6,18 @@ since added go in as `extraJson`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
 from grafanalib import core
 
 from fleetgen.durations import format_duration
-from fleetgen.model.dashboards import NEUTRAL, Limit, Text, Variable, View
+from fleetgen.model.dashboards import CRITICAL, INFO, NEUTRAL, WARNING, Limit, Text, Variable, View
 from fleetgen.model.rollups import Tier
+from fleetgen.plan.dashboards import team_links
 from fleetgen.plan.dashboards.columns import Column, columns
+from fleetgen.plan.dashboards.filters import full_title
 from fleetgen.plan.dashboards.layout import DashboardLayout, DataSource, Link, Placed
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedPanel, PlannedSeries
 from fleetgen.promql.text import split_at
@@ -37,6 +39,11 @@ class _BarGauge(core.Panel):  # type: ignore[misc]
 
 _SCHEMA_VERSION = 42
 _UNSET = object()
+# Grafana decodes a link as it sanitizes it, which makes `var-team=R%26D` two parameters. It leaves a link alone that
+# is not UTF-8 once decoded.
+_STAY_ENCODED = "encoded=%FF"
+# Fills on which Grafana's choice of black or white text is legible, in either theme.
+_FILLS = {CRITICAL: "#c4162a", WARNING: "#ffb357", INFO: "#1f60c4"}
 _GREY = "#8e8e8e66"  # a band or bar that is neither good nor bad, in either theme
 _TITLE, _UID, _TEAM_MATCHER = map(attrgetter, ("title", "uid", "team_matcher"))
 _OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
@@ -145,6 +152,7 @@ def _link(link: Link, label_path: str = "") -> Any:
         *(f"var-{name}=${{{label_path}.{label}:percentencode}}" for name, label in link.from_labels.items()),
         *(f"${{{name}:queryparam}}" for name in link.kept),
     ]
+    terms += [_STAY_ENCODED] if link.free_text else []
     parameters = f"?{'&'.join(terms)}" if terms else ""
     url = f"/d/{link.uid}{parameters}" if link.uid else PerFile(("/d/", _UID, parameters))
     built = core.DashboardLink(title=link.title, type="link", icon="dashboard", uri="/", keepTime=not label_path)
@@ -171,7 +179,7 @@ def _panel(placed: Placed, layout: DashboardLayout) -> Any:
         defaults |= {"links": _legend_links(content, layout), "thresholds": _thresholds(content.limits, declared.kind)}
         defaults |= {"min": 0, "color": {"mode": "thresholds"}} if declared.kind == "bars" else {}
     return kind(
-        title=declared.title,
+        title=full_title(layout.fleet, layout.dashboard.declared.variables, content),
         description=content.description,
         gridPos=position,
         dataSource=_source(layout, declared.tier),
@@ -206,7 +214,9 @@ def _target(panel: PlannedPanel, number: int, layout: DashboardLayout) -> Any:
 
 def _colour(colour: str, kind: View) -> str:
     """Grafana's colour. What is neutral is not filled, but a band or a bar has to be seen."""
-    return colour if colour != NEUTRAL else {"timeline": _GREY, "bars": "blue"}.get(kind, "transparent")
+    if colour == NEUTRAL:
+        return {"timeline": _GREY, "bars": "blue"}.get(kind, "transparent")
+    return colour if kind in ("timeseries", "bars") else _FILLS.get(colour, colour)
 
 
 def _thresholds(limits: tuple[Limit, ...], kind: View) -> Json:
@@ -252,24 +262,45 @@ def _legend_links(panel: PlannedPanel, layout: DashboardLayout) -> list[Any]:
     """A chart's data links. Only a label that every legend names is sure to be on the series that was clicked."""
     first, *others = (series.labels for series in panel.series)
     labels = [label for label in first if all(label in other for other in others)]
-    links = {link.uid: link for label in labels if (link := layout.link(label, labels))}
+    links = {link.uid: link for label in labels if (link := layout.link(label, [*labels, *panel.declared.key]))}
     return [_link(link, "__field.labels") for link in links.values()]
+
+
+def _cell_links(label: str, panel: PlannedPanel, layout: DashboardLayout) -> Iterator[Json]:
+    labels = panel.declared.columns
+    if label == "alertname" and layout.runbooks:
+        url = f"{layout.runbooks}/${{__value.raw}}.md"
+        yield _link(Link("Runbook", "", {}, ()), "__data.fields") | {"url": url, "targetBlank": True}
+    if label == "team" and team_links.LABEL in labels:
+        link = Link("The team's dashboard", f"${{__data.fields.{team_links.LABEL}}}", {"team": "team"}, (), True)
+        yield _link(link, "__data.fields")
+    if explained := layout.link(label, labels):
+        yield _link(explained, "__data.fields")
+
+
+def _team_mappings(layout: DashboardLayout) -> list[Json]:
+    uids = team_links.team_uids(layout.fleet)
+    patterns = ({"pattern": pattern, "result": {"text": uid}} for pattern, uid in uids.by_pattern.items())
+    return [
+        {"type": "value", "options": {name: {"text": uid} for name, uid in uids.by_name.items()}},
+        *({"type": "regex", "options": options} for options in patterns),
+    ]
 
 
 def _cells(column: Column, panel: PlannedPanel, layout: DashboardLayout) -> Json:
     """A column's settings. Each has its own `noValue`, or its blank cells would say what the empty table says."""
     if not column.width:  # the second is for a Grafana before 12.2
-        return {"unit": "string", "noValue": "", "custom.hideFrom.viz": True, "custom.hidden": True}
+        hidden = {"unit": "string", "noValue": "", "custom.hideFrom.viz": True, "custom.hidden": True}
+        return hidden | {"mappings": _team_mappings(layout) if column.source == team_links.LABEL else None}
     settings: Json = {
         "custom.minWidth" if column.grows else "custom.width": column.width,
         "custom.wrapHeaderText": column.title_wraps or None,
     }
     if isinstance(column.source, str):
-        link = layout.link(column.source, panel.declared.columns)
         return settings | {
             "unit": "string",  # or Grafana would format a card's index or an XID in the panel's unit
             "noValue": "",  # a blank has no text that could be a link
-            "links": [_link(link, "__data.fields")] if link else None,
+            "links": list(_cell_links(column.source, panel, layout)) or None,
             "custom.filterable": column.filterable or None,
             "custom.wrapText": column.wraps or None,
         }
@@ -312,7 +343,12 @@ def _stat(panel: PlannedPanel) -> _View:
     return (
         core.Stat,
         arguments,
-        {"wideLayout": False, "showPercentChange": False, "percentChangeColorMode": "standard"},
+        {
+            "wideLayout": False,
+            "showPercentChange": False,
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13},  # in a low panel the names would shrink to 8 pixels
+        },
         {},
     )
 
@@ -363,7 +399,7 @@ def _table(panel: PlannedPanel, shown: Sequence[Column]) -> _View:
         "renameByName": titles,
     }
     # Each sort keeps the order of equal rows, so the last one counts most. A step sorts by only one field.
-    labels = [label for label in reversed(panel.declared.columns) if label not in panel.blank_labels]
+    labels = [column.source for column in reversed(shown) if column.width and isinstance(column.source, str)]
     steps += ({"id": "sortBy", "options": {"sort": [{"field": label}]}} for label in labels)
     arguments = {
         "sortBy": [core.TableSortByField(displayName=first.name, desc=not panel.declared.lowest_first)],

@@ -6,12 +6,12 @@ from fleetgen.model import Fault, SimCluster, SimPod
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, start_pod
 from tests.support import ask, compiled, simulate, spec
-from tests.support.dashboards import dashboards, interpolated, panel
+from tests.support.dashboards import dashboards, interpolated, panel, settings
 
 SPEC = spec(
     {"train": {"model": "h100", "nodes": 2, "gpus_per_node": 2}},
     collection={"interval": "1m"},
-    alerts={"GPUNodeStranded": {"for": "1m"}, "GPURowRemapPending": {"for": "1m"}},
+    alerts={"GPUNodeStranded": {"for": "1m"}, "GPUExporterDown": {"for": "1m"}, "GPURowRemapPending": {"for": "1m"}},
 )
 
 
@@ -56,24 +56,48 @@ def test_the_pill_and_the_cards_go_through_every_state(result, promtool, tmp_pat
     stranded = (11, 'ALERTS{alertname="GPUNodeStranded", alertstate="firing"}')
     minutes = (1, 11, 14, 17, 21, 26, 30)
     queries = [stranded, *((minute, query) for minute in minutes for _, query in (pill, health))]
-    answers = ask(promtool, tmp_path, result, simulate(result, sim, events, 30), queries)
+    overview, node, card = (dashboards(result)[name] for name in ("overview", "node", "gpu"))
+
+    def of(board, title, number=0, **chosen):
+        return interpolated(board, panel(board, title)["targets"][number]["expr"], **chosen)
+
+    grid = "Nodes, worst first, with each card's utilization or fault"
+    more = {
+        "the pill of the other node": (14, of(overview, "Health", node="a")),
+        "nodes": (26, of(overview, grid)),
+        "slots": (14, of(overview, grid, 1)),
+        "the node's alerts": (26, of(node, "Firing alerts", node="b")),
+        "the node's holders": (26, of(node, "Who holds them", node="a")),
+        "the lost card": (14, of(card, "Health", uuid="GPU-b-1")),
+        "alerts of a card's node": (30, of(card, "Firing alerts", uuid="GPU-b-1")),
+    }
+    answers = ask(promtool, tmp_path, result, simulate(result, sim, events, 30), [*queries, *more.values()])
+
+    def rows(name, *labels):
+        return {" ".join(found.get(label, "") for label in labels): value for found, value in answers[more[name]]}
+
+    assert rows("the pill of the other node") == {"": 0}
+    assert rows("nodes", "node") == {"a": 4, "b": 5}
+    assert rows("slots", "node", "gpu") == {"a 0": 0, "a 1": 0, "b 0": 0, "b 1": 6}
+    assert rows("the node's alerts", "alertname", "gpu") == {"GPURowRemapFailure 0": 3}
+    assert rows("the node's holders", "namespace", "pod") == {"lab idle": 2}
+    assert rows("the lost card") == {"": 6}
+    assert rows("alerts of a card's node", "alertname") == {"GPUExporterDown": 3}
     assert answers[stranded], "waste must be firing while the pill is healthy"
 
-    defaults = pill[0]["fieldConfig"]["defaults"]
+    defaults = settings(pill[0], "A")
     words = defaults["mappings"][0]["options"]
-    shown = [[(words[f"{v:g}"]["text"], words[f"{v:g}"]["color"]) for _, v in answers[m, pill[1]]] for m in minutes]
-    healthy, degraded, critical = [("Healthy", "green")], [("Degraded", "orange")], [("Critical", "red")]
-    assert shown == [[], healthy, degraded, healthy, degraded, critical, []]
+    shown = [[words[f"{v:g}"]["text"] for _, v in answers[m, pill[1]]] for m in minutes]
+    assert shown == [[], ["Healthy"], ["Telemetry gaps"], ["Healthy"], ["Reset needed"], ["Critical"], []]
     assert "metrics are missing" in defaults["noValue"]
     assert "fleetgen doctor" in defaults["noValue"]
 
-    (override,) = (o for o in health[0]["fieldConfig"]["overrides"] if o["matcher"]["options"] == "Health")
-    words = next(p["value"][0]["options"] for p in override["properties"] if p["id"] == "mappings")
+    words = settings(health[0], "Health")["mappings"][0]["options"]
     cards = {m: {labels["UUID"][4:]: words[f"{v:g}"]["text"] for labels, v in answers[m, health[1]]} for m in minutes}
     fine = dict.fromkeys(("a-0", "a-1", "b-0", "b-1"), "Healthy")
     assert cards[1] == {}
     assert cards[11] == cards[17] == fine
-    assert cards[14] == fine | {"b-1": "No telemetry"}
+    assert cards[14] == fine | {"b-1": "Missing"}
     assert cards[26] == fine | {"a-0": "Awaits a reset", "b-0": "Critical"}
     assert cards[30]["a-1"] == cards[30]["b-1"] == "No telemetry"
 

@@ -57,3 +57,10 @@ def interpolated(dashboard, expr, *, time_range=3600, step=60, **chosen):
         return escape_regex(chosen[name]) if match["regex"] and name in chosen else values.get(name, match[0])
 
     return re.sub(r"\$(?P<plain>\w+)|\$\{(?P<braced>\w+)(?P<regex>:regex)?\}|\[\[(?P<old>\w+)\]\]", value, expr)
+
+
+def settings(shown, which):
+    """Returns the settings of a table's column, by its title, or of another panel's query, by its `refId`."""
+    config = shown["fieldConfig"]
+    own = (p for o in config["overrides"] if o["matcher"]["options"] == which for p in o["properties"])
+    return config["defaults"] | {p["id"]: p["value"] for p in own}

@@ -182,7 +182,7 @@ USED_WITHOUT_REQUEST = Alert(
     ),
     remedy=Remedy("investigate"),
     cases=_cases,
-    dashboard="platform",
+    dashboard="node",
     group="workloads",
 )
 

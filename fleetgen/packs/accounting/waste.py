@@ -122,7 +122,7 @@ NODE_STRANDED = Alert(
     ),
     remedy=Remedy("investigate"),
     cases=_stranded_cases,
-    dashboard="platform",
+    dashboard="node",
 )
 COLLAPSE = Alert(
     "GPUUtilizationCollapse",

@@ -96,6 +96,9 @@ TEMPERATURES = (
     amd_metric("gpu_junction_temperature", "The temperature of the hottest spot (in C).", _MI3XX_CARD, _celsius),
     amd_metric("gpu_edge_temperature", "The temperature at the die's edge (in C).", _MI2XX_CARD, _celsius),
 )
+MEMORY_TEMPERATURE = amd_metric(
+    "gpu_memory_temperature", "The temperature of the memory (in C).", _CARD, lambda device: _celsius(device) - 4
+)
 CLOCK = amd_metric(
     "gpu_clock",
     "The clock of a compute die (in MHz). The scrape drops the card's other clocks.",
@@ -140,5 +143,5 @@ PCIE_REPLAYS = amd_metric(
 ALL = (
     *(HEALTH, ACTIVITY, DIE_ACTIVITY, MEMORY_USED, MEMORY_FREE, *POWER, ENERGY, *TEMPERATURES, CLOCK, CYCLES),
     *(metric for pair in HEAT_LIMITS.values() for metric in pair),
-    *(UNCORRECTABLE, CORRECTED, PCIE_REPLAYS),
+    *(MEMORY_TEMPERATURE, UNCORRECTABLE, CORRECTED, PCIE_REPLAYS),
 )

@@ -52,6 +52,12 @@ PACK = Pack(
             card_count,
         ),
         Record(
+            "gpu:memory_celsius:max",
+            "The temperature of the card's memory.",
+            f"{of_card(metrics.MEMORY_TEMPERATURE)} > 0 < 150",
+            card_count,
+        ),
+        Record(
             "gpu:sm_clock_hertz:max",
             "The highest clock among the card's compute dies.",
             f"({of_card(metrics.CLOCK, metrics.COMPUTE_CLOCK)} > 0 < 1e5) * 1e6",

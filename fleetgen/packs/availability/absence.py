@@ -236,7 +236,7 @@ MISSING = Alert(
     ),
     remedy=Remedy("reboot", drain="now", checks=("diag", "nccl"), otherwise="inspect"),
     cases=_missing_cases,
-    dashboard="platform",
+    dashboard="node",
 )
 STALE = Alert(
     "GPUTelemetryStale",
@@ -312,7 +312,7 @@ NODE_NOT_READY = Alert(
     ),
     remedy=Remedy("reboot", drain="if-confirmed", checks=("diag",), otherwise="inspect"),
     cases=lambda test: _fault_and_health(NOT_READY, "the node is NotReady"),
-    dashboard="platform",
+    dashboard="node",
 )
 BELOW_MINIMUM = Alert(
     "GPUPoolBelowMinimum",
@@ -356,7 +356,7 @@ IN_NO_POOL = Alert(
     by_pool=False,
     remedy=Remedy("configure"),
     cases=lambda test: _fault_and_health(UNLABELLED, "the node loses its labels") if test.pool else (),
-    dashboard="platform",
+    dashboard="node",
 )
 
 PACK = Pack(

@@ -145,7 +145,7 @@ NOT_ALLOCATABLE = Alert(
     ),
     remedy=Remedy("restart"),
     cases=_not_allocatable_cases,
-    dashboard="platform",
+    dashboard="node",
 )
 MISMATCH = Alert(
     "GPUInventoryMismatch",
@@ -170,7 +170,7 @@ MISMATCH = Alert(
     ),
     remedy=Remedy("configure"),
     cases=_mismatch_cases,
-    dashboard="platform",
+    dashboard="node",
 )
 
 PACK = Pack(

@@ -27,6 +27,7 @@ AS_DURATION = Check(
     warning=True,
 )
 
+_DASHBOARDS = {"UUID": "gpu", "namespace": "researcher", "node": "node"}  # by the first of these labels of an alert
 _CUSTOM_SOURCE = Source("custom", lambda context: "custom")
 
 _NAME = s.text(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$", shape="a metric name: letters, digits, `_` and `:`")
@@ -173,7 +174,7 @@ def _alert(name: str, value: Value) -> Alert:
             threshold: Threshold(default, "Declared in the spec.") for threshold, default in thresholds.items()
         },
         owner=value["owner"].scalar,
-        dashboard="gpu" if "UUID" in subject else "researcher" if "namespace" in subject else "platform",
+        dashboard=next((name for label, name in _DASHBOARDS.items() if label in subject), "platform"),
         custom=True,
         at=value["expr"].at,
     )

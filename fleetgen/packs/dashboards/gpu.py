@@ -5,8 +5,21 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, CRITICAL, INFO, NODE, UUID, WARNING, AlertLimit, Dashboard, Panel, Series
-from fleetgen.packs.dashboards.common import SEVERITIES, alert_table, severity_of
+from fleetgen.model.dashboards import (
+    CLUSTER,
+    CRITICAL,
+    HIDDEN,
+    INFO,
+    NODE,
+    UUID,
+    WARNING,
+    AlertLimit,
+    Dashboard,
+    Panel,
+    Series,
+)
+from fleetgen.packs.dashboards.common import SEVERITIES
+from fleetgen.packs.dashboards.health import STATES, alerts_table, card_health, with_quiet_faults
 
 # The bits of `gpu:clock_event_reasons:bits`, each with its colour while it is set.
 _REASONS = {
@@ -17,7 +30,7 @@ _REASONS = {
     "Power brake": (128, WARNING),
 }
 
-_chart = partial(Panel, dashboard="gpu", kind="timeseries", width=8)
+_chart = partial(Panel, dashboard="gpu", kind="timeseries", width=8, height=7)
 
 
 def _now(record: str) -> str:
@@ -28,7 +41,34 @@ def _per_minute(counter: str) -> str:
     return f"60 * sum(rate({counter}{{$uuid}}[$__rate_interval]))"
 
 
+# An alert about its whole node, such as GPUMissing, concerns the card too.
+_ITS_NODE = """(
+  last_over_time(gpu:reporting:info{$uuid}[30m]) or gpu:missing:info{$uuid} or gpu:awaits_reset:info{$uuid}
+)"""
+_OF_NODES = with_quiet_faults('$faults, node!="", UUID=""', 'node:gpu_fault:info{UUID=""}')
+_OF_CARD = with_quiet_faults("$firing, $uuid", "node:gpu_fault:info{$uuid}")
+_ALERTS = f"{_OF_CARD}\nor\n({_OF_NODES})\nand on (cluster, node) {_ITS_NODE}"
+_POD = "cluster, node, namespace, pod"
+_HOLDERS = f"""
+sum by ({_POD}, team) (holder:gpu_share:ratio{{$uuid}})
+* on ({_POD}) group_left (workload) topk by ({_POD}) (1, pod:gpu_workload:info)
+"""
+
 _TOP = (
+    Panel(
+        "Health",
+        "gpu",
+        "stat",
+        "none",
+        {"": f"max({card_health('$uuid')})"},
+        shows="The worst alert about this card, or else that it awaits a reset or that its node is out of service.",
+        good="Healthy.",
+        when_bad="Follow the runbooks of the alerts below. History shows what came before.",
+        states=STATES,
+        no_data="Not reporting",
+        width=6,
+        height=4,
+    ),
     Panel(
         "Where it is",
         "gpu",
@@ -40,24 +80,49 @@ _TOP = (
         when_bad="A shorter time means that the card or its exporter was missing: see the alerts, "
         "and the pipeline dashboard.",
         columns={"modelName": "Model", "cluster": "Cluster", "node": "Node", "gpu": "GPU"},
-        width=24,
+        no_data="The card has not reported in this time range",
+        width=18,
         height=4,
     ),
-    alert_table("gpu", "$firing, $uuid", {"xid": "XID"}),
+    alerts_table(
+        "gpu",
+        _ALERTS,
+        {"xid": "XID"},
+        "The alerts about this card, or about its whole node. While the node is out of service, its faults are listed "
+        "as quiet.",
+        width=9,
+        height=5,
+    ),
+    Panel(
+        "Who holds it",
+        "gpu",
+        "table",
+        "percentunit",
+        {"Share": _HOLDERS},
+        shows="The pods that hold the card, or a part of it, now.",
+        good="The card is held, or free to be.",
+        when_bad="Tell these teams before a reset. Click a job to see whether the card holds it back.",
+        columns={"cluster": HIDDEN, "team": "Team", "namespace": "Namespace", "workload": "Job", "pod": "Pod"},
+        no_data="No pod is known to hold it",
+        width=15,
+        height=5,
+    ),
 )
 _LOAD = (
     _chart(
-        "Utilization, in its four meanings",
+        "Utilization",
         unit="percentunit",
         queries={
             "Any kernel running": _now("gpu:utilization:ratio"),
             "SM activity": _now("gpu:sm_active:ratio"),
             "SM occupancy": _now("gpu:sm_occupancy:ratio"),
+            "Tensor cores": "max(holder:gpu_tensor_active:ratio{$uuid})",
             "Power, of its limit": _now("gpu:power_of_limit:ratio"),
         },
-        shows="How hard the card works. A card without profiling has no SM figures.",
+        shows="How hard the card works. A card without profiling has no SM figures. Tensor activity is that of a held "
+        "card, or of its busiest MIG instance.",
         good="SM activity is close to the share of time with a kernel running.",
-        when_bad="A wide gap means that the job runs small kernels: tell its owner, who is named under Holders.",
+        when_bad="A wide gap means that the job runs small kernels: tell its owner, who is named above.",
         section="Load",
     ),
     _chart(
@@ -84,11 +149,11 @@ _CLOCKS = (
     _chart(
         "Temperature",
         unit="celsius",
-        queries={"GPU": _now("gpu:temperature_celsius:max")},
-        shows="The GPU's temperature. Limits differ by model, so alerts go by throttling and by the "
-        "node's other cards.",
+        queries={"GPU": _now("gpu:temperature_celsius:max"), "Memory": _now("gpu:memory_celsius:max")},
+        shows="The temperature of the GPU and, where the card reports it, of its memory. Limits differ by model, so "
+        "alerts go by throttling and by the node's other cards.",
         good="The temperature follows the load, and heat does not slow the card.",
-        when_bad="Compare the card with its node's others on the overview, then follow the runbook of "
+        when_bad="Compare the card with its node's others on the node's dashboard, then follow the runbook of "
         "GPUHotterThanPeers.",
         section="Heat and clocks",
     ),
@@ -129,7 +194,7 @@ _CLOCKS = (
         shows="Why the card lowered its clocks.",
         good="No reason is set, or only the power cap, which a fully loaded card reaches by design.",
         when_bad="For heat follow the runbook of GPUThermalThrottle, and for the brake GPUPowerBrake.",
-        section="Heat and clocks",
+        section="Throttle reasons",
         width=24,
         height=6,
     ),
@@ -217,8 +282,8 @@ _HISTORY = (
         "gpu",
         "timeline",
         "none",
-        {"{{alertname}}": f"max by (alertname) ({severity_of('$firing, $uuid')})"},
-        shows="When each alert about this card fired.",
+        {"{{alertname}}": f"max by (alertname) ({_ALERTS}) > 0"},
+        shows="When each alert about this card, or about its whole node, fired.",
         good="Empty.",
         when_bad="If an alert keeps coming back, replace the card, even if the alert clears each time.",
         states=SEVERITIES,
@@ -235,7 +300,8 @@ PACK = Pack(
             "GPU card",
             "What happened to this card?",
             variables=(CLUSTER, NODE, UUID),
-            sections=("Load", "Heat and clocks", "Errors", "History"),
+            sections=("Load", "Heat and clocks", "Throttle reasons", "Errors", "History"),
+            open_sections=("Load", "Heat and clocks"),
             annotations="ALERTS{$firing, $uuid}",
             explains=("UUID",),
         ),

@@ -1,53 +1,29 @@
-"""The overview dashboard. It derives health from the firing alerts, so the two cannot disagree."""
+"""The overview dashboard: the verdict, the alerts behind it, and every node and card at a glance."""
 
 from __future__ import annotations
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, CRITICAL, GOOD, INFO, NODE, WARNING, Dashboard, Panel, Series, Text
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, BUSY_MEANS, CARD_COLUMNS, by_use
-from fleetgen.promql.text import substitute
-
-_CRITICAL = 'ALERTS{$faults, $cluster, severity="critical"}'
-# GPUNodeStranded is about waste, which does not make a node unhealthy. Nor does a long time out of service.
-_WARNING = 'ALERTS{$faults, $cluster, severity="warning", node!="", alertname!~"GPUNode(Stranded|OutOfService)"}'
-
-# Without telemetry, the figures must be absent and not read as 0 busy.
-_MEASURED = "and on () sum(cluster:gpus_reporting:sum{$cluster}) > 0"
-_FRESH = "unless on (UUID) gpu:frozen:info{$cluster, $node}"
-
-_OVERALL_HEALTH = substitute(
-    """
-    (
-      2 * group($critical)
-      or group($warning)
-      or group(gpu:awaits_reset:info{$cluster} unless on (cluster, node) node:gpu_out_of_service:info{$cluster})
-      or group(cluster:gpu_telemetry_good:ratio{$cluster, slo=~"completeness|freshness"} < 1)
-      or vector(0)
-    )
-    $measured
-    """,
-    measured=_MEASURED,
-    critical=_CRITICAL,
-    warning=_WARNING,
+from fleetgen.model.dashboards import CLUSTER, HIDDEN, NODE, Across, Dashboard, Panel, Series
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, BUSY_MEANS, CARD_COLUMNS, severity_of
+from fleetgen.packs.dashboards.health import (
+    CELL_STATES,
+    FRESH,
+    HERE,
+    MEASURED,
+    STATES,
+    alerts_table,
+    card_health,
+    node_health,
+    slot_states,
+    verdict,
 )
-# A card that stops reporting stays listed for 30 minutes, unless its node has left Kubernetes too.
-_CARD_HEALTH = substitute(
-    """
-    $recent * on (UUID) group_left () (
-      5 * group by (UUID) ($critical)
-      or 4 * group by (UUID) (gpu:awaits_reset:info{$cluster, $node})
-      or 3 * group by (UUID) ($warning)
-    )
-    or on (UUID) 4 * gpu:awaits_reset:info{$cluster, $node}
-    or on (UUID) ($recent and on (cluster, node) node:gpu_out_of_service:info{$cluster, $node})
-    or on (UUID) (0 * gpu:reporting:info{$cluster, $node} $fresh)
-    or on (UUID) (2 * $recent and on (cluster, node) node:gpus_installed:sum{$cluster})
-    """,
-    recent="last_over_time(gpu:reporting:info{$cluster, $node}[30m])",
-    fresh=_FRESH,
-    critical=_CRITICAL,
-    warning=_WARNING,
-)
+from fleetgen.promql.text import one_of
+
+_SLOTS = Across("gpu", tuple(map(str, range(10))))  # as many as fit the screen
+
+
+def _gpus(quantity: str) -> str:
+    return f"sum(node:gpus_{quantity}:sum{{{HERE}}})"
 
 
 def _cards(faulty: str, known: str) -> str:
@@ -83,6 +59,112 @@ count(group by (cluster, node) (node:gpu_out_of_service:info{$cluster, $node}))
 or 0 * group(node:gpu_pool:info{$cluster, $node})
 """
 
+_FIRST_SCREEN = (
+    verdict("overview", "the chosen nodes", "The alerts below say why, and the worst nodes lead their table.", 6, 3),
+    Panel(
+        "GPUs",
+        "overview",
+        "stat",
+        "short",
+        {
+            "Installed": _gpus("installed"),
+            **{use.capitalize(): f"{_gpus(use)} {MEASURED}" for use in ("busy", "stranded")},
+            **{use.capitalize(): _gpus(use) for use in ("unmeasured", "free", "unavailable")},
+        },
+        shows=f"The chosen nodes' physical cards, and the five parts that add up to them. {BUSY_MEANS} Stranded is "
+        "held and not busy, and unmeasured is held without telemetry. No pod could have an unavailable GPU.",
+        good="Few are stranded, unmeasured or unavailable.",
+        when_bad="For unmeasured GPUs open the pipeline dashboard, and for the others the platform dashboard.",
+        decimals=1,
+        width=18,
+        height=3,
+    ),
+    alerts_table(
+        "overview",
+        severity_of(f"$faults, {HERE}"),
+        {"cluster": "Cluster", "rack": "Rack", "node": "Node", "gpu": "GPU", "UUID": HIDDEN},
+        "The platform team's alerts. Those about a whole cluster or rack are listed while no node is chosen.",
+        width=16,
+        height=6,
+    ),
+)
+_NODES = Panel(
+    "Nodes, worst first, with each card's utilization or fault",
+    "overview",
+    "table",
+    "percentunit",
+    {
+        "Health": Series(node_health(), "none", states=STATES),
+        "GPU": Series(slot_states(f"{HERE}, {one_of('gpu', _SLOTS.values)}"), states=CELL_STATES, across=_SLOTS),
+    },
+    shows="The 100 worst of the chosen nodes, and the first ten cards of each. Utilization is the share of time in "
+    "which any kernel ran. A card that does not report it, as with MIG, reads In order. Reset is a card that awaits "
+    "one.",
+    good="Every node is healthy.",
+    when_bad="Click the node to see its cards side by side.",
+    columns={"cluster": "Cluster", "node": "Node"},
+    no_data="No GPU node is known. Metrics are missing, and the GPUs may be fine: run fleetgen doctor.",
+    last=True,
+    width=24,
+    height=12,
+)
+_DETAIL = (
+    Panel(
+        "Cards with errors",
+        "overview",
+        "stat",
+        "short",
+        _ERRORS,
+        shows="How many of the chosen cards have each kind of error: XIDs of any code and uncorrectable "
+        "errors in the time range, corrected errors in its last hour, and the rest at its end. "
+        "A figure that no card reports is left out.",
+        good="None but corrected ECC errors, and XIDs that applications cause.",
+        when_bad="Cards with alerts lead the table below. A node's dashboard counts each card's errors.",
+        section="Cards and errors",
+        width=20,
+        height=4,
+    ),
+    Panel(
+        "Nodes out of service",
+        "overview",
+        "stat",
+        "short",
+        {"": _OUT_OF_SERVICE},
+        shows="The chosen nodes that are in a maintenance window, or cordoned with no GPU pod. Their alerts are "
+        "quiet, so they do not count towards Health.",
+        good="None, or those under repair.",
+        when_bad="The platform dashboard lists them, with their faults.",
+        limits=ANY_IS_BAD,
+        section="Cards and errors",
+        width=4,
+        height=4,
+    ),
+    Panel(
+        "Cards, worst first",
+        "overview",
+        "table",
+        "percentunit",
+        {
+            "Health": Series(card_health(), "none", states=STATES),
+            "Utilization": f"gpu:utilization:ratio{{{HERE}}} {FRESH}",
+            "Temperature": Series(f"gpu:temperature_celsius:max{{{HERE}}} {FRESH}", "celsius"),
+            "Memory used": Series(f"gpu:memory_used_bytes:sum{{{HERE}}} {FRESH}", "bytes"),
+            "Power": Series(f"gpu:power_watts:max{{{HERE}}} {FRESH}", "watt"),
+        },
+        shows="One row for each physical card, and at most the 200 worst: choose a cluster or node to see others. "
+        "Health is the worst alert about the card, or else says that it awaits a reset or that its node is out of "
+        "service. A missing card is listed for a day.",
+        good="Every card is healthy.",
+        when_bad="Click the card's UUID to see what happened to it.",
+        columns=CARD_COLUMNS,
+        no_data="No card reports",
+        rows=200,
+        section="Cards and errors",
+        width=24,
+        height=14,
+    ),
+)
+
 PACK = Pack(
     "overview-dashboard",
     (
@@ -91,111 +173,11 @@ PACK = Pack(
             "GPU overview",
             "Are my GPUs all right?",
             variables=(CLUSTER, NODE),
+            sections=("Cards and errors", "Active checks"),
+            open_sections=(),
             audience="Everyone",
             refresh="1m",
         ),
-        Panel(
-            "Health",
-            "overview",
-            "stat",
-            "none",
-            {"": _OVERALL_HEALTH},
-            shows="The worst signal in the chosen clusters. Critical: a critical alert about the platform fires. "
-            "Degraded: a warning about a node or card fires, a card awaits a reset, or a card's telemetry is missing "
-            "or frozen. Nodes that are out of service do not count.",
-            good="Healthy.",
-            when_bad="The faulty cards are at the top of the table below, and the platform dashboard lists the alerts. "
-            "If metrics are missing, the GPUs may be fine: `fleetgen doctor` finds where the metrics stop.",
-            states={0: ("Healthy", GOOD), 1: ("Degraded", WARNING), 2: ("Critical", CRITICAL)},
-            no_data="GPU metrics are missing. Run fleetgen doctor.",
-            width=8,
-            height=4,
-        ),
-        Panel(
-            "GPUs",
-            "overview",
-            "stat",
-            "short",
-            {
-                "Installed": "sum(cluster:gpus_installed:sum{$cluster})",
-                "Reporting": "sum(cluster:gpus_reporting:sum{$cluster})",
-                **by_use(lambda use: f"sum(cluster:gpus_{use}:sum{{$cluster}}) {_MEASURED}", ("busy", "stranded")),
-                **by_use(lambda use: f"sum(cluster:gpus_{use}:sum{{$cluster}})", ("unmeasured", "free")),
-            },
-            shows=f"Physical cards in the chosen clusters. {BUSY_MEANS} Stranded is held and not busy.",
-            good="Every installed card reports, and few are stranded.",
-            when_bad="For cards that do not report, open the pipeline dashboard. "
-            "For stranded ones, open the platform dashboard.",
-            width=16,
-            height=4,
-        ),
-        Panel(
-            "Cards with errors",
-            "overview",
-            "stat",
-            "short",
-            _ERRORS,
-            shows="How many of the chosen cards have each kind of error: XIDs of any code and uncorrectable "
-            "errors in the time range, corrected errors in its last hour, and the rest at its end. "
-            "A figure that no card reports is left out.",
-            good="None but corrected ECC errors, and XIDs that applications cause.",
-            when_bad="Cards with alerts lead the table below. For XIDs, open the investigate dashboard.",
-            width=20,
-            height=4,
-        ),
-        Panel(
-            "Nodes out of service",
-            "overview",
-            "stat",
-            "short",
-            {"": _OUT_OF_SERVICE},
-            shows="The chosen nodes that are in a maintenance window, or cordoned with no GPU pod. Their alerts are "
-            "quiet, so they do not count towards Health.",
-            good="None, or those under repair.",
-            when_bad="Query `node:gpu_out_of_service:info` for the nodes, and `node:gpu_fault:info` for their faults.",
-            limits=ANY_IS_BAD,
-            width=4,
-            height=4,
-        ),
-        Panel(
-            "Cards, worst first",
-            "overview",
-            "table",
-            "percentunit",
-            {
-                "Health": Series(
-                    _CARD_HEALTH,
-                    "none",
-                    states={
-                        0: ("Healthy", GOOD),
-                        1: ("Out of service", INFO),
-                        2: ("No telemetry", "purple"),
-                        3: ("Degraded", WARNING),
-                        4: ("Awaits a reset", WARNING),
-                        5: ("Critical", CRITICAL),
-                    },
-                ),
-                "Utilization": "gpu:utilization:ratio{$cluster, $node}",
-                "Temperature": Series(f"gpu:temperature_celsius:max{{$cluster, $node}} {_FRESH}", "celsius"),
-                "Memory used": Series(f"gpu:memory_used_bytes:sum{{$cluster, $node}} {_FRESH}", "bytes"),
-                "Power": Series(f"gpu:power_watts:max{{$cluster, $node}} {_FRESH}", "watt"),
-            },
-            shows="One row for each physical card, and at most the 200 worst: choose a cluster or node to see others. "
-            "Health is the worst alert about the card, or else says that it awaits a reset or that its node is out of "
-            "service. Utilization is the share of time in which any kernel ran.",
-            good="Every card is healthy.",
-            when_bad="Click the card's UUID to see what happened to it.",
-            columns={**CARD_COLUMNS, "modelName": "Model"},
-            key=("UUID",),
-            rows=200,
-            width=24,
-            height=16,
-        ),
-        Text(
-            "Nothing here?",
-            "overview",
-            "An empty dashboard means that **metrics are missing**, not that GPUs are down. "
-            "`fleetgen doctor SPEC --prometheus URL` finds where they stop on the way from card to dashboard.",
-        ),
+        *(*_FIRST_SCREEN, _NODES, *_DETAIL),
     ),
 )

@@ -6,6 +6,7 @@ from fleetgen import names
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.dashboards import CRITICAL, GOOD, NEUTRAL, WARNING, Panel, Series
 from fleetgen.packs.allocation.fractions import number_in
+from fleetgen.packs.dashboards.common import ANY_IS_CRITICAL
 from fleetgen.promql.text import bracket, constants, first_of, labelled, one_of, substitute
 
 _CHECKS = ("diag", "nccl", "bench")
@@ -84,6 +85,24 @@ PACK = Pack(
             basis="upper bound",
         ),
         Panel(
+            "Last active checks",
+            "overview",
+            "table",
+            "short",
+            {
+                "Last verdict": Series(_LAST_VERDICT, "none", states=_STATES),
+                "Age": Series(f"time() - max by (check) ({_TIMES})", "s", decimals=0),
+                "Failed nodes": Series(_nodes_with("failed"), limits=ANY_IS_CRITICAL),
+            },
+            shows="The latest run of each check on any chosen node, and how many nodes failed their own last run.",
+            good="No node has failed, and each check could run.",
+            when_bad=f"The row {_SECTION} names the nodes.",
+            columns={"check": "Check"},
+            no_data="No GPU node is known",
+            width=8,
+            height=6,
+        ),
+        Panel(
             "Last run of each check",
             "overview",
             "table",
@@ -102,14 +121,14 @@ PACK = Pack(
             when_bad="The next table names the nodes. If a check has run and reads Never run, kube-state-metrics "
             "lacks the output's `metricLabelsAllowlist`.",
             columns={"check": "Check"},
-            no_data="-",
+            no_data="No GPU node is known",
             section=_SECTION,
             width=24,
             height=6,
         ),
         Panel(
             "Checked nodes, worst first",
-            "overview",
+            ("overview", "node"),
             "table",
             "none",
             {"Verdict": Series(_OF_NODES, states=_STATES), "Age": Series(f"time() - {_TIMES}", "s")},
@@ -118,7 +137,7 @@ PACK = Pack(
             when_bad="Keep a node that failed `diag` or `nccl`, or could not run them, out of service. Its annotation "
             "`fleetgen/last-check` says why. Mend that, and run `fleetgen diag` again.",
             columns={"cluster": "Cluster", "node": "Node", "check": "Check"},
-            no_data="-",
+            no_data="No check has run",
             section=_SECTION,
             width=24,
             height=8,

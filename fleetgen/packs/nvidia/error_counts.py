@@ -43,9 +43,8 @@ _RELIABILITY = Panel(
     shows="The card's errors over all the live data that is kept, and the state of its spare memory rows.",
     good="No hardware XID, no uncorrectable error and no failed remap.",
     when_bad="Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
-    section="History",
     width=24,
-    height=4,
+    height=3,
     whole_retention=True,
 )
 

@@ -39,6 +39,9 @@ def _reasons(device: SimDevice) -> float:
 
 
 TEMPERATURE = dcgm_field("DCGM_FI_DEV_GPU_TEMP", "GPU temperature (in C).", _celsius)
+MEMORY_TEMPERATURE = dcgm_field(
+    "DCGM_FI_DEV_MEMORY_TEMP", "Memory temperature (in C).", lambda device: _celsius(device) + 6
+)
 CLOCK = dcgm_field("DCGM_FI_DEV_SM_CLOCK", "SM clock (in MHz).", _megahertz)
 REASONS = dcgm_field("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "A bit for each reason why the clocks are lowered.", _reasons)
 THROTTLED = dcgm_field(
@@ -56,9 +59,15 @@ _CONFIRM = smi("nvidia-smi -q -i UUID -d TEMPERATURE,PERFORMANCE,POWER,CLOCK", "
 PACK = Pack(
     "thermal-nvidia",
     (
-        *(TEMPERATURE, CLOCK, REASONS, THROTTLED, UNCOUNTED, BRAKED),
+        *(TEMPERATURE, MEMORY_TEMPERATURE, CLOCK, REASONS, THROTTLED, UNCOUNTED, BRAKED),
         # A card shuts down long before 150 C, so a higher reading is a corrupt sample.
         per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "> 0 < 150"),
+        per_card(
+            "gpu:memory_celsius:max",
+            "The temperature of the card's memory. A card without that sensor reports 0, and has no series.",
+            MEMORY_TEMPERATURE,
+            "> 0 < 150",
+        ),
         per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "> 0 < 1e5", "* 1e6"),
         per_card(
             "gpu:clock_event_reasons:bits",

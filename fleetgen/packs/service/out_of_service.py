@@ -140,7 +140,7 @@ FORGOTTEN = Alert(
         "come back, delete it from Kubernetes.",
     ),
     cases=_cases,
-    dashboard="platform",
+    dashboard="node",
 )
 
 PACK = Pack(

@@ -123,6 +123,7 @@ PACK = Pack(
             "out of service, which keeps the card's alerts quiet.",
             good="No reset is needed.",
             when_bad="Drain the node and reset the card, even if its alert has cleared.",
+            section="History",
             width=24,
             height=4,
         ),

@@ -13,6 +13,7 @@ from fleetgen.model.dashboards import (
     ALL_ROWS,
     COMMON_VARIABLES,
     GOOD,
+    HIDDEN,
     SEVERITY_COLOURS,
     TEAM,
     AlertLimit,
@@ -28,6 +29,7 @@ from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import LONG_TIERS, Window, rollups_in
 from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.dashboards import team_links
 from fleetgen.plan.dashboards.formats import format_of, marking_only_bad, states_marking_only_bad
 from fleetgen.plan.dashboards.model import (
     PanelQuery,
@@ -70,7 +72,7 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
                 custom = panel if isinstance(panel, Panel) and panel.custom else None
                 for name in dashboards_of(panel):
                     if name in dashboards:
-                        contents[name].append((2 if custom else 0 if dashboards[name][1] is pack else 1, panel))
+                        contents[name].append((_rank(panel, own=dashboards[name][1] is pack), panel))
                     elif custom:  # a pack's panel may be for the dashboard of a pack that is off
                         fix = suggest(name, contents, f"Use one of {', '.join(contents)}.")
                         problems.append(
@@ -80,6 +82,13 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
         if ranked:
             panels = [panel for _, panel in sorted(ranked, key=lambda entry: entry[0])]
             yield _DashboardBuilder(fleet, dashboards[name][0], alerts, rollups, problems).build(panels)
+
+
+def _rank(panel: Panel | Text, own: bool) -> int:
+    """A panel's place in its row. Another pack's text is a footnote."""
+    if isinstance(panel, Text):
+        return 0 if own else 3
+    return 4 if panel.custom else 2 if panel.last else 0 if own else 1
 
 
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
@@ -186,9 +195,13 @@ class _DashboardBuilder:
         if panel.custom and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(query) if isinstance(query, str) else query for name, query in panel.queries.items()}
+        exprs = _limited(panel, list(declared.values()))
+        if panel.columns.get("team") and self.fleet.teams and not (self.dashboard.per_team or panel.custom):
+            exprs[0] = f'label_replace({exprs[0]}, "{team_links.LABEL}", "$1", "team", "(.+)")'
+            panel = replace(panel, columns={**panel.columns, team_links.LABEL: HIDDEN})
         planned = [
             self._series(panel, name, series, query)
-            for (name, series), expr in zip(declared.items(), _limited(panel, list(declared.values())), strict=True)
+            for (name, series), expr in zip(declared.items(), exprs, strict=True)
             if (query := self._query(expr, f"the panel `{panel.title}`", panel.at))
         ]
         if panel.custom:

@@ -11,7 +11,7 @@ from fleetgen.spec.fleet import Fleet
 
 SCREEN = 1366  # all widths are in pixels
 _PAGE_MARGINS, _GAP, _FRAME = 32, 8, 20  # the last is a panel's border and its table's scroll bar
-_LETTER, _PADDING, _ICON = 7, 16, 22
+_LETTER, _PADDING, _ICON, _NARROWEST = 7, 20, 22, 50
 _NAME = 140
 # The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
 _SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
@@ -58,8 +58,8 @@ def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Col
 
     labels = panel.declared.columns
     for label, title in labels.items():
-        says_nothing = label == "cluster" and len(fleet.clusters) == 1 and len(labels) > 1
-        if title == HIDDEN or says_nothing or label in panel.blank_labels:
+        says_nothing = label == "cluster" and len(fleet.clusters) == 1 and sum(map(bool, labels.values())) > 1
+        if title == HIDDEN or says_nothing:
             yield Column(title or label, label, 0)
         elif label in _SHORT_LABELS:
             yield Column(title, label, fitting(title, _width(_SHORT_LABELS[label]), 0), title_wraps=title_wraps)
@@ -69,7 +69,7 @@ def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Col
     for series in panel.series:
         for title in series.titles:
             width = series.declared.width or fitting(title, _width(_letters(series)), series is panel.series[0])
-            yield Column(title, series, width, title_wraps=title_wraps)
+            yield Column(title, series, width, grows=bool(series.declared.across), title_wraps=title_wraps)
 
 
 def _letters(series: PlannedSeries) -> int:
@@ -80,4 +80,4 @@ def _letters(series: PlannedSeries) -> int:
 
 
 def _width(letters: int) -> int:
-    return letters * _LETTER + _PADDING + 4
+    return max(_NARROWEST, letters * _LETTER + _PADDING)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetgen import names
@@ -14,9 +15,11 @@ from fleetgen.model.dashboards import Panel, Text, Variable
 from fleetgen.model.rollups import Tier
 from fleetgen.model.storage import Store, stores
 from fleetgen.plan.dashboards.model import PlannedDashboard, PlannedPanel
+from fleetgen.plan.dashboards.team_links import team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.alerts import LINKS
 
 WIDTH = 24
 _ONLY_SOURCE = "datasource"
@@ -51,6 +54,7 @@ class Link:
     uid: str | None  # None: the same file, as on a team's dashboard
     from_labels: Mapping[str, str]  # variable: label
     kept: tuple[str, ...]  # the variables that keep their values
+    free_text: bool = False  # a value may hold `&`, `+` or `#`
 
 
 @dataclass(frozen=True)
@@ -107,14 +111,24 @@ class DashboardLayout:
 
     @property
     def menu(self) -> list[Link]:
-        return [self._link(peer, peer.declared.variables, ()) for peer in self.peers if peer is not self.dashboard]
+        """A link to each other dashboard, with a title short enough for all to fit one line."""
+        peers = sorted(self.peers, key=lambda peer: (peer.declared.audience != "Everyone", peer.declared.title))
+        links = (self._link(peer, peer.declared.variables, ()) for peer in peers if peer is not self.dashboard)
+        return [replace(link, title=link.title.removeprefix("GPU ").capitalize()) for link in links]
+
+    @property
+    def runbooks(self) -> str | None:
+        """The URL of the runbooks' folder, if the spec gives one. Grafana does not serve them."""
+        url = LINKS.of(self.fleet).runbooks
+        return url if "://" in url else None
 
     def link(self, label: str, labels: Collection[str]) -> Link | None:
         """The link for a click on this label's value, in a series that has `labels`.
 
         A cluster leads to the whole cluster, whichever node's row it is in, so only the variables up to the label's own
-        are set.
+        are set. A card's index leads where its UUID does.
         """
+        label = "UUID" if label == "gpu" and "UUID" in labels else label
         for peer in (peer for peer in self.peers if label in peer.declared.explains):
             variables = peer.declared.variables
             last = next(index for index, variable in enumerate(variables) if variable.label == label)
@@ -122,13 +136,15 @@ class DashboardLayout:
         return None
 
     def _link(self, target: PlannedDashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
-        here = {variable.name for variable in self.dashboard.declared.variables}
+        single = {variable.name for variable in wanted if not variable.many}  # these cannot take "All"
+        here = {v.name for v in self.dashboard.declared.variables if not (v.many and v.name in single)}
         from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
         if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):
             kept += (_ONLY_SOURCE,)
         uid = None if target.declared.per_team else names.dashboard_uid(self.fleet.name, target.declared.name)
-        return Link(target.declared.title, uid, from_labels, kept)
+        free_text = any(variable.free_text and variable.name in (*from_labels, *kept) for variable in wanted)
+        return Link(target.declared.title, uid, from_labels, kept, free_text)
 
 
 def layouts(plan: Plan) -> Iterator[DashboardLayout]:
@@ -139,9 +155,8 @@ def layouts(plan: Plan) -> Iterator[DashboardLayout]:
     for dashboard in shown:
         declared = dashboard.declared
         if declared.per_team:
-            yield DashboardLayout(
-                fleet, dashboard, (dashboard,), tuple(_team_file(fleet, declared, t.name) for t in fleet.teams)
-            )
+            files = (_team_file(fleet, declared, team, folder) for team, folder in _team_folders(fleet).items())
+            yield DashboardLayout(fleet, dashboard, (dashboard,), tuple(files))
         else:
             uid, folder = names.dashboard_uid(fleet.name, declared.name), f"GPUs of {fleet.name} - {declared.audience}"
             file = DashboardFile(f"dashboards/{declared.name}.json", uid, declared.title, folder)
@@ -150,10 +165,6 @@ def layouts(plan: Plan) -> Iterator[DashboardLayout]:
 
 def team_path(slug: str) -> str:
     return f"dashboards/teams/{slug}.json"
-
-
-def team_uid(fleet: Fleet, slug: str) -> str:
-    return names.dashboard_uid(fleet.name, f"teams/{slug}")
 
 
 def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource]:
@@ -179,11 +190,25 @@ def _in_words(duration: int) -> str:
     return format_duration(duration)
 
 
-def _team_file(fleet: Fleet, dashboard: Dashboard, team: str) -> DashboardFile:
+def _team_folders(fleet: Fleet) -> dict[str, str]:
+    """Each team's name in its folder's: the name itself, or its slug where that would not do.
+
+    Grafana's sidecar makes a directory of the name, and Grafana's database may not tell capitals from small letters.
+    """
+    alike = Counter(team.name.casefold() for team in fleet.teams)
+    return {
+        team.name: team.name
+        if re.fullmatch(r"\w([\w &+,()-]{0,58}[\w+)])?", team.name) and alike[team.name.casefold()] == 1
+        else names.slug(team.name)
+        for team in fleet.teams
+    }
+
+
+def _team_file(fleet: Fleet, dashboard: Dashboard, team: str, in_folder: str) -> DashboardFile:
     slug = names.slug(team)
     # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
     literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team))
-    title, folder = f"{dashboard.title}: {team}", f"GPUs of {fleet.name} - Team {slug}"
+    title, folder = f"{dashboard.title}: {team}", f"GPUs of {fleet.name} - Team {in_folder}"
     return DashboardFile(team_path(slug), team_uid(fleet, slug), title, folder, f"team={literal}")
 
 

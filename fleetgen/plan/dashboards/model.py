@@ -51,7 +51,6 @@ class PlannedPanel:
     series: tuple[PlannedSeries, ...]
     limits: tuple[Limit, ...]
     format: Format
-    blank_labels: frozenset[str] = frozenset()  # those of a table's labels that no series of this fleet has
 
     @property
     def parsed(self) -> tuple[Query, ...]:

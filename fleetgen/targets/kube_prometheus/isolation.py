@@ -12,7 +12,8 @@ from functools import cached_property
 from fleetgen import names
 from fleetgen.model import ClusterContext
 from fleetgen.model.storage import Store, hub_clusters, service_url, stores
-from fleetgen.plan.dashboards.layout import team_path, team_uid
+from fleetgen.plan.dashboards.layout import team_path
+from fleetgen.plan.dashboards.team_links import team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.deploy import deploy_settings

@@ -154,11 +154,12 @@ def test_links_lead_to_a_dashboard_and_its_variables_with_the_time(emitted, resu
     for dashboard in emitted.values():
         assert all(link["keepTime"] for link in dashboard["links"])
         for shown in (dashboard["links"], *(p for p in panels(dashboard) if p["type"] != "row")):
-            for url in under_key(shown, "url"):
+            for url in (url for url in under_key(shown, "url") if re.match(r"/d/[\w-]", url)):
                 uid, query = re.fullmatch(r"/d/([\w-]+)\??(.*)", url).groups()
                 kept = set(re.findall(r"\$\{(\w+):queryparam\}", query))
                 assert {*re.findall(r"var-(\w+)=", query), *kept} <= variables[uid]
                 assert kept <= variables[dashboard["uid"]]
+                assert "team" not in query or query.endswith("%FF"), "or Grafana decodes the & of R&D"
                 assert shown is dashboard["links"] or query.startswith("${__url_time_range}")
                 for column in re.findall(r"__data\.fields\.(\w+)", query):
                     assert column in column_titles(shown)
@@ -174,7 +175,8 @@ def test_a_click_sets_the_subject_and_nothing_narrower(odd):
     overrides = panel(dashboards(odd)["overview"], "Cards, worst first")["fieldConfig"]["overrides"]
     urls = {o["matcher"]["options"]: url for o in overrides for url in under_key(o, "url")}
     assert {column: (url.partition("?")[0], re.findall(r"var-(\w+)", url)) for column, url in urls.items()} == {
-        "Node": ("/d/lab-platform", ["cluster", "node"]),
+        "Node": ("/d/lab-node", ["cluster", "node"]),
+        "GPU": ("/d/lab-gpu", ["cluster", "node", "uuid"]),
         "UUID": ("/d/lab-gpu", ["cluster", "node", "uuid"]),
     }
 
@@ -232,8 +234,8 @@ def test_a_long_range_reads_the_long_tier_and_each_says_how_far_it_reaches(tmp_p
     assert about(tiered["teams/a"]) == (["prometheus", "fleetgen-1h"], ["7 days", "3 years"])
     assert not any("timeFrom" in shown for shown in panels(tiered["finance"])), "the trends follow the time picker"
     carried = {link["title"] for link in tiered["platform"]["links"] if "datasource" in link["url"]}
-    assert "GPU overview" in carried
-    assert "GPU finance" not in carried
+    assert "Overview" in carried
+    assert "Finance" not in carried
 
 
 def test_what_could_have_no_data_is_left_out(tmp_path):

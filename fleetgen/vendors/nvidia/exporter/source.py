@@ -123,5 +123,10 @@ DCGM_EXPORTER = _DcgmExporter(
     title="dcgm-exporter",
     metric_prefix="DCGM_",
     default_metric="DCGM_FI_DEV_POWER_USAGE",
-    later_metrics=("DCGM_FI_DEV_DEC_UTIL", "DCGM_FI_DEV_ENC_UTIL", "DCGM_FI_DEV_RETIRED_PENDING"),
+    later_metrics=(
+        "DCGM_FI_DEV_DEC_UTIL",
+        "DCGM_FI_DEV_ENC_UTIL",
+        "DCGM_FI_DEV_MEMORY_TEMP",
+        "DCGM_FI_DEV_RETIRED_PENDING",
+    ),
 )

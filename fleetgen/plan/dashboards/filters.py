@@ -1,0 +1,43 @@
+"""Ends a panel's title with the filters of its dashboard that it does not obey."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from fleetgen.model.dashboards import CLUSTER, Variable
+from fleetgen.plan.dashboards.model import PlannedPanel
+from fleetgen.spec.fleet import Fleet
+
+
+def full_title(fleet: Fleet, variables: Sequence[Variable], panel: PlannedPanel) -> str:
+    """A title such as "Energy (all teams)", or "(partly all teams)" if only some queries ignore that filter.
+
+    The spec's own panels keep their titles.
+    """
+    title = panel.declared.title
+    ignored = [_ignored(variables, series.query.expr) for series in panel.series]
+    unsaid = [
+        variable.name
+        for variable in variables
+        if any(variable in each for each in ignored)
+        and f"all {variable.name}s" not in title.lower()
+        and (variable.name != CLUSTER.name or len(fleet.clusters) > 1)
+    ]
+    if panel.declared.custom or not unsaid:
+        return title
+    wholly = all({variable.name for variable in each} >= set(unsaid) for each in ignored)
+    *others, last = (f"{name}s" for name in unsaid)
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return f"{title} ({'all' if wholly else 'partly all'} {listed})"
+
+
+def _ignored(variables: Sequence[Variable], expr: str) -> list[Variable]:
+    """The variables that a query lacks. Those before one with a single value only narrow the choice of that value."""
+    ignored: list[Variable] = []
+    for variable in variables:
+        if not re.search(rf"\$\{{?{variable.name}\b", expr):
+            ignored.append(variable)
+        elif not variable.many:
+            ignored.clear()
+    return ignored
