@@ -16,7 +16,7 @@ from fleetgen.durations import format_duration
 from fleetgen.model.dashboards import CRITICAL, INFO, NEUTRAL, WARNING, Limit, Text, Variable, View
 from fleetgen.model.rollups import Tier
 from fleetgen.plan.dashboards import team_links
-from fleetgen.plan.dashboards.columns import Column, columns
+from fleetgen.plan.dashboards.columns import TableColumn, columns
 from fleetgen.plan.dashboards.filters import full_title
 from fleetgen.plan.dashboards.layout import DashboardLayout, DataSource, Link, Placed
 from fleetgen.plan.dashboards.model import PanelQuery, PlannedPanel, PlannedSeries
@@ -287,7 +287,7 @@ def _team_mappings(layout: DashboardLayout) -> list[Json]:
     ]
 
 
-def _cells(column: Column, panel: PlannedPanel, layout: DashboardLayout) -> Json:
+def _cells(column: TableColumn, panel: PlannedPanel, layout: DashboardLayout) -> Json:
     """A column's settings. Each has its own `noValue`, or its blank cells would say what the empty table says."""
     if not column.width:  # the second is for a Grafana before 12.2
         hidden = {"unit": "string", "noValue": "", "custom.hideFrom.viz": True, "custom.hidden": True}
@@ -382,7 +382,7 @@ def _bars(panel: PlannedPanel) -> _View:
     return _BarGauge, {}, options, {}
 
 
-def _table(panel: PlannedPanel, shown: Sequence[Column]) -> _View:
+def _table(panel: PlannedPanel, shown: Sequence[TableColumn]) -> _View:
     first = panel.series[0]
     titles = {column.source: column.title for column in shown if isinstance(column.source, str)}
     titles["Value"] = first.name  # a lone query's column is just "Value"

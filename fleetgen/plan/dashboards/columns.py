@@ -22,7 +22,7 @@ _LETTERS_OF_A_FIGURE, _LETTERS_OF_MONEY = 9, 13
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     title: str
     source: str | PlannedSeries  # the label or the query that fills it
     width: int  # 0 if it is not shown: links still read it
@@ -37,7 +37,7 @@ def room(grid_width: int) -> int:
     return (SCREEN - _PAGE_MARGINS + _GAP) * grid_width // 24 - _GAP - _FRAME
 
 
-def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[Column]:
+def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[TableColumn]:
     """The labels' columns, and then the queries'. Titles wrap where they must, and names share the spare room."""
     found = list(_least(fleet, panel, title_wraps=False))
     if sum(column.width for column in found) > room(grid_width):
@@ -51,7 +51,7 @@ def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[Column]:
     return [replace(column, grows=column in growing) for column in found]
 
 
-def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Column]:
+def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[TableColumn]:
     def fitting(title: str, cells: int, icons: int) -> int:
         letters = max(map(len, title.split())) if title_wraps else len(title)
         return max(cells, _width(letters) + icons * _ICON)
@@ -60,16 +60,16 @@ def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Col
     for label, title in labels.items():
         says_nothing = label == "cluster" and len(fleet.clusters) == 1 and sum(map(bool, labels.values())) > 1
         if title == HIDDEN or says_nothing:
-            yield Column(title or label, label, 0)
+            yield TableColumn(title or label, label, 0)
         elif label in _SHORT_LABELS:
-            yield Column(title, label, fitting(title, _width(_SHORT_LABELS[label]), 0), title_wraps=title_wraps)
+            yield TableColumn(title, label, fitting(title, _width(_SHORT_LABELS[label]), 0), title_wraps=title_wraps)
         else:
             width = fitting(title, (_NAMES | _SENTENCES).get(label, _NAME), 1)
-            yield Column(title, label, width, True, label in _SENTENCES, title_wraps, filterable=True)
+            yield TableColumn(title, label, width, True, label in _SENTENCES, title_wraps, filterable=True)
     for series in panel.series:
         for title in series.titles:
             width = series.declared.width or fitting(title, _width(_letters(series)), series is panel.series[0])
-            yield Column(title, series, width, grows=bool(series.declared.across), title_wraps=title_wraps)
+            yield TableColumn(title, series, width, grows=bool(series.declared.across), title_wraps=title_wraps)
 
 
 def _letters(series: PlannedSeries) -> int:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import POOL, compiled, manifests, refusal, spec
 from tests.support.backends import BACKENDS, HUB, two_clusters
-from tests.support.dashboards import dashboards, panel, targets
+from tests.support.dashboards import dashboards, panel, panels, targets, title_of
 
 PRICED = {"train": POOL | {"cost_per_gpu_hour": 2}}
 
@@ -82,5 +82,5 @@ def test_money_is_in_the_specs_currency(tmp_path, currency, unit):
 def test_every_dashboard_with_a_sum_over_time_shows_coverage(tmp_path):
     found = dashboards(compiled(tmp_path, spec(PRICED, teams={"a": {"namespaces": "a"}}, retention={})))
     with_hours = {name for name, each in found.items() if any("/ 3600" in t["expr"] for _, t in targets(each))}
-    with_coverage = {name for name, each in found.items() if any(p["title"] == "Coverage" for p in each["panels"])}
+    with_coverage = {name for name, each in found.items() if "Coverage" in map(title_of, panels(each))}
     assert with_hours == with_coverage == {"finance", "history", "teams/a"}
