@@ -24,13 +24,13 @@ class Break(NamedTuple):
     """A way to break an alert."""
 
     name: str
-    template: str  # of the broken expression
+    expr: str  # in place of the alert's own
     noticed_by: str  # how the names of the cases that should notice it begin; those are tried first
 
 
 BREAKS = (
-    Break("never fires", "({}\n) unless on () vector(1)", "fires"),
-    Break("always fires", "({}\n) or on () vector(1)", "quiet"),
+    Break("never fires", "vector(1) < 0", "fires"),
+    Break("always fires", "vector(1)", "quiet"),
 )
 
 
@@ -60,12 +60,8 @@ def _verdict(cases: Sequence[Case], how: Break) -> Verdict:
 
 
 def _notices(case: Case, how: Break) -> bool:
-    broken = {
-        rule: replace(rule, data=rule.data | {"expr": how.template.format(rule.data["expr"])})
-        for rule in case.alerting_rules
-    }
-    rules = tuple(broken.get(rule, rule) for rule in case.narrowed_to(broken).rules)
-    result = run([replace(case, rules=rules)])
+    broken = tuple(replace(rule, data=rule.data | {"expr": how.expr}) for rule in case.alerting_rules)
+    result = run([replace(case, rules=broken, test=case.test | {"input_series": []})])
     # A wrong answer counts. A rule that does not load would fail any test, and shows nothing.
     return result.returncode != 0 and "exp:" in result.stdout + result.stderr
 

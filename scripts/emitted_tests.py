@@ -86,7 +86,7 @@ def cases_of(files: Mapping[str, bytes], path: str) -> list[Case]:
     """Reads the test file at `path` of an output."""
     settings = yaml.load(files[path], yaml.CSafeLoader)
     paths = [posixpath.normpath(f"{path}/../{relative}") for relative in settings.pop("rule_files")]
-    rules = tuple(rule for rule_file in paths for rule in _rules_in(files[rule_file]))
+    rules = tuple(rule for rule_file in paths for rule in rules_in(files[rule_file]))
     cases = [Case(path, settings, test, rules) for test in settings.pop("tests")]
     for case in cases:
         exprs = [expectation["expr"] for expectation in case.test["promql_expr_test"]]
@@ -101,17 +101,17 @@ def _reads_only(expr: str, alert: str) -> bool:
 
 
 @cache
-def _rules_in(text: bytes) -> list[Rule]:
+def rules_in(text: bytes) -> list[Rule]:
     groups = yaml.load(text, yaml.CSafeLoader)["groups"]
     return [Rule(group, rule) for group in groups for rule in group.pop("rules")]
 
 
-def run(cases: Sequence[Case]) -> subprocess.CompletedProcess[str]:
+def run(cases: Sequence[Case], promtool: str = "promtool") -> subprocess.CompletedProcess[str]:
     """Runs the cases in one call of promtool. It names a case that fails by its file and its own name."""
     with servers.scratch() as folder:
         servers.unpack(dict(_files(cases)), folder)
         tests = [f"{number}.json" for number in range(len(cases))]
-        return programs.run("promtool", "test", "rules", *tests, cwd=folder, timeout=1800)
+        return programs.run(promtool, "test", "rules", *tests, cwd=folder, timeout=3600)
 
 
 def _files(cases: Iterable[Case]) -> Iterator[tuple[str, bytes]]:

@@ -6,7 +6,6 @@ python -m scripts.healthy_week [--days N] [--seed N]
 from __future__ import annotations
 
 import argparse
-import json
 import random
 import sys
 import tempfile
@@ -20,10 +19,11 @@ from pathlib import Path
 from fleetgen.compiler import compile_spec
 from fleetgen.durations import DAY, HOUR, MINUTE, format_duration
 from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
-from fleetgen.process import programs, servers
+from fleetgen.promql.tree import parse
 from fleetgen.sim import build, history, workloads
 from fleetgen.sim.core import SimExporters
 from fleetgen.spec.hardware import Mig
+from scripts.emitted_tests import Case, rules_in, run
 
 SPEC = """
 name: week
@@ -41,6 +41,7 @@ teams:
   speech: {namespaces: [speech]}
 """
 LAYOUTS = ({"2g.20gb": 3}, {"3g.40gb": 2})  # the sliced node's, on alternate days
+LOUD = ("critical", "warning")
 PAUSE_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"
 SHAPES = {"train": workloads.training, "shared": workloads.notebook}
 
@@ -160,42 +161,47 @@ def play(days: int, seed: int) -> tuple[bool, str]:
         folder = Path(scratch)
         (folder / "week.yaml").write_text(SPEC)
         compiled = compile_spec(folder / "week.yaml")
-        servers.unpack(compiled.files, folder)
-        (cluster,) = compiled.plan.clusters
-        schedule = Schedule(cluster.context, seed, days)
-        simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
-        played = history.play(simulation, schedule.sim, schedule.events, schedule.end, MINUTE)
-        time_range = format_duration(schedule.end + MINUTE)
-        loud = 'severity=~"critical|warning"'
-        end = schedule.end
-        expected = [
-            (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{time_range}]))', None),
-            # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
-            (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{time_range}]))', 1),
-            # A job that has just ended must not take its cards from the free ones.
-            (end, f"max_over_time(node:gpus_unrequested:sum[{time_range}])", None),
-        ]
-        # A day at a time, since promtool loads at most 10,000 samples for a query.
-        recorded = "sum(count_over_time(cluster:gpus_reporting:sum[23h59m30s]))"
-        expected += [(second, recorded, DAY // MINUTE) for second in range(DAY, end + 1, DAY)]
-        test = {
-            "interval": "1m",
-            "input_series": [{"series": history.selector(s), "values": history.notation(r)} for s, r in played.items()],
-            "promql_expr_test": [
-                {
-                    "expr": expr,
-                    "eval_time": format_duration(second),
-                    "exp_samples": [{"labels": "{}", "value": value}] if value else [],
-                }
-                for second, expr, value in expected
-            ],
-        }
-        files = [f"clusters/{cluster.name}/rules/{group.file}" for group in cluster.groups]
-        order = [group.name for group in cluster.groups]
-        (folder / "test.yaml").write_text(json.dumps({"rule_files": files, "group_eval_order": order, "tests": [test]}))
-        run = programs.run("promtool", "test", "rules", "test.yaml", cwd=folder, timeout=3600)
-    if run.returncode:
-        return False, run.stdout + run.stderr
+    (cluster,) = compiled.plan.clusters
+    schedule = Schedule(cluster.context, seed, days)
+    simulation = SimExporters(cluster.context, cluster.scraped, cluster.allowlist)
+    played = history.play(simulation, schedule.sim, schedule.events, schedule.end, MINUTE)
+    time_range = format_duration(schedule.end + MINUTE)
+    loud = f'severity=~"{"|".join(LOUD)}"'
+    end = schedule.end
+    expected = [
+        (end, f'count by (alertname) (max_over_time(ALERTS{{alertstate="firing", {loud}}}[{time_range}]))', None),
+        # So that silence cannot come from rules that saw nothing: conditions did hold, but never for long enough.
+        (end, f'group(max_over_time(ALERTS{{alertstate="pending", {loud}}}[{time_range}]))', 1),
+        # A job that has just ended must not take its cards from the free ones.
+        (end, f"max_over_time(node:gpus_unrequested:sum[{time_range}])", None),
+    ]
+    # A day at a time, since promtool loads at most 10,000 samples for a query.
+    recorded = "sum(count_over_time(cluster:gpus_reporting:sum[23h59m30s]))"
+    expected += [(second, recorded, DAY // MINUTE) for second in range(DAY, end + 1, DAY)]
+    test = {
+        "name": "a healthy fleet",
+        "interval": "1m",
+        "input_series": [{"series": history.selector(s), "values": history.notation(r)} for s, r in played.items()],
+        "promql_expr_test": [
+            {
+                "expr": expr,
+                "eval_time": format_duration(second),
+                "exp_samples": [{"labels": "{}", "value": value}] if value else [],
+            }
+            for second, expr, value in expected
+        ],
+    }
+    rules = [rule for group in cluster.groups for rule in rules_in(compiled.files[f"clusters/main/rules/{group.file}"])]
+    case = Case("week", {"group_eval_order": [group.name for group in cluster.groups]}, test, tuple(rules))
+    asked = {metric for _, expr, _ in expected for metric in parse(expr).metrics}
+    wanted = (
+        rule
+        for rule in rules
+        if rule.data.get("labels", {}).get("severity") in LOUD or rule.data.get("record") in asked
+    )
+    result = run([case.narrowed_to(wanted)])
+    if result.returncode:
+        return False, result.stdout + result.stderr
     events = ", ".join(f"{count} {what}" for what, count in schedule.counts.items())
     return True, f"0 critical or warning alerts in {days} simulated days, with {events}."
 

@@ -40,7 +40,7 @@ class Output:
         # No case has a hub, so fleet/ is installed in the cluster, whose Prometheus must select its rules too.
         _check_groups(fleet_groups, [folder / "fleet"], release)
         self.rule_files = cluster_files + fleet_files
-        self.group_names = list(dict.fromkeys(group["name"] for group in cluster_groups + fleet_groups))
+        self.groups = cluster_groups + fleet_groups
 
     def budget(self):
         return json.loads((self.folder / "budget.json").read_text(encoding="utf-8"))["clusters"][self.cluster_name]

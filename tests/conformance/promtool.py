@@ -6,9 +6,11 @@ import os
 import re
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.conformance.errors import OutputError
+from tests.conformance.narrowing import narrowed, settings
 
 
 class Query(NamedTuple):
@@ -21,30 +23,25 @@ def input_series(series, minutes):
     return [{"series": selector, "values": _values(points, minutes)} for selector, points in series.items()]
 
 
-def evaluate(promtool, output, inputs, queries):
+def evaluate(promtool, cluster_name, groups, inputs, queries):
     """Returns each query's answer, as a list of the labels and the value of each sample.
 
     promtool prints an answer only when a test fails, so each query is a test that expects no samples.
     """
     test = {
         "interval": "1m",
-        "external_labels": {"cluster": output.cluster_name},
+        "external_labels": {"cluster": cluster_name},
         "input_series": inputs,
         "promql_expr_test": [
             {"expr": f"{query.expr} # {index}", "eval_time": f"{query.minute}m"} for index, query in enumerate(queries)
         ],
     }
-    document = {
-        "rule_files": [str(path) for path in output.rule_files],
-        "evaluation_interval": "1m",
-        "group_eval_order": output.group_names,  # Otherwise promtool picks an order at random.
-        "tests": [test],
-    }
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
-        file.write(json.dumps(document))
-        file.flush()
+    with tempfile.TemporaryDirectory() as folder:
+        rules = settings(narrowed(groups, [query.expr for query in queries]), Path(folder, "rules.json"))
+        file = Path(folder, "test.json")
+        file.write_text(json.dumps(rules | {"evaluation_interval": "1m", "tests": [test]}), encoding="utf-8")
         run = subprocess.run(
-            [promtool, "test", "rules", file.name],
+            [promtool, "test", "rules", file],
             env={**os.environ, "GOGC": "400"},  # Fewer garbage collections save a fifth of promtool's time.
             capture_output=True,
             text=True,

@@ -46,7 +46,8 @@ class Runner:
         try:
             output, scraper = self._read(folder or self.build(case), case.spec())
             checks = list(checks_of(case, output))
-            answers = evaluate(promtool, output, self._play(case, output, scraper), [check.query for check in checks])
+            inputs, queries = self._play(case, output, scraper), [check.query for check in checks]
+            answers = evaluate(promtool, output.cluster_name, output.groups, inputs, queries)
         except OutputError as error:
             return [str(error)]
         return [problem for check, answer in zip(checks, answers, strict=True) if (problem := check.problem(answer))]

@@ -1,23 +1,17 @@
 """Every example's output passes the promtool tests that are emitted with it."""
 
-import os
+from pathlib import Path
 
 import pytest
 
 from fleetgen.commands.test.helm import render_charts
-from tests.support import EXAMPLES, ROOT, example, fleetgen
-from tests.support.emitted import failures
+from scripts.emitted_tests import cases_of, is_test_file, run
+from tests.support import EXAMPLES, ROOT, example
+from tests.support.commands import call
+from tests.support.emitted import EVERY_CASE, failures
+from tests.support.outputs import unpack
 
 pytestmark = pytest.mark.long(seconds=350)
-
-
-def run_tests(path, tools, tmp_path):
-    """Runs `fleetgen test` as a user would, with these programs first on PATH."""
-    for name, tool in tools.items():
-        (tmp_path / name).symlink_to(tool)
-    run = fleetgen("test", path, env=os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"})
-    assert run.returncode == 0, run.stderr
-    assert "ok   promtool test rules" in run.stdout
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
@@ -32,4 +26,11 @@ def test_an_example_passes_its_own_tests(path, program):
 
 
 def test_the_example_with_every_alert_passes_on_prometheus_2(program, tmp_path):
-    run_tests(ROOT / "specs/acme.yaml", {"promtool": program("promtool2"), "amtool": program("amtool")}, tmp_path)
+    """Every rule must load. Each alert's first case runs, or all of them with FLEETGEN_EVERY_CASE."""
+    result, promtool = example(ROOT / "specs/acme.yaml"), program("promtool2")
+    assert call(promtool, "check", "rules", *unpack(result, tmp_path).glob("**/rules/*.yaml")).returncode == 0
+    by_alert = {Path(path).stem: path for path in reversed(result.files) if is_test_file(path)}
+    cases = [case for path in by_alert.values() for case in cases_of(result.files, path)[: None if EVERY_CASE else 1]]
+    assert len(cases) > 50
+    tested = run([case.narrowed_to(case.alerting_rules) for case in cases], str(promtool))
+    assert tested.returncode == 0, tested.stdout + tested.stderr

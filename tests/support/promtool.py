@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
-from tests.support.outputs import documents, unpack
+from tests.conformance.narrowing import narrowed, settings
+from tests.support.outputs import documents
 
 
 def simulate(result, sim, events=None, minutes=10):
@@ -37,21 +38,19 @@ def _pairs(text):
 
 def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False):
     """As `ask`. Also returns, for each `(minute, alert)` pair, the `(labels, annotations)` of those that fire."""
-    out = unpack(result, Path(folder, "asked"))
-    files = [
-        *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
-        *sorted(out.glob("fleet/rules/*")),
-    ]
+    out = Path(folder, "asked")
+    out.mkdir(parents=True, exist_ok=True)
+    folders = f"clusters/{result.plan.clusters[0].name}/rules/", "fleet/rules/"
+    paths = [path for rules in folders for path in sorted(result.files) if path.startswith(rules)]
+    groups = [group for path in paths for group in documents(result, path)[0]["groups"]][:: -1 if lagging else 1]
+    if not alerts:  # an alert's text may query any record
+        groups = narrowed(groups, [query for _, query in queries])
     checks = [
         {"expr": f"{query} # {index}", "eval_time": f"{minute}m"} for index, (minute, query) in enumerate(queries)
     ]
     inputs = [{"series": selector, "values": values} for selector, values in series.items()]
-    test = {
-        "rule_files": [str(file) for file in files],
+    test = settings(groups, out / "rules.json") | {
         "evaluation_interval": step,
-        "group_eval_order": [
-            group["name"] for file in files for group in documents(result, str(file.relative_to(out)))[0]["groups"]
-        ][:: -1 if lagging else 1],
         "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
     }
     test["tests"][0]["alert_rule_test"] = [{"alertname": name, "eval_time": f"{minute}m"} for minute, name in alerts]

@@ -1,12 +1,8 @@
 """Lists the trials, runs them on promtool, and judges the ledger that each one leaves."""
 
-import json
 import re
-import tempfile
 from collections import defaultdict
 from functools import cached_property
-from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from tests.conformance.case import Case
@@ -164,12 +160,8 @@ class Trials:
             Query(VERDICT, 'group by (alertname, node) (ALERTS{alertstate="firing"})'),
         ]
         stored = {selector: points for selector, points in series.items() if max(points) >= 0}
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "rules.json"
-            path.write_text(json.dumps({"groups": self.rules.groups}), encoding="utf-8")
-            names = [group["name"] for group in self.rules.groups]
-            loaded = SimpleNamespace(cluster_name=self._output.cluster_name, rule_files=[path], group_names=names)
-            figures, alerts = evaluate(self._promtool, loaded, input_series(stored, VERDICT), queries)
+        inputs = input_series(stored, VERDICT)
+        figures, alerts = evaluate(self._promtool, self._output.cluster_name, self.rules.groups, inputs, queries)
         shown = {}
         for labels, value in figures:
             subject = "/".join(labels[name] for name in ("node", "namespace", "team") if name in labels)
