@@ -59,6 +59,7 @@ SPEC = spec(
     collection={"interval": "1m"},
     budgets={"series": "1M"},
     custom={"panels": {"Fans": FAN}},
+    maintenance=[{"nodes": ["train-1"], "from": "2020-01-01", "until": "2099-01-01", "reason": "a new riser"}],
 )
 OTHER_TEAM, ODD_DASHBOARD = "b \\", f"teams/{names.slug(ODD_TEAM)}"
 FAULTY = "GPU-train-0-0"

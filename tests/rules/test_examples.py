@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from fleetgen.commands.test.helm import render_charts
+from fleetgen.process import servers
 from scripts.emitted_tests import cases_of, is_test_file, run
-from tests.support import EXAMPLES, ROOT, example
+from tests.support import EXAMPLES, example
 from tests.support.commands import call
 from tests.support.emitted import EVERY_CASE, failures
-from tests.support.outputs import unpack
 
 pytestmark = pytest.mark.long(seconds=350)
 
@@ -25,12 +25,17 @@ def test_an_example_passes_its_own_tests(path, program):
     assert [outcome.problem for outcome in render_charts(result, None) if outcome.problem] == []
 
 
-def test_the_example_with_every_alert_passes_on_prometheus_2(program, tmp_path):
+def test_every_alert_passes_on_prometheus_2(program, tmp_path):
     """Every rule must load. Each alert's first case runs, or all of them with FLEETGEN_EVERY_CASE."""
-    result, promtool = example(ROOT / "specs/acme.yaml"), program("promtool2")
-    assert call(promtool, "check", "rules", *unpack(result, tmp_path).glob("**/rules/*.yaml")).returncode == 0
-    by_alert = {Path(path).stem: path for path in reversed(result.files) if is_test_file(path)}
-    cases = [case for path in by_alert.values() for case in cases_of(result.files, path)[: None if EVERY_CASE else 1]]
-    assert len(cases) > 50
-    tested = run([case.narrowed_to(case.alerting_rules) for case in cases], str(promtool))
-    assert tested.returncode == 0, tested.stdout + tested.stderr
+    promtool, tested = program("promtool2"), {}
+    for path in EXAMPLES:
+        files = example(path).files
+        rules = {name: files[name] for name in files if Path(name).parent.name == "rules"}
+        servers.unpack(rules, tmp_path / path.stem)
+        for name in filter(is_test_file, files):
+            if Path(name).stem not in tested:
+                tested[Path(name).stem] = cases_of(files, name)[: None if EVERY_CASE else 1]
+    assert call(promtool, "check", "rules", *tmp_path.rglob("*.yaml")).returncode == 0
+    assert {"GPUMissing", "GPUCoolantLeak"} < tested.keys()
+    result = run([case.narrowed_to(case.alerting_rules) for cases in tested.values() for case in cases], str(promtool))
+    assert result.returncode == 0, result.stdout + result.stderr
