@@ -92,6 +92,7 @@ def schedule(cluster):
     nodes["train-1"].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
     history.start_fault(nodes["gaming-1"], faults["exporter-down"])
     history.start_fault(nodes["train-1"], faults["driver-outdated"])
+    history.start_fault(nodes["train-1"].cards[1], faults["pcie-replays"])  # in a maintenance window
     during(303, 309, short_job)
     during(600, 720, lambda: history.start_fault(nodes["train-0"], faults["exporter-down"]))
     card = nodes["train-0"].cards[0]
