@@ -114,8 +114,8 @@ def _variable(variable: Json, time_range: int) -> Request:
     return Request(f"${variable['name']}", selector, time_range, MINUTE, label=label)
 
 
-def _step(time_range: int, pixels: float, least: str) -> int:
-    return max(_duration(least), min(_STEPS, key=lambda step: abs(step - time_range / pixels)))
+def _step(time_range: int, points: float, least: str) -> int:
+    return max(_duration(least), min(_STEPS, key=lambda step: abs(step - time_range / points)))
 
 
 def _queries(dashboard: Json, time_range: int) -> Iterator[Request]:
@@ -124,6 +124,7 @@ def _queries(dashboard: Json, time_range: int) -> Iterator[Request]:
     for panel in dashboard["panels"]:
         own_range = _duration(panel["timeFrom"]) if "timeFrom" in panel else time_range
         for target in panel.get("targets", ()):
-            step = _step(own_range, _WINDOW_PIXELS * panel["gridPos"]["w"] / 24, target["interval"])
+            points = panel.get("maxDataPoints") or _WINDOW_PIXELS * panel["gridPos"]["w"] / 24
+            step = _step(own_range, points, target["interval"])
             name = f"{panel['title']}: {target['legendFormat']}".removesuffix(": ")
             yield Request(name, target["expr"], own_range, step, target["instant"])

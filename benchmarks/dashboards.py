@@ -4,8 +4,8 @@ The real rules run on 80 simulated cards, with 4 teams, every optional source an
 dashboards read as they open are then copied under other names until the fleet is large, and their last hour is repeated
 for a day, at one sample in five minutes. So a large fleet has as many faults for its size as the small one.
 
-A time is the median of three. The exit status is 1 if a dashboard is too slow, makes too many queries, or gets nothing
-for a query that the 80 cards answer.
+A time is the median of three, and CPU is Prometheus' mean. The queries include the variables' and the annotations'. The
+exit status is 1 if a dashboard is too slow, makes too many, or gets nothing for one that the 80 cards answer.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from typing import Any
 
 import yaml
 
-from benchmarks._fleets import compiled, conditions
+from benchmarks._fleets import compiled, conditions, cpu_seconds
 from benchmarks._grafana import Answer, Opening
 from fleetgen.commands.simulate import backfill, harness
 from fleetgen.commands.simulate.faults import injector_for
@@ -81,9 +81,12 @@ def simulate(client: Client, end: int) -> None:
 
 
 def copied(small: Client, metric: str, end: int, copies: int) -> Iterator[tuple[Mapping[str, str], bytes]]:
-    for series in small.query_range(metric, end - HOUR + STEP, end, STEP):
-        hours = range(DAY - HOUR, -1, -HOUR)
-        points = remote_write.encoded((at - back, float(value)) for back in hours for at, value in series["values"])
+    """The metric's series in the large fleet. Its last minutes keep all their samples, for what lasts only briefly."""
+    for series in small.query_range(metric, end - HOUR + MINUTE, end, MINUTE):
+        hour = [(at, float(value)) for at, value in series["values"]]
+        coarse = [point for point in hour if point[0] % STEP == 0] or hour[:1]
+        earlier = [(at - back, value) for back in range(DAY - HOUR, 0, -HOUR) for at, value in coarse]
+        points = remote_write.encoded([*earlier, *sorted({*coarse, *(p for p in hour if p[0] > end - 2 * STEP)})])
         own = {label: value for label, value in series["metric"].items() if label in RENAMED}
         for copy in range(copies if own else 1):
             yield series["metric"] | {label: renamed(value, copy) for label, value in own.items()}, points
@@ -154,15 +157,17 @@ def main() -> int:
         card = small.client.query(f'gpu:reporting:info{{node="{FAULTY_NODE}", gpu="0"}}', end)[0].labels
         chosen = {"cluster": card["cluster"], "node": card["node"], "uuid": card["UUID"]}
         print(f"{copies * CARDS:,} simulated cards and {copies * len(TEAMS)} teams. {conditions(large)}.")
-        print(f"{'dashboard':58}{'queries':>8}{'empty':>7}{'series':>8}{'samples':>13}{'time':>9}")
+        print(f"{'dashboard':32}{'queries':>8}{'empty':>7}{'series':>8}{'samples':>13}{'time':>9}{'CPU':>9}")
         for name, opening in wanted.items():
-            runs = (timed(opening, replace(large.client, timeout=120), end, chosen) for _ in range(3))
+            cpu = cpu_seconds(large)
+            runs = [timed(opening, replace(large.client, timeout=120), end, chosen) for _ in range(3)]
+            cpu = (cpu_seconds(large) - cpu) / len(runs)
             seconds, answers = sorted(runs, key=lambda run: run[0])[1]
             series, samples = sum(a.series for a in answers), sum(a.samples for a in answers)
             empty = sum(not answer.series for answer in answers)
-            print(f"{name:58}{len(answers):8}{empty:7}{series:8,}{samples:13,}{seconds:7.2f} s", flush=True)
+            print(f"{name:32}{len(answers):8}{empty:7}{series:8,}{samples:13,}{seconds:7.2f} s{cpu:7.2f} s", flush=True)
             for answer in answers if options.queries else ():
-                print(f"  {answer.request.name[:70]:71}{answer.series:8,}{answer.samples:13,}{answer.seconds:7.2f} s")
+                print(f"  {answer.request.name[:44]:45}{answer.series:8,}{answer.samples:13,}{answer.seconds:7.2f} s")
             expected = opening.run(small.client, end, STEP, chosen)
             missed += [f"{name}: {miss}" for miss in misses(seconds, answers, expected)]
     for miss in missed:

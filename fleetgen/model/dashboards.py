@@ -150,6 +150,7 @@ class Panel:
     lowest_first: bool = False
     tier: Tier = "live"  # the store that the panel queries; the panel is left out if the fleet lacks that tier
     step: int = 0  # the fewest seconds between a chart's points, if more than between the tier's samples
+    points: int = 0  # about the most points of a chart whose query is costly; by default one for each pixel
     whole_retention: bool = False  # it shows all that its tier keeps, unless the chosen range has fixed dates
     custom: bool = False  # the spec declares it
     at: Position | None = None

@@ -46,11 +46,11 @@ _STAY_ENCODED = "encoded=%FF"
 _FILLS = {CRITICAL: "#c4162a", WARNING: "#ffb357", INFO: "#1f60c4"}
 _GREY = "#8e8e8e66"  # a band or bar that is neither good nor bad, in either theme
 _TITLE, _UID, _TEAM_MATCHER = map(attrgetter, ("title", "uid", "team_matcher"))
-_OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent", "maxDataPoints"}
+_OF_ANY_PANEL = {"editable", "error", "hideTimeOverride", "transparent"}
 _OBSOLETE: dict[type, set[str]] = {
     core.Dashboard: {"__inputs", "hideControls", "rows", "sharedCrosshair", "style", "timepicker", "version"},
-    core.RowPanel: {*_OF_ANY_PANEL, "fieldConfig", "links", "targets", "transformations"},
-    core.Text: {*_OF_ANY_PANEL, "fieldConfig", "links", "targets", "transformations"},
+    core.RowPanel: {*_OF_ANY_PANEL, "maxDataPoints", "fieldConfig", "links", "targets", "transformations"},
+    core.Text: {*_OF_ANY_PANEL, "maxDataPoints", "fieldConfig", "links", "targets", "transformations"},
     core.TimeSeries: _OF_ANY_PANEL,
     core.Stat: _OF_ANY_PANEL,
     core.StateTimeline: _OF_ANY_PANEL,
@@ -181,6 +181,7 @@ def _panel(placed: Placed, layout: DashboardLayout) -> Any:
     return kind(
         title=full_title(layout.fleet, layout.dashboard.declared.variables, content),
         description=content.description,
+        maxDataPoints=declared.points or None,
         gridPos=position,
         dataSource=_source(layout, declared.tier),
         timeFrom=format_duration(layout.sources[declared.tier].store.retention) if declared.whole_retention else None,
@@ -204,7 +205,7 @@ def _target(panel: PlannedPanel, number: int, layout: DashboardLayout) -> Any:
         refId=_ref(number),
         expr=_query(series.query.expr),
         datasource=_source(layout, tier),
-        legendFormat=series.name,
+        legendFormat=series.legend,
         format=core.TABLE_TARGET_FORMAT if as_table else core.TIME_SERIES_TARGET_FORMAT,
         instant=kind in ("stat", "table", "bars"),
         # `$__rate_interval` is at least four times this.

@@ -19,10 +19,10 @@ def _of_models(record: str) -> str:
     return f"model:{record}{{$cluster, $namespace, $model}}"
 
 
-def _by_model(records: dict[str, str]) -> dict[str, str]:
-    """A line for each model and each `model:` record. The keys of `records` end the legends."""
+def _by_model(records: dict[str, str], pick: str = "topk") -> dict[str, str]:
+    """A line for each `model:` record, of the 20 models that `pick` finds. The keys of `records` end the legends."""
     return {
-        f"{{{{namespace}}}}/{{{{model_name}}}} {suffix}".strip(): _of_models(record)
+        f"{{{{namespace}}}}/{{{{model_name}}}} {suffix}".strip(): f"{pick}(20, {_of_models(record)})"
         for suffix, record in records.items()
     }
 
@@ -32,6 +32,7 @@ _DECLARATIONS = (
         "inference",
         "Inference",
         "Do the models answer in time, and at what cost?",
+        note="A chart has at most 20 models at a time.",
         variables=(CLUSTER, _NAMESPACE, _MODEL),
         sections=("Callers", "Tokens", "Servers"),
         open_sections=("Callers",),
@@ -75,7 +76,7 @@ _DECLARATIONS = (
     _chart(
         "Share in time",
         unit="percentunit",
-        queries=_by_model({"": "goodput:ratio"}),
+        queries=_by_model({"": "goodput:ratio"}, "bottomk"),
         shows="The share of requests that meet the target for the first token, or for the gap between tokens if "
         "that is lower.",
         good="Above the line.",

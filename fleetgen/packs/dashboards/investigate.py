@@ -28,23 +28,20 @@ _JOB = "cluster, namespace, workload"
 _OF_CHOSEN = f"and on ({_JOB}) {_PODS}"
 _WORKLOAD_COLUMNS = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
 _BLAST = "Blast radius"
-_ALERTS = "ALERTS{$cluster}"
-# The alerts about the chosen nodes, pods and jobs, and those about something larger, such as a rack.
+# The alerts about the chosen nodes with their pods, about the chosen jobs, and about something larger, such as a rack.
 _ANNOTATIONS = f"""
-    ALERTS{{$firing, $cluster}} and (
-      {on_chosen_nodes(_ALERTS)}
-      or {_ALERTS} and on (cluster, namespace, pod) {_PODS}
-      or {_ALERTS} {_OF_CHOSEN}
-      or ALERTS{{$cluster, node="", team="", namespace=""}}
-    )
+    {on_chosen_nodes("ALERTS{$firing, $cluster, $node}")}
+    or ALERTS{{$firing, $cluster, $namespace, $workload, node="", workload!=""}}
+    or ALERTS{{$firing, $cluster, node="", team="", namespace=""}}
     """
-
+_POINTS = 60  # of a chart that opens with the dashboard, and so reads every pod's series
 
 _chart = partial(Panel, dashboard="investigate", kind="timeseries")
 
 
 def _finding(name: str, value: int) -> str:
-    return f'{value} * group by ({_JOB}, domain) (workload:gpu_evidence:weight{{$cluster, finding="{name}"}})'
+    findings = f'workload:gpu_evidence:weight{{$cluster, $namespace, $workload, finding="{name}"}}'
+    return f"{value} * group by ({_JOB}, domain) ({findings})"
 
 
 def _by_node(pick: str, aggregation: str, series: str) -> dict[str, str]:
@@ -92,6 +89,7 @@ _DECLARATIONS = (
         when_bad="The band that turns red first is the likeliest cause. A domain is not observed if its source is "
         "off or silent.",
         height=7,
+        points=_POINTS,
         states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
         no_data="No measured workload underused its GPUs",
     ),
@@ -100,11 +98,14 @@ _DECLARATIONS = (
         "investigate",
         "timeseries",
         "percentunit",
-        {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
-        shows=f"The share of each pod's GPUs that was busy, for the 20 least active pods. {BUSY_MEANS}",
+        {
+            "{{pod}}": f"bottomk(10, pod:gpu_activity:ratio{{$cluster, $namespace}} and on (cluster, namespace, pod) {_PODS})"
+        },
+        shows=f"The share of each pod's GPUs that was busy, for the 10 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
         when_bad="Look in the rows below for what changed when the activity fell.",
         height=7,
+        points=_POINTS,
     ),
     _chart(
         "Slowest clock",

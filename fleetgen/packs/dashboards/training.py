@@ -21,8 +21,9 @@ from fleetgen.packs.sources.training.keys import has_training
 from fleetgen.promql.text import first_of
 
 _FILTERS = "$cluster, $namespace, $workload"
-_OF_CHOSEN_TEAMS = f"and on (cluster, namespace, workload) pod:gpu_workload:info{{{_FILTERS}, $team}}"
+_OF_CHOSEN_TEAMS = "and on (cluster, namespace) namespace:gpu_team:info{$cluster, $team, $namespace}"
 _JOB, _PODS = f"cluster, {WORKLOAD}", f'pod:gpu_workload:info{{{_FILTERS}, $team, kind!="pod"}}'
+_POINTS = 200
 _NO_ALERT = ("No alert", GOOD)
 _FINDINGS = {  # by alert, the worst last
     "GPUJobRankLate": ("A rank is late", WARNING),
@@ -99,23 +100,25 @@ PACK = Pack(
             "training",
             "timeseries",
             "percentunit",
-            {"{{pod}}": f"bottomk(20, rank:gpu_utilization:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
-            shows="The share of the time in which each pod's cards ran any kernel, polling included, for the 20 least "
+            {"{{pod}}": f"bottomk(10, rank:gpu_utilization:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
+            shows="The share of the time in which each pod's cards ran any kernel, polling included, for the 10 least "
             "utilized pods.",
             good="The lines of a job move together.",
             when_bad="Follow the runbook of GPUJobRankLate.",
             width=8,
+            points=_POINTS,
         ),
         Panel(
             "Slow cards",
             "training",
             "timeseries",
             "percentunit",
-            {"{{node}} GPU {{gpu}}": f"rank:gpu_clock_of_median:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS}"},
-            shows="Cards whose clock is under 95% of their job's median.",
+            {"{{node}} GPU {{gpu}}": f"bottomk(10, rank:gpu_clock_of_median:ratio{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
+            shows="Up to 10 cards whose clock is under 95% of their job's median.",
             good="No card is listed, or none for long.",
             when_bad="Follow the runbook of GPUJobStraggler.",
             width=8,
+            points=_POINTS,
             limits=AlertLimit("GPUJobStraggler", "clock_share", below=True),
             no_data="No card is known to be slow",
         ),
@@ -124,11 +127,12 @@ PACK = Pack(
             "training",
             "timeseries",
             "percentunit",
-            {"{{workload}}": f"bottomk(20, workload:gpu_power_of_limit:max{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
-            shows="The power draw of each job's busiest card, as a share of the card's limit.",
+            {"{{workload}}": f"bottomk(10, workload:gpu_power_of_limit:max{{{_FILTERS}}} {_OF_CHOSEN_TEAMS})"},
+            shows="The power draw of each job's busiest card, as a share of its limit, for the 10 lowest jobs.",
             good="Well above the line.",
             when_bad="Idle power at full utilization means that the job hangs: follow the runbook of GPUJobHung.",
             width=8,
+            points=_POINTS,
             limits=AlertLimit("GPUJobHung", "power", below=True),
         ),
     ),

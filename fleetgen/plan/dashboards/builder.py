@@ -215,7 +215,11 @@ class _DashboardBuilder:
     def _series(self, panel: Panel, name: str, series: Series, query: PanelQuery) -> PlannedSeries:
         limits = self.alerts.limits(series.limits or (() if panel.kind == "timeseries" else panel.limits))
         states = states_marking_only_bad(series.states or panel.states)
-        return PlannedSeries(name, series, query, limits, states, format_of(self.fleet, panel, series, limits))
+        # Two clusters may have racks, pods or models of one name. Grafana writes nothing for a label that is absent.
+        in_any_cluster = len(self.fleet.clusters) > 1 and "{{" in name and "{{cluster}}" not in name
+        is_chart = panel.kind in ("timeseries", "timeline") and not panel.custom
+        legend = f"{name} {{{{cluster}}}}" if in_any_cluster and is_chart else name
+        return PlannedSeries(name, series, query, limits, states, format_of(self.fleet, panel, series, limits), legend)
 
     def _on_its_tier(self, panel: Panel, metrics: set[str]) -> Panel:
         """The panel on the longest tier that keeps all that it reads, if any does."""

@@ -31,6 +31,7 @@ class PlannedSeries:
     limits: tuple[Limit, ...]  # its own or else, but for a chart's, the panel's
     states: Mapping[int, tuple[str, str]]
     format: Format
+    legend: str  # its name, and on a chart of several clusters each line's cluster too
 
     @property
     def titles(self) -> list[str]:
