@@ -310,6 +310,7 @@ def _cells(column: TableColumn, panel: PlannedPanel, layout: DashboardLayout) ->
     return (
         settings
         | _style(series, panel)
+        | {"custom.align": "left" if series.states else None}
         | {"noValue": "" if series.declared.across else "-", "custom.cellOptions": filled}
     )
 

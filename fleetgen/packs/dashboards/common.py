@@ -76,7 +76,7 @@ def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[s
         good="Empty, while the other panels have data.",
         when_bad="Follow the alert's runbook: `runbooks/<Alert>.md` in fleetgen's output.",
         columns={"alertname": "Alert", **columns},
-        no_data="-",
+        no_data="No alert is known to fire",
         section=section,
         width=24,
         height=6,

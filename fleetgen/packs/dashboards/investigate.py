@@ -98,9 +98,7 @@ _DECLARATIONS = (
         "investigate",
         "timeseries",
         "percentunit",
-        {
-            "{{pod}}": f"bottomk(10, pod:gpu_activity:ratio{{$cluster, $namespace}} and on (cluster, namespace, pod) {_PODS})"
-        },
+        {"{{pod}}": f"bottomk(10, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
         shows=f"The share of each pod's GPUs that was busy, for the 10 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
         when_bad="Look in the rows below for what changed when the activity fell.",

@@ -37,5 +37,5 @@ def against_before(accounts: Accounts, total: str, of_team: bool = False) -> dic
         "This period": Series(total),
         "Period before": Series(period_before(accounts, total, of_team)),
         "Change": Series(change, "percentunit", decimals=1),
-        "Coverage before": Series(_before(coverage), "percentunit", limits=limits),
+        "Coverage before": Series(f"{_before(coverage)}\nand on () {bracket(total)}", "percentunit", limits=limits),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, NAMESPACE, POD, TEAM, AlertLimit, Dashboard, Panel, Series
+from fleetgen.model.dashboards import CLUSTER, HIDDEN, NAMESPACE, POD, TEAM, AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import (
     ANY_IS_BAD,
     BUSY_MEANS,
@@ -59,8 +59,6 @@ def _columns(by: str) -> dict[str, Series]:
         },
         "Tensor": Series(column("avg", "gpu_tensor_active:ratio")),
         "Memory": Series(column("max", "gpu_memory_used:ratio"), limits=_FULL),
-        "PCIe": Series(column("sum", "gpu_pcie_bytes:rate"), "Bps"),
-        "NVLink": Series(column("sum", "gpu_nvlink_bytes:rate"), "Bps"),
     }
 
 
@@ -154,7 +152,7 @@ _TENSOR_MEMORY_AND_LINKS = (
     ),
 )
 _BY_POD = ", ".join(POD_COLUMNS)
-_DEVICE_COLUMNS = {**POD_COLUMNS, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG or partition"}
+_DEVICE_COLUMNS = {**POD_COLUMNS, "namespace": HIDDEN, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG or partition"}
 _TABLES = (
     _panel(
         "GPUs held over time",
@@ -178,6 +176,8 @@ _TABLES = (
             "GPUs held": Series(f'pod:gpus_requested:sum{{{POD_FILTERS}, state="placed"}}', "short"),
             "Stranded": Series(f"pod:team_gpus_stranded:sum{{{POD_FILTERS}}}", "short"),
             **_columns(_BY_POD),
+            "PCIe": Series(f"sum by ({_BY_POD}) ({_of_chosen_pods('gpu_pcie_bytes:rate')})", "Bps"),
+            "NVLink": Series(f"sum by ({_BY_POD}) ({_of_chosen_pods('gpu_nvlink_bytes:rate')})", "Bps"),
         },
         shows=f"The 100 largest of the chosen pods, now. Stranded is what a pod holds and does not use. {BUSY_MEANS} "
         + SHARED_CARDS,

@@ -71,12 +71,12 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     )
     yield from _totals(accounts)
     yield Panel(
-        "Quota now",
+        "Quota",
         "team",
         "stat",
         "short",
         {
-            "Held": _HELD,
+            "Held now": _HELD,
             "Quota": _QUOTA,
             "Used": Series(f"{_HELD} / ({_QUOTA} > 0)", "percentunit", limits=OVER_QUOTA),
         },
@@ -84,10 +84,10 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         good="At most 100% is used.",
         when_bad="Stop idle jobs first, or agree on a new `quota_gpus` with the platform team.",
         no_data="No quota, and no GPU is known to be held",
-        width=8,
+        width=6,
         height=5,
     )
-    yield job_alerts("team", width=16, height=5)
+    yield job_alerts("team", width=18, height=5)
     yield jobs_table("team", height=7)
     yield Panel(
         "Held against the quota",
@@ -104,7 +104,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         good="Held stays under the quota, if the team has one.",
         when_bad="Stop idle jobs first, or agree on a new `quota_gpus` with the platform team.",
         section="Quota",
-        width=18,
+        width=16,
         height=6,
     )
     yield Panel(
@@ -120,7 +120,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         no_data="No quota, or no data",
         tier=accounts.tier,
         section="Quota",
-        width=6,
+        width=8,
         height=6,
     )
 

@@ -197,7 +197,8 @@ class _DashboardBuilder:
         declared = {name: Series(query) if isinstance(query, str) else query for name, query in panel.queries.items()}
         exprs = _limited(panel, list(declared.values()))
         if panel.columns.get("team") and self.fleet.teams and not (self.dashboard.per_team or panel.custom):
-            exprs[0] = f'label_replace({exprs[0]}, "{team_links.LABEL}", "$1", "team", "(.+)")'
+            linked = exprs if panel.rows == ALL_ROWS else exprs[:1]  # the queries that can add a row
+            exprs[: len(linked)] = (f'label_replace({e}, "{team_links.LABEL}", "$1", "team", "(.+)")' for e in linked)
             panel = replace(panel, columns={**panel.columns, team_links.LABEL: HIDDEN})
         planned = [
             self._series(panel, name, series, query)

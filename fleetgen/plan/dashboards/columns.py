@@ -16,7 +16,7 @@ _NAME = 140
 # The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
 _SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
 _NAMES = {"alertname": 235, "modelName": 215, "pod": 190, "node": 170, "workload": 160, "cluster": 95, "pool": 110}
-_SENTENCES = {"action": 260, "reason": 200}  # these wrap
+_SENTENCES = {"action": 420, "reason": 200}  # these wrap
 _FIGURE_LETTERS = {"percentunit": 6, "percent": 6, "celsius": 6, "bool_yes_no": 3}
 _LETTERS_OF_A_FIGURE, _LETTERS_OF_MONEY = 9, 13
 

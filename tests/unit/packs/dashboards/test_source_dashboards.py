@@ -24,8 +24,11 @@ def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(fleet):
 
 @pytest.mark.parametrize(
     ("title", "steps"),
-    [("Port errors", [(0, "green"), (1, "orange")]), ("Coolant pressure", [(0, "orange"), (20, "green")])],
+    [
+        ("Port errors", [(None, "transparent"), (1, "orange")]),
+        ("Coolant pressure", [(None, "orange"), (20, "transparent")]),
+    ],
 )
 def test_a_chart_has_its_alerts_limit_in_its_own_unit(fleet, title, steps):
     drawn = panel(dashboards(fleet.result)["investigate"], title)["fieldConfig"]["defaults"]["thresholds"]["steps"]
-    assert [(step["value"], step["color"]) for step in drawn[1:]] == steps
+    assert [(step["value"], step["color"]) for step in drawn] == steps
