@@ -323,6 +323,7 @@ def _timeseries(panel: PlannedPanel) -> _View:
     stacked = panel.declared.stacked
     arguments = {
         "fillOpacity": 60 if stacked else 0,
+        "lineWidth": 1 if stacked else 2,  # a thin yellow or green line is lost on the light theme
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
         "tooltipMode": "multi",
         "tooltipSort": "desc",

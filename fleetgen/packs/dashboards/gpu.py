@@ -8,6 +8,7 @@ from fleetgen.model import Pack
 from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
+    GOOD,
     HIDDEN,
     INFO,
     NODE,
@@ -128,7 +129,10 @@ _LOAD = (
     _chart(
         "Memory",
         unit="bytes",
-        queries={"Used": _now("gpu:memory_used_bytes:sum"), "Free": _now("gpu:memory_free_bytes:sum")},
+        queries={
+            "Used": Series(_now("gpu:memory_used_bytes:sum"), colour=INFO),
+            "Free": Series(_now("gpu:memory_free_bytes:sum"), colour="gray"),
+        },
         shows="The card's memory, over all its MIG instances.",
         good="Some memory is free, and all of it is once no pod holds the card.",
         when_bad="If memory is in use while no pod holds the card, look for a stray process on the node.",
@@ -187,7 +191,7 @@ _CLOCKS = (
         {
             name: Series(
                 f"floor({_now('gpu:clock_event_reasons:bits')} / {bit}) % 2",
-                states={0: ("No", "transparent"), 1: ("Yes", colour)},
+                states={0: ("No", GOOD), 1: ("Yes", colour)},
             )
             for name, (bit, colour) in _REASONS.items()
         },

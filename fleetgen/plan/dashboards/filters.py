@@ -18,18 +18,19 @@ def full_title(fleet: Fleet, variables: Sequence[Variable], panel: PlannedPanel)
     title = panel.declared.title
     ignored = [_ignored(variables, series.query.expr) for series in panel.series]
     unsaid = [
-        variable.name
+        variable
         for variable in variables
-        if any(variable in each for each in ignored)
-        and f"all {variable.name}s" not in title.lower()
-        and (variable.name != CLUSTER.name or len(fleet.clusters) > 1)
+        if f"all {variable.name}s" not in title.lower() and (variable.name != CLUSTER.name or len(fleet.clusters) > 1)
     ]
-    if panel.declared.custom or not unsaid:
-        return title
-    wholly = all({variable.name for variable in each} >= set(unsaid) for each in ignored)
-    *others, last = (f"{name}s" for name in unsaid)
-    listed = f"{', '.join(others)} and {last}" if others else last
-    return f"{title} ({'all' if wholly else 'partly all'} {listed})"
+    wholly = [variable for variable in unsaid if all(variable in each for each in ignored)]
+    partly = [variable for variable in unsaid if any(variable in each for each in ignored) and variable not in wholly]
+    endings = [f"{start} {_listed(names)}" for start, names in (("all", wholly), ("partly all", partly)) if names]
+    return f"{title} ({', '.join(endings)})" if endings and not panel.declared.custom else title
+
+
+def _listed(variables: Sequence[Variable]) -> str:
+    *others, last = (f"{variable.name}s" for variable in variables)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _ignored(variables: Sequence[Variable], expr: str) -> list[Variable]:

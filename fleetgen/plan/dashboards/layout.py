@@ -112,9 +112,9 @@ class DashboardLayout:
     @property
     def menu(self) -> list[Link]:
         """A link to each other dashboard, with a title short enough for all to fit one line."""
-        peers = sorted(self.peers, key=lambda peer: (peer.declared.audience != "Everyone", peer.declared.title))
+        peers = sorted(self.peers, key=lambda peer: (peer.declared.audience != "Everyone", _short(peer.declared.title)))
         links = (self._link(peer, peer.declared.variables, ()) for peer in peers if peer is not self.dashboard)
-        return [replace(link, title=link.title.removeprefix("GPU ").capitalize()) for link in links]
+        return [replace(link, title=_short(link.title)) for link in links]
 
     @property
     def runbooks(self) -> str | None:
@@ -181,6 +181,10 @@ def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource
 
 def _only_store(sources: Mapping[Tier, DataSource]) -> str | None:
     return next((source.store.uid for source in sources.values() if source.variable == _ONLY_SOURCE), None)
+
+
+def _short(title: str) -> str:
+    return title.removeprefix("GPU ").capitalize()
 
 
 def _in_words(duration: int) -> str:
