@@ -115,6 +115,7 @@ class Series:
     decimals: int | None = None  # by default they follow from the unit
     width: int = 0  # of a table's column, in pixels; by default it follows from the unit, states and title
     across: Across | None = None
+    needs: str = ""  # a metric without which the query is left out, though it does not read it
 
 
 @dataclass(frozen=True, eq=False)

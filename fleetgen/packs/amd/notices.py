@@ -12,7 +12,7 @@ PACK = Pack(
     (
         Text(
             "AMD's cards",
-            ("overview", "platform", "gpu", "researcher", "team", "investigate", "training"),
+            ("overview", "platform", "node", "gpu", "researcher", "team", "investigate", "training"),
             "AMD's exporter reports **no SM activity, power limit or link state**, and AMD's cards have no XIDs or row "
             "remapping. Their tensor activity and link traffic are not collected. Such figures leave these cards out: "
             "a blank is not a zero. Their activity and their busy time are the graphics engine's, which reads 100% for "

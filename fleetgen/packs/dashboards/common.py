@@ -20,6 +20,7 @@ ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
 OVER_QUOTA = AlertLimit("GPUTeamOverQuota", "of_quota")
 SEVERITIES = {level: (name, SEVERITY_COLOURS[name]) for level, name in enumerate(("info", "warning", "critical"), 1)}
+XIDS = "gpu:all_xids:count"  # only a fleet that collects XIDs has this record
 CARD_COLUMNS = {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID"}
 POD_COLUMNS = {"cluster": "Cluster", "namespace": "Namespace", "pod": "Pod"}
 POD_FILTERS = "$cluster, $team, $namespace, $pod"
@@ -74,7 +75,8 @@ def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[s
         {"Severity": Series(severity_of(matchers), states=SEVERITIES)},
         shows="The alerts that fire at the end of the time range, the most severe first.",
         good="Empty, while the other panels have data.",
-        when_bad="Follow the alert's runbook: `runbooks/<Alert>.md` in fleetgen's output.",
+        when_bad="Follow the alert's runbook, `runbooks/<Alert>.md` in fleetgen's output. The alert's name opens it if "
+        "the spec has `links.runbooks`.",
         columns={"alertname": "Alert", **columns},
         no_data="No alert is known to fire",
         section=section,

@@ -20,7 +20,7 @@ from fleetgen.model.dashboards import (
     Series,
 )
 from fleetgen.packs.dashboards.common import SEVERITIES
-from fleetgen.packs.dashboards.health import STATES, alerts_table, card_health, with_quiet_faults
+from fleetgen.packs.dashboards.health import STATES, alerts_from, card_health, with_quiet_faults
 
 # The bits of `gpu:clock_event_reasons:bits`, each with its colour while it is set.
 _REASONS = {
@@ -85,7 +85,7 @@ _TOP = (
         width=18,
         height=4,
     ),
-    alerts_table(
+    alerts_from(
         "gpu",
         _ALERTS,
         {"xid": "XID"},

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fleetgen.model.dashboards import CRITICAL, GOOD, INFO, WARNING, Panel, Series
-from fleetgen.packs.dashboards.common import SEVERITIES, severity_of
+from fleetgen.packs.dashboards.common import SEVERITIES, alert_table, severity_of
 from fleetgen.promql.text import first_of, substitute
 
 HERE = "$cluster, $node"
@@ -132,20 +133,12 @@ def verdict(dashboard: str, subject: str, when_bad: str, width: int, height: int
     )
 
 
-def alerts_table(dashboard: str, alerts: str, columns: Mapping[str, str], shows: str, width: int, height: int) -> Panel:
+def alerts_from(dashboard: str, alerts: str, columns: dict[str, str], shows: str, width: int, height: int) -> Panel:
     """A table of alerts, from a query that gives each the level of its severity, or 0 for a quiet fault."""
-    return Panel(
-        "Firing alerts",
-        dashboard,
-        "table",
-        "none",
-        {"Severity": Series(alerts, states={0: ("quiet", INFO)} | SEVERITIES)},
+    return replace(
+        alert_table(dashboard, "", columns),
+        queries={"Severity": Series(alerts, states={0: ("quiet", INFO)} | SEVERITIES)},
         shows=f"{shows} The most severe come first.",
-        good="Empty, while the other panels have data.",
-        when_bad="Follow the alert's runbook, `runbooks/<Alert>.md` in fleetgen's output. The alert's name opens it if "
-        "the spec has `links.runbooks`.",
-        columns={"alertname": "Alert", **columns},
-        no_data="No alert fires",
         width=width,
         height=height,
     )

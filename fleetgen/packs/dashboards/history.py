@@ -10,7 +10,7 @@ from fleetgen.model import Declaration, Pack
 from fleetgen.model.dashboards import MONEY, Dashboard, Panel, Series
 from fleetgen.model.rollups import ROLLUP_STEP, rollup_name
 from fleetgen.packs.accounting.gpu_hours import Accounts
-from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, by_use, coverage_stat, money_note
+from fleetgen.packs.dashboards.common import BUSY_MEANS, CARD_COLUMNS, XIDS, by_use, coverage_stat, money_note
 from fleetgen.promql.text import bracket, first_of
 from fleetgen.spec.fleet import Fleet
 from fleetgen.spec.sections.retention import RETENTION
@@ -114,7 +114,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         unit="short",
         queries={
             "Faults": faults(_FAULTS, cards, "$__range"),
-            "Hardware XIDs": faults(_FAULTS, cards, "$__range", '$cluster, fault="xid"'),
+            "Hardware XIDs": Series(faults(_FAULTS, cards, "$__range", '$cluster, fault="xid"'), needs=XIDS),
             "Uncorrectable errors": faults(_FAULTS, cards, "$__range", '$cluster, fault="memory"'),
         },
         shows="Each card's hardware faults in the chosen range. One uncorrectable error often logs an XID as well.",

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
-from fleetgen.model.dashboards import CLUSTER, HIDDEN, INFO, NODE, AlertLimit, Dashboard, Panel, Series
+from fleetgen.model.dashboards import CLUSTER, HIDDEN, INFO, NEUTRAL, NODE, AlertLimit, Dashboard, Panel, Series
 from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, SEVERITIES, severity_of
 from fleetgen.packs.dashboards.health import (
     FRESH,
     HERE,
     MEASURED,
     STATES,
-    alerts_table,
+    alerts_from,
     card_health,
     node_health,
     verdict,
@@ -53,7 +53,7 @@ or 0 * group by ({_CARD}) (gpu:all_xids:count{{{HERE}}})
 """
 _TOP = (
     verdict("node", "this node", "The alerts and the cards' table say why.", width=5, height=5),
-    alerts_table(
+    alerts_from(
         "node",
         f"{with_quiet_faults(f'$firing, {HERE}', f'node:gpu_fault:info{{{HERE}}}')}\nor\n{_OF_ITS_RACK}",
         {**_HIDDEN_NODE, "gpu": "GPU", "UUID": HIDDEN},
@@ -70,7 +70,7 @@ _TOP = (
         {
             "Cards": f"sum(node:gpus_installed:sum{{{HERE}}})",
             "Held": f"sum(node:gpus_allocated:sum{{{HERE}}})",
-            "Mean heat": Series(f"avg({_now('gpu:temperature_celsius:max')})", "celsius"),
+            "Mean temp.": Series(f"avg({_now('gpu:temperature_celsius:max')})", "celsius"),
             "Power": Series(f"sum({_now('gpu:power_watts:max')}) {MEASURED}", "watt"),
         },
         shows="The node's cards, how many of them pods hold, their mean temperature, and their total power draw. "
@@ -86,11 +86,11 @@ _TOP = (
         "table",
         "percentunit",
         {
-            "Health": Series(card_health(), "none", states=STATES),
+            "Health": Series(card_health(), "none", states=STATES | {1: ("Out of service", NEUTRAL)}),
             "Utilization": _now("gpu:utilization:ratio"),
             "SM activity": _now("gpu:sm_active:ratio"),
-            "Heat": Series(_now("gpu:temperature_celsius:max"), "celsius"),
-            "Memory heat": Series(_now("gpu:memory_celsius:max"), "celsius"),
+            "Temperature": Series(_now("gpu:temperature_celsius:max"), "celsius"),
+            "Memory temp.": Series(_now("gpu:memory_celsius:max"), "celsius"),
             "Power": Series(_now("gpu:power_watts:max"), "watt"),
             "Clock": Series(_now("gpu:sm_clock_hertz:max"), "hertz"),
             "Memory used": Series(_now("gpu:memory_used_bytes:sum"), "bytes"),

@@ -11,7 +11,7 @@ from fleetgen.packs.dashboards.health import (
     HERE,
     MEASURED,
     STATES,
-    alerts_table,
+    alerts_from,
     card_health,
     node_health,
     slot_states,
@@ -79,7 +79,7 @@ _FIRST_SCREEN = (
         width=18,
         height=3,
     ),
-    alerts_table(
+    alerts_from(
         "overview",
         severity_of(f"$faults, {HERE}"),
         {"cluster": "Cluster", "rack": "Rack", "node": "Node", "gpu": "GPU", "UUID": HIDDEN},

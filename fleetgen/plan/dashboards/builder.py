@@ -96,10 +96,14 @@ def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDash
     contents: list[PlannedPanel | Text] = []
     dropped = []
     gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
+
+    def has_data(series: PlannedSeries) -> bool:
+        return series.declared.needs not in gone and series.query.parsed.can_answer(lambda name: name not in gone)
+
     for panel in planned.contents:
         if isinstance(panel, Text):
             contents.append(panel)
-        elif series := tuple(s for s in panel.series if s.query.parsed.can_answer(lambda name: name not in gone)):
+        elif series := tuple(filter(has_data, panel.series)):
             contents.append(replace(panel, series=series))
         elif panel.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(panel)

@@ -12,6 +12,7 @@ from fleetgen.spec.fleet import Fleet
 SCREEN = 1366  # all widths are in pixels
 _PAGE_MARGINS, _GAP, _FRAME = 32, 8, 20  # the last is a panel's border and its table's scroll bar
 _LETTER, _PADDING, _ICON, _NARROWEST = 7, 20, 22, 50
+_MARGIN = 12  # for wide letters, where there is room
 _NAME = 140
 # The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
 _SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
@@ -42,6 +43,9 @@ def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[TableCol
     found = list(_least(fleet, panel, title_wraps=False))
     if sum(column.width for column in found) > room(grid_width):
         found = list(_least(fleet, panel, title_wraps=True))
+    shown = [column.width for column in found if column.width]
+    margin = min(_MARGIN, max(0, room(grid_width) - sum(shown)) // len(shown))
+    found = [replace(column, width=column.width and column.width + margin) for column in found]
     # Grafana gives the growing columns equal shares, so one that needs more than its share would push others out.
     growing = [column for column in found if column.grows] or [column for column in found if column.width]
     spare = room(grid_width) - sum(column.width for column in found if column not in growing)

@@ -253,3 +253,14 @@ def test_no_link_gives_all_to_a_variable_that_takes_one_value(odd):
 def test_another_packs_text_is_on_the_nodes_dashboard_with_its_variables(odd):
     texts = [p["options"]["content"] for p in dashboards(odd)["node"]["panels"] if p["type"] == "text"]
     assert "[Kernel log](/explore?node=${node:percentencode}&cluster=${cluster:regex})" in texts
+
+
+def test_a_fleet_of_amds_cards_has_no_figure_that_only_nvidias_report(tmp_path, odd):
+    def named(result):
+        every = (p for board in dashboards(result).values() for p in panels(board))
+        texts = {text for p in every for t in p.get("targets", ()) for text in (p["title"], t["legendFormat"])}
+        return sorted(text for text in texts if re.search("XID|SM act|occupancy|Tensor|NVLink|Remap|its limit", text))
+
+    pools = {"train": {"model": "mi300x", "nodes": 1, "gpus_per_node": 8}}
+    assert named(compiled(tmp_path, spec(pools, teams={"a": {"namespaces": ["a"]}}, retention={}))) == []
+    assert named(odd)

@@ -68,7 +68,7 @@ def test_without_thanos_store_gateway_the_accounts_fail_and_the_live_data_and_al
     assert sum(group.get("partial_response_strategy") == "warn" for group in groups) == len(result.plan.hub.groups)
 
 
-@pytest.mark.parametrize(("currency", "unit"), [(None, "currencyUSD"), ("EUR", "currencyEUR"), ("SGD", "locale")])
+@pytest.mark.parametrize(("currency", "unit"), [(None, "$"), ("EUR", "€"), ("SGD", "SGD ")])
 def test_money_is_in_the_specs_currency(tmp_path, currency, unit):
     accounts = {"currency": currency} if currency else {}
     found = dashboards(
@@ -76,7 +76,7 @@ def test_money_is_in_the_specs_currency(tmp_path, currency, unit):
     )
     for name in ("finance", "teams/a", "history"):
         assert f"Money is in {currency or 'USD'}." in heading(found[name])
-    assert panel(found["finance"], "The whole bill")["fieldConfig"]["defaults"]["unit"] == unit
+    assert panel(found["finance"], "The whole bill")["fieldConfig"]["defaults"]["unit"] == f"currency:financial:{unit}"
 
 
 def test_every_dashboard_with_a_sum_over_time_shows_coverage(tmp_path):
