@@ -31,6 +31,7 @@ from tests.support.dashboards import (
     query_variables,
     targets,
 )
+from tests.support.outputs import under_key
 
 pytestmark = pytest.mark.long(seconds=20)
 
@@ -174,6 +175,12 @@ def accounts(request, day, tmp_path_factory):
     )
 
 
+def subject(dashboard):
+    """Returns the faulty card or its node, for a dashboard that shows only one."""
+    single = {v["name"] for v in dashboard["templating"]["list"] if v["type"] == "query" and not v["multi"]}
+    return {name: value for name, value in (("uuid", FAULTY), ("node", "train-0")) if name in single}
+
+
 def test_every_query_returns_data(day):
     assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(
         day.dashboards
@@ -182,10 +189,11 @@ def test_every_query_returns_data(day):
     for name, dashboard in day.dashboards.items():
         if name.startswith("teams/") and name != ODD_DASHBOARD:
             continue
+        chosen = subject(dashboard)
         annotations = [({"title": "annotations"}, annotation) for annotation in dashboard["annotations"]["list"]]
         for shown, target in [*targets(dashboard), *annotations]:
             of_period_before = "offset $__range" in target["expr"]  # the history has one day
-            if not day.rows(dashboard, target, uuid=FAULTY, time_range=DAY // 2 if of_period_before else DAY):
+            if not day.rows(dashboard, target, time_range=DAY // 2 if of_period_before else DAY, **chosen):
                 empty.append((name, shown["title"], target.get("legendFormat")))
         for variable, selector, label in query_variables(dashboard):
             if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)}):
@@ -197,8 +205,11 @@ def test_the_columns_of_each_table_have_one_value_for_a_row(day):
     """Grafana merges the columns by the labels that they share."""
     for dashboard in day.dashboards.values():
         for table in (p for p in panels(dashboard) if p["type"] == "table"):
-            first, *others = (day.rows(dashboard, target, uuid=FAULTY) for target in table["targets"])
+            first, *others = (day.rows(dashboard, target, **subject(dashboard)) for target in table["targets"])
             titled = column_titles(table)
+            across = set(under_key(table["transformations"], "valueLabel"))  # its values are columns
+            assert all(row[label] in titled for column in others for row, _ in column for label in across)
+            others = [[({k: row[k] for k in row.keys() - across}, v) for row, v in column] for column in others]
             for labels, _ in (row for column in (first, *others) for row in column):
                 assert set(labels) <= set(titled), table["title"]
             for labels, _ in (row for column in others for row in column):
