@@ -181,6 +181,10 @@ def subject(dashboard):
     return {name: value for name, value in (("uuid", FAULTY), ("node", "train-0")) if name in single}
 
 
+# No pod is idle. tests/rules/test_first_screens.py has one that is.
+NEVER_ON_THIS_DAY = {("platform", "What can be reclaimed now")}
+
+
 def test_every_query_returns_data(day):
     assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(
         day.dashboards
@@ -193,7 +197,8 @@ def test_every_query_returns_data(day):
         annotations = [({"title": "annotations"}, annotation) for annotation in dashboard["annotations"]["list"]]
         for shown, target in [*targets(dashboard), *annotations]:
             of_period_before = "offset $__range" in target["expr"]  # the history has one day
-            if not day.rows(dashboard, target, time_range=DAY // 2 if of_period_before else DAY, **chosen):
+            rows = day.rows(dashboard, target, time_range=DAY // 2 if of_period_before else DAY, **chosen)
+            if not rows and (name, shown["title"]) not in NEVER_ON_THIS_DAY:
                 empty.append((name, shown["title"], target.get("legendFormat")))
         for variable, selector, label in query_variables(dashboard):
             if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)}):
