@@ -90,7 +90,8 @@ def schedule(cluster):
     run("sliced-0", "speech/slice", 1, 0.7, "nvidia.com/mig-3g.40gb")
     run("gaming-0", "speech/game", 1, 0.5).state["utilization"] = 0.5
     sim.pods += [SimPod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
-    nodes["train-1"].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
+    for checked in ("train-0", "train-1"):
+        nodes[checked].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
     history.start_fault(nodes["gaming-1"], faults["exporter-down"])
     history.start_fault(nodes["train-1"], faults["driver-outdated"])
     history.start_fault(nodes["train-1"].cards[1], faults["pcie-replays"])  # in a maintenance window
@@ -181,8 +182,11 @@ def subject(dashboard):
     return {name: value for name, value in (("uuid", FAULTY), ("node", "train-0")) if name in single}
 
 
-# No pod is idle. tests/rules/test_first_screens.py has one that is.
-NEVER_ON_THIS_DAY = {("platform", "What can be reclaimed now")}
+# At its end no GPU is idle, unmeasured or unavailable. tests/rules/test_first_screens.py has such GPUs.
+NEVER_ON_THIS_DAY = {
+    ("platform", "What can be reclaimed now"),
+    ("platform", "Nodes with idle, unmeasured or unavailable GPUs, now"),
+}
 
 
 def test_every_query_returns_data(day):
@@ -265,7 +269,8 @@ def test_the_day_by_team(day, accounts):
         assert costs.pop("Held") == pytest.approx(table[team]["Cost"])
         table[team] |= {f"Cost, {use.lower()}": cost for use, cost in costs.items()}
     assert table.keys() == {ODD_TEAM, OTHER_TEAM}
-    vision = {"Energy": KWH["long"] + KWH["notebook"] / 4, "Quota used": 2.25 / 3}
+    vision = {"Energy": KWH["long"] + KWH["notebook"] / 4}
+    assert day.figures(accounts["finance"], "Quotas", "team") == {ODD_TEAM: pytest.approx({"Quota used": 2.25 / 3})}
     assert table[ODD_TEAM] == pytest.approx(accounts_of(*VISION) | vision, rel=1e-5)
     speech = {"Energy": KWH["short"] + KWH["slice"] * 3 / 7 + KWH["game"]}
     assert table[OTHER_TEAM] == pytest.approx(accounts_of(*SPEECH) | speech, rel=1e-5)

@@ -25,10 +25,11 @@ PODS = {
 }
 MINUTES = 38
 JOBS, SHARES = "Jobs, the most urgent first", "Shares of the installed GPUs, now"
+NODES = "Nodes with idle, unmeasured or unavailable GPUs, now"
 ASKED = [
     *((name, JOBS, "") for name in ("researcher", "teams/lab")),
     *(("researcher", title, pod) for title in ("GPUs now", "Firing alerts") for pod in ("", "victim", "neighbour")),
-    *(("platform", title, "") for title in (SHARES, "What can be reclaimed now")),
+    *(("platform", title, "") for title in (SHARES, "What can be reclaimed now", NODES)),
     ("teams/lab", "Quota", ""),
 ]
 
@@ -116,6 +117,11 @@ def test_only_the_idle_pod_can_be_reclaimed(shown):
     """The training pod strands a whole GPU too."""
     reclaimed = shown("platform", "What can be reclaimed now", "pod")
     assert reclaimed == {"Idle GPUs": {"forgotten": 1}, "Cost an hour": {"forgotten": 2}}
+
+
+def test_only_the_nodes_with_gpus_to_see_to_are_listed(shown):
+    nodes = shown("platform", NODES, "node")
+    assert (nodes["Idle"], nodes["Unmeasured"]) == ({"b": 1, "d": 0}, {"b": 0, "d": 1})
 
 
 def test_the_shares_are_of_the_installed_gpus(shown):

@@ -209,13 +209,12 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         section="Who and where",
         width=24,
     )
-    quota = Series(accounts.quota_used(), "percentunit", limits=OVER_QUOTA)
     yield table(
         "By team",
         "finance",
-        queries=_usage_columns(accounts, "team", "finance") | {"Quota used": quota},
-        shows=f"Each team's GPU-hours and cost in the chosen range. {_TERMS} Quota used is the mean over the range, "
-        "in the whole fleet. Coverage is the lowest of the chosen clusters'.",
+        queries=_usage_columns(accounts, "team", "finance"),
+        shows=f"Each team's GPU-hours and cost in the chosen range. {_TERMS} Coverage is the lowest of the "
+        "chosen clusters'.",
         columns={"team": "Team"},
     )
     yield table(
@@ -233,6 +232,19 @@ def _tables(accounts: Accounts) -> Iterator[Panel]:
         },
         shows=f"The cost of what each team held, with its stranded, idle and unmeasured parts. {_TERMS}",
         columns={"team": "Team"},
+        width=16,
+    )
+    yield table(
+        "Quotas",
+        "finance",
+        unit="percentunit",
+        queries={"Quota used": Series(accounts.quota_used(), limits=OVER_QUOTA)},
+        shows="The GPU-hours that each team held in the chosen range, as a share of those that its quota allows.",
+        good="At most 100%.",
+        when_bad="Follow the runbook of GPUTeamOverQuota.",
+        columns={"team": "Team"},
+        no_data="No team with a quota is known to have held a GPU",
+        width=8,
     )
     for dashboard in _FINANCE_AND_TEAM:
         yield table(

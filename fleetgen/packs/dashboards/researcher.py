@@ -18,6 +18,7 @@ from fleetgen.packs.dashboards.common import (
 from fleetgen.packs.dashboards.jobs import SHARED_CARDS, job_alerts, jobs_table
 
 _MAX_LINES = 20
+_BY_POD = ", ".join(POD_COLUMNS)
 _IDLE, _FULL = AlertLimit("GPUAllocatedButIdle", "activity", below=True), AlertLimit("GPUMemoryNearlyFull", "share")
 # The four meanings of utilization, by title: the `holder:` record's quantity, and the limits that colour it.
 _MEANINGS: dict[str, tuple[str, AlertLimit | tuple[()]]] = {
@@ -43,9 +44,7 @@ def _spread(quantity: str) -> dict[str, str]:
 
 
 def _by_pod(aggregation: str, record: str) -> dict[str, str]:
-    return {
-        "{{namespace}}/{{pod}}": f"topk({_MAX_LINES}, {aggregation} by (namespace, pod) ({_of_chosen_pods(record)}))"
-    }
+    return {"{{namespace}}/{{pod}}": f"topk({_MAX_LINES}, {aggregation} by ({_BY_POD}) ({_of_chosen_pods(record)}))"}
 
 
 def _columns(by: str) -> dict[str, Series]:
@@ -151,7 +150,6 @@ _TENSOR_MEMORY_AND_LINKS = (
         section="Tensor cores, memory and links",
     ),
 )
-_BY_POD = ", ".join(POD_COLUMNS)
 _DEVICE_COLUMNS = {**POD_COLUMNS, "namespace": HIDDEN, "node": "Node", "UUID": "UUID", "GPU_I_ID": "MIG or partition"}
 _TABLES = (
     _panel(
