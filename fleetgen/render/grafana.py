@@ -378,7 +378,7 @@ def _bars(panel: PlannedPanel) -> _View:
         "minVizWidth": 8,
         "minVizHeight": 18,
         "maxVizHeight": 32,
-        "text": {"titleSize": 14, "valueSize": 14},
+        "text": {"valueSize": 14},  # with a size for the names too, Grafana gives them too little room
         "legend": {"showLegend": False, "displayMode": "list", "placement": "bottom", "calcs": []},
         "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": False},
     }

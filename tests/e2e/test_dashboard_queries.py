@@ -336,7 +336,8 @@ def test_a_fault_shows_on_the_card_and_in_its_history(day):
     assert day.figures(day.dashboards["history"], "Cards with the most faults", "UUID") == {
         FAULTY: counts | {"Faults": 2}
     }
-    assert list(day.figures(day.dashboards["platform"], "Hardware to replace or service", "UUID")) == [FAULTY]
+    to_service = day.figures(day.dashboards["platform"], "Hardware to replace or service", "UUID")
+    assert list(to_service) == [FAULTY, "GPU-train-1-1"]  # the second is on the node in maintenance
 
 
 def test_free_cards_on_partly_used_nodes_are_scattered(day):

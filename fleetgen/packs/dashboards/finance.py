@@ -62,7 +62,7 @@ def _bill(accounts: Accounts) -> Iterator[Panel]:
         f"that no node used. {BEFORE_MEANS} {CHANGE_MEANS}",
         good="Within the plan.",
         when_bad="See below which part of the bill it is, and which team's.",
-        no_data="No priced GPU is known",
+        no_data="No cost was recorded",
         width=16,
     )
     yield coverage_stat(accounts, "finance", width=8)
@@ -73,7 +73,7 @@ def _bill(accounts: Accounts) -> Iterator[Panel]:
         "that no pod could have. Unused commitments are GPUs that were paid for, and that no node had.",
         good="Teams hold most of it.",
         when_bad="Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
-        no_data="No priced GPU is known",
+        no_data="No cost was recorded",
         width=16,
     )
     yield stat(
@@ -101,6 +101,7 @@ def _teams(accounts: Accounts) -> Iterator[Panel]:
         unit=unit,
         queries={"{{team}}": query},
         shows=f"The {what.lower()} of what each team held in the chosen range.",
+        no_data=_NOTHING_HELD,
         rows=_BARS,
         width=9,
         height=9,

@@ -43,7 +43,7 @@ _NOW = _panel(
     shows="The cards that the other dashboards cannot see. A node needs some minutes to report after it joins.",
     good="Zero, but for the cards installed.",
     when_bad="The row Exporters names the nodes. `fleetgen doctor` finds the layer that is quiet.",
-    no_data="Nothing is known of the GPUs. Run `fleetgen doctor`",
+    no_data="Nothing is known of the GPUs. Run fleetgen doctor",
     width=24,
     height=3,
 )

@@ -63,6 +63,7 @@ _FIRST_SCREEN = (
         good="Most are busy, and none is idle, unmeasured or unavailable.",
         when_bad="Reclaim the idle ones below. For unmeasured ones, open the pipeline dashboard.",
         decimals=1,
+        no_data="Nothing is known of the GPUs. Run fleetgen doctor",
         width=24,
         height=3,
     ),

@@ -236,6 +236,7 @@ _NOW = Panel(
     "that they wait for.",
     good="None is idle.",
     when_bad="Stop the jobs that the table calls idle.",
+    no_data="No pod is known",
     width=6,
     height=6,
 )
