@@ -91,7 +91,8 @@ def on_chosen_nodes(selector: str) -> str:
     A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
     """
     filters = "{$cluster, $namespace, $workload, $node}"
-    return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"
+    busy = f"group by (cluster, node) (pod:gpu_workload:info{filters})"
+    return f"{selector} and on (cluster, node) ({busy} or node:gpu_vacant:info{filters})"
 
 
 def in_chosen_racks(selector: str) -> str:

@@ -139,7 +139,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         shows="The cost of the held GPUs in the chosen range, with its stranded, idle and unmeasured parts. " + _TERMS,
         good="Stranded is a small part of what was held, and next to nothing is idle.",
         when_bad=_RECLAIM,
-        no_data="No priced GPU is known to have been held",
+        no_data="No cost was recorded",
         width=10,
     )
     yield stat(

@@ -21,6 +21,7 @@ from fleetgen.model.dashboards import (
 )
 from fleetgen.model.evidence import Domain
 from fleetgen.packs.dashboards.common import BUSY_MEANS, in_chosen_racks, on_chosen_nodes
+from fleetgen.promql.text import bracket, constants, substitute
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
 _PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
@@ -39,9 +40,19 @@ _POINTS = 60  # of a chart that opens with the dashboard, and so reads every pod
 _chart = partial(Panel, dashboard="investigate", kind="timeseries")
 
 
-def _finding(name: str, value: int) -> str:
-    findings = f'workload:gpu_evidence:weight{{$cluster, $namespace, $workload, finding="{name}"}}'
-    return f"{value} * group by ({_JOB}, domain) ({findings})"
+def _worst_findings() -> str:
+    """Each domain's worst finding as a level. The findings of all the workloads are read only once."""
+    template = """
+        max by (domain) (
+          group by (domain, finding) (
+            workload:gpu_evidence:weight{$cluster, $namespace, $workload}
+            and on ($job) group by ($job) (pod:gpu_underused:info{$cluster, $namespace, $workload, $node})
+          )
+          * on (finding) group_left () $levels
+        )
+        """
+    levels = constants("finding", {"clear": 0, "not observed": 1, "evidence": 2}) or ""
+    return substitute(template, job=_JOB, levels=bracket(levels))
 
 
 def _by_node(pick: str, aggregation: str, series: str) -> dict[str, str]:
@@ -57,7 +68,7 @@ _DECLARATIONS = (
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
         open_sections=(),
-        time_range="3h",
+        time_range="2h",
         annotations=_ANNOTATIONS,
         explains=("workload",),
     ),
@@ -80,10 +91,7 @@ _DECLARATIONS = (
         "investigate",
         "timeline",
         "short",
-        {
-            "{{domain}}": f"max by (domain) (({_finding('evidence', 2)} or {_finding('not observed', 1)} or "
-            f"{_finding('clear', 0)}) {_OF_CHOSEN})"
-        },
+        {"{{domain}}": _worst_findings()},
         shows="Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.",
         good="Empty, which means that no chosen workload underused its GPUs.",
         when_bad="The band that turns red first is the likeliest cause. A domain is not observed if its source is "
@@ -115,14 +123,15 @@ _DECLARATIONS = (
         section="Compute",
     ),
     _chart(
-        "NVLink errors",
-        unit="ops",
+        "NVLink errors a second",
+        unit="short",
         queries=_by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
         shows="NVLink replays, recoveries and damaged packets each second, on each node's worst card.",
         good="Zero.",
         when_bad="Follow the runbook of GPUNVLinkDegraded.",
         limits=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
         section="Node hardware",
+        width=10,
     ),
     _chart(
         "Hottest card",

@@ -173,8 +173,8 @@ _PROMETHEUS = (
         width=12,
     ),
     _chart(
-        "Failed rule evaluations",
-        unit="ops",
+        "Failed rule evaluations a second",
+        unit="short",
         queries={"{{cluster}}": "cluster:rule_failures:rate{$cluster}"},
         shows="Evaluations of fleetgen's rules that ended in an error.",
         good="Zero.",

@@ -30,7 +30,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         shows=f"What the GPUs that the team held cost, in the chosen range. {BEFORE_MEANS} {CHANGE_MEANS}",
         good="Within the team's plan.",
         when_bad="Stop idle jobs first. The row Who and where has each pool's cost, and the hours without a price.",
-        no_data="No priced GPU is known to have been held",
+        no_data="No cost was recorded",
         width=10,
     )
     yield stat(
@@ -48,7 +48,7 @@ def _totals(accounts: Accounts) -> Iterator[Panel]:
         shows="What the team held in the chosen range, in pods that had done next to nothing for 30 minutes.",
         good="Next to nothing.",
         when_bad="Stop the jobs that the table below calls idle.",
-        no_data="No GPU is known to have been held",
+        no_data="No use was recorded",
         width=8,
     )
     yield coverage_stat(accounts, "team", width=6)
@@ -83,7 +83,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         shows="The GPUs that the team holds in the whole fleet and, if it has a quota, that quota.",
         good="At most 100% is used.",
         when_bad="Stop idle jobs first, or agree on a new `quota_gpus` with the platform team.",
-        no_data="No quota, and no GPU is known to be held",
+        no_data="No quota or use was recorded",
         width=6,
         height=5,
     )

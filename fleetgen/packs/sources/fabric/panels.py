@@ -38,8 +38,8 @@ PANELS = (
         when_bad="Follow the runbook of GPUFabricPortCongested.",
     ),
     _chart(
-        "Port errors",
-        unit="ops",
+        "Port errors a second",
+        unit="short",
         queries={"{{node}} {{device}}": _top("port:fabric_errors:rate")},
         shows="Each port's damaged, dropped and out-of-sequence packets, each second.",
         good="Zero.",

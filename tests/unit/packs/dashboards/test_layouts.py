@@ -61,7 +61,7 @@ def test_a_line_names_its_cluster_only_where_there_are_several(boards, tmp_path)
 
 
 def test_the_benchmark_asks_as_grafana_does(boards):
-    """Three hours in 60 points are nearest to steps of two minutes, and a day in 512 pixels is too."""
+    """Two hours in 60 points are steps of two minutes, and a day in 512 pixels is nearest to those too."""
     opening = Opening.of(boards["investigate"])
     assert [variable.label for variable in opening.variables] == ["cluster", "namespace", "workload", "node"]
     steps = {query.name.partition(":")[0]: None if query.instant else query.step for query in opening.queries}

@@ -25,7 +25,7 @@ def test_an_alert_about_a_rack_links_to_a_dashboard_with_that_filter(fleet):
 @pytest.mark.parametrize(
     ("title", "steps"),
     [
-        ("Port errors", [(None, "transparent"), (1, "orange")]),
+        ("Port errors a second", [(None, "transparent"), (1, "orange")]),
         ("Coolant pressure", [(None, "orange"), (20, "transparent")]),
     ],
 )
