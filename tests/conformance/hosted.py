@@ -4,10 +4,7 @@ The series are those that the case's cluster gives under kube-prometheus-stack.
 """
 
 import json
-import tempfile
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 
@@ -19,14 +16,6 @@ RULES_PER_GROUP, GROUPS = 20, 35  # Grafana Cloud's defaults
 DELAY = 1  # The minutes that every group runs behind.
 LAG = 4  # The minutes in which a sample reaches the fleet's totals, if each group runs just after those that it reads.
 STACK = {"mode": "alloy", "destination": {"url": "https://mimir.example.com/api/v1/push", "store": "mimir"}}
-
-
-class Ruler(NamedTuple):
-    """What `evaluate` needs of an output."""
-
-    rule_files: list[Path]
-    group_names: list[str]
-    cluster_name: str = ""  # A ruler has no external labels.
 
 
 def on_alloy(case):
@@ -51,11 +40,7 @@ def answers(promtool, folder, inputs, queries, slowest=False):
     groups = yaml.load((folder / "hosted/rules.yaml").read_text(encoding="utf-8"), yaml.CSafeLoader)["groups"]
     if len(groups) > GROUPS or any(len(group["rules"]) > RULES_PER_GROUP for group in groups):
         raise OutputError("The hosted rules are over Grafana Cloud's default limits.")
-    names = [group["name"] for group in groups]
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "rules.yaml")
-        path.write_text(json.dumps({"groups": groups}), encoding="utf-8")
-        return evaluate(promtool, Ruler([path], names[::-1] if slowest else names), inputs, queries)
+    return evaluate(promtool, "", groups[::-1] if slowest else groups, inputs, queries)  # no external labels
 
 
 def problems(runner, case, promtool, slowest=False):

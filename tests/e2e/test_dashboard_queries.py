@@ -21,7 +21,17 @@ from fleetgen.promapi.client import Client
 from fleetgen.sim import history
 from fleetgen.sim.build import add_node, free_units, remove_pod, start_pod
 from tests.support import compiled, manifests, spec
-from tests.support.dashboards import ODD_TEAM, dashboards, interpolated, panel, query_variables, targets
+from tests.support.dashboards import (
+    ODD_TEAM,
+    column_titles,
+    dashboards,
+    interpolated,
+    panel,
+    panels,
+    query_variables,
+    targets,
+)
+from tests.support.outputs import under_key
 
 pytestmark = pytest.mark.long(seconds=20)
 
@@ -50,6 +60,7 @@ SPEC = spec(
     collection={"interval": "1m"},
     budgets={"series": "1M"},
     custom={"panels": {"Fans": FAN}},
+    maintenance=[{"nodes": ["train-1"], "from": "2020-01-01", "until": "2099-01-01", "reason": "a new riser"}],
 )
 OTHER_TEAM, ODD_DASHBOARD = "b \\", f"teams/{names.slug(ODD_TEAM)}"
 FAULTY = "GPU-train-0-0"
@@ -79,9 +90,11 @@ def schedule(cluster):
     run("sliced-0", "speech/slice", 1, 0.7, "nvidia.com/mig-3g.40gb")
     run("gaming-0", "speech/game", 1, 0.5).state["utilization"] = 0.5
     sim.pods += [SimPod(namespace, "big", requests={"nvidia.com/gpu": 8}) for namespace in ("vision", "speech")]
-    nodes["train-1"].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
+    for checked in ("train-0", "train-1"):
+        nodes[checked].labels |= {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1700000000"}
     history.start_fault(nodes["gaming-1"], faults["exporter-down"])
     history.start_fault(nodes["train-1"], faults["driver-outdated"])
+    history.start_fault(nodes["train-1"].cards[1], faults["pcie-replays"])  # in a maintenance window
     during(303, 309, short_job)
     during(600, 720, lambda: history.start_fault(nodes["train-0"], faults["exporter-down"]))
     card = nodes["train-0"].cards[0]
@@ -163,6 +176,19 @@ def accounts(request, day, tmp_path_factory):
     )
 
 
+def subject(dashboard):
+    """Returns the faulty card or its node, for a dashboard that shows only one."""
+    single = {v["name"] for v in dashboard["templating"]["list"] if v["type"] == "query" and not v["multi"]}
+    return {name: value for name, value in (("uuid", FAULTY), ("node", "train-0")) if name in single}
+
+
+# At its end no GPU is idle, unmeasured or unavailable. tests/rules/test_first_screens.py has such GPUs.
+NEVER_ON_THIS_DAY = {
+    ("platform", "What can be reclaimed now"),
+    ("platform", "Nodes with idle, unmeasured or unavailable GPUs, now"),
+}
+
+
 def test_every_query_returns_data(day):
     assert {"overview", "gpu", "researcher", "platform", "finance", "pipeline", "history", "custom"} < set(
         day.dashboards
@@ -171,9 +197,12 @@ def test_every_query_returns_data(day):
     for name, dashboard in day.dashboards.items():
         if name.startswith("teams/") and name != ODD_DASHBOARD:
             continue
+        chosen = subject(dashboard)
         annotations = [({"title": "annotations"}, annotation) for annotation in dashboard["annotations"]["list"]]
         for shown, target in [*targets(dashboard), *annotations]:
-            if not day.rows(dashboard, target, uuid=FAULTY):
+            of_period_before = "offset $__range" in target["expr"]  # the history has one day
+            rows = day.rows(dashboard, target, time_range=DAY // 2 if of_period_before else DAY, **chosen)
+            if not rows and (name, shown["title"]) not in NEVER_ON_THIS_DAY:
                 empty.append((name, shown["title"], target.get("legendFormat")))
         for variable, selector, label in query_variables(dashboard):
             if not day.client.api(f"label/{label}/values", **{"match[]": interpolated(dashboard, selector)}):
@@ -184,9 +213,12 @@ def test_every_query_returns_data(day):
 def test_the_columns_of_each_table_have_one_value_for_a_row(day):
     """Grafana merges the columns by the labels that they share."""
     for dashboard in day.dashboards.values():
-        for table in (p for p in dashboard["panels"] if p["type"] == "table"):
-            first, *others = (day.rows(dashboard, target, uuid=FAULTY) for target in table["targets"])
-            titled = table["transformations"][1]["options"]["renameByName"]
+        for table in (p for p in panels(dashboard) if p["type"] == "table"):
+            first, *others = (day.rows(dashboard, target, **subject(dashboard)) for target in table["targets"])
+            titled = column_titles(table)
+            across = set(under_key(table["transformations"], "valueLabel"))  # its values are columns
+            assert all(row[label] in titled for column in others for row, _ in column for label in across)
+            others = [[({k: row[k] for k in row.keys() - across}, v) for row, v in column] for column in others]
             for labels, _ in (row for column in (first, *others) for row in column):
                 assert set(labels) <= set(titled), table["title"]
             for labels, _ in (row for column in others for row in column):
@@ -233,8 +265,12 @@ KWH = {
 
 def test_the_day_by_team(day, accounts):
     table = day.figures(accounts["finance"], "By team", "team")
+    for team, costs in day.figures(accounts["finance"], "Cost by team and use", "team").items():
+        assert costs.pop("Held") == pytest.approx(table[team]["Cost"])
+        table[team] |= {f"Cost, {use.lower()}": cost for use, cost in costs.items()}
     assert table.keys() == {ODD_TEAM, OTHER_TEAM}
-    vision = {"Energy": KWH["long"] + KWH["notebook"] / 4, "Quota used": 2.25 / 3}
+    vision = {"Energy": KWH["long"] + KWH["notebook"] / 4}
+    assert day.figures(accounts["finance"], "Quotas", "team") == {ODD_TEAM: pytest.approx({"Quota used": 2.25 / 3})}
     assert table[ODD_TEAM] == pytest.approx(accounts_of(*VISION) | vision, rel=1e-5)
     speech = {"Energy": KWH["short"] + KWH["slice"] * 3 / 7 + KWH["game"]}
     assert table[OTHER_TEAM] == pytest.approx(accounts_of(*SPEECH) | speech, rel=1e-5)
@@ -243,21 +279,22 @@ def test_the_day_by_team(day, accounts):
 def test_the_day_in_all(day, accounts):
     finance, whole = accounts["finance"], accounts_of(*VISION, *SPEECH)
     assert whole["Cost"] == pytest.approx(96 + 4.8 + 0.4 + 14.4)
-    cost = {"Total": whole["Cost"], "Stranded": whole["Cost, stranded"], "Idle": 0, "Unmeasured": 8}
-    assert day.figures(finance, "Cost") == pytest.approx(cost)
+    cost = {"Held": whole["Cost"], "Stranded": whole["Cost, stranded"], "Idle": 0, "Unmeasured": 8}
+    assert day.figures(finance, "Cost of what was held") == pytest.approx(cost)
     hours = {name: whole[name] for name in ("Busy", "Stranded", "Idle", "Unmeasured", "Without a price")}
     assert day.figures(finance, "GPU-hours") == pytest.approx(hours | {"Held": whole["GPU-hours"]})
     free = {"train": 48 - 0.2, "sliced": 24 * 4 / 7, "shared": 18, "gaming": 24}
-    assert day.figures(finance, "Held by nobody") == pytest.approx(
-        {
-            "Free: GPU-hours": sum(free.values()),
-            "Free: cost": 2 * free["train"] + 1.4 * free["sliced"] + 0.8 * free["shared"],
-            "Unavailable: GPU-hours": 0,
-            "Unavailable: cost": 0,
-        }
-    )
+    free_cost = 2 * free["train"] + 1.4 * free["sliced"] + 0.8 * free["shared"]
+    parts = {"Held by teams": whole["Cost"], "Free": free_cost, "Unavailable": 0}
+    assert day.figures(finance, "The parts of the bill") == pytest.approx(parts)
+    assert day.figures(finance, "The whole bill")["This period"] == pytest.approx(24 * (4 * 2 + 1.4 + 0.8))
+    unheld = day.figures(finance, "Held by nobody, by pool", "pool")
+    assert {pool: row["Free GPU-hours"] for pool, row in unheld.items()} == pytest.approx(free)
+    bars = day.figures(finance, "Cost by team, the top 10", "team")
+    assert list(bars) == [ODD_TEAM, OTHER_TEAM]
+    assert [bar["{{team}}"] for bar in bars.values()] == pytest.approx([96 + 4.8, 0.4 + 14.4])
     idle = free["train"] * watts(700, 0) / 1000
-    assert day.figures(finance, "Energy") == pytest.approx({"": sum(KWH.values()) + idle}, rel=1e-5)
+    assert day.figures(finance, "Energy, held or not") == pytest.approx({"": sum(KWH.values()) + idle}, rel=1e-5)
     assert day.figures(finance, "GPUs without a price") == {"": 2}
 
 
@@ -269,9 +306,12 @@ def test_a_short_job_counts_for_its_minutes_and_an_unpriced_pool_has_no_cost(day
 
 
 def test_a_team_sees_the_same_figures_on_its_own_dashboard_and_by_the_filter(day, accounts):
-    expected = {"Total": 96 + 4.8, "Stranded": 22 + 3.84, "Idle": 0, "Unmeasured": 8}
-    assert day.figures(accounts[ODD_DASHBOARD], "Cost") == pytest.approx(expected)
-    assert day.figures(accounts["finance"], "Cost", team=ODD_TEAM) == pytest.approx(expected)
+    expected = {"Held": 96 + 4.8, "Stranded": 22 + 3.84, "Idle": 0, "Unmeasured": 8}
+    assert day.figures(accounts[ODD_DASHBOARD], "Cost of what was held") == pytest.approx(expected)
+    assert day.figures(accounts["finance"], "Cost of what was held", team=ODD_TEAM) == pytest.approx(expected)
+    assert day.figures(accounts[ODD_DASHBOARD], "Cost")["This period"] == pytest.approx(96 + 4.8)
+    energy = KWH["long"] + KWH["notebook"] / 4
+    assert day.figures(accounts["finance"], "Energy", team=ODD_TEAM) == pytest.approx({"": energy}, rel=1e-5)
 
 
 def test_the_trend_is_a_mean_over_each_step(day, accounts):
@@ -296,7 +336,8 @@ def test_a_fault_shows_on_the_card_and_in_its_history(day):
     assert day.figures(day.dashboards["history"], "Cards with the most faults", "UUID") == {
         FAULTY: counts | {"Faults": 2}
     }
-    assert list(day.figures(day.dashboards["platform"], "Hardware to replace or service", "UUID")) == [FAULTY]
+    to_service = day.figures(day.dashboards["platform"], "Hardware to replace or service", "UUID")
+    assert list(to_service) == [FAULTY, "GPU-train-1-1"]  # the second is on the node in maintenance
 
 
 def test_free_cards_on_partly_used_nodes_are_scattered(day):
@@ -350,7 +391,9 @@ def test_the_proxy_shows_a_team_only_its_own_whatever_it_asks(day, proxies):
     assert [series["metric"] for series in chosen["result"]] == [{"team": OTHER_TEAM}]
     assert proxies[OTHER_TEAM].api("label/team/values") == [OTHER_TEAM]
     finance = day.dashboards["finance"]
-    assert day.rows(finance, panel(finance, "Cost")["targets"][0], proxies[OTHER_TEAM]) == [({}, pytest.approx(14.8))]
+    assert day.rows(finance, panel(finance, "Cost of what was held")["targets"][0], proxies[OTHER_TEAM]) == [
+        ({}, pytest.approx(14.8))
+    ]
     dashboard = day.dashboards[ODD_DASHBOARD]
     with pytest.raises(PrometheusApiError, match="HTTP 400"):
         day.rows(dashboard, panel(dashboard, "Cost")["targets"][0], proxies[OTHER_TEAM])

@@ -76,7 +76,7 @@ def test_the_alerts_are_quiet_while_all_run_and_name_each_component_that_has_no_
 
     def firing(series):
         query = MINUTES, f'ALERTS{{alertname=~"{"|".join(sorted(alerts))}", alertstate="firing"}}'
-        answer = ask(promtool3, tmp_path, result, series, [query], only=alerts)[query]
+        answer = ask(promtool3, tmp_path, result, series, [query])[query]
         return sorted((labels["alertname"], labels.get("instance", "")) for labels, _ in answer)
 
     assert firing(healthy) == []

@@ -1,23 +1,17 @@
 """Every example's output passes the promtool tests that are emitted with it."""
 
-import os
+from pathlib import Path
 
 import pytest
 
 from fleetgen.commands.test.helm import render_charts
-from tests.support import EXAMPLES, ROOT, example, fleetgen
-from tests.support.emitted import failures
+from fleetgen.process import servers
+from scripts.emitted_tests import cases_of, is_test_file, run
+from tests.support import EXAMPLES, example
+from tests.support.commands import call
+from tests.support.emitted import EVERY_CASE, failures
 
 pytestmark = pytest.mark.long(seconds=350)
-
-
-def run_tests(path, tools, tmp_path):
-    """Runs `fleetgen test` as a user would, with these programs first on PATH."""
-    for name, tool in tools.items():
-        (tmp_path / name).symlink_to(tool)
-    run = fleetgen("test", path, env=os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"})
-    assert run.returncode == 0, run.stderr
-    assert "ok   promtool test rules" in run.stdout
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
@@ -31,5 +25,17 @@ def test_an_example_passes_its_own_tests(path, program):
     assert [outcome.problem for outcome in render_charts(result, None) if outcome.problem] == []
 
 
-def test_the_example_with_every_alert_passes_on_prometheus_2(program, tmp_path):
-    run_tests(ROOT / "specs/acme.yaml", {"promtool": program("promtool2"), "amtool": program("amtool")}, tmp_path)
+def test_every_alert_passes_on_prometheus_2(program, tmp_path):
+    """Every rule must load. Each alert's first case runs, or all of them with FLEETGEN_EVERY_CASE."""
+    promtool, tested = program("promtool2"), {}
+    for path in EXAMPLES:
+        files = example(path).files
+        rules = {name: files[name] for name in files if Path(name).parent.name == "rules"}
+        servers.unpack(rules, tmp_path / path.stem)
+        for name in filter(is_test_file, files):
+            if Path(name).stem not in tested:
+                tested[Path(name).stem] = cases_of(files, name)[: None if EVERY_CASE else 1]
+    assert call(promtool, "check", "rules", *tmp_path.rglob("*.yaml")).returncode == 0
+    assert {"GPUMissing", "GPUCoolantLeak"} < tested.keys()
+    result = run([case.narrowed_to(case.alerting_rules) for cases in tested.values() for case in cases], str(promtool))
+    assert result.returncode == 0, result.stdout + result.stderr

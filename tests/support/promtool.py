@@ -6,9 +6,9 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-from fleetgen.process import servers
 from fleetgen.sim import history
 from fleetgen.sim.core import SimExporters
+from tests.conformance.narrowing import narrowed, settings
 from tests.support.outputs import documents
 
 
@@ -22,41 +22,35 @@ def simulate(result, sim, events=None, minutes=10):
     return {history.selector(series): history.notation(runs) for series, runs in played.items()}
 
 
-def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False, only=()):
+def ask(promtool, folder, result, series, queries, *, step="1m", lagging=False):
     """Evaluates `(minute, query)` pairs over the first cluster's and the fleet's rules.
 
     promtool prints no results, so each query expects nothing and its answer is read from the complaint. Returns, for
     each pair, a list of `(labels, value)`. With `lagging` the groups run last to first, so that each reads what the
-    others recorded an interval ago, as it may on a real Prometheus. With `only`, just the files that
-    have one of those alerts are loaded.
+    others recorded an interval ago, as it may on a real Prometheus.
     """
-    return ask_with_alerts(promtool, folder, result, series, queries, (), step=step, lagging=lagging, only=only)
+    return ask_with_alerts(promtool, folder, result, series, queries, (), step=step, lagging=lagging)
 
 
 def _pairs(text):
     return {name: json.loads(quoted) for name, quoted in re.findall(r'(\w+)=("(?:\\.|[^"\\])*")', text)}
 
 
-def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False, only=()):
+def ask_with_alerts(promtool, folder, result, series, queries, alerts, *, step="1m", lagging=False):
     """As `ask`. Also returns, for each `(minute, alert)` pair, the `(labels, annotations)` of those that fire."""
     out = Path(folder, "asked")
-    servers.unpack({path: result.files[path] for path in result.files if "/rules/" in path}, out)
-    files = [
-        *sorted((out / "clusters" / result.plan.clusters[0].name).glob("rules/*.yaml")),
-        *sorted(out.glob("fleet/rules/*")),
-    ]
-    if only:
-        files = [file for file in files if any(f"alert: {name}\n".encode() in file.read_bytes() for name in only)]
+    out.mkdir(parents=True, exist_ok=True)
+    folders = f"clusters/{result.plan.clusters[0].name}/rules/", "fleet/rules/"
+    paths = [path for rules in folders for path in sorted(result.files) if path.startswith(rules)]
+    groups = [group for path in paths for group in documents(result, path)[0]["groups"]][:: -1 if lagging else 1]
+    if not alerts:  # an alert's text may query any record
+        groups = narrowed(groups, [query for _, query in queries])
     checks = [
         {"expr": f"{query} # {index}", "eval_time": f"{minute}m"} for index, (minute, query) in enumerate(queries)
     ]
     inputs = [{"series": selector, "values": values} for selector, values in series.items()]
-    test = {
-        "rule_files": [str(file) for file in files],
+    test = settings(groups, out / "rules.json") | {
         "evaluation_interval": step,
-        "group_eval_order": [
-            group["name"] for file in files for group in documents(result, str(file.relative_to(out)))[0]["groups"]
-        ][:: -1 if lagging else 1],
         "tests": [{"interval": step, "input_series": inputs, "promql_expr_test": checks}],
     }
     test["tests"][0]["alert_rule_test"] = [{"alertname": name, "eval_time": f"{minute}m"} for minute, name in alerts]

@@ -20,6 +20,7 @@ ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))
 ANY_IS_CRITICAL = (Limit(0, GOOD), Limit(0.001, CRITICAL))
 OVER_QUOTA = AlertLimit("GPUTeamOverQuota", "of_quota")
 SEVERITIES = {level: (name, SEVERITY_COLOURS[name]) for level, name in enumerate(("info", "warning", "critical"), 1)}
+XIDS = "gpu:all_xids:count"  # only a fleet that collects XIDs has this record
 CARD_COLUMNS = {"cluster": "Cluster", "node": "Node", "gpu": "GPU", "UUID": "UUID"}
 POD_COLUMNS = {"cluster": "Cluster", "namespace": "Namespace", "pod": "Pod"}
 POD_FILTERS = "$cluster, $team, $namespace, $pod"
@@ -31,13 +32,16 @@ def by_use(expr: Callable[[str], str], uses: Iterable[str] = USES) -> dict[str, 
     return {use.capitalize(): Series(expr(use), colour=USE_COLOURS[use]) for use in uses}
 
 
+def has_prices(fleet: Fleet) -> bool:
+    return any(pool.priced for cluster in fleet.clusters for pool in cluster.pools)
+
+
 def money_note(fleet: Fleet) -> str:
     """A sentence that names the currency, for a fleet that has prices."""
-    priced = any(pool.priced for cluster in fleet.clusters for pool in cluster.pools)
-    return f"Money is in {ACCOUNTS.of(fleet).currency}." if priced else ""
+    return f"Money is in {ACCOUNTS.of(fleet).currency}." if has_prices(fleet) else ""
 
 
-def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Panel:
+def coverage_stat(accounts: Accounts, dashboard: str, width: int) -> Panel:
     return Panel(
         "Coverage",
         dashboard,
@@ -52,9 +56,8 @@ def coverage_stat(accounts: Accounts, dashboard: str, section: str = "") -> Pane
         limits=COVERED,
         no_data="Not known",
         tier=accounts.tier,
-        section=section,
-        width=24,
-        height=4,
+        width=width,
+        height=3,
     )
 
 
@@ -72,27 +75,11 @@ def alert_table(dashboard: str | tuple[str, ...], matchers: str, columns: dict[s
         {"Severity": Series(severity_of(matchers), states=SEVERITIES)},
         shows="The alerts that fire at the end of the time range, the most severe first.",
         good="Empty, while the other panels have data.",
-        when_bad="Follow the alert's runbook: `runbooks/<Alert>.md` in fleetgen's output.",
+        when_bad="Follow the alert's runbook, `runbooks/<Alert>.md` in fleetgen's output. The alert's name opens it if "
+        "the spec has `links.runbooks`.",
         columns={"alertname": "Alert", **columns},
-        no_data="-",
+        no_data="No alert is known to fire",
         section=section,
-        width=24,
-        height=6,
-    )
-
-
-def gpus_held_chart(dashboard: str) -> Panel:
-    return Panel(
-        "GPUs held",
-        dashboard,
-        kind="timeseries",
-        unit="short",
-        queries=by_use(lambda use: f"sum(namespace:gpus_{use}:sum{{$cluster, $team, $namespace}})", HELD),
-        shows="The GPUs that the chosen namespaces hold, in physical cards. "
-        f"{BUSY_MEANS} Unmeasured GPUs have no telemetry.",
-        good="Mostly busy.",
-        when_bad="Sort the table of pods by Stranded, and stop or shrink those at the top.",
-        stacked=True,
         width=24,
         height=6,
     )
@@ -104,4 +91,13 @@ def on_chosen_nodes(selector: str) -> str:
     A node that runs none, as after a drain, matches while the namespace and workload filters are at All.
     """
     filters = "{$cluster, $namespace, $workload, $node}"
-    return f"{selector} and on (cluster, node) (pod:gpu_workload:info{filters} or node:gpu_vacant:info{filters})"
+    busy = f"group by (cluster, node) (pod:gpu_workload:info{filters})"
+    return f"{selector} and on (cluster, node) ({busy} or node:gpu_vacant:info{filters})"
+
+
+def in_chosen_racks(selector: str) -> str:
+    """Narrows a query of the facility dashboard about nodes. A node that no label puts in a rack always matches."""
+    return (
+        f"{selector} unless on (cluster, node) "
+        "(node:gpu_rack:info{$cluster, $node} unless node:gpu_rack:info{$cluster, $rack, $node})"
+    )

@@ -10,6 +10,7 @@ from fleetgen.model.dashboards import (
     CLUSTER,
     CRITICAL,
     GOOD,
+    HIDDEN,
     NAMESPACE,
     NEUTRAL,
     NODE,
@@ -19,7 +20,8 @@ from fleetgen.model.dashboards import (
     Variable,
 )
 from fleetgen.model.evidence import Domain
-from fleetgen.packs.dashboards.common import BUSY_MEANS, on_chosen_nodes
+from fleetgen.packs.dashboards.common import BUSY_MEANS, in_chosen_racks, on_chosen_nodes
+from fleetgen.promql.text import bracket, constants, substitute
 
 _WORKLOAD = Variable("workload", "workload", "Job or pod", "pod:gpu_workload:info{$cluster, $namespace}")
 _PODS = "pod:gpu_workload:info{$cluster, $namespace, $workload, $node}"
@@ -27,23 +29,30 @@ _JOB = "cluster, namespace, workload"
 _OF_CHOSEN = f"and on ({_JOB}) {_PODS}"
 _WORKLOAD_COLUMNS = {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod"}
 _BLAST = "Blast radius"
-_ALERTS = "ALERTS{$cluster}"
-# The alerts about the chosen nodes, pods and jobs, and those about something larger, such as a rack.
+# The alerts about the chosen nodes with their pods, about the chosen jobs, and about something larger, such as a rack.
 _ANNOTATIONS = f"""
-    ALERTS{{$firing, $cluster}} and (
-      {on_chosen_nodes(_ALERTS)}
-      or {_ALERTS} and on (cluster, namespace, pod) {_PODS}
-      or {_ALERTS} {_OF_CHOSEN}
-      or ALERTS{{$cluster, node="", team="", namespace=""}}
-    )
+    {on_chosen_nodes("ALERTS{$firing, $cluster, $node}")}
+    or ALERTS{{$firing, $cluster, $namespace, $workload, node="", workload!=""}}
+    or ALERTS{{$firing, $cluster, node="", team="", namespace=""}}
     """
-
+_POINTS = 60  # of a chart that opens with the dashboard, and so reads every pod's series
 
 _chart = partial(Panel, dashboard="investigate", kind="timeseries")
 
 
-def _finding(name: str, value: int) -> str:
-    return f'{value} * group by ({_JOB}, domain) (workload:gpu_evidence:weight{{$cluster, finding="{name}"}})'
+def _worst_findings() -> str:
+    """Each domain's worst finding as a level. The findings of all the workloads are read only once."""
+    template = """
+        max by (domain) (
+          group by (domain, finding) (
+            workload:gpu_evidence:weight{$cluster, $namespace, $workload}
+            and on ($job) group by ($job) (pod:gpu_underused:info{$cluster, $namespace, $workload, $node})
+          )
+          * on (finding) group_left () $levels
+        )
+        """
+    levels = constants("finding", {"clear": 0, "not observed": 1, "evidence": 2}) or ""
+    return substitute(template, job=_JOB, levels=bracket(levels))
 
 
 def _by_node(pick: str, aggregation: str, series: str) -> dict[str, str]:
@@ -58,7 +67,8 @@ _DECLARATIONS = (
         "Why is this job or node slow?",
         variables=(CLUSTER, NAMESPACE, _WORKLOAD, NODE),
         sections=(*(domain.capitalize() for domain in get_args(Domain)), _BLAST),
-        time_range="3h",
+        open_sections=(),
+        time_range="2h",
         annotations=_ANNOTATIONS,
         explains=("workload",),
     ),
@@ -70,10 +80,10 @@ _DECLARATIONS = (
         {"Pods": f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})"},
         shows="The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
         good="No rows.",
-        when_bad="Check the suspect in its section of this dashboard, then take the action.",
+        when_bad="Open the suspect's row of this dashboard to check it, then take the action.",
         width=24,
-        height=6,
-        columns=_WORKLOAD_COLUMNS | {"domain": "Suspect", "alertname": "Evidence", "action": "Action"},
+        height=8,
+        columns=_WORKLOAD_COLUMNS | {"team": HIDDEN, "domain": "Suspect", "alertname": "Evidence", "action": "Action"},
         no_data="No measured workload underuses its GPUs",
     ),
     Panel(
@@ -81,15 +91,13 @@ _DECLARATIONS = (
         "investigate",
         "timeline",
         "short",
-        {
-            "{{domain}}": f"max by (domain) (({_finding('evidence', 2)} or {_finding('not observed', 1)} or "
-            f"{_finding('clear', 0)}) {_OF_CHOSEN})"
-        },
+        {"{{domain}}": _worst_findings()},
         shows="Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.",
         good="Empty, which means that no chosen workload underused its GPUs.",
         when_bad="The band that turns red first is the likeliest cause. A domain is not observed if its source is "
         "off or silent.",
-        width=24,
+        height=7,
+        points=_POINTS,
         states={0: ("Clear", GOOD), 1: ("Not observed", NEUTRAL), 2: ("Evidence", CRITICAL)},
         no_data="No measured workload underused its GPUs",
     ),
@@ -98,11 +106,12 @@ _DECLARATIONS = (
         "investigate",
         "timeseries",
         "percentunit",
-        {"{{pod}}": f"bottomk(20, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
-        shows=f"The share of each pod's GPUs that was busy, for the 20 least active pods. {BUSY_MEANS}",
+        {"{{pod}}": f"bottomk(10, pod:gpu_activity:ratio{{$cluster}} and on (cluster, namespace, pod) {_PODS})"},
+        shows=f"The share of each pod's GPUs that was busy, for the 10 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
-        when_bad="Look in the sections below for what changed when the activity fell.",
-        section="Compute",
+        when_bad="Look in the rows below for what changed when the activity fell.",
+        height=7,
+        points=_POINTS,
     ),
     _chart(
         "Slowest clock",
@@ -114,14 +123,15 @@ _DECLARATIONS = (
         section="Compute",
     ),
     _chart(
-        "NVLink errors",
-        unit="ops",
+        "NVLink errors a second",
+        unit="short",
         queries=_by_node("topk", "max", "rate(gpu:nvlink_errors:total{$cluster}[$__rate_interval])"),
         shows="NVLink replays, recoveries and damaged packets each second, on each node's worst card.",
         good="Zero.",
         when_bad="Follow the runbook of GPUNVLinkDegraded.",
         limits=AlertLimit("GPUNVLinkDegraded", "per_minute", scale=1 / 60),
         section="Node hardware",
+        width=10,
     ),
     _chart(
         "Hottest card",
@@ -132,22 +142,27 @@ _DECLARATIONS = (
         when_bad="If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.",
         section="Power or cooling",
     ),
-    Panel(
-        "At risk from a fault",
-        ("investigate", "facility"),
-        "table",
-        "short",
-        {
-            "Pods": "workload:gpu_blast:info{$cluster} * on (cluster, namespace, workload) group_left () "
-            "count by (cluster, namespace, workload) (pod:gpu_blast:info{$cluster})"
-        },
-        shows="Every workload with a pod on a card, node, NVLink domain or rack that has a hardware alert now.",
-        good="No rows.",
-        when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
-        section=_BLAST,
-        width=24,
-        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
-        no_data="No workload is on a part with an alert",
+    *(
+        Panel(
+            "At risk from a fault",
+            dashboard,
+            "table",
+            "short",
+            {"Pods": f"workload:gpu_blast:info{{$cluster}} * on ({_JOB}) group_left () ({pods})"},
+            shows="The workloads with a pod on a card, node, NVLink domain or rack that has a hardware alert now, and "
+            "whose pods are among the chosen.",
+            good="No rows.",
+            when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
+            section=_BLAST,
+            width=24,
+            columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
+            no_data="No workload is known to be on a part with an alert",
+        )
+        for dashboard, chosen in (
+            ("investigate", "pod:gpu_blast:info{$cluster, $namespace, $workload, $node}"),
+            ("facility", in_chosen_racks("pod:gpu_blast:info{$cluster, $node}")),
+        )
+        for pods in [f"count by ({_JOB}) (pod:gpu_blast:info{{$cluster}}) and on ({_JOB}) ({chosen})"]
     ),
     Panel(
         "If the chosen nodes failed",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from fleetgen.model import Pack
@@ -26,7 +27,26 @@ _NODES = "$cluster, $node"
 _panel = partial(Panel, dashboard="pipeline")
 _chart = partial(_panel, kind="timeseries", width=8)
 
-
+_INSTALLED, _REPORTING = (f"node:gpus_{quantity}:sum{{{_NODES}}}" for quantity in ("installed", "reporting"))
+_FROZEN = f"count(gpu:frozen:info{{{_NODES}}}) or 0 * group(gpu:reporting:info{{{_NODES}}})"
+_NOW = _panel(
+    "What is unseen now",
+    kind="stat",
+    unit="short",
+    queries={
+        "Cards installed": f"sum({_INSTALLED})",
+        "Without telemetry": Series(f"sum(clamp_min({_INSTALLED} - {_REPORTING}, 0))", limits=ANY_IS_BAD),
+        "Frozen": Series(_FROZEN, limits=ANY_IS_BAD),
+        "Held and unmeasured": Series(f"sum(node:gpus_unmeasured:sum{{{_NODES}}})", limits=ANY_IS_BAD),
+        "Exporters down": Series(f"sum(1 - node:gpu_exporter_up:bool{{{_NODES}}})", limits=ANY_IS_BAD),
+    },
+    shows="The cards that the other dashboards cannot see. A node needs some minutes to report after it joins.",
+    good="Zero, but for the cards installed.",
+    when_bad="The row Exporters names the nodes. `fleetgen doctor` finds the layer that is quiet.",
+    no_data="Nothing is known of the GPUs. Run fleetgen doctor",
+    width=24,
+    height=3,
+)
 _OBJECTIVES = (
     _panel(
         "Objectives",
@@ -48,7 +68,8 @@ _OBJECTIVES = (
         when_bad="Find the faulty layer below. Until it is fixed, expect unmeasured GPUs and unseen hardware faults.",
         columns={"cluster": "Cluster", "slo": "Objective"},
         lowest_first=True,
-        section="Objectives",
+        decimals=1,
+        height=7,
     ),
     _chart(
         "Burn rate",
@@ -58,8 +79,8 @@ _OBJECTIVES = (
         good="Below 1.",
         when_bad="Follow the runbook of GPUTelemetryBudgetFastBurn.",
         limits=AlertLimit("GPUTelemetryBudgetFastBurn", "burn_rate"),
-        section="Objectives",
         width=12,
+        height=7,
     ),
 )
 _EXPORTERS = (
@@ -82,9 +103,9 @@ _EXPORTERS = (
         "Cards",
         unit="short",
         queries={
-            "Installed": f"sum(node:gpus_installed:sum{{{_NODES}}})",
-            "Reporting": f"sum(node:gpus_reporting:sum{{{_NODES}}})",
-            "Frozen": f"count(gpu:frozen:info{{{_NODES}}}) or 0 * group(gpu:reporting:info{{{_NODES}}})",
+            "Installed": f"sum({_INSTALLED})",
+            "Reporting": f"sum({_REPORTING})",
+            "Frozen": _FROZEN,
             "Held and unmeasured": f"sum(node:gpus_unmeasured:sum{{{_NODES}}})",
         },
         shows="The cards that have telemetry, and the held ones whose use is unknown.",
@@ -149,17 +170,17 @@ _PROMETHEUS = (
         when_bad="Follow the runbook of GPURuleGroupSlow.",
         limits=AlertLimit("GPURuleGroupSlow", "share"),
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
-        "Failed rule evaluations",
-        unit="ops",
+        "Failed rule evaluations a second",
+        unit="short",
         queries={"{{cluster}}": "cluster:rule_failures:rate{$cluster}"},
         shows="Evaluations of fleetgen's rules that ended in an error.",
         good="Zero.",
         when_bad="Follow the runbook of GPURuleGroupFailing.",
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
         "Series",
@@ -172,7 +193,7 @@ _PROMETHEUS = (
         good="Steady, with a saw-tooth every two hours.",
         when_bad="Prometheus' TSDB Status page names the metrics and labels that grew.",
         section="Prometheus",
-        width=6,
+        width=12,
     ),
     _chart(
         "Series, of the budget",
@@ -183,7 +204,7 @@ _PROMETHEUS = (
         when_bad="Follow the runbook of GPUSeriesNearBudget.",
         limits=AlertLimit("GPUSeriesNearBudget", "share"),
         section="Prometheus",
-        width=6,
+        width=12,
     ),
 )
 _TIERS = (
@@ -221,10 +242,12 @@ PACK = Pack(
             "GPU pipeline",
             "Can I trust these numbers?",
             variables=(CLUSTER, NODE),
-            sections=("Objectives", "Exporters", "Prometheus", "Tiers"),
+            sections=("Exporters", "Prometheus", "Tiers"),
+            open_sections=(),
             time_range="24h",
         ),
-        alert_table("pipeline", "$own, $cluster", {"cluster": "Cluster", "node": "Node"}),
-        *(*_OBJECTIVES, *_EXPORTERS, *_PROMETHEUS, *_TIERS),
+        *(_NOW, *_OBJECTIVES),
+        replace(alert_table("pipeline", f"$own, {_NODES}", {"cluster": "Cluster", "node": "Node"}), height=5),
+        *(*_EXPORTERS, *_PROMETHEUS, *_TIERS),
     ),
 )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from fleetgen import names
-from fleetgen.model import KubeLabels, Pack, Record
+from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.dashboards import CRITICAL, GOOD, NEUTRAL, WARNING, Panel, Series
 from fleetgen.packs.allocation.fractions import number_in
+from fleetgen.packs.dashboards.common import ANY_IS_CRITICAL
 from fleetgen.promql.text import bracket, constants, first_of, labelled, one_of, substitute
 
 _CHECKS = ("diag", "nccl", "bench")
@@ -49,6 +50,11 @@ _LAST_VERDICT = substitute(
 )
 
 
+def _count(context: ClusterContext) -> int:
+    """A node keeps its labels, so in time each one may have every check."""
+    return context.nodes * len(_CHECKS)
+
+
 def _nodes_with(verdict: str) -> str:
     return f"count by (check) ({_OF_NODES} == {_VERDICTS[verdict]}) or ({_EACH_CHECK})"
 
@@ -61,19 +67,40 @@ PACK = Pack(
             "node:gpu_check:info",
             "1 for each `check` in a node's labels, with its `verdict` and `time`. No series until one has run.",
             f"group by (node, check, verdict, time) {bracket(first_of(list(map(_from_labels, _CHECKS))))}",
-            lambda context: 0,
+            _count,
+            basis="upper bound",
         ),
         Record(
             "node:gpu_check_time_seconds:max",
             "The Unix time of the node's last run of each `check`, with its `verdict`.",
             _TIME,
-            lambda context: 0,
+            _count,
+            basis="upper bound",
         ),
         Record(
             "node:gpu_check_verdict:max",
             "The verdict of the node's last run of each `check`: 1 passed, 2 could not run, and 3 failed.",
             _VERDICT,
-            lambda context: 0,
+            _count,
+            basis="upper bound",
+        ),
+        Panel(
+            "Last active checks",
+            "overview",
+            "table",
+            "short",
+            {
+                "Last verdict": Series(_LAST_VERDICT, "none", states=_STATES),
+                "Age": Series(f"time() - max by (check) ({_TIMES})", "s", decimals=0),
+                "Failed nodes": Series(_nodes_with("failed"), limits=ANY_IS_CRITICAL),
+            },
+            shows="The latest run of each check on any chosen node, and how many nodes failed their own last run.",
+            good="No node has failed, and each check could run.",
+            when_bad=f"The row {_SECTION} names the nodes.",
+            columns={"check": "Check"},
+            no_data="No GPU node is known",
+            width=8,
+            height=6,
         ),
         Panel(
             "Last run of each check",
@@ -94,14 +121,14 @@ PACK = Pack(
             when_bad="The next table names the nodes. If a check has run and reads Never run, kube-state-metrics "
             "lacks the output's allow-list of labels.",
             columns={"check": "Check"},
-            no_data="-",
+            no_data="No GPU node is known",
             section=_SECTION,
             width=24,
             height=6,
         ),
         Panel(
             "Checked nodes, worst first",
-            "overview",
+            ("overview", "node"),
             "table",
             "none",
             {"Verdict": Series(_OF_NODES, states=_STATES), "Age": Series(f"time() - {_TIMES}", "s")},
@@ -110,7 +137,7 @@ PACK = Pack(
             when_bad="Keep a node that failed `diag` or `nccl`, or could not run them, out of service. Its annotation "
             "`fleetgen/last-check` says why. Mend that, and run `fleetgen diag` again.",
             columns={"cluster": "Cluster", "node": "Node", "check": "Check"},
-            no_data="-",
+            no_data="No check has run",
             section=_SECTION,
             width=24,
             height=8,

@@ -10,8 +10,10 @@ from functools import cache, cached_property
 from fleetgen.durations import format_duration
 from fleetgen.model import Alert, ClusterContext, Pack, Record
 from fleetgen.model.dashboards import (
+    ALL_ROWS,
     COMMON_VARIABLES,
     GOOD,
+    HIDDEN,
     SEVERITY_COLOURS,
     TEAM,
     AlertLimit,
@@ -27,6 +29,8 @@ from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import LONG_TIERS, Window, rollups_in
 from fleetgen.model.storage import stores
 from fleetgen.plan.alerts import alert_settings
+from fleetgen.plan.dashboards import team_links
+from fleetgen.plan.dashboards.formats import format_of, marking_only_bad, states_marking_only_bad
 from fleetgen.plan.dashboards.model import (
     PanelQuery,
     PlannedDashboard,
@@ -68,7 +72,7 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
                 custom = panel if isinstance(panel, Panel) and panel.custom else None
                 for name in dashboards_of(panel):
                     if name in dashboards:
-                        contents[name].append((2 if custom else 0 if dashboards[name][1] is pack else 1, panel))
+                        contents[name].append((_rank(panel, own=dashboards[name][1] is pack), panel))
                     elif custom:  # a pack's panel may be for the dashboard of a pack that is off
                         fix = suggest(name, contents, f"Use one of {', '.join(contents)}.")
                         problems.append(
@@ -80,15 +84,26 @@ def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem
             yield _DashboardBuilder(fleet, dashboards[name][0], alerts, rollups, problems).build(panels)
 
 
+def _rank(panel: Panel | Text, own: bool) -> int:
+    """A panel's place in its row. Another pack's text is a footnote."""
+    if isinstance(panel, Text):
+        return 0 if own else 3
+    return 4 if panel.custom else 2 if panel.last else 0 if own else 1
+
+
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
     """The dashboard without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
     dropped = []
     gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
+
+    def has_data(series: PlannedSeries) -> bool:
+        return series.declared.needs not in gone and series.query.parsed.can_answer(lambda name: name not in gone)
+
     for panel in planned.contents:
         if isinstance(panel, Text):
             contents.append(panel)
-        elif series := tuple(s for s in panel.series if s.query.parsed.can_answer(lambda name: name not in gone)):
+        elif series := tuple(filter(has_data, panel.series)):
             contents.append(replace(panel, series=series))
         elif panel.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(panel)
@@ -144,11 +159,11 @@ class _AlertCatalogue:
 
     def limits(self, limits: tuple[Limit, ...] | AlertLimit) -> tuple[Limit, ...]:
         if not isinstance(limits, AlertLimit):
-            return limits
+            return marking_only_bad(limits)
         for threshold, severity in self._settings(limits):
             bad = SEVERITY_COLOURS[severity]
             lower, upper = (bad, GOOD) if limits.below else (GOOD, bad)
-            return Limit(0, lower), Limit(threshold * limits.scale, upper)
+            return marking_only_bad((Limit(0, lower), Limit(threshold * limits.scale, upper)))
         return ()
 
     def remark(self, limits: tuple[Limit, ...] | AlertLimit) -> str:
@@ -184,12 +199,14 @@ class _DashboardBuilder:
         if panel.custom and isinstance(panel.limits, AlertLimit):
             self.problems += self.alerts.problems(panel.limits, panel.at)
         declared = {name: Series(query) if isinstance(query, str) else query for name, query in panel.queries.items()}
-        exprs = [substitute(series.expr) for series in declared.values()]
+        exprs = _limited(panel, list(declared.values()))
+        if panel.columns.get("team") and self.fleet.teams and not (self.dashboard.per_team or panel.custom):
+            linked = exprs if panel.rows == ALL_ROWS else exprs[:1]  # the queries that can add a row
+            exprs[: len(linked)] = (f'label_replace({e}, "{team_links.LABEL}", "$1", "team", "(.+)")' for e in linked)
+            panel = replace(panel, columns={**panel.columns, team_links.LABEL: HIDDEN})
         planned = [
-            PlannedSeries(name, series, query, self.alerts.limits(series.limits))
-            for (name, series), expr in zip(
-                declared.items(), _columns(panel, exprs) if panel.kind == "table" else exprs, strict=True
-            )
+            self._series(panel, name, series, query)
+            for (name, series), expr in zip(declared.items(), exprs, strict=True)
             if (query := self._query(expr, f"the panel `{panel.title}`", panel.at))
         ]
         if panel.custom:
@@ -197,7 +214,17 @@ class _DashboardBuilder:
         remarks = map(self.alerts.remark, [panel.limits, *(series.limits for series in declared.values())])
         shows = " ".join(filter(None, [panel.shows, *dict.fromkeys(remarks)]))
         description = f"{shows}\n\n**Good:** {panel.good}\n\n**If not:** {panel.when_bad}"
-        return PlannedPanel(panel, description, tuple(planned), self.alerts.limits(panel.limits))
+        limits = self.alerts.limits(panel.limits)
+        return PlannedPanel(panel, description, tuple(planned), limits, format_of(self.fleet, panel, None, limits))
+
+    def _series(self, panel: Panel, name: str, series: Series, query: PanelQuery) -> PlannedSeries:
+        limits = self.alerts.limits(series.limits or (() if panel.kind == "timeseries" else panel.limits))
+        states = states_marking_only_bad(series.states or panel.states)
+        # Two clusters may have racks, pods or models of one name. Grafana writes nothing for a label that is absent.
+        in_any_cluster = len(self.fleet.clusters) > 1 and "{{" in name and "{{cluster}}" not in name
+        is_chart = panel.kind in ("timeseries", "timeline") and not panel.custom
+        legend = f"{name} {{{{cluster}}}}" if in_any_cluster and is_chart else name
+        return PlannedSeries(name, series, query, limits, states, format_of(self.fleet, panel, series, limits), legend)
 
     def _on_its_tier(self, panel: Panel, metrics: set[str]) -> Panel:
         """The panel on the longest tier that keeps all that it reads, if any does."""
@@ -268,10 +295,21 @@ def _matcher(variable: Variable) -> str:
     return f'{variable.label}{"=~" if variable.many else "="}"${variable.name}"'
 
 
-def _columns(panel: Panel, exprs: list[str]) -> list[str]:
-    """A table's queries, each limited to the rows that it shows, so that a large fleet returns no more data."""
-    first, *others = (f"{expr}\n" if "#" in expr else expr for expr in exprs)  # a comment must not swallow a bracket
+def _limited(panel: Panel, declared: Sequence[Series]) -> list[str]:
+    """A panel's queries, limited to the rows or bars that it shows, so that a large fleet returns no more data."""
+    exprs = [substitute(series.expr) for series in declared]
+    if panel.kind not in ("table", "bars"):
+        return exprs
+    exprs = [bracket(f"{expr}\n" if "#" in expr else expr) for expr in exprs]  # a comment must not swallow a bracket
+    pick, order = ("bottomk", "sort") if panel.lowest_first else ("topk", "sort_desc")
+    if panel.kind == "bars":
+        return [f"{order}({pick}({panel.rows}, {expr}))" for expr in exprs]
     key = ", ".join(panel.key or panel.columns)
-    pick = "bottomk" if panel.lowest_first else "topk"
-    rows = f"{pick}({panel.rows}, max by ({', '.join(panel.columns)}) {bracket(first)})"
-    return [rows, *(f"max by ({key}) {bracket(expr)}\nand on ({key}) {rows}" for expr in others)]
+    kept = (f"{key}, {series.across.label}" if series.across else key for series in declared[1:])
+    first, *others = (
+        f"max by ({by}) {expr}" for by, expr in zip((", ".join(panel.columns), *kept), exprs, strict=True)
+    )
+    if panel.rows == ALL_ROWS:
+        return [first, *others]
+    rows = f"{pick}({panel.rows}, {first})"
+    return [rows, *(f"{other}\nand on ({key}) {rows}" for other in others)]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetgen import names
@@ -14,9 +15,11 @@ from fleetgen.model.dashboards import Panel, Text, Variable
 from fleetgen.model.rollups import Tier
 from fleetgen.model.storage import Store, stores
 from fleetgen.plan.dashboards.model import PlannedDashboard, PlannedPanel
+from fleetgen.plan.dashboards.team_links import team_uid
 from fleetgen.plan.model import Plan
 from fleetgen.promql.text import quote
 from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.alerts import LINKS
 
 WIDTH = 24
 _ONLY_SOURCE = "datasource"
@@ -31,6 +34,7 @@ class Placed:
     y: int
     width: int
     height: int
+    inside: tuple[Placed, ...] = ()  # the panels of a collapsed row, where they are once it is opened
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Link:
     uid: str | None  # None: the same file, as on a team's dashboard
     from_labels: Mapping[str, str]  # variable: label
     kept: tuple[str, ...]  # the variables that keep their values
+    free_text: bool = False  # a value may hold `&`, `+` or `#`
 
 
 @dataclass(frozen=True)
@@ -93,25 +98,37 @@ class DashboardLayout:
         sections: dict[str, list[PlannedPanel | Text]] = {name: [] for name in ("", *self.dashboard.declared.sections)}
         for content in (self._heading, *self.dashboard.contents):
             sections.setdefault(_declared(content).section, []).append(content)
-        y = 0
+        y, opened = 0, self.dashboard.declared.open_sections
         for title, panels in sections.items():
-            if title and panels:
-                yield Placed(title, 0, y, WIDTH, 1)
-                y += 1
-            for line in _lines(panels):
-                yield from (placed := list(_spread(line, y)))
-                y += placed[0].height
+            if not panels:
+                continue
+            placed = tuple(_stacked(panels, y + bool(title)))
+            collapsed = bool(title) and opened is not None and title not in opened
+            if title:
+                yield Placed(title, 0, y, WIDTH, 1, placed if collapsed else ())
+            yield from () if collapsed else placed
+            y = y + 1 if collapsed else placed[-1].y + placed[-1].height
 
     @property
     def menu(self) -> list[Link]:
-        return [self._link(peer, peer.declared.variables, ()) for peer in self.peers if peer is not self.dashboard]
+        """A link to each other dashboard, with a title short enough for all to fit one line."""
+        peers = sorted(self.peers, key=lambda peer: (peer.declared.audience != "Everyone", _short(peer.declared.title)))
+        links = (self._link(peer, peer.declared.variables, ()) for peer in peers if peer is not self.dashboard)
+        return [replace(link, title=_short(link.title)) for link in links]
+
+    @property
+    def runbooks(self) -> str | None:
+        """The URL of the runbooks' folder, if the spec gives one. Grafana does not serve them."""
+        url = LINKS.of(self.fleet).runbooks
+        return url if "://" in url else None
 
     def link(self, label: str, labels: Collection[str]) -> Link | None:
         """The link for a click on this label's value, in a series that has `labels`.
 
         A cluster leads to the whole cluster, whichever node's row it is in, so only the variables up to the label's own
-        are set.
+        are set. A card's index leads where its UUID does.
         """
+        label = "UUID" if label == "gpu" and "UUID" in labels else label
         for peer in (peer for peer in self.peers if label in peer.declared.explains):
             variables = peer.declared.variables
             last = next(index for index, variable in enumerate(variables) if variable.label == label)
@@ -119,13 +136,15 @@ class DashboardLayout:
         return None
 
     def _link(self, target: PlannedDashboard, wanted: Sequence[Variable], labels: Collection[str]) -> Link:
-        here = {variable.name for variable in self.dashboard.declared.variables}
+        single = {variable.name for variable in wanted if not variable.many}  # these cannot take "All"
+        here = {v.name for v in self.dashboard.declared.variables if not (v.many and v.name in single)}
         from_labels = {variable.name: variable.label for variable in wanted if variable.label in labels}
         kept = tuple(variable.name for variable in wanted if variable.name in here - from_labels.keys())
         if (store := _only_store(self.sources)) and store == _only_store(_sources(self.fleet, target)):
             kept += (_ONLY_SOURCE,)
         uid = None if target.declared.per_team else names.dashboard_uid(self.fleet.name, target.declared.name)
-        return Link(target.declared.title, uid, from_labels, kept)
+        free_text = any(variable.free_text and variable.name in (*from_labels, *kept) for variable in wanted)
+        return Link(target.declared.title, uid, from_labels, kept, free_text)
 
 
 def layouts(plan: Plan) -> Iterator[DashboardLayout]:
@@ -136,9 +155,8 @@ def layouts(plan: Plan) -> Iterator[DashboardLayout]:
     for dashboard in shown:
         declared = dashboard.declared
         if declared.per_team:
-            yield DashboardLayout(
-                fleet, dashboard, (dashboard,), tuple(_team_file(fleet, declared, t.name) for t in fleet.teams)
-            )
+            files = (_team_file(fleet, declared, team, folder) for team, folder in _team_folders(fleet).items())
+            yield DashboardLayout(fleet, dashboard, (dashboard,), tuple(files))
         else:
             uid, folder = names.dashboard_uid(fleet.name, declared.name), f"GPUs of {fleet.name} - {declared.audience}"
             file = DashboardFile(f"dashboards/{declared.name}.json", uid, declared.title, folder)
@@ -147,10 +165,6 @@ def layouts(plan: Plan) -> Iterator[DashboardLayout]:
 
 def team_path(slug: str) -> str:
     return f"dashboards/teams/{slug}.json"
-
-
-def team_uid(fleet: Fleet, slug: str) -> str:
-    return names.dashboard_uid(fleet.name, f"teams/{slug}")
 
 
 def _sources(fleet: Fleet, dashboard: PlannedDashboard) -> dict[Tier, DataSource]:
@@ -169,6 +183,10 @@ def _only_store(sources: Mapping[Tier, DataSource]) -> str | None:
     return next((source.store.uid for source in sources.values() if source.variable == _ONLY_SOURCE), None)
 
 
+def _short(title: str) -> str:
+    return title.removeprefix("GPU ").capitalize()
+
+
 def _in_words(duration: int) -> str:
     for word, size in (("year", YEAR), ("day", DAY), ("hour", HOUR)):
         if duration % size == 0:
@@ -176,11 +194,25 @@ def _in_words(duration: int) -> str:
     return format_duration(duration)
 
 
-def _team_file(fleet: Fleet, dashboard: Dashboard, team: str) -> DashboardFile:
+def _team_folders(fleet: Fleet) -> dict[str, str]:
+    """Each team's name in its folder's: the name itself, or its slug where that would not do.
+
+    Grafana's sidecar makes a directory of the name, and Grafana's database may not tell capitals from small letters.
+    """
+    alike = Counter(team.name.casefold() for team in fleet.teams)
+    return {
+        team.name: team.name
+        if re.fullmatch(r"\w([\w &+,()-]{0,58}[\w+)])?", team.name) and alike[team.name.casefold()] == 1
+        else names.slug(team.name)
+        for team in fleet.teams
+    }
+
+
+def _team_file(fleet: Fleet, dashboard: Dashboard, team: str, in_folder: str) -> DashboardFile:
     slug = names.slug(team)
     # Grafana would expand `$name` and `[[name]]` even inside a string, so PromQL's own escapes spell them.
     literal = re.sub(r"[$\[]", lambda match: f"\\x{ord(match[0]):02x}", quote(team))
-    title, folder = f"{dashboard.title}: {team}", f"GPUs of {fleet.name} - Team {slug}"
+    title, folder = f"{dashboard.title}: {team}", f"GPUs of {fleet.name} - Team {in_folder}"
     return DashboardFile(team_path(slug), team_uid(fleet, slug), title, folder, f"team={literal}")
 
 
@@ -198,6 +230,12 @@ def _lines(panels: Iterable[PlannedPanel | Text]) -> list[list[PlannedPanel | Te
         else:
             lines.append([content])
     return lines
+
+
+def _stacked(panels: Iterable[PlannedPanel | Text], y: int) -> Iterator[Placed]:
+    for line in _lines(panels):
+        yield from _spread(line, y)
+        y += _declared(line[0]).height
 
 
 def _spread(line: list[PlannedPanel | Text], y: int) -> Iterator[Placed]:

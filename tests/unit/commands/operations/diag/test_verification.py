@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fleetgen.commands.operations.cluster import KubernetesError
+from fleetgen.commands.operations.diag.jobs import objects_for
 from fleetgen.commands.operations.diag.request import CheckRequest
 from fleetgen.commands.operations.diag.verification import record_own_check, verify
 from fleetgen.problems import RefusedError
@@ -331,9 +332,9 @@ def test_an_unsupported_node_returns_on_a_persons_record():
     assert (verdict.verdict, site.writes) == ("could-not-run", [])
     assert "--record passed --by NAME" in verdict.summary
     for word in ("failed", "passed"):
-        record_own_check(site, "a", AMD, word, "Ana", "ran the vendor's suite", START + 5)
+        record_own_check(site, "a", AMD, word, "on-call", "ran the vendor's suite", START + 5)
         verdict = site.step(AMD, since=START)
-        assert (verdict.verdict, "Ana checked the node" in verdict.summary) == (word, True)
+        assert (verdict.verdict, "on-call checked the node" in verdict.summary) == (word, True)
     assert site.labels == {"fleetgen/diag-verdict": "passed", "fleetgen/diag-time": "1800000005"}
     assert site.step(AMD, since=START + 6).verdict == "could-not-run"
 
@@ -343,3 +344,20 @@ def test_a_damaged_record_is_no_record(text):
     site = Site()
     site.change("nodes", "a", {"metadata": {"annotations": {"fleetgen/last-check": text}}})
     assert (site.step(since=0), site.created) == (None, ["diag"])
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "ready", "counts"),
+    [("07:00", "06:00", True), ("09:00", "06:00", False), ("07:00", "09:00", False)],
+    ids=["current", "cordoned-since", "rebooted-since"],
+)
+def test_a_job_that_was_made_from_print_counts_only_in_its_own_outage(cordoned, ready, counts):
+    job = objects_for("diag", "a", REQUEST)[-1]
+    job["metadata"]["creationTimestamp"] = "2027-01-15T08:00:00Z"
+    site = Site(job)
+    site.finish("diag")
+    taint = {"key": "node.kubernetes.io/unschedulable", "timeAdded": f"2027-01-15T{cordoned}:00Z"}
+    condition = {"type": "Ready", "status": "True", "lastTransitionTime": f"2027-01-15T{ready}:00Z"}
+    site.change("nodes", "a", {"spec": {"taints": [taint]}, "status": {"conditions": [condition]}})
+    verdict = site.step(replace(REQUEST, communication=False))
+    assert (verdict and verdict.verdict, site.created) == (("passed", []) if counts else (None, ["diag"]))
