@@ -1,13 +1,19 @@
-"""The GPU nodes' kernel log, which Alloy sends to Loki: its row of the coverage matrix, and whether it arrives."""
+"""The GPU nodes' kernel log, which Alloy sends to Loki: the node dashboard's link to it, and whether it arrives."""
 
 from __future__ import annotations
 
+import json
+import urllib.parse
+from collections.abc import Iterator
+
 from fleetgen.durations import MINUTE
 from fleetgen.model import Alert, AlertTest, Fault, Metric, Pack, Runbook
+from fleetgen.model.dashboards import Text
 from fleetgen.model.queries import GPU_NODES
 from fleetgen.packs.self_monitoring.collectors import LINES_DROPPED, LOG_COLLECTORS, collector_logs
 from fleetgen.promql.text import one_of, quote
-from fleetgen.spec.sections.alloy import COLLECTOR, KERNEL_LOG, LOG_COLLECTOR
+from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.sections.alloy import COLLECTOR, KERNEL_LOG, LOG_COLLECTOR, kernel_log_selector
 
 _LINES_READ = "loki_source_journal_target_lines_total"
 _LOGS = collector_logs(LOG_COLLECTOR)
@@ -15,6 +21,30 @@ _AFFECTS = "No figure or alert. Whoever looks into a fault lacks the driver's ow
 
 GONE = Fault("kernel-log-absent", "node", {LOG_COLLECTORS.name: "absent"}, "The node's log collector does not run.")
 REFUSED = Fault("kernel-log-refused", "node", {"refused_lines": 1}, "Loki refuses the node's kernel log.")
+
+
+def _explore_url(cluster: str, datasource: str) -> str:
+    """Grafana's Explore on the log of the dashboard's node, over the dashboard's time range."""
+    node, start, end = variables = ("${node:percentencode}", "${__from}", "${__to}")
+    source = {"uid": datasource, "type": "loki"}
+    query = {"refId": "A", "datasource": source, "expr": kernel_log_selector(cluster, node)}
+    pane = {"datasource": datasource, "queries": [query], "range": {"from": start, "to": end}}
+    panes = urllib.parse.quote(json.dumps({"log": pane}, separators=(",", ":")), safe="")
+    for variable in variables:
+        panes = panes.replace(urllib.parse.quote(variable, safe=""), variable)
+    return f"/explore?schemaVersion=1&panes={panes}"
+
+
+def _link(fleet: Fleet) -> Iterator[Text]:
+    """Each cluster has a link of its own, since it may have a Loki of its own."""
+    links = [
+        f"[its kernel log in `{cluster.name}`]({_explore_url(cluster.name, log.datasource)})"
+        for cluster in fleet.clusters
+        if (log := KERNEL_LOG.of(cluster))
+    ]
+    if links:
+        yield Text("Kernel log", "node", f"For the GPU driver's own account of this node, open {' or '.join(links)}.")
+
 
 PACK = Pack(
     "kernel-log",
@@ -81,5 +111,6 @@ PACK = Pack(
         ),
     ),
     group="pipeline",
+    from_spec=_link,
     enabled=lambda context: KERNEL_LOG.of(context.cluster) is not None,
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import parse_qs
 
 import pytest
 import yaml
@@ -188,6 +189,18 @@ def test_the_kernel_log_is_all_that_leaves_the_journal_and_the_readme_says_so(st
         "kernel"
     ]
     assert any("| Logs | Yes | Only the GPU nodes' kernel log" in note.text for note in studio.deployment.notes)
+
+
+def test_the_node_s_dashboard_links_to_the_stream_that_the_chart_sends(studio):
+    panels = json.loads(studio.files["dashboards/node.json"])["panels"]
+    (text,) = (panel["options"]["content"] for panel in panels if panel["title"] == "Kernel log")
+    query = re.search(r"\]\(/explore\?([^ ()]+)\)", text)[1]
+    for variable, value in (("${node:percentencode}", "gpu-7"), ("${__from}", "1000"), ("${__to}", "2000")):
+        query = query.replace(variable, value)
+    (pane,) = json.loads(parse_qs(query)["panes"][0]).values()
+    assert (pane["datasource"], pane["range"]) == ("grafanacloud-logs", {"from": "1000", "to": "2000"})
+    job = values(studio)["nodeLogs"]["journal"]["jobLabel"]
+    assert pane["queries"][0]["expr"] == f'{{job="{job}", cluster="main", instance="gpu-7"}}'
 
 
 def test_a_password_under_the_key_of_a_client_certificate_is_not_taken_for_one(tmp_path):
