@@ -23,8 +23,14 @@ class Stage:
 
     @property
     def stays(self) -> bool:
-        """Whether it must stay installed when it leaves the output, as an operator that runs the GPUs' driver must."""
-        return bool(self.release and self.release.chart.uninstall_warning)
+        """Whether it stays installed when it leaves the output, which it also does when the user takes it over."""
+        if not (release := self.release):
+            return False
+        stack = release.context.cluster.stack
+        return bool(release.chart.uninstall_warning) or (release.name, release.namespace) == (
+            stack.release,
+            stack.namespace,
+        )
 
 
 @dataclass(frozen=True)

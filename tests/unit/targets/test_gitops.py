@@ -62,6 +62,11 @@ def files(command):
     return tuple(re.findall(r"(?:-f |--set-file \S+=)(\S+)", command))
 
 
+def stays(name):
+    """Whether pruning must leave it installed."""
+    return "operator" in name or name in (STACK, "k8s-monitoring")
+
+
 def in_output(path):
     return re.fullmatch(r"(?:\$output/|\./)?gpu/out/(.+)", path)[1]
 
@@ -93,7 +98,7 @@ def test_argo_cd_installs_what_the_readme_does(built):
     assert [own[name]["annotations"]["argocd.argoproj.io/sync-wave"] for name in order] == list(
         map(str, range(len(own)))
     )
-    assert all("finalizers" not in metadata for name, metadata in own.items() if "gpu-operator" in name)
+    assert all(("finalizers" in metadata) != stays(name) for name, metadata in own.items())
 
 
 def test_flux_installs_what_the_readme_does(built):
@@ -121,7 +126,7 @@ def test_flux_installs_what_the_readme_does(built):
         given = [values["data"][entry.get("valuesKey", "values.yaml")] for entry in helm["valuesFrom"]]
         assert given == [result.files[path].decode() for path in paths]
         assert stage["wait"]
-        assert ("annotations" in release["metadata"]) == ("operator" in name)  # which is never pruned
+        assert ("annotations" in release["metadata"]) == stays(name)
         namespaces.add(helm["targetNamespace"])
 
 
