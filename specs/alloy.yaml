@@ -10,6 +10,7 @@ clusters:
         auth:
           username: {secret: grafana-cloud, key: metrics-user}
           password: {secret: grafana-cloud, key: token}
+      gateway: {replicas: 2}  # optional: without it, one collector runs
       kernel_log:
         url: https://logs-prod-006.grafana.net/loki/api/v1/push
         auth:
@@ -21,3 +22,4 @@ clusters:
 teams:
   research: {namespaces: [research], quota_gpus: 8}
   product: {namespaces: [serving]}
+budgets: {series: 10k}

@@ -17,6 +17,7 @@ from fleetgen.model import (
     Pack,
     Record,
     Runbook,
+    SimTarget,
     TestContext,
     Threshold,
 )
@@ -58,14 +59,18 @@ def _replicas(context: ClusterContext) -> int:
 def _of_sending(name: str, kind: Kind, otlp: bool, healthy: float = 0, state: str = "") -> Metric:
     """A metric of the component that sends by one of the two protocols. `state` is the key by which a fault sets it."""
     component = f"{'otelcol.exporter.otlphttp' if otlp else 'prometheus.remote_write'}.{DESTINATION_NAME}"
+
+    def value(target: SimTarget) -> float:
+        if name == SENT:
+            return target.now
+        return float(target.node.state.get(state, healthy)) if state else healthy
+
     return Metric(
         name,
         COLLECTORS,
         ("component_id",),
         _replicas,
-        lambda target: [
-            ({"component_id": component}, target.now if name == SENT else target.node.state.get(state, healthy))
-        ],
+        lambda target: [({"component_id": component}, value(target))],
         kind,
         clock=name == SENT,
         exists=lambda context: _by_otlp(context) is otlp,

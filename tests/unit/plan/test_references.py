@@ -118,6 +118,11 @@ def state_keys(tmp_path_factory):
     data = factory()
     data["clusters"]["dc1"]["pools"]["old"] = {"model": "t4", "nodes": 1, "gpus_per_node": 1}  # it retires pages
     data["clusters"]["dc1"]["pools"] |= other_pools("dra") | {"amd": {**POOL, "model": "mi300x"}}
+    data["clusters"]["dc1"]["stack"] = {  # the collectors have faults of their own
+        "mode": "alloy",
+        "destination": {"url": "https://mimir.example.com/api/v1/push", "store": "mimir"},
+        "kernel_log": {"url": "https://loki.example.com/loki/api/v1/push"},
+    }
     cluster = compiled(tmp_path_factory.mktemp("states"), data).plan.clusters[0]
     healthy = set()
 

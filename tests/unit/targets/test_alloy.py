@@ -50,6 +50,12 @@ def studio():
 
 
 @pytest.fixture(scope="module")
+def single(tmp_path_factory):
+    """One collector, with no gateway."""
+    return compiled(tmp_path_factory.mktemp("single"), alloy({"kernel_log": LOG}))
+
+
+@pytest.fixture(scope="module")
 def factory(tmp_path_factory):
     """Every source, by OTLP, through a gateway, from a mirror."""
     data = yaml.safe_load((ROOT / "specs/ai-factory.yaml").read_text())
@@ -170,8 +176,8 @@ def test_text_in_alloy_s_configuration_is_no_template_of_the_chart():
     assert literal('{{{ .Values }} "\\') == r'"\x7b\x7b{ .Values }} \"\\"'
 
 
-def test_only_the_gateway_has_credentials_for_the_kernel_log(studio, factory):
-    assert values(studio)["destinations"]["fleetgen-logs"]["auth"]["usernameKey"] == "logs-user"
+def test_only_the_gateway_has_credentials_for_the_kernel_log(single, factory):
+    assert values(single)["destinations"]["fleetgen-logs"]["auth"]["usernameKey"] == "user"
     assert values(factory)["destinations"]["fleetgen-logs"] == {
         "type": "loki",
         "url": "http://fleetgen-collector.monitoring.svc:3100/loki/api/v1/push",
@@ -221,15 +227,15 @@ def test_the_mirror_and_the_nodes_reach_every_pod_but_those_of_daemon_sets(facto
     assert "nodeSelector" not in services["node-exporter"] | collectors["fleetgen-kernel-log"]["controller"]
 
 
-def test_the_collectors_alerts_replace_those_on_prometheus(studio, factory):
+def test_the_collectors_alerts_replace_those_on_prometheus(single, factory):
     always = {"GPUCollectorSilent", "GPUCollectorDown", "GPUCollectorUnhealthy", "GPUCollectorLosesSamples"}
 
     def of_pipeline(result):
         return {name for name in rule_names(result) if name.startswith(("GPUCollector", "GPURule", "GPUSeries"))}
 
-    assert of_pipeline(studio) == {*always, "GPUCollectorBehind"}
+    assert of_pipeline(single) == {*always, "GPUCollectorBehind"}
     assert of_pipeline(factory) == {*always, "GPUCollectorsSplit", "GPUCollectorNearBudget"}
-    assert not any(name.startswith(("prometheus_rule", "prometheus_tsdb")) for name in studio.plan.clusters[0].metrics)
+    assert not any(name.startswith(("prometheus_rule", "prometheus_tsdb")) for name in single.plan.clusters[0].metrics)
 
 
 def test_features_that_the_user_has_on_lose_nothing(tmp_path):
