@@ -20,7 +20,10 @@ def _added(rule_set: RuleSet) -> set[str]:
 
 
 def added_series(cluster: ClusterPlan) -> int:
-    return sum(cluster.metrics[name].series for name in _added(cluster))
+    """The added series as declared: those that a what-if's label multiplies them by are not fleetgen's additions."""
+    added = (cluster.metrics[name] for name in _added(cluster))
+    fields = cluster.exporter_metrics
+    return sum(min(m.series, m.declared.series(cluster.context)) if m.declared in fields else m.series for m in added)
 
 
 def without_additions(plan: Plan) -> Plan:
