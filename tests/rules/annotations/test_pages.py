@@ -244,5 +244,5 @@ def test_slack_shows_the_whole_page(program, result, told, tmp_path):
         "To do: drain the node now, and reboot the node. If the fault stays or comes back, "
         "have the hardware inspected.",
         "<https://example.com/runbooks/GPUMissing.md|Runbook> "
-        "<https://grafana.example.com/d/lab-platform?var-cluster=east&var-node=lost|Dashboard>",
+        "<https://grafana.example.com/d/lab-node?var-cluster=east&var-node=lost|Dashboard>",
     ]

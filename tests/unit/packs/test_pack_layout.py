@@ -13,7 +13,8 @@ from fleetgen.model.pack import declared_by
 from fleetgen.plan.planner import packs_for
 from tests.support import ROOT, compiled, spec
 
-DASHBOARD_MODULES = {path.stem for path in (ROOT / "fleetgen/packs/dashboards").glob("*.py")} - {"__init__", "common"}
+SHARED_MODULES = {"__init__", "common", "health", "jobs", "periods"}
+DASHBOARD_MODULES = {path.stem for path in (ROOT / "fleetgen/packs/dashboards").glob("*.py")} - SHARED_MODULES
 SOURCES = {
     "bmc": {"protocol": "ipmi", "exporter": "ipmi:9290", "address": "{node}-bmc"},
     "cooling": {"racks": {"r1": "cdu"}, "leak": "cdu_leak"},
