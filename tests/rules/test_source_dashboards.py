@@ -82,4 +82,5 @@ def test_a_job_has_the_annotations_of_its_own_nodes_and_of_racks(fleet, program)
     answers = fleet.play(program("promtool"), FAULTS, queries, sim=sim)
     big, small = (labels(rows, "alertname", "node") for rows in answers)
     assert small == [("GPUCoolantLeak", "")]
-    assert big == [*small, ("GPUFabricPortDown", "sim-train-0"), ("GPUNodePartFailing", "sim-train-0")]
+    in_wet_rack = ("GPUJobHitByFault", "sim-train-2")
+    assert big == [*small, ("GPUFabricPortDown", "sim-train-0"), in_wet_rack, ("GPUNodePartFailing", "sim-train-0")]
