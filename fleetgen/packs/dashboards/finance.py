@@ -114,8 +114,8 @@ def _teams(accounts: Accounts) -> Iterator[Panel]:
             what: query,
             "Period before": period_before(accounts, query),
             "Idle cost": Series(by_team("gpu_idle_cost_per_hour"), MONEY),
-        }
-        | {"GPU-hours": Series(hours, "locale")},
+            "GPU-hours": Series(hours, "locale"),  # without prices, this is the first column
+        },
         shows="What each team held in the chosen range. Idle is the part whose pod had done next to nothing for 30 "
         f"minutes. {BEFORE_MEANS}",
         columns={"team": "Team"},

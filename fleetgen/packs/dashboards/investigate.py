@@ -60,6 +60,24 @@ def _by_node(pick: str, aggregation: str, series: str) -> dict[str, str]:
     return {"{{node}}": f"{pick}(20, {aggregation} by (cluster, node) ({on_chosen_nodes(series)}))"}
 
 
+def _at_risk(dashboard: str, chosen_pods: str) -> Panel:
+    pods = f"count by ({_JOB}) (pod:gpu_blast:info{{$cluster}}) and on ({_JOB}) ({chosen_pods})"
+    return Panel(
+        "At risk from a fault",
+        dashboard,
+        "table",
+        "short",
+        {"Pods": f"workload:gpu_blast:info{{$cluster}} * on ({_JOB}) group_left () ({pods})"},
+        shows="The chosen workloads that have a pod on a card, node, NVLink domain or rack with a hardware alert now.",
+        good="No rows.",
+        when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
+        section=_BLAST,
+        width=24,
+        columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
+        no_data="No workload is known to be on a part with an alert",
+    )
+
+
 _DECLARATIONS = (
     Dashboard(
         "investigate",
@@ -142,28 +160,8 @@ _DECLARATIONS = (
         when_bad="If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.",
         section="Power or cooling",
     ),
-    *(
-        Panel(
-            "At risk from a fault",
-            dashboard,
-            "table",
-            "short",
-            {"Pods": f"workload:gpu_blast:info{{$cluster}} * on ({_JOB}) group_left () ({pods})"},
-            shows="The workloads with a pod on a card, node, NVLink domain or rack that has a hardware alert now, and "
-            "whose pods are among the chosen.",
-            good="No rows.",
-            when_bad="Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
-            section=_BLAST,
-            width=24,
-            columns={"scope": "Scope", "part": "Part", "alertname": "Alert"} | _WORKLOAD_COLUMNS,
-            no_data="No workload is known to be on a part with an alert",
-        )
-        for dashboard, chosen in (
-            ("investigate", "pod:gpu_blast:info{$cluster, $namespace, $workload, $node}"),
-            ("facility", in_chosen_racks("pod:gpu_blast:info{$cluster, $node}")),
-        )
-        for pods in [f"count by ({_JOB}) (pod:gpu_blast:info{{$cluster}}) and on ({_JOB}) ({chosen})"]
-    ),
+    _at_risk("investigate", "pod:gpu_blast:info{$cluster, $namespace, $workload, $node}"),
+    _at_risk("facility", in_chosen_racks("pod:gpu_blast:info{$cluster, $node}")),
     Panel(
         "If the chosen nodes failed",
         "investigate",
