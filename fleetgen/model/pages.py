@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
+
 HIT, HIT_MEMORY = "pod:gpu_hit:info", "1h"  # the pods that a fault has hit, and for how long a page names one
 TEAM_NOTICE = "GPUJobHitByFault"  # repeats a platform's alert for a team, so the platform's receivers do not get it
 _MOST_LISTED = 8
+_ASKED = re.compile(r"(?<=printf `)[^`]*(?=`(?: \$labels\.\w+)* \| query)")
+_VALUE = r"(%\[\d+\]q)"
 
 
 def listing(entry: str) -> str:
@@ -23,3 +28,12 @@ def asked(query: str, *labels: str, order: tuple[str, ...]) -> str:
     """
     values = "".join(f" $labels.{label}" for label in labels)
     return f"printf `{query}`{values} | query" + "".join(f' | sortByLabel "{label}"' for label in reversed(order))
+
+
+def with_queries(template: str, changed: Callable[[str], str]) -> str:
+    """The template with each query of `asked` changed. `changed` gets valid PromQL, with a string for each label."""
+
+    def query(match: re.Match[str]) -> str:
+        return re.sub(f'"{_VALUE}"', r"\1", changed(re.sub(_VALUE, r'"\1"', match[0])))
+
+    return _ASKED.sub(query, template)

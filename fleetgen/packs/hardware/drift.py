@@ -8,6 +8,7 @@ from fleetgen import names
 from fleetgen.durations import DAY
 from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Remedy, Runbook, TestContext, Threshold
 from fleetgen.model.dashboards import Panel
+from fleetgen.model.pages import asked
 from fleetgen.packs.hardware.common import SETTINGS
 from fleetgen.promql.text import quote, substitute
 
@@ -38,12 +39,19 @@ _DIFFERING = "\n".join(
         ),
     ]
 )
+_OWN = "node:gpu_drift:ratio{node=%[1]q, setting=%[2]q}"
+_OF_NODE, _OF_POOL = (
+    asked(query, "node", "setting", order=("version",))
+    for query in (
+        f"group by (version) ({_OWN})",
+        f"count by (version) ({SETTINGS} and on (pool, modelName, setting) {_OWN})",
+    )
+)
 _DESCRIPTION = (
-    '{{ $own := printf "node:gpu_drift:ratio{node=%q, setting=%q}" $labels.node $labels.setting }}'
-    '{{ with printf "group by (version) (%s)" $own | query | sortByLabel "version" }}'
+    f"{{{{ with {_OF_NODE} }}}}"
     "It has {{ range $i, $s := . }}{{ if $i }} and {{ end }}{{ $s.Labels.version }}{{ end }}. The pool has "
-    f'{{{{ range $i, $s := printf "count by (version) ({SETTINGS} and on (pool, modelName, setting) %s)" $own '
-    '| query | sortByLabel "version" }}{{ if $i }}, {{ end }}'
+    f"{{{{ range $i, $s := {_OF_POOL} }}}}"
+    "{{ if $i }}, {{ end }}"
     '{{ $s.Labels.version }} on {{ printf "%.0f" $s.Value }} node{{ if gt $s.Value 1.0 }}s{{ end }}{{ end }}.'
     "{{ else }}It differed within the last half hour, and now agrees or does not report.{{ end }}"
 )

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from fleetgen.model.pages import with_queries
 from fleetgen.plan.hosted.packing import packed
 from fleetgen.plan.model import ClusterPlan, Rule, RuleGroup, RuleSet
 from fleetgen.plan.queries import SYNTAX
 from fleetgen.problems import Problem
 from fleetgen.promql.scope import scoped
-from fleetgen.promql.tree import QueryError
+from fleetgen.promql.tree import QueryError, parse
 from fleetgen.spec.sections.ruler import hosted_clusters, ruler_of, ruler_problems
 
 
@@ -42,6 +43,9 @@ def hosted_rule_sets(
 def _scoped(
     rule_set: RuleSet, clusters: Sequence[str], but: Collection[str], problems: list[Problem]
 ) -> Iterator[RuleGroup]:
+    def in_template(text: str) -> str:
+        return with_queries(text, lambda query: scoped(parse(query), "cluster", clusters, but).text)
+
     def limited(rule: Rule) -> Rule:
         try:
             query = scoped(rule.query, "cluster", clusters, but)
@@ -49,6 +53,7 @@ def _scoped(
             cause = f"the query of {rule.name} cannot be limited to its cluster: {error}"
             problems.append(SYNTAX(rule.declared.at, cause, "Give its metrics names that are not PromQL's keywords."))
             return rule
-        return replace(rule, expr=query.text, query=query)
+        texts = {name: text if rule.declared.custom else in_template(text) for name, text in rule.annotations.items()}
+        return replace(rule, expr=query.text, query=query, annotations=texts)
 
     return (replace(group, rules=tuple(map(limited, group.rules))) for group in rule_set.groups)

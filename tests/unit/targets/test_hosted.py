@@ -63,6 +63,17 @@ def test_every_selector_names_the_cluster(groups):
     assert [selector.text for selector in selectors if not ours & set(selector.matchers)] == []
 
 
+def test_every_query_in_the_text_of_an_alert_names_the_cluster(groups):
+    text = " ".join(
+        text for group in groups for rule in group["rules"] for text in rule.get("annotations", {}).values()
+    )
+    queries = re.findall(r"printf `([^`]*)`", text)
+    assert len(queries) == len(re.findall(r"\| query\b", text)) > 30
+    assert 'gpu:missing:info{cluster="east", node=%[1]q}' in queries
+    selectors = [s for query in queries for s in parse(re.sub(r"%\[\d\]q", '"x"', query)).selectors]
+    assert [s.text for s in selectors if Matcher("cluster", "=", "east") not in s.matchers] == []
+
+
 @pytest.mark.parametrize("level", LEVELS)
 def test_a_levels_terms_share_a_group_that_reads_only_finished_evaluations(groups, level):
     writer = {rule["record"]: group for group in groups for rule in group["rules"] if "record" in rule}
