@@ -86,6 +86,10 @@ def _first_layer(compiled: Compiled, cluster: ClusterPlan, found: Collection[str
 
     A stack that fleetgen does not manage may have any value or none, unless it holds several clusters.
     """
+    if cluster.name in compiled.plan.hosted:  # it has only this store, so the later layers say why it is not there
+        return Layer(
+            FIRST, "ok", "the store answers" + ("" if cluster.name in found else f", and lacks `{cluster.name}`")
+        )
     others = {other.name for other in compiled.plan.clusters} - {cluster.name}
     if cluster.name not in found and (len(found) > 1 or others.intersection(found)):
         evidence = f"The server does not hold `{cluster.name}`, only other clusters"
@@ -140,15 +144,19 @@ def _layer(name: str, results: Iterable[Finding | str]) -> Layer:
 
 
 def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: float, shared: bool) -> DoctorContext:
-    """All queries are for one instant. If the server is `shared` by several clusters, they see only this one."""
+    """All queries are for one instant. If the server is `shared` by several clusters, they see only this one.
+
+    A hosted store may always have other clusters, and its ruler's groups have their cluster in their names.
+    """
     values, plan = placeholders(cluster.context), compiled.plan
-    of_fleet = () if joins_clusters(plan.fleet) else plan.emitted[None].groups  # or else they run elsewhere
+    hosted = cluster.name in plan.hosted
+    of_fleet = plan.emitted[None].groups if hosted or not joins_clusters(plan.fleet) else ()  # or they run elsewhere
     groups = (*plan.emitted[cluster.name].groups, *of_fleet)
 
     @cache
     def ask(template: str) -> list[Row]:
         query = substitute(template, **values)
-        return client.query(_within(query, cluster.name) if shared else query, now)
+        return client.query(_within(query, cluster.name) if shared or hosted else query, now)
 
     failures: dict[tuple[str, object], PrometheusApiError] = {}  # kept, or each node's finding would ask again
 
@@ -157,7 +165,8 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
             if failure := failures.get((path, read)):
                 raise failure.with_traceback(None)
             try:
-                return None if shared else read(client.api(path))
+                offered = path == "rules" if hosted else not shared
+                return read(client.api(path)) if offered else None
             except PrometheusApiError as error:
                 if error.status in (400, 401, 403, 404, 405, 501):  # queries work, so the server lacks just this path
                     return None
@@ -188,7 +197,7 @@ def _context(compiled: Compiled, cluster: ClusterPlan, client: Client, now: floa
         groups={
             g.name: [PlannedRule(r.name, r.expr, r.for_, r.keep_firing, r.labels) for r in g.rules] for g in groups
         },
-        writes=[] if cluster.name in plan.hosted else [write.name for write in remote_writes(plan, cluster)],
+        writes=[] if hosted else [write.name for write in remote_writes(plan, cluster)],
         silenced=lambda absent: silenced(frozenset(absent)),
         now=now,
         ask=ask,

@@ -91,7 +91,7 @@ class DoctorContext:
     now: float  # the Unix time, by the server's clock, at which every query is evaluated
     # Runs an instant query, which may use a rule's `$placeholders`. Our rules may be missing, so prefer scraped series.
     ask: Callable[[str], list[Row]]
-    # These six return None if the server does not offer them, or holds several clusters.
+    # These six return None if the server does not offer them, or holds several clusters. A hosted store has the first.
     loaded_groups: Callable[[], Sequence[LoadedGroup] | None]
     targets: Callable[[], Sequence[ScrapeTarget] | None]
     configuration: Callable[[], str | None]  # as YAML text
