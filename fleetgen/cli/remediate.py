@@ -78,6 +78,7 @@ def _plan(options: argparse.Namespace) -> int:
     from fleetgen.commands.operations.remediate.planner import make_plan
     from fleetgen.commands.operations.remediate.readings import ClusterReader
     from fleetgen.compiler import compile_spec
+    from fleetgen.spec.sections.ruler import records_delay
 
     client = prometheus.client(options, options.prometheus)
     compiled = compile_spec(options.spec)
@@ -86,7 +87,8 @@ def _plan(options: argparse.Namespace) -> int:
     if len(clusters) > 1 and not options.cluster:
         options.wrong_call(f"the spec has several clusters; give --cluster with one of: {', '.join(clusters)}")
     cluster = cluster_named(compiled.plan, options.cluster or clusters[0])
-    reader = ClusterReader(client, cluster.name, compiled.plan.fleet.interval)
+    fleet = compiled.plan.fleet
+    reader = ClusterReader(client, cluster.name, fleet.interval, records_delay(fleet, cluster.context.cluster))
     plan, warnings = make_plan(cluster, reader, options.node or (), options.confirm or ())
     write_plan(plan, options.output)
     for line in _summary(plan):
@@ -120,7 +122,7 @@ def _apply(options: argparse.Namespace) -> int:
     client, kube = prometheus.client(options, options.prometheus or plan.prometheus), kubernetes.client(options)
     about = {"cluster": plan.cluster, "plan": plan_id, "approver": options.approved_by}
     audit = AuditTrail(options.audit or options.apply.parent / _AUDIT, kube, about, tell)
-    reader = ClusterReader(client, plan.cluster, plan.interval_seconds)
+    reader = ClusterReader(client, plan.cluster, plan.interval_seconds, plan.delay_seconds)
     application = Application(plan, plan_id, options.approved_by, kube, reader, audit)
     standings = apply_plan(application, options.repaired or (), _WAIT if options.wait is None else options.wait)
     for standing in standings:

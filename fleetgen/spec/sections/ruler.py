@@ -92,6 +92,11 @@ def ruler_of(fleet: Fleet) -> Ruler:
     )
 
 
+def records_delay(fleet: Fleet, cluster: Cluster) -> int:
+    """How many seconds behind the clock the cluster's records are dated. Only a hosted ruler runs behind."""
+    return ruler_of(fleet).delay if cluster.stack.mode == "alloy" else 0
+
+
 def ruler_problems(fleet: Fleet) -> Iterator[Problem]:
     """The keys on which two clusters disagree, and those of a cluster that has no hosted ruler."""
     first: dict[str, tuple[str, Any]] = {}

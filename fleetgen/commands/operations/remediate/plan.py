@@ -107,3 +107,4 @@ class RepairPlan:
     known_nodes: tuple[KnownNode, ...]
     faults_that_bar_a_return: tuple[str, ...]
     interval_seconds: int
+    delay_seconds: int

@@ -37,6 +37,7 @@ from fleetgen.plan.model import ClusterPlan
 from fleetgen.problems import Check, Problem, RefusedError, suggest
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.sections.remediation import REMEDIATION, RemediationPolicy
+from fleetgen.spec.sections.ruler import records_delay
 
 UNKNOWN_NODE = Check("remediate/unknown-node", "A misspelt node must not look like a node that needs nothing.")
 UNSEEN = Check(
@@ -220,6 +221,7 @@ def make_plan(
         ),
         faults_that_bar_a_return=(AWAITS_RESET, *sorted(name for name, alert in alerts.items() if _may_drain(alert))),
         interval_seconds=fleet.interval,
+        delay_seconds=records_delay(fleet, cluster.context.cluster),
     )
     cause = f"These nodes lack telemetry for a card, so they may have faults that do not show: {wording.some(unseen)}."
     return plan, [UNSEEN(None, cause, "`fleetgen doctor` finds the broken layer.")] if unseen else []

@@ -92,6 +92,7 @@ class ClusterReader:
     client: Client
     cluster: str
     interval: int
+    delay: int = 0  # how many seconds behind the clock a hosted ruler dates its records
     _rules_seen: float = field(default=-math.inf, init=False)
 
     @property
@@ -102,7 +103,7 @@ class ClusterReader:
         return f"{record}{{{', '.join(filter(None, (f'cluster={quote(self.cluster)}', matcher)))}}}"
 
     def _fresh(self, series: str) -> str:
-        return f"(time() - timestamp({series}) < {self._max_age})"
+        return f"(time() - timestamp({series}) < {self._max_age + self.delay})"
 
     def _scraped(self, now: float) -> str:
         """The matcher for kube-state-metrics' series, which have `cluster` for sure only in a server of several."""

@@ -1,5 +1,7 @@
 """What a plan says, its file, and the command line."""
 
+import re
+
 import pytest
 import yaml
 
@@ -113,6 +115,16 @@ class OneNode:
 def test_no_fault_series_means_no_faults_only_if_their_rule_works(group, cause):
     assert ClusterReader(OneNode({}), "east", 30).snapshot().nodes["a"].faults == ()
     assert cause in refusal(ClusterReader(OneNode(group), "east", 30).snapshot).cause
+
+
+def test_a_hosted_rulers_records_are_not_stale_for_its_delay():
+    class Behind(OneNode):
+        def query(self, expr, at=None):
+            limit = re.search(r"timestamp\(node:gpu_pool:info.* < (\d+)", expr)
+            return [] if limit and int(limit[1]) <= 150 else super().query(expr, at)
+
+    assert "no recent GPU node" in refusal(ClusterReader(Behind({}), "east", 30).snapshot).cause
+    assert list(ClusterReader(Behind({}), "east", 30, delay=120).snapshot().nodes) == ["a"]
 
 
 @pytest.mark.parametrize(
