@@ -33,6 +33,8 @@ _OF_A_POD = {
     "kube_pod_init_container_status_running": _INIT_CONTAINERS,
     "kube_pod_init_container_resource_requests": _INIT_CONTAINERS,
 }
+# Those that are sent for the commands alone, and of which each pod has one series. The rest have next to none.
+_FOR_COMMANDS = ("kube_pod_container_info", "kube_pod_created", "kube_pod_info", "kube_pod_start_time")
 _ALL_VALUES = {"kube_pod_status_reason": _REASONS, "kube_node_status_condition": _CONDITIONS}
 
 
@@ -61,7 +63,8 @@ def _kubernetes(plan: Plan, cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     context, values = cluster.context, values_read(plan, cluster)
     nodes = context.nodes + _OTHER_NODES
     other_pods = _PODS_OF_CLUSTER + _PODS_OF_NODE * nodes
-    of_gpu_pods = rest = 0.0
+    each: float = sum(name not in cluster.metrics for name in _FOR_COMMANDS)
+    of_gpu_pods, rest = each * context.pods, each * other_pods
     for name, stored in cluster.metrics.items():
         if not stored.in_stack:
             continue

@@ -64,7 +64,7 @@ def _excluded(raw: RawValues, part: str, read: Sequence[str]) -> Iterator[Proble
     path = f"{part}.metricsTuning.excludeMetrics"
     for entry in raw.entries(path):
         if (pattern := regex(entry.scalar)) and (hit := [name for name in read if pattern.fullmatch(name)]):
-            yield breaks(entry, path, f"the rules read {', '.join(hit)}", "Narrow this entry.")
+            yield breaks(entry, path, f"fleetgen reads {', '.join(hit)}", "Narrow this entry.")
 
 
 def _cluster_metrics(cluster: ClusterPlan, raw: RawValues) -> Iterator[Problem]:
@@ -143,10 +143,16 @@ def _features(cluster: ClusterPlan, raw: RawValues) -> Iterator[Problem]:
         yield UNBUDGETED(features[billed[0]].key_at, cause, fix)
 
 
+def collects_more(raw: RawValues) -> bool:
+    """Whether the user's values have something that may collect metrics which fleetgen does not know."""
+    own_scrapes = any(collector["extraConfig"] for _, collector in raw.whole["collectors"].items())
+    features = any(raw.whole[name]["enabled"].scalar for name in _METRIC_FEATURES)
+    return bool(own_scrapes or raw.whole["integrations"] or features)
+
+
 def _unscraped(cluster: ClusterPlan, raw: RawValues) -> Iterator[Problem]:
     """The spec's own metrics, unless the user's values have something that may collect them."""
-    own_scrapes = any(collector["extraConfig"] for _, collector in raw.whole["collectors"].items())
-    if own_scrapes or raw.whole["integrations"] or any(raw.whole[name]["enabled"].scalar for name in _METRIC_FEATURES):
+    if collects_more(raw):
         return
     for metric in cluster.scraped:
         if metric.custom and not metric.source.scrape and metric.name not in state_metrics_read(cluster):

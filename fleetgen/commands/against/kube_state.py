@@ -9,11 +9,15 @@ from fleetgen import names
 from fleetgen.commands.against.losses import LOST_LABEL, LOST_METRIC, Loss, SpecLine
 from fleetgen.commands.against.uses import Use
 from fleetgen.plan.model import ClusterPlan
+from fleetgen.spec.sections.alloy import ALLOY_CHART
+from fleetgen.spec.sections.plain import PLAIN
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Deployment
+from fleetgen.targets.kube_prometheus.helm.stack import allow_lists
 from fleetgen.targets.merge import value_at
 
-_CHART = "kube-state-metrics"
+_CHART, _SERVICES = "kube-state-metrics", "telemetryServices"
+_OWN_COPY = "Run a kube-state-metrics whose flags allow it, and name that in `stack.plain.kube_state_metrics`."
 _METRIC = re.compile(r"kube_([a-z]+)_(label|annotation)s")
 _REGULAR = """
     certificatesigningrequest configmap cronjob daemonset deployment horizontalpodautoscaler job namespace node
@@ -32,33 +36,46 @@ _WELL_KNOWN = (
 
 
 def losses(cluster: ClusterPlan, deployment: Deployment, uses: Sequence[Use]) -> Iterator[tuple[Use, Loss]]:
-    stack, values = cluster.context.cluster.stack, deployment.values[cluster.name, STACK_CHART]
-    if not stack.managed and stack.raw.paths:
+    stack = cluster.context.cluster.stack
+    patched = stack.kube_prometheus and not stack.managed
+    if patched and stack.raw.paths:
         return  # the patch has every entry of the lists that the stack runs with
+    key_path: tuple[str, ...] = ()  # where the chart's values have the lists; `plain` has no chart
+    if stack.mode == "plain":
+        if PLAIN.of(cluster.context.cluster).kube_state_metrics:
+            return  # the README merges the generated flags with the user's
+        values = allow_lists(cluster)
+    else:
+        chart, key_path = (STACK_CHART, (_CHART,)) if stack.kube_prometheus else (ALLOY_CHART, (_SERVICES, _CHART))
+        values = value_at(deployment.values[cluster.name, chart], ".".join(key_path)) or {}
+
+    def line(kind: str, entry: str) -> SpecLine | None:
+        path = ("clusters", cluster.name, "stack", "values", *key_path, _LISTS[kind])
+        return SpecLine(path, (entry,)) if key_path else None
+
     with_labels = {(use.query, use.select) for use in uses if use.label.startswith(("label_", "annotation_"))}
     for use in uses:
         if not (metric := _METRIC.fullmatch(use.select.metric)) or metric[1] not in _RESOURCES:
             continue
         resource, kind = _RESOURCES[metric[1]], metric[2]
-        entries = value_at(values, f"{_CHART}.{_LISTS[kind]}")
-        if entries is None and not stack.managed:
+        entries = values.get(_LISTS[kind])
+        if entries is None and patched:
             continue  # the patch leaves this list alone
         lists = dict(re.findall(r"([^\s,=\[\]'\"]+)\s*=\s*\[([^\]]*)\]", str(entries)))
         allowed = [key.strip() for key in lists.get("*", lists.get(resource, "")).split(",") if key.strip()]
-        path = ("clusters", cluster.name, "stack", "values", _CHART, _LISTS[kind])
-        files = "" if stack.managed else " Or name the stack's values in `stack.values_files`, to keep its whole list."
+        files = " Or name the stack's values in `stack.values_files`, to keep its whole list." if patched else ""
         if use.label.startswith(f"{kind}_"):
             if "*" in allowed or _suffix(use.label) in (_suffix(names.state_label(key)) for key in allowed):
                 continue
             key = _key_of(use.label, cluster)
             advice = "" if key else f"To store less, write the {kind}'s Kubernetes key in place of `*`."
             cause = f"uses `{use.label}` of {metric[0]}, which is not on kube-state-metrics' generated allow-list"
-            line = SpecLine(path, (f"{resource}=[{key or '*'}]",))
-            yield use, Loss(LOST_LABEL, use.label, cause, (advice + files).strip(), line)
+            advice = (advice + files).strip() if key_path else _OWN_COPY
+            yield use, Loss(LOST_LABEL, use.label, cause, advice, line(kind, f"{resource}=[{key or '*'}]"))
         elif not use.label and not allowed and (use.query, use.select) not in with_labels:
             cause = f"reads {metric[0]}, which has no series while kube-state-metrics' allow-list has no `{resource}`"
-            advice = f"To store less, write the keys that you need in place of `*`.{files}"
-            yield use, Loss(LOST_METRIC, metric[0], cause, advice, SpecLine(path, (f"{resource}=[*]",)))
+            advice = f"To store less, write the keys that you need in place of `*`.{files}" if key_path else _OWN_COPY
+            yield use, Loss(LOST_METRIC, metric[0], cause, advice, line(kind, f"{resource}=[*]"))
 
 
 def _suffix(label: str) -> str:

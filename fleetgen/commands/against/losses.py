@@ -24,6 +24,11 @@ UNSURE_LABEL = Check(
     "The spec does not show whether the series will have a label that a query names.",
     warning=True,
 )
+UNSURE_METRIC = Check(
+    "against/unsure-metric",
+    "An `alloy` or `plain` stack stores only what fleetgen reads, and the spec does not show what else collects.",
+    warning=True,
+)
 SEEN_TWICE = Check(
     "against/seen-twice",
     "Where your scrape and a generated one store the same metric, sums double and alerts fire twice.",

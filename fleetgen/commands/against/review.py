@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleetgen.commands.against import kube_state, nvidia, scrapes
+from fleetgen.commands.against import keep_lists, kube_state, nvidia, scrapes
 from fleetgen.commands.against.losses import LOST_INPUT, Loss, SpecLine, as_yaml
 from fleetgen.commands.against.queries import UNCHECKED, ExistingQuery, inventory
 from fleetgen.commands.against.uses import Tracer, Use, matches, metrics_of
@@ -78,7 +78,8 @@ def _findings(compiled: Compiled, uses: Sequence[Use]) -> dict[ExistingQuery, li
     names = [cluster.name for cluster in compiled.plan.clusters]
     for cluster in compiled.plan.clusters:
         here = [use for use in uses if not _for_other_cluster(use.select, cluster.name, names)]
-        for use, loss in (found for finder in _FINDERS for found in finder(cluster, compiled.deployment, here)):
+        lost = [found for finder in _FINDERS for found in finder(cluster, compiled.deployment, here)]
+        for use, loss in (*lost, *keep_lists.losses(compiled, cluster, here)):
             text = use.query.shown[use.label] if use.shown else use.query.text
             new = _Finding(replace(loss, line=None), text.position(loss.word), {})
             findings.setdefault(use.query, {}).setdefault(new.loss, new).lines[cluster.name] = loss.line
@@ -95,6 +96,8 @@ def _touched(compiled: Compiled) -> set[str]:
     """The starts of the names of all metrics that the output may change, in lower case."""
     sources = [(cluster, scrape.source) for cluster in compiled.plan.clusters for scrape in cluster.scrapes]
     names = {name for cluster, source in sources for name in cluster.read_from(source)}
+    if not all(cluster.context.cluster.stack.kube_prometheus for cluster in compiled.plan.clusters):
+        names.add("container_")
     names |= {exporter.metric_prefix for exporter in EXPORTERS if exporter.metric_prefix}
     return {name.lower() for name in (*names, *OF_EVERY_TARGET, "kube_", "node_")}
 

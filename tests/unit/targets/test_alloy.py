@@ -102,6 +102,7 @@ def test_kubernetes_series_are_sent_only_if_they_are_read(studio):
     read = {name for rule in studio.plan.clusters[0].rules for name in rule.query.metrics if name.startswith("kube_")}
     assert read <= set(tuning["includeMetrics"])
     assert "kube_pod_status_unschedulable" in read  # which the chart's default list drops
+    assert {"kube_pod_info", "kube_pod_resourceclaim_info", "kube_pod_created"} <= set(tuning["includeMetrics"]) - read
     assert tuning["useDefaultAllowList"] is False
     rules = rules_in(feature["kube-state-metrics"]["extraMetricProcessingRules"])
     for series, sent in (
@@ -227,6 +228,11 @@ def test_the_mirror_and_the_nodes_reach_every_pod_but_those_of_daemon_sets(facto
     assert "nodeSelector" not in services["node-exporter"] | collectors["fleetgen-kernel-log"]["controller"]
 
 
+def test_the_readme_does_not_ask_for_a_second_node_exporter(factory):
+    assert values(factory)["telemetryServices"]["node-exporter"]["deploy"] is True
+    assert "scrapes these sources and installs only node-exporter" in factory.files["README.md"].decode()
+
+
 def test_the_collectors_alerts_replace_those_on_prometheus(single, factory):
     always = {"GPUCollectorSilent", "GPUCollectorDown", "GPUCollectorUnhealthy", "GPUCollectorLosesSamples"}
 
@@ -293,8 +299,8 @@ def test_the_budget_is_the_hosted_bill(studio):
     sources = {load.source: load.series for load in cluster.raw.loads}
     assert (cluster.tiers, cluster.raw.memory_mib, cluster.raw.disk_bytes) == ({}, 0, 0)
     assert "base stack" not in sources
-    # 3 + 3 nodes with 22 series each, and 12 + 30 + 12 * 6 pods with 10.5 each.
-    assert sources["Kubernetes"] == pytest.approx(6 * 22 + 114 * 10.5, abs=1)
+    # 3 + 3 nodes with 22 series each, and 12 + 30 + 12 * 6 pods with 14.5 each.
+    assert sources["Kubernetes"] == pytest.approx(6 * 22 + 114 * 14.5, abs=1)
     assert cluster.dollars == pytest.approx(sum(sources.values()) / 1000 * 8)
 
 

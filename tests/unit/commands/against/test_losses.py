@@ -273,3 +273,51 @@ def test_a_warning_passes_and_is_annotated_and_several_specs_are_a_wrong_call(tm
     assert "rules.yaml,line=2,col=20,title=against/unchecked::" in capfd.readouterr().out
     with pytest.raises(SystemExit, match="2"):
         main(["check", str(MINIMAL), str(MINIMAL), "--against", str(rules)])
+
+
+ALLOY = {"mode": "alloy", "destination": {"url": "https://mimir.example.com/api/v1/push", "store": "mimir"}}
+OF_KUBERNETES = (
+    'kube_pod_info and kube_node_status_condition{condition="Ready"} and cluster:gpus_installed:sum',
+    "kube_deployment_spec_replicas",
+    'kube_node_labels{label_zone="a"}',
+    'kube_node_status_condition{condition="DiskPressure"}',
+    'kube_node_info{job="kube-state-metrics"}',
+    "container_memory_rss",
+    "node_load1",
+)
+
+
+def by_rule(found):
+    return {int(re.search(r"`A(\d)`", p.cause)[1]): kind for p, kind in zip(found.problems, kinds(found), strict=True)}
+
+
+def test_alloy_loses_what_it_does_not_send_and_the_lines_keep_it(tmp_path):
+    data = east({"stack": ALLOY})
+    found = reviewed(tmp_path, compiled(tmp_path, data), *OF_KUBERNETES)
+    lost = dict.fromkeys((1, 3, 5), "lost-metric")
+    assert by_rule(found) == lost | {2: "lost-label", 4: "changed-label", 6: "unsure-metric"}
+
+    result = compiled(tmp_path, merged(data, yaml.safe_load(found.additions)))
+    chart = values(result, "k8s-monitoring")
+    state = chart["clusterMetrics"]["kube-state-metrics"]
+    assert {"kube_deployment_spec_replicas", "kube_pod_info"} <= set(state["metricsTuning"]["includeMetrics"])
+    assert "extraMetricProcessingRules" not in state
+    (nodes,) = chart["telemetryServices"]["kube-state-metrics"]["metricLabelsAllowlist"]
+    assert {"zone", "nvidia.com/gpu.product"} <= set(re.split(r"[][,]", nodes))
+    assert by_rule(reviewed(tmp_path, result, *OF_KUBERNETES)) == {4: "changed-label", 5: "unsure-metric"}
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ({}, {1: "lost-metric", 2: "lost-label", 5: "lost-metric", 6: "unsure-metric"}),
+        (
+            {"scrape_config_files": "/jobs.yaml", "kube_state_metrics": {"namespace": "a"}},
+            dict.fromkeys((1, 5), "unsure-metric"),
+        ),
+    ],
+)
+def test_a_plain_prometheus_loses_what_its_jobs_do_not_keep(tmp_path, own, expected):
+    result = compiled(tmp_path, east({"stack": {"mode": "plain", "plain": own}}))
+    found = reviewed(tmp_path, result, *OF_KUBERNETES)
+    assert (by_rule(found), found.additions) == (expected, "")
