@@ -26,7 +26,19 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU card",
+          "title": "Overview",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-overview?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Card",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-gpu?${cluster:queryparam}&${datasource:queryparam}"
@@ -50,10 +62,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU overview",
+          "title": "Jobs",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-overview?${cluster:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${team:queryparam}&${datasource:queryparam}&encoded=%FF"
         },
         {
           "asDropdown": false,
@@ -62,7 +74,19 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "Node",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-node?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Pipeline",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-pipeline?${cluster:queryparam}&${datasource:queryparam}"
@@ -74,22 +98,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU platform",
+          "title": "Platform",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-platform?${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${team:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -109,165 +121,39 @@ data:
           }
         },
         {
-          "gridPos": {
-            "h": 1,
-            "w": 24,
-            "x": 0,
-            "y": 2
-          },
-          "id": 2,
-          "title": "Totals",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
           "datasource": {
             "type": "prometheus",
             "uid": "${datasource}"
           },
           "description": "The share of the chosen range that was recorded in each cluster. The GPU-hours and costs on this dashboard lack the rest: a time that was not recorded is missing, and not a time without use.\n\n**Good:** 100% in every cluster.\n\n**If not:** Read the totals as too low. Choose a range that begins after monitoring did, or ask the platform team what was down. `fleetgen export` can fill a gap from another replica of Prometheus.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "percentunit", "noValue": "Not known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0, "color": "#c4162a"}, {"value": 0.9, "color": "#ffb357"}, {"value": 0.99, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "decimals": 1, "mappings": [], "unit": "percentunit", "noValue": "Not known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
           },
           "gridPos": {
-            "h": 4,
-            "w": 24,
+            "h": 3,
+            "w": 12,
             "x": 0,
-            "y": 3
+            "y": 2
           },
-          "id": 3,
+          "id": 2,
           "links": [],
           "targets": [
             {"expr": "clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\nor\nmax by (cluster) (\n  label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n  and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n)", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Coverage",
+          "title": "Coverage (all pools and teams)",
           "transformations": [],
           "options": {
             "textMode": "value_and_name",
-            "colorMode": "value",
+            "colorMode": "background_solid",
             "graphMode": "none",
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
             "wideLayout": false,
             "showPercentChange": false,
-            "percentChangeColorMode": "standard"
-          },
-          "type": "stat"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Mostly busy, and none without a price.\n\n**If not:** Hours without a price are missing from the cost: ask the platform team to set `cost_per_gpu_hour`.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "dark-orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}]}]
-          },
-          "gridPos": {
-            "h": 4,
-            "w": 24,
-            "x": 0,
-            "y": 7
-          },
-          "id": 4,
-          "links": [],
-          "targets": [
-            {"expr": "sum(sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Held", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Idle", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unmeasured", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Without a price", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "GPU-hours",
-          "transformations": [],
-          "options": {
-            "textMode": "value_and_name",
-            "colorMode": "value",
-            "graphMode": "none",
-            "justifyMode": "auto",
-            "orientation": "auto",
-            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": false,
-            "showPercentChange": false,
-            "percentChangeColorMode": "standard"
-          },
-          "type": "stat"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have. They are in no team's figures here, and the team filter does not apply.\n\n**Good:** Just enough GPUs are free that work does not wait.\n\n**If not:** If many stay free, shrink the pool or put off the next purchase.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
-          },
-          "gridPos": {
-            "h": 4,
-            "w": 14,
-            "x": 0,
-            "y": 11
-          },
-          "id": 5,
-          "links": [],
-          "targets": [
-            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Free: GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unavailable: GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Held by nobody",
-          "transformations": [],
-          "options": {
-            "textMode": "value_and_name",
-            "colorMode": "value",
-            "graphMode": "none",
-            "justifyMode": "auto",
-            "orientation": "auto",
-            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": false,
-            "showPercentChange": false,
-            "percentChangeColorMode": "standard"
-          },
-          "type": "stat"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The electricity that the GPUs of these pools used, held or not. Servers, cooling and unmeasured GPUs are not included.\n\n**Good:** Energy rises and falls with the busy GPU-hours.\n\n**If not:** Idle GPUs draw power too: switch off servers that stay free.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "kwatth", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 4,
-            "w": 5,
-            "x": 14,
-            "y": 11
-          },
-          "id": 6,
-          "links": [],
-          "targets": [
-            {"expr": "sum(sum_over_time(pool:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600 / 1000", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Energy",
-          "transformations": [],
-          "options": {
-            "textMode": "value",
-            "colorMode": "value",
-            "graphMode": "none",
-            "justifyMode": "auto",
-            "orientation": "auto",
-            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": false,
-            "showPercentChange": false,
-            "percentChangeColorMode": "standard"
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13}
           },
           "type": "stat"
         },
@@ -278,34 +164,126 @@ data:
           },
           "description": "The GPUs, at the end of the range, that have no price and so are in no cost figure.\n\n**Good:** Zero.\n\n**If not:** Ask the platform team to set `cost_per_gpu_hour` for their pool.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}, "color": {"mode": "thresholds"}, "custom": {}, "decimals": 1, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 4,
-            "w": 5,
-            "x": 19,
-            "y": 11
+            "h": 3,
+            "w": 12,
+            "x": 12,
+            "y": 2
           },
-          "id": 7,
+          "id": 3,
           "links": [],
           "targets": [
             {"expr": "sum(pool:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\"})", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "GPUs without a price",
+          "title": "GPUs without a price (all teams)",
           "transformations": [],
           "options": {
             "textMode": "value",
-            "colorMode": "value",
+            "colorMode": "background_solid",
             "graphMode": "none",
             "justifyMode": "auto",
             "orientation": "auto",
             "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
             "wideLayout": false,
             "showPercentChange": false,
-            "percentChangeColorMode": "standard"
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13}
           },
           "type": "stat"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The gpu-hours of what each team held in the chosen range.\n\n**Good:** Within each team's plan.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "blue"}]}, "unit": "locale", "decimals": 1, "noValue": "No GPU is known to have been held", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__field.labels.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}&encoded=%FF"}], "min": 0, "color": {"mode": "thresholds"}, "custom": {}, "mappings": []},
+            "overrides": []
+          },
+          "gridPos": {
+            "h": 9,
+            "w": 9,
+            "x": 0,
+            "y": 5
+          },
+          "id": 4,
+          "links": [],
+          "targets": [
+            {"expr": "sort_desc(topk(10, (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)))", "format": "time_series", "interval": "30s", "legendFormat": "{{team}}", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "GPU-hours by team, the top 10",
+          "transformations": [],
+          "type": "bargauge",
+          "options": {
+            "orientation": "horizontal",
+            "displayMode": "basic",
+            "valueMode": "text",
+            "namePlacement": "left",
+            "showUnfilled": false,
+            "sizing": "manual",
+            "minVizWidth": 8,
+            "minVizHeight": 18,
+            "maxVizHeight": 32,
+            "text": {"valueSize": 14},
+            "legend": {"showLegend": false, "displayMode": "list", "placement": "bottom", "calcs": []},
+            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false}
+          }
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "What each team held in the chosen range. Idle is the part whose pod had done next to nothing for 30 minutes. The period before is as long as the chosen range, and is left out unless 90% of it was recorded in every chosen cluster.\n\n**Good:** Within each team's plan.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 1, "noValue": "No GPU is known to have been held", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__data.fields.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "GPU-hours"}, "properties": [{"id": "custom.width", "value": 117}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Period before"}, "properties": [{"id": "custom.width", "value": 123}, {"id": "noValue", "value": "-"}]}]
+          },
+          "gridPos": {
+            "h": 9,
+            "w": 15,
+            "x": 9,
+            "y": 5
+          },
+          "id": 5,
+          "links": [],
+          "targets": [
+            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max by (team) (\n  last_over_time((\n    (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\n    and on () min(\n      clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n      or\n      max by (cluster) (\n        label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n        and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n      )\n    ) >= 0.9\n  )[1s:1s] offset $__range)\n)", "format": "table", "interval": "30s", "legendFormat": "Period before", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Teams, against the period before",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "team"}]}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"team": 0, "Value": 1, "Value #A": 2, "Value #B": 3}, "renameByName": {"team": "Team", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Period before"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "GPU-hours", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "gridPos": {
+            "h": 1,
+            "w": 24,
+            "x": 0,
+            "y": 14
+          },
+          "id": 6,
+          "title": "Totals",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "One GPU held for one hour is one GPU-hour; a part of a GPU counts as that part. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Mostly busy, and none without a price.\n\n**If not:** Hours without a price are missing from the cost: ask the platform team to set `cost_per_gpu_hour`.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "decimals": 1, "mappings": [], "unit": "locale", "noValue": "No data", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}]}, "gridPos": {"h": 4, "w": 24, "x": 0, "y": 15}, "id": 7, "links": [], "targets": [{"expr": "sum(sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Held", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Busy", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Stranded", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Idle", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Unmeasured", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600", "format": "time_series", "interval": "30s", "legendFormat": "Without a price", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "GPU-hours", "transformations": [], "options": {"textMode": "value_and_name", "colorMode": "background_solid", "graphMode": "none", "justifyMode": "auto", "orientation": "auto", "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false}, "wideLayout": false, "showPercentChange": false, "percentChangeColorMode": "standard", "text": {"titleSize": 13}}, "type": "stat"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The electricity that the held GPUs used. Servers, cooling and unmeasured GPUs are not included.\n\n**Good:** Energy rises and falls with the busy GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "kwatth", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 4, "w": 12, "x": 0, "y": 19}, "id": 8, "links": [], "targets": [{"expr": "sum(sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Energy", "transformations": [], "options": {"textMode": "value", "colorMode": "none", "graphMode": "none", "justifyMode": "auto", "orientation": "auto", "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false}, "wideLayout": false, "showPercentChange": false, "percentChangeColorMode": "standard", "text": {"titleSize": 13}}, "type": "stat"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The electricity that all the GPUs of these pools used. Servers, cooling and unmeasured GPUs are not included.\n\n**Good:** Little more than that of the held GPUs.\n\n**If not:** Free GPUs draw power too: switch off servers that stay free.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "kwatth", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 4, "w": 12, "x": 12, "y": 19}, "id": 9, "links": [], "targets": [{"expr": "sum(sum_over_time(pool:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600 / 1000", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Energy, held or not (all teams)", "transformations": [], "options": {"textMode": "value", "colorMode": "none", "graphMode": "none", "justifyMode": "auto", "orientation": "auto", "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false}, "wideLayout": false, "showPercentChange": false, "percentChangeColorMode": "standard", "text": {"titleSize": 13}}, "type": "stat"}
+          ],
+          "type": "row"
         },
         {
           "gridPos": {
@@ -314,203 +292,31 @@ data:
             "x": 0,
             "y": 15
           },
-          "id": 8,
-          "title": "Who and where",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Each team's GPU-hours and cost in the chosen range. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same. Quota used is the mean over the range, in the whole fleet. Coverage is the lowest of the chosen clusters'. The colours follow GPUTeamOverQuota.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__data.fields.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
-          },
-          "gridPos": {
-            "h": 12,
-            "w": 24,
-            "x": 0,
-            "y": 16
-          },
-          "id": 9,
-          "links": [],
-          "targets": [
-            {"expr": "topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (\n  0 * sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on () group_left () min(\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)\nand on (team) topk(1000, max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "By team",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"team": 0, "Value": 1, "Value #A": 2, "Value #B": 3, "Value #C": 4, "Value #D": 5, "Value #E": 6, "Value #F": 7, "Value #G": 8, "Value #H": 9}, "renameByName": {"team": "Team", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "GPU-hours", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The chosen teams' GPU-hours and cost in each pool, which is a group of similar servers. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "unit", "value": "kwatth"}]}]
-          },
-          "gridPos": {
-            "h": 6,
-            "w": 24,
-            "x": 0,
-            "y": 28
-          },
           "id": 10,
-          "links": [],
-          "targets": [
-            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "title": "Who and where",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "Each team's GPU-hours and cost in the chosen range. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same. Coverage is the lowest of the chosen clusters'.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 1, "noValue": "No GPU is known to have been held", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-team=${__data.fields.team:percentencode}&${cluster:queryparam}&${pool:queryparam}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "GPU-hours"}, "properties": [{"id": "custom.width", "value": 117}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "custom.width", "value": 88}, {"id": "unit", "value": "percentunit"}, {"id": "decimals", "value": 1}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0, "color": "#c4162a"}, {"value": 0.9, "color": "#ffb357"}, {"value": 0.99, "color": "transparent"}]}}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}, {"matcher": {"id": "byName", "options": "Busy"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Stranded"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Idle"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Unmeasured"}, "properties": [{"id": "custom.width", "value": 102}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Without a price"}, "properties": [{"id": "custom.width", "value": 137}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "unit", "value": "kwatth"}, {"id": "decimals", "value": null}, {"id": "noValue", "value": "-"}]}]}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 16}, "id": 11, "links": [], "targets": [{"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (\n  0 * sum by (team) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on () group_left () min(\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (team) (sum by (team) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "By team", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "team"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"team": 0, "Value": 1, "Value #A": 2, "Value #B": 3, "Value #C": 4, "Value #D": 5, "Value #E": 6, "Value #F": 7, "Value #G": 8, "Value #H": 9}, "renameByName": {"team": "Team", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "GPU-hours", "desc": true}], "frameIndex": 0}, "type": "table"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The chosen teams' GPU-hours and cost in each pool, which is a group of similar servers. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy is most of the GPU-hours.\n\n**If not:** Ask the owners of the most idle GPUs to release them, and those of the most stranded to ask for fewer.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 1, "noValue": "No GPU is known to have been held", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "custom.minWidth", "value": 122}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "GPU-hours"}, "properties": [{"id": "custom.width", "value": 117}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "custom.width", "value": 88}, {"id": "unit", "value": "percentunit"}, {"id": "decimals", "value": 1}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0, "color": "#c4162a"}, {"value": 0.9, "color": "#ffb357"}, {"value": 0.99, "color": "transparent"}]}}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}, {"matcher": {"id": "byName", "options": "Busy"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Stranded"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Idle"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Unmeasured"}, "properties": [{"id": "custom.width", "value": 102}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Without a price"}, "properties": [{"id": "custom.width", "value": 137}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Energy"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "unit", "value": "kwatth"}, {"id": "decimals", "value": null}, {"id": "noValue", "value": "-"}]}]}, "gridPos": {"h": 6, "w": 24, "x": 0, "y": 24}, "id": 12, "links": [], "targets": [{"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(team:gpus_allocated:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Busy", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Stranded", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_idle:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Idle", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpus_unpriced:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Without a price", "refId": "G", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(team:gpu_power_watts:sum{cluster=~\"$cluster\", pool=~\"$pool\", team=~`${team:regex}`}[$__range:30s] offset 1s)) * 30 / 3600 / 1000)", "format": "table", "interval": "30s", "legendFormat": "Energy", "refId": "H", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "By pool", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "pool"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5, "Value #D": 6, "Value #E": 7, "Value #F": 8, "Value #G": 9, "Value #H": 10}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "GPU-hours", "desc": true}], "frameIndex": 0}, "type": "table"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays unavailable.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 1, "noValue": "No GPU is known", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "custom.minWidth", "value": 122}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Free GPU-hours"}, "properties": [{"id": "custom.width", "value": 152}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Unavailable GPU-hours"}, "properties": [{"id": "custom.width", "value": 179}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "custom.width", "value": 88}, {"id": "unit", "value": "percentunit"}, {"id": "decimals", "value": 1}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0, "color": "#c4162a"}, {"value": 0.9, "color": "#ffb357"}, {"value": 0.99, "color": "transparent"}]}}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}]}, "gridPos": {"h": 6, "w": 24, "x": 0, "y": 30}, "id": 13, "links": [], "targets": [{"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Free GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600)", "format": "table", "interval": "30s", "legendFormat": "Unavailable GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Held by nobody, by pool (all teams)", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "pool"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "Free GPU-hours", "Value #A": "Free GPU-hours", "Value #B": "Unavailable GPU-hours", "Value #C": "Coverage"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "Free GPU-hours", "desc": true}], "frameIndex": 0}, "type": "table"}
           ],
-          "title": "By pool",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5, "Value #D": 6, "Value #E": 7, "Value #F": 8, "Value #G": 9, "Value #H": 10}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "GPU-hours", "Value #A": "GPU-hours", "Value #B": "Coverage", "Value #C": "Busy", "Value #D": "Stranded", "Value #E": "Idle", "Value #F": "Unmeasured", "Value #G": "Without a price", "Value #H": "Energy"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "GPU-hours", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Each pool's free GPUs, which no pod asked for, and unavailable GPUs, which no pod could have.\n\n**Good:** The costly pools have few free or unavailable GPU-hours.\n\n**If not:** Shrink a pool that stays free, and ask the platform team about one that stays unavailable.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "locale", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pool"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-pool=${__data.fields.pool:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Coverage"}, "properties": [{"id": "unit", "value": "percentunit"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "red"}, {"value": 0.9, "color": "orange"}, {"value": 0.99, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
-          },
-          "gridPos": {
-            "h": 6,
-            "w": 24,
-            "x": 0,
-            "y": 34
-          },
-          "id": 11,
-          "links": [],
-          "targets": [
-            {"expr": "topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Free GPU-hours", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Unavailable GPU-hours", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, pool) (\n  0 * sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600\n  + on (cluster) group_left () (\n    clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__range:30s] offset 1s) * 30 / $__range_s, 1)\n    or\n    max by (cluster) (\n      label_replace((label_replace(vector(0), \"cluster\", \"main\", \"\", \"\")), \"chosen\", \"yes\", \"cluster\", \"$cluster\")\n      and on (chosen) label_replace(vector(1), \"chosen\", \"yes\", \"\", \"\")\n    )\n  )\n)\nand on (cluster, pool) topk(1000, max by (cluster, pool) (sum by (cluster, pool) (sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__range:30s] offset 1s)) * 30 / 3600))", "format": "table", "interval": "30s", "legendFormat": "Coverage", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Held by nobody, by pool",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "pool": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5}, "renameByName": {"cluster": "Cluster", "pool": "Pool", "Value": "Free GPU-hours", "Value #A": "Free GPU-hours", "Value #B": "Unavailable GPU-hours", "Value #C": "Coverage"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "Free GPU-hours", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
+          "type": "row"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 40
-          },
-          "id": 12,
-          "title": "Trend",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The mean number of GPUs in each use. The chart goes back as far as figures are kept, unless the range has fixed dates. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy grows at least as fast as the total.\n\n**If not:** If stranded grows instead, more GPUs will not get more work done: reclaim before buying.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 41
-          },
-          "id": 13,
-          "links": [],
-          "targets": [
-            {"expr": "sum(sum_over_time(pool:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Busy", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Stranded", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unmeasured", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Free", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unavailable", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "timeFrom": "15d",
-          "title": "GPUs over time",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The share of each step that was recorded in each cluster. A line breaks where nothing was.\n\n**Good:** An unbroken line at 100%.\n\n**If not:** A dip at the same time in the charts above is missing data, and not less use.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 5,
-            "w": 24,
-            "x": 0,
-            "y": 49
+            "y": 16
           },
           "id": 14,
-          "links": [],
-          "targets": [
-            {"expr": "clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__interval:30s] offset 1s) * 30000 / $__interval_ms, 1)", "format": "time_series", "interval": "1h", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "title": "Trend",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The mean number of GPUs in each use. Busy is the part of the held GPUs that did work, and stranded is the rest, which even a well-fed job has. Idle is the part of stranded whose pod had done next to nothing for 30 minutes. Unmeasured GPUs were held while nothing recorded their use, and are billed all the same.\n\n**Good:** Busy grows at least as fast as the total.\n\n**If not:** If stranded grows instead, more GPUs will not get more work done: reclaim before buying.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "locale", "noValue": "No data", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "green"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "purple"}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 17}, "id": 15, "links": [], "targets": [{"expr": "sum(sum_over_time(pool:gpus_busy:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Busy", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(pool:gpus_stranded:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Stranded", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(pool:gpus_unmeasured:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unmeasured", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(pool:gpus_free:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Free", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(sum_over_time(pool:gpus_unavailable:sum{cluster=~\"$cluster\", pool=~\"$pool\"}[$__interval:30s] offset 1s)) * 30000 / $__interval_ms", "format": "time_series", "interval": "1h", "legendFormat": "Unavailable", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "GPUs over time (all teams)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The share of each step that was recorded in each cluster. A line breaks where nothing was.\n\n**Good:** An unbroken line at 100%.\n\n**If not:** A dip at the same time in the charts above is missing data, and not less use.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 5, "w": 24, "x": 0, "y": 25}, "id": 16, "links": [], "targets": [{"expr": "clamp_max(sum_over_time((max by (cluster) (cluster:gpu_coverage:sum{cluster=~\"$cluster\"}) or group by (cluster) (cluster:gpus_installed:sum{cluster=~\"$cluster\"}))[$__interval:30s] offset 1s) * 30000 / $__interval_ms, 1)", "format": "time_series", "interval": "1h", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Coverage over time (all pools and teams)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
           ],
-          "timeFrom": "15d",
-          "title": "Coverage over time",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
+          "type": "row"
         }
       ],
       "refresh": "",
@@ -583,7 +389,7 @@ data:
       },
       "title": "GPU finance",
       "time": {
-        "from": "now-15d",
+        "from": "now-7d",
         "to": "now"
       },
       "timezone": "browser",

@@ -19,7 +19,7 @@ data:
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "enable": true,
             "iconColor": "red",
-            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\"}",
+            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\"}",
             "step": "30s",
             "titleFormat": "{{alertname}}",
             "tagKeys": "severity,node,gpu,namespace,pod"
@@ -37,7 +37,19 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU finance",
+          "title": "Overview",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Finance",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
@@ -61,10 +73,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU overview",
+          "title": "Jobs",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -73,7 +85,19 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "Node",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-node?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Pipeline",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
@@ -85,22 +109,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU platform",
+          "title": "Platform",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -124,18 +136,55 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Each node and slot in which the card reported during the time range, and for how long.\n\n**Good:** One row, for the whole range.\n\n**If not:** A shorter time means that the card or its exporter was missing: see the alerts, and the pipeline dashboard.",
+          "description": "The worst alert about this card, or else that it awaits a reset or that its node is out of service.\n\n**Good:** Healthy.\n\n**If not:** Follow the runbooks of the alerts below. History shows what came before.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "s", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Model"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "unit", "value": "string"}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "none", "noValue": "Not reporting", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "Healthy", "color": "transparent", "index": 0}, "1": {"text": "Out of service", "color": "#1f60c4", "index": 1}, "2": {"text": "No telemetry", "color": "#ffb357", "index": 2}, "3": {"text": "Degraded", "color": "#ffb357", "index": 3}, "4": {"text": "Awaits a reset", "color": "#ffb357", "index": 4}, "5": {"text": "Critical", "color": "#c4162a", "index": 5}, "6": {"text": "Missing", "color": "#c4162a", "index": 6}}}]}]}]
           },
           "gridPos": {
             "h": 4,
-            "w": 24,
+            "w": 6,
             "x": 0,
             "y": 2
           },
           "id": 2,
+          "links": [],
+          "targets": [
+            {"expr": "max(6 * group by (cluster, node, gpu, UUID) (gpu:missing:info{UUID=\"$uuid\"})\nor\n5 * group by (cluster, node, gpu, UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\", UUID!=\"\"})\nor\n4 * group by (cluster, node, gpu, UUID) (gpu:awaits_reset:info{UUID=\"$uuid\"})\nor\n3 * group by (cluster, node, gpu, UUID) (ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\", node!=\"\", alertname!~\"GPUNode(Stranded|OutOfService)\", UUID!=\"\"} or node:gpu_fault:info{UUID=\"$uuid\", UUID!=\"\"} and on (cluster, node) node:gpu_out_of_service:info)\nor\n1 * group by (cluster, node, gpu, UUID) (last_over_time(gpu:reporting:info{UUID=\"$uuid\"}[30m]) and on (cluster, node) node:gpu_out_of_service:info)\nor\n0 * group by (cluster, node, gpu, UUID) (gpu:reporting:info{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})\nor\n2 * group by (cluster, node, gpu, UUID) (last_over_time(gpu:reporting:info{UUID=\"$uuid\"}[30m]) and on (cluster, node) node:gpus_installed:sum))", "format": "time_series", "interval": "30s", "legendFormat": "", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Health",
+          "transformations": [],
+          "options": {
+            "textMode": "value",
+            "colorMode": "background_solid",
+            "graphMode": "none",
+            "justifyMode": "auto",
+            "orientation": "auto",
+            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
+            "wideLayout": false,
+            "showPercentChange": false,
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13}
+          },
+          "type": "stat"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "Each node and slot in which the card reported during the time range, and for how long.\n\n**Good:** One row, for the whole range.\n\n**If not:** A shorter time means that the card or its exporter was missing: see the alerts, and the pipeline dashboard.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "s", "noValue": "The card has not reported in this time range", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Model"}, "properties": [{"id": "custom.minWidth", "value": 227}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "custom.minWidth", "value": 182}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "GPU"}, "properties": [{"id": "custom.width", "value": 62}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}]}, {"matcher": {"id": "byName", "options": "Reported for"}, "properties": [{"id": "custom.width", "value": 138}, {"id": "noValue", "value": "-"}]}]
+          },
+          "gridPos": {
+            "h": 4,
+            "w": 18,
+            "x": 6,
+            "y": 2
+          },
+          "id": 3,
           "links": [],
           "targets": [
             {"expr": "topk(100, max by (modelName, cluster, node, gpu) (count_over_time(gpu:reporting:info{UUID=\"$uuid\"}[$__range:30s] offset 1s) * 30))", "format": "table", "interval": "30s", "legendFormat": "Reported for", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -143,6 +192,9 @@ data:
           "title": "Where it is",
           "transformations": [
             {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "gpu"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "node"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "modelName"}]}},
             {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"modelName": 0, "cluster": 1, "node": 2, "gpu": 3, "Value": 4, "Value #A": 5}, "renameByName": {"modelName": "Model", "cluster": "Cluster", "node": "Node", "gpu": "GPU", "Value": "Reported for", "Value #A": "Reported for"}}}
           ],
           "options": {
@@ -157,25 +209,27 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The alerts that fire at the end of the time range, the most severe first.\n\n**Good:** Empty, while the other panels have data.\n\n**If not:** Follow the alert's runbook: `runbooks/<Alert>.md` in fleetgen's output.",
+          "description": "The alerts about this card, or about its whole node. While the node is out of service, its faults are listed as quiet. The most severe come first.\n\n**Good:** Empty, while the other panels have data.\n\n**If not:** Follow the alert's runbook, `runbooks/<Alert>.md` in fleetgen's output. The alert's name opens it if the spec has `links.runbooks`.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "none", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "XID"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Severity"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "info", "color": "blue", "index": 0}, "2": {"text": "warning", "color": "orange", "index": 1}, "3": {"text": "critical", "color": "red", "index": 2}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "none", "noValue": "No alert is known to fire", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "custom.minWidth", "value": 247}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "XID"}, "properties": [{"id": "custom.width", "value": 62}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}]}, {"matcher": {"id": "byName", "options": "Severity"}, "properties": [{"id": "custom.width", "value": 110}, {"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "quiet", "color": "#1f60c4", "index": 0}, "1": {"text": "info", "color": "#1f60c4", "index": 1}, "2": {"text": "warning", "color": "#ffb357", "index": 2}, "3": {"text": "critical", "color": "#c4162a", "index": 3}}}]}, {"id": "custom.align", "value": "left"}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}]
           },
           "gridPos": {
-            "h": 6,
-            "w": 24,
+            "h": 5,
+            "w": 9,
             "x": 0,
             "y": 6
           },
-          "id": 3,
+          "id": 4,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (alertname, xid) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (alertname, xid) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"}\n  or\n  0 * label_replace(label_replace(node:gpu_fault:info{UUID=\"$uuid\"}, \"xid\", \"\", \"fault\", \"\") and on (cluster, node) node:gpu_out_of_service:info, \"alertname\", \"$1\", \"fault\", \"(.+)\")\n  or\n  (1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"critical\"}\n  or\n  0 * label_replace(label_replace(node:gpu_fault:info{UUID=\"\"}, \"xid\", \"\", \"fault\", \"\") and on (cluster, node) node:gpu_out_of_service:info, \"alertname\", \"$1\", \"fault\", \"(.+)\"))\n  and on (cluster, node) (\n    last_over_time(gpu:reporting:info{UUID=\"$uuid\"}[30m]) or gpu:missing:info{UUID=\"$uuid\"} or gpu:awaits_reset:info{UUID=\"$uuid\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Firing alerts",
           "transformations": [
             {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "xid"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "alertname"}]}},
             {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"alertname": 0, "xid": 1, "Value": 2, "Value #A": 3}, "renameByName": {"alertname": "Alert", "xid": "XID", "Value": "Severity", "Value #A": "Severity"}}}
           ],
           "options": {
@@ -190,43 +244,89 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Whether the card has had an error that calls for a reset, and none since; and whether its node is out of service, which keeps the card's alerts quiet.\n\n**Good:** No reset is needed.\n\n**If not:** Drain the node and reset the card, even if its alert has cleared.",
+          "description": "The pods that hold the card, or a part of it, now.\n\n**Good:** The card is held, or free to be.\n\n**If not:** Tell these teams before a reset. Click a job to see whether the card holds it back.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "None needed", "color": "green", "index": 0}, "1": {"text": "Awaits a reset", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "In service", "color": "green", "index": 0}, "1": {"text": "Out of service", "color": "blue", "index": 1}}}]}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "percentunit", "decimals": 0, "noValue": "No pod is known to hold it", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Job"}, "properties": [{"id": "custom.minWidth", "value": 172}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Pod"}, "properties": [{"id": "custom.width", "value": 202}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-pod=${__data.fields.pod:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Share"}, "properties": [{"id": "custom.width", "value": 89}, {"id": "noValue", "value": "-"}]}]
           },
           "gridPos": {
-            "h": 4,
-            "w": 24,
-            "x": 0,
-            "y": 12
+            "h": 5,
+            "w": 15,
+            "x": 9,
+            "y": 6
           },
-          "id": 4,
+          "id": 5,
           "links": [],
           "targets": [
-            {"expr": "group(gpu:awaits_reset:info{UUID=\"$uuid\"}) or 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Reset", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "group(node:gpu_out_of_service:info and on (cluster, node) (gpu:reporting:info{UUID=\"$uuid\"} or gpu:awaits_reset:info{UUID=\"$uuid\"}))\nor 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Its node", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "topk(100, max by (cluster, team, namespace, workload, pod) (\n  sum by (cluster, node, namespace, pod, team) (holder:gpu_share:ratio{UUID=\"$uuid\"})\n  * on (cluster, node, namespace, pod) group_left (workload) topk by (cluster, node, namespace, pod) (1, pod:gpu_workload:info)\n))", "format": "table", "interval": "30s", "legendFormat": "Share", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Repair",
+          "title": "Who holds it",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "pod"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "workload"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "namespace"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "team"}]}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "team": 1, "namespace": 2, "workload": 3, "pod": 4, "Value": 5, "Value #A": 6}, "renameByName": {"cluster": "cluster", "team": "Team", "namespace": "Namespace", "workload": "Job", "pod": "Pod", "Value": "Share", "Value #A": "Share"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Share", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The card's errors over all the live data that is kept, and the state of its spare memory rows.\n\n**Good:** No hardware XID, no uncorrectable error and no failed remap.\n\n**If not:** Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "decimals": 2, "mappings": [], "unit": "locale", "noValue": "No data", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#c4162a"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#c4162a"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "unit", "value": "bool_yes_no"}, {"id": "decimals", "value": null}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "unit", "value": "bool_yes_no"}, {"id": "decimals", "value": null}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#c4162a"}]}}]}]
+          },
+          "gridPos": {
+            "h": 3,
+            "w": 24,
+            "x": 0,
+            "y": 11
+          },
+          "id": 6,
+          "links": [],
+          "targets": [
+            {"expr": "sum(sum_over_time(device:gpu_new_xids:count{UUID=\"$uuid\", xid=~\"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158\"}[$__range]))\nor 0 * group(present_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__range]))", "format": "time_series", "interval": "30s", "legendFormat": "Hardware XIDs", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(sum_over_time(device:gpu_new_xids:count{UUID=\"$uuid\", xid!~\"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158\"}[$__range]))\nor 0 * group(present_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__range]))", "format": "time_series", "interval": "30s", "legendFormat": "Other XIDs", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "round(sum(increase(gpu:double_bit_errors:total{UUID=\"$uuid\"}[$__range])))", "format": "time_series", "interval": "30s", "legendFormat": "Uncorrectable errors", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "round(sum(increase(gpu:single_bit_errors:total{UUID=\"$uuid\"}[$__range])))", "format": "time_series", "interval": "30s", "legendFormat": "Corrected errors", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max(gpu:row_remap_pending:bool{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Remap pending", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max(gpu:row_remap_failed:bool{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Remap failed", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "timeFrom": "15d",
+          "title": "Reliability",
           "transformations": [],
           "options": {
-            "mergeValues": true,
-            "showValue": "auto",
-            "alignValue": "left",
-            "rowHeight": 0.9,
-            "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []},
-            "tooltip": {"mode": "single", "sort": "none"}
+            "textMode": "value_and_name",
+            "colorMode": "background_solid",
+            "graphMode": "none",
+            "justifyMode": "auto",
+            "orientation": "auto",
+            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
+            "wideLayout": false,
+            "showPercentChange": false,
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13}
           },
-          "type": "state-timeline"
+          "type": "stat"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 16
+            "y": 14
           },
-          "id": 5,
+          "id": 7,
           "title": "Load",
           "collapsed": false,
           "panels": [],
@@ -237,26 +337,27 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "How hard the card works. A card without profiling has no SM figures.\n\n**Good:** SM activity is close to the share of time with a kernel running.\n\n**If not:** A wide gap means that the job runs small kernels: tell its owner, who is named under Holders.",
+          "description": "How hard the card works. A card without profiling has no SM figures. Tensor activity is that of a held card, or of its busiest MIG instance.\n\n**Good:** SM activity is close to the share of time with a kernel running.\n\n**If not:** A wide gap means that the job runs small kernels: tell its owner, who is named above.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 0,
-            "y": 17
+            "y": 15
           },
-          "id": 6,
+          "id": 8,
           "links": [],
           "targets": [
             {"expr": "max(gpu:utilization:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Any kernel running", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
             {"expr": "max(gpu:sm_active:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "SM activity", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
             {"expr": "max(gpu:sm_occupancy:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "SM occupancy", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max(gpu:power_of_limit:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Power, of its limit", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "max(holder:gpu_tensor_active:ratio{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Tensor cores", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max(gpu:power_of_limit:ratio{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Power, of its limit", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Utilization, in its four meanings",
+          "title": "Utilization",
           "transformations": [],
           "options": {
             "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
@@ -271,16 +372,16 @@ data:
           },
           "description": "The card's memory, over all its MIG instances.\n\n**Good:** Some memory is free, and all of it is once no pod holds the card.\n\n**If not:** If memory is in use while no pod holds the card, look for a stray process on the node.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "bytes", "noValue": "No data", "links": []},
-            "overrides": []
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 60, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "normal", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "bytes", "noValue": "No data", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "blue"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "gray"}}]}]
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 8,
-            "y": 17
+            "y": 15
           },
-          "id": 7,
+          "id": 9,
           "links": [],
           "targets": [
             {"expr": "max(gpu:memory_used_bytes:sum{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Used", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -301,16 +402,16 @@ data:
           },
           "description": "The card's power draw.\n\n**Good:** The draw follows the load.\n\n**If not:** If the draw is low under load, look at the throttle reasons.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "watt", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "watt", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 16,
-            "y": 17
+            "y": 15
           },
-          "id": 8,
+          "id": 10,
           "links": [],
           "targets": [
             {"expr": "max(gpu:power_watts:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Draw", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -328,9 +429,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 25
+            "y": 22
           },
-          "id": 9,
+          "id": 11,
           "title": "Heat and clocks",
           "collapsed": false,
           "panels": [],
@@ -341,21 +442,22 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The GPU's temperature. Limits differ by model, so alerts go by throttling and by the node's other cards.\n\n**Good:** The temperature follows the load, and heat does not slow the card.\n\n**If not:** Compare the card with its node's others on the overview, then follow the runbook of GPUHotterThanPeers.",
+          "description": "The temperature of the GPU and, where the card reports it, of its memory. Limits differ by model, so alerts go by throttling and by the node's other cards.\n\n**Good:** The temperature follows the load, and heat does not slow the card.\n\n**If not:** Compare the card with its node's others on the node's dashboard, then follow the runbook of GPUHotterThanPeers.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "celsius", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "celsius", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 0,
-            "y": 26
+            "y": 23
           },
-          "id": 10,
+          "id": 12,
           "links": [],
           "targets": [
-            {"expr": "max(gpu:temperature_celsius:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "GPU", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "max(gpu:temperature_celsius:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "GPU", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "max(gpu:memory_celsius:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Memory", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Temperature",
           "transformations": [],
@@ -372,16 +474,16 @@ data:
           },
           "description": "The clock of the card's SMs, which is low while the card is idle.\n\n**Good:** High and steady under load.\n\n**If not:** Look at the throttle reasons. If there is none, follow the runbook of GPUSlowerThanPeers.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "hertz", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "hertz", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 8,
-            "y": 26
+            "y": 23
           },
-          "id": 11,
+          "id": 13,
           "links": [],
           "targets": [
             {"expr": "max(gpu:sm_clock_hertz:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Clock", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -401,16 +503,16 @@ data:
           },
           "description": "The share of the time for which heat lowered the clocks. The colours follow GPUThermalThrottle.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUThermalThrottle.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.05, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.05, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": []},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 8,
             "x": 16,
-            "y": 26
+            "y": 23
           },
-          "id": 12,
+          "id": 14,
           "links": [],
           "targets": [
             {"expr": "sum(rate(gpu:thermal_throttle_seconds:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Share of the time", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
@@ -424,322 +526,55 @@ data:
           "type": "timeseries"
         },
         {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Why the card lowered its clocks.\n\n**Good:** No reason is set, or only the power cap, which a fully loaded card reaches by design.\n\n**If not:** For heat follow the runbook of GPUThermalThrottle, and for the brake GPUPowerBrake.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "blue", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "transparent", "index": 0}, "1": {"text": "Yes", "color": "orange", "index": 1}}}]}]}]
-          },
-          "gridPos": {
-            "h": 6,
-            "w": 24,
-            "x": 0,
-            "y": 34
-          },
-          "id": 13,
-          "links": [],
-          "targets": [
-            {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 4) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Power cap", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 8) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Hardware slowdown", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 32) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Heat (software)", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 64) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Heat (hardware)", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 128) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Power brake", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Throttle reasons",
-          "transformations": [],
-          "options": {
-            "mergeValues": true,
-            "showValue": "auto",
-            "alignValue": "left",
-            "rowHeight": 0.9,
-            "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []},
-            "tooltip": {"mode": "single", "sort": "none"}
-          },
-          "type": "state-timeline"
-        },
-        {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 40
-          },
-          "id": 14,
-          "title": "Errors",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The errors that the driver logged in the five minutes before each point, by code.\n\n**Good:** Zero.\n\n**If not:** The runbooks of GPUXidHardware and GPUXidApplication say what each code means and who must act.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 12,
-            "x": 0,
-            "y": 41
+            "y": 30
           },
           "id": 15,
-          "links": [],
-          "targets": [
-            {"expr": "max by (xid) (max_over_time(gpu:recent_xids:count{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "XID {{xid}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max(max_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "All", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "title": "Throttle reasons",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "Why the card lowered its clocks.\n\n**Good:** No reason is set, or only the power cap, which a fully loaded card reaches by design.\n\n**If not:** For heat follow the runbook of GPUThermalThrottle, and for the brake GPUPowerBrake.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "#8e8e8e66"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Yes", "color": "#1f60c4", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Yes", "color": "#ffb357", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Yes", "color": "#ffb357", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Yes", "color": "#ffb357", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "No", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Yes", "color": "#ffb357", "index": 1}}}]}]}]}, "gridPos": {"h": 6, "w": 24, "x": 0, "y": 31}, "id": 16, "links": [], "targets": [{"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 4) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Power cap", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 8) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Hardware slowdown", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 32) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Heat (software)", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 64) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Heat (hardware)", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "floor(max(gpu:clock_event_reasons:bits{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"}) / 128) % 2", "format": "time_series", "interval": "30s", "legendFormat": "Power brake", "refId": "E", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Throttle reasons", "transformations": [], "options": {"mergeValues": true, "showValue": "auto", "alignValue": "left", "rowHeight": 0.9, "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []}, "tooltip": {"mode": "single", "sort": "none"}}, "type": "state-timeline"}
           ],
-          "title": "XIDs",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The card's ECC errors. The threshold line is for corrected errors; a single uncorrectable one raises an alert. The colours follow GPUCorrectableMemoryErrors.\n\n**Good:** Zero, or a corrected error now and then.\n\n**If not:** Follow the runbook of GPUUncorrectableMemoryError or GPUCorrectableMemoryErrors.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 12,
-            "x": 12,
-            "y": 41
-          },
-          "id": 16,
-          "links": [],
-          "targets": [
-            {"expr": "60 * sum(rate(gpu:single_bit_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Corrected", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "60 * sum(rate(gpu:double_bit_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Uncorrectable", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Memory errors a minute",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "PCIe packets that had to be sent again between the card and its host. The colours follow GPUPCIeReplays.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUPCIeReplays.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 10, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 0,
-            "y": 49
-          },
-          "id": 17,
-          "links": [],
-          "targets": [
-            {"expr": "60 * sum(rate(gpu:pcie_replays:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Replays", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "PCIe replays a minute",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The width of the card's PCIe link to its host.\n\n**Good:** The width does not change under load.\n\n**If not:** Follow the runbook of GPUPCIeLinkNarrowed.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 8,
-            "y": 49
-          },
-          "id": 18,
-          "links": [],
-          "targets": [
-            {"expr": "max(gpu:pcie_lanes:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Lanes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "PCIe lanes",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The card's NVLink replays, recoveries and damaged packets. A card without NVLink has no data. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUNVLinkDegraded.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 16,
-            "y": 49
-          },
-          "id": 19,
-          "links": [],
-          "targets": [
-            {"expr": "60 * sum(rate(gpu:nvlink_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Errors", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "NVLink errors a minute",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
+          "type": "row"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 57
+            "y": 31
           },
-          "id": 20,
-          "title": "History",
-          "collapsed": false,
-          "panels": [],
+          "id": 17,
+          "title": "Errors",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The errors that the driver logged in the five minutes before each point, by code.\n\n**Good:** Zero.\n\n**If not:** The runbooks of GPUXidHardware and GPUXidApplication say what each code means and who must act.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 7, "w": 12, "x": 0, "y": 32}, "id": 18, "links": [], "targets": [{"expr": "max by (xid) (max_over_time(gpu:recent_xids:count{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "XID {{xid}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max(max_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "All", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "XIDs", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The card's ECC errors. The threshold line is for corrected errors; a single uncorrectable one raises an alert. The colours follow GPUCorrectableMemoryErrors.\n\n**Good:** Zero, or a corrected error now and then.\n\n**If not:** Follow the runbook of GPUUncorrectableMemoryError or GPUCorrectableMemoryErrors.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "orange"}}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "color", "value": {"mode": "fixed", "fixedColor": "red"}}]}]}, "gridPos": {"h": 7, "w": 12, "x": 12, "y": 32}, "id": 19, "links": [], "targets": [{"expr": "60 * sum(rate(gpu:single_bit_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Corrected", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "60 * sum(rate(gpu:double_bit_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Uncorrectable", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Memory errors a minute", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "PCIe packets that had to be sent again between the card and its host. The colours follow GPUPCIeReplays.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUPCIeReplays.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 10, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 7, "w": 8, "x": 0, "y": 39}, "id": 20, "links": [], "targets": [{"expr": "60 * sum(rate(gpu:pcie_replays:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Replays", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "PCIe replays a minute", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The width of the card's PCIe link to its host.\n\n**Good:** The width does not change under load.\n\n**If not:** Follow the runbook of GPUPCIeLinkNarrowed.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 7, "w": 8, "x": 8, "y": 39}, "id": 21, "links": [], "targets": [{"expr": "max(gpu:pcie_lanes:max{UUID=\"$uuid\"} unless on (UUID) gpu:frozen:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Lanes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "PCIe lanes", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The card's NVLink replays, recoveries and damaged packets. A card without NVLink has no data. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUNVLinkDegraded.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 1, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 7, "w": 8, "x": 16, "y": 39}, "id": 22, "links": [], "targets": [{"expr": "60 * sum(rate(gpu:nvlink_errors:total{UUID=\"$uuid\"}[$__rate_interval]))", "format": "time_series", "interval": "30s", "legendFormat": "Errors", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "NVLink errors a minute", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
+          ],
           "type": "row"
         },
         {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The pods that held the card, or a part of it.\n\n**Good:** Pods end when their work does.\n\n**If not:** If unrelated pods die on this card one after the other, drain its node and run the vendor's diagnostics.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [{"type": "value", "options": {"1": {"text": "Held", "color": "blue", "index": 0}}}], "unit": "none", "noValue": "No holder is known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-namespace=${__field.labels.namespace:percentencode}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
           "gridPos": {
-            "h": 8,
-            "w": 12,
-            "x": 0,
-            "y": 58
-          },
-          "id": 21,
-          "links": [],
-          "targets": [
-            {"expr": "group by (namespace, pod) (max_over_time(holder:gpu_share:ratio{UUID=\"$uuid\"}[$__interval]))", "format": "time_series", "interval": "30s", "legendFormat": "{{namespace}}/{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Holders",
-          "transformations": [],
-          "options": {
-            "mergeValues": true,
-            "showValue": "auto",
-            "alignValue": "left",
-            "rowHeight": 0.9,
-            "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []},
-            "tooltip": {"mode": "single", "sort": "none"}
-          },
-          "type": "state-timeline"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "When each alert about this card fired.\n\n**Good:** Empty.\n\n**If not:** If an alert keeps coming back, replace the card, even if the alert clears each time.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [{"type": "value", "options": {"1": {"text": "info", "color": "blue", "index": 0}, "2": {"text": "warning", "color": "orange", "index": 1}, "3": {"text": "critical", "color": "red", "index": 2}}}], "unit": "none", "noValue": "No alert is known", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 12,
-            "x": 12,
-            "y": 58
-          },
-          "id": 22,
-          "links": [],
-          "targets": [
-            {"expr": "max by (alertname) (1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\nor\n2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\nor\n3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Alerts",
-          "transformations": [],
-          "options": {
-            "mergeValues": true,
-            "showValue": "auto",
-            "alignValue": "left",
-            "rowHeight": 0.9,
-            "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []},
-            "tooltip": {"mode": "single", "sort": "none"}
-          },
-          "type": "state-timeline"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The card's errors over all the live data that is kept, and the state of its spare memory rows.\n\n**Good:** No hardware XID, no uncorrectable error and no failed remap.\n\n**If not:** Replace a card whose remap failed, or that repeats a hardware fault after a reset.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "thresholds"}, "custom": {}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "red"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "red"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "unit", "value": "bool_yes_no"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "F"}, "properties": [{"id": "unit", "value": "bool_yes_no"}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "red"}]}}]}]
-          },
-          "gridPos": {
-            "h": 4,
+            "h": 1,
             "w": 24,
             "x": 0,
-            "y": 66
+            "y": 32
           },
           "id": 23,
-          "links": [],
-          "targets": [
-            {"expr": "sum(sum_over_time(device:gpu_new_xids:count{UUID=\"$uuid\", xid=~\"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158\"}[$__range]))\nor 0 * group(present_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__range]))", "format": "time_series", "interval": "30s", "legendFormat": "Hardware XIDs", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(sum_over_time(device:gpu_new_xids:count{UUID=\"$uuid\", xid!~\"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158\"}[$__range]))\nor 0 * group(present_over_time(gpu:all_xids:count{UUID=\"$uuid\"}[$__range]))", "format": "time_series", "interval": "30s", "legendFormat": "Other XIDs", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "round(sum(increase(gpu:double_bit_errors:total{UUID=\"$uuid\"}[$__range])))", "format": "time_series", "interval": "30s", "legendFormat": "Uncorrectable errors", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "round(sum(increase(gpu:single_bit_errors:total{UUID=\"$uuid\"}[$__range])))", "format": "time_series", "interval": "30s", "legendFormat": "Corrected errors", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max(gpu:row_remap_pending:bool{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Remap pending", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max(gpu:row_remap_failed:bool{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Remap failed", "refId": "F", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "title": "History",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The pods that held the card, or a part of it.\n\n**Good:** Pods end when their work does.\n\n**If not:** If unrelated pods die on this card one after the other, drain its node and run the vendor's diagnostics.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "#8e8e8e66"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No holder is known", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-namespace=${__field.labels.namespace:percentencode}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "Held", "color": "#1f60c4", "index": 0}}}]}]}]}, "gridPos": {"h": 8, "w": 12, "x": 0, "y": 33}, "id": 24, "links": [], "targets": [{"expr": "group by (namespace, pod) (max_over_time(holder:gpu_share:ratio{UUID=\"$uuid\"}[$__interval]))", "format": "time_series", "interval": "30s", "legendFormat": "{{namespace}}/{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Holders", "transformations": [], "options": {"mergeValues": true, "showValue": "auto", "alignValue": "left", "rowHeight": 0.9, "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []}, "tooltip": {"mode": "single", "sort": "none"}}, "type": "state-timeline"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "When each alert about this card, or about its whole node, fired.\n\n**Good:** Empty.\n\n**If not:** If an alert keeps coming back, replace the card, even if the alert clears each time.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "#8e8e8e66"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No alert is known", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "info", "color": "#1f60c4", "index": 0}, "2": {"text": "warning", "color": "#ffb357", "index": 1}, "3": {"text": "critical", "color": "#c4162a", "index": 2}}}]}]}]}, "gridPos": {"h": 8, "w": 12, "x": 12, "y": 33}, "id": 25, "links": [], "targets": [{"expr": "max by (alertname) (1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"info\"}\nor\n2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"warning\"}\nor\n3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", UUID=\"$uuid\", severity=\"critical\"}\nor\n0 * label_replace(label_replace(node:gpu_fault:info{UUID=\"$uuid\"}, \"xid\", \"\", \"fault\", \"\") and on (cluster, node) node:gpu_out_of_service:info, \"alertname\", \"$1\", \"fault\", \"(.+)\")\nor\n(1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"info\"}\nor\n2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"warning\"}\nor\n3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", node!=\"\", UUID=\"\", severity=\"critical\"}\nor\n0 * label_replace(label_replace(node:gpu_fault:info{UUID=\"\"}, \"xid\", \"\", \"fault\", \"\") and on (cluster, node) node:gpu_out_of_service:info, \"alertname\", \"$1\", \"fault\", \"(.+)\"))\nand on (cluster, node) (\n  last_over_time(gpu:reporting:info{UUID=\"$uuid\"}[30m]) or gpu:missing:info{UUID=\"$uuid\"} or gpu:awaits_reset:info{UUID=\"$uuid\"}\n)) > 0", "format": "time_series", "interval": "30s", "legendFormat": "{{alertname}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Alerts", "transformations": [], "options": {"mergeValues": true, "showValue": "auto", "alignValue": "left", "rowHeight": 0.9, "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []}, "tooltip": {"mode": "single", "sort": "none"}}, "type": "state-timeline"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "Whether the card has had an error that calls for a reset, and none since; and whether its node is out of service, which keeps the card's alerts quiet.\n\n**Good:** No reset is needed.\n\n**If not:** Drain the node and reset the card, even if its alert has cleared.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "#8e8e8e66"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "none", "noValue": "No data", "links": []}, "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "None needed", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Awaits a reset", "color": "#ffb357", "index": 1}}}]}]}, {"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "In service", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Out of service", "color": "#1f60c4", "index": 1}}}]}]}]}, "gridPos": {"h": 4, "w": 24, "x": 0, "y": 41}, "id": 26, "links": [], "targets": [{"expr": "group(gpu:awaits_reset:info{UUID=\"$uuid\"}) or 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Reset", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "group(node:gpu_out_of_service:info and on (cluster, node) (gpu:reporting:info{UUID=\"$uuid\"} or gpu:awaits_reset:info{UUID=\"$uuid\"}))\nor 0 * group(gpu:reporting:info{UUID=\"$uuid\"})", "format": "time_series", "interval": "30s", "legendFormat": "Its node", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Repair", "transformations": [], "options": {"mergeValues": true, "showValue": "auto", "alignValue": "left", "rowHeight": 0.9, "legend": {"displayMode": "list", "placement": "bottom", "showLegend": false, "calcs": []}, "tooltip": {"mode": "single", "sort": "none"}}, "type": "state-timeline"}
           ],
-          "timeFrom": "15d",
-          "title": "Reliability",
-          "transformations": [],
-          "options": {
-            "textMode": "value_and_name",
-            "colorMode": "value",
-            "graphMode": "none",
-            "justifyMode": "auto",
-            "orientation": "auto",
-            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
-            "wideLayout": false,
-            "showPercentChange": false,
-            "percentChangeColorMode": "standard"
-          },
-          "type": "stat"
+          "type": "row"
         }
       ],
       "refresh": "5m",

@@ -19,7 +19,7 @@ data:
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "enable": true,
             "iconColor": "red",
-            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\"} and (\n  ALERTS{cluster=~\"$cluster\"} and on (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"} or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})\n  or ALERTS{cluster=~\"$cluster\"} and on (cluster, namespace, pod) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}\n  or ALERTS{cluster=~\"$cluster\"} and on (cluster, namespace, workload) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}\n  or ALERTS{cluster=~\"$cluster\", node=\"\", team=\"\", namespace=\"\"}\n)",
+            "expr": "ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=~\"$node\"} and on (cluster, node) (group by (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})\nor ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=\"\", workload!=\"\"}\nor ALERTS{alertstate=\"firing\", alertname=~\"GPUAllocatedButIdle|GPUCorrectableMemoryErrors|GPUExporterAbsent|GPUExporterDown|GPUHotterThanPeers|GPUInventoryAbsent|GPUInventoryMismatch|GPUInventoryStale|GPUJobHitByFault|GPUMemoryNearlyFull|GPUMissing|GPUNVLinkDegraded|GPUNodeDrift|GPUNodeInNoPool|GPUNodeNotReady|GPUNodeOutOfService|GPUNodeStranded|GPUNotAllocatable|GPUPCIeLinkNarrowed|GPUPCIeReplays|GPUPodUnschedulable|GPUPoolBelowMinimum|GPUPowerBrake|GPUPowerMismatch|GPUProfilingStuck|GPUResetOverdue|GPURowRemapFailure|GPURowRemapPending|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUSlowerThanPeers|GPUTeamOverQuota|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUThermalThrottle|GPUUncorrectableMemoryError|GPUUsageUnmeasured|GPUUsedWithoutRequest|GPUUtilizationCollapse|GPUXidApplication|GPUXidHardware|GPUXidNVLink|GPUXidUnknown\", cluster=~\"$cluster\", node=\"\", team=\"\", namespace=\"\"}",
             "step": "30s",
             "titleFormat": "{{alertname}}",
             "tagKeys": "severity,node,gpu,namespace,pod"
@@ -37,31 +37,7 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU finance",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU card",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU overview",
+          "title": "Overview",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
@@ -73,7 +49,55 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU pipeline",
+          "title": "Card",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Finance",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Jobs",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-researcher?${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Node",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-node?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Pipeline",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-pipeline?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
@@ -85,22 +109,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU platform",
+          "title": "Platform",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-researcher?${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -124,13 +136,13 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.\n\n**Good:** No rows.\n\n**If not:** Check the suspect in its section of this dashboard, then take the action.",
+          "description": "The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.\n\n**Good:** No rows.\n\n**If not:** Open the suspect's row of this dashboard to check it, then take the action.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "No measured workload underuses its GPUs", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Suspect"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Evidence"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Action"}, "properties": [{"id": "unit", "value": "string"}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 2, "noValue": "No measured workload underuses its GPUs", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "custom.minWidth", "value": 172}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Suspect"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Evidence"}, "properties": [{"id": "custom.width", "value": 247}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Action"}, "properties": [{"id": "custom.width", "value": 432}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}, {"id": "custom.wrapText", "value": true}]}, {"matcher": {"id": "byName", "options": "Pods"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}]
           },
           "gridPos": {
-            "h": 6,
+            "h": 8,
             "w": 24,
             "x": 0,
             "y": 2
@@ -143,7 +155,12 @@ data:
           "title": "Suspect and action",
           "transformations": [
             {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "team": 1, "namespace": 2, "workload": 3, "domain": 4, "alertname": 5, "action": 6, "Value": 7, "Value #A": 8}, "renameByName": {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod", "domain": "Suspect", "alertname": "Evidence", "action": "Action", "Value": "Pods", "Value #A": "Pods"}}}
+            {"id": "sortBy", "options": {"sort": [{"field": "action"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "alertname"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "domain"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "workload"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "namespace"}]}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "team": 1, "namespace": 2, "workload": 3, "domain": 4, "alertname": 5, "action": 6, "Value": 7, "Value #A": 8}, "renameByName": {"cluster": "Cluster", "team": "team", "namespace": "Namespace", "workload": "Job or pod", "domain": "Suspect", "alertname": "Evidence", "action": "Action", "Value": "Pods", "Value #A": "Pods"}}}
           ],
           "options": {
             "showHeader": true,
@@ -159,19 +176,20 @@ data:
           },
           "description": "Each domain's worst finding among the chosen workloads, for as long as they underused their GPUs.\n\n**Good:** Empty, which means that no chosen workload underused its GPUs.\n\n**If not:** The band that turns red first is the likeliest cause. A domain is not observed if its source is off or silent.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [{"type": "value", "options": {"0": {"text": "Clear", "color": "green", "index": 0}, "1": {"text": "Not observed", "color": "text", "index": 1}, "2": {"text": "Evidence", "color": "red", "index": 2}}}], "unit": "short", "noValue": "No measured workload underused its GPUs", "links": []},
-            "overrides": []
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "#8e8e8e66"}]}, "custom": {"lineWidth": 0, "fillOpacity": 70}, "color": {"mode": "palette-classic"}, "mappings": [], "unit": "short", "noValue": "No measured workload underused its GPUs", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "A"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"0": {"text": "Clear", "color": "#8e8e8e66", "index": 0}, "1": {"text": "Not observed", "color": "#8e8e8e66", "index": 1}, "2": {"text": "Evidence", "color": "#c4162a", "index": 2}}}]}]}]
           },
           "gridPos": {
-            "h": 8,
-            "w": 24,
+            "h": 7,
+            "w": 12,
             "x": 0,
-            "y": 8
+            "y": 10
           },
           "id": 3,
           "links": [],
+          "maxDataPoints": 60,
           "targets": [
-            {"expr": "max by (domain) ((2 * group by (cluster, namespace, workload, domain) (workload:gpu_evidence:weight{cluster=~\"$cluster\", finding=\"evidence\"}) or 1 * group by (cluster, namespace, workload, domain) (workload:gpu_evidence:weight{cluster=~\"$cluster\", finding=\"not observed\"}) or 0 * group by (cluster, namespace, workload, domain) (workload:gpu_evidence:weight{cluster=~\"$cluster\", finding=\"clear\"})) and on (cluster, namespace, workload) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{domain}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "max by (domain) (\n  group by (domain, finding) (\n    workload:gpu_evidence:weight{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\"}\n    and on (cluster, namespace, workload) group by (cluster, namespace, workload) (pod:gpu_underused:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})\n  )\n  * on (finding) group_left () (\n    label_replace(vector(0), \"finding\", \"clear\", \"\", \"\")\n    or\n    label_replace(vector(1), \"finding\", \"not observed\", \"\", \"\")\n    or\n    label_replace(vector(2), \"finding\", \"evidence\", \"\", \"\")\n  )\n)", "format": "time_series", "interval": "30s", "legendFormat": "{{domain}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Domains",
           "transformations": [],
@@ -186,38 +204,26 @@ data:
           "type": "state-timeline"
         },
         {
-          "gridPos": {
-            "h": 1,
-            "w": 24,
-            "x": 0,
-            "y": 16
-          },
-          "id": 4,
-          "title": "Compute",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
           "datasource": {
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The share of each pod's GPUs that was busy, for the 20 least active pods. Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it.\n\n**Good:** High, with short dips at checkpoints.\n\n**If not:** Look in the sections below for what changed when the activity fell.",
+          "description": "The share of each pod's GPUs that was busy, for the 10 least active pods. Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it.\n\n**Good:** High, with short dips at checkpoints.\n\n**If not:** Look in the rows below for what changed when the activity fell.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"}]},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-pod=${__field.labels.pod:percentencode}&${cluster:queryparam}&${namespace:queryparam}&${datasource:queryparam}"}]},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 12,
-            "x": 0,
-            "y": 17
+            "x": 12,
+            "y": 10
           },
-          "id": 5,
+          "id": 4,
           "links": [],
+          "maxDataPoints": 60,
           "targets": [
-            {"expr": "bottomk(20, pod:gpu_activity:ratio{cluster=~\"$cluster\"} and on (cluster, namespace, pod) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "bottomk(10, pod:gpu_activity:ratio{cluster=~\"$cluster\"} and on (cluster, namespace, pod) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{pod}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
           "title": "Activity",
           "transformations": [],
@@ -228,196 +234,65 @@ data:
           "type": "timeseries"
         },
         {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The lowest SM clock on each node.\n\n**Good:** Alike on all the nodes of a job. An idle card lowers its own.\n\n**If not:** A node with a low clock holds the job's other nodes back.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "hertz", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
           "gridPos": {
-            "h": 8,
-            "w": 12,
-            "x": 12,
+            "h": 1,
+            "w": 24,
+            "x": 0,
             "y": 17
           },
-          "id": 6,
-          "links": [],
-          "targets": [
-            {"expr": "bottomk(20, min by (cluster, node) (gpu:sm_clock_hertz:max{cluster=~\"$cluster\"} and on (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"} or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "id": 5,
+          "title": "Compute",
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The lowest SM clock on each node.\n\n**Good:** Alike on all the nodes of a job. An idle card lowers its own.\n\n**If not:** A node with a low clock holds the job's other nodes back.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "hertz", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 18}, "id": 6, "links": [], "targets": [{"expr": "bottomk(20, min by (cluster, node) (gpu:sm_clock_hertz:max{cluster=~\"$cluster\"} and on (cluster, node) (group by (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Slowest clock", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
           ],
-          "title": "Slowest clock",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
+          "type": "row"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 25
+            "y": 18
           },
           "id": 7,
           "title": "Node hardware",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "NVLink replays, recoveries and damaged packets each second, on each node's worst card. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUNVLinkDegraded.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.016666666666666666, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "ops", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 26
-          },
-          "id": 8,
-          "links": [],
-          "targets": [
-            {"expr": "topk(20, max by (cluster, node) (rate(gpu:nvlink_errors:total{cluster=~\"$cluster\"}[$__rate_interval]) and on (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"} or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "NVLink replays, recoveries and damaged packets each second, on each node's worst card. The colours follow GPUNVLinkDegraded.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPUNVLinkDegraded.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.016666666666666666, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 19}, "id": 8, "links": [], "targets": [{"expr": "topk(20, max by (cluster, node) (rate(gpu:nvlink_errors:total{cluster=~\"$cluster\"}[$__rate_interval]) and on (cluster, node) (group by (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "NVLink errors a second", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
           ],
-          "title": "NVLink errors",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
+          "type": "row"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 34
+            "y": 19
           },
           "id": 9,
           "title": "Power or cooling",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The temperature of the hottest card on each node.\n\n**Good:** Below about 80 degrees.\n\n**If not:** If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "celsius", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 35
-          },
-          "id": 10,
-          "links": [],
-          "targets": [
-            {"expr": "topk(20, max by (cluster, node) (gpu:temperature_celsius:max{cluster=~\"$cluster\"} and on (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"} or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The temperature of the hottest card on each node.\n\n**Good:** Below about 80 degrees.\n\n**If not:** If one node is hot, check its fans or cold plates. If a whole rack is, call the facility's staff.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "celsius", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-node=${__field.labels.node:percentencode}&${cluster:queryparam}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 20}, "id": 10, "links": [], "targets": [{"expr": "topk(20, max by (cluster, node) (gpu:temperature_celsius:max{cluster=~\"$cluster\"} and on (cluster, node) (group by (cluster, node) (pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) or node:gpu_vacant:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"})))", "format": "time_series", "interval": "30s", "legendFormat": "{{node}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Hottest card", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
           ],
-          "title": "Hottest card",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
+          "type": "row"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 43
+            "y": 20
           },
           "id": 11,
           "title": "Blast radius",
-          "collapsed": false,
-          "panels": [],
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The chosen workloads that have a pod on a card, node, NVLink domain or rack with a hardware alert now.\n\n**Good:** No rows.\n\n**If not:** Tell these teams. A distributed job loses all its pods, not just those on the faulty part.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 2, "noValue": "No workload is known to be on a part with an alert", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Scope"}, "properties": [{"id": "custom.width", "value": 81}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}]}, {"matcher": {"id": "byName", "options": "Part"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "custom.width", "value": 247}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "custom.minWidth", "value": 172}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Pods"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}]}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 21}, "id": 12, "links": [], "targets": [{"expr": "topk(100, max by (scope, part, alertname, cluster, team, namespace, workload) (workload:gpu_blast:info{cluster=~\"$cluster\"} * on (cluster, namespace, workload) group_left () (count by (cluster, namespace, workload) (pod:gpu_blast:info{cluster=~\"$cluster\"}) and on (cluster, namespace, workload) (pod:gpu_blast:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}))))", "format": "table", "interval": "30s", "legendFormat": "Pods", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "At risk from a fault", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "workload"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "namespace"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "team"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "alertname"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "part"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "scope"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"scope": 0, "part": 1, "alertname": 2, "cluster": 3, "team": 4, "namespace": 5, "workload": 6, "Value": 7, "Value #A": 8}, "renameByName": {"scope": "Scope", "part": "Part", "alertname": "Alert", "cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod", "Value": "Pods", "Value #A": "Pods"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "Pods", "desc": true}], "frameIndex": 0}, "type": "table"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "All the pods of the workloads on the chosen nodes, on whichever node they run.\n\n**Good:** Before a drain, no pod is listed that you mind losing.\n\n**If not:** Ask these teams to checkpoint first.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 2, "noValue": "No data", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "custom.minWidth", "value": 172}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Pod"}, "properties": [{"id": "custom.minWidth", "value": 202}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-pod=${__data.fields.pod:percentencode}&${datasource:queryparam}&encoded=%FF"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "custom.minWidth", "value": 182}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "GPUs"}, "properties": [{"id": "custom.width", "value": 95}, {"id": "noValue", "value": "-"}]}]}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 29}, "id": 13, "links": [], "targets": [{"expr": "topk(100, max by (cluster, team, namespace, workload, pod, node) ((pod:gpu_workload:info{cluster=~\"$cluster\"} and on (cluster, namespace, workload) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) * on (cluster, node, namespace, pod) group_left () pod:gpus_allocated:sum{cluster=~\"$cluster\"}))", "format": "table", "interval": "30s", "legendFormat": "GPUs", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "If the chosen nodes failed", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "node"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "pod"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "workload"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "namespace"}]}}, {"id": "sortBy", "options": {"sort": [{"field": "team"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "team": 1, "namespace": 2, "workload": 3, "pod": 4, "node": 5, "Value": 6, "Value #A": 7}, "renameByName": {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod", "pod": "Pod", "node": "Node", "Value": "GPUs", "Value #A": "GPUs"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "GPUs", "desc": true}], "frameIndex": 0}, "type": "table"}
+          ],
           "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Every workload with a pod on a card, node, NVLink domain or rack that has a hardware alert now.\n\n**Good:** No rows.\n\n**If not:** Tell these teams. A distributed job loses all its pods, not just those on the faulty part.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "No workload is on a part with an alert", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Scope"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Part"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}]}]
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 44
-          },
-          "id": 12,
-          "links": [],
-          "targets": [
-            {"expr": "topk(100, max by (scope, part, alertname, cluster, team, namespace, workload) (workload:gpu_blast:info{cluster=~\"$cluster\"} * on (cluster, namespace, workload) group_left () count by (cluster, namespace, workload) (pod:gpu_blast:info{cluster=~\"$cluster\"})))", "format": "table", "interval": "30s", "legendFormat": "Pods", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "At risk from a fault",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"scope": 0, "part": 1, "alertname": 2, "cluster": 3, "team": 4, "namespace": 5, "workload": 6, "Value": 7, "Value #A": 8}, "renameByName": {"scope": "Scope", "part": "Part", "alertname": "Alert", "cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod", "Value": "Pods", "Value #A": "Pods"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "Pods", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "All the pods of the workloads on the chosen nodes, on whichever node they run.\n\n**Good:** Before a drain, no pod is listed that you mind losing.\n\n**If not:** Ask these teams to checkpoint first.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Team"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU finance", "tooltip": "", "type": "link", "url": "/d/minimal-finance?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Namespace"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Job or pod"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "Investigate", "tooltip": "", "type": "link", "url": "/d/minimal-investigate?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-workload=${__data.fields.workload:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Pod"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU jobs", "tooltip": "", "type": "link", "url": "/d/minimal-researcher?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-team=${__data.fields.team:percentencode}&var-namespace=${__data.fields.namespace:percentencode}&var-pod=${__data.fields.pod:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}]
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 52
-          },
-          "id": 13,
-          "links": [],
-          "targets": [
-            {"expr": "topk(100, max by (cluster, team, namespace, workload, pod, node) ((pod:gpu_workload:info{cluster=~\"$cluster\"} and on (cluster, namespace, workload) pod:gpu_workload:info{cluster=~\"$cluster\", namespace=~\"$namespace\", workload=~\"$workload\", node=~\"$node\"}) * on (cluster, node, namespace, pod) group_left () pod:gpus_allocated:sum{cluster=~\"$cluster\"}))", "format": "table", "interval": "30s", "legendFormat": "GPUs", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "If the chosen nodes failed",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "team": 1, "namespace": 2, "workload": 3, "pod": 4, "node": 5, "Value": 6, "Value #A": 7}, "renameByName": {"cluster": "Cluster", "team": "Team", "namespace": "Namespace", "workload": "Job or pod", "pod": "Pod", "node": "Node", "Value": "GPUs", "Value #A": "GPUs"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "GPUs", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
         }
       ],
       "refresh": "5m",
@@ -505,7 +380,7 @@ data:
       },
       "title": "Investigate",
       "time": {
-        "from": "now-3h",
+        "from": "now-2h",
         "to": "now"
       },
       "timezone": "browser",

@@ -26,10 +26,10 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU finance",
+          "title": "Overview",
           "tooltip": "",
           "type": "link",
-          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
+          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -38,10 +38,22 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU card",
+          "title": "Card",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-gpu?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Finance",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-finance?${cluster:queryparam}&${datasource:queryparam}"
         },
         {
           "asDropdown": false,
@@ -62,34 +74,34 @@ data:
           "keepTime": true,
           "tags": [],
           "targetBlank": false,
-          "title": "GPU overview",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-overview?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU platform",
-          "tooltip": "",
-          "type": "link",
-          "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
-        },
-        {
-          "asDropdown": false,
-          "icon": "dashboard",
-          "includeVars": false,
-          "keepTime": true,
-          "tags": [],
-          "targetBlank": false,
-          "title": "GPU jobs",
+          "title": "Jobs",
           "tooltip": "",
           "type": "link",
           "url": "/d/minimal-researcher?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Node",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-node?${cluster:queryparam}&${datasource:queryparam}"
+        },
+        {
+          "asDropdown": false,
+          "icon": "dashboard",
+          "includeVars": false,
+          "keepTime": true,
+          "tags": [],
+          "targetBlank": false,
+          "title": "Platform",
+          "tooltip": "",
+          "type": "link",
+          "url": "/d/minimal-platform?${cluster:queryparam}&${node:queryparam}&${datasource:queryparam}"
         }
       ],
       "panels": [
@@ -113,13 +125,13 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "The alerts that fire at the end of the time range, the most severe first.\n\n**Good:** Empty, while the other panels have data.\n\n**If not:** Follow the alert's runbook: `runbooks/<Alert>.md` in fleetgen's output.",
+          "description": "The cards that the other dashboards cannot see. A node needs some minutes to report after it joins.\n\n**Good:** Zero, but for the cards installed.\n\n**If not:** The row Exporters names the nodes. `fleetgen doctor` finds the layer that is quiet.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "none", "noValue": "-", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Severity"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "info", "color": "blue", "index": 0}, "2": {"text": "warning", "color": "orange", "index": 1}, "3": {"text": "critical", "color": "red", "index": 2}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "thresholds"}, "custom": {}, "decimals": 2, "mappings": [], "unit": "locale", "noValue": "Nothing is known of the GPUs. Run fleetgen doctor", "links": []},
+            "overrides": [{"matcher": {"id": "byFrameRefID", "options": "B"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "C"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "D"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}, {"matcher": {"id": "byFrameRefID", "options": "E"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}]}]
           },
           "gridPos": {
-            "h": 6,
+            "h": 3,
             "w": 24,
             "x": 0,
             "y": 2
@@ -127,32 +139,27 @@ data:
           "id": 2,
           "links": [],
           "targets": [
-            {"expr": "topk(100, max by (alertname, cluster, node) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+            {"expr": "sum(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Cards installed", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0))", "format": "time_series", "interval": "30s", "legendFormat": "Without telemetry", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "count(gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}) or 0 * group(gpu:reporting:info{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Frozen", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(node:gpus_unmeasured:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Held and unmeasured", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
+            {"expr": "sum(1 - node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Exporters down", "refId": "E", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Firing alerts",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"alertname": 0, "cluster": 1, "node": 2, "Value": 3, "Value #A": 4}, "renameByName": {"alertname": "Alert", "cluster": "Cluster", "node": "Node", "Value": "Severity", "Value #A": "Severity"}}}
-          ],
+          "title": "What is unseen now",
+          "transformations": [],
           "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "Severity", "desc": true}],
-            "frameIndex": 0
+            "textMode": "value_and_name",
+            "colorMode": "background_solid",
+            "graphMode": "none",
+            "justifyMode": "auto",
+            "orientation": "auto",
+            "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": false},
+            "wideLayout": false,
+            "showPercentChange": false,
+            "percentChangeColorMode": "standard",
+            "text": {"titleSize": 13}
           },
-          "type": "table"
-        },
-        {
-          "gridPos": {
-            "h": 1,
-            "w": 24,
-            "x": 0,
-            "y": 8
-          },
-          "id": 3,
-          "title": "Objectives",
-          "collapsed": false,
-          "panels": [],
-          "type": "row"
+          "type": "stat"
         },
         {
           "datasource": {
@@ -161,16 +168,16 @@ data:
           },
           "description": "Completeness is the share of installed cards that report. Freshness is the share of reporting cards that are not frozen. Continuity is the share of expected scrapes that succeed. The budget is the error that the target allows over the time range.\n\n**Good:** Each objective has budget left.\n\n**If not:** Find the faulty layer below. Until it is fixed, expect unmeasured GPUs and unseen hardware faults.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "percentunit", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Objective"}, "properties": [{"id": "unit", "value": "string"}]}, {"matcher": {"id": "byName", "options": "Budget left"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "orange"}, {"value": 0.001, "color": "green"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "percentunit", "decimals": 1, "noValue": "No data", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Objective"}, "properties": [{"id": "custom.minWidth", "value": 152}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Budget left"}, "properties": [{"id": "custom.width", "value": 131}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0, "color": "#ffb357"}, {"value": 0.001, "color": "transparent"}]}}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}, {"matcher": {"id": "byName", "options": "In the range"}, "properties": [{"id": "custom.width", "value": 116}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Now"}, "properties": [{"id": "custom.width", "value": 74}, {"id": "noValue", "value": "-"}]}, {"matcher": {"id": "byName", "options": "Target"}, "properties": [{"id": "custom.width", "value": 74}, {"id": "noValue", "value": "-"}]}]
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 12,
             "x": 0,
-            "y": 9
+            "y": 5
           },
-          "id": 4,
+          "id": 3,
           "links": [],
           "targets": [
             {"expr": "bottomk(100, max by (cluster, slo) (clamp_min(1 - (1 - avg_over_time(cluster:gpu_telemetry_good:ratio{cluster=~\"$cluster\"}[$__range])) / (1 - cluster:gpu_telemetry_target:ratio{cluster=~\"$cluster\"}), 0)))", "format": "table", "interval": "30s", "legendFormat": "Budget left", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
@@ -178,9 +185,10 @@ data:
             {"expr": "max by (cluster, slo) (cluster:gpu_telemetry_good:ratio{cluster=~\"$cluster\"})\nand on (cluster, slo) bottomk(100, max by (cluster, slo) (clamp_min(1 - (1 - avg_over_time(cluster:gpu_telemetry_good:ratio{cluster=~\"$cluster\"}[$__range])) / (1 - cluster:gpu_telemetry_target:ratio{cluster=~\"$cluster\"}), 0)))", "format": "table", "interval": "30s", "legendFormat": "Now", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
             {"expr": "max by (cluster, slo) (cluster:gpu_telemetry_target:ratio{cluster=~\"$cluster\"})\nand on (cluster, slo) bottomk(100, max by (cluster, slo) (clamp_min(1 - (1 - avg_over_time(cluster:gpu_telemetry_good:ratio{cluster=~\"$cluster\"}[$__range])) / (1 - cluster:gpu_telemetry_target:ratio{cluster=~\"$cluster\"}), 0)))", "format": "table", "interval": "30s", "legendFormat": "Target", "refId": "D", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Objectives",
+          "title": "Objectives (all nodes)",
           "transformations": [
             {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "slo"}]}},
             {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "slo": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5, "Value #D": 6}, "renameByName": {"cluster": "Cluster", "slo": "Objective", "Value": "Budget left", "Value #A": "Budget left", "Value #B": "In the range", "Value #C": "Now", "Value #D": "Target"}}}
           ],
           "options": {
@@ -197,27 +205,62 @@ data:
           },
           "description": "How fast each objective's error budget was used in the hour before. At 1, the objective is just met. The colours follow GPUTelemetryBudgetFastBurn.\n\n**Good:** Below 1.\n\n**If not:** Follow the runbook of GPUTelemetryBudgetFastBurn.",
           "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 14.4, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 14.4, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
             "overrides": []
           },
           "gridPos": {
-            "h": 8,
+            "h": 7,
             "w": 12,
             "x": 12,
-            "y": 9
+            "y": 5
           },
-          "id": 5,
+          "id": 4,
           "links": [],
           "targets": [
             {"expr": "(1 - avg_over_time(cluster:gpu_telemetry_good:ratio{cluster=~\"$cluster\"}[1h])) / (1 - cluster:gpu_telemetry_target:ratio{cluster=~\"$cluster\"})", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}: {{slo}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
           ],
-          "title": "Burn rate",
+          "title": "Burn rate (all nodes)",
           "transformations": [],
           "options": {
             "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
             "tooltip": {"mode": "multi", "sort": "desc"}
           },
           "type": "timeseries"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
+          "description": "The alerts that fire at the end of the time range, the most severe first.\n\n**Good:** Empty, while the other panels have data.\n\n**If not:** Follow the alert's runbook, `runbooks/<Alert>.md` in fleetgen's output. The alert's name opens it if the spec has `links.runbooks`.",
+          "fieldConfig": {
+            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "none", "noValue": "No alert is known to fire", "color": {"mode": "thresholds"}, "mappings": []},
+            "overrides": [{"matcher": {"id": "byName", "options": "Alert"}, "properties": [{"id": "custom.minWidth", "value": 247}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "custom.minWidth", "value": 182}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Severity"}, "properties": [{"id": "custom.width", "value": 110}, {"id": "mappings", "value": [{"type": "value", "options": {"1": {"text": "info", "color": "#1f60c4", "index": 0}, "2": {"text": "warning", "color": "#ffb357", "index": 1}, "3": {"text": "critical", "color": "#c4162a", "index": 2}}}]}, {"id": "custom.align", "value": "left"}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}]
+          },
+          "gridPos": {
+            "h": 5,
+            "w": 24,
+            "x": 0,
+            "y": 12
+          },
+          "id": 5,
+          "links": [],
+          "targets": [
+            {"expr": "topk(100, max by (alertname, cluster, node) (\n  1 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", node=~\"$node\", severity=\"info\"}\n  or\n  2 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", node=~\"$node\", severity=\"warning\"}\n  or\n  3 * ALERTS{alertstate=\"firing\", alertname=~\"GPUExporterAbsent|GPUExporterDown|GPUInventoryAbsent|GPUInventoryStale|GPUPowerMismatch|GPUProfilingStuck|GPURuleGroupFailing|GPURuleGroupSlow|GPUScrapeNearLimit|GPUSeriesNearBudget|GPUTelemetryBudgetFastBurn|GPUTelemetryBudgetSlowBurn|GPUTelemetryStale|GPUUsageUnmeasured\", cluster=~\"$cluster\", node=~\"$node\", severity=\"critical\"}\n))", "format": "table", "interval": "30s", "legendFormat": "Severity", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
+          ],
+          "title": "Firing alerts",
+          "transformations": [
+            {"id": "merge", "options": {}},
+            {"id": "sortBy", "options": {"sort": [{"field": "node"}]}},
+            {"id": "sortBy", "options": {"sort": [{"field": "alertname"}]}},
+            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"alertname": 0, "cluster": 1, "node": 2, "Value": 3, "Value #A": 4}, "renameByName": {"alertname": "Alert", "cluster": "Cluster", "node": "Node", "Value": "Severity", "Value #A": "Severity"}}}
+          ],
+          "options": {
+            "showHeader": true,
+            "sortBy": [{"displayName": "Severity", "desc": true}],
+            "frameIndex": 0
+          },
+          "type": "table"
         },
         {
           "gridPos": {
@@ -228,236 +271,31 @@ data:
           },
           "id": 6,
           "title": "Exporters",
-          "collapsed": false,
-          "panels": [],
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those whose exporter answers.\n\n**Good:** The three lines lie on each other.\n\n**If not:** If there are no GPU nodes, follow the runbook of GPUInventoryAbsent. If there are too few targets, follow the runbook of GPUExporterAbsent. If too few answer, follow the runbook of GPUExporterDown.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 8, "w": 8, "x": 0, "y": 18}, "id": 7, "links": [], "targets": [{"expr": "count(group by (cluster, node) (node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"}))", "format": "time_series", "interval": "30s", "legendFormat": "GPU nodes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "count(node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Scrape targets", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Answering", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Exporters", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The cards that have telemetry, and the held ones whose use is unknown.\n\n**Good:** Every card reports, and none is frozen or unmeasured.\n\n**If not:** Follow the runbook of GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see their pods: run `fleetgen doctor`.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []}, "overrides": []}, "gridPos": {"h": 8, "w": 8, "x": 8, "y": 18}, "id": 8, "links": [], "targets": [{"expr": "sum(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Installed", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Reporting", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "count(gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}) or 0 * group(gpu:reporting:info{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Frozen", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "sum(node:gpus_unmeasured:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Held and unmeasured", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Cards", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The largest scrape of a GPU exporter, as a share of the sample limit. Prometheus discards a whole scrape that is over the limit. The colours follow GPUScrapeNearLimit.\n\n**Good:** Under half.\n\n**If not:** Follow the runbook of GPUScrapeNearLimit.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 8, "x": 16, "y": 18}, "id": 9, "links": [], "targets": [{"expr": "cluster:gpu_scrape_of_limit:ratio{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Fullest scrape (all nodes)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The 50 nodes with the most missing or frozen cards, now. A node needs some minutes to report after it joins.\n\n**Good:** Zero on every row.\n\n**If not:** Read the log of the node's exporter pod, or run `fleetgen doctor`.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "custom": {"align": "auto", "filterable": false, "inspect": false}, "unit": "locale", "decimals": 2, "noValue": "No data", "color": {"mode": "thresholds"}, "mappings": []}, "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "custom.hideFrom.viz", "value": true}, {"id": "custom.hidden", "value": true}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "custom.minWidth", "value": 182}, {"id": "unit", "value": "string"}, {"id": "noValue", "value": ""}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU node", "tooltip": "", "type": "link", "url": "/d/minimal-node?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}, {"id": "custom.filterable", "value": true}]}, {"matcher": {"id": "byName", "options": "Cards missing or frozen"}, "properties": [{"id": "custom.width", "value": 215}, {"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.001, "color": "#ffb357"}]}}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}, {"matcher": {"id": "byName", "options": "Exporter"}, "properties": [{"id": "custom.width", "value": 88}, {"id": "mappings", "value": [{"type": "value", "options": {"-1": {"text": "Absent", "color": "#c4162a", "index": 0}, "0": {"text": "Down", "color": "#c4162a", "index": 1}, "1": {"text": "Answers", "color": "transparent", "index": 2}}}]}, {"id": "custom.align", "value": "left"}, {"id": "noValue", "value": "-"}, {"id": "custom.cellOptions", "value": {"type": "color-background", "mode": "basic"}}]}, {"matcher": {"id": "byName", "options": "Unmeasured"}, "properties": [{"id": "custom.width", "value": 102}, {"id": "noValue", "value": "-"}]}]}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 26}, "id": 10, "links": [], "targets": [{"expr": "topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Cards missing or frozen", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, node) (node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"} or on (cluster, node) 0 * node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - 1)\nand on (cluster, node) topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Exporter", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}, {"expr": "max by (cluster, node) (node:gpus_unmeasured:sum{cluster=~\"$cluster\", node=~\"$node\"})\nand on (cluster, node) topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Nodes, worst first", "transformations": [{"id": "merge", "options": {}}, {"id": "sortBy", "options": {"sort": [{"field": "node"}]}}, {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5}, "renameByName": {"cluster": "Cluster", "node": "Node", "Value": "Cards missing or frozen", "Value #A": "Cards missing or frozen", "Value #B": "Exporter", "Value #C": "Unmeasured"}}}], "options": {"showHeader": true, "sortBy": [{"displayName": "Cards missing or frozen", "desc": true}], "frameIndex": 0}, "type": "table"}
+          ],
           "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The GPU nodes that Kubernetes lists, those on which Prometheus finds an exporter, and those whose exporter answers.\n\n**Good:** The three lines lie on each other.\n\n**If not:** If there are no GPU nodes, follow the runbook of GPUInventoryAbsent. If there are too few targets, follow the runbook of GPUExporterAbsent. If too few answer, follow the runbook of GPUExporterDown.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 0,
-            "y": 18
-          },
-          "id": 7,
-          "links": [],
-          "targets": [
-            {"expr": "count(group by (cluster, node) (node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"}))", "format": "time_series", "interval": "30s", "legendFormat": "GPU nodes", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "count(node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Scrape targets", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Answering", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Exporters",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The cards that have telemetry, and the held ones whose use is unknown.\n\n**Good:** Every card reports, and none is frozen or unmeasured.\n\n**If not:** Follow the runbook of GPUMissing or GPUTelemetryStale. If cards report and are unmeasured, the exporter cannot see their pods: run `fleetgen doctor`.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": []},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 8,
-            "y": 18
-          },
-          "id": 8,
-          "links": [],
-          "targets": [
-            {"expr": "sum(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Installed", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Reporting", "refId": "B", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "count(gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}) or 0 * group(gpu:reporting:info{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Frozen", "refId": "C", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "sum(node:gpus_unmeasured:sum{cluster=~\"$cluster\", node=~\"$node\"})", "format": "time_series", "interval": "30s", "legendFormat": "Held and unmeasured", "refId": "D", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Cards",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The largest scrape of a GPU exporter, as a share of the sample limit. Prometheus discards a whole scrape that is over the limit. The colours follow GPUScrapeNearLimit.\n\n**Good:** Under half.\n\n**If not:** Follow the runbook of GPUScrapeNearLimit.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 16,
-            "y": 18
-          },
-          "id": 9,
-          "links": [],
-          "targets": [
-            {"expr": "cluster:gpu_scrape_of_limit:ratio{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Fullest scrape",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The 50 nodes with the most missing or frozen cards, now. A node needs some minutes to report after it joins.\n\n**Good:** Zero on every row.\n\n**If not:** Read the log of the node's exporter pod, or run `fleetgen doctor`.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "custom": {"align": "auto", "filterable": true, "inspect": false}, "unit": "short", "noValue": "No data", "mappings": [], "color": {"mode": "thresholds"}},
-            "overrides": [{"matcher": {"id": "byName", "options": "Cluster"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Node"}, "properties": [{"id": "unit", "value": "string"}, {"id": "links", "value": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__data.fields.cluster:percentencode}&var-node=${__data.fields.node:percentencode}&${datasource:queryparam}"}]}]}, {"matcher": {"id": "byName", "options": "Cards missing or frozen"}, "properties": [{"id": "thresholds", "value": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.001, "color": "orange"}]}}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}, {"matcher": {"id": "byName", "options": "Exporter"}, "properties": [{"id": "mappings", "value": [{"type": "value", "options": {"-1": {"text": "Absent", "color": "red", "index": 0}, "0": {"text": "Down", "color": "red", "index": 1}, "1": {"text": "Answers", "color": "green", "index": 2}}}]}, {"id": "custom.cellOptions", "value": {"type": "color-text"}}]}]
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 24,
-            "x": 0,
-            "y": 26
-          },
-          "id": 10,
-          "links": [],
-          "targets": [
-            {"expr": "topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Cards missing or frozen", "refId": "A", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, node) (node:gpu_exporter_up:bool{cluster=~\"$cluster\", node=~\"$node\"} or on (cluster, node) 0 * node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - 1)\nand on (cluster, node) topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Exporter", "refId": "B", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}},
-            {"expr": "max by (cluster, node) (node:gpus_unmeasured:sum{cluster=~\"$cluster\", node=~\"$node\"})\nand on (cluster, node) topk(50, max by (cluster, node) (\n  sum by (cluster, node) (\n    clamp_min(node:gpus_installed:sum{cluster=~\"$cluster\", node=~\"$node\"} - node:gpus_reporting:sum{cluster=~\"$cluster\", node=~\"$node\"}, 0)\n    or gpu:frozen:info{cluster=~\"$cluster\", node=~\"$node\"}\n  )\n))", "format": "table", "interval": "30s", "legendFormat": "Unmeasured", "refId": "C", "instant": true, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Nodes, worst first",
-          "transformations": [
-            {"id": "merge", "options": {}},
-            {"id": "organize", "options": {"excludeByName": {"Time": true}, "indexByName": {"cluster": 0, "node": 1, "Value": 2, "Value #A": 3, "Value #B": 4, "Value #C": 5}, "renameByName": {"cluster": "Cluster", "node": "Node", "Value": "Cards missing or frozen", "Value #A": "Cards missing or frozen", "Value #B": "Exporter", "Value #C": "Unmeasured"}}}
-          ],
-          "options": {
-            "showHeader": true,
-            "sortBy": [{"displayName": "Cards missing or frozen", "desc": true}],
-            "frameIndex": 0
-          },
-          "type": "table"
         },
         {
           "gridPos": {
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 34
+            "y": 18
           },
           "id": 11,
           "title": "Prometheus",
-          "collapsed": false,
-          "panels": [],
+          "collapsed": true,
+          "panels": [
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, and GPU-hours are lost. The colours follow GPURuleGroupSlow.\n\n**Good:** Under a quarter.\n\n**If not:** Follow the runbook of GPURuleGroupSlow.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 12, "x": 0, "y": 19}, "id": 12, "links": [], "targets": [{"expr": "cluster:rule_duration_of_interval:ratio{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Slowest rule group (all nodes)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "Evaluations of fleetgen's rules that ended in an error.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPURuleGroupFailing.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 12, "x": 12, "y": 19}, "id": 13, "links": [], "targets": [{"expr": "cluster:rule_failures:rate{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Failed rule evaluations a second (all nodes)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"},
+            {"datasource": {"type": "prometheus", "uid": "${datasource}"}, "description": "The series in each Prometheus' memory, counting those that ended in the last hours.\n\n**Good:** Steady, with a saw-tooth every two hours.\n\n**If not:** Prometheus' TSDB Status page names the metrics and labels that grew.", "fieldConfig": {"defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "transparent"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 2, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]}, "overrides": []}, "gridPos": {"h": 8, "w": 24, "x": 0, "y": 27}, "id": 14, "links": [], "targets": [{"expr": "cluster:head_series:max{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}], "title": "Series (all nodes)", "transformations": [], "options": {"legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true}, "tooltip": {"mode": "multi", "sort": "desc"}}, "type": "timeseries"}
+          ],
           "type": "row"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "How much of its interval the slowest of fleetgen's rule groups takes. At 100% it skips evaluations, and GPU-hours are lost. The colours follow GPURuleGroupSlow.\n\n**Good:** Under a quarter.\n\n**If not:** Follow the runbook of GPURuleGroupSlow.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}, {"value": 0, "color": "green"}, {"value": 0.8, "color": "orange"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "dashed"}, "axisSoftMin": 0, "axisSoftMax": 1}, "mappings": [], "unit": "percentunit", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 0,
-            "y": 35
-          },
-          "id": 12,
-          "links": [],
-          "targets": [
-            {"expr": "cluster:rule_duration_of_interval:ratio{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Slowest rule group",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "Evaluations of fleetgen's rules that ended in an error.\n\n**Good:** Zero.\n\n**If not:** Follow the runbook of GPURuleGroupFailing.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "ops", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 8,
-            "y": 35
-          },
-          "id": 13,
-          "links": [],
-          "targets": [
-            {"expr": "cluster:rule_failures:rate{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Failed rule evaluations",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
-        },
-        {
-          "datasource": {
-            "type": "prometheus",
-            "uid": "${datasource}"
-          },
-          "description": "The series in each Prometheus' memory, counting those that ended in the last hours.\n\n**Good:** Steady, with a saw-tooth every two hours.\n\n**If not:** Prometheus' TSDB Status page names the metrics and labels that grew.",
-          "fieldConfig": {
-            "defaults": {"thresholds": {"mode": "absolute", "steps": [{"value": null, "color": "text"}]}, "color": {"mode": "palette-classic"}, "custom": {"axisPlacement": "auto", "axisLabel": "", "drawStyle": "line", "lineInterpolation": "linear", "barAlignment": 0, "lineWidth": 1, "fillOpacity": 0, "gradientMode": "none", "spanNulls": false, "showPoints": "auto", "pointSize": 5, "stacking": {"mode": "none", "group": "A"}, "scaleDistribution": {"type": "linear", "log": 2}, "hideFrom": {"tooltip": false, "viz": false, "legend": false}, "thresholdsStyle": {"mode": "off"}, "axisSoftMin": 0}, "mappings": [], "unit": "short", "noValue": "No data", "links": [{"asDropdown": false, "icon": "dashboard", "includeVars": false, "keepTime": false, "tags": [], "targetBlank": false, "title": "GPU platform", "tooltip": "", "type": "link", "url": "/d/minimal-platform?${__url_time_range}&var-cluster=${__field.labels.cluster:percentencode}&${datasource:queryparam}"}]},
-            "overrides": []
-          },
-          "gridPos": {
-            "h": 8,
-            "w": 8,
-            "x": 16,
-            "y": 35
-          },
-          "id": 14,
-          "links": [],
-          "targets": [
-            {"expr": "cluster:head_series:max{cluster=~\"$cluster\"}", "format": "time_series", "interval": "30s", "legendFormat": "{{cluster}}", "refId": "A", "instant": false, "datasource": {"type": "prometheus", "uid": "${datasource}"}}
-          ],
-          "title": "Series",
-          "transformations": [],
-          "options": {
-            "legend": {"displayMode": "list", "placement": "bottom", "calcs": [], "showLegend": true},
-            "tooltip": {"mode": "multi", "sort": "desc"}
-          },
-          "type": "timeseries"
         }
       ],
       "refresh": "5m",

@@ -5,6 +5,7 @@ resources:
 - dashboard-minimal-finance.yaml
 - dashboard-minimal-gpu.yaml
 - dashboard-minimal-investigate.yaml
+- dashboard-minimal-node.yaml
 - dashboard-minimal-overview.yaml
 - dashboard-minimal-pipeline.yaml
 - dashboard-minimal-platform.yaml

@@ -14,7 +14,7 @@ spec:
     limit: 300000
     rules:
     - record: condition:gpu_scrape_near_limit:value
-      expr: max by (node) (scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7168 > 0.8
+      expr: max by (node) (scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7424 > 0.8
       labels:
         cluster: main
     - alert: GPURuleGroupFailing

@@ -69,7 +69,7 @@ spec:
         summary: GPUs on {{ $labels.node }} are in use without a request.
         description: '{{ $value | humanize }} GPUs on {{ $labels.node }} are used by something for which Kubernetes shows no GPU request. They count as unavailable, and nobody is billed for them.'
         runbook_url: runbooks/GPUUsedWithoutRequest.md
-        dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+        dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUAllocatedButIdle
       expr: |-
         (
@@ -102,7 +102,7 @@ spec:
         summary: The GPUs of {{ $labels.node }} are held and idle.
         description: '{{ $value | humanizePercentage }} of {{ $labels.node }} is held by pods that do not use it.'
         runbook_url: runbooks/GPUNodeStranded.md
-        dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+        dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
     - alert: GPUUtilizationCollapse
       expr: |-
         (

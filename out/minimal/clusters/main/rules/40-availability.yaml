@@ -195,7 +195,7 @@ groups:
         To do: drain the node now, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
         To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
       runbook_url: runbooks/GPUMissing.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUTelemetryStale
     expr: condition:gpu_telemetry_stale:value unless on (node) node:gpu_out_of_service:info
     for: 10m
@@ -239,7 +239,7 @@ groups:
         To do: confirm the fault by the runbook, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
         To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
       runbook_url: runbooks/GPUNodeNotReady.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUPoolBelowMinimum
     expr: max by (pool) (pool:gpu_nodes:sum) < on (pool) pool:gpu_nodes_declared:min
     for: 20m
@@ -265,7 +265,7 @@ groups:
       summary: GPU node {{ $labels.node }} is in no pool.
       description: '{{ $labels.node }} has GPUs, but matches no pool''s selector. It is counted, with no price or budget.'
       runbook_url: runbooks/GPUNodeInNoPool.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUInventoryStale
     expr: |-
       (
@@ -304,7 +304,7 @@ groups:
       summary: '{{ $labels.node }} does not offer all of its GPUs.'
       description: '{{ $value | humanize }} GPUs are in {{ $labels.node }}, but Kubernetes cannot give them to a pod.'
       runbook_url: runbooks/GPUNotAllocatable.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUInventoryMismatch
     expr: condition:gpu_inventory_mismatch:value unless on (node) node:gpu_out_of_service:info
     for: 30m
@@ -317,4 +317,4 @@ groups:
       summary: '{{ $labels.node }} offers more GPUs than it has.'
       description: '{{ $labels.node }} offers or has handed out {{ $value | humanize }} times what its cards and their declared sharing explain.'
       runbook_url: runbooks/GPUInventoryMismatch.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}

@@ -9,7 +9,7 @@ groups:
     labels:
       cluster: main
   - record: cluster:gpu_scrape_of_limit:ratio
-    expr: max(scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7168
+    expr: max(scrape_samples_post_metric_relabeling{job="nvidia-dcgm-exporter"}) / 7424
     labels:
       cluster: main
   - record: cluster:rule_duration_of_interval:ratio

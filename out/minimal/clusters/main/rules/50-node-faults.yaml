@@ -146,3 +146,19 @@ groups:
     expr: group by (node, gpu, UUID) (gpu:reset_watch:max{reading="marked"} == 1)
     labels:
       cluster: main
+  - alert: GPUResetOverdue
+    expr: |-
+      gpu:awaits_reset:info
+      unless on (node) node:gpu_out_of_service:info
+      unless on (node, UUID) node:gpu_fault:info{fault=~"GPUPageRetirementPending|GPURowRemapPending|GPUUncorrectableMemoryError|GPUXidHardware"}
+    for: 2h
+    keep_firing_for: 5m
+    labels:
+      cluster: main
+      severity: warning
+      owner: platform
+    annotations:
+      summary: GPU {{ $labels.gpu }} of {{ $labels.node }} still awaits a reset.
+      description: '{{ $labels.UUID }} had an error that needs a reset, and nothing shows that it has had one. Its node is in service.'
+      runbook_url: runbooks/GPUResetOverdue.md
+      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

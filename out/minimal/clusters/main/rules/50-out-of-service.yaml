@@ -63,4 +63,4 @@ groups:
       summary: GPU node {{ $labels.node }} is still out of service.
       description: '{{ $labels.node }} has been out of service for {{ $value | humanizeDuration }}, and its other alerts are quiet.'
       runbook_url: runbooks/GPUNodeOutOfService.md
-      dashboard_url: /d/minimal-platform?var-cluster=main&var-node={{ $labels.node | urlquery }}
+      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}

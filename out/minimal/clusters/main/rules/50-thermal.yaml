@@ -58,6 +58,10 @@ groups:
       unless on (node, gpu, UUID) (rate(gpu:thermal_throttle_seconds:total[5m]) > 0 or floor(gpu:clock_event_reasons:bits / 32) % 4 > 0 or floor(gpu:clock_event_reasons:bits / 128) % 2 == 1)
     labels:
       cluster: main
+  - record: gpu:memory_celsius:max
+    expr: max by (node, gpu, UUID) (DCGM_FI_DEV_MEMORY_TEMP{job="nvidia-dcgm-exporter"}) > 0 < 150
+    labels:
+      cluster: main
   - record: condition:gpu_power_brake:value
     expr: floor(gpu:clock_event_reasons:bits / 128) % 2 == 1 unless on (node, gpu, UUID) gpu:frozen:info
     labels:

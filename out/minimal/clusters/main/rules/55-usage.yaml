@@ -30,3 +30,9 @@ groups:
       * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
     labels:
       cluster: main
+  - record: pod:team_gpus_idle:sum
+    expr: |-
+      (pod:gpus_idle:sum > 0)
+      * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
+    labels:
+      cluster: main

@@ -61,7 +61,7 @@ tests:
         summary: GPU node gpu-node-0 is in no pool.
         description: gpu-node-0 has GPUs, but matches no pool's selector. It is counted, with no price or budget.
         runbook_url: runbooks/GPUNodeInNoPool.md
-        dashboard_url: /d/minimal-platform?var-cluster=main&var-node=gpu-node-0
+        dashboard_url: /d/minimal-node?var-cluster=main&var-node=gpu-node-0
 - name: 'quiet: nothing is wrong'
   interval: 1m
   input_series:

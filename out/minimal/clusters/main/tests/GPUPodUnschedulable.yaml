@@ -78,6 +78,8 @@ tests:
     values: _x5 84+0x21 stale
   - series: kube_pod_container_resource_requests{namespace="no-team", pod="job-0", uid="uid-job-0", container="main", resource="nvidia_com_gpu", job="kube-state-metrics", instance="system-0"}
     values: _x5 2+0x21 stale
+  - series: kube_pod_status_reason{namespace="no-team", pod="job-0", uid="uid-job-0", reason="SchedulingGated", job="kube-state-metrics", instance="system-0"}
+    values: _x5 0+0x21 stale
   - series: kube_pod_status_unschedulable{namespace="no-team", pod="job-0", uid="uid-job-0", job="kube-state-metrics", instance="system-0"}
     values: _x5 1+0x21 stale
   promql_expr_test:

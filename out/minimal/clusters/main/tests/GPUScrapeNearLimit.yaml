@@ -9,7 +9,7 @@ tests:
   interval: 1m
   input_series:
   - series: scrape_samples_post_metric_relabeling{cluster="main", job="nvidia-dcgm-exporter", node="gpu-node-0"}
-    values: 2867.2+0x4 5791.744+0x21 stale
+    values: 2969.6+0x4 5998.592+0x21 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUScrapeNearLimit", alertstate="firing"}[27m])
     eval_time: 19m
@@ -23,7 +23,7 @@ tests:
   interval: 1m
   input_series:
   - series: scrape_samples_post_metric_relabeling{cluster="main", job="nvidia-dcgm-exporter", node="gpu-node-0"}
-    values: 2867.2+0x4 5677.056+0x21 stale
+    values: 2969.6+0x4 5879.808+0x21 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertname="GPUScrapeNearLimit", alertstate="firing"}[27m])
     eval_time: 26m

@@ -2,7 +2,7 @@
 dcgmExporter:
   enabled: true
   config:
-    name: fleetgen-dcgm-counters-8e47e2d4
+    name: fleetgen-dcgm-counters-a0ebbe7f
     create: true
     data: |
       DCGM_EXP_XID_ERRORS_COUNT, gauge, XIDs in the last five minutes.
@@ -14,6 +14,7 @@ dcgmExporter:
       DCGM_FI_DEV_FB_USED, gauge, GPU memory in use (in MiB).
       DCGM_FI_DEV_GPU_TEMP, gauge, GPU temperature (in C).
       DCGM_FI_DEV_GPU_UTIL, gauge, Share of time in which any kernel ran (in %).
+      DCGM_FI_DEV_MEMORY_TEMP, gauge, Memory temperature (in C).
       DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL, counter, Times that an NVLink was retrained.
       DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL, counter, NVLink packets that were sent again.
       DCGM_FI_DEV_PCIE_LINK_WIDTH, gauge, PCIe lanes in use.

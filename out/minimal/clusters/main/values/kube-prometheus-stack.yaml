@@ -28,7 +28,7 @@ prometheus:
           - ReadWriteOnce
           resources:
             requests:
-              storage: 20Gi
+              storage: 100Gi
 kube-state-metrics:
   metricLabelsAllowlist:
   - nodes=[fleetgen/bench-time,fleetgen/bench-verdict,fleetgen/diag-time,fleetgen/diag-verdict,fleetgen/nccl-time,fleetgen/nccl-verdict,fleetgen/remediation,fleetgen/reset,fleetgen/returned-time,nvidia.com/gpu.count,nvidia.com/gpu.deploy.dcgm-exporter,nvidia.com/gpu.deploy.operands,nvidia.com/gpu.deploy.sandbox-validator,nvidia.com/gpu.present,nvidia.com/gpu.product,nvidia.com/gpu.replicas,nvidia.com/gpu.workload.config]
