@@ -12,6 +12,7 @@ from fleetgen.spec.value import Value
 
 POD_LABEL_VALUES = 10_000
 COST_SHARE = 0.01
+CPUS_PER_CARD, NICS_BESIDE_CARDS = 24, 2  # of a GPU node, unless `assume` says otherwise
 # The size of each tier's claim template, unless `volumes_gib` has one. A change here would change what is installed.
 CLAIM_GIB = {"raw": 100, "live": 10, "5m": 10, "1h": 10, "thanos store": 30, "thanos compact": 100, "thanos ruler": 10}
 
@@ -29,6 +30,12 @@ class Assumptions:
     namespaces_per_glob: int
     other_namespaces: int
     base_series: Mapping[str, int]  # by cluster
+    cpus_per_node: int | None  # this and the next follow a node's cards if they are None
+    nics_per_node: int | None
+    pods_per_node: int
+    containers_per_pod: float
+    other_nodes: int
+    api_servers: int
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,22 @@ _VOLUMES = {
     "thanos compact": "Thanos' compactor",
     "thanos ruler": "Thanos' ruler",
 }
+# What the base stack's series follow.
+OF_BASE_STACK = {
+    "cpus_per_node": s.integer(
+        f"The logical CPUs of an average GPU node. By default {CPUS_PER_CARD} for each card.", minimum=1, maximum=10**4
+    ),
+    "nics_per_node": s.integer(
+        "The network interfaces of an average GPU node, apart from its pods'. "
+        f"By default {NICS_BESIDE_CARDS}, and one for each card.",
+        minimum=1,
+        maximum=10**4,
+    ),
+    "pods_per_node": s.integer("The pods on an average node that hold no GPU.", 12, maximum=10**4),
+    "containers_per_pod": s.real("The containers of an average pod.", 1.5, minimum=1, maximum=100),
+    "other_nodes": s.integer("How many nodes of each cluster are in no pool.", 3, maximum=10**5),
+    "api_servers": s.integer("How many API servers each cluster's Prometheus scrapes.", 3, maximum=100),
+}
 _ASSUME = {
     "pod_lifetime": s.duration("How long a GPU pod lives, on average. It sets the series churn.", "4h", minimum="10s"),
     "namespaces_per_glob": s.integer(
@@ -98,6 +121,7 @@ _ASSUME = {
         s.name(),
         s.integer(""),
     ),
+    **OF_BASE_STACK,
 }
 _PRICES = {
     "cpu_core": s.real("The monthly price of a CPU core.", 25),
@@ -121,6 +145,7 @@ def _resolve(value: Value) -> Budgets:
             assume["namespaces_per_glob"].scalar,
             assume["other_namespaces"].scalar,
             {cluster: series.scalar for cluster, series in assume["base_series"].items()},
+            **{key: assume[key].scalar for key in OF_BASE_STACK},
         ),
         prices=Prices(**{key: value["prices"][key].scalar for key in _PRICES}),
         at={key: entry.at for key, entry in (*value.items(), *assume.items(), *volumes.items())},
