@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import time
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,4 @@ def peak_memory(server: servers.Server) -> int:
 
 def cpu_seconds(server: servers.Server) -> float:
     """The CPU time that a server has used so far. Linux only."""
-    user, system = (
-        Path(f"/proc/{server.process.pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()[11:13]
-    )
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~server.process.pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives

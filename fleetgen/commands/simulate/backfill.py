@@ -67,6 +67,12 @@ def backfill(client: Client, harness: PrometheusHarness, injector: FaultInjector
             remote_write.write(client, series.recorded(rule, intervals[rule]))
 
 
+def backfill_scrapes(client: Client, harness: PrometheusHarness, extent: Extent, end: int) -> None:
+    """Writes only the scraped series, of a cluster in which nothing happens."""
+    series = _History(client, end, extent, harness.cluster.context.fleet.interval)
+    remote_write.write(client, series.scraped(harness, None))
+
+
 def _is_record(rule: Rule) -> bool:
     return isinstance(rule.declared, Record)
 
@@ -111,14 +117,17 @@ class _History:
     extent: Extent
     interval: int
 
-    def scraped(self, harness: PrometheusHarness, injector: FaultInjector) -> Iterator[tuple[dict[str, str], Points]]:
+    def scraped(
+        self, harness: PrometheusHarness, injector: FaultInjector | None
+    ) -> Iterator[tuple[dict[str, str], Points]]:
         length, step, origin = self.extent.length, self.extent.step, self.end - self.extent.length
         configs = harness.scrape_configs()
         scrapers: dict[tuple[str, str], Scraper] = {}
 
         def advance(second: int) -> None:
             nonlocal configs
-            injector.advance(second - length)
+            if injector:
+                injector.advance(second - length)
             if (current := harness.scrape_configs()) != configs:
                 configs = current
                 scrapers.clear()
@@ -130,7 +139,7 @@ class _History:
                 scrapers[key] = Scraper(configs[response.source], harness.discovered(response))
             return scrapers[key].stored(response.samples)
 
-        fault_edges = (length + int(edge) for edge in injector.edges)
+        fault_edges = (length + int(edge) for edge in (injector.edges if injector else ()))
         seconds = {*range(0, length, self.extent.workload_step), length, *fault_edges}
         events = {second: [lambda second=second: advance(second)] for second in seconds}
         played = history.play(harness.exporters, harness.sim, events, length, step, origin, stored)
