@@ -21,6 +21,7 @@ CHECK_PREFIX = "fleetgen-check-"  # how the names of fleetgen's own Jobs and the
 # keep those names stable: they do not decide the order of evaluation.
 _GROUPS_BY_NUMBER = {
     10: "inventory",
+    15: "energy",
     20: "cards",
     22: "capacity",
     25: "holders",
@@ -77,9 +78,15 @@ def group_of(name: str) -> str:
     return name.removeprefix(group_name("")).removesuffix(".fleet")
 
 
+def slow_group(group: str) -> str:
+    """The name of the group for the slow rules of one that also has others."""
+    return f"{group}-slow"
+
+
 def rule_file(group: str) -> str:
-    """The name of a rule group's file under `rules/`."""
-    return f"{RULE_FILE_NUMBERS.get(group, 50)}-{group}.yaml"
+    """The name of a rule group's file under `rules/`. A group's slow part comes just after it."""
+    whole = group.removesuffix(slow_group(""))
+    return f"{RULE_FILE_NUMBERS.get(whole, 50) + (whole != group)}-{group}.yaml"
 
 
 def dashboard_uid(fleet: str, dashboard: str) -> str:

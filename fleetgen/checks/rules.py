@@ -97,7 +97,7 @@ def _order(rule_set: RuleSet) -> Iterator[Problem]:
     for rule in rules_in_order(list(rule_set.rules)):
         if isinstance(rule.declared, Record) and rule.declared.reads_itself:
             waiting.discard(rule.name)
-        for name in sorted(waiting.intersection(rule.query.metrics)):
+        for name in sorted(waiting.intersection(rule.inputs)):
             fix = "A record cannot read itself." if name == rule.name else "Record one of the two from something else."
             yield ORDER(
                 rule.declared.at or rule_set.records[name].declared.at,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
+from fleetgen.durations import MINUTE
 from fleetgen.load import values as spec_files
 from fleetgen.load.catalogue import Catalogue
 from fleetgen.load.pools import resolve_pools
@@ -11,7 +12,7 @@ from fleetgen.load.settings import resolve_sections
 from fleetgen.load.teams import resolve_teams
 from fleetgen.load.values import raw_values
 from fleetgen.problems import Check
-from fleetgen.spec.fleet import Cluster, Fleet, Pool
+from fleetgen.spec.fleet import LEAN, Cluster, Fleet, Pool
 from fleetgen.spec.keys import Sections
 from fleetgen.spec.kubernetes_names import check_release
 from fleetgen.spec.sections.alloy import ALLOY_CHART, ALLOY_INTERVAL, ALLOY_SELECTORS, check_alloy_keys
@@ -47,16 +48,22 @@ def resolve(spec: Value, included: list[Value], sections: Sections) -> Fleet:
         teams=resolve_teams(spec, included, sections),
         team_label=spec["team_label"].scalar,
         models=catalogue.models,
-        interval=_interval(spec["collection"]["interval"], clusters),
+        interval=_interval(spec["collection"], clusters),
+        detail=cast(str, spec["collection"]["detail"].scalar),
+        detail_at=spec["collection"]["detail"].at,
         settings=resolve_sections(spec, sections, "fleet"),
         at=spec.at,
     )
 
 
-def _interval(given: Value, clusters: tuple[Cluster, ...]) -> int:
-    """The fleet's one interval. Its default is longer for a hosted store, which bills by the point."""
-    hosted = any(cluster.stack.mode == "alloy" for cluster in clusters)
-    return ALLOY_INTERVAL if hosted and not given else cast(int, given.scalar)
+def _interval(collection: Value, clusters: tuple[Cluster, ...]) -> int:
+    """The fleet's one interval. Its default is longer for a lean fleet, and for a store that bills by the point."""
+    if not (given := collection["interval"]):
+        if any(cluster.stack.mode == "alloy" for cluster in clusters):
+            return ALLOY_INTERVAL
+        if collection["detail"].scalar == LEAN:
+            return MINUTE
+    return cast(int, given.scalar)
 
 
 def _cluster(name: str, value: Value, catalogue: Catalogue, sections: Sections) -> Cluster:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from fleetgen.durations import MINUTE
 from fleetgen.spec import globs
 from fleetgen.spec.allocation import DEVICE_PLUGIN, Allocation
-from fleetgen.spec.fleet import Cluster, Fleet, Pool, Team
+from fleetgen.spec.fleet import FULL, LEAN, Cluster, Fleet, Pool, Team
 from fleetgen.spec.sections.budgets import BUDGETS
 
 if TYPE_CHECKING:
@@ -63,6 +64,18 @@ class ClusterContext:
         from fleetgen.model.metrics import PodAnnotations  # which imports this module
 
         return sorted({key for entry in self.declared(PodAnnotations) for key in entry.keys})
+
+    @cached_property
+    def slow_interval(self) -> int:
+        """The seconds between evaluations of the `slow` rules: as many whole intervals as fit in two minutes.
+
+        A query looks back five minutes, so a record then survives a missed evaluation. A lean fleet gives that up for
+        four minutes. A hosted ruler's delay leaves no room for either, and its CPU is not the user's.
+        """
+        interval = self.fleet.interval
+        if self.fleet.detail == FULL or self.cluster.stack.mode == "alloy":
+            return interval
+        return (4 if self.fleet.detail == LEAN else 2) * MINUTE // interval * interval
 
     def pools_by(self, *allocations: Allocation) -> list[Pool]:
         """The pools whose GPUs are handed out in one of these ways."""

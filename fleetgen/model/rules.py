@@ -2,6 +2,9 @@
 
 A rule that reads another rule group may lag it by one interval, so rules that must add up at each instant name the
 same group. Within a group, and among the groups, each rule is evaluated after the records that it reads.
+
+A `slow` rule runs every few minutes, in a group of its own. That suits what only charts read, and an alert that waits
+long anyway. It does not suit a counter, whose `rate()` needs every sample, or a record whose samples are added up.
 """
 
 from __future__ import annotations
@@ -44,6 +47,9 @@ class Record:
     # Records of a group with the same word here add up, and stay together where a hosted ruler's limit splits it.
     together: str = ""
     reads_itself: bool = False  # it keeps a state, by reading what it recorded before
+    feeds: str = ""  # such a record that reads this one, and of which this one therefore reads only the past
+    slow: bool = False
+    optional: bool = False  # a lean fleet goes without it, and the rules that read it have its query in its place
     custom: bool = False  # the spec declares it
     at: Position | None = None
 
@@ -117,6 +123,7 @@ class Alert:
     # Every alert on a node's or card's fault has one. Such an alert is quiet while its node is out of service.
     remedy: Remedy | None = None
     by_pool: bool = True  # False for an alert about nodes that are in no pool, which no pool can override
+    slow: bool = False
     group: str = ""  # its rule group, if not its pack's
     custom: bool = False  # the spec declares it
     at: Position | None = None

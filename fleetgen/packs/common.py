@@ -34,4 +34,6 @@ def holder_record(
         f"holder:gpu_share:ratio ^ 0\n* on ({on}) group_left () {bracket(value)}",
         lambda context: sum(pool.units for pool in context.pools if pool.allocation.has_exporter and reported_in(pool)),
         group=group,
+        slow=True,
+        optional=True,
     )

@@ -27,7 +27,8 @@ def with_conditions(packs: Sequence[Pack]) -> list[Pack]:
             if isinstance(entry, Alert) and entry.remedy:
                 name = names.condition_record(entry.name)
                 doc = f"The query of {entry.name}, before its `for`, on nodes in service or not."
-                yield Record(name, doc, partial(_condition, entry), lambda context: 0, group=entry.group)
+                query = partial(_condition, entry)
+                yield Record(name, doc, query, lambda context: 0, group=entry.group, slow=entry.slow)
                 yield replace(entry, expr=f"{name} unless on (node) {names.OUT_OF_SERVICE}")
             else:
                 yield entry

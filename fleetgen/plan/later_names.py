@@ -84,6 +84,7 @@ LATER_RECORDS = frozenset(
         *(f"{level}:gpus_idle:sum" for level in ("pod", "node", "pool", "namespace", "team", "cluster", "fleet")),
         "alert:gpu_quiet:info",
         "cluster:gpu_coverage:sum",
+        "cluster:gpu_faults_counted:info",
         "cluster:points_sent_per_minute:sum",
         "cluster:rule_interval_seconds:max",
         "container:gpu_fraction:ratio",
@@ -93,14 +94,19 @@ LATER_RECORDS = frozenset(
         "gpu:activity_contradicted:info",
         "gpu:activity_stuck:info",
         "gpu:awaits_reset:info",
+        "gpu:counted_watts:max",
         "gpu:firmware_cycles:total",
+        "gpu:gone:info",
         "gpu:healthy:bool",
         "gpu:heat_limited_cycles:total",
         "gpu:memory_celsius:max",
         "gpu:missing:info",
+        "gpu:needs_reset:info",
         "gpu:page_retirement_pending:info",
+        "gpu:reset_readings:max",
         "gpu:reset_watch:max",
         "gpu:thermal_throttle:ratio",
+        "gpu:unlike_peers:info",
         "gpu:vanished_seconds:max",
         "gpu:video_busy:info",
         "node:gpu_advertised_cards:sum",
@@ -132,9 +138,13 @@ LATER_RECORDS = frozenset(
         "node:gpu_replicas_declared:max",
         "node:gpu_set_aside:info",
         "node:gpu_setting:info",
+        "node:gpu_shared_capacity:max",
+        "node:gpu_slots:count",
         "node:gpu_units_allocatable:sum",
+        "node:gpu_uuids:count",
         "node:gpus_coverable:sum",
         "node:gpus_covered:sum",
+        "node:gpus_loaded:count",
         "node:gpus_offered:sum",
         "node:gpus_unclaimed:sum",
         "node:gpus_unrequested:sum",
@@ -150,6 +160,7 @@ LATER_RECORDS = frozenset(
         "pod:gpu_quiet_ended:info",
         "pod:gpu_sidecar_units:max",
         "pod:gpu_untraced:info",
+        "pod:gpu_xid_holder:info",
         "pod:input_tokens:total",
         "pod:output_tokens:total",
         "pod:team_gpus_idle:sum",
@@ -226,7 +237,7 @@ def with_records_renamed(packs: Sequence[Pack]) -> list[Pack]:
     def adapted(entry: Declaration) -> Declaration:
         match entry:
             case Record(custom=False):
-                return replace(entry, name=renamed(entry.name), expr=partial(expr, entry))
+                return replace(entry, name=renamed(entry.name), expr=partial(expr, entry), feeds=renamed(entry.feeds))
             case Alert(custom=False):
                 described = replace(entry, description=renamed(entry.description))
                 return replace(described, expr=partial(expr, entry), cases=partial(cases, entry))

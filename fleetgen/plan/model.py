@@ -51,6 +51,12 @@ class Rule:
     def name(self) -> str:
         return self.declared.name
 
+    @property
+    def inputs(self) -> list[str]:
+        """The metrics whose present values it reads."""
+        later = self.declared.feeds if isinstance(self.declared, Record) else ""
+        return [name for name in self.query.metrics if name != later]
+
 
 @dataclass(frozen=True)
 class RuleGroup:

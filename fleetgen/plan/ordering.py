@@ -35,7 +35,7 @@ def rules_in_order(rules: Sequence[Rule]) -> list[Rule]:
     """The records, each after those among them that it reads, and then the alerts."""
     records = [rule for rule in rules if isinstance(rule.declared, Record)]
     by_name = {rule.name: rule for rule in records}
-    ordered = inputs_first(records, lambda rule: (by_name[name] for name in rule.query.metrics if name in by_name))
+    ordered = inputs_first(records, lambda rule: (by_name[name] for name in rule.inputs if name in by_name))
     return [*ordered, *(rule for rule in rules if not isinstance(rule.declared, Record))]
 
 
@@ -44,7 +44,7 @@ def awaited(rule: Rule) -> Iterable[str]:
 
     Which nodes are out of service follows from the ledger, and so from groups whose alerts read it in turn.
     """
-    return (name for name in rule.query.metrics if isinstance(rule.declared, Record) or name != names.OUT_OF_SERVICE)
+    return (name for name in rule.inputs if isinstance(rule.declared, Record) or name != names.OUT_OF_SERVICE)
 
 
 def in_evaluation_order(groups: Iterable[RuleGroup]) -> tuple[RuleGroup, ...]:
@@ -56,6 +56,8 @@ def in_evaluation_order(groups: Iterable[RuleGroup]) -> tuple[RuleGroup, ...]:
     files = {r.name: file for file, group in by_file.items() for r in group.rules if isinstance(r.declared, Record)}
 
     def files_read_by(file: str) -> list[str]:
-        return sorted({files[name] for rule in by_file[file].rules for name in awaited(rule) if name in files})
+        """A group and its slow part may read each other. The slow part then comes second."""
+        read = {files[name] for rule in by_file[file].rules for name in awaited(rule) if name in files}
+        return sorted(read - {names.rule_file(names.slow_group(names.group_of(by_file[file].name)))})
 
     return tuple(by_file[file] for file in inputs_first(sorted(by_file), files_read_by))

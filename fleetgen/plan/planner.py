@@ -17,6 +17,7 @@ from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.hosted import hosted_rule_sets
 from fleetgen.plan.later_names import with_records_renamed, without_replaced_alerts
+from fleetgen.plan.lean import without_optional_records
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric, alerts_in
 from fleetgen.plan.ordering import in_evaluation_order
 from fleetgen.plan.pages import with_pages
@@ -25,6 +26,7 @@ from fleetgen.plan.rollups import kept_records, rollup_groups
 from fleetgen.plan.rules import RuleBuilder, prune_dead_rules, settings_of
 from fleetgen.plan.runbooks import runbooks
 from fleetgen.plan.scrapes import plan_scrapes
+from fleetgen.plan.slow_groups import with_slow_groups
 from fleetgen.plan.splitting import within_operator_limit
 from fleetgen.problems import Problem
 from fleetgen.promql.tree import Query
@@ -79,11 +81,12 @@ class _Planner:
         self.problems += [problem for pack in context.packs for problem in pack.problems(context)]
         builder = self._builder(context, {"cluster": context.name}, sample_limit=context.sample_limit)
         declared = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
+        also_sent = self._also_sent(context.fleet)
+        panels = (panel for dashboard in self.dashboards for panel in dashboard.panels if panel.declared.custom)
+        own = [*(query for panel in panels for query in panel.parsed), *also_sent]
+        declared = without_optional_records(declared, context, own)
         drafts = [*declared, *rollup_groups(builder, declared)]
-        other_readers = [
-            *(q for dashboard in self.dashboards for q in dashboard.parsed),
-            *self._also_sent(context.fleet),
-        ]
+        other_readers = [*(q for dashboard in self.dashboards for q in dashboard.parsed), *also_sent]
 
         offered = collect.offered_metrics(context, [*_queries(drafts), *other_readers])
         unpublished = {name: m for name, m in offered.items() if not m.source.published_as(context, m)}
@@ -93,7 +96,7 @@ class _Planner:
         local, elsewhere = prune_dead_rules(drafts, undefined & self._kept_elsewhere(context), by_absence=False)
         wanted, unavailable = prune_dead_rules(local, undefined | elsewhere)
         kept, absent = prune_dead_rules(wanted, unavailable | unpublished.keys())
-        groups = in_evaluation_order(kept)
+        groups = in_evaluation_order(with_slow_groups(kept, context, own))
 
         queries = [*_queries(groups), *other_readers]
         read_names = {name for query in queries for name in query.metrics} - absent

@@ -70,7 +70,11 @@ def _union(first: Record, second: Record) -> Record:
         templates = (query_template(record, context) for record in (first, second))
         return first_of([bracket(substitute(template)) for template in templates if template])
 
-    return replace(first, expr=expr, series=lambda context: first.series(context) + second.series(context))
+    def series(context: ClusterContext) -> int:
+        return first.series(context) + second.series(context)
+
+    slow, optional = first.slow and second.slow, first.optional and second.optional
+    return replace(first, expr=expr, series=series, slow=slow, optional=optional)
 
 
 def prune_dead_rules(

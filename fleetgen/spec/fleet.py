@@ -17,6 +17,7 @@ from fleetgen.spec.vendor import Vendor
 Selector = Mapping[str, tuple[str, ...]]  # a node matches when each label has one of its values
 ON_DEMAND, SPOT, COMMITTED = "on-demand", "spot", "committed"  # the ways of buying GPUs
 ANY_NODE = "any"
+LEAN, STANDARD, FULL = DETAILS = ("lean", "standard", "full")  # how much the rules record, and how often
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,8 @@ class Fleet:
     team_label: str | None
     models: tuple[Model, ...]  # the catalogue, and the spec's own
     interval: int  # seconds between samples, scrapes and rule evaluations
+    detail: str  # one of DETAILS
+    detail_at: Position
     settings: Settings
     at: Position
 

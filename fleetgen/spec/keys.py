@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetgen.spec import schema as s
 from fleetgen.spec.allocation import ALLOCATIONS, DEVICE_PLUGIN
-from fleetgen.spec.fleet import ON_DEMAND, SPOT, Selector
+from fleetgen.spec.fleet import DETAILS, ON_DEMAND, SPOT, STANDARD, Selector
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.section import Section, SpecLevel
 from fleetgen.spec.stack import STACK_CHART
@@ -251,10 +251,17 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
     )
     interval = s.duration(
         "The time between samples. It sets exporter sampling, scrapes and rule windows. "
-        "The default is 1m if any cluster's stack is `alloy`.",
+        "The default is 1m with `detail: lean`, or if any cluster's stack is `alloy`.",
         "30s",
         minimum="1s",
         maximum="2m",
+    )
+    detail = s.choice(
+        "How much the rules record. `standard` evaluates every two minutes what only charts and slow alerts read, and "
+        "`full` evaluates it at every interval. `lean` keeps the ledger and every alert, and gives up most charts of "
+        "single cards and pods.",
+        DETAILS,
+        STANDARD,
     )
     keys = {
         "version": s.integer("The version of the spec format.", VERSION),
@@ -266,7 +273,7 @@ def spec_schema(sections: Sections, vendors: Sequence[Vendor]) -> Schema:
         "models": _models(vendors),
         "teams": _teams(sections),
         "team_label": s.label_key("A namespace label whose value is the owning team, whether or not `teams` lists it."),
-        "collection": s.record("How telemetry is collected.", {"interval": interval}),
+        "collection": s.record("How telemetry is collected.", {"interval": interval, "detail": detail}),
     }
     root = s.record("A GPU fleet.", _with_sections(keys, sections, "fleet"), required=("name", "clusters"))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "fleetgen spec", **root}

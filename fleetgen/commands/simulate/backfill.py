@@ -101,7 +101,7 @@ def _inputs_first(rules: Sequence[Rule]) -> Iterator[Rule]:
         for rule in wanted:
             if rule not in seen:
                 seen.add(rule)
-                inputs = (other for name in rule.query.metrics for other in writers.get(name, ()))
+                inputs = (other for name in rule.inputs for other in writers.get(name, ()))
                 yield from visit(other for other in inputs if _is_record(other) or rule.name not in needs(other))
                 yield rule
 

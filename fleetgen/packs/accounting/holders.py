@@ -14,6 +14,7 @@ PACK = Pack(
             "valid and fresh.",
             "sum by ($pod) (pod:gpu_share:ratio and on ($device) device:gpu_activity:ratio)",
             lambda context: context.measured_pods,
+            optional=True,
         ),
         Record(
             "pod:gpu_activity:ratio",
@@ -29,6 +30,7 @@ PACK = Pack(
             "The power that the pod's cards draw, times the share of each card that it holds.",
             "sum by ($pod) (pod:gpu_share:ratio * on ($card) group_left () gpu:power_watts:max)",
             lambda context: context.measured_pods,
+            optional=True,
         ),
         Record(
             "pod:gpu_untraced:info",

@@ -5,7 +5,9 @@ Only the few pods that are quiet have series here, so no rule reads 30 minutes o
 
 from __future__ import annotations
 
-from fleetgen.model import Record
+from fleetgen.model import ClusterContext, Record
+from fleetgen.packs.hardware.common import if_recorded
+from fleetgen.promql.text import substitute
 
 # The spec cannot change this, as it can an alert's threshold, so that idle hours compare between teams and months.
 IDLE_ACTIVITY = 0.03
@@ -31,12 +33,21 @@ QUIET_ENDED = Record(
     lambda context: 0,
 )
 # The pod is quiet now, was quiet 30 minutes ago and for 24 of the minutes since, and did no work in the others.
-POD_IDLE = """
+_IDLE = """
     pod:gpus_stranded:sum
     and pod:gpu_quiet:info
     and last_over_time(pod:gpu_quiet:info[10m] offset 30m)
     and count_over_time(pod:gpu_quiet:info[30m:1m]) >= 24
     unless last_over_time(pod:gpu_quiet_ended:info[30m])
-    unless on ($pod) (pod:gpu_share:ratio and on ($card) last_over_time(gpu:video_busy:info[30m]))
-    or 0 * pod:gpus_stranded:sum
     """
+
+
+def unless_video(context: ClusterContext, during: str) -> str:
+    """A clause that drops the pods whose cards have worked on video in this time, where any card can."""
+    busy = "gpu:video_busy:info"
+    clause = f"\nunless on ($pod) (pod:gpu_share:ratio and on ($card) last_over_time({busy}[{during}]))"
+    return "".join(if_recorded(context, busy, clause))
+
+
+def idle_pods(context: ClusterContext) -> str:
+    return f"{substitute(_IDLE)}{unless_video(context, '30m')}\nor 0 * pod:gpus_stranded:sum"

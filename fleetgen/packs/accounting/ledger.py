@@ -18,7 +18,7 @@ from fleetgen import names
 from fleetgen.durations import DAY, format_duration
 from fleetgen.model import ClusterContext, KubeLabels, Pack, Record
 from fleetgen.model.queries import GPU_NODES
-from fleetgen.packs.accounting.idle import POD_IDLE, QUIET, QUIET_ENDED
+from fleetgen.packs.accounting.idle import QUIET, QUIET_ENDED, idle_pods
 from fleetgen.packs.accounting.team_tables import team_of_namespace
 from fleetgen.packs.allocation.providers import by_provider, of_any_provider, unless_unknown
 from fleetgen.promql.text import bracket, combined, first_of, one_of, substitute
@@ -97,7 +97,7 @@ def _pod_records() -> Iterator[Record]:
         """,
     )
     yield record("gpus_stranded", "clamp_min(pod:gpus_allocated:sum - pod:gpus_unmeasured:sum - pod:gpus_busy:sum, 0)")
-    yield record("gpus_idle", POD_IDLE)
+    yield record("gpus_idle", idle_pods)
 
 
 def _pools_with(context: ClusterContext, quantity: str) -> list[Pool]:
@@ -118,7 +118,8 @@ def _node_records() -> Iterator[Record]:
 
     def in_pool_or_undeclared(by_node: str) -> str:
         """Adds the node's pool. Telemetry from a node that Kubernetes does not list still counts, in no pool."""
-        return first_of([in_pool(by_node), f"label_replace({by_node}, {_UNDECLARED})"], on="node")
+        unlisted = f"label_replace(group by (node) (node:gpu_uuids:count), {_UNDECLARED})"
+        return f"{by_node} * on (node) group_left (pool) {bracket(first_of(['$pools', unlisted], on='node'))}"
 
     def of_pods(quantity: str, none: str) -> str:
         return first_of([in_pool(f"sum by (node) (pod:{quantity}:sum)"), none], on="node")
@@ -155,7 +156,7 @@ def _node_records() -> Iterator[Record]:
         """,
     )
     yield record(
-        "gpus_reporting", first_of([in_pool_or_undeclared("count by (node) (gpu:reporting:info)"), "0 * $pools"])
+        "gpus_reporting", first_of([in_pool_or_undeclared("max by (node) (node:gpu_uuids:count)"), "0 * $pools"])
     )
     yield record(_POWER, in_pool_or_undeclared("sum by (node) (gpu:power_watts:max)"))
     yield record(_COST, "node:gpus_allocated:sum * on (node) group_left () node:gpu_hourly_price:max")

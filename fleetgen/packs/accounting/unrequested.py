@@ -127,16 +127,14 @@ def _unclaimed(context: ClusterContext) -> str:
 
 
 def _lasting(context: ClusterContext) -> str:
-    """The unclaimed GPUs, once they have been seen for more than one window's evaluations in the last three windows."""
+    """The unclaimed GPUs, once they have been seen in more than one window's minutes of the last three windows."""
     return substitute(
         """
         max by (node) (last_over_time(node:gpus_unclaimed:sum[$window]))
-        and on (node) (
-          count_over_time(node:gpus_unclaimed:sum[$three_windows])
-          > on () group_left () max(count_over_time(cluster:gpu_inventory:info[$window]))
-        )
+        and on (node) count_over_time(node:gpus_unclaimed:sum[$three_windows:1m]) > $minutes
         """,
         three_windows=format_duration(3 * context.fleet.window),
+        minutes=context.fleet.window // MINUTE,
     )
 
 
@@ -196,6 +194,7 @@ PACK = Pack(
             "GPUs that are in use at this moment with no request to explain it. No series while there are none.",
             _unclaimed,
             lambda context: 0,
+            slow=True,
         ),
         Record(
             "node:gpus_unrequested:sum",
@@ -206,5 +205,5 @@ PACK = Pack(
         ),
         USED_WITHOUT_REQUEST,
     ),
-    group="ledger",  # so that the records see the pods' requests of the same instant
+    group="ledger",
 )

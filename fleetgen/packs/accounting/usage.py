@@ -40,6 +40,8 @@ PACK = Pack(
             "The GPUs that a pod holds or awaits, with its team. `state` is `placed`, or says why the pod waits.",
             _requested(),
             lambda context: context.pods,
+            slow=True,
+            optional=True,
         ),
         Record(
             "pod:team_gpus_stranded:sum",
@@ -48,12 +50,15 @@ PACK = Pack(
                 "(pod:gpus_stranded:sum and on ($pod) pod:gpu_activity:ratio)\n$with_team", with_team=_WITH_TEAM
             ),
             lambda context: context.measured_pods,
+            slow=True,
+            optional=True,
         ),
         Record(
             "pod:team_gpus_idle:sum",
             "A pod's idle GPUs, with its team. A pod that has none has no series.",
             f"(pod:gpus_idle:sum > 0)\n{_WITH_TEAM}",
             lambda context: 0,
+            slow=True,
         ),
         Record(
             "holder:gpu_share:ratio",
@@ -61,6 +66,8 @@ PACK = Pack(
             f"(pod:gpu_share:ratio and on ($pod) pod:gpus_allocated:sum)\n{_WITH_TEAM}",
             lambda context: context.measured_pods,
             group="usage-activity",
+            slow=True,
+            optional=True,
         ),
         holder_record(
             "gpu_power_of_limit:ratio",

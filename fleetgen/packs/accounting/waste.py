@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import HOUR, MINUTE
-from fleetgen.model import Alert, AlertTest, Fault, Pack, Record, Remedy, Runbook, TestContext, Threshold
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Pack,
+    Record,
+    Remedy,
+    Runbook,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.queries import HOLDER
-from fleetgen.packs.accounting.idle import IDLE_ACTIVITY
+from fleetgen.packs.accounting.idle import IDLE_ACTIVITY, unless_video
 from fleetgen.packs.common import POD_LOG
-from fleetgen.promql.text import substitute
+from fleetgen.promql.text import bracket, substitute
 
 IDLE = Fault("idle-pod", "pod", {"activity": 0.0}, "The pod keeps its GPUs and stops using them.")
 STILL_NAMED = Fault(
@@ -46,20 +57,21 @@ def _collapse_cases(test: TestContext) -> Iterator[AlertTest]:
         yield AlertTest(name, fires, given=given, lead=HOUR + int(test["lasting"]))
 
 
+def _held_and_idle(context: ClusterContext) -> str:
+    pods = """
+        pod:gpus_allocated:sum
+        and max_over_time(pod:gpu_activity:ratio[$window]) < $activity
+        and min_over_time(pod:gpus_unmeasured:sum[$window]) < 0.001
+        """
+    return f"{bracket(substitute(pods) + unless_video(context, '$window'))}\n* on (namespace) group_left (team) $teams"
+
+
 ALLOCATED_BUT_IDLE = Alert(
     "GPUAllocatedButIdle",
     "A pod holds GPUs and does not use them.",
     "info",
     HOUR,
-    """
-    (
-      pod:gpus_allocated:sum
-      and max_over_time(pod:gpu_activity:ratio[$window]) < $activity
-      and min_over_time(pod:gpus_unmeasured:sum[$window]) < 0.001
-      unless on ($pod) (pod:gpu_share:ratio and on ($card) last_over_time(gpu:video_busy:info[$window]))
-    )
-    * on (namespace) group_left (team) $teams
-    """,
+    _held_and_idle,
     thresholds={"activity": _ACTIVITY},
     labels=("node", *HOLDER),
     summary="{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.",
@@ -76,6 +88,7 @@ ALLOCATED_BUT_IDLE = Alert(
     cases=_idle_cases,
     owner="team",
     dashboard="researcher",
+    slow=True,
 )
 NODE_STRANDED = Alert(
     "GPUNodeStranded",
@@ -123,6 +136,7 @@ NODE_STRANDED = Alert(
     remedy=Remedy("investigate"),
     cases=_stranded_cases,
     dashboard="node",
+    slow=True,
 )
 COLLAPSE = Alert(
     "GPUUtilizationCollapse",

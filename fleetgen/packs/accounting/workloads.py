@@ -79,6 +79,7 @@ MEMORY_NEARLY_FULL = Alert(
     ),
     owner="team",
     dashboard="researcher",
+    slow=True,
 )
 
 PACK = Pack("workloads", (UNSCHEDULABLE, GATED, FULL, POD_UNSCHEDULABLE, MEMORY_NEARLY_FULL))

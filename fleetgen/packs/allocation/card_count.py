@@ -12,8 +12,7 @@ from fleetgen.model.queries import GPU_NODES, from_pools, on_pools
 from fleetgen.promql.text import bracket, combined, first_of, labelled, substitute
 from fleetgen.spec.sections.retention import RETENTION
 
-# Counts slots, since the UUIDs of a card and of its replacement can both be stored for a few minutes.
-REPORTING = "count by (node) (group by (node, gpu) (gpu:reporting:info))"
+REPORTING = "max by (node) (node:gpu_slots:count)"
 _CREATED = 'count_values by (node) ("created", max by (node) (kube_node_created))'
 
 
@@ -91,6 +90,20 @@ def installed(context: ClusterContext) -> str:
 def records(by_capacity: str) -> tuple[Record, ...]:
     """The records that `installed` reads. `by_capacity` is a query for the fewest cards that explain the capacity."""
     return (
+        Record(
+            "node:gpu_uuids:count",
+            "The cards that report on the node.",
+            "count by (node) (gpu:reporting:info)",
+            lambda context: context.nodes,
+            group="cards",
+        ),
+        Record(
+            "node:gpu_slots:count",
+            "The node's slots whose card reports. For a few minutes, a card and its replacement can both be stored.",
+            "count by (node) (group by (node, gpu) (gpu:reporting:info))",
+            lambda context: context.nodes,
+            group="cards",
+        ),
         Record(
             "node:gpu_cards_seen:max",
             "The cards that the node's exporter reports. `created` tells the node from an earlier one of its name.",

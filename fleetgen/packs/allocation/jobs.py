@@ -90,6 +90,7 @@ PACK = Pack(
             "1 for each GPU node on which no pod holds GPUs. The labels `namespace` and `workload` are empty.",
             labelled(labelled(_VACANT, "namespace", ""), "workload", ""),
             lambda context: 0,
+            slow=True,
         ),
     ),
 )

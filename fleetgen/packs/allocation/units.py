@@ -69,8 +69,7 @@ def _device_share(context: ClusterContext) -> str:
 def _replicas(context: ClusterContext) -> str:
     """The first of the declared replicas, the spec's, and 1 that fits the capacity. Failing that, what it implies."""
     parts = {
-        # A node whose device plugin is away has no capacity, and keeps the replicas that it had.
-        "capacity": 'max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))',
+        "capacity": "max by (node) (node:gpu_shared_capacity:max)",
         "cards": "max by (node) (node:gpu_cards:max > 0)",
         "declared": "max by (node) (node:gpu_replicas_declared:max)",
     }
@@ -165,6 +164,12 @@ RECORDS = (
         "node:gpu_advertised_cards:sum",
         "The node's capacity in cards, with each replica counted as the device that it shares.",
         f"sum by (node, shared) (node:gpu_device_share:ratio * on (node, resource) group_left () {LIVE_UNITS})",
+        lambda context: context.nodes,
+    ),
+    Record(
+        "node:gpu_shared_capacity:max",
+        "The node's last capacity in cards that its replicas apply to. It outlasts a device plugin that is away.",
+        'max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))',
         lambda context: context.nodes,
     ),
     Record(

@@ -136,7 +136,9 @@ PACK = Pack(
     "amd-cards",
     (
         *metrics.ALL,
-        per_card("gpu:energy_joules:total", "The energy that the card has used.", metrics.ENERGY, "/ 1e6"),
+        per_card(
+            "gpu:energy_joules:total", "The energy that the card has used.", metrics.ENERGY, "/ 1e6", group="energy"
+        ),
         # The power draw is in whole watts and can hold still for long, so it cannot stand in for the energy counter.
         Record(
             "gpu:frozen:info",
@@ -145,6 +147,7 @@ PACK = Pack(
             "group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)"
             f"\nand on ($card) {DEVICES}",
             lambda context: 0,
+            slow=True,
         ),
         Record(
             "gpu:power_watts:max",
@@ -157,12 +160,16 @@ PACK = Pack(
             "The card's memory that is in use.",
             _memory_bytes(metrics.MEMORY_USED),
             card_count,
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:memory_free_bytes:sum",
             "The card's memory that is free.",
             _memory_bytes(metrics.MEMORY_FREE),
             card_count,
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:utilization:ratio",
@@ -170,6 +177,7 @@ PACK = Pack(
             "its partitions'.",
             _utilization(),
             card_count,
+            group="holders",
         ),
         Record(
             "device:gpu_activity:ratio",
@@ -203,6 +211,8 @@ PACK = Pack(
             ),
             device_count,
             group="workloads",
+            slow=True,
+            optional=True,
         ),
         holder_record(
             "gpu_utilization:ratio",

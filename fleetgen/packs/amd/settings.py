@@ -29,6 +29,7 @@ PACK = Pack(
                 {"driver": version_in(_CARDS, "driver_version"), "VBIOS": version_in(_CARDS, "vbios_version")}
             ),
             lambda context: 2 * sum(pool.nodes.max for pool in reporting_pools(context)),
+            slow=True,
         ),
     ),
     vendor=AMD,

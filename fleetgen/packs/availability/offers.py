@@ -146,6 +146,7 @@ NOT_ALLOCATABLE = Alert(
     remedy=Remedy("restart"),
     cases=_not_allocatable_cases,
     dashboard="node",
+    slow=True,
 )
 MISMATCH = Alert(
     "GPUInventoryMismatch",
@@ -171,6 +172,7 @@ MISMATCH = Alert(
     remedy=Remedy("configure"),
     cases=_mismatch_cases,
     dashboard="node",
+    slow=True,
 )
 
 PACK = Pack(

@@ -27,7 +27,7 @@ _INDICATORS = {
     ),
     "freshness": (
         "The share of reporting cards whose values are not frozen.",
-        "1 - (count(gpu:frozen:info $in_service) or vector(0)) / count(gpu:reporting:info $in_service)",
+        "1 - (count(gpu:frozen:info $in_service) or vector(0)) / sum(node:gpu_uuids:count $in_service)",
     ),
     "continuity": (
         "The share of the GPU exporters' expected scrapes that succeed.",

@@ -66,6 +66,7 @@ PACK = Pack(
             "Held GPUs that stay unmeasured while all of the node's cards report. No series while there are none.",
             _unexplained,
             lambda context: 0,
+            slow=True,
         ),
         Alert(
             "GPUUsageUnmeasured",
@@ -90,6 +91,7 @@ PACK = Pack(
             remedy=Remedy("configure"),
             cases=_cases,
             dashboard="pipeline",
+            slow=True,
         ),
     ),
 )

@@ -171,9 +171,9 @@ def _blast_radius(context: ClusterContext) -> str:
     return f"group by (scope, part, alertname, {_OWNER}) {bracket(first_of(branches))}"
 
 
-def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str | None]) -> Record:
+def _record(name: str, doc: str, expr: str | Callable[[ClusterContext], str | None], slow: bool = True) -> Record:
     """A record of the diagnosis. It is counted as no series, since a healthy cluster has none."""
-    return Record(name, doc, expr, lambda context: 0, basis="estimate")
+    return Record(name, doc, expr, lambda context: 0, basis="estimate", slow=slow)
 
 
 PACK = Pack(
@@ -192,12 +192,14 @@ PACK = Pack(
             "1 for each alert that would fire if its node were in service. It is recorded only in a cluster that has "
             "`maintenance` windows.",
             _quiet_alerts,
+            slow=False,
         ),
         _record(
             "alert:gpu_clue:weight",
             "The weight of each pending or firing alert that can explain a slow workload, with its `domain` and "
             "`action`. Causes weigh more than symptoms.",
             _weighted_alerts,
+            slow=False,
         ),
         _record(
             "pod:gpu_underused:info",

@@ -140,6 +140,7 @@ PACK = Pack(
             _near,
             lambda context: 0,
             basis="estimate",
+            slow=True,
         ),
         Record(
             HIT,
@@ -148,6 +149,7 @@ PACK = Pack(
             _hit,
             lambda context: 0,
             basis="estimate",
+            slow=True,
         ),
         NOTICE,
     ),

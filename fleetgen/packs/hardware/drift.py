@@ -103,6 +103,7 @@ DRIFT = Alert(
     cases=_cases,
     remedy=Remedy("configure", drain="if-confirmed", checks=("diag",)),
     dashboard="platform",
+    slow=True,
 )
 
 _COLUMNS = {"pool": "Pool", "setting": "Setting", "version": "Version", "modelName": "Model"}
@@ -121,6 +122,7 @@ PACK = Pack(
             "the share that have it. No series while they agree.",
             _DRIFT,
             lambda context: 0,
+            slow=True,
         ),
         DRIFT,
         Panel(

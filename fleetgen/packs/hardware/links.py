@@ -35,6 +35,7 @@ PACK = Pack(
             remedy=Remedy("reboot", drain="when-free", checks=("diag",), otherwise="inspect"),
             cases=lambda test: rising_errors(RESENDING, test["per_minute"]),
             dashboard="gpu",
+            slow=True,
         ),
         Evidence("GPUPCIeReplays", "node hardware", "card", 64, CHECK_CARD),
     ),

@@ -92,6 +92,7 @@ PACK = Pack(
                 AlertTest("a few errors", False, (CORRECTABLE.with_value(test["per_minute"] / 2),)),
             ),
             dashboard="gpu",
+            slow=True,
         ),
         Evidence("GPUUncorrectableMemoryError", "node hardware", "card", 95, CHECK_CARD, "breaks"),
     ),

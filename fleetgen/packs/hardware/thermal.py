@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fleetgen.durations import MINUTE
-from fleetgen.model import Alert, AlertTest, ClusterContext, Fault, Pack, Remedy, Runbook, TestContext, Threshold
+from fleetgen.model import (
+    Alert,
+    AlertTest,
+    ClusterContext,
+    Fault,
+    Pack,
+    Record,
+    Remedy,
+    Runbook,
+    TestContext,
+    Threshold,
+)
 from fleetgen.model.evidence import Evidence
 from fleetgen.model.queries import CARD
 from fleetgen.packs.hardware.common import (
-    BRAKING,
     OVERHEATED,
     REASONS,
     SOFTWARE_THERMAL,
@@ -25,6 +35,7 @@ from fleetgen.spec.hardware import profile_slices
 
 HOT = Fault("card-hot", "card", {"extra_degrees": 22}, "The card runs much hotter than its neighbours.")
 SLOW = Fault("card-slow", "card", {"clock_share": 0.5}, "The card's clock is far below its neighbours'.")
+_WORKING = "gpu:utilization:ratio > 0.5"
 
 
 def _slowed_by_heat(offset: str = "") -> str:
@@ -65,29 +76,34 @@ def _uncounted_cases(test: TestContext) -> Iterator[AlertTest]:
         yield AlertTest("heat slows the card, and its counter stands still", True, (UNCOUNTED,), settle=MINUTE)
 
 
-def _against_peers(context: ClusterContext, record: str, operator: str, comparison: str) -> str:
-    """Compares each loaded card's record with the median of its node's loaded cards, where there are three or more.
+def _unlike_peers(context: ClusterContext) -> str:
+    # The two bits of heat and that of the power brake are next to each other.
+    slowed = if_recorded(context, REASONS, f"floor({REASONS} / {SOFTWARE_THERMAL}) % 8 > 0")
+    drawing = substitute(
+        """
+        gpu:power_watts:max
+        > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and $working)
+        """,
+        working=_WORKING,
+    )
+    return f"group by ($card) {bracket(first_of([drawing, *_measured_shares(context), *slowed]))}"
 
-    A card is left out if it draws more power than the others, is throttled or is braked: that explains the difference.
-    """
-    slowed = [*_measured_shares(context), *if_recorded(context, REASONS, f"{_slowed_by_heat()} or {BRAKING}")]
+
+def _against_peers(context: ClusterContext, record: str, operator: str, comparison: str) -> str:
+    """Compares each loaded card's record with the median of its node's loaded cards, where there are three or more."""
     return substitute(
         """
-        ($record and $working)
+        $record
         $operator on (node) group_left () quantile by (node) (0.5, $record and $working)
         $comparison
-        and on (node) count by (node) ($working) >= 3
-        unless on ($card) (
-          gpu:power_watts:max
-          > on (node) group_left () 1.15 * quantile by (node) (0.5, gpu:power_watts:max and $working)
-        )
-        unless on ($card) ($slowed)
+        and $working
+        and on (node) node:gpus_loaded:count >= 3
+        unless on ($card) gpu:unlike_peers:info
         """,
         record=record,
         operator=operator,
         comparison=comparison,
-        working="gpu:utilization:ratio > 0.5",
-        slowed=" or ".join(slowed) or THROTTLED_SHARE,
+        working=_WORKING,
     )
 
 
@@ -122,6 +138,22 @@ PACK = Pack(
     "thermal",
     (
         *(OVERHEATED, HOT, SLOW),
+        Record(
+            "node:gpus_loaded:count",
+            "The node's cards whose utilization is over a half.",
+            f"count by (node) ({_WORKING})",
+            lambda context: context.nodes,
+            slow=True,
+            optional=True,
+        ),
+        Record(
+            "gpu:unlike_peers:info",
+            "1 for each card that draws more power than its node's loaded cards, is throttled or is braked. That "
+            "explains why it is hotter or slower than they are.",
+            _unlike_peers,
+            lambda context: 0,
+            slow=True,
+        ),
         Alert(
             "GPUThermalThrottle",
             "A card lowers its clocks because of heat. A card at its power cap does not count.",
@@ -148,6 +180,7 @@ PACK = Pack(
                 AlertTest("the card is barely slowed", False, (OVERHEATED.with_value(test["share"] / 2),)),
             ),
             dashboard="gpu",
+            slow=True,
         ),
         Alert(
             "GPUHotterThanPeers",
@@ -174,6 +207,7 @@ PACK = Pack(
             remedy=Remedy("inspect", drain="if-confirmed", checks=("diag",)),
             cases=_hot_cases,
             dashboard="gpu",
+            slow=True,
         ),
         Alert(
             "GPUSlowerThanPeers",
@@ -200,6 +234,7 @@ PACK = Pack(
             remedy=Remedy("configure", drain="if-confirmed", checks=("diag",), otherwise="inspect"),
             cases=_slow_cases,
             dashboard="gpu",
+            slow=True,
         ),
         Evidence(
             "GPUThermalThrottle",

@@ -133,25 +133,29 @@ def _counted_watts(seconds: int) -> str:
     return f"({joules}) / {seconds} > 0 < 5000"
 
 
-def _power(context: ClusterContext) -> str:
-    reading = """
-        max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000
-        unless
-        max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter})
-        > 3 * (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0)
-        """
-    if not DCGM_EXPORTER.published_as(context, ENERGY):
-        return reading
+def _unread_power(context: ClusterContext) -> str:
     return substitute(
         """
-        $reading
-        or
-        max by ($card) ($counted and on ($card) gpu:reporting:info)
-        unless on ($card) DCGM_FI_DEV_POWER_USAGE{$exporter} > 0
+        max by ($card) (
+          $counted
+          unless on ($card) DCGM_FI_DEV_POWER_USAGE{$exporter} > 0
+          and on ($card) (
+            DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""} or DCGM_FI_DEV_FB_USED{$exporter, node!=""}
+          )
+        )
         """,
-        reading=bracket(substitute(reading)),
         counted=on_own_nodes(context, _counted_watts(context.fleet.window)),
     )
+
+
+_POWER = """
+    max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter, node!=""}) > 0 < 5000
+    unless
+    max by ($card) (DCGM_FI_DEV_POWER_USAGE{$exporter})
+    > 3 * (max by ($card) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{$exporter}) > 0)
+    or
+    max by ($card) (gpu:counted_watts:max)
+    """
 
 
 def _frozen(context: ClusterContext) -> str | None:
@@ -161,9 +165,9 @@ def _frozen(context: ClusterContext) -> str | None:
         group by ($card) (gpu:energy_joules:total == gpu:energy_joules:total offset $window > 0)
         or
         group by ($card) (
-          gpu:power_watts:max == gpu:power_watts:max offset $window > 0
-          unless on ($card) gpu:energy_joules:total > 0
-          and on ($card) changes(gpu:power_watts:max[$window]) == 0
+          (gpu:power_watts:max > 0 unless gpu:energy_joules:total > 0)
+          == gpu:power_watts:max offset $window
+          and changes(gpu:power_watts:max[$window]) == 0
         )
         or
         group by ($card) (
@@ -206,6 +210,7 @@ PACK = Pack(
             "The energy that the card has used since its driver was loaded.",
             ENERGY,
             "/ 1000",
+            group="energy",
         ),
         Record(
             "gpu:frozen:info",
@@ -214,6 +219,7 @@ PACK = Pack(
             "reads no power and no memory at all is frozen at 0.",
             _frozen,
             lambda context: 0,
+            slow=True,
         ),
         Record(
             "slice:gpu_share:ratio",
@@ -229,7 +235,7 @@ PACK = Pack(
               * on (number) group_left () cluster:number:value
             )
             / on (node) group_left () (
-              max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (gpu:reporting:info)
+              max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (node:gpu_uuids:count)
             )
             """,
             instance_count,
@@ -243,6 +249,7 @@ PACK = Pack(
                 _unless_stuck(f"{_of_whole_card(UTILIZATION)} / 100", "utilization"),
             ),
             cards_with(UTILIZATION, ENGINE_ACTIVE),
+            group="holders",
         ),
         Record(
             "gpu:sm_active:ratio",
@@ -250,6 +257,8 @@ PACK = Pack(
             "Cards without profiling have none.",
             _profiled(SM_ACTIVE),
             cards_with(SM_ACTIVE),
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:sm_occupancy:ratio",
@@ -257,14 +266,24 @@ PACK = Pack(
             "Cards without profiling have none.",
             _profiled(SM_OCCUPANCY),
             cards_with(SM_OCCUPANCY),
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:power_watts:max",
             "The card's power draw. A card whose telemetry is frozen keeps its last reading. A reading of over three "
             "times the card's power limit is dropped. Where the reading is absent or 0, the rise of the energy "
             "counter stands in.",
-            _power,
+            _POWER,
             cards_with(POWER, ENERGY),
+        ),
+        Record(
+            "gpu:counted_watts:max",
+            "The mean power draw by the energy counter, of each card whose power reading is absent or 0.",
+            _unread_power,
+            lambda context: 0,
+            group="energy",
+            slow=True,
         ),
         Record(
             "gpu:power_of_limit:ratio",
@@ -276,18 +295,24 @@ PACK = Pack(
             unless on ($card) gpu:frozen:info
             """,
             cards_with(POWER_LIMIT),
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:memory_used_bytes:sum",
             "The card's memory that is in use.",
             _memory_bytes(MEMORY_USED),
             cards_with(MEMORY_USED),
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:memory_free_bytes:sum",
             "The card's memory that is free.",
             _memory_bytes(MEMORY_FREE),
             cards_with(MEMORY_FREE),
+            slow=True,
+            optional=True,
         ),
     ),
     vendor=NVIDIA,

@@ -31,7 +31,9 @@ def cards_with(*fields: Metric) -> Count:
     return lambda context: series.cards_with(context, *(field.name for field in fields))
 
 
-def per_card(name: str, doc: str, field: Metric, *steps: str) -> Record:
+def per_card(
+    name: str, doc: str, field: Metric, *steps: str, group: str = "", slow: bool = False, optional: bool = False
+) -> Record:
     """A record of a field as one series for each card, whoever holds the card and however it is shared or sliced.
 
     Each step, such as `< 500` or `* 1e6`, applies to the result of those before it.
@@ -39,7 +41,7 @@ def per_card(name: str, doc: str, field: Metric, *steps: str) -> Record:
     expr = f"max by ($card) ({field.name}{{$exporter}})"
     for index, step in enumerate(steps):
         expr = f"({expr}) {step}" if index else f"{expr} {step}"
-    return Record(name, doc, expr, cards_with(field), kind=field.kind)
+    return Record(name, doc, expr, cards_with(field), kind=field.kind, group=group, slow=slow, optional=optional)
 
 
 def xid_pattern(*kinds: str) -> str:

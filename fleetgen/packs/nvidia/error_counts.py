@@ -57,6 +57,8 @@ PACK = Pack(
             "that is unknown.",
             f'sum by ($card) (max by ($card, xid) ({_XIDS}{{$exporter, xid=~"({XID_CODE})?"}}))',
             lambda context: series.cards_with(context, _XIDS),
+            slow=True,
+            optional=True,
         ),
         Record(
             "gpu:hardware_faults:sum",
@@ -72,10 +74,17 @@ PACK = Pack(
             rollup="sum",
         ),
         Record(
+            "cluster:gpu_faults_counted:info",
+            "1 while any card reports its XIDs or its uncorrectable memory errors.",
+            "group(gpu:all_xids:count) or group(gpu:double_bit_errors:total)",
+            lambda context: 1,
+            slow=True,
+        ),
+        Record(
             "cluster:gpu_hardware_faults:sum",
             "The cluster's hardware XIDs and uncorrectable memory errors since the last evaluation. "
             "It is 0 while the cards report and have none.",
-            "sum(gpu:hardware_faults:sum) or 0 * (group(gpu:all_xids:count) or group(gpu:double_bit_errors:total))",
+            "sum(gpu:hardware_faults:sum) or 0 * group(cluster:gpu_faults_counted:info)",
             lambda context: 1,
             rollup="sum",
         ),

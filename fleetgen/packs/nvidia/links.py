@@ -58,9 +58,20 @@ PACK = Pack(
     (
         *(REPLAYS, WIDTH, *NVLINK, NARROWED, BAD_NVLINK),
         per_card(
-            "gpu:pcie_replays:total", "The PCIe packets that the card had to send again.", REPLAYS, COUNTER_NOT_BLANK
+            "gpu:pcie_replays:total",
+            "The PCIe packets that the card had to send again.",
+            REPLAYS,
+            COUNTER_NOT_BLANK,
+            optional=True,
         ),
-        per_card("gpu:pcie_lanes:max", "The PCIe lanes that the card's link uses.", WIDTH, "> 0 <= 32"),
+        per_card(
+            "gpu:pcie_lanes:max",
+            "The PCIe lanes that the card's link uses.",
+            WIDTH,
+            "> 0 <= 32",
+            slow=True,
+            optional=True,
+        ),
         Record(
             "gpu:nvlink_errors:total",
             "The card's NVLink replays, recoveries and damaged packets, over all its links. "
@@ -68,6 +79,7 @@ PACK = Pack(
             _nvlink_total,
             cards_with(*NVLINK),
             kind="counter",
+            optional=True,
         ),
         Alert(
             "GPUNVLinkDegraded",
@@ -88,6 +100,7 @@ PACK = Pack(
             remedy=Remedy("reboot", drain="when-free", checks=("diag", "nccl"), otherwise="inspect"),
             cases=lambda test: rising_errors(BAD_NVLINK, test["per_minute"]),
             dashboard="gpu",
+            slow=True,
         ),
         Alert(
             "GPUPCIeLinkNarrowed",
@@ -117,6 +130,7 @@ PACK = Pack(
             remedy=Remedy("reboot", drain="when-free", checks=("diag",), otherwise="inspect"),
             cases=lambda test: (AlertTest("four lanes of 16", True, (NARROWED,)), AlertTest("all lanes work", False)),
             dashboard="gpu",
+            slow=True,
         ),
         VendorSteps(("GPUPCIeReplays",), confirm=_PCIE_CONFIRM),
         Evidence(

@@ -94,7 +94,7 @@ def _instance_slices(context: ClusterContext) -> str:
         or
         $stated
         unless on (node) (
-          count by (node) (gpu:reporting:info) == $devices unless on (node) slice:gpu_share:ratio
+          max by (node) (node:gpu_uuids:count) == $devices unless on (node) slice:gpu_share:ratio
         )
         """,
         stated=bracket(first_of([live, *unlabelled], on="node")),
@@ -182,6 +182,7 @@ PACK = Pack(
             "The value of the node's `nvidia.com/gpu.count` label.",
             _number_in(COUNT_LABEL),
             _node_count,
+            optional=True,
         ),
         Record(
             "node:gpu_card_slices:max",

@@ -54,6 +54,7 @@ POWER_MISMATCH = Alert(
     remedy=Remedy("restart"),
     cases=_cases,
     dashboard="pipeline",
+    slow=True,
 )
 
 PACK = Pack(

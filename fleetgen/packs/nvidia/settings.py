@@ -42,7 +42,7 @@ PACK = Pack(
             {"power_limit_share": 0.7},
             "The card's power limit is lower: GPUNodeDrift, in a day.",
         ),
-        Record(SETTINGS, SETTINGS_DOC, _settings, _count),
+        Record(SETTINGS, SETTINGS_DOC, _settings, _count, slow=True),
         VendorSteps(
             ("GPUNodeDrift",),
             confirm=smi("nvidia-smi --query-gpu=index,driver_version,vbios_version,enforced.power.limit --format=csv"),

@@ -193,6 +193,8 @@ PROFILING_STUCK = Alert(
     remedy=Remedy("restart"),
     cases=_cases,
     dashboard="pipeline",
+    slow=True,
+    group="unmeasured",
 )
 
 PACK = Pack(
@@ -205,6 +207,7 @@ PACK = Pack(
             "`reads` is what the field claims: `idle` or `busy`.",
             _contradicted,
             lambda context: 0,
+            slow=True,
         ),
         Record(
             "gpu:activity_stuck:info",
@@ -222,6 +225,7 @@ PACK = Pack(
                 profiled=substitute(_PROFILED),
             ),
             lambda context: 0,
+            slow=True,
         ),
         PROFILING_STUCK,
     ),

@@ -61,20 +61,39 @@ PACK = Pack(
     (
         *(TEMPERATURE, MEMORY_TEMPERATURE, CLOCK, REASONS, THROTTLED, UNCOUNTED, BRAKED),
         # A card shuts down long before 150 C, so a higher reading is a corrupt sample.
-        per_card("gpu:temperature_celsius:max", "The card's GPU temperature.", TEMPERATURE, "> 0 < 150"),
+        per_card(
+            "gpu:temperature_celsius:max",
+            "The card's GPU temperature.",
+            TEMPERATURE,
+            "> 0 < 150",
+            slow=True,
+            optional=True,
+        ),
         per_card(
             "gpu:memory_celsius:max",
             "The temperature of the card's memory. A card without that sensor reports 0, and has no series.",
             MEMORY_TEMPERATURE,
             "> 0 < 150",
+            slow=True,
+            optional=True,
         ),
-        per_card("gpu:sm_clock_hertz:max", "The clock of the card's SMs.", CLOCK, "> 0 < 1e5", "* 1e6"),
+        per_card(
+            "gpu:sm_clock_hertz:max",
+            "The clock of the card's SMs.",
+            CLOCK,
+            "> 0 < 1e5",
+            "* 1e6",
+            slow=True,
+            optional=True,
+        ),
         per_card(
             "gpu:clock_event_reasons:bits",
             "A bit mask of the reasons why the card lowers its clocks: 4 is the power cap, 32 and 64 are heat, "
             "and 128 is the power brake.",
             REASONS,
             NOT_BLANK,
+            slow=True,
+            optional=True,
         ),
         per_card(
             "gpu:thermal_throttle_seconds:total",
@@ -82,6 +101,7 @@ PACK = Pack(
             THROTTLED,
             COUNTER_NOT_BLANK,
             "/ 1e9",
+            optional=True,
         ),
         Alert(
             "GPUPowerBrake",
@@ -107,6 +127,7 @@ PACK = Pack(
                 AlertTest("heat slows it", False, (OVERHEATED,)),
             ),
             dashboard="gpu",
+            slow=True,
         ),
         VendorSteps(("GPUThermalThrottle", "GPUHotterThanPeers", "GPUSlowerThanPeers"), confirm=_CONFIRM),
         VendorSteps(("GPUSlowerThanPeers",), act="`nvidia-smi -rgc -i UUID` undoes a clock lock."),

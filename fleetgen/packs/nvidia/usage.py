@@ -80,6 +80,8 @@ PACK = Pack(
             """,
             lambda context: device_count(context, "DCGM_FI_DEV_FB_USED"),
             group="workloads",
+            slow=True,
+            optional=True,
         ),
         holder_record(
             "gpu_utilization:ratio",

@@ -22,6 +22,7 @@ PACK = Pack(
             group by ($card) (DCGM_FI_DEV_DEC_UTIL{$exporter} >= 3 <= 100)
             """,
             lambda context: 0,
+            slow=True,
         ),
     ),
     vendor=NVIDIA,

@@ -95,7 +95,17 @@ def _problems(context: ClusterContext) -> Iterator[Problem]:
 
 
 # The XID may have killed its pod, and another may have the card by now. So the holder is the one just before the
-# event; failing that the present one; failing that any recent one. An XID of a whole MIG card goes to all its holders.
+# event; failing that the present one; failing that any recent one.
+_HOLDERS = """
+    (
+      pod:gpu_share:ratio offset $interval and on ($card) device:gpu_new_xids:count
+      or on ($device)
+      pod:gpu_share:ratio and on ($card) device:gpu_new_xids:count
+      or on ($device)
+      last_over_time(pod:gpu_share:ratio[$window]) and on ($card) device:gpu_new_xids:count
+    ) ^ 0
+    """
+# An XID of a whole MIG card goes to all its holders.
 _NEW_XIDS_BY_HOLDER = substitute(
     """
     (
@@ -110,15 +120,7 @@ _NEW_XIDS_BY_HOLDER = substitute(
     )
     """,
     codes=xid_pattern("application"),
-    holders=substitute(
-        """
-        (
-          pod:gpu_share:ratio offset $interval
-          or on ($device) pod:gpu_share:ratio
-          or on ($device) last_over_time(pod:gpu_share:ratio[$window])
-        ) ^ 0
-        """
-    ),
+    holders="pod:gpu_xid_holder:info",
 )
 
 PACK = Pack(
@@ -146,6 +148,12 @@ PACK = Pack(
             "gpu:recent_xids:count",
             "XIDs of a card and its MIG instances in the last five minutes, by `xid`. No series while there are none.",
             "max by ($card, xid) (device:gpu_xids:count)",
+            lambda context: 0,
+        ),
+        Record(
+            "pod:gpu_xid_holder:info",
+            "1 for each pod that held a card when that logged an XID since the last evaluation.",
+            _HOLDERS,
             lambda context: 0,
         ),
         Record(

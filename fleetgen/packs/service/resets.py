@@ -14,7 +14,7 @@ from fleetgen.promql.text import bracket, first_of, labelled, one_of, substitute
 
 # A person says that a node's cards were reset by giving this node label a new value.
 RESET_LABEL = "fleetgen/reset"
-_STATE = "gpu:reset_watch:max"
+_STATE, _ERRING, _NOW = "gpu:reset_watch:max", "gpu:needs_reset:info", "gpu:reset_readings:max"
 _REMAP_PENDING = "gpu:row_remap_pending:bool"
 _BAD_MEMORY = names.condition_record("GPUUncorrectableMemoryError")
 # Readings that fall only when the card is reset or its driver is loaded again, as at a reboot.
@@ -25,6 +25,30 @@ _READINGS = {
 }
 
 
+def _erring(context: ClusterContext) -> str:
+    lately = format_duration(2 * context.fleet.interval)
+    errors = ["gpu:hardware_faults:sum", f"present_over_time(gpu:hardware_faults:sum[{lately}])"]
+    # The alert's condition also sees an error that was counted during a gap in the scrapes.
+    errors += [f"{_BAD_MEMORY} unless {_BAD_MEMORY} offset {lately}"]
+    errors += if_recorded(context, _REMAP_PENDING, f"{_REMAP_PENDING} > 0")
+    return f"group by ($card) {bracket(first_of(errors))}"
+
+
+def _marked(context: ClusterContext) -> str:
+    return f'group by ($card, reading) (last_over_time({_STATE}{{reading="marked"}}[{memory(context)}]) == 1)'
+
+
+def _readings(context: ClusterContext) -> str:
+    watched = f"and on (node, UUID) ({_ERRING} or {_marked(context)})"
+    return first_of(
+        [
+            labelled(f"max by (node, UUID) ({record}{test} {watched})", "reading", reading)
+            for reading, (record, test) in _READINGS.items()
+            if record != _REMAP_PENDING or if_recorded(context, record, record)
+        ]
+    )
+
+
 def _state(context: ClusterContext) -> str:
     """A card's mark, and its last readings, which must outlast the time for which a node is switched off.
 
@@ -32,18 +56,6 @@ def _state(context: ClusterContext) -> str:
     a little behind the other, so a reading must fall by a tenth.
     """
     lately, remembered = format_duration(2 * context.fleet.interval), memory(context)
-    remapping = if_recorded(context, _REMAP_PENDING, f"{_REMAP_PENDING} > 0")
-    errors = ["gpu:hardware_faults:sum", f"present_over_time(gpu:hardware_faults:sum[{lately}])"]
-    # The alert's condition also sees an error that was counted during a gap in the scrapes.
-    errors += [
-        f"{_BAD_MEMORY} unless {_BAD_MEMORY} offset {lately}",
-        *remapping,
-    ]
-    readings = [
-        labelled(f"max by (node, UUID) ({record}{test})", "reading", reading)
-        for reading, (record, test) in _READINGS.items()
-        if record != _REMAP_PENDING or remapping
-    ]
     label = names.state_label(RESET_LABEL)
     template = """
         $erring
@@ -52,7 +64,7 @@ def _state(context: ClusterContext) -> str:
           $readings < 0.9 * $last_readings
           or
           $marked unless on (node, UUID) gpu:reporting:info
-          and on (node) count by (node) (gpu:reporting:info) >= on (node) (node:gpu_cards:max > 0)
+          and on (node) node:gpu_uuids:count >= on (node) (node:gpu_cards:max > 0)
           or
           $marked $on_deleted_nodes
           or
@@ -67,9 +79,9 @@ def _state(context: ClusterContext) -> str:
         """
     return substitute(
         template,
-        erring=labelled(f"group by ($card) {bracket(first_of(errors))}", "reading", "marked"),
-        marked=f'group by ($card, reading) (last_over_time({_STATE}{{reading="marked"}}[{remembered}]) == 1)',
-        readings=bracket(first_of(readings)),
+        erring=labelled(f"group by ($card) ({_ERRING})", "reading", "marked"),
+        marked=_marked(context),
+        readings=f"max by (node, UUID, reading) ({_NOW})",
         last_readings=f'max by (node, UUID, reading) (last_over_time({_STATE}{{reading!="marked"}}[{remembered}]))',
         on_deleted_nodes=ON_DELETED_NODES,
         noted=f'kube_node_labels{{{label}!=""}}',
@@ -140,6 +152,14 @@ PACK = Pack(
             _state,
             lambda context: 0,
             reads_itself=True,
+        ),
+        Record(_ERRING, "1 for each card that has just had an error that needs a reset.", _erring, lambda context: 0),
+        Record(
+            _NOW,
+            "Each `reading` that a reset makes fall, of the cards that await one.",
+            _readings,
+            lambda context: 0,
+            feeds=_STATE,
         ),
         Record(
             "gpu:awaits_reset:info",
