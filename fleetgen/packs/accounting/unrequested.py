@@ -130,8 +130,8 @@ def _lasting(context: ClusterContext) -> str:
     """The unclaimed GPUs, once they have been seen in more than one window's minutes of the last three windows."""
     return substitute(
         """
-        max by (node) (last_over_time(node:gpus_unclaimed:sum[$window]))
-        and on (node) count_over_time(node:gpus_unclaimed:sum[$three_windows:1m]) > $minutes
+        max by (node) (last_over_time(node:gpu_unclaimed_use:sum[$window]))
+        and on (node) count_over_time(node:gpu_unclaimed_use:sum[$three_windows:1m]) > $minutes
         """,
         three_windows=format_duration(3 * context.fleet.window),
         minutes=context.fleet.window // MINUTE,
@@ -190,7 +190,7 @@ PACK = Pack(
         OUTSIDER,
         UNDERSTATED,
         Record(
-            "node:gpus_unclaimed:sum",
+            "node:gpu_unclaimed_use:sum",
             "GPUs that are in use at this moment with no request to explain it. No series while there are none.",
             _unclaimed,
             lambda context: 0,

@@ -40,8 +40,6 @@ PACK = Pack(
             "The GPUs that a pod holds or awaits, with its team. `state` is `placed`, or says why the pod waits.",
             _requested(),
             lambda context: context.pods,
-            slow=True,
-            optional=True,
         ),
         Record(
             "pod:team_gpus_stranded:sum",

@@ -66,7 +66,6 @@ PACK = Pack(
             "Held GPUs that stay unmeasured while all of the node's cards report. No series while there are none.",
             _unexplained,
             lambda context: 0,
-            slow=True,
         ),
         Alert(
             "GPUUsageUnmeasured",
