@@ -20,9 +20,10 @@ def problems(plan: Plan) -> Iterator[Problem]:
     optional = {r.name for cluster in plan.clusters for r in cluster.declared(Record) if r.optional} & plan.hub.absent
     lost: dict[str, dict[str, None]] = {}
     for dashboard in plan.dashboards:
-        for panel in dashboard.dropped:
-            if any(optional.intersection(query.metrics) for query in panel.parsed):
-                lost.setdefault(dashboard.declared.name, {})[f'"{panel.declared.title}"'] = None
+        for panels, part in ((dashboard.dropped, ""), (dashboard.reduced, "part of ")):
+            for panel in panels:
+                if any(optional.intersection(query.metrics) for query in panel.parsed):
+                    lost.setdefault(dashboard.declared.name, {})[f'{part}"{panel.declared.title}"'] = None
     if lost:
         listed = "; ".join(f"{', '.join(titles)} on {name}" for name, titles in lost.items())
         fix = "No change is needed. `detail: standard` brings them back."

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fleetgen.model import Alert, Pack, Remedy, Runbook
+from fleetgen.model import Alert, Pack, Record, Remedy, Runbook
 from fleetgen.model.pack import declared_by
 from fleetgen.model.remedies import ACTIONS, Drain, RemedySteps, ReturnCheck
 from fleetgen.model.rules import StackSteps, VendorSteps
 from fleetgen.plan import clouds
 from fleetgen.plan.pages import needs_hands
-from fleetgen.spec.fleet import Fleet
+from fleetgen.spec.fleet import LEAN, Fleet
 
 DRAIN = """\
 A drain ends every job on the node, and a distributed job loses its other ranks too. Before a drain, stop new work, see
@@ -73,7 +73,19 @@ def runbooks(fleet: Fleet, packs: Sequence[Pack]) -> dict[str, Runbook]:
             if alert.remedy:
                 parts = (_outline(alert.remedy), found[alert.name].act, *_procedures(alert.remedy, how))
                 found[alert.name] = replace(found[alert.name], act="\n\n".join(filter(None, parts)))
-    return found
+    return _for_lean(found, packs) if fleet.detail == LEAN else found
+
+
+def _for_lean(found: dict[str, Runbook], packs: Sequence[Pack]) -> dict[str, Runbook]:
+    """The runbooks, each with a word on the records that it names and a lean fleet lacks."""
+    optional = sorted({record.name for record in declared_by(packs, Record) if record.optional})
+
+    def noted(runbook: Runbook) -> Runbook:
+        lacking = [f"`{name}`" for name in optional if name in runbook.confirm]
+        note = f"A lean fleet does not record {' or '.join(lacking)}. Read the exporter's own series instead."
+        return replace(runbook, confirm=_extended(runbook.confirm, "", note)) if lacking else runbook
+
+    return {name: noted(runbook) for name, runbook in found.items()}
 
 
 def _for_stacks(fleet: Fleet, alert: Alert, of_stacks: Sequence[StackSteps]) -> Runbook:

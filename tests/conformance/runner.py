@@ -41,13 +41,13 @@ class Runner:
 
         return self._once("build", text, create) / "out"
 
-    def problems(self, case, promtool, folder=None):
+    def problems(self, case, promtool, folder=None, edit_groups=list):
         """Lists what is wrong with the output in `folder`, by default a fresh build, as the case judges it."""
         try:
             output, scraper = self._read(folder or self.build(case), case.spec())
             checks = list(checks_of(case, output))
             inputs, queries = self._play(case, output, scraper), [check.query for check in checks]
-            answers = evaluate(promtool, output.cluster_name, output.groups, inputs, queries)
+            answers = evaluate(promtool, output.cluster_name, edit_groups(output.groups), inputs, queries)
         except OutputError as error:
             return [str(error)]
         return [problem for check, answer in zip(checks, answers, strict=True) if (problem := check.problem(answer))]

@@ -96,7 +96,9 @@ def jobs_table(dashboard: str, height: int) -> Panel:
         "table",
         "percentunit",
         {
-            "What to do": Series(_advice(), "none", states=dict(enumerate(_ADVICE.values()))),
+            "What to do": Series(
+                _advice(), "none", states=dict(enumerate(_ADVICE.values())), needs="pod:team_gpus_stranded:sum"
+            ),
             "GPUs held": Series(_by_job("sum", "pod:gpus_requested:sum", ', state="placed"'), "short"),
             "SM activity": _by_job("avg", "holder:gpu_sm_active:ratio"),
             "Any kernel": _by_job("avg", "holder:gpu_utilization:ratio"),

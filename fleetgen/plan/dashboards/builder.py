@@ -94,7 +94,7 @@ def _rank(panel: Panel | Text, own: bool) -> int:
 def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
     """The dashboard without the queries that no cluster could answer, and the panels that are then empty."""
     contents: list[PlannedPanel | Text] = []
-    dropped = []
+    dropped, reduced = [], []
     gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
 
     def has_data(series: PlannedSeries) -> bool:
@@ -105,9 +105,12 @@ def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDash
             contents.append(panel)
         elif series := tuple(filter(has_data, panel.series)):
             contents.append(replace(panel, series=series))
+            reduced += [panel] if series != panel.series else []
         elif panel.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(panel)
-    return replace(planned, contents=tuple(contents), dropped=tuple(dropped), absent=frozenset(gone))
+    return replace(
+        planned, contents=tuple(contents), dropped=tuple(dropped), reduced=tuple(reduced), absent=frozenset(gone)
+    )
 
 
 @dataclass

@@ -65,6 +65,7 @@ class PlannedDashboard:
     variables: tuple[tuple[Variable, PanelQuery], ...]
     annotations: PanelQuery | None
     dropped: tuple[PlannedPanel, ...] = ()  # the panels for which no cluster has data
+    reduced: tuple[PlannedPanel, ...] = ()  # those that are kept without some of their queries, as they were before
     absent: frozenset[str] = frozenset()  # the metrics that no cluster has
 
     @property
