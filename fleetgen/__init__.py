@@ -26,5 +26,5 @@ def build(spec: str | os.PathLike[str], output: str | os.PathLike[str]) -> tuple
     from fleetgen.write import write
 
     compiled = compile_spec(Path(spec))
-    write(dict(compiled.files), Path(output))
+    write(compiled.files.rendered(), Path(output))
     return compiled.warnings

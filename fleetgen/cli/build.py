@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
         compiled = compile_spec(options.spec)
     report(compiled.warnings)
     with progress("Rendering"):
-        files = dict(compiled.files)
+        files = compiled.files.rendered()
     if not options.check:
         with progress(f"Writing {len(files):,} files"):
             write(files, options.output)

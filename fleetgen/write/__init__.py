@@ -6,6 +6,7 @@ import errno
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from fleetgen.problems import Check, Problem, RefusedError
@@ -35,7 +36,10 @@ _FIXES: Mapping[int | None, str] = {
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> None:
-    """Makes `files`, by relative POSIX path, the folder's generated files. Everything else in it is kept."""
+    """Makes `files`, by relative POSIX path, the folder's generated files. Everything else in it is kept.
+
+    It holds one file at a time, so `files` may make each as it is read.
+    """
     _require_ownable(files)
     try:
         folder = Path(os.path.realpath(folder))
@@ -51,7 +55,7 @@ def write(files: Mapping[str, bytes], folder: Path) -> None:
                 if not _differences(files, folder, contents):
                     return
                 _require_room(files, folder, contents)
-            swap.replace(folder, _with_found_line_endings(files, folder, contents), contents)
+            swap.replace(folder, [*files, LIST_NAME], partial(_content, files, folder, contents), contents)
     except OSError as error:
         raise RefusedError(_failure("write", folder, error)) from error
 
@@ -92,17 +96,17 @@ def _same_text(found: bytes, generated: bytes) -> bool:
     return found == generated or found.replace(b"\r\n", b"\n") == generated.replace(b"\r\n", b"\n")
 
 
-def _with_found_line_endings(files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> dict[str, bytes]:
-    """The files and their list, with the folder's own bytes for each one whose text is unchanged.
+def _content(files: Mapping[str, bytes], folder: Path, contents: FolderContents, name: str) -> bytes:
+    """One of the files or their list, as the folder's own bytes if its text is unchanged.
 
     `git status` would otherwise show every file of a CRLF checkout as modified, since its size would have changed.
     """
-    result = {**files, LIST_NAME: encode_list(files)}
-    for name in result.keys() & {*contents.owned, LIST_NAME}:
+    generated = encode_list(files) if name == LIST_NAME else files[name]
+    if name == LIST_NAME or name in contents.owned:
         with suppress(OSError):  # a file that cannot be read is replaced
-            if _same_text(found := (folder / name).read_bytes(), result[name]):
-                result[name] = found
-    return result
+            if _same_text(found := (folder / name).read_bytes(), generated):
+                return found
+    return generated
 
 
 def _require_ownable(files: Mapping[str, bytes]) -> None:

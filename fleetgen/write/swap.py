@@ -18,7 +18,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -57,15 +57,15 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def replace(folder: Path, files: Mapping[str, bytes], contents: FolderContents) -> None:
-    """Replaces the folder with one that has `files` and the foreign part of its present `contents`."""
+def replace(folder: Path, files: Sequence[str], content: Callable[[str], bytes], contents: FolderContents) -> None:
+    """Replaces the folder with one that has `files`, each with its `content`, and the foreign part of `contents`."""
     work = _work_folder(folder)
     if folder.exists():
         for name in ["", *sorted(contents.owned_folders)]:
             _require_movable(folder / name)
     try:
         work.mkdir(mode=0o700)
-        _stage(work / "new", files, folder, contents)
+        _stage(work / "new", files, content, folder, contents)
         if folder.exists():
             folder.rename(work / "old")
         (work / "new").rename(folder)
@@ -110,13 +110,15 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _stage(new: Path, files: Mapping[str, bytes], folder: Path, contents: FolderContents) -> None:
+def _stage(
+    new: Path, files: Sequence[str], content: Callable[[str], bytes], folder: Path, contents: FolderContents
+) -> None:
     folders = ["", *sorted(folders_of([*files, *contents.foreign]))]
     for name in folders:
         (new / name).mkdir()
-    for name, data in files.items():
+    for name in files:
         with (new / name).open("xb") as file:
-            file.write(data)
+            file.write(content(name))
     for name in sorted(contents.foreign):
         _link_foreign(folder / name, new / name)
     for name in reversed(folders):

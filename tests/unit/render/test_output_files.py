@@ -15,3 +15,12 @@ def test_a_file_is_rendered_when_it_is_first_read_and_only_then():
     assert rendered == ["é"]
     assert dict(files) == {"a.txt": b"a", "b.txt": b"\xc3\xa9"}
     assert rendered == ["é", "a"]
+
+
+def test_a_copy_is_made_only_when_it_is_read_and_is_not_kept():
+    made = []
+    files = OutputFiles([("a", lambda: made.append("a") or "a")], copies=[("b", lambda: made.append("b") or "b")])
+    assert files.rendered() is files
+    assert made == ["a"]
+    assert [files["a"], files["b"], files["b"]] == [b"a", b"b", b"b"]
+    assert made == ["a", "b", "b"]
