@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fleetgen.budget.cost import CostEstimate
 from fleetgen.budget.what_if import WhatIf
 from fleetgen.checks import budget_problems, excusing_additions, plan_problems
+from fleetgen.dataclass import dataclass
 from fleetgen.discovery import declared
 from fleetgen.load import load
 from fleetgen.model import Alert, Pack
@@ -25,6 +25,9 @@ from fleetgen.spec.section import Section
 from fleetgen.targets import deploy
 from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.sizes import size_problems
+
+if TYPE_CHECKING:
+    from fleetgen.render import OutputFiles
 
 # Which problems of a plan are returned and not raised. An error in the spec itself always raises: it leaves no plan.
 Tolerance = Literal["warnings", "over budget", "errors"]
@@ -49,7 +52,7 @@ class Compiled:
         return tuple(problem for problem in self.problems if not problem.warning)
 
     @cached_property
-    def files(self) -> Mapping[str, bytes]:
+    def files(self) -> OutputFiles:
         # These are slow to import, and `check` needs neither.
         from fleetgen.plan.rule_tests.builder import rule_tests
         from fleetgen.render import render

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from fleetgen.dataclass import dataclass
 
 
 @dataclass(frozen=True, order=True)

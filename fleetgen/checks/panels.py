@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from fleetgen import names
 from fleetgen.checks.reads import query_problems
+from fleetgen.dataclass import dataclass
 from fleetgen.model import Record
 from fleetgen.model.rollups import LONG_TIERS, Tier, rollups_in
 from fleetgen.model.storage import stores, thanos_replica_labels

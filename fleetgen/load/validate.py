@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jsonschema import Draft202012Validator, ValidationError
-
+from fleetgen.load.fits import surely_fits
 from fleetgen.load.scalars import ScalarError, read_scalar, read_untyped
 from fleetgen.load.yaml_nodes import YamlNode, follows_comma
 from fleetgen.problems import Check, Position, Problem, RefusedError, suggest
@@ -16,6 +15,9 @@ from fleetgen.spec.keys import VERSION
 from fleetgen.spec.kubernetes_names import check_label_key
 from fleetgen.spec.schema import Schema, types
 from fleetgen.spec.value import Value
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 UNKNOWN_KEY = Check("spec/unknown-key", "A misspelt key would otherwise be silently ignored.")
 MISSING_KEY = Check("spec/missing-key", "A required key has no default.")
@@ -38,8 +40,11 @@ def validate(root: YamlNode, schema: Schema, problems: list[Problem]) -> Value:
     _refuse_other_versions(root, schema)
     validator = _Validator(root, problems)
     value = validator.read(root, root.at, schema, "the file")
-    for error in Draft202012Validator(schema).iter_errors(value.data):
-        validator.explain(value, error)
+    if not surely_fits(data := value.data, schema):
+        from jsonschema import Draft202012Validator  # slow to import
+
+        for error in Draft202012Validator(schema).iter_errors(data):
+            validator.explain(value, error)
     return validator.complete(value, schema)
 
 

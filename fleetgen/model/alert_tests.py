@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.simulation import Fault
 from fleetgen.spec.fleet import Pool, Team

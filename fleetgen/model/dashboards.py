@@ -17,9 +17,10 @@ on the title of a panel that ignores one of its dashboard's filters. It shows no
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.rollups import Tier
 from fleetgen.problems import Position
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 
 Domain = Literal["compute", "data loading", "network", "storage", "node hardware", "power or cooling"]

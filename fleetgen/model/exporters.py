@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Kind, Metric, Source
 from fleetgen.model.scrapes import ScrapeJob

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Literal
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.scrapes import ScrapeJob
 from fleetgen.model.simulation import Sample, SimCluster, SimTarget

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import TypeVar
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.allocation import AllocationProvider, DevicePluginQueries
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.dashboards import Dashboard, Panel, Text

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from fleetgen.dataclass import dataclass
 
 # `now`: the node's jobs are evicted. `when-free`: it is cordoned, and its jobs may finish. `if-confirmed`: the alert
 # has harmless causes too, so a person decides. `never`: the fault is mended while the jobs run.

@@ -10,9 +10,10 @@ long anyway. It does not suit a counter, whose `rate()` needs every sample, or a
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
 from fleetgen.model.alert_tests import AlertTest, TestContext
 from fleetgen.model.context import ClusterContext

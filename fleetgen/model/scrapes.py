@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Literal
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.auth import SecretKey
 from fleetgen.spec.fleet import Selector
 

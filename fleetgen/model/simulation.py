@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.spec.allocation import DEVICE_PLUGIN
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, profile_slices

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model.rollups import ROLLUP_STEP, Tier
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TypeVar
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import Alert, ClusterContext, Metric, Record, Runbook, Source
 from fleetgen.model.kube_state import READ_BY_COMMANDS
 from fleetgen.model.metrics import Basis, Kind

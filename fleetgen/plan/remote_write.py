@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model.rollups import all_rollups, rollups_in
 from fleetgen.model.scrapes import Relabel
 from fleetgen.model.storage import LATER_REPLICA, Store, stores

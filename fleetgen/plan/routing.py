@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.inhibitions import Inhibit
 from fleetgen.model.pages import TEAM_NOTICE
 from fleetgen.plan.model import ClusterPlan, Plan

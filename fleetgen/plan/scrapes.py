@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Metric, Source
 from fleetgen.model.scrapes import Addresses, Nodes, Pods, Relabel, ScrapeJob, Services, discovered_label
 from fleetgen.promql.text import escape_regex

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import promql_parser as parser
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import YEAR
 from fleetgen.promql.re2 import rejected_part
 from fleetgen.promql.text import STRING_OR_COMMENT, number

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 
+from fleetgen.dataclass import dataclass
 from fleetgen.promql.tree import Aggregate, Binary, Call, Expr, Literal, Query, Select, walk
 
 Labels = frozenset[str]

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import inspect
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from textwrap import indent
 
-STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#[^\r\n]*""")
+STRING_OR_COMMENT = re.compile(r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`]*`|#[^\r\n]*""")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)} | {ord("\\"): "\\\\", ord('"'): '\\"'}
 _REGEX_ESCAPES = {ord(mark): f"\\{mark}" for mark in "\\.+*?()|[]{}^$"}
 _STRING_OR_PLACEHOLDER = re.compile(STRING_OR_COMMENT.pattern + r"|\$(\w+)")
+_BLANK_LINE = re.compile(r"\n *\n")
 _BEFORE_DURATION = re.compile(r"(?:[\[:]|\boffset(?:\s*-)?)\s*\Z", re.IGNORECASE)
 
 
 def quote(text: str) -> str:
     """The text as a PromQL string literal."""
-    return f'"{text.translate(_ESCAPES)}"'
+    plain = text.isprintable() and '"' not in text and "\\" not in text
+    return f'"{text if plain else text.translate(_ESCAPES)}"'
 
 
 def escape_regex(text: str) -> str:
@@ -62,6 +64,8 @@ def _placeholders_in(template: str) -> tuple[str, tuple[tuple[str, str, str], ..
 
 def split_at(query: str, placeholder: str) -> list[str]:
     """The pieces of a query between the uses of one `$placeholder`, outside string literals."""
+    if f"${placeholder}" not in query:
+        return [query]
     uses = [match for match in _STRING_OR_PLACEHOLDER.finditer(query) if match[1] == placeholder]
     starts, ends = [0, *(use.end() for use in uses)], [*(use.start() for use in uses), len(query)]
     return [query[start:end] for start, end in zip(starts, ends, strict=True)]
@@ -74,16 +78,22 @@ def substitute_durations(query: str, placeholder: str, duration: str) -> str:
     return "".join(pieces) + rest
 
 
+def _indented(expr: str) -> str:
+    if expr.replace("\n", "").isprintable() and not _BLANK_LINE.search(f"\n{expr}\n"):
+        return "  " + expr.replace("\n", "\n  ")
+    return textwrap.indent(expr, "  ")
+
+
 def bracket(expr: str) -> str:
     """The expression in parentheses. They get lines of their own if a comment could swallow the closing one."""
-    return f"(\n{indent(expr, '  ')}\n)" if "\n" in expr or "#" in expr else f"({expr})"
+    return f"(\n{_indented(expr)}\n)" if "\n" in expr or "#" in expr else f"({expr})"
 
 
 def labelled(expr: str, label: str, value: str) -> str:
     """The expression with one label set to a literal value."""
     arguments = f'"{label}", {quote(value.replace("$", "$$"))}, "", ""'
     if "\n" in expr:
-        return f"label_replace(\n{indent(expr, '  ')},\n  {arguments}\n)"
+        return f"label_replace(\n{_indented(expr)},\n  {arguments}\n)"
     return f"label_replace({expr}, {arguments})"
 
 

@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 
 import promql_parser as parser
 
+from fleetgen.dataclass import dataclass
 from fleetgen.promql.text import STRING_OR_COMMENT, quote
 
-_AGGREGATIONS = "sum min max avg group stddev stdvar count count_values bottomk topk quantile"
+_AGGREGATIONS = {
+    *("sum", "min", "max", "avg", "group", "stddev", "stdvar", "count", "count_values", "bottomk", "topk", "quantile")
+}
 _OVER_TIME = "absent avg count last max min present quantile stddev stdvar sum"
 _OTHER_FUNCTIONS = """
     abs absent acos acosh asin asinh atan atanh ceil changes clamp clamp_max clamp_min cos cosh day_of_month day_of_week
@@ -32,6 +35,10 @@ _BARE_DURATION = re.compile(
     r"(?:\[|\boffset\b|:(?=[^\[\]]*\]))[-+\s]*(inf|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?![\w.])", re.IGNORECASE
 )
 _MATCH_OPERATORS = {"MatchOp.Equal": "=", "MatchOp.NotEqual": "!=", "MatchOp.Re": "=~", "MatchOp.NotRe": "!~"}
+_STRING_OR_PLAIN_REGEX = re.compile(
+    r"""([=!]~)(?<=[A-Za-z0-9][=!]~)("(?:[A-Za-z0-9_$|:/ -]{1,2000}+|\.[*+]?){0,20}")|""" + STRING_OR_COMMENT.pattern
+)
+_REGEX_MARK = "Regex0f1ee7"
 MAX_DEPTH = 100
 RATES = frozenset({"rate", "irate", "increase"})
 ABSENCES = frozenset({"absent", "absent_over_time"})
@@ -136,11 +143,11 @@ class Query:
 def parse(text: str) -> Query:
     """Parses an instant query. Raises QueryError if fleetgen does not support it."""
     bare = _bare(text)
-    if placeholder := re.search(r"\$\w+", bare):
+    if "$" in bare and (placeholder := re.search(r"\$\w+", bare)):
         raise QueryError(f"there is no placeholder or threshold called {placeholder[0]}")
     if _NEWER_SYNTAX.search(bare):
         raise QueryError("Prometheus 2 needs a unit on each duration, and metric and label names without quotes")
-    return _parse(text, strict=True)
+    return _parse(text, bare, strict=True)
 
 
 def parse_any(text: str) -> Query:
@@ -148,48 +155,49 @@ def parse_any(text: str) -> Query:
 
     A selector that does not start with a name has "" as its `metric`. Raises QueryError if the text is not PromQL.
     """
-    return _parse(text, strict=False)
+    return _parse(text, _bare(text), strict=False)
 
 
 def _bare(text: str) -> str:
+    if "#" not in text:
+        return STRING_OR_COMMENT.sub('""', text)
     return STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else '""', text)
 
 
-def _parse(text: str, strict: bool) -> Query:
-    bare = _bare(text)
-    if endless := next((seconds for seconds in _BARE_DURATION.findall(bare) if not float(seconds) < 2**63), None):
+def _parse(text: str, bare: str, strict: bool) -> Query:
+    durations = _BARE_DURATION.findall(bare) if "[" in bare or "]" in bare or "offset" in bare.casefold() else ()
+    if endless := next((seconds for seconds in durations if not float(seconds) < 2**63), None):
         raise QueryError(f"`{endless}` cannot be a duration")
-    if max(accumulate({"(": 1, ")": -1}[mark] for mark in re.findall(r"[()]", bare)), default=0) > MAX_DEPTH:
+    brackets = re.findall(r"[()]", bare) if bare.count("(") > MAX_DEPTH else ()
+    if max(accumulate(1 if mark == "(" else -1 for mark in brackets), default=0) > MAX_DEPTH:
         raise QueryError(f"it is nested more than {MAX_DEPTH} deep")
-    try:
-        root = parser.parse(text)
-        while isinstance(root, parser.ParenExpr):
-            root = root.expr
-        if strict and isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
-            raise QueryError("it must give one value for each series, not a range or text")
-        return Query(_convert(root, strict, 0), text)
-    except RecursionError:
-        raise QueryError("it is nested too deeply") from None
-    except (ValueError, OverflowError) as error:
-        raise QueryError(str(error)) from None
+    if strict and "~" in bare and _REGEX_MARK not in text:
+        with suppress(QueryError):  # the message must come from the text as it is
+            return Query(_Converter(strict, marked=True).root(_STRING_OR_PLAIN_REGEX.sub(_marked, text)), text)
+    return Query(_Converter(strict, marked=False).root(text), text)
+
+
+def _marked(match: re.Match[str]) -> str:
+    """A matcher with a plainly valid regex as one of equality, with its operator in the label's name.
+
+    The parser compiles every regex that it meets, which would be most of its time.
+    """
+    return f"{_REGEX_MARK}{'1' if match[1] == '=~' else '0'}={match[2]}" if match[1] else match[0]
 
 
 def children(node: Expr) -> tuple[Expr, ...]:
-    match node:
-        case Call():
-            return node.arguments
-        case Aggregate():
-            return (node.argument, node.parameter) if node.parameter else (node.argument,)
-        case Binary():
-            return node.left, node.right
-    return ()
+    if isinstance(node, Binary):
+        return node.left, node.right
+    if isinstance(node, Aggregate):
+        return (node.argument, node.parameter) if node.parameter else (node.argument,)
+    return node.arguments if isinstance(node, Call) else ()
 
 
 def walk(root: Expr) -> Iterator[Expr]:
     waiting = [root]
     while waiting:
         yield (node := waiting.pop())
-        waiting.extend(reversed(children(node)))
+        waiting += children(node)[::-1]
 
 
 def _can_answer(node: Expr, exists: Callable[[str], bool], by_absence: bool) -> bool:
@@ -209,67 +217,90 @@ def _seconds(duration: Any) -> int:
     return int(duration.total_seconds()) if duration else 0
 
 
-def _convert(node: Any, strict: bool, lookback: int, function: str = "") -> Expr:
-    match node:
-        case parser.NumberLiteral() | parser.StringLiteral():
-            return Literal(node.val)
-        case parser.ParenExpr() | parser.UnaryExpr():
-            return _convert(node.expr, strict, lookback, function)
-        case parser.VectorSelector():
-            return _select(node, strict, 0, lookback, function)
-        case parser.MatrixSelector():
-            return _select(node.vector_selector, strict, _seconds(node.range), lookback, function)
-        case parser.SubqueryExpr():
-            return _convert(node.expr, strict, lookback + _seconds(node.range) + _seconds(node.offset), function)
-        case parser.Call():
-            called = node.func
-            if strict and called.name not in _FUNCTIONS:
-                raise QueryError(f"{called.name}() is not in both Prometheus 2.42 and 3")
-            arguments = tuple(_convert(argument, strict, lookback, called.name) for argument in node.args)
-            return Call(called.name, arguments, called.return_type == parser.ValueType.Scalar)
-        case parser.AggregateExpr():
-            return _aggregate(node, strict, lookback)
-    return _binary(node, strict, lookback)
+@dataclass(frozen=True)
+class _Converter:
+    """Turns the parser's nodes into ours. Each read of one's attribute is slow, so none is read twice."""
+
+    strict: bool
+    marked: bool  # whether the text has been through `_marked`
+
+    def root(self, text: str) -> Expr:
+        try:
+            root = parser.parse(text)
+            while isinstance(root, parser.ParenExpr):
+                root = root.expr
+            if self.strict and isinstance(root, parser.MatrixSelector | parser.SubqueryExpr | parser.StringLiteral):
+                raise QueryError("it must give one value for each series, not a range or text")
+            return self._node(root, 0)
+        except RecursionError:
+            raise QueryError("it is nested too deeply") from None
+        except (ValueError, OverflowError) as error:
+            raise QueryError(str(error)) from None
+
+    def _node(self, node: Any, lookback: int, function: str = "") -> Expr:
+        match type(node):
+            case parser.VectorSelector:
+                return self._select(node, 0, lookback, function)
+            case parser.BinaryExpr:
+                return self._binary(node, lookback)
+            case parser.AggregateExpr:
+                return self._aggregate(node, lookback)
+            case parser.NumberLiteral | parser.StringLiteral:
+                return Literal(node.val)
+            case parser.ParenExpr | parser.UnaryExpr:
+                return self._node(node.expr, lookback, function)
+            case parser.MatrixSelector:
+                return self._select(node.vector_selector, _seconds(node.range), lookback, function)
+            case parser.SubqueryExpr:
+                return self._node(node.expr, lookback + _seconds(node.range) + _seconds(node.offset), function)
+        called = node.func
+        if (name := called.name) not in _FUNCTIONS and self.strict:
+            raise QueryError(f"{name}() is not in both Prometheus 2.42 and 3")
+        arguments = tuple([self._node(argument, lookback, name) for argument in node.args])
+        return Call(name, arguments, called.return_type == parser.ValueType.Scalar)
+
+    def _select(self, node: Any, window: int, lookback: int, function: str) -> Select:
+        name, given = node.name, node.matchers
+        if (self.strict and not name) or given.or_matchers:
+            raise QueryError("each selector must start with a metric's name and cannot hold `or`")
+        matchers = tuple([_matcher(m.name, repr(m.op), m.value, self.marked) for m in given.matchers])
+        return Select(name or "", matchers, window, lookback + window + _seconds(node.offset), function)
+
+    def _aggregate(self, node: Any, lookback: int) -> Aggregate:
+        operator, modifier, parameter = str(node.op), node.modifier, node.param
+        if self.strict and operator not in _AGGREGATIONS:
+            raise QueryError(f"{operator} is not in Prometheus 2.42")
+        return Aggregate(
+            operator,
+            self._node(node.expr, lookback, operator),
+            labels=tuple(modifier.labels) if modifier else (),
+            without=bool(modifier) and modifier.type == parser.AggModifierType.Without,
+            parameter=None if parameter is None else self._node(parameter, lookback),
+        )
+
+    def _binary(self, node: Any, lookback: int) -> Binary:
+        modifier = node.modifier
+        sides = str(node.op), self._node(node.lhs, lookback), self._node(node.rhs, lookback)
+        if modifier is None:
+            return Binary(*sides)
+        if self.strict and ((fill := modifier.fill_values).lhs is not None or fill.rhs is not None):
+            raise QueryError("fill() is not in Prometheus 2.42")
+        matching, card, cardinality = modifier.matching, modifier.card, parser.VectorMatchCardinality
+        labels = tuple(matching.labels) if matching else ()
+        on = bool(matching) and matching.type == parser.LabelModifierType.Include
+        return Binary(
+            *sides,
+            labels if on else None,
+            () if on else labels,
+            "left" if card == cardinality.ManyToOne else "right" if card == cardinality.OneToMany else "",
+            tuple(modifier.group_labels or ()),
+            modifier.return_bool,
+        )
 
 
-def _select(node: Any, strict: bool, window: int, lookback: int, function: str) -> Select:
-    if (strict and not node.name) or node.matchers.or_matchers:
-        raise QueryError("each selector must start with a metric's name and cannot hold `or`")
-    matchers = tuple(Matcher(m.name, _MATCH_OPERATORS[repr(m.op)], m.value) for m in node.matchers.matchers)
-    return Select(node.name or "", matchers, window, lookback + window + _seconds(node.offset), function)
-
-
-def _aggregate(node: Any, strict: bool, lookback: int) -> Aggregate:
-    operator, modifier, parameter = str(node.op), node.modifier, node.param
-    if strict and operator not in _AGGREGATIONS.split():
-        raise QueryError(f"{operator} is not in Prometheus 2.42")
-    return Aggregate(
-        operator,
-        _convert(node.expr, strict, lookback, operator),
-        labels=tuple(modifier.labels) if modifier else (),
-        without=bool(modifier) and modifier.type == parser.AggModifierType.Without,
-        parameter=None if parameter is None else _convert(parameter, strict, lookback),
-    )
-
-
-def _binary(node: Any, strict: bool, lookback: int) -> Binary:
-    modifier = node.modifier
-    sides = str(node.op), _convert(node.lhs, strict, lookback), _convert(node.rhs, strict, lookback)
-    if modifier is None:
-        return Binary(*sides)
-    if strict and (modifier.fill_values.lhs is not None or modifier.fill_values.rhs is not None):
-        raise QueryError("fill() is not in Prometheus 2.42")
-    matching, cardinality = modifier.matching, parser.VectorMatchCardinality
-    labels = tuple(matching.labels) if matching else ()
-    on = bool(matching) and matching.type == parser.LabelModifierType.Include
-    many = (
-        "left" if modifier.card == cardinality.ManyToOne else "right" if modifier.card == cardinality.OneToMany else ""
-    )
-    return Binary(
-        *sides,
-        labels if on else None,
-        () if on else labels,
-        many,
-        tuple(modifier.group_labels or ()),
-        modifier.return_bool,
-    )
+@cache
+def _matcher(label: str, operator: str, value: str, marked: bool) -> Matcher:
+    if marked and _REGEX_MARK in label:
+        label, _, matches = label.partition(_REGEX_MARK)
+        return Matcher(label, "=~" if matches == "1" else "!~", value)
+    return Matcher(label, _MATCH_OPERATORS[operator], value)

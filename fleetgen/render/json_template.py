@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+from fleetgen.dataclass import dataclass
 from fleetgen.plan.dashboards.layout import DashboardFile
 
 Piece = str | Callable[[DashboardFile], str]

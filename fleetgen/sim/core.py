@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Metric, SimCluster, SimNode, SimTarget, Source
 
 Labels = tuple[tuple[str, str], ...]

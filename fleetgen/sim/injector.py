@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import Fault, SimCard, SimCluster, SimNode, SimPod
 from fleetgen.model.simulation import SimObject, SimSetup
 from fleetgen.problems import Check, RefusedError, suggest

@@ -6,9 +6,9 @@ import math
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from itertools import cycle
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.sim import build

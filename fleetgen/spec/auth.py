@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check
 from fleetgen.spec import schema as s
 from fleetgen.spec.value import Value

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec.allocation import DEVICE_PLUGIN, Allocation
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Mig, Model, profile_slices

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec.value import Value
 

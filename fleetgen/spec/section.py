@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.schema import Schema
 from fleetgen.spec.value import Value
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY
 from fleetgen.problems import Check
 from fleetgen.spec.value import Value

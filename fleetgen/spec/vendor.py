@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.hardware import Model
 from fleetgen.spec.raw import RawValues
 from fleetgen.spec.schema import Schema

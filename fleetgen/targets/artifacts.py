@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model.storage import hub_clusters
 from fleetgen.problems import Problem
 from fleetgen.spec.auth import SecretKey

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.spec.raw import NO_VALUES, RawValues

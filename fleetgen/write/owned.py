@@ -6,9 +6,9 @@ import json
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check, RefusedError
 
 LIST_NAME = ".fleetgen.json"

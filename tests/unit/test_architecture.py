@@ -11,9 +11,20 @@ import pytest
 from tests.support import ROOT, example
 
 LAYERS = [
-    *("problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors", "packs", "load", "sim"),
-    *("plan", "budget", "checks", "targets", "render", "compiler", "write", "promapi", "process", "commands", "cli"),
-    "__main__",
+    *("dataclass", "problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors", "packs"),
+    *(
+        "load",
+        "sim",
+        "plan",
+        "budget",
+        "checks",
+        "targets",
+        "render",
+        "compiler",
+        "write",
+        "promapi",
+    ),
+    *("process", "commands", "cli", "__main__"),
 ]
 PACKAGE = ROOT / "fleetgen"
 DRA_EXPORTER = PACKAGE / "targets/dra/script.py"  # the output carries it, and the compiler never runs it

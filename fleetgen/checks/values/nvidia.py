@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from fleetgen.checks.guards import is_off, is_on
 from fleetgen.checks.nvidia_values import environment_guards
 from fleetgen.checks.values.node_choice import node_choice_hazards
 from fleetgen.checks.values.quantities import above, amount, below
 from fleetgen.checks.values.settings import Hazard, Setting, always, reported, words
+from fleetgen.dataclass import dataclass
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Problem
 from fleetgen.spec.fleet import Pool

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetgen.checks.values import patterns
 from fleetgen.checks.values.settings import Hazard, Setting, always, words
+from fleetgen.dataclass import dataclass
 
 _UNKNOWN = "\0"
 

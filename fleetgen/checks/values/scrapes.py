@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetgen import names
 from fleetgen.checks.guards import is_off
@@ -12,6 +11,7 @@ from fleetgen.checks.values.quantities import above, below, duration
 from fleetgen.checks.values.relabeling import Example, relabeling_hazards, unknown
 from fleetgen.checks.values.settings import Hazard, Setting
 from fleetgen.checks.values.stack import StackValues
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.model import Metric, Source
 from fleetgen.model.queries import KUBE_STATE, PROMETHEUS

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.load.read import parse_yaml
 from fleetgen.load.validate import untyped
 from fleetgen.problems import Check, Position, Problem, RefusedError

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from fleetgen.checks.values.settings import Setting
+from fleetgen.dataclass import dataclass
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.spec.stack import Stack
 

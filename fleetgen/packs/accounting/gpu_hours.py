@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import HOUR, MINUTE, format_duration
 from fleetgen.model import ClusterContext
 from fleetgen.model.dashboards import CLUSTER, POOL, TEAM, Variable

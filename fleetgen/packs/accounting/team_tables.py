@@ -8,9 +8,9 @@ or, for globs, the namespaces of the last day.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Record, sizes
 from fleetgen.promql.text import bracket, first_of, labelled, number, one_of, quote, substitute
 from fleetgen.spec import globs

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, SimCluster
 from fleetgen.model.queries import newest
 from fleetgen.spec import schema as s

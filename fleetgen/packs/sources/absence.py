@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
 from fleetgen.model import (
     Alert,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.dashboards import HIDDEN
 from fleetgen.plan.dashboards.model import PlannedPanel, PlannedSeries
 from fleetgen.spec.fleet import Fleet

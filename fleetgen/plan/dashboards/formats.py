@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.dashboards import GOOD, MONEY, NEUTRAL, Limit, Panel, Series
 from fleetgen.model.storage import hub_clusters
 from fleetgen.spec.fleet import Fleet

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, HOUR, YEAR, format_duration
 from fleetgen.model import Dashboard
 from fleetgen.model.dashboards import Panel, Text, Variable

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import get_args
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.dashboards import Dashboard, Limit, Panel, Series, Text, Variable
 from fleetgen.model.rollups import Tier
 from fleetgen.plan.dashboards.formats import Format

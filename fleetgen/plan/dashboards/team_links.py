@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.fleet import Fleet
 
 LABEL = "team_dashboard"  # a hidden copy of `team`, which Grafana shows to links as the uid

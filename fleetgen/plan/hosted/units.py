@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import Record
 from fleetgen.plan.model import Rule, RuleGroup
 from fleetgen.plan.ordering import inputs_first

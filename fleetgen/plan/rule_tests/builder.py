@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, MINUTE, format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Metric, Record, TestContext
 from fleetgen.model.pack import declared_by

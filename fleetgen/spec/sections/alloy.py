@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.auth import AUTH, Auth, auth_of

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Cluster, Fleet

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.fleet import Fleet, Selector, selector_text

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check, Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fleetgen.dataclass import dataclass
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section
 from fleetgen.spec.value import Value

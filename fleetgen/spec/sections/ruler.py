@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
 from fleetgen.problems import Check, Position, Problem
 from fleetgen.spec import schema as s

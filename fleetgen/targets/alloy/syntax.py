@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.scrapes import Relabel
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.sections.gitops import GitOps
 from fleetgen.targets.artifacts import Deployment, Step, values_path
 from fleetgen.targets.releases import Release

@@ -6,10 +6,11 @@ A team's data sources have the uids of the stores behind them, so its dashboard 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.model.storage import Store, hub_clusters, service_url, stores
 from fleetgen.plan.dashboards.layout import team_path

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Nodes, ScrapeJob

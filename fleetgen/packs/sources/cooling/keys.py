@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Addresses
 from fleetgen.packs.sources.common import address_schema, coverage_row, is_on, source_key, source_settings

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Pods
 from fleetgen.packs.sources.common import (

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Addresses, ScrapeJob

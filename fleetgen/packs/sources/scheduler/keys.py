@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Source
 from fleetgen.model.scrapes import ScrapeJob, Services
 from fleetgen.packs.sources.absence import Extra, Needed, together

@@ -7,11 +7,11 @@ claim after one. So a volume grows by a change to its claim.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetgen import names
 from fleetgen.budget.cost import ClusterCost, CostEstimate, estimate_cost
 from fleetgen.budget.sizing import Sizing
+from fleetgen.dataclass import dataclass
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem

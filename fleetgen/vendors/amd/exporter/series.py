@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.spec.fleet import Pool
 from fleetgen.spec.hardware import Model

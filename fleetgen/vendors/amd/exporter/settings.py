@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec.raw import RawValues
 

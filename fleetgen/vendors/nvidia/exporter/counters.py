@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.vendors.nvidia.exporter.fields import FieldFacts, fields
 
 KINDS = ("gauge", "counter", "label")

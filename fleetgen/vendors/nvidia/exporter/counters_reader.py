@@ -9,8 +9,8 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Check, Position, suggest
 from fleetgen.spec.value import Value
 from fleetgen.vendors.nvidia.exporter.counters import KINDS, Counter

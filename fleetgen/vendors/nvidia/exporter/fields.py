@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 from functools import cache
 
+from fleetgen.dataclass import dataclass
 from fleetgen.spec.hardware import Model
 from fleetgen.vendors.nvidia.tables import read_table
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec.fleet import Selector
 from fleetgen.spec.raw import RawValues

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
 
+from fleetgen.dataclass import dataclass
 from fleetgen.vendors.nvidia.tables import read_table
 
 PAGING = ("hardware", "reboot", "reset")  # the classes that call for a drain at once
