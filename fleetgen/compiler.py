@@ -13,6 +13,7 @@ from fleetgen.checks import budget_problems, excusing_additions, plan_problems
 from fleetgen.dataclass import dataclass
 from fleetgen.discovery import declared
 from fleetgen.load import load
+from fleetgen.load.patches import Patch
 from fleetgen.model import Alert, Pack
 from fleetgen.model.pack import declared_by
 from fleetgen.plan.alerts import override_problems
@@ -71,10 +72,15 @@ def all_sections() -> list[Section[Any]]:
 
 
 def compile_spec(
-    path: Path, packs: Sequence[Pack] | None = None, *, what_if: WhatIf | None = None, tolerate: Tolerance = "warnings"
+    path: Path,
+    packs: Sequence[Pack] | None = None,
+    *,
+    patch: Patch | None = None,
+    what_if: WhatIf | None = None,
+    tolerate: Tolerance = "warnings",
 ) -> Compiled:
     """Compiles a spec file. Raises RefusedError with every problem that it finds, if one of them is not tolerated."""
-    return compile_fleet(*load(path, all_sections()), packs, what_if=what_if, tolerate=tolerate)
+    return compile_fleet(*load(path, all_sections(), patch), packs, what_if=what_if, tolerate=tolerate)
 
 
 def compile_fleet(

@@ -102,6 +102,11 @@ class CostEstimate:
         gpu_dollars = self.gpu_dollars if of_fleet else cluster.gpu_dollars
         return sizing.dollars / gpu_dollars if gpu_dollars else None
 
+    def server(self, cluster: str, tier: str) -> Sizing:
+        """A cluster's server of one tier, which is empty if there is no such server."""
+        found = (sizing for cost in self.clusters if cost.plan.name == cluster for sizing in cost.servers)
+        return next((sizing for sizing in found if sizing.tier == tier), Sizing(tier, (), 0, 0))
+
     def largest(self, tier: str) -> Sizing:
         """The largest sizing of a tier in any cluster. Without a hub, every cluster installs the same objects."""
         found = (cluster.tiers[tier] for cluster in self.clusters if tier in cluster.tiers)

@@ -20,6 +20,7 @@ from fleetgen.spec.sections.budgets import BUDGETS
 
 HOSTED = "hosted"
 KUBERNETES = "Kubernetes"  # the series of kube-state-metrics and cAdvisor
+OF_FLEET, ENDED = "recorded (fleet)", "ended, still active"
 ACTIVE_FOR = 20 * MINUTE  # how long Grafana Cloud counts a series as active after its last sample
 
 # What the cluster is taken to have besides its GPU nodes and GPU pods.
@@ -48,9 +49,9 @@ def hosted_sizing(plan: Plan, cluster: ClusterPlan, more: Sequence[SeriesLoad] =
     ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
     loads = [*ours.values(), *_kubernetes(plan, cluster), *_of_targets(cluster), *more]
     if cluster is plan.clusters_on("alloy")[0]:
-        loads.append(total("recorded (fleet)", metric_loads(plan.hub, plan.hub.records).values()))
+        loads.append(total(OF_FLEET, metric_loads(plan.hub, plan.hub.records).values()))
     ended = round(total("", loads).churn * ACTIVE_FOR / DAY)
-    sources = by_source([*loads, SeriesLoad("ended, still active", ended, "estimate")])
+    sources = by_source([*loads, SeriesLoad(ENDED, ended, "estimate")])
     return Sizing(HOSTED, sources, 0, monthly_bill(plan.fleet, total("", sources)))
 
 

@@ -23,6 +23,7 @@ from fleetgen.spec.sections.budgets import BUDGETS, CLAIM_GIB
 from fleetgen.spec.sections.retention import RETENTION
 
 BASE_STACK = "base stack"
+BY_NAMESPACE, YOUR_MONITOR = f"{collect.RECORDED} (by namespace)", "exporter (your monitor)"
 GIB = 2**30
 USABLE = 0.8  # the share of a volume that data may fill; compaction needs the rest
 
@@ -115,6 +116,11 @@ def volume_for(disk_bytes: float) -> int:
     return rounded_up(max(1, disk_bytes / USABLE / GIB), 10)
 
 
+def memory_within(request_gib: float) -> float:
+    """The most bytes that a server may need if it is to request no more than this."""
+    return 1024 * request_gib // 256 * 256 * 2**20 / _HEADROOM
+
+
 def monthly_cost(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int) -> float:
     prices = BUDGETS.of(fleet).prices
     return memory_mib / 1024 * prices.memory_gib + millicores / 1000 * prices.cpu_core + volume_gib * prices.disk_gib
@@ -173,7 +179,7 @@ def metric_loads(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesL
         if source == collect.RECORDED:
             size = _ROLLUP_SAMPLE if step > 2 * MINUTE else _RECORDED_SAMPLE
             if stored.basis == "estimate" and stored.name.startswith("namespace:"):
-                source += " (by namespace)"  # so that a few estimated series do not mark all the records as estimates
+                source = BY_NAMESPACE  # so that a few estimated series do not mark all the records as estimates
         elif isinstance(stored.declared, Metric) and stored.declared.source.scrape:
             step = max(step, stored.declared.source.scrape(context).min_interval)
         return _load(context, source, stored.series, stored.basis, step, size, "pod" in stored.labels)
@@ -211,9 +217,7 @@ def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
         series = per_target * source.target_count(context)
         yield _load(context, source.name, series, "upper bound", context.fleet.interval, _SCRAPED_SAMPLE)
     series = sum(exporter.series_scraped_elsewhere(context, cluster.scraped) for exporter in context.exporters)
-    yield _load(
-        context, "exporter (your monitor)", series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True
-    )
+    yield _load(context, YOUR_MONITOR, series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True)
 
 
 def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Sizing:

@@ -15,16 +15,20 @@ from fleetgen.spec.sections.alloy import destination_of
 from fleetgen.spec.sections.budgets import BUDGETS
 
 Row = Sequence[str]
-_PREFIXES = {"exact": "", "upper bound": "<=", "estimate": "~"}
+PREFIXES = {"exact": "", "upper bound": "<=", "estimate": "~"}
 _SOURCE_TITLES = {DRA_EXPORTER.name: "DRA exporter"}
 _HEAD = ("Tier and source", "Kept", "Series", "Churn/day", "Samples/s", "Memory", "Disk", "$/month", "Of GPUs")
+
+
+def source_title(source: str) -> str:
+    return _SOURCE_TITLES.get(source, source)
 
 
 def _count(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 10 or amount == int(amount) else f"{amount:.1f}"
 
 
-def _size(amount: float) -> str:
+def format_size(amount: float) -> str:
     unit, name = (GIB, "GiB") if amount >= GIB else (2**20, "MiB")
     return f"{_count(amount / unit)} {name}"
 
@@ -38,7 +42,7 @@ def _about(amount: float | None, form: Callable[[float], str] = _count) -> str:
 
 
 def _load_cells(load: SeriesLoad) -> Row:
-    prefix = _PREFIXES[load.basis]
+    prefix = PREFIXES[load.basis]
     return [
         prefix + _count(load.series) if load.series else "",
         _about(load.churn),
@@ -52,15 +56,15 @@ def _rows(estimate: CostEstimate, cluster: ClusterCost) -> Iterator[Row]:
             sizing.tier,
             format_duration(sizing.retention) if sizing.retention else "",
             *_load_cells(sizing.total),
-            _about(sizing.memory_bytes or sizing.memory_mib * 2**20, _size),
-            _about(sizing.disk_bytes or sizing.volume_gib * GIB, _size),
+            _about(sizing.memory_bytes or sizing.memory_mib * 2**20, format_size),
+            _about(sizing.disk_bytes or sizing.volume_gib * GIB, format_size),
             _about(sizing.dollars),
             _about(estimate.share_of(cluster, sizing), _percent),
         ]
         if len(sizing.loads) > 1:
             for load in sizing.loads:
-                titles = _SOURCE_TITLES if sizing is cluster.raw else {}  # a tier's sources are clusters
-                yield [f"  {titles.get(load.source, load.source)}", "", *_load_cells(load), "", "", "", ""]
+                title = source_title(load.source) if sizing is cluster.raw else load.source  # a tier's are clusters
+                yield [f"  {title}", "", *_load_cells(load), "", "", "", ""]
 
 
 def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
@@ -74,7 +78,7 @@ def _changes(before: CostEstimate, after: CostEstimate) -> Iterator[Row]:
         for sizing in new.servers:
             deltas = [now - was for was, now in zip(figures(earlier.get(sizing.tier)), figures(sizing), strict=True)]
             if any(deltas):
-                forms = (_count, _count, _count, _size, _size, _count)
+                forms = (_count, _count, _count, format_size, format_size, _count)
                 cells = (
                     ("-" if delta < 0 else "+") + form(abs(delta)) if delta else "0"
                     for delta, form in zip(deltas, forms, strict=True)
@@ -102,17 +106,27 @@ def _total(estimate: CostEstimate) -> str:
     return f"{text} ({estimate.unpriced:,} GPUs have no price)" if estimate.unpriced else text
 
 
-def _plain(rows: list[Row]) -> str:
+def _plain(rows: Sequence[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
     return "\n".join(load.rstrip() for load in lines)
 
 
-def _markdown(rows: list[Row]) -> str:
+def _markdown(rows: Sequence[Row]) -> str:
     head, *body = rows
     body = [[row[0].replace("  ", "&emsp;") if row[0][0] == " " else f"**{row[0]}**", *row[1:]] for row in body]
     lines = ("| " + " | ".join(row) + " |" for row in (head, ["---", *["---:"] * (len(head) - 1)], *body))
     return "\n".join(lines)
+
+
+def format_table(rows: Sequence[Row], markdown: bool) -> str:
+    """The first row is the head. A first cell that starts with spaces is part of the row above."""
+    return _markdown(rows) if markdown else _plain(rows)
+
+
+def escaped(markdown: str) -> str:
+    """GitHub would read `~` as strikethrough and `$` as mathematics."""
+    return markdown.replace("~", "\\~").replace("$", "\\$")
 
 
 def budget_text(
@@ -142,5 +156,4 @@ def budget_text(
         f"{assume.namespaces_per_glob} namespaces behind a glob. See `budgets.assume` and `budgets.prices`.",
     ]
     text = "\n\n".join(blocks) + "\n"
-    # GitHub would read `~` as strikethrough and `$` as mathematics.
-    return text.replace("~", "\\~").replace("$", "\\$") if markdown else text
+    return escaped(text) if markdown else text

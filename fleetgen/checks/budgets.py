@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from fleetgen.budget.additions import without_additions
 from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cost, team_series
-from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
+from fleetgen.budget.overruns import Allowance, Overrun
+from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, memory_within, rounded_up, volume_for
 from fleetgen.checks import hosted_limits
 from fleetgen.durations import format_duration
 from fleetgen.model import Metric
@@ -85,23 +86,31 @@ def _series(cluster: ClusterCost, budgets: Budgets) -> Iterator[Problem]:
         )
         fix = (
             f"Raise `budgets.series` to {rounded_up(series, 1000)}, lower `nodes` in `{pool.name}`, or move pools to "
-            "another cluster."
+            "another cluster. `fleetgen budget --prometheus` checks the estimate against a live server."
         )
-        yield SERIES(budgets.at["series"], cause, fix)
+        name, tier = plan.name, cluster.raw.tier
+        allowance = Allowance("series", f"in {name}", budgets.series, lambda cost: cost.server(name, tier).series, name)
+        yield Overrun.of(SERIES(budgets.at["series"], cause, fix), allowance)
 
 
 def _teams(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
     if not (limit := budgets.series_per_team):
         return
-    counts = team_series(cluster)
-    for team in cluster.context.fleet.teams:
+    counts, name, listed = team_series(cluster), cluster.name, cluster.context.fleet.teams
+
+    def largest(estimate: CostEstimate) -> int:
+        return max(max(team_series(cost.plan).values()) for cost in estimate.clusters if cost.plan.name == name)
+
+    allowance = Allowance("series", f"of the largest team in {name}", limit, largest, name)
+    for team in listed:
         if (series := counts.get(team.name, 0)) > limit:
             holding = "every GPU, having no quota" if team.quota_gpus is None else f"{team.quota_gpus:g} GPUs"
             cause = (
                 f"`{team.name}` would cause about {series:,} series in {cluster.name} by holding {holding}, and "
                 f"`budgets.series_per_team` is {limit:,}"
             )
-            yield TEAM_SERIES(team.at, cause, f"Give it a lower `quota_gpus`, or raise that budget to {series}.")
+            fix = f"Give it a lower `quota_gpus`, or raise that budget to {series}."
+            yield Overrun.of(TEAM_SERIES(team.at, cause, fix), allowance)
 
 
 def _label_values(cluster: ClusterPlan, budgets: Budgets) -> Iterator[Problem]:
@@ -154,6 +163,11 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
 def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:
     name = cluster.plan.name
     whose = f"the Prometheus of {name}" if sizing.tier == "raw" else f"the {sizing.tier} tier server in {name}"
+    only = name if sizing is cluster.raw else None  # a tier may hold every cluster's series
+
+    def changed(estimate: CostEstimate) -> Sizing:
+        return estimate.server(name, sizing.tier)
+
     if budgets.memory_gib and sizing.memory_bytes and sizing.memory_mib > 1024 * budgets.memory_gib:
         cause = (
             f"{whose} needs {sizing.memory_mib / 1024:g} GiB of memory for {sizing.series:,} series and "
@@ -161,7 +175,9 @@ def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[
             f"{_sources(sizing)}"
         )
         fix = f"Raise `budgets.memory_gib` to {rounded_up(sizing.memory_mib / 1024, 1)}, or split the cluster."
-        yield MEMORY(budgets.at["memory_gib"], cause, fix)
+        allowed = memory_within(budgets.memory_gib)
+        allowance = Allowance("bytes of memory", f"in {whose}", allowed, lambda e: changed(e).memory_bytes, only)
+        yield Overrun.of(MEMORY(budgets.at["memory_gib"], cause, fix), allowance)
     if sizing.tier in budgets.volumes_gib and sizing.disk_bytes > USABLE * sizing.volume_gib * GIB:
         cause = (
             f"{whose} needs {sizing.disk_bytes / GIB:,.1f} GiB for {format_duration(sizing.retention)} of samples, and "
@@ -170,20 +186,27 @@ def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[
         tier = "raw" if sizing.tier == "live" else sizing.tier
         key = "local" if RETENTION.of(cluster.plan.context.fleet).local else tier
         fix = f"Make the volume {volume_for(sizing.disk_bytes)} GiB, or shorten `retention.{key}`."
-        yield VOLUME(budgets.at[sizing.tier], cause, fix)
+        allowed = USABLE * sizing.volume_gib * GIB
+        allowance = Allowance("bytes of disk", f"in {whose}", allowed, lambda e: changed(e).disk_bytes, only)
+        yield Overrun.of(VOLUME(budgets.at[sizing.tier], cause, fix), allowance)
+
+
+def _remote_store(estimate: CostEstimate) -> Sizing:
+    """The sum over all clusters, since they write to one tenant, with a hub or without."""
+    sent = (load for cluster in estimate.clusters if REMOTE in cluster.tiers for load in cluster.tiers[REMOTE].loads)
+    return Sizing(REMOTE, by_source(sent), 0, 0)
 
 
 def _remote_series(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
-    """Checks the sum over all clusters, since they write to one tenant, with a hub or without."""
-    sent = (load for cluster in estimate.clusters if REMOTE in cluster.tiers for load in cluster.tiers[REMOTE].loads)
-    remote, sizing = RETENTION.of(plan.fleet).remote, Sizing(REMOTE, by_source(sent), 0, 0)
+    remote, sizing = RETENTION.of(plan.fleet).remote, _remote_store(estimate)
     if remote and remote.series and sizing.series > remote.series:
         cause = f"the remote store would get {sizing.series:,} series, and takes {remote.series:,}: {_sources(sizing)}"
         fix = (
             f"Have its limit raised and set `series: {rounded_up(sizing.series, 1000)}`, or send less: shorten `also`, "
             "and give `hub.url` so that live records go to a tier server."
         )
-        yield STORE_SERIES(remote.at, cause, fix)
+        allowance = Allowance("series", "in the remote store", remote.series, lambda cost: _remote_store(cost).series)
+        yield Overrun.of(STORE_SERIES(remote.at, cause, fix), allowance)
 
 
 def _cost(plan: Plan, estimate: CostEstimate, budgets: Budgets) -> Iterator[Problem]:
@@ -205,4 +228,5 @@ def _cost(plan: Plan, estimate: CostEstimate, budgets: Budgets) -> Iterator[Prob
         # The first release claimed no more than the data takes, so the rest of a default claim refuses no spec.
         spare = sum(max(0, n.claim_gib - n.volume_gib) for cluster in estimate.clusters for n in cluster.servers)
         fitted = estimate.dollars - spare * budgets.prices.disk_gib <= limit * estimate.gpu_dollars
-        yield replace(COST(budgets.at["cost_share"], cause, fix), warning=fitted)
+        allowance = Allowance("dollars a month", "", limit * estimate.gpu_dollars, lambda cost: cost.dollars)
+        yield Overrun.of(replace(COST(budgets.at["cost_share"], cause, fix), warning=fitted), allowance)

@@ -1,7 +1,8 @@
 """Show a spec's series, memory, disk and cost, or what they would be after a change.
 
-It prints the figures even for a spec that is over its budgets, and then exits with 1. Any other error refuses the
-spec, as `check` does.
+For a spec that is over its budgets, it prints the figures and the ways under, and then exits with 1. Any other error
+refuses the spec, as `check` does. With `--prometheus`, it compares one cluster's budget with that server, which it only
+reads. Secrets come from files, or from FLEETGEN_TOKEN and FLEETGEN_PASSWORD.
 """
 
 from __future__ import annotations
@@ -11,10 +12,18 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fleetgen.cli.messages import report
+from fleetgen.cli import prometheus
+from fleetgen.cli.messages import progress, report
 from fleetgen.durations import DAY, HOUR, MINUTE, YEAR, format_duration, seconds
 
+if TYPE_CHECKING:
+    from fleetgen.commands.budget.live_report import LiveReport
+    from fleetgen.commands.budget.report import BudgetReport
+    from fleetgen.problems import RefusedError
+
+_OF_A_SERVER = ("cluster", "token-file", "user", "password-file", "ca-file", "tenant")
 _LABEL, _KEY = "[A-Za-z][A-Za-z0-9_]*", "[A-Za-z0-9][A-Za-z0-9._/-]*"
 
 
@@ -59,6 +68,11 @@ def _factor(text: str) -> float:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", type=Path, help="a fleet's YAML file")
     parser.add_argument("--format", choices=("table", "json", "markdown"), default="table", help="by default, table")
+    parser.add_argument(
+        "--prometheus", metavar="URL", type=prometheus.server_address, help="a live server to compare the budget with"
+    )
+    parser.add_argument("--cluster", help="the cluster that this Prometheus is in, if the spec has several")
+    prometheus.add_access(parser, timeout=30)
     add = parser.add_argument_group("what-ifs", "They can be combined, and the first four repeated.").add_argument
     add(
         "--add-label",
@@ -86,7 +100,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from fleetgen.budget.what_if import WhatIf
-    from fleetgen.commands.budget import budget_report
+    from fleetgen.commands.budget.report import budget_report
 
     what_if = WhatIf(
         churning={name: lasts for name, values, lasts in options.add_label if not values},
@@ -97,8 +111,41 @@ def run(options: argparse.Namespace) -> int:
         nodes=dict(options.nodes),
         growth=options.grow,
     )
-    budget = budget_report(options.spec, what_if)
+    budget: BudgetReport | LiveReport
+    if options.prometheus:
+        if what_if != WhatIf():
+            options.wrong_call("--prometheus compares the spec as it is written, and takes no what-if")
+        budget = _compared(options)
+    else:
+        if flag := next((flag for flag in _OF_A_SERVER if getattr(options, flag.replace("-", "_"))), None):
+            options.wrong_call(f"--{flag} needs --prometheus")
+        with progress(f"Estimating {options.spec}"):
+            budget = budget_report(options.spec, what_if)
     print(budget.as_json() if options.format == "json" else budget.as_tables(options.format == "markdown"), end="")
     sys.stdout.flush()
     report(budget.compiled.problems)
     return 1 if budget.compiled.errors else 0
+
+
+def _compared(options: argparse.Namespace) -> LiveReport:
+    from fleetgen.commands.budget.live_report import live_report
+    from fleetgen.compiler import compile_spec
+
+    client = prometheus.client(options, options.prometheus)
+    compiled = compile_spec(options.spec, tolerate="over budget")
+    cluster = prometheus.chosen_cluster(options, compiled.plan)
+    with progress(f"Asking {client.url}"):
+        return live_report(options.spec, compiled, cluster, client)
+
+
+def report_refusal(spec: Path, error: RefusedError, annotate: bool = False) -> None:
+    """Prints why a spec was refused and, if only for its budgets, the ways under them."""
+    from fleetgen.budget.overruns import Overrun
+
+    report(error.problems, annotate)
+    if all(problem.warning or isinstance(problem, Overrun) for problem in error.problems):
+        from fleetgen.commands.budget.report import ways_under_text
+
+        with progress("Trying the ways under the budget"):
+            text = ways_under_text(spec)
+        print(text and f"\n{text}", end="", file=sys.stderr)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from fleetgen.cli.budget import report_refusal
 from fleetgen.cli.messages import progress, report
+from fleetgen.problems import RefusedError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +20,12 @@ def run(options: argparse.Namespace) -> int:
     from fleetgen.compiler import compile_spec
     from fleetgen.write import stale, write
 
-    with progress(f"Checking {options.spec}"):
-        compiled = compile_spec(options.spec)
+    try:
+        with progress(f"Checking {options.spec}"):
+            compiled = compile_spec(options.spec)
+    except RefusedError as error:
+        report_refusal(options.spec, error)
+        return 1
     report(compiled.warnings)
     with progress("Rendering"):
         files = compiled.files.rendered()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fleetgen.cli.budget import report_refusal
 from fleetgen.cli.messages import progress, report
 from fleetgen.problems import RefusedError
 
@@ -34,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
             with progress(f"Checking {spec}"):
                 compiled = compile_spec(spec)
         except RefusedError as error:
-            report(error.problems, annotate)
+            report_refusal(spec, error, annotate)
             status = 1
         else:
             report(compiled.warnings, annotate)

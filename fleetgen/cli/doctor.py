@@ -39,17 +39,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from fleetgen.commands.clusters import cluster_named
     from fleetgen.commands.doctor import examine
     from fleetgen.compiler import compile_spec
 
     client = prometheus.client(options, options.prometheus)
     compiled = compile_spec(options.spec)
     report(compiled.warnings)
-    clusters = [cluster.name for cluster in compiled.plan.clusters]
-    if len(clusters) > 1 and not options.cluster:
-        options.wrong_call(f"the spec has several clusters; give --cluster with one of: {', '.join(clusters)}")
-    cluster = cluster_named(compiled.plan, options.cluster or clusters[0])
+    cluster = prometheus.chosen_cluster(options, compiled.plan)
     with progress(f"Asking {client.url}"):
         layers = list(examine(compiled, cluster, client))
     first = next((layer.name for layer in layers if layer.status == "broken"), None)

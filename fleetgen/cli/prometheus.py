@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetgen.plan.model import ClusterPlan, Plan
     from fleetgen.promapi.client import Client
 
 
@@ -32,6 +33,16 @@ def client(options: argparse.Namespace, url: str) -> Client:
         options.wrong_call("--password-file needs --user")
     flags = ("timeout", "token_file", "user", "password_file", "ca_file", "tenant")
     return access.client(url, **{name: getattr(options, name) for name in flags})
+
+
+def chosen_cluster(options: argparse.Namespace, plan: Plan) -> ClusterPlan:
+    """The cluster that `--cluster` names, which a spec of one cluster does not need."""
+    from fleetgen.commands.clusters import cluster_named
+
+    clusters = [cluster.name for cluster in plan.clusters]
+    if len(clusters) > 1 and not options.cluster:
+        options.wrong_call(f"the spec has several clusters; give --cluster with one of: {', '.join(clusters)}")
+    return cluster_named(plan, options.cluster or clusters[0])
 
 
 def server_address(text: str) -> str:

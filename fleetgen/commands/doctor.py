@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from fleetgen.commands.budget.comparison import compare, disagreement
+from fleetgen.commands.budget.server import SeriesCounter
 from fleetgen.compiler import Compiled
 from fleetgen.model.doctor import DoctorCheck, DoctorContext, Finding, PlannedRule, PrometheusApiError, Remark, Row
 from fleetgen.model.queries import placeholders
@@ -55,8 +57,17 @@ class Layer:
         return data | ({"bug": self.bug.cause} if self.bug else {})
 
 
-def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterator[Layer]:
-    """Each layer, starting with Prometheus itself. A layer that has nothing to look at is skipped, never called ok."""
+@dataclass(frozen=True)
+class Contact:
+    """What the first queries to a server show."""
+
+    layer: Layer
+    now: float  # by the server's clock
+    shared: bool  # it holds several clusters
+    narrowed: bool  # queries must name the cluster: the server is shared, or is a hosted store and so may come to be
+
+
+def first_contact(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Contact:
     try:
         now = answers.server_time(client.query("time()"))
         rows = client.query("group by (cluster) (kube_node_status_capacity)")
@@ -64,11 +75,20 @@ def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterato
         first = _first_layer(compiled, cluster, clusters)
     except PrometheusApiError as error:
         now, clusters, first = 0, set(), _layer(FIRST, [_unanswered(error)])
-    yield first
-    broken = [FIRST] if first.status == "broken" else []
-    doctor = _context(compiled, cluster, client, now, shared=len(clusters) > 1)
+    return Contact(first, now, len(clusters) > 1, len(clusters) > 1 or cluster.name in compiled.plan.hosted)
+
+
+def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterator[Layer]:
+    """Each layer, starting with Prometheus itself. A layer that has nothing to look at is skipped, never called ok."""
+    contact = first_contact(compiled, cluster, client)
+    yield contact.layer
+    broken = [FIRST] if contact.layer.status == "broken" else []
+    doctor = _context(compiled, cluster, client, contact.now, contact.shared)
+    counter = SeriesCounter(client, contact.now, cluster.name if contact.narrowed else None)
+    # No pack can declare this one, since the budget is estimated from the packs.
+    of_budget = DoctorCheck("budget", 110, lambda _: disagreement(compare(compiled, cluster, counter)))
     checks_of: dict[str, list[DoctorCheck]] = {}
-    for check in sorted(cluster.declared(DoctorCheck), key=lambda check: check.order):
+    for check in sorted([*cluster.declared(DoctorCheck), of_budget], key=lambda check: check.order):
         checks_of.setdefault(check.layer, []).append(check)
     for name, checks in checks_of.items():
         needed = {FIRST}.union(*(check.needs for check in checks))

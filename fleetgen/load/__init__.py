@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleetgen.load.includes import included_files, warn_if_empty
 from fleetgen.load.limits import MAX_VALUES, TOO_LARGE, too_many_values
+from fleetgen.load.patches import Patch, patched
 from fleetgen.load.read import read_yaml
 from fleetgen.load.resolve import resolve
 from fleetgen.load.validate import validate
@@ -15,11 +16,14 @@ from fleetgen.spec.keys import Sections, included_schema, spec_schema
 from fleetgen.vendors import all_vendors
 
 
-def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
-    """The fleet and its problems. If any is an error, the fleet has placeholder values and must not be built."""
+def load(path: Path, sections: Sections, patch: Patch | None = None) -> tuple[Fleet, list[Problem]]:
+    """The fleet and its problems. If any is an error, the fleet has placeholder values and must not be built.
+
+    With a `patch`, it is the fleet that the spec would describe after that change.
+    """
     problems: list[Problem] = []
     root = read_yaml(path, problems)
-    spec = validate(root, spec_schema(sections, all_vendors()), problems)
+    spec = validate(patched(root, patch) if patch else root, spec_schema(sections, all_vendors()), problems)
     roots, size = [], root.size
     for file, named_at in included_files(path, spec["include"]).items():
         try:

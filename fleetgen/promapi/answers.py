@@ -127,6 +127,12 @@ def prometheus_version(data: object) -> str | None:
         return version if is_prometheus else None
 
 
+def head_series(data: object) -> int:
+    """The number of series in memory, by the status of the server's database."""
+    with _reading("the status of a database"):
+        return _field(_value(data, "headStats"), "numSeries", int)
+
+
 def described_targets(data: object) -> list[dict[str, str]]:
     """The labels of the target of each entry in the targets' metadata."""
     with _reading("a list of metadata"):
