@@ -49,8 +49,8 @@ def correction(spec: Path, compiled: Compiled, comparison: BudgetComparison) -> 
         if source in budget.loads and (count.series or 0) > (1 + TOLERANCE) * budget.loads[source].series
     ]:
         notes.append(
-            f"No assumption accounts for the excess of {', '.join(over)}. The cluster has more than the spec describes, "
-            "or something is scraped twice: `fleetgen doctor` looks for both."
+            f"No assumption accounts for the excess of {', '.join(over)}. The cluster has more than the spec "
+            "describes, or something is scraped twice: `fleetgen doctor` looks for both."
         )
     return Correction(assume, tuple(lines), budget, tuple(notes))
 

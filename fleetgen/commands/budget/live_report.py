@@ -98,7 +98,7 @@ class LiveReport:
             *(row for line in lines for row in line.rows()),
         ]
         noted: dict[str, list[str]] = {}
-        for line in (each for line in lines for each in (line, *line.parts) if each.count.note):
+        for line in (each for whole in lines for each in (whole, *whole.parts) if each.count.note):
             noted.setdefault(line.count.note, []).append(f"`{source_title(line.name)}`")
         notes = [*(f"{', '.join(names)}: {note}" for note, names in noted.items()), *self._remarks()]
         blocks = [

@@ -56,6 +56,6 @@ def budget_report(spec: Path, what_if: WhatIf) -> BudgetReport:
 
 
 def ways_under_text(spec: Path) -> str:
-    """The ways under for a spec that was refused for its budgets. There are none for a pipe, which is read only once."""
+    """The ways under for a spec that was refused for its budgets. A pipe has none, as it is read only once."""
     advice = ways_under(spec, compile_spec(spec, tolerate="errors")) if spec.is_file() else None
     return advice_text(advice) if advice else ""

@@ -12,6 +12,7 @@ from fleetgen.commands.budget.ways import WayUnder, ways_to_try
 from fleetgen.compiler import Compiled, compile_spec
 from fleetgen.load.patches import SpecLine, combined, spec_lines
 from fleetgen.load.read import read_yaml
+from fleetgen.model import Alert
 from fleetgen.problems import RefusedError
 
 Figures = Mapping[Allowance, float]
@@ -35,6 +36,7 @@ class Advice:
     excess: Figures
     savings: tuple[Saving, ...]  # the least loss first
     enough: tuple[Saving, ...]  # those that together meet every limit; none if no choice does
+    lines: tuple[SpecLine, ...]  # of those together, which may share a key
     left: Figures  # each limit's figure with those, or else with all; empty if all together are refused
 
 
@@ -47,19 +49,21 @@ class _Outcome:
     dollars: float
     alerts: frozenset[tuple[str | None, str]]  # with the cluster that evaluates each
     panels: int
+    own_rules: frozenset[tuple[str | None, str]]  # those that the spec declares
     errors: frozenset[object]
     within: bool
 
     @classmethod
     def of(cls, compiled: Compiled, allowances: Iterable[Allowance]) -> _Outcome:
         plan, cost = compiled.plan, compiled.cost
-        rules = ((owner, rule.name, rule_set) for owner, rule_set in plan.rule_sets.items() for rule in rule_set.rules)
+        rules = [(owner, rule.declared) for owner, rule_set in plan.rule_sets.items() for rule in rule_set.rules]
         return cls(
             {allowance: allowance.figure(cost) for allowance in allowances},
             sum(cluster.raw.series for cluster in cost.clusters),
             cost.dollars,
-            frozenset((owner, name) for owner, name, rule_set in rules if name not in rule_set.records),
+            frozenset((owner, rule.name) for owner, rule in rules if isinstance(rule, Alert)),
             sum(len(dashboard.panels) for dashboard in plan.dashboards),
+            frozenset((owner, rule.name) for owner, rule in rules if rule.custom),
             frozenset(
                 (problem.id, problem.allowance.where if isinstance(problem, Overrun) else problem.at)
                 for problem in compiled.problems
@@ -79,7 +83,7 @@ class _Trials:
     tried: dict[tuple[WayUnder, ...], _Outcome | None] = field(default_factory=dict)
 
     def outcome(self, *ways: WayUnder) -> _Outcome | None:
-        """None if the ways cause an error that the spec does not have, as when its own rule reads what they drop."""
+        """None if the ways cause an error that the spec does not have, or take the input of one of its own rules."""
         if ways not in self.tried:
             patch = combined(*(way.patch for way in ways))
             try:
@@ -88,7 +92,8 @@ class _Trials:
                 self.tried[ways] = None
             else:
                 after = _Outcome.of(compiled, self.before.figures)
-                self.tried[ways] = after if after.errors <= self.before.errors else None
+                harmless = after.errors <= self.before.errors and after.own_rules >= self.before.own_rules
+                self.tried[ways] = after if harmless else None
         return self.tried[ways]
 
     def together(self, savings: Sequence[Saving]) -> _Outcome | None:
@@ -118,7 +123,8 @@ def ways_under(spec: Path, compiled: Compiled, what_if: WhatIf | None = None) ->
     enough = _least_loss(trials, savings)
     left = trials.together(enough or savings)
     excess = {allowance: figure - allowance.allowed for allowance, figure in before.figures.items()}
-    return Advice(excess, tuple(savings), enough, left.figures if left else {})
+    lines = tuple(spec_lines(root, combined(*(saving.way.patch for saving in enough))))
+    return Advice(excess, tuple(savings), enough, lines, left.figures if left else {})
 
 
 def _saving(way: WayUnder, lines: tuple[SpecLine, ...], before: _Outcome, after: _Outcome) -> Saving:

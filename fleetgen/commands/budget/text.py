@@ -81,7 +81,8 @@ def advice_text(advice: Advice, markdown: bool = False) -> str:
         for number, saving in enumerate(advice.savings, 1):
             lines = (line_text(line, markdown) for line in saving.lines)
             yield "\n".join([wrapped(f"{number}. {_effect(saving)}", "   "), *lines])
-        yield wrapped(_verdict(advice))
+        together = advice.lines if len(advice.enough) > 1 else ()
+        yield "\n".join([wrapped(_verdict(advice)), *(line_text(line, markdown) for line in together)])
 
     return joined(blocks(), markdown)
 
@@ -112,4 +113,5 @@ def advice_data(advice: Advice) -> dict[str, Any]:
             for saving in advice.savings
         ],
         "enough": bool(advice.enough),
+        "spec_lines": [line.data() for line in advice.lines],
     }
