@@ -148,29 +148,28 @@ def test_each_line_is_measured_or_said_not_to_be(holding, budget):
     assert "No assumption accounts for the excess of `custom`" in out
 
 
-def test_pasting_the_lines_makes_the_budget_true(holding, budget, tmp_path):
-    data = spec(teams={"ml": {"namespaces": ["ml", "ml-*"]}}, budgets={"series": "1M"})
-    by_namespace = [series("namespace:gpus_allocated:sum", namespace=f"n{n}") for n in range(400)]
-    # Four pods at a time for 6 hours, each for 30 minutes. The last four ended just before the present ones began.
+@pytest.mark.parametrize("of_namespaces", [17, 400])
+def test_pasting_the_lines_makes_the_budget_true(holding, budget, tmp_path, of_namespaces):
+    data = spec({"train": POOL | {"nodes": 20}}, teams={"ml": {"namespaces": ["ml", "ml-*"]}}, budgets={"series": "1M"})
+    by_namespace = [series("namespace:gpus_allocated:sum", namespace=f"n{n}") for n in range(of_namespaces)]
+    # Four pods at a time for 6 hours, each for 30 minutes. The last four ended 10 minutes ago.
     pods = [
         (
             {"__name__": "pod:gpus_allocated:sum", "pod": f"{slot}-{turn}"},
             range(turn * 1800 + 2400, turn * 1800 + 600, -30),
         )
-        for turn in reversed(range(12))
+        for turn in reversed(range(12))  # Prometheus refuses what is an hour older than its latest sample
         for slot in range(4)
     ]
-    # Prometheus takes no sample that is an hour older than its latest, so the oldest go first.
     url = holding([*stack(), *ours(), *by_namespace], pods)
     _, out, _ = budget(data, url)
     corrected = pasted(yaml.safe_dump(data, sort_keys=False), out)
     written = json.loads(compiled(tmp_path, corrected).files["budget.json"])
     sources = written["clusters"]["east"]["sources"]
     assert sources["base stack"]["series"] == STACK
-    assert sources["recorded (by namespace)"]["series"] == pytest.approx(400, rel=0.02)
+    assert sources["recorded (by namespace)"]["series"] == pytest.approx(of_namespaces, abs=5)
     assert written["assume"]["pod_lifetime"] == "30m"
     assert live(budget, corrected, url)["spec_lines"] == []
-    print(out)
 
 
 def test_a_pool_that_is_not_full_is_compared_at_its_size_and_corrected_for_its_maximum(holding, budget, tmp_path):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fleetgen.budget.sizing import BY_NAMESPACE
-from fleetgen.commands.budget.comparison import TOLERANCE, BudgetComparison, SizedBudget
-from fleetgen.commands.budget.measured import BASE_LINES
+from fleetgen.commands.budget.comparison import TOLERANCE, BudgetComparison, SizedBudget, assuming
+from fleetgen.commands.budget.measured import BASE_LINES, metrics_of
 from fleetgen.compiler import Compiled, compile_spec
 from fleetgen.durations import MINUTE, format_duration
 from fleetgen.load.patches import Patch, SpecLine, combined, spec_lines
 from fleetgen.load.read import read_yaml
 from fleetgen.model.doctor import PrometheusApiError
-from fleetgen.spec import globs
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _CLOSE, _CLOSE_LIFETIME = 0.01, 0.1  # a smaller difference is not worth an edit
@@ -69,18 +70,25 @@ def _base(comparison: BudgetComparison) -> Iterator[Patch | str]:
 
 def _namespaces(comparison: BudgetComparison) -> Iterator[Patch | str]:
     """Fits the number of namespaces to their line, which allows for each namespace in every pool."""
-    load, context = comparison.budget.loads.get(BY_NAMESPACE), comparison.cluster.context
+    load, cluster = comparison.budget.loads.get(BY_NAMESPACE), comparison.budget.cluster
     if not load or (series := comparison.live.counts[BY_NAMESPACE].series) is None:
         return
-    fleet, assume = context.fleet, BUDGETS.of(context.fleet).assume
-    patterns = [p for team in fleet.teams for p in team.patterns(context.name) or ["*"] * bool(fleet.team_label)]
-    wide = sum(map(globs.is_glob, patterns))
-    unnamed = round(context.namespaces * series / load.series) - (len(patterns) - wide)
-    per_glob = max(1, min(assume.namespaces_per_glob, unnamed // wide)) if wide else assume.namespaces_per_glob
-    other = unnamed - wide * per_glob
-    fitted = {"namespaces_per_glob": per_glob, "other_namespaces": min(max(0, other), _MOST_NAMESPACES)}
-    yield {key: value for key, value in fitted.items() if value != getattr(assume, key)}
-    if other < 0:
+    fleet = cluster.context.fleet
+    assume, records = BUDGETS.of(fleet).assume, metrics_of(cluster, BY_NAMESPACE)
+
+    def line(per_glob: int, other: int) -> int:
+        context = replace(cluster.context, fleet=assuming(fleet, namespaces_per_glob=per_glob, other_namespaces=other))
+        return sum(cluster.metrics[name].declared.series(context) for name in records)
+
+    per_glob = assume.namespaces_per_glob
+    if line(1, 0) < line(per_glob, 0):  # some team has a glob
+        per_glob = max(1, bisect_right(range(1, per_glob + 1), series, key=lambda count: line(count, 0)))
+    above = bisect_left(range(min(series, _MOST_NAMESPACES)), series, key=partial(line, per_glob))
+    other = min(max(0, above - 1), above, key=lambda count: abs(line(per_glob, count) - series))
+    fitted, entries = line(per_glob, other), {"namespaces_per_glob": per_glob, "other_namespaces": other}
+    if abs(fitted - series) < abs(load.series - series) - _CLOSE * load.series:
+        yield {key: value for key, value in entries.items() if value != getattr(assume, key)}
+    if fitted > (1 + TOLERANCE) * series:
         yield f"`{BY_NAMESPACE}` stays above the server, since it allows for every namespace that the teams list."
 
 

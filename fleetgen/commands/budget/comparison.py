@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from fleetgen.budget import base_stack
 from fleetgen.budget.cost import ClusterCost
@@ -24,6 +25,7 @@ TOLERANCE = 0.25  # of the budget, beyond which doctor warns
 class SizedBudget:
     """A cluster's budget, which is for full pools, brought down to the nodes that its autoscaled pools have now."""
 
+    cluster: ClusterPlan
     loads: Mapping[str, SeriesLoad]  # by source
     parts: Mapping[str, int]  # of the base stack's estimate; none if the spec gives `base_series`
     base_share: float  # the base's size now, as a share of its size with full pools
@@ -33,33 +35,30 @@ class SizedBudget:
         fleet, now, share = compiled.plan.fleet, cost_of(compiled, name), 1.0
         given = BUDGETS.of(fleet).assume.base_series.get(name)
         if nodes:
-            estimated = _without_base_series(fleet)
+            estimated = assuming(fleet, base_series={})
             full = now if given is None else cost_of(compile_fleet(estimated, tolerate="errors"), name)
             resized = WhatIf(nodes={f"{name}/{pool}": count for pool, count in nodes.items()})
             now = cost_of(compile_fleet(estimated, what_if=resized, tolerate="errors"), name)
             share = _base_of(now) / _base_of(full)
         loads = {load.source: load for load in now.raw.loads}
         if given is None:
-            return cls(loads, base_stack.series_by_part(now.plan.context), share)
+            return cls(now.plan, loads, base_stack.series_by_part(now.plan.context), share)
         base = BASE_LINES[name in compiled.plan.hosted]
-        return cls({base: SeriesLoad(base, round(given * share), "estimate")} | _without(loads, base), {}, share)
+        return cls(now.plan, loads | {base: SeriesLoad(base, round(given * share), "estimate")}, {}, share)
 
 
 def cost_of(compiled: Compiled, name: str) -> ClusterCost:
     return next(cost for cost in compiled.cost.clusters if cost.plan.name == name)
 
 
-def _without(loads: Mapping[str, SeriesLoad], source: str) -> dict[str, SeriesLoad]:
-    return {other: load for other, load in loads.items() if other != source}
-
-
 def _base_of(cost: ClusterCost) -> int:
     return sum(load.series for load in cost.raw.loads if load.source in BASE_LINES)
 
 
-def _without_base_series(fleet: Fleet) -> Fleet:
+def assuming(fleet: Fleet, **entries: Any) -> Fleet:
+    """The fleet with other entries in `budgets.assume`."""
     budgets = BUDGETS.of(fleet)
-    budgets = replace(budgets, assume=replace(budgets.assume, base_series={}))
+    budgets = replace(budgets, assume=replace(budgets.assume, **entries))
     return replace(fleet, settings={**fleet.settings, BUDGETS.key: budgets})
 
 

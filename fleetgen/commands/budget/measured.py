@@ -25,6 +25,12 @@ class LiveCount:
     note: str = ""  # why not, or what to know about the figure
 
 
+def metrics_of(cluster: ClusterPlan, source: str) -> list[str]:
+    """The names of the metrics in one line of the budget."""
+    ours = (name for name, stored in cluster.metrics.items() if not stored.in_stack)
+    return [name for name, load in metric_loads(cluster, ours).items() if load.source == source]
+
+
 def attempted(count: Callable[[], LiveCount]) -> LiveCount:
     """A query that the server refuses costs only its line. A server that has gone costs them all."""
     try:
@@ -86,9 +92,7 @@ class LiveLines:
             return self._named(replace(self.counter, cluster=None), self.plan.hub, list(self.plan.hub.records))
         if source in self._jobs_of:
             return self._scraped(self._jobs_of[source])
-        ours = (name for name, stored in self.cluster.metrics.items() if not stored.in_stack)
-        metrics = [name for name, load in metric_loads(self.cluster, ours).items() if load.source == source]
-        return self._named(self.counter, self.cluster, metrics)
+        return self._named(self.counter, self.cluster, metrics_of(self.cluster, source))
 
     def _named(self, counter: SeriesCounter, rule_set: RuleSet, metrics: list[str]) -> LiveCount:
         series = counter.of_metrics(rule_set, metrics)
