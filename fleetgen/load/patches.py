@@ -16,7 +16,7 @@ Patch = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class SpecLine:
+class PatchLine:
     """One line of YAML, and its place in a spec."""
 
     under: tuple[str, ...]  # the keys of the mapping that takes it; none for the top level
@@ -68,14 +68,14 @@ def patched(node: YamlNode, patch: Patch) -> YamlNode:
 
 def spec_lines(
     node: YamlNode, patch: Patch, under: tuple[str, ...] = (), at: Position | None = None
-) -> Iterator[SpecLine]:
+) -> Iterator[PatchLine]:
     """The lines that make the patch. Each goes into the innermost mapping that the spec has, so it repeats no key."""
     for key, value in patch.items():
         key_at, old = (node.entries or {}).get(key, (None, None))
         if old and old.entries and isinstance(value, Mapping):
             yield from spec_lines(old, value, (*under, key), key_at)
         else:
-            yield SpecLine(under, f"{_flow(key)}: {_flow(value)}", old is not None, key_at or at or node.at)
+            yield PatchLine(under, f"{_flow(key)}: {_flow(value)}", old is not None, key_at or at or node.at)
 
 
 def _flow(value: object) -> str:

@@ -13,7 +13,7 @@ from fleetgen.commands.budget.comparison import TOLERANCE, BudgetComparison, Siz
 from fleetgen.commands.budget.measured import BASE_LINES, metrics_of
 from fleetgen.compiler import Compiled, compile_spec
 from fleetgen.durations import MINUTE, format_duration
-from fleetgen.load.patches import Patch, SpecLine, combined, spec_lines
+from fleetgen.load.patches import Patch, PatchLine, combined, spec_lines
 from fleetgen.load.read import read_yaml
 from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.spec.sections.budgets import BUDGETS
@@ -26,7 +26,7 @@ _MOST_NAMESPACES = 10**6
 @dataclass(frozen=True)
 class Correction:
     assume: Patch  # the entries that change
-    lines: tuple[SpecLine, ...]
+    lines: tuple[PatchLine, ...]
     budget: SizedBudget  # as it is with them
     notes: tuple[str, ...]
 

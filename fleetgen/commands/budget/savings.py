@@ -10,7 +10,7 @@ from fleetgen.budget.overruns import Allowance, Overrun
 from fleetgen.budget.what_if import WhatIf
 from fleetgen.commands.budget.ways import WayUnder, ways_to_try
 from fleetgen.compiler import Compiled, compile_spec
-from fleetgen.load.patches import SpecLine, combined, spec_lines
+from fleetgen.load.patches import PatchLine, combined, spec_lines
 from fleetgen.load.read import read_yaml
 from fleetgen.model import Alert
 from fleetgen.problems import RefusedError
@@ -23,7 +23,7 @@ class Saving:
     """What one way saves and loses when it is the only change."""
 
     way: WayUnder
-    lines: tuple[SpecLine, ...]
+    lines: tuple[PatchLine, ...]
     saved: Figures
     series: int  # in the clusters' own servers or their hosted store, over the whole fleet
     dollars: float  # a month
@@ -36,7 +36,7 @@ class Advice:
     excess: Figures
     savings: tuple[Saving, ...]  # the least loss first
     enough: tuple[Saving, ...]  # those that together meet every limit; none if no choice does
-    lines: tuple[SpecLine, ...]  # of those together, which may share a key
+    lines: tuple[PatchLine, ...]  # of those together, which may share a key
     left: Figures  # each limit's figure with those, or else with all; empty if all together are refused
 
 
@@ -127,7 +127,7 @@ def ways_under(spec: Path, compiled: Compiled, what_if: WhatIf | None = None) ->
     return Advice(excess, tuple(savings), enough, lines, left.figures if left else {})
 
 
-def _saving(way: WayUnder, lines: tuple[SpecLine, ...], before: _Outcome, after: _Outcome) -> Saving:
+def _saving(way: WayUnder, lines: tuple[PatchLine, ...], before: _Outcome, after: _Outcome) -> Saving:
     return Saving(
         way,
         lines,

@@ -11,7 +11,7 @@ from typing import Any
 from fleetgen.budget.overruns import Allowance
 from fleetgen.budget.tables import escaped, format_size
 from fleetgen.commands.budget.savings import Advice, Figures, Saving
-from fleetgen.load.patches import SpecLine
+from fleetgen.load.patches import PatchLine
 
 _WIDTH, _MOST_NAMED = 120, 4
 
@@ -22,7 +22,7 @@ def joined(blocks: Iterable[str], markdown: bool) -> str:
     return escaped(text) if markdown else text
 
 
-def line_text(line: SpecLine, markdown: bool) -> str:
+def line_text(line: PatchLine, markdown: bool) -> str:
     text = f"{line.text}  # {line.place}"
     return f"   ```yaml\n   {text}\n   ```" if markdown else f"   {text}"
 
