@@ -277,7 +277,8 @@ def _record_rows(records: Iterable[Record]) -> Iterator[Row]:
     """The levels of one quantity share a row. Each name is written out, so that a search of the page finds it."""
     by_meaning: dict[tuple[str, str], list[str]] = {}
     for record in records:
-        mark = " †" if record.rollup else ""
+        marks = {" †": record.rollup, " (slow)": record.slow, " (not lean)": record.optional}
+        mark = "".join(text for text, applies in marks.items() if applies)
         by_meaning.setdefault((record.name.partition(":")[2], record.doc), []).append(f"`{record.name}`{mark}")
     return (("<br>".join(names), doc) for (_, doc), names in by_meaning.items())
 
@@ -289,7 +290,8 @@ def _metrics() -> Iterator[str]:
         "This page lists the results of fleetgen's recording rules, and the [exporter fields](#exporter-fields) that "
         "they read. [The GPU ledger](../guides/ledger.md) explains the levels and quantities. A record marked † has "
         "[rollups](../guides/retention.md#rollups) in the long-term tiers. A cluster does not get a record that could "
-        "never have a result there, such as a cost where no pool has a price."
+        "never have a result there, such as a cost where no pool has a price. "
+        "[What the rules cost](../guides/rule-cost.md) explains the slow records, and those that a lean fleet lacks."
     )
     yield (
         "Each node and card alert also records its query, as `condition:gpu_missing:value` does for `GPUMissing`, and "
