@@ -48,7 +48,7 @@ teams:
 team_label: team
 
 retention: {raw: 7d, 5m: 90d, 1h: 3y}
-budgets: {series: 3M, volumes_gib: {raw: 400}}
+budgets: {series: 5M, volumes_gib: {raw: 500}}
 
 alerts:
   GPUThermalThrottle: {for: 15m}

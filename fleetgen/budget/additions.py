@@ -1,15 +1,22 @@
-"""The series that fleetgen has come to store since its first release, which must not refuse a spec that fitted then."""
+"""The series that fleetgen has come to store or to count since its first release.
+
+They must not refuse a spec that fitted then.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import TypeVar
 
+from fleetgen.budget.base_stack import BaseLoad, estimated
 from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.later_names import LATER_METRICS, LATER_RECORDS
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
+from fleetgen.spec.sections.budgets import BUDGETS
 
 _Rules = TypeVar("_Rules", bound=RuleSet)
+# The first release's base stack, which was not measured.
+_CONTROL_PLANE, _PER_NODE, _PER_CARD, _PER_POD, _INTERVAL = 50_000, 4_000, 500, 40, 30
 
 
 def _added(rule_set: RuleSet) -> set[str]:
@@ -19,11 +26,24 @@ def _added(rule_set: RuleSet) -> set[str]:
     return {name for name, stored in rule_set.metrics.items() if name in later and not stored.in_stack}
 
 
-def added_series(cluster: ClusterPlan) -> int:
+def _added_series(cluster: ClusterPlan) -> int:
     """The added series as declared: those that a what-if's label multiplies them by are not fleetgen's additions."""
     added = (cluster.metrics[name] for name in _added(cluster))
     fields = cluster.exporter_metrics
     return sum(min(m.series, m.declared.series(cluster.context)) if m.declared in fields else m.series for m in added)
+
+
+def released_base(cluster: ClusterPlan) -> BaseLoad:
+    """The base stack as the first release estimated it, less the added series, so that the two sum as they did then.
+
+    A spec that describes its nodes under `assume` is newer than that release, and gets today's estimate.
+    """
+    context, budgets = cluster.context, BUDGETS.of(cluster.context.fleet)
+    if budgets.describes_nodes:
+        return estimated(context)
+    of_pods = _PER_POD * context.pods
+    series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD * context.cards + of_pods - _added_series(cluster)
+    return BaseLoad(budgets.assume.base_series.get(context.name, series), of_pods, _INTERVAL)
 
 
 def without_additions(plan: Plan) -> Plan:

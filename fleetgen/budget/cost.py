@@ -113,9 +113,14 @@ class CostEstimate:
         return max(found, key=lambda sizing: sizing.disk_bytes)
 
 
-def estimate_cost(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None) -> CostEstimate:
+def estimate_cost(
+    plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None, *, as_released: bool = False
+) -> CostEstimate:
     """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster."""
-    raw = {cluster.name: _own_sizing(plan, cluster, (more or {}).get(cluster.name, ())) for cluster in plan.clusters}
+    raw = {
+        cluster.name: _own_sizing(plan, cluster, (more or {}).get(cluster.name, ()), as_released)
+        for cluster in plan.clusters
+    }
     hub = HUB.of(plan.fleet)
     costs = []
     for cluster in plan.clusters:
@@ -126,9 +131,9 @@ def estimate_cost(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = 
     return CostEstimate(tuple(costs))
 
 
-def _own_sizing(plan: Plan, cluster: ClusterPlan, more: Sequence[SeriesLoad]) -> Sizing:
+def _own_sizing(plan: Plan, cluster: ClusterPlan, more: Sequence[SeriesLoad], as_released: bool) -> Sizing:
     hosted = cluster.context.cluster.stack.mode == "alloy"
-    return hosted_sizing(plan, cluster, more) if hosted else cluster_sizing(cluster, more)
+    return hosted_sizing(plan, cluster, more) if hosted else cluster_sizing(cluster, more, as_released=as_released)
 
 
 def _loads(plan: Plan, clients: Sequence[ClusterPlan]) -> _Loads:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fleetgen.budget.base_stack import counts
 from fleetgen.budget.sizing import SeriesLoad, Sizing, by_source, metric_loads, total
 from fleetgen.durations import DAY, MINUTE
 from fleetgen.model import ClusterContext
@@ -23,8 +24,6 @@ KUBERNETES = "Kubernetes"  # the series of kube-state-metrics and cAdvisor
 OF_FLEET, ENDED = "recorded (fleet)", "ended, still active"
 ACTIVE_FOR = 20 * MINUTE  # how long Grafana Cloud counts a series as active after its last sample
 
-# What the cluster is taken to have besides its GPU nodes and GPU pods.
-_OTHER_NODES, _PODS_OF_CLUSTER, _PODS_OF_NODE = 3, 30, 12
 _REASONS, _CONDITIONS = 8, 5  # the values that kube-state-metrics lists for a pod, and for a node
 _INIT_CONTAINERS = 0.5  # of an average pod
 # The series of an average pod, for the metrics that the packs count for GPU pods only as none.
@@ -62,8 +61,8 @@ def _steady(context: ClusterContext, source: str, series: int) -> SeriesLoad:
 def _kubernetes(plan: Plan, cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     """The series about all of the cluster's pods and nodes, of which the spec describes only those with GPUs."""
     context, values = cluster.context, values_read(plan, cluster)
-    nodes = context.nodes + _OTHER_NODES
-    other_pods = _PODS_OF_CLUSTER + _PODS_OF_NODE * nodes
+    counted = counts(context)
+    nodes, other_pods = counted["nodes"], counted["pods"] - context.pods
     each: float = sum(name not in cluster.metrics for name in _FOR_COMMANDS)
     of_gpu_pods, rest = each * context.pods, each * other_pods
     for name, stored in cluster.metrics.items():

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from fleetgen.budget.additions import added_series
+from fleetgen.budget.additions import released_base
+from fleetgen.budget.base_stack import estimated
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.model import ClusterContext, Metric
 from fleetgen.model.metrics import Basis
@@ -27,11 +28,9 @@ BY_NAMESPACE, YOUR_MONITOR = f"{collect.RECORDED} (by namespace)", "exporter (yo
 GIB = 2**30
 USABLE = 0.8  # the share of a volume that data may fill; compaction needs the rest
 
-# kube-prometheus-stack's own series. The first and last were counted, and the other two are estimates.
-_CONTROL_PLANE, _PER_NODE, _PER_CARD_OF_HOST, _PER_POD = 50_000, 4_000, 500, 40
 _STACK_INTERVAL = 30
-# The same of the `plain` stack. The first three were counted, and the other two are estimates.
-_OF_PROMETHEUS, _KEPT_PER_NODE, _KEPT_PER_POD, _OTHER_PODS_PER_NODE, _CONTAINERS_PER_POD = 1_100, 34, 22, 20, 3
+# The `plain` stack's own series. The first three were counted, and the last is an estimate.
+_OF_PROMETHEUS, _KEPT_PER_NODE, _KEPT_PER_POD, _CGROUPS_PER_POD = 1_100, 34, 22, 3
 
 _IDLE_BYTES, _ACTIVE_BYTES, _ENDED_BYTES = 300e6, 4200, 3000  # resident memory
 _ENDED_SERIES_KEPT = 3 * HOUR  # how long a series stays in the head and the write-ahead log after it ends
@@ -163,7 +162,7 @@ def _series_read(rule_set: RuleSet) -> float:
 
 
 def _load(
-    context: ClusterContext, source: str, series: int, basis: Basis, step: int, size: float, of_pods: bool = False
+    context: ClusterContext, source: str, series: int, basis: Basis, step: float, size: float, of_pods: bool = False
 ) -> SeriesLoad:
     churn = series * DAY / BUDGETS.of(context.fleet).assume.pod_lifetime if of_pods else 0
     return SeriesLoad(source, series, basis, churn, series / step, size * series / step)
@@ -187,21 +186,19 @@ def metric_loads(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesL
     return {name: load(rule_set.metrics[name]) for name in metrics}
 
 
-def _base_stack(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
-    """The stack's own series. The estimate is far coarser than what later releases add, so it takes those in."""
+def _base_stack(cluster: ClusterPlan, as_released: bool) -> Iterator[SeriesLoad]:
     context = cluster.context
-    of_pods = _PER_POD * context.pods
-    series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD_OF_HOST * context.cards + of_pods
-    series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series - added_series(cluster))
-    yield _load(context, BASE_STACK, min(series, of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE, of_pods=True)
-    yield _load(context, BASE_STACK, max(0, series - of_pods), "estimate", _STACK_INTERVAL, _STACK_SAMPLE)
+    base = released_base(cluster) if as_released else estimated(context)
+    churning = min(base.series, base.of_gpu_pods)
+    yield _load(context, BASE_STACK, churning, "estimate", base.interval, _STACK_SAMPLE, of_pods=True)
+    yield _load(context, BASE_STACK, base.series - churning, "estimate", base.interval, _STACK_SAMPLE)
 
 
 def _plain_base(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     """What a `plain` Prometheus keeps of itself, kube-state-metrics and cAdvisor. The user's own jobs are unknown."""
     context = cluster.context
-    pods = context.pods + _OTHER_PODS_PER_NODE * context.nodes
-    of_pods = pods * (_KEPT_PER_POD + _CONTAINERS_PER_POD * len(cluster.read_from(CADVISOR)))
+    pods = context.pods + BUDGETS.of(context.fleet).assume.pods_per_node * context.nodes
+    of_pods = pods * (_KEPT_PER_POD + _CGROUPS_PER_POD * len(cluster.read_from(CADVISOR)))
     series = _OF_PROMETHEUS + _KEPT_PER_NODE * context.nodes + of_pods
     series = BUDGETS.of(context.fleet).assume.base_series.get(context.name, series)
     churning, step = min(series, of_pods * context.pods // max(1, pods)), context.fleet.interval
@@ -220,11 +217,14 @@ def _unread(cluster: ClusterPlan) -> Iterator[SeriesLoad]:
     yield _load(context, YOUR_MONITOR, series, "upper bound", _STACK_INTERVAL, _SCRAPED_SAMPLE, of_pods=True)
 
 
-def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = ()) -> Sizing:
-    """Sizes a cluster's own Prometheus. `more` are series that it would hold beyond those of the plan."""
+def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = (), *, as_released: bool = False) -> Sizing:
+    """Sizes a cluster's own Prometheus. `more` are series that it would hold beyond those of the plan.
+
+    `as_released`: with the first release's estimate of the base stack.
+    """
     context = cluster.context
     ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
-    base, kept = _base_stack(cluster), RETENTION.of(context.fleet).raw
+    base, kept = _base_stack(cluster, as_released), RETENTION.of(context.fleet).raw
     if context.cluster.stack.mode == "plain":
         base, kept = _plain_base(cluster), local_retention(context.fleet, context.cluster)
     loads = [*base, *ours.values(), *_unread(cluster), *more]

@@ -40,11 +40,12 @@ COSTLY = Check(
 
 
 def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Problem]:
-    """Makes a warning of each budget's error that only the series added since the first release cause."""
+    """Makes a warning of each budget's error that only the series added or counted since the first release cause."""
     if all(problem.warning for problem in problems) or plan.clusters_on("alloy"):  # that release had no such stack
         return problems
     earlier = without_additions(plan)
-    remaining = {(problem.id, problem.at) for problem in budget_problems(earlier, estimate_cost(earlier))}
+    found = budget_problems(earlier, estimate_cost(earlier, as_released=True))
+    remaining = {(problem.id, problem.at) for problem in found}
     return [
         problem if (problem.id, problem.at) in remaining else replace(problem, warning=True) for problem in problems
     ]

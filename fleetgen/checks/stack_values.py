@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from fleetgen.budget.sizing import GIB, cluster_sizing
+from fleetgen.budget.sizing import GIB, Sizing, cluster_sizing
 from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
 from fleetgen.checks.values.patterns import regex
 from fleetgen.checks.values.quantities import amount
@@ -79,7 +79,17 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
     if not stack.managed or not any(stack.raw.find(_SPEC)):
         return
-    sizing = cluster_sizing(cluster)
+    released = _minimums(stack.raw, cluster_sizing(cluster, as_released=True))
+    for key, (needed, fix) in _minimums(stack.raw, cluster_sizing(cluster)).items():
+        value, least = stack.raw.last(f"{_SPEC}.{key}"), min(amount(needed), amount(released[key][0]))
+        # What released versions accept gets only a warning: a size that met their estimate, or one such as `5e9`.
+        if value and not re.search(r"^\.|[eE]", str(value.scalar)) and 0 < amount(value.scalar) < least:
+            cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
+            yield TOO_SMALL(value.at, cause, fix)
+
+
+def _minimums(raw: RawValues, sizing: Sizing) -> dict[str, tuple[str, str]]:
+    """For each key of a size, the least that it may be, and the fix for less."""
     minimums = {
         "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": (
             f"{sizing.volume_gib}Gi",
@@ -88,14 +98,9 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
         "retentionSize": (f"{math.ceil(10 * sizing.disk_bytes / GIB) / 10}GiB", "Remove it, or shorten the retention."),
     }
     for name, request in sizing.requests.items():
-        if not stack.raw.last(f"{_SPEC}.resources.requests.{name}"):
+        if not raw.last(f"{_SPEC}.resources.requests.{name}"):
             minimums[f"resources.limits.{name}"] = request, "Raise it, or set a request that is within it."
-    for key, (needed, fix) in minimums.items():
-        value = stack.raw.last(f"{_SPEC}.{key}")
-        # A quantity such as `5e9` or `.5Gi` gets only a warning, because released versions accept it.
-        if value and not re.search(r"^\.|[eE]", str(value.scalar)) and 0 < amount(value.scalar) < amount(needed):
-            cause = f"your values set `{_SPEC}.{key}` to {value.scalar}, and {cluster.name} needs {needed}"
-            yield TOO_SMALL(value.at, cause, fix)
+    return minimums
 
 
 def _outbound(plan: Plan, cluster: ClusterPlan) -> Iterator[Problem]:

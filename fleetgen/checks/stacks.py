@@ -16,6 +16,7 @@ from fleetgen.spec.sections.isolation import ISOLATION
 from fleetgen.spec.sections.plain import PLAIN
 from fleetgen.spec.sections.retention import RETENTION, RemoteStore
 from fleetgen.spec.sections.ruler import hosted_clusters
+from fleetgen.spec.sections.unread_metrics import DROP_UNREAD
 
 NEEDS_OPERATOR = Check(
     "stack/needs-operator",
@@ -29,12 +30,17 @@ SECOND_STORE = Check("stack/second-store", "A hosted ruler writes its records in
 UNSCRAPED = Check(
     "stack/unscraped-metric", "A rule or panel on a metric that no job scrapes never has a result.", warning=True
 )
+NOT_MANAGED = Check(
+    "stack/drop-unread",
+    "fleetgen knows what the chart's rules and dashboards read only for the version that it installs.",
+)
 
 _OWN_STORE = "set `retention.backend: remote_write` to use a store of your own"
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
     yield from _beyond_the_stack(plan.fleet)
+    yield from _nothing_to_drop(plan.fleet)
     yield from _mix(plan.fleet)
     yield from _second_store(plan.fleet)
     yield from _one_tenant([cluster.context.cluster for cluster in plan.clusters_on("alloy")])
@@ -74,6 +80,15 @@ def _beyond_the_stack(fleet: Fleet) -> Iterator[Problem]:
     if host and (isolation := ISOLATION.of(fleet)):
         cause = f"the teams' proxies, Grafanas and NetworkPolicies cannot be installed in {_named(host)}"
         yield NEEDS_OPERATOR(isolation.at, cause, f"{move}, or remove `isolation`.")
+
+
+def _nothing_to_drop(fleet: Fleet) -> Iterator[Problem]:
+    for cluster in fleet.clusters:
+        if not cluster.stack.managed and (at := DROP_UNREAD.of(cluster)):
+            fix = "Remove it. That stack already stores only the metrics of Kubernetes that are read."
+            if cluster.stack.kube_prometheus:
+                fix = "Remove it, and drop what you do not read with `metricRelabelings` in your own values."
+            yield NOT_MANAGED(at, f"`drop_unread_metrics` has no effect in {_named(cluster)}", fix)
 
 
 def _mix(fleet: Fleet) -> Iterator[Problem]:

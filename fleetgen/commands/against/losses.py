@@ -41,7 +41,7 @@ class SpecLine:
     """A key to set in the spec or, if `value` is a tuple, entries to add to the key's list."""
 
     path: tuple[str, ...]
-    value: bool | str | tuple[str, ...]
+    value: bool | int | str | tuple[str, ...]
 
     @property
     def data(self) -> Any:

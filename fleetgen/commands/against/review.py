@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleetgen.commands.against import keep_lists, kube_state, nvidia, scrapes
+from fleetgen.budget.unread_metrics import dropped_names
+from fleetgen.commands.against import keep_lists, kube_state, nvidia, scrapes, unread
 from fleetgen.commands.against.losses import LOST_INPUT, Loss, SpecLine, as_yaml
 from fleetgen.commands.against.queries import UNCHECKED, ExistingQuery, inventory
 from fleetgen.commands.against.uses import Tracer, Use, matches, metrics_of
@@ -19,7 +20,7 @@ from fleetgen.vendors import EXPORTERS
 
 NOTHING_CHECKED = Check("against/nothing-checked", "A check that has read no query must not pass.")
 
-_FINDERS = (nvidia.losses, kube_state.losses, scrapes.losses)
+_FINDERS = (nvidia.losses, kube_state.losses, scrapes.losses, unread.losses)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def _touched(compiled: Compiled) -> set[str]:
     names = {name for cluster, source in sources for name in cluster.read_from(source)}
     if not all(cluster.context.cluster.stack.kube_prometheus for cluster in compiled.plan.clusters):
         names.add("container_")
+    for cluster in compiled.plan.clusters:
+        names |= dropped_names(cluster.context).keys()
     names |= {exporter.metric_prefix for exporter in EXPORTERS if exporter.metric_prefix}
     return {name.lower() for name in (*names, *OF_EVERY_TARGET, "kube_", "node_")}
 

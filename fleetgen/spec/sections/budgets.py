@@ -61,6 +61,7 @@ class Budgets:
     volumes_gib: Mapping[str, int]  # by tier
     cost_share: float | None
     assume: Assumptions
+    describes_nodes: bool  # whether `assume` gives any key of `OF_BASE_STACK`
     prices: Prices
     at: Mapping[str, Position]  # of each limit, of each volume by its tier, and of `base_series`
 
@@ -147,6 +148,7 @@ def _resolve(value: Value) -> Budgets:
             {cluster: series.scalar for cluster, series in assume["base_series"].items()},
             **{key: assume[key].scalar for key in OF_BASE_STACK},
         ),
+        describes_nodes=any(assume[key] for key in OF_BASE_STACK),
         prices=Prices(**{key: value["prices"][key].scalar for key in _PRICES}),
         at={key: entry.at for key, entry in (*value.items(), *assume.items(), *volumes.items())},
     )

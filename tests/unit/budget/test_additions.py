@@ -5,9 +5,11 @@ Each expected figure is what that release's `fleetgen budget` printed.
 
 import pytest
 
+from fleetgen.budget.cost import estimate_cost
 from fleetgen.compiler import compile_spec
 from scripts.record_release import RELEASES
-from tests.support import compiled, refusal, spec
+from tests.support import compiled, documents, refusal, spec
+from tests.support.charts import STACK, nested
 
 RELEASED_SERIES = {
     "existing": {"site-a": 338_552},
@@ -20,9 +22,9 @@ RELEASED_SERIES = {
 
 
 @pytest.mark.parametrize("name", RELEASED_SERIES)
-def test_no_stored_spec_needs_more_series_than_it_did(name):
+def test_no_stored_spec_needs_more_series_by_that_releases_base_stack(name):
     """If this fails, name the new metrics and records in `fleetgen.plan.later_names`."""
-    cost = compile_spec(RELEASES / "9141874/specs" / f"{name}.yaml").cost
+    cost = estimate_cost(compile_spec(RELEASES / "9141874/specs" / f"{name}.yaml").plan, as_released=True)
     grown = {
         cluster.plan.name: cluster.raw.series - RELEASED_SERIES[name][cluster.plan.name] for cluster in cost.clusters
     }
@@ -37,3 +39,21 @@ def test_a_budget_that_only_the_added_series_exceed_is_a_warning(tmp_path):
 
     assert "budget/series" in {warning.id for warning in compiled(tmp_path, with_limit(27_619)).warnings}
     assert "budget/series" in {problem.id for problem in refusal(tmp_path, with_limit(27_618)) if not problem.warning}
+
+
+def test_a_budget_that_only_the_measured_base_stack_exceeds_is_a_warning_until_the_spec_describes_its_nodes(tmp_path):
+    budgets = {"series": 80_000}  # that release's base stack was 62,320
+    assert "budget/series" in {warning.id for warning in compiled(tmp_path, spec(budgets=budgets)).warnings}
+    described = spec(budgets=budgets | {"assume": {"api_servers": 3}})
+    assert [problem.id for problem in refusal(tmp_path, described)] == ["budget/series"]
+
+
+def test_own_sizes_that_met_that_releases_estimate_still_give_a_prometheus_that_runs(tmp_path):
+    """That release asked for 3840Mi and 100Gi."""
+    own = {"resources.limits.memory": "4Gi", "storageSpec.volumeClaimTemplate.spec.resources.requests.storage": "100Gi"}
+    stack = {"values": nested({"prometheus.prometheusSpec": nested(own)})}
+    result = compiled(tmp_path, spec({"train": {"model": "h100", "nodes": 64, "gpus_per_node": 8}}, {"stack": stack}))
+    assert [warning.id for warning in result.warnings] == ["values/undersized"] * 2
+    prometheus = documents(result, STACK)[0]["prometheus"]["prometheusSpec"]
+    assert prometheus["resources"]["requests"]["memory"] == "4Gi"
+    assert prometheus["retentionSize"] == f"{100 * 1024 * 85 // 100}MiB"

@@ -49,7 +49,8 @@ def test_the_series_gate_is_exact_to_one_series(plain, tmp_path):
     # The budget itself becomes a record, which is one series more.
     series = budget(plain)["clusters"]["east"]["series"] + 1
     compiled(tmp_path, spec(PRICED, retention={}, budgets={"series": series}))
-    problem = only(refusal(tmp_path, spec(PRICED, retention={}, budgets={"series": series - 1})), "budget/series")
+    over = {"series": series - 1, "assume": {"api_servers": 3}}  # the default; the first release had no such key
+    problem = only(refusal(tmp_path, spec(PRICED, retention={}, budgets=over)), "budget/series")
     assert "1 over its budget" in problem.cause
     assert "base stack" in problem.cause
 

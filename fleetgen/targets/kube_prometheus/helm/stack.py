@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from fleetgen.budget.sizing import GIB, Sizing, cluster_sizing
+from fleetgen.checks.values.quantities import amount
 from fleetgen.durations import format_duration
 from fleetgen.model.scrapes import Relabel
 from fleetgen.plan.model import ClusterPlan, Plan
@@ -14,6 +15,7 @@ from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.stack import STACK_CHART
 from fleetgen.targets.artifacts import Artifact, Data, Step, Values
 from fleetgen.targets.kube_prometheus.helm.charts import stack_release
+from fleetgen.targets.kube_prometheus.helm.drops import drop_values
 from fleetgen.targets.kube_prometheus.monitors import relabelings
 from fleetgen.targets.kube_prometheus.storage.common import retention_size_mib
 from fleetgen.targets.kubernetes import volume_claim
@@ -27,6 +29,7 @@ NODE_EXPORTER_ARGUMENTS = (
     "devtmpfs|fusectl|hugetlbfs|iso9660|mqueue|nsfs|overlay|proc|procfs|pstore|rpc_pipefs|securityfs|"
     "selinuxfs|squashfs|sysfs|tracefs|erofs)$",
 )
+_OWN_CLAIM = "prometheus.prometheusSpec.storageSpec.volumeClaimTemplate.spec.resources.requests.storage"
 # The parts of the chart that run on any node. node-exporter runs on all of them, whatever their taints.
 _COMPONENTS = (
     *("prometheus.prometheusSpec", "alertmanager.alertmanagerSpec", "grafana", "kube-state-metrics"),
@@ -43,7 +46,7 @@ def artifacts(plan: Plan) -> Iterator[Artifact]:
         else:
             sizing = cluster_sizing(cluster)
             prometheus = {"prometheus": {"prometheusSpec": _prometheus(cluster, sizing)}}
-            for values in (prometheus, *_placement(deploy), _node_exporter(cluster)):
+            for values in (prometheus, *_placement(deploy), _node_exporter(cluster), *drop_values(cluster.context)):
                 yield Values(cluster.name, STACK_CHART, values)
             storage = f"storage class `{deploy.storage_class}`" if deploy.storage_class else "default storage class"
             title = "Install the monitoring stack"
@@ -81,9 +84,11 @@ def _placement(deploy: Deploy) -> Iterator[Data]:
             yield reduce(lambda inner, key: {key: inner}, reversed(component.split(".")), placement)
 
 
-def _retention_size(sizing: Sizing) -> str:
+def _retention_size(cluster: ClusterPlan, sizing: Sizing) -> str:
     """In whole GiB, unless rounding down to those would cut the history short, or give 0, which means no limit."""
-    mib = retention_size_mib(sizing.volume_gib)
+    own = cluster.context.cluster.stack.raw.last(_OWN_CLAIM)
+    claimed = int(amount(own.scalar) / GIB) if own else 0  # a smaller claim of the user's must not fill up
+    mib = retention_size_mib(min(sizing.volume_gib, claimed or sizing.volume_gib))
     gib = mib // 1024
     return f"{gib}GiB" if gib and gib * GIB >= sizing.disk_bytes else f"{mib}MiB"
 
@@ -100,6 +105,6 @@ def _prometheus(cluster: ClusterPlan, sizing: Sizing) -> Data:
             }
         ],
         "retention": format_duration(RETENTION.of(cluster.context.fleet).raw),
-        "retentionSize": _retention_size(sizing),
+        "retentionSize": _retention_size(cluster, sizing),
         "storageSpec": {"volumeClaimTemplate": volume_claim(sizing.claim_gib)},
     }
