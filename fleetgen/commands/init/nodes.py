@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -52,8 +53,12 @@ def listed(entries: Mapping[str, object]) -> str:
 
 def read_nodes(text: str, file: str) -> list[KubernetesNode]:
     """The nodes in JSON or YAML text: a list of nodes, one Node, or one node's labels."""
+    return nodes_in(_documents(text, file), file)
+
+
+def nodes_in(documents: Iterable[Any], file: str) -> list[KubernetesNode]:
     objects = defaultdict(list)
-    for document in _documents(text, file):
+    for document in documents:
         for kind, entry in _objects(document):
             objects[kind].append(entry)
     if not objects["Node"]:
@@ -116,7 +121,7 @@ def _node(entry: Any, index: int) -> KubernetesNode:
     capacity, allocatable = (texts(under(entry, "status", key)) for key in ("capacity", "allocatable"))
     return KubernetesNode(
         name=texts(under(entry, "metadata")).get("name") or labels.get("kubernetes.io/hostname", f"node {index}"),
-        labels={key: value for key, value in labels.items() if _LABEL.fullmatch(key) and _is_value(value)},
+        labels={key: value for key, value in labels.items() if _is_label(key, value)},
         capacity=_counts(capacity or allocatable or labels),
         allocatable=_counts(allocatable) if allocatable else None,
         has_status=bool(capacity or allocatable),
@@ -128,8 +133,9 @@ def _counts(resources: Mapping[str, str]) -> dict[str, int]:
     return {resource: count for resource, text in resources.items() if (count := _count(text))}
 
 
-def _is_value(text: str) -> bool:
-    return "/" not in text and bool(_LABEL.fullmatch(text))
+@lru_cache(maxsize=4096)  # nodes share most of their labels
+def _is_label(key: str, value: str) -> bool:
+    return "/" not in value and bool(_LABEL.fullmatch(key) and _LABEL.fullmatch(value))
 
 
 def _count(text: str) -> int:
