@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import IO, NamedTuple
 
 
@@ -15,11 +16,13 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost_of(*arguments: object, stdout: IO[str] | int, stderr: IO[str] | None = None) -> Cost | None:
-    """Runs `fleetgen` with these arguments. None means that it failed."""
+def cost_of(
+    *arguments: object, stdout: IO[str] | int, stderr: IO[str] | None = None, cwd: Path | None = None
+) -> Cost | None:
+    """Runs `fleetgen` with these arguments. None means that it failed. A `fleetgen` in `cwd` is the one that runs."""
     command = [sys.executable, "-m", "fleetgen", *map(str, arguments)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=stdout, stderr=stderr) as process:
+    with subprocess.Popen(command, stdout=stdout, stderr=stderr, cwd=cwd) as process:
         _, status, usage = os.wait4(process.pid, 0)
     wall, peak_bytes = time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return None if status else Cost(wall, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)

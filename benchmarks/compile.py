@@ -1,7 +1,7 @@
-"""Time and peak memory of `fleetgen build`, as whole processes: python -m benchmarks.compile
+"""Time and peak memory of `fleetgen build` and `init`, beside the first release's: python -m benchmarks.compile
 
-Each figure is the least of several runs into a new folder. It exits 1 if a target is missed. Targets apply to wall
-time, or with --cpu to CPU time, which a busy machine disturbs less.
+Whole processes are measured, the two releases in turn, and each figure is the least of its runs. It exits 1 if a target
+is missed. Targets apply to wall time, or with --cpu to CPU time, which a busy machine disturbs less.
 """
 
 from __future__ import annotations
@@ -10,18 +10,20 @@ import argparse
 import compileall
 import os
 import platform
-import shutil
+import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-import fleetgen
+from benchmarks._nodes import write_nodes
 from benchmarks._process import Cost, cost_of
+from benchmarks._release import FIRST_RELEASE, ROOT, release
 
-ACME = Path(__file__).resolve().parents[1] / "specs/acme.yaml"
+Target = tuple[str, float, float]  # what is measured, its figure, and the most that it may be
 
 
 def fleet(clusters: int, teams: int, scale: int = 1) -> dict[str, Any]:
@@ -45,58 +47,86 @@ def fleet(clusters: int, teams: int, scale: int = 1) -> dict[str, Any]:
     }
 
 
-def build(spec: Path, output: Path) -> Cost:
-    with tempfile.TemporaryFile("w+") as log:
-        if not (cost := cost_of("build", spec, "-o", output, stdout=log, stderr=log)):
-            log.seek(0)
-            sys.exit(log.read())
-    shutil.rmtree(output)
-    return cost
+@dataclass(frozen=True)
+class Measurer:
+    """Measures commands, and prints a row for each."""
+
+    earlier: Path  # the first release's files
+    scratch: Path
+
+    def spec(self, data: dict[str, Any]) -> Path:
+        (path := self.scratch / "fleet.yaml").write_text(yaml.safe_dump(data, sort_keys=False))
+        return path
+
+    def _run(self, code: Path, arguments: tuple[object, ...]) -> Cost:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder, tempfile.TemporaryFile("w+") as log:
+            cost = cost_of(*arguments, "-o", Path(folder, "out"), stdout=subprocess.DEVNULL, stderr=log, cwd=code)
+            if not cost:
+                log.seek(0)
+                sys.exit(log.read())
+        return cost
+
+    def measure(self, name: str, runs: int, *arguments: object, beside: bool = True) -> list[Cost]:
+        """Today's cost and, with `beside`, the first release's. A relative path is of each one's own files."""
+        codes = [ROOT, self.earlier] if beside else [ROOT]
+        rounds = [[self._run(code, arguments) for code in codes] for _ in range(runs)]
+        costs = [Cost(*map(min, zip(*of_one, strict=True))) for of_one in zip(*rounds, strict=True)]
+        cells = [f"{cost.wall:.2f} | {cost.cpu:.2f} | {cost.megabytes:.0f}" for cost in costs]
+        print(f"| {name} | {' | '.join(cells)} |{'' if beside else ' | | |'}", flush=True)
+        return costs
 
 
-def measure(name: str, spec: Path | dict[str, Any], runs: int) -> Cost:
-    with tempfile.TemporaryDirectory() as scratch:
-        if isinstance(spec, dict):
-            Path(scratch, "fleet.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
-            spec = Path(scratch, "fleet.yaml")
-        costs = [build(spec, Path(scratch, "out")) for _ in range(runs)]
-    cost = Cost(*map(min, zip(*costs, strict=True)))
-    print(f"| {name} | {cost.wall:.2f} | {cost.cpu:.2f} | {cost.megabytes:.0f} |", flush=True)
-    return cost
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="how many times to build each spec")
-    parser.add_argument("--cpu", action="store_true", help="compare CPU time with the targets, in place of wall time")
-    options = parser.parse_args()
-    compileall.compile_dir(Path(fleetgen.__file__).parent, quiet=1)  # as pip does when it installs
-    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
-    print("| Spec | Wall (s) | CPU (s) | Peak (MB) |\n|---|---|---|---|")
-    acme = measure("`specs/acme.yaml`", ACME, options.runs)
-    large = measure("100,000 GPUs, 20 clusters, 500 teams", fleet(20, 500), options.runs)
-    base = measure("10,000 GPUs, 2 clusters, 50 teams", fleet(2, 50), options.runs)
-    nodes = measure("The same, with 100 times the nodes", fleet(2, 50, scale=100), options.runs)
-    teams = measure("The same, with 10 times the teams", fleet(2, 500), options.runs)
-    clusters = measure("The same, with 10 times the clusters", fleet(20, 50), options.runs)
-
+def targets(measurer: Measurer, runs: int, by_cpu: bool) -> list[Target]:
     def seconds(cost: Cost) -> float:
-        return cost.cpu if options.cpu else cost.wall
+        return cost.cpu if by_cpu else cost.wall
 
-    targets = [
+    def build(name: str, spec: dict[str, Any], runs: int = runs, beside: bool = False) -> list[Cost]:
+        return measurer.measure(name, runs, "build", measurer.spec(spec), beside=beside)
+
+    def init(form: str, beside: bool) -> Cost:
+        nodes = write_nodes(measurer.scratch / f"nodes.{form.lower()}", 10_000)
+        name = f"`init` on 10,000 nodes, {nodes.stat().st_size / 1e6:.0f} MB of {form}"
+        return measurer.measure(name, 1, "init", "--from-nodes", nodes, beside=beside)[0]
+
+    acme, acme_before = measurer.measure("`specs/acme.yaml`", 3 * runs, "build", "specs/acme.yaml")
+    large, large_before = build("100,000 GPUs, 20 clusters, 500 teams", fleet(20, 500), beside=True)
+    many_teams, _ = build("10,000 GPUs, 2 clusters, 5,000 teams", fleet(2, 5000), 1, beside=True)
+    from_json, from_yaml = init("JSON", beside=True), init("YAML", beside=False)
+    (base,) = build("10,000 GPUs, 2 clusters, 50 teams", fleet(2, 50))
+    (nodes,) = build("The same, with 100 times the nodes", fleet(2, 50, scale=100))
+    (teams,) = build("The same, with 10 times the teams", fleet(2, 500))
+    (clusters,) = build("The same, with 10 times the clusters", fleet(20, 50), 1)
+    return [
+        ("`specs/acme.yaml`, time over the first release's", seconds(acme) / seconds(acme_before), 0.7),
         ("`specs/acme.yaml`, seconds", seconds(acme), 1),
+        ("100,000 GPUs, time over the first release's", seconds(large) / seconds(large_before), 1),
         ("100,000 GPUs, seconds", seconds(large), 10),
-        ("100,000 GPUs, MB", large.megabytes, 500),
+        ("100,000 GPUs, MB", large.megabytes, 300),
+        ("5,000 teams, MB", many_teams.megabytes, 500),
+        ("`init` from JSON, MB", from_json.megabytes, 500),
+        ("`init` from YAML, MB", from_yaml.megabytes, 500),
         ("100 times the nodes, time ratio", seconds(nodes) / seconds(base), 1.2),
         ("10 times the teams, time ratio", seconds(teams) / seconds(base), 10),
         ("10 times the teams, memory ratio", teams.megabytes / base.megabytes, 10),
         ("10 times the clusters, time ratio", seconds(clusters) / seconds(base), 10),
         ("10 times the clusters, memory ratio", clusters.megabytes / base.megabytes, 10),
     ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="runs of most builds; acme has three times as many")
+    parser.add_argument("--cpu", action="store_true", help="compare CPU time with the targets, in place of wall time")
+    options = parser.parse_args()
+    compileall.compile_dir(ROOT / "fleetgen", quiet=1)  # as pip does when it installs
+    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores\n")
+    print(f"| Input | Wall (s) | CPU (s) | Peak (MB) | {FIRST_RELEASE}: wall | CPU | Peak |\n{'|---' * 7}|")
+    with release() as earlier, tempfile.TemporaryDirectory() as scratch:
+        found = targets(Measurer(earlier, Path(scratch)), options.runs, options.cpu)
     print("\n| Target | Measured | At most | |\n|---|---|---|---|")
-    for name, measured, most in targets:
+    for name, measured, most in found:
         print(f"| {name} | {measured:.3g} | {most} | {'met' if measured <= most else 'MISSED'} |")
-    return int(any(measured > most for _, measured, most in targets))
+    return int(any(measured > most for _, measured, most in found))
 
 
 if __name__ == "__main__":
