@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from fleetgen.budget.cost import CostEstimate
 from fleetgen.budget.what_if import WhatIf
 from fleetgen.checks import budget_problems, excusing_additions, plan_problems
+from fleetgen.checks.reads import UNKNOWN_METRIC
 from fleetgen.dataclass import dataclass
-from fleetgen.discovery import declared
+from fleetgen.discovery import declared, optional_folders
 from fleetgen.load import load
 from fleetgen.load.patches import Patch
 from fleetgen.model import Alert, Pack
 from fleetgen.model.pack import declared_by
-from fleetgen.plan.alerts import override_problems
+from fleetgen.plan.alerts import UNKNOWN_ALERT, override_problems
 from fleetgen.plan.model import Plan
 from fleetgen.plan.planner import make_plan, packs_for
 from fleetgen.plan.references import reference_problems
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 # Which problems of a plan are returned and not raised. An error in the spec itself always raises: it leaves no plan.
 Tolerance = Literal["warnings", "over budget", "errors"]
+
+_PACKS = "fleetgen.packs"
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,20 @@ class Compiled:
 
 def all_packs() -> list[Pack]:
     """Every pack that fleetgen ships, found by searching `fleetgen.packs`."""
-    return declared("fleetgen.packs", Pack)
+    return declared(_PACKS, Pack, optional_folders(_PACKS))
+
+
+def _sources_in_use(fleet: Fleet) -> set[str]:
+    return {
+        source
+        for source in optional_folders(_PACKS)
+        if any(cluster.settings.get(f"sources.{source}", True) is not None for cluster in fleet.clusters)
+    }
 
 
 def all_sections() -> list[Section[Any]]:
     """Every section of the spec: the general ones, and those that packs add."""
-    return list(dict.fromkeys([*declared("fleetgen.spec.sections", Section), *declared("fleetgen.packs", Section)]))
+    return list(dict.fromkeys([*declared("fleetgen.spec.sections", Section), *declared(_PACKS, Section)]))
 
 
 def compile_spec(
@@ -92,10 +103,36 @@ def compile_fleet(
     tolerate: Tolerance = "warnings",
 ) -> Compiled:
     """Compiles a loaded fleet, as `compile_spec` does. `problems` are those that loading it found."""
-    what_if, packs = what_if or WhatIf(), all_packs() if packs is None else packs
+    what_if = what_if or WhatIf()
+    if packs is None and (sources := _sources_in_use(fleet)) != optional_folders(_PACKS):
+        # The sources that are off are imported only if the spec names an alert or a metric that may be one of theirs.
+        try:
+            compiled = _compile(fleet, problems, declared(_PACKS, Pack, sources), what_if, tolerate, complete=False)
+            if not _has_unknown_name(compiled.problems):
+                return compiled
+        except RefusedError as error:
+            if not _has_unknown_name(error.problems):
+                raise
+    return _compile(fleet, problems, all_packs() if packs is None else packs, what_if, tolerate, complete=True)
+
+
+def _has_unknown_name(problems: Sequence[Problem]) -> bool:
+    return any(problem.id in (UNKNOWN_ALERT.id, UNKNOWN_METRIC.id) for problem in problems)
+
+
+def _compile(
+    fleet: Fleet,
+    problems: Sequence[Problem],
+    packs: Sequence[Pack],
+    what_if: WhatIf,
+    tolerate: Tolerance,
+    complete: bool,
+) -> Compiled:
+    """`complete` says that no pack is left out, so that their references to each other can be checked."""
     fleet_packs = packs_for(fleet, packs)
     alerts = {alert.name: alert for alert in declared_by(fleet_packs, Alert)}
-    warnings = refuse_errors([*problems, *override_problems(fleet, alerts), *reference_problems(fleet_packs)])
+    references = reference_problems(fleet_packs) if complete else ()
+    warnings = refuse_errors([*problems, *override_problems(fleet, alerts), *references])
     if what_if != WhatIf():
         fleet = what_if.fleet(fleet)
         fleet_packs = packs_for(fleet, packs)

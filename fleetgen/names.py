@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import unicodedata
+from functools import lru_cache
 
 NO_TEAM = "unassigned"
 NO_POOL = "undeclared"
@@ -50,6 +51,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
+@lru_cache(maxsize=1024)
 def slug(text: str, limit: int = 63) -> str:
     """The text as a valid name for a file, a uid or a Kubernetes object. If that changes it, a hash is appended."""
     ascii_only = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
@@ -98,6 +100,7 @@ def folder(cluster: str | None) -> str:
     return f"clusters/{cluster}" if cluster else "fleet"
 
 
+@lru_cache(maxsize=1024)
 def condition_record(alert: str) -> str:
     """The record that holds the query of an alert with a remedy, such as `condition:gpu_missing:value`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^GPU)", "_", alert)
@@ -108,11 +111,13 @@ def runbook_path(alert: str) -> str:
     return f"runbooks/{alert}.md"
 
 
+@lru_cache(maxsize=1024)
 def sanitized(name: str) -> str:
     """A resource or label name as Prometheus exporters write it, with `_` for each special character."""
     return re.sub(r"[^a-zA-Z0-9_]", "_", name)
 
 
+@lru_cache(maxsize=1024)
 def state_label(key: str) -> str:
     """The label under which kube-state-metrics publishes a Kubernetes label."""
     return "label_" + re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", sanitized(key)).lower()

@@ -22,6 +22,7 @@ from fleetgen.budget.sizing import (
     total,
 )
 from fleetgen.durations import DAY, HOUR
+from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext
 from fleetgen.model.rollups import ROLLUP_STEP
 from fleetgen.model.storage import stores
@@ -117,6 +118,16 @@ def estimate_cost(
     plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None, *, as_released: bool = False
 ) -> CostEstimate:
     """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster."""
+    as_planned = not as_released and not any((more or {}).values())
+    return _estimate_as_planned(plan) if as_planned else _estimate(plan, more, as_released)
+
+
+@once_for_each
+def _estimate_as_planned(plan: Plan) -> CostEstimate:
+    return _estimate(plan, None, False)
+
+
+def _estimate(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None, as_released: bool) -> CostEstimate:
     raw = {
         cluster.name: _own_sizing(plan, cluster, (more or {}).get(cluster.name, ()), as_released)
         for cluster in plan.clusters

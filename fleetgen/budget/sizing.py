@@ -13,6 +13,7 @@ from typing import get_args
 from fleetgen.budget.additions import released_base
 from fleetgen.budget.base_stack import estimated
 from fleetgen.durations import DAY, HOUR, MINUTE
+from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext, Metric
 from fleetgen.model.metrics import Basis
 from fleetgen.model.queries import CADVISOR
@@ -222,6 +223,15 @@ def cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad] = (), *, as_
 
     `as_released`: with the first release's estimate of the base stack.
     """
+    return _cluster_sizing(cluster, more, as_released) if more or as_released else _sizing_as_planned(cluster)
+
+
+@once_for_each
+def _sizing_as_planned(cluster: ClusterPlan) -> Sizing:
+    return _cluster_sizing(cluster, (), False)
+
+
+def _cluster_sizing(cluster: ClusterPlan, more: Sequence[SeriesLoad], as_released: bool) -> Sizing:
     context = cluster.context
     ours = metric_loads(cluster, (name for name, stored in cluster.metrics.items() if not stored.in_stack))
     base, kept = _base_stack(cluster, as_released), RETENTION.of(context.fleet).raw

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetgen.durations import format_duration
+from fleetgen.memo import once_for_each
 from fleetgen.model import Alert, Record
 from fleetgen.model.pack import declared_by
 from fleetgen.model.rollups import Tier, all_rollups
@@ -52,6 +53,7 @@ def _unknown_metric_fix(name: str, rule_set: RuleSet) -> str:
     return suggest(name, [*rule_set.metrics, *collectable], "Declare it under `custom.metrics`.")
 
 
+@once_for_each
 def _raw_retention(rule_set: RuleSet) -> int:
     """How far back a query on live data may look. An existing stack that keeps too little has a warning of its own."""
     fleet, cluster = rule_set.context.fleet, rule_set.context.cluster

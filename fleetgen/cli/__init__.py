@@ -1,6 +1,6 @@
 """The command line: the only code that prints or exits.
 
-Each module in COMMANDS is a command. Its docstring is its help, `configure` adds its arguments and `run` returns the
+Each of COMMANDS has a module here. Its docstring is its help, `configure` adds its arguments and `run` returns the
 exit status. `run` imports the command's logic from `fleetgen.commands`, so that a command loads only what it uses.
 `options.wrong_call(message)` ends a call whose arguments make no sense together, with status 2.
 """
@@ -10,33 +10,17 @@ from __future__ import annotations
 import argparse
 import atexit
 import gc
+import importlib
 import sys
 from collections.abc import Sequence
 
-from fleetgen.cli import (
-    bench,
-    budget,
-    build,
-    check,
-    diag,
-    diff,
-    doctor,
-    export,
-    forecast,
-    init,
-    messages,
-    remediate,
-    report,
-    schema,
-    simulate,
-    test,
-)
+from fleetgen.cli import messages
 from fleetgen.cli.streams import OutputError, guarded_stderr, guarded_stdout
 from fleetgen.problems import RefusedError
 
 COMMANDS = (
-    *(bench, budget, build, check, diag, diff, doctor, export, forecast, init, remediate, report, schema, simulate),
-    test,
+    *("bench", "budget", "build", "check", "diag", "diff", "doctor", "export", "forecast", "init", "remediate"),
+    *("report", "schema", "simulate", "test"),
 )
 
 
@@ -48,12 +32,13 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="fleetgen", description="Compiles a GPU fleet's spec into its monitoring.")
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in COMMANDS:
-        name, text = module.__name__.rpartition(".")[2], module.__doc__ or ""
+    for name in names:
+        module = importlib.import_module(f"{__name__}.{name}")
+        text = module.__doc__ or ""
         command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)
         module.configure(command)
         command.set_defaults(run=module.run, wrong_call=command.error)
@@ -76,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
-    options = parser().parse_args(arguments)
+    given = sys.argv[1:] if arguments is None else arguments
+    options = parser([name for name in given[:1] if name in COMMANDS] or COMMANDS).parse_args(given)
     try:
         status: int = options.run(options)
     except RefusedError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetgen.dataclass import dataclass
 from fleetgen.durations import MINUTE
@@ -40,7 +40,13 @@ class ClusterContext:
 
     def declared(self, kind: type[T]) -> list[T]:
         """The declarations of one type in the packs that are on here."""
-        return [entry for entry in self.declarations if isinstance(entry, kind)]
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [entry for entry in self.declarations if isinstance(entry, kind)]
+        return list(self._by_kind[kind])
+
+    @cached_property
+    def _by_kind(self) -> dict[type, list[Any]]:
+        return {}
 
     @cached_property
     def exporters(self) -> list[GpuExporter]:

@@ -57,6 +57,7 @@ class Pack:
     _: KW_ONLY
     group: str = ""  # the rule group of the rules that name none; by default the pack's name
     vendor: Vendor | None = None  # the pack is on only in clusters that have a pool of this vendor
+    optional_inputs: tuple[str, ...] = ()  # the records that it reads of sources that may be off, and so not imported
     from_spec: Callable[[Fleet], Iterable[Declaration]] = lambda fleet: ()
     enabled: Callable[[ClusterContext], bool] = lambda context: True
     problems: Callable[[ClusterContext], Iterable[Problem]] = lambda context: ()

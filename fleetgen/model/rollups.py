@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal
 
 from fleetgen import names
@@ -21,6 +22,7 @@ def rollup_name(record: str, statistic: Literal["avg", "max", "missed"], window:
     return f"{stem}{statistic}{window}"
 
 
+@cache
 def rollups_in(tier: Tier, record: str) -> tuple[str, ...]:
     """The names of the rollups that a tier keeps of a record that has a `rollup`."""
     means = rollup_name(record, "avg", "5m"), rollup_name(record, "missed", "5m")

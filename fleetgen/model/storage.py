@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.dataclass import dataclass
+from fleetgen.memo import once_for_each
 from fleetgen.model.rollups import ROLLUP_STEP, Tier
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.hub import HUB
@@ -156,6 +157,15 @@ def local_retention(fleet: Fleet, cluster: Cluster) -> int:
 
 def stores(fleet: Fleet, cluster: Cluster | None = None) -> Stores:
     """The fleet's stores. Without a hub each cluster has its own, and `cluster` says whose URLs are wanted."""
+    return _stores(fleet, cluster) if cluster else _stores_of_fleet(fleet)
+
+
+@once_for_each
+def _stores_of_fleet(fleet: Fleet) -> Stores:
+    return _stores(fleet, None)
+
+
+def _stores(fleet: Fleet, cluster: Cluster | None) -> Stores:
     retention, hub = RETENTION.of(fleet), HUB.of(fleet)
     namespace = cluster.stack.namespace if cluster and not hub else hub_namespace(fleet)
     backend = _BACKENDS[retention.backend or "prometheus"](fleet, namespace)

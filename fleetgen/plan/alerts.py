@@ -9,6 +9,7 @@ from urllib.parse import quote as url_quote
 
 from fleetgen import names
 from fleetgen.durations import MINUTE, format_duration
+from fleetgen.memo import once_for_each
 from fleetgen.model import Alert, ClusterContext
 from fleetgen.model.queries import CARD, HOLDER
 from fleetgen.model.rules import KEEP_FIRING, query_template
@@ -92,6 +93,11 @@ def _can_differ_by(alert: Alert, scope: str) -> bool:
     return scope in alert.labels or (scope == "pool" and "node" in alert.labels and alert.by_pool)
 
 
+@once_for_each
+def _overrides_of_teams(fleet: Fleet) -> list[tuple[str, Mapping[str, Override]]]:
+    return [(team.name, overrides) for team in fleet.teams if (overrides := OVERRIDES.of(team))]
+
+
 def alert_settings(alert: Alert, context: ClusterContext) -> tuple[AlertSettings, ...]:
     """An alert's settings in a cluster: the general ones first, then those of each overriding pool and team."""
 
@@ -102,7 +108,7 @@ def alert_settings(alert: Alert, context: ClusterContext) -> tuple[AlertSettings
     base = AlertSettings(None, None, True, alert.for_, alert.severity, defaults, {})
     base = _overridden(base, OVERRIDES.of(context.fleet).get(alert.name), OVERRIDES.of(context.cluster).get(alert.name))
     pools = by_owner((pool.name, OVERRIDES.of(pool)) for pool in context.pools)
-    teams = by_owner((team.name, OVERRIDES.of(team)) for team in context.fleet.teams if "team" in alert.labels)
+    teams = by_owner(_overrides_of_teams(context.fleet) if "team" in alert.labels else ())
     return tuple(
         _overridden(replace(base, pool=pool, team=team), for_pool, for_team)
         for pool, for_pool in pools.items()

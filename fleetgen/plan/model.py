@@ -53,10 +53,10 @@ class Rule:
         return self.declared.name
 
     @property
-    def inputs(self) -> list[str]:
+    def inputs(self) -> tuple[str, ...]:
         """The metrics whose present values it reads."""
         later = self.declared.feeds if isinstance(self.declared, Record) else ""
-        return [name for name in self.query.metrics if name != later]
+        return tuple(name for name in self.query.metrics if name != later) if later else self.query.metrics
 
 
 @dataclass(frozen=True)

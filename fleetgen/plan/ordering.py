@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import TypeVar
 
 from fleetgen import names
@@ -21,7 +22,7 @@ def inputs_first(items: Iterable[T], inputs: Callable[[T], Iterable[T]]) -> list
     path: list[tuple[T | None, Iterator[T]]] = [(None, iter(items))]
     while path:
         item, waiting = path[-1]
-        if (following := next((other for other in waiting if other not in seen), None)) is not None:
+        if (following := next(filterfalse(seen.__contains__, waiting), None)) is not None:
             seen.add(following)
             path.append((following, iter(inputs(following))))
         else:

@@ -146,6 +146,7 @@ class _Planner:
         """The metrics, records and rollups of any pack that are neither among the inputs nor in these groups."""
         records = declared_by(self.packs, Record)
         declared = {metric.name for metric in declared_by(self.packs, Metric)} | {record.name for record in records}
+        declared.update(name for pack in self.packs for name in pack.optional_inputs)
         if RETENTION.of(fleet).backend:
             declared |= all_rollups(record.name for record in records if record.rollup)
         return declared - set(inputs) - {rule.name for group in groups for rule in group.rules}

@@ -1,6 +1,7 @@
 """Checks the names by which one declaration refers to another, in fleetgen's own packs as in a spec.
 
-A pack may refer to one that is off in this fleet, so these checks look at all packs.
+A pack may refer to one that is off in this fleet, so these checks need all packs. A build makes them only if it
+has imported every source, and a test makes them for all.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
         "alert": {alert.name for alert in alerts},
         "threshold": {f"{alert.name}.{threshold}" for alert in alerts for threshold in alert.thresholds},
         "alert label": {f"{alert.name}.{label}" for alert in alerts for label in alert.labels},
+        "record": {record.name for record in declared_by(packs, Record)},
         "dashboard": dashboards,
         "doctor layer": {check.layer for check in declared_by(packs, DoctorCheck)},
         "rule group": {*names.RULE_FILE_NUMBERS, *(pack.name for pack in packs if not pack.group)},
@@ -44,6 +46,7 @@ def reference_problems(packs: Sequence[Pack]) -> Iterator[Problem]:
     }
     for pack in packs:
         references = [reference for entry in pack.declarations for reference in _references(entry)]
+        references += [("record", name) for name in pack.optional_inputs]
         for kind, name in [("rule group", pack.group or pack.name), *references]:
             if name not in declared[kind]:
                 cause = f"the pack `{pack.name}` names the {kind} `{name}`, which nothing declares"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from fleetgen import names
 from fleetgen.dataclass import dataclass
+from fleetgen.memo import once_for_each
 from fleetgen.model.rollups import all_rollups, rollups_in
 from fleetgen.model.scrapes import Relabel
 from fleetgen.model.storage import LATER_REPLICA, Store, stores
@@ -73,12 +74,16 @@ def _relabelings(metrics: tuple[str, ...], cluster: ClusterPlan | None) -> Itera
         yield Relabel.set("cluster", cluster.name)
 
 
-def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
-    """The cluster's metrics that the hub's rules and the dashboards read from the live store."""
+@once_for_each
+def _read_by_fleet(plan: Plan) -> set[str]:
     queries = [
         *(rule.query for rule in plan.hub.rules),
         *(q for dashboard in plan.dashboards for q in dashboard.parsed),
     ]
+    return {POD_LABELS_RECORD, *(name for query in queries for name in query.metrics)}
+
+
+def _read_live(plan: Plan, cluster: ClusterPlan) -> set[str]:
+    """The cluster's metrics that the hub's rules and the dashboards read from the live store."""
     rollups = all_rollups(record.name for record in kept_records(cluster.groups))
-    read = {POD_LABELS_RECORD, *(name for query in queries for name in query.metrics)}
-    return {ALERTS} | (read & cluster.metrics.keys() - rollups)
+    return {ALERTS} | (_read_by_fleet(plan) & cluster.metrics.keys() - rollups)

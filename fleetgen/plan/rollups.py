@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from fleetgen import names
 from fleetgen.durations import HOUR, format_duration
@@ -33,7 +34,12 @@ def rollup_groups(builder: RuleBuilder, groups: Iterable[RuleGroup]) -> Iterator
             yield rule_group(f"rollups-{window}", ROLLUP_STEP, rules)
 
 
-def _rollups(record: Record, window: Window, interval: int) -> Iterator[Record]:
+@lru_cache(maxsize=1024)  # each cluster has the same records
+def _rollups(record: Record, window: Window, interval: int) -> tuple[Record, ...]:
+    return tuple(_derived(record, window, interval))
+
+
+def _derived(record: Record, window: Window, interval: int) -> Iterator[Record]:
     """The mean and the peak of a record over one window, and for five minutes also a mean that a restart skipped.
 
     A subquery has the same number of points in every window, even if an evaluation was late or skipped. The offset

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import TypeVar
 
 from fleetgen import names
@@ -38,16 +39,17 @@ def _texts(rule: Rule) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=4096)  # clusters share most of their rules
+def _written(text: str) -> int:
+    """A text's size in the operator's file, which folds a long line every 80 columns and escapes some characters."""
+    if not text.replace("\n", "").isprintable() or " \n" in text or (not text.isascii() and max(text) > "\uffff"):
+        return 2 * sizes.text_bytes(ascii(text))
+    more = text.count("\n") * 2 if "\n" in text else len(text) // 8 + text.count("'")
+    return sizes.text_bytes(text) + more + 12
+
+
 def _at_most(rules: Iterable[Rule]) -> int:
-    """The rules' size in the operator's file, which folds a long line every 80 columns and escapes some characters."""
-
-    def written(text: str) -> int:
-        if not text.replace("\n", "").isprintable() or " \n" in text or max(text, default="") > "\uffff":
-            return 2 * sizes.text_bytes(ascii(text))
-        more = text.count("\n") * 2 if "\n" in text else len(text) // 8 + text.count("'")
-        return sizes.text_bytes(text) + more + 12
-
-    return sum(_RULE_KEYS + sum(map(written, _texts(rule))) for rule in rules)
+    return sum(_RULE_KEYS + sum(map(_written, _texts(rule))) for rule in rules)
 
 
 def _runs(rules: tuple[Rule, ...]) -> list[tuple[Rule, ...]]:

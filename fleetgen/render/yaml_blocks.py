@@ -30,10 +30,7 @@ def _literal(text: str, indent: str) -> str:
     _require_no_escapes(text)
     if text[0] in " \n" or text.endswith((" ", "\n\n")) or " \n" in text:
         raise UnusualYamlError
-    lines = text.split("\n")
-    header = "|-" if lines[-1] else "|"
-    if not lines[-1]:
-        lines.pop()
+    header, lines = "|" if text.endswith("\n") else "|-", text.removesuffix("\n").split("\n")
     if "" in lines:
         return "\n".join([header, *(line and indent + line for line in lines)])
     return f"\n{indent}".join([header, *lines])

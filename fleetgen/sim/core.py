@@ -13,6 +13,7 @@ from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Metric, SimCluster, SimNode, SimTarget, Source
 
 Labels = tuple[tuple[str, str], ...]
+Readings = dict[tuple[Metric, str], list[tuple[Labels, float]]]  # by metric and target
 
 
 class ScrapedSample(NamedTuple):
@@ -36,12 +37,20 @@ class ScrapeResponse:
 
 
 class SimExporters:
-    """Publishes the given metrics, as far as the allow-list of Kubernetes labels lets them through."""
+    """Publishes the given metrics, as far as the allow-list of Kubernetes labels lets them through.
+
+    Simulations that start from equal clusters, with one context and allow-list, can share a dict as `at_start`. Each
+    metric is then simulated only once for their second 0.
+    """
 
     def __init__(
-        self, context: ClusterContext, metrics: Iterable[Metric], allowlist: Mapping[str, Collection[str]]
+        self,
+        context: ClusterContext,
+        metrics: Iterable[Metric],
+        allowlist: Mapping[str, Collection[str]],
+        at_start: Readings | None = None,
     ) -> None:
-        self.context = context
+        self.context, self._at_start = context, at_start
         self._metrics: dict[Source, list[Metric]] = {exporter: [] for exporter in context.exporters}
         for metric in metrics:
             self._metrics.setdefault(metric.source, []).append(metric)
@@ -77,8 +86,8 @@ class SimExporters:
         target += tuple(response.target.labels.items())
         yield ScrapedSample("up", target, response.samples is not None)
         yield ScrapedSample("scrape_samples_post_metric_relabeling", target, len(response.samples or ()))
-        for sample in response.samples or ():
-            yield sample._replace(labels=sample.labels + target)
+        for name, labels, value, rate in response.samples or ():
+            yield ScrapedSample(name, labels + target, value, rate)
 
     def _samples(self, source: Source, target: SimTarget, now: float, status: str) -> list[ScrapedSample]:
         key = (source, target.name)
@@ -91,12 +100,11 @@ class SimExporters:
 
     def _read(self, source: Source, target: SimTarget, now: float) -> Iterator[ScrapedSample]:
         timed = replace(target, now=now)
+        known = self._at_start if now == 0 and self._at_start is not None else {}
         for metric in self._metrics[source]:
-            allowed = self._allowed.get(metric.name)
-            for labels, value in metric.simulate(timed):
-                published = tuple(
-                    [(k, v) for k, v in labels.items() if v and (allowed is None or k in allowed or k in metric.labels)]
-                )
+            if (key := (metric, target.name)) not in known:
+                known[key] = self._published(metric, timed)
+            for published, value in known[key]:
                 if metric.stops_at and value == math.inf:
                     yield ScrapedSample(metric.name, published, metric.stops_at)
                 elif metric.kind == "counter":
@@ -105,6 +113,16 @@ class SimExporters:
                     yield ScrapedSample(metric.name, published, total, value)
                 else:
                     yield ScrapedSample(metric.name, published, value, 1 if metric.clock else 0)
+
+    def _published(self, metric: Metric, target: SimTarget) -> list[tuple[Labels, float]]:
+        """The metric's values, each with the labels that are not empty and that the allow-list lets through."""
+        allowed, found = self._allowed.get(metric.name), []
+        for labels, value in metric.simulate(target):
+            pairs = tuple(labels.items())
+            if allowed is not None or not all(labels.values()):
+                pairs = tuple((k, v) for k, v in pairs if v and (allowed is None or k in allowed or k in metric.labels))
+            found.append((pairs, value))
+        return found
 
     def _count(self, key: tuple[str, str, Labels], rate: float, now: float, first: float) -> float:
         """A counter's value now, from which it grows at `rate`."""

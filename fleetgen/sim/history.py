@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -78,13 +79,15 @@ def play(
 
 
 def _append(runs: list[Run], run: Run) -> None:
-    last = runs[-1] if runs else None
-    if last and run == Run(last.first + last.length, run.length, last.value + last.growth * last.length, last.growth):
-        runs[-1] = last._replace(length=last.length + run.length)
-    else:
-        runs.append(run)
+    if runs:
+        first, length, value, growth = runs[-1]
+        if run == (first + length, run.length, value + growth * length, growth):
+            runs[-1] = Run(first, length + run.length, value, growth)
+            return
+    runs.append(run)
 
 
+@lru_cache(maxsize=4096)  # the emitted tests have the same series over and over
 def selector(series: Series) -> str:
     """The series as a PromQL selector."""
     name, labels = series
@@ -101,7 +104,7 @@ def notation(runs: list[Run]) -> str:
             gap -= 1
         if gap > 0:
             words.append(f"_x{gap}")
-        words.append(f"{_plain(value)}{'-' if growth < 0 else '+'}{_plain(abs(growth))}x{length - 1}")
+        words.append(f"{_plain(value)}{'-' if growth < 0 else '+'}{_plain(abs(growth)) if growth else 0}x{length - 1}")
         reached = first + length
     return " ".join([*words, "stale"])
 

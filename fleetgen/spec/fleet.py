@@ -166,9 +166,17 @@ class Team:
     settings: Settings
     at: Position
 
+    @cached_property
+    def _patterns(self) -> dict[str | None, tuple[str, ...]]:
+        """The patterns in each cluster that one of them names, and under None in any other."""
+        return {
+            cluster: tuple(dict.fromkeys(own.pattern for own in self.namespaces if own.cluster in (None, cluster)))
+            for cluster in {None, *(entry.cluster for entry in self.namespaces)}
+        }
+
     def patterns(self, cluster: str) -> list[str]:
         """The namespaces and globs that the team owns in a cluster."""
-        return list(dict.fromkeys(entry.pattern for entry in self.namespaces if entry.cluster in (None, cluster)))
+        return list(self._patterns.get(cluster) or self._patterns[None])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Literal, Protocol, TypeVar, cast
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from fleetgen.dataclass import dataclass
 from fleetgen.spec.schema import Schema
@@ -28,4 +28,5 @@ class Section(Generic[T]):
 
     def of(self, owner: HasSettings) -> T:
         """The section's resolved value for a fleet, cluster, pool or team."""
-        return cast(T, owner.settings[self.key])
+        value: T = owner.settings[self.key]
+        return value

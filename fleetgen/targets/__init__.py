@@ -5,20 +5,17 @@ Mirrors, node placement and the user's own Helm values are applied afterwards, s
 
 from __future__ import annotations
 
-from types import ModuleType
+from importlib import import_module
 
 from fleetgen.plan.model import Plan
 from fleetgen.spec.stack import KUBE_PROMETHEUS, Mode
 from fleetgen.targets import (
     alertmanager,
-    alloy,
     amd,
     dra,
     gitops,
-    hosted,
     kube_prometheus,
     nvidia,
-    plain,
     readme,
     remediation_rights,
 )
@@ -26,17 +23,17 @@ from fleetgen.targets.artifacts import Deployment
 from fleetgen.targets.placement import apply_placement
 from fleetgen.targets.user_values import with_user_values
 
-# Each target is called once, if a cluster has one of its modes, and emits only what those clusters need.
-_STACKS: dict[ModuleType, tuple[Mode, ...]] = {
-    kube_prometheus: KUBE_PROMETHEUS,
-    alloy: ("alloy",),
-    hosted: ("alloy",),
-    plain: ("plain",),
+# Each target is imported and called if a cluster has one of its modes, and emits only what those clusters need.
+_STACKS: dict[str, tuple[Mode, ...]] = {
+    "kube_prometheus": KUBE_PROMETHEUS,
+    "alloy": ("alloy",),
+    "hosted": ("alloy",),
+    "plain": ("plain",),
 }
 
 
 def deploy(plan: Plan) -> Deployment:
-    stacks = [target for target, modes in _STACKS.items() if plan.clusters_on(*modes)]
+    stacks = [import_module(f"{__name__}.{name}") for name, modes in _STACKS.items() if plan.clusters_on(*modes)]
     generated = Deployment().plus(
         artifact for target in (nvidia, amd, dra, alertmanager, *stacks, readme) for artifact in target.artifacts(plan)
     )

@@ -11,19 +11,8 @@ import pytest
 from tests.support import ROOT, example
 
 LAYERS = [
-    *("dataclass", "problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors", "packs"),
-    *(
-        "load",
-        "sim",
-        "plan",
-        "budget",
-        "checks",
-        "targets",
-        "render",
-        "compiler",
-        "write",
-        "promapi",
-    ),
+    *("dataclass", "memo", "problems", "names", "durations", "discovery", "promql", "spec", "model", "vendors"),
+    *("packs", "load", "sim", "plan", "budget", "checks", "targets", "render", "compiler", "write", "promapi"),
     *("process", "commands", "cli", "__main__"),
 ]
 PACKAGE = ROOT / "fleetgen"

@@ -82,5 +82,9 @@ _ALERTS = replace(
 PACK = Pack(
     "facility-dashboard",
     (_DASHBOARD, _RACKS_NOW, _NODES_NOW, _ALERTS),
+    optional_inputs=(
+        *("rack:power_of_limit:ratio", SUPPLY.record, LEAK.record, "node:inlet_celsius:max"),
+        *("node:bmc_part_failing:max", "node:bmc_reporting:info", "node:bmc_powered:bool"),
+    ),
     enabled=lambda context: has_bmc(context) or has_cooling(context) or has_power(context),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from urllib.parse import quote_plus
 
 _ACTION = re.compile(r"\{\{ *(.*?) *\}\}")
@@ -15,14 +16,17 @@ _BLOCK = re.compile(r"(if|with|range)\b")
 
 def needed_labels(templates: Iterable[str]) -> list[str]:
     """The labels that leave a hole in the text if they are empty. A label that a block may skip is not among them."""
-    needed = set()
-    for template in templates:
-        depth = 0
-        for action in (action.strip("- ") for action in _ACTION.findall(template)):
-            if not depth and (_CHOICE.fullmatch(action) or action.startswith("$labels.")):
-                needed.add(_LABEL.findall(action)[0][0])
-            depth += bool(_BLOCK.match(action)) - (action == "end")
-    return sorted(needed)
+    return sorted(set().union(*map(_needed_by, templates)))
+
+
+@lru_cache(maxsize=1024)
+def _needed_by(template: str) -> frozenset[str]:
+    needed, depth = set(), 0
+    for action in (action.strip("- ") for action in _ACTION.findall(template)):
+        if not depth and (_CHOICE.fullmatch(action) or action.startswith("$labels.")):
+            needed.add(_LABEL.findall(action)[0][0])
+        depth += bool(_BLOCK.match(action)) - (action == "end")
+    return frozenset(needed)
 
 
 def expanded(template: str, labels: Mapping[str, str]) -> str | None:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
 
 from fleetgen import names
 from fleetgen.dataclass import dataclass
@@ -23,8 +22,8 @@ from fleetgen.plan.rules import prune_dead_rules
 from fleetgen.promql.flow import UNKNOWN, follow
 from fleetgen.promql.tree import Query, parse
 from fleetgen.sim import history
-from fleetgen.sim.core import SimExporters
-from fleetgen.spec.fleet import Pool
+from fleetgen.sim.core import Readings, SimExporters
+from fleetgen.spec.fleet import Pool, Team
 from fleetgen.spec.vendor import Vendor
 
 _MEMBERSHIP = "node:gpu_pool:info"
@@ -105,7 +104,8 @@ class _RuleTestBuilder:
         self.step = max(step, self.context.fleet.interval)
         self.pools, self.teams = sample_pools(self.context), list(sample_teams(self.context))
         if not isinstance(rule_set, ClusterPlan):  # the hub also sees the teams of other clusters
-            self.teams += [(team, "") for team in in_stable_order(self.context.fleet.teams)]
+            self.teams += [(team, "") for team in in_stable_order(self.context.fleet)]
+        self._at_start: dict[object, Readings] = {}  # what each kind of fixture reports before any fault
 
     @cached_property
     def _newest(self) -> ClusterContext:
@@ -115,11 +115,27 @@ class _RuleTestBuilder:
             cluster = exporter.at_newest_version(cluster)
         return replace(self.context, cluster=cluster)
 
+    @cached_property
+    def _rules(self) -> dict[Record | Alert, list[Rule]]:
+        found: dict[Record | Alert, list[Rule]] = {}
+        for rule in self.rule_set.rules:
+            found.setdefault(rule.declared, []).append(rule)
+        return found
+
+    @cached_property
+    def _teamless_first(self) -> list[tuple[Team | None, str]]:
+        return sorted(self.teams, key=lambda entry: entry[0] is not None)
+
+    @cached_property
+    def _groups(self) -> list[tuple[RuleGroup, set[object]]]:
+        """Each group, with the names and the declarations of its rules."""
+        return [(g, {key for rule in g.rules for key in (rule.name, rule.declared)}) for g in self.rule_set.groups]
+
     def file(self, alert: Alert) -> TestFile:
         rule_set = self.rule_set
         cases = list(self._cases(alert))
         given = {parse(series).metrics[0] for _, _, case in cases for series in case.given}
-        queries = [rule.query for rule in rule_set.rules if rule.declared is alert]
+        queries = [rule.query for rule in self._rules[alert]]
         # The node of a case is in service, whatever the spec's windows say. That also keeps the ledger out of it.
         stated = given if alert.custom else given | {names.OUT_OF_SERVICE}
         needed = rule_set.with_inputs((name for query in queries for name in query.metrics), stop_at=stated) - stated
@@ -130,7 +146,7 @@ class _RuleTestBuilder:
                 (settings, fixture, replace(case, lead=lead, settle=lookback if case.fires else 0))
                 for settings, fixture, case in cases
             ]
-        groups = tuple(g for g in rule_set.groups if any(r.name in needed or r.declared is alert for r in g.rules))
+        groups = tuple(group for group, held in self._groups if alert in held or not held.isdisjoint(needed))
         tests = (partial(self._test, alert, settings, fixture, case, needed) for settings, fixture, case in cases)
         return TestFile(alert.name, groups, self.step, tuple(tests))
 
@@ -155,12 +171,13 @@ class _RuleTestBuilder:
         for settings in variants:
             scope = settings.pool, settings.team
             parameters = case_parameters(settings, self.rule_set)
-            teams = [(t, name) for t, name in self.teams if covering(None, t.name if t else None)[1] == settings.team]
-            if "team" not in alert.labels:  # so that its tests do not change with the spec's teams
-                teams.sort(key=lambda entry: entry[0] is not None)
+            # An alert about no team is tested without one, so that its tests do not change with the spec's teams.
+            teams = self.teams if "team" in alert.labels else self._teamless_first
+            if any(team for _, team in scopes):
+                teams = [(t, name) for t, name in teams if covering(None, t.name if t else None)[1] == settings.team]
             for alike in by_vendor:
                 pools = (pool for pool in alike if covering(pool.name if pool else None, None)[0] == settings.pool)
-                for pool, (team, namespace) in product(pools, teams):
+                for pool, (team, namespace) in ((pool, entry) for pool in pools for entry in teams):
                     fixture = Fixture(pool, team, namespace)
                     cases = list(alert.cases(TestContext(self.context, pool, team, parameters)))
                     if cases and covering(*_pool_and_team(alert, fixture, cases[0])) == scope:
@@ -217,7 +234,7 @@ class _RuleTestBuilder:
             f" ({kind} {name})" for kind, name in (("pool", settings.pool), ("team", settings.team)) if name
         )
         labels |= case.labels
-        rules = [rule for rule in self.rule_set.rules if rule.declared is alert]
+        rules = self._rules[alert]
         expectations = self._expectations(alert, case, labels, self._quoted(rules[0], case), times)
         expected = self._expected_alert(rules, settings, case, labels, times.seen) if case.fires else None
         name = f"{'fires' if case.fires else 'quiet'}: {case.name}{scope}"
@@ -334,9 +351,10 @@ class _RuleTestBuilder:
         if times.ends:
             events[times.ends] = [lambda: [heal() for heal in undo]]
         stored = [self.rule_set.metrics[name].declared for name in sorted(needed) if name in self.rule_set.metrics]
-        exporters = SimExporters(
-            self._newest, [m for m in stored if not isinstance(m, Record)], self.rule_set.allowlist
-        )
+        alike = fixture.pool is None, fixture.team is None, case.cards, *fixture.labels.values()
+        healthy = self._at_start.setdefault(alike, {})
+        metrics = [metric for metric in stored if not isinstance(metric, Record)]
+        exporters = SimExporters(self._newest, metrics, self.rule_set.allowlist, healthy)
         scraped = history.play(exporters, sim, events, times.last, self.step)
         # A hosted ruler's rules read only the series of their cluster, which the collector labels.
         sent = (("cluster", self.context.name),) if self.context.cluster.stack.mode == "alloy" else ()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from fleetgen import names
 from fleetgen.dataclass import dataclass
+from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext, SimCluster
 from fleetgen.sim import build
 from fleetgen.spec import globs
 from fleetgen.spec.allocation import DEVICE_PLUGIN
-from fleetgen.spec.fleet import Pool, Range, Team
+from fleetgen.spec.fleet import Fleet, Pool, Range, Team
 from fleetgen.spec.hardware import Model
 
 NODE, POD = "gpu-node-0", "job-0"
@@ -31,7 +33,7 @@ class Fixture:
     namespace: str = _TEAMLESS_NAMESPACE
     node: str = NODE
 
-    @property
+    @cached_property
     def labels(self) -> dict[str, str]:
         """The labels of an alert about the node's first card."""
         return {
@@ -96,8 +98,9 @@ def sample_pools(context: ClusterContext) -> list[Pool | None]:
     return sorted(filter(reachable, (*written, None)), key=units_on_a_card)
 
 
-def in_stable_order(teams: Iterable[Team]) -> list[Team]:
-    return sorted(teams, key=lambda team: names.digest(team.name))
+@once_for_each
+def in_stable_order(fleet: Fleet) -> list[Team]:
+    return sorted(fleet.teams, key=lambda team: names.digest(team.name))
 
 
 def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:
@@ -106,7 +109,7 @@ def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:
     The teams are in the order of their names' digests, so a new team seldom comes first, whatever it is called.
     """
     all_patterns = {pattern for team in context.fleet.teams for pattern in team.patterns(context.name)}
-    for team in in_stable_order(context.fleet.teams):
+    for team in in_stable_order(context.fleet):
         patterns = team.patterns(context.name)
         examples = [pattern for pattern in patterns if not globs.is_glob(pattern)]
         examples += [name for p in patterns if (name := p.replace("*", "sample").replace("?", "x")) not in all_patterns]

@@ -141,7 +141,7 @@ def test_long_work_shows_progress_on_a_terminal_only(monkeypatch, capsys):
 
 def test_the_page_of_commands_has_each_one_and_a_real_message(tmp_path, capsys):
     page = (ROOT / "docs/reference/commands.md").read_text()
-    commands = {module.__name__.rpartition(".")[2] for module in cli.COMMANDS}
+    commands = set(cli.COMMANDS)
     assert set(re.findall(r"(?m)^## (\w+)$", page)) == commands
     write_spec(tmp_path, BROKEN)
     main(["check", "fleet.yaml"])

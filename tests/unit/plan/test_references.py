@@ -16,6 +16,7 @@ from fleetgen.model.rules import VendorSteps
 from fleetgen.model.simulation import SimObject
 from fleetgen.plan.model import alerts_in
 from fleetgen.plan.planner import packs_for
+from fleetgen.plan.references import reference_problems
 from fleetgen.plan.rule_tests.builder import case_parameters
 from fleetgen.sim.core import SimExporters
 from fleetgen.sim.history import fault_targets
@@ -52,7 +53,7 @@ PANEL = Panel("Heat", "gpu", "stat", "celsius", {"": "gpu:temperature_celsius:ma
     ],
     ids=lambda value: type(value).__name__ if not isinstance(value, str) else "",
 )
-def test_a_misspelt_reference_refuses_every_build_even_while_its_pack_is_off(tmp_path, mistaken, names, meant):
+def test_a_misspelt_reference_is_found_even_while_its_pack_is_off(tmp_path, mistaken, names, meant):
     pack = Pack("mistaken", (mistaken,), enabled=lambda context: False)
     (problem,) = refusal(tmp_path, spec(), [*all_packs(), pack])
     assert (problem.id, problem.cause) == (
@@ -62,7 +63,15 @@ def test_a_misspelt_reference_refuses_every_build_even_while_its_pack_is_off(tmp
     assert problem.fix.startswith(f"Did you mean `{meant}`?")
 
 
-def test_a_second_dashboard_of_one_name_refuses_every_build(tmp_path):
+def test_the_built_in_packs_refer_only_to_what_is_declared():
+    fleet = example(EXAMPLES[0]).plan.fleet
+    assert list(reference_problems(packs_for(fleet, all_packs()))) == []
+    mistaken = Pack("cards", (), optional_inputs=("node:bmc_powerd:bool",))
+    (problem,) = reference_problems(packs_for(fleet, [*all_packs(), mistaken]))
+    assert problem.fix.startswith("Did you mean `node:bmc_powered:bool`?")
+
+
+def test_a_second_dashboard_of_one_name_is_found(tmp_path):
     pack = Pack("second", (Dashboard("gpu", "Cards", "Which cards?"),), enabled=lambda context: False)
     (problem,) = refusal(tmp_path, spec(), [*all_packs(), pack])
     assert problem.cause == "several packs declare the dashboard `gpu`"

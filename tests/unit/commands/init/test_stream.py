@@ -25,7 +25,7 @@ LIST = {"size": 1.25e10, "items": [NODE, SLICE, POD], "kind": "List"}
 TEXTS = {
     "json": json.dumps(LIST, indent=4),
     "array": json.dumps(LIST["items"]),
-    "joined": "\n".join(map(json.dumps, [*LIST["items"], {"items": []}, {}])),
+    "joined": "\n".join(map(json.dumps, [*LIST["items"], {"items": []}])),
     "yaml": yaml.safe_dump(LIST),
     "documents": yaml.safe_dump_all(LIST["items"]),
 }

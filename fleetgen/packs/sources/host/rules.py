@@ -1,4 +1,4 @@
-"""The host, from node-exporter and cAdvisor: whether a job is starved of CPU, memory or disk."""
+"""The host's metrics, records, alerts and panels."""
 
 from __future__ import annotations
 
@@ -40,18 +40,13 @@ from fleetgen.packs.sources.absence import (
 )
 from fleetgen.packs.sources.commands import NODE_EXPORTER_POD, PODS_ON_NODE, on_host
 from fleetgen.packs.sources.common import (
-    coverage_row,
     is_on,
     job_matcher,
     node_exporter_scrape,
     scraped_source,
-    source_key,
     threshold_cases,
 )
-from fleetgen.spec import schema as s
-
-HOST = source_key("host", s.boolean("CPU, memory and disk pressure, from node-exporter and cAdvisor."), bool)
-CATEGORY = coverage_row(30, "Host CPU, memory and disk", HOST, "node-exporter, cAdvisor")
+from fleetgen.packs.sources.host.keys import HOST
 
 
 def _prerequisites(context: ClusterContext) -> str:
