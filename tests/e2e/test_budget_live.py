@@ -138,7 +138,8 @@ def test_each_line_is_measured_or_said_not_to_be(holding, budget):
         "fabric": None,
     }
     parts = measured(found["sources"]["base stack"]["parts"])
-    assert (parts["kubelet"], parts["cAdvisor"], parts["other rules"], parts["other jobs"]) == (610, 1_410, 600, 93)
+    assert (parts["kubelet"], parts["cAdvisor"], parts["kube-proxy"]) == (610, 1_410, None)
+    assert (parts["the chart's and other rules"], parts["other jobs"]) == (600, 93)
     assert set(measured(found["tiers"]).values()) == {None}
     status, out, _ = budget(data, url)
     assert status == 0

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleetgen.budget import base_stack
 from fleetgen.budget.cost import ClusterCost
 from fleetgen.budget.sizing import SeriesLoad
 from fleetgen.budget.what_if import WhatIf
-from fleetgen.commands.budget.measured import BASE_LINES, LiveCount, LiveLines
+from fleetgen.commands.budget.measured import BASE_LINES, LiveCount, LiveLines, estimated_parts
 from fleetgen.commands.budget.server import SeriesCounter
 from fleetgen.compiler import Compiled, compile_fleet
 from fleetgen.model.doctor import Finding, PrometheusApiError, Remark
@@ -42,7 +41,7 @@ class SizedBudget:
             share = _base_of(now) / _base_of(full)
         loads = {load.source: load for load in now.raw.loads}
         if given is None:
-            return cls(now.plan, loads, base_stack.series_by_part(now.plan.context), share)
+            return cls(now.plan, loads, estimated_parts(now.plan.context), share)
         base = BASE_LINES[name in compiled.plan.hosted]
         return cls(now.plan, loads | {base: SeriesLoad(base, round(given * share), "estimate")}, {}, share)
 

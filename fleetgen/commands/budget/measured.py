@@ -10,12 +10,14 @@ from fleetgen.budget import base_stack
 from fleetgen.budget.hosted import ENDED, KUBERNETES, OF_FLEET
 from fleetgen.budget.sizing import BASE_STACK, YOUR_MONITOR, metric_loads
 from fleetgen.commands.budget.server import RULE_SAMPLES, SAMPLES, SeriesCounter
+from fleetgen.model import ClusterContext
 from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.promapi.client import NoAnswerError
 
 BASE_LINES = (BASE_STACK, KUBERNETES)  # a cluster has one of them, which `base_series` sets
-OTHER_JOBS, OTHER_RULES = "other jobs", "other rules"
+OTHER_JOBS, OTHER_RULES = "other jobs", "the chart's and other rules"
+_SCRAPED_PARTS = [part for part in base_stack.PARTS if "job=" in part.selector]  # the rest are recorded
 _CHART_JOBS = "integrations/"  # the start of the jobs that k8s-monitoring filters after it has counted their samples
 
 
@@ -29,6 +31,13 @@ def metrics_of(cluster: ClusterPlan, source: str) -> list[str]:
     """The names of the metrics in one line of the budget."""
     ours = (name for name, stored in cluster.metrics.items() if not stored.in_stack)
     return [name for name, load in metric_loads(cluster, ours).items() if load.source == source]
+
+
+def estimated_parts(context: ClusterContext) -> dict[str, int]:
+    """The base stack's estimate, in the parts that `LiveLines.parts` measures."""
+    parts = base_stack.series_by_part(context)
+    scraped = {part.name: parts.pop(part.name) for part in _SCRAPED_PARTS}
+    return scraped | {OTHER_RULES: sum(parts.values())}
 
 
 def attempted(count: Callable[[], LiveCount]) -> LiveCount:
@@ -62,7 +71,7 @@ class LiveLines:
             return {}
         if (whole := self.counts[BASE_STACK].series) is None:
             return {}
-        parts = {part.name: attempted(partial(self._part, part)) for part in base_stack.PARTS}
+        parts = {part.name: attempted(partial(self._part, part)) for part in _SCRAPED_PARTS}
         parts[OTHER_RULES] = self._other_rules
         return parts | {OTHER_JOBS: LiveCount(max(0, whole - sum(part.series or 0 for part in parts.values())))}
 

@@ -112,10 +112,10 @@ def ways_under(spec: Path, compiled: Compiled, what_if: WhatIf | None = None) ->
     allowances = dict.fromkeys(problem.allowance for problem in compiled.problems if isinstance(problem, Overrun))
     if not allowances or not spec.is_file():
         return None
-    root, fleet, before = read_yaml(spec, []), compiled.plan.fleet, _Outcome.of(compiled, allowances)
-    clusters = [c.name for c in fleet.clusters if any(allowance.cluster in (None, c.name) for allowance in allowances)]
+    root, before = read_yaml(spec, []), _Outcome.of(compiled, allowances)
+    over = [c.context for c in compiled.plan.clusters if any(each.cluster in (None, c.name) for each in allowances)]
     trials, savings = _Trials(spec, what_if, before), []
-    for way in ways_to_try(root, fleet, clusters, {allowance.unit for allowance in allowances}):
+    for way in ways_to_try(root, over, {allowance.unit for allowance in allowances}):
         if after := trials.outcome(way):
             saving = _saving(way, tuple(spec_lines(root, way.patch)), before, after)
             savings += [saving] if any(amount > 0 for amount in saving.saved.values()) else []

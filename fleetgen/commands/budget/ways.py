@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 
+from fleetgen.budget.base_stack import series_by_part, unread_series
 from fleetgen.durations import DAY, MINUTE, format_duration
-from fleetgen.load.patches import Patch, node_at
+from fleetgen.load.patches import Patch, combined, node_at
 from fleetgen.load.yaml_nodes import YamlNode
-from fleetgen.spec.fleet import Cluster, Fleet
+from fleetgen.model import ClusterContext
+from fleetgen.spec.fleet import FULL, LEAN, STANDARD, Cluster, Fleet
 from fleetgen.spec.keys import vendor_key
+from fleetgen.spec.sections.budgets import BUDGETS
 from fleetgen.spec.sections.retention import RETENTION
 from fleetgen.spec.sections.unread_metrics import DROP_UNREAD
 
@@ -21,17 +24,19 @@ _MODEL_FACTS = ("mig_slices", "nvlink", "row_remap", "memory_gb", "power_watts")
 class Sacrifice(IntEnum):
     """The kinds of thing that a change gives up, the least first."""
 
-    UNREAD_SERIES = 1
-    OWN_QUERIES = 2  # what the spec collects for queries that fleetgen does not know
-    DETAIL = 3
-    HISTORY = 4
-    SPEED = 5
-    SUBJECT = 6  # all that is known of one subject
-    ACCURACY = 7  # of the ledger
-    ALL_HISTORY = 8
+    UNREAD_SERIES = auto()
+    FINE_CHARTS = auto()
+    OWN_QUERIES = auto()  # what the spec collects for queries that fleetgen does not know
+    DETAIL = auto()
+    HISTORY = auto()
+    SPEED = auto()
+    SUBJECT = auto()  # all that is known of one subject
+    ACCURACY = auto()  # of the ledger
+    ALL_HISTORY = auto()
 
 
 _HELPS_ONLY = {
+    Sacrifice.FINE_CHARTS: {"bytes of disk", "dollars a month"},
     Sacrifice.HISTORY: {"bytes of disk", "dollars a month"},
     Sacrifice.SPEED: {"bytes of disk", "dollars a month", "samples a second"},
 }
@@ -44,19 +49,40 @@ class WayUnder:
     gives_up: str  # follows "It gives up". The alerts and panels that go are found by compiling
 
 
-def ways_to_try(root: YamlNode, fleet: Fleet, clusters: Collection[str], units: Collection[str]) -> Iterator[WayUnder]:
-    """The changes that this spec leaves room for. A cluster's own keys are changed only in `clusters`.
+def ways_to_try(root: YamlNode, contexts: Sequence[ClusterContext], units: Collection[str]) -> Iterator[WayUnder]:
+    """The changes that this spec leaves room for. A cluster's own keys are changed only in those of `contexts`.
 
     `units` are those of the exceeded limits. Each way costs a compilation, so one that cannot help them is left out.
     """
-    over = [cluster for cluster in fleet.clusters if cluster.name in clusters]
-    ways = (*_of_the_fleet(root, fleet), *_of_clusters(root, over), *_retention(root, fleet), *_profiling(root, over))
+    fleet, over = contexts[0].fleet, [context.cluster for context in contexts]
+    ways = [*_unread_metrics(contexts), *_of_the_fleet(root, fleet), *_of_clusters(root, over)]
+    ways += [*_retention(root, fleet), *_profiling(root, over)]
     return (way for way in ways if way.loss not in _HELPS_ONLY or _HELPS_ONLY[way.loss].intersection(units))
 
 
+def _unread_metrics(contexts: Sequence[ClusterContext]) -> Iterator[WayUnder]:
+    """A measured `base_series` has the dropped series in it, so it falls by the share that the estimate does."""
+    patches: list[Patch] = []
+    gives_up = remark = "the base stack's metrics that no rule or dashboard reads, of the chart or of this spec"
+    for context in contexts:
+        if context.cluster.stack.managed and not DROP_UNREAD.of(context.cluster):
+            patches.append({"clusters": {context.name: {"stack": {"drop_unread_metrics": True}}}})
+            if measured := BUDGETS.of(context.fleet).assume.base_series.get(context.name):
+                kept = 1 - sum(unread_series(context).values()) / sum(series_by_part(context).values())
+                patches.append({"budgets": {"assume": {"base_series": {context.name: round(kept * measured)}}}})
+                gives_up = f"{remark}. The new `base_series` is an estimate, so measure it again"
+    if patches:
+        yield WayUnder(Sacrifice.UNREAD_SERIES, combined(*patches), gives_up)
+
+
 def _of_the_fleet(root: YamlNode, fleet: Fleet) -> Iterator[WayUnder]:
-    gives_up = "the records that neither the ledger nor an alert needs"
-    yield WayUnder(Sacrifice.DETAIL, {"collection": {"detail": "lean"}}, gives_up)
+    if fleet.detail == FULL:
+        gives_up = "a point at every interval on the charts, which get one every two minutes"
+        yield WayUnder(Sacrifice.FINE_CHARTS, {"collection": {"detail": STANDARD}}, gives_up)
+    if fleet.detail != LEAN:
+        gives_up = "most charts of single cards and pods, and keeps the ledger and every alert"
+        gives_up += "" if node_at(root, "collection", "interval") else ". The interval is then 1m"
+        yield WayUnder(Sacrifice.DETAIL, {"collection": {"detail": LEAN}}, gives_up)
     if node_at(root, "pod_labels"):
         yield WayUnder(Sacrifice.OWN_QUERIES, {"pod_labels": None}, "grouping by the pods' own labels")
     if (longer := min(2 * fleet.interval, _LONGEST_INTERVAL)) > fleet.interval:
@@ -71,9 +97,6 @@ def _of_clusters(root: YamlNode, clusters: list[Cluster]) -> Iterator[WayUnder]:
     def way(loss: Sacrifice, where: list[Cluster], patch: Patch, gives_up: str) -> list[WayUnder]:
         return [WayUnder(loss, {"clusters": {cluster.name: patch for cluster in where}}, gives_up)] if where else []
 
-    managed = [cluster for cluster in clusters if cluster.stack.managed and not DROP_UNREAD.of(cluster)]
-    gives_up = "the base stack's metrics that no rule or dashboard reads, of the chart or of this spec"
-    yield from way(Sacrifice.UNREAD_SERIES, managed, {"stack": {"drop_unread_metrics": True}}, gives_up)
     fields = {"exporter": {"extra_fields": None}}
     yield from way(Sacrifice.OWN_QUERIES, given("exporter", "extra_fields"), fields, "the fields that you added")
     theirs = [c for c in clusters if c.stack.mode == "existing" or c in given("exporter")]

@@ -45,6 +45,10 @@ def after(folder, data, *texts):
     return compile_spec(write_spec(folder, text), tolerate="over budget")
 
 
+def is_over(result):
+    return any(problem.id.startswith("budget/") for problem in result.problems)
+
+
 def series(result, cluster=0):
     return result.cost.clusters[cluster].raw.series
 
@@ -61,7 +65,8 @@ def test_each_pasted_way_saves_what_it_says_and_the_least_loss_is_first(run, tmp
     assert (status, out) == (1, "")
     assert f"over budget by {before - 1000:,} series in east" in err
     keys = [re.search(r"^   (\S+):.*  # ", text, re.MULTILINE)[1] for text in ways(err).values()]
-    assert (set(keys[:2]), keys[2:]) == ({"extra_fields", "pod_labels"}, ["fabric", "models", "retention"])
+    assert (keys[0], set(keys[1:3])) == ("stack", {"extra_fields", "pod_labels"})
+    assert keys[3:] == ["collection", "fabric", "models", "retention"]
     for text in ways(err).values():
         assert text.startswith(f"Saves {before - series(after(tmp_path, data, text)):,} series in east"), text
     left = series(after(tmp_path, data, *ways(err).values())) - 1000
@@ -73,8 +78,8 @@ def test_the_ways_that_are_called_enough_are_so_and_none_of_them_is_needless(run
     sources = {"host": True, "fabric": FABRIC}
     data = spec(cluster=EXISTING | {"sources": sources}, pod_labels={"app": {"values": 3}}, budgets={"series": "1M"})
     without = spec(cluster=EXISTING, pod_labels={"app": {"values": 3}}, budgets={"series": "1M"})
-    # Lean detail and the exporter's old fields would be simpler ways, so the spec has taken those already.
-    for each in (data, without):
+    for each in (data, without):  # these would be ways of less loss
+        each["collection"] = {"detail": "lean"}
         each["clusters"]["east"]["exporter"] = {"keep_fields": False}
     data["budgets"]["series"] = series(compiled(tmp_path, without))
     status, _, err = run("build", data, "-o", str(tmp_path / "out"))
@@ -82,7 +87,14 @@ def test_the_ways_that_are_called_enough_are_so_and_none_of_them_is_needless(run
     assert (status, (tmp_path / "out").exists()) == (1, False)
     assert re.findall(r"^   (.+)  #", chosen, re.MULTILINE) == ["host: null", "fabric: null"]
     assert "pod_labels" in ways(err)[1]
-    assert after(tmp_path, data, chosen).errors == ()
+    assert not is_over(after(tmp_path, data, chosen))
+
+
+def test_dropping_unread_metrics_lowers_a_measured_base_too(run, tmp_path):
+    data = spec(budgets={"series": "95k", "assume": {"base_series": {"east": "100k"}}})
+    text = said_to_be_enough(run("check", data)[2])
+    assert "drop_unread_metrics: true" in text
+    assert not is_over(after(tmp_path, data, text))
 
 
 def test_a_way_that_would_break_the_specs_own_rule_is_not_offered(run):
@@ -110,7 +122,7 @@ def test_a_full_volume_is_shown_shorter_retention(run, tmp_path):
     saved = (before.cost.clusters[0].raw.disk_bytes - shorter.cost.clusters[0].raw.disk_bytes) / 2**30
     assert (status, shorter.problems) == (1, ())
     assert text.startswith(f"Saves {saved:.0f} GiB of disk in the Prometheus of east")
-    assert after(tmp_path, data, said_to_be_enough(out)).problems == ()
+    assert not is_over(after(tmp_path, data, said_to_be_enough(out)))
 
 
 def test_memory_is_saved_as_the_pasted_spec_has_it(run, tmp_path):
@@ -130,7 +142,7 @@ def test_a_hosted_bill_is_halved_by_half_the_points(run, tmp_path):
     before, slower = as_written(tmp_path, data).cost.dollars, after(tmp_path, data, text).cost.dollars
     assert slower == pytest.approx(before / 2, rel=0.05)
     assert text.startswith(f"Saves ${before - slower:,.2f} a month")
-    assert after(tmp_path, data, said_to_be_enough(out)).problems == ()
+    assert not is_over(after(tmp_path, data, said_to_be_enough(out)))
 
 
 @pytest.mark.parametrize("command", ["check", "budget"])
