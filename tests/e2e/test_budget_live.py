@@ -173,6 +173,12 @@ def test_pasting_the_lines_makes_the_budget_true(holding, budget, tmp_path, of_n
     assert live(budget, corrected, url)["spec_lines"] == []
 
 
+def test_a_sources_up_and_sample_count_are_in_the_exporters_line_as_in_the_budget(holding, budget):
+    url = holding([*ours(), *target("fleetgen-host", "a", 4), *target("fleetgen-host", "b", 4)])
+    lines = measured(live(budget, spec(cluster={"sources": {"host": True}}), url)["sources"])
+    assert (lines["host"], lines["exporter"]) == (2 * (4 + 3), 200 + 2 * 2)
+
+
 def test_a_pool_that_is_not_full_is_compared_at_its_size_and_corrected_for_its_maximum(holding, budget, tmp_path):
     data = spec({"train": POOL | {"nodes": {"max": 40}}})
     url = holding([*stack(), *ours(), *(series("node:gpu_pool:info", node=node, pool="train") for node in "ab")])

@@ -62,6 +62,8 @@ def _base(comparison: BudgetComparison) -> Iterator[Patch | str]:
             continue
         if abs(count.series - load.series) > _CLOSE * load.series:
             yield {"base_series": {comparison.cluster.name: round(count.series / comparison.budget.base_share)}}
+            if not comparison.live.has_base_stack():
+                yield "The server has no API server and no pod of kube-system, so its base may not be a real cluster's."
             if comparison.nodes:
                 yield "`base_series` is for full pools, so it is the measured figure scaled up as the estimate is."
         if comparison.nodes is None:
@@ -105,7 +107,7 @@ def _lifetime(comparison: BudgetComparison) -> Iterator[Patch | str]:
         return
     ended = f"{turnover.ended:,} GPU pods ended in the last {format_duration(turnover.window)}"
     if turnover.ended < _FEWEST_ENDED:
-        yield f"`pod_lifetime` is not measured, since it takes {_FEWEST_ENDED} and {ended}."
+        yield f"`pod_lifetime` is not measured, since it needs {_FEWEST_ENDED} pods that have ended. {ended}."
         return
     lifetime = MINUTE * max(1, round(turnover.pod_seconds / turnover.ended / MINUTE))
     yield f"A GPU pod lives for {format_duration(lifetime)} on average: {ended}."

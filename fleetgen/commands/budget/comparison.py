@@ -113,7 +113,7 @@ def disagreement(comparison: BudgetComparison) -> Iterator[Finding | str]:
         )
         yield Finding(evidence, fix, warning=True)
     elif held:
-        yield "the measured lines are within a quarter of the budget"
+        yield "fleetgen's own series fit the budget" if notes else "the server is within a quarter of the budget"
     yield from notes if held else ()
 
 

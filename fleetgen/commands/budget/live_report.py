@@ -14,7 +14,7 @@ from fleetgen.commands.budget.assumptions import Correction, correction
 from fleetgen.commands.budget.comparison import BudgetComparison, compare, cost_of
 from fleetgen.commands.budget.measured import BASE_LINES, LiveCount
 from fleetgen.commands.budget.server import SeriesCounter
-from fleetgen.commands.budget.text import joined, line_text
+from fleetgen.commands.budget.text import joined, line_text, wrapped
 from fleetgen.commands.doctor import first_contact
 from fleetgen.compiler import Compiled
 from fleetgen.model.doctor import PrometheusApiError
@@ -104,7 +104,7 @@ class LiveReport:
         blocks = [
             f"{'### ' * markdown}{self.comparison.cluster.name}: the budget beside {self.url}",
             format_table([row if changes else row[:-1] for row in rows], markdown),
-            "\n".join(f"- {' '.join(note.split())}" for note in notes),
+            "\n".join(wrapped(f"- {note}", "  ") for note in notes),
             "To correct the budget, put this in the spec:" if changes else "No measured line calls for an assumption.",
             *(line_text(line, markdown) for line in changes),
         ]

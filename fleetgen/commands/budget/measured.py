@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,6 +13,8 @@ from fleetgen.budget.sizing import BASE_STACK, YOUR_MONITOR, metric_loads
 from fleetgen.commands.budget.server import RULE_SAMPLES, SAMPLES, SeriesCounter
 from fleetgen.model import ClusterContext
 from fleetgen.model.doctor import PrometheusApiError
+from fleetgen.model.exporters import EXPORTER
+from fleetgen.plan.collect import OF_EVERY_TARGET
 from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
 from fleetgen.promapi.client import NoAnswerError
 
@@ -62,7 +65,19 @@ class LiveLines:
         """Each line's count. The base is what the other lines leave."""
         ours = {source: attempted(partial(self._line, source)) for source in self.sources if source not in BASE_LINES}
         base = {source: attempted(partial(self._base, ours)) for source in self.sources if source in BASE_LINES}
-        return base | ours
+        return base | self._as_budgeted(ours)
+
+    def _as_budgeted(self, counts: dict[str, LiveCount]) -> dict[str, LiveCount]:
+        """The budget has `up` and its like in the exporter's line, those of the optional sources' targets too."""
+        read, moved = sum(name in self.cluster.metrics for name in OF_EVERY_TARGET), Counter[str]()
+        for source in (scrape.source for scrape in self.cluster.scrapes if not scrape.source.core):
+            if source.name in counts and counts[source.name].series is not None:
+                series = read * self.counter.jobs[source.job(self.cluster.context)].targets
+                moved.update({source.name: -series, EXPORTER: series})
+        return {
+            line: count if count.series is None else replace(count, series=max(0, count.series + moved[line]))
+            for line, count in counts.items()
+        }
 
     @cached_property
     def parts(self) -> dict[str, LiveCount]:

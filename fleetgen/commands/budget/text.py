@@ -22,6 +22,10 @@ def joined(blocks: Iterable[str], markdown: bool) -> str:
     return escaped(text) if markdown else text
 
 
+def wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
 def line_text(line: PatchLine, markdown: bool) -> str:
     text = f"{line.text}  # {line.place}"
     return f"   ```yaml\n   {text}\n   ```" if markdown else f"   {text}"
@@ -69,9 +73,6 @@ def _verdict(advice: Advice) -> str:
 
 
 def advice_text(advice: Advice, markdown: bool = False) -> str:
-    def wrapped(text: str, indent: str = "") -> str:
-        return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
-
     def blocks() -> Iterator[str]:
         over = f"The spec is over budget by {_listed(_amounts(advice.excess))}."
         if not advice.savings:
