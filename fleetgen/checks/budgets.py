@@ -46,9 +46,13 @@ def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Prob
     earlier = without_additions(plan)
     found = budget_problems(earlier, estimate_cost(earlier, as_released=True))
     remaining = {(problem.id, problem.at) for problem in found}
-    return [
-        problem if (problem.id, problem.at) in remaining else replace(problem, warning=True) for problem in problems
-    ]
+    return [problem if (problem.id, problem.at) in remaining else _excused(problem) for problem in problems]
+
+
+def _excused(problem: Problem) -> Problem:
+    """A build that goes ahead does not try the ways under, so the warning says what does."""
+    more = " `fleetgen budget` lists the ways under." if isinstance(problem, Overrun) else ""
+    return replace(problem, warning=True, fix=problem.fix + more)
 
 
 def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:

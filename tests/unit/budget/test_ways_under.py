@@ -82,17 +82,18 @@ def test_the_ways_that_are_called_enough_are_so_and_none_of_them_is_needless(run
         each["collection"] = {"detail": "lean"}
         each["clusters"]["east"]["exporter"] = {"keep_fields": False}
     data["budgets"]["series"] = series(compiled(tmp_path, without))
-    status, _, err = run("build", data, "-o", str(tmp_path / "out"))
-    chosen = said_to_be_enough(err)
-    assert (status, (tmp_path / "out").exists()) == (1, False)
+    out = run("budget", data)[1]
+    chosen = said_to_be_enough(out)
     assert re.findall(r"^   (.+)  #", chosen, re.MULTILINE) == ["host: null", "fabric: null"]
-    assert "pod_labels" in ways(err)[1]
+    assert "pod_labels" in ways(out)[1]
     assert not is_over(after(tmp_path, data, chosen))
 
 
 def test_dropping_unread_metrics_lowers_a_measured_base_too(run, tmp_path):
     data = spec(budgets={"series": "95k", "assume": {"base_series": {"east": "100k"}}})
-    text = said_to_be_enough(run("check", data)[2])
+    status, _, err = run("build", data, "-o", str(tmp_path / "out"))
+    text = said_to_be_enough(err)
+    assert (status, (tmp_path / "out").exists()) == (1, False)
     assert "drop_unread_metrics: true" in text
     assert not is_over(after(tmp_path, data, text))
 
