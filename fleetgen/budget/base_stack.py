@@ -79,7 +79,7 @@ PROMETHEUS = Part("Prometheus", ".+-prometheus", {"clusters": 1_100})
 RECORDS = Part(
     "the chart's records",
     "",
-    {"clusters": 500, "nodes": 36, "pods": 2, "containers": 4},
+    {"clusters": 300, "nodes": 36, "pods": 2, "containers": 4},
     matchers='__name__=~".*:(kube_pod|node|apiserver|scheduler|kubelet)_.*|apiserver_request:.+|count:up[01]"',
 )
 # Counted in Kubernetes' source and in published pages. cAdvisor lists every NIC for each pod on the host's network.

@@ -11,7 +11,7 @@ from fleetgen.cli import main
 from fleetgen.targets.merge import value_at
 from tests.support import compiled, documents, refusal, spec, write_spec
 from tests.support.charts import STACK, nested
-from tests.support.specs import ROOT, hosted
+from tests.support.specs import ROOT, example, hosted
 from tests.support.upstream import upstream
 
 LISTED = {name for groups in UNREAD.values() for group in groups for name in group.names}
@@ -133,3 +133,10 @@ def test_against_names_a_query_that_loses_a_metric_and_the_line_that_keeps_it(tm
     assert "Under `custom.metrics.container_threads`, set `series: 0`." in said
     data["custom"] = {"metrics": {"container_threads": {"series": 0}}}
     assert main(["check", str(write_spec(tmp_path, data)), "--against", str(rules)]) == 0
+
+
+def test_no_record_of_fleetgen_counts_as_one_of_the_charts():
+    patterns = [part.matchers.split('"')[1] for part in base_stack.PARTS if not part.job]
+    plan = example(ROOT / "specs/ai-factory.yaml").plan
+    names = [*plan.clusters[0].records, *plan.hub.records, "instance:node_cpu:ratio"]
+    assert [name for name in names if re.fullmatch("|".join(patterns), name)] == ["instance:node_cpu:ratio"]
