@@ -41,7 +41,8 @@ COSTLY = Check(
 
 def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Problem]:
     """Makes a warning of each budget's error that only the series added or counted since the first release cause."""
-    if all(problem.warning for problem in problems) or plan.clusters_on("alloy"):  # that release had no such stack
+    later = plan.clusters_on("alloy") or BUDGETS.of(plan.fleet).describes_nodes  # that release had neither
+    if later or all(problem.warning for problem in problems):
         return problems
     earlier = without_additions(plan)
     found = budget_problems(earlier, estimate_cost(earlier, as_released=True))
