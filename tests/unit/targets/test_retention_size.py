@@ -23,6 +23,6 @@ def test_it_is_85_percent_of_the_volume_and_never_zero(tmp_path, volume, expecte
 
 
 def test_it_is_not_rounded_down_to_less_than_the_data(tmp_path):
-    size, data_gib = sizes(tmp_path, "48h", 2)
+    size, data_gib = sizes(tmp_path, "24h", 2)
     assert 1 < data_gib < 1.6
     assert size == "1740MiB"
