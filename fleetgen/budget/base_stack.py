@@ -6,10 +6,10 @@ docs/development/benchmarks.md says which figures were measured and which counte
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from fleetgen.budget.unread_metrics import Unread, droppable, dropped
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.spec.sections.budgets import BUDGETS, CPUS_PER_CARD, NICS_BESIDE_CARDS
 

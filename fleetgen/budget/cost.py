@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleetgen.budget.gpu_cost import hourly_cost, unpriced_gpus
 from fleetgen.budget.hosted import HOSTED, hosted_sizing, monthly_bill
@@ -21,6 +21,7 @@ from fleetgen.budget.sizing import (
     server_sizing,
     total,
 )
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, HOUR
 from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext

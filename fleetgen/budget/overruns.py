@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from fleetgen.budget.cost import CostEstimate
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Problem
 
 

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import get_args
 
 from fleetgen.budget.additions import released_base
 from fleetgen.budget.base_stack import estimated
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, HOUR, MINUTE
 from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext, Metric

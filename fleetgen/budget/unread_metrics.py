@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext, Metric
 from fleetgen.spec.sections.unread_metrics import DROP_UNREAD
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetgen.budget.cost import CostEstimate, estimate_cost
 from fleetgen.budget.sizing import SeriesLoad
+from fleetgen.dataclass import dataclass
 from fleetgen.durations import DAY, format_duration
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.problems import Check, RefusedError, suggest

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from fleetgen.dataclass import dataclass
 from fleetgen.load.yaml_nodes import YamlNode
 from fleetgen.problems import Position
 

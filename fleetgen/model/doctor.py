@@ -6,9 +6,9 @@ Doctor checks the targets and metrics of every source by itself. A pack's check 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.context import ClusterContext
 from fleetgen.model.metrics import Metric
 

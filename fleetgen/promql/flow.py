@@ -61,7 +61,7 @@ class _Follower:
         match node:
             case Select():
                 labels = self.labels_of(node.metric)
-                self._need(labels, tuple(matcher.label for matcher in node.matchers), node.metric)
+                self._need(labels, tuple([matcher.label for matcher in node.matchers]), node.metric)
                 return labels
             case Call():
                 return self._call(node)
@@ -73,7 +73,7 @@ class _Follower:
 
     def _need(self, labels: Labels | None, wanted: tuple[str, ...], where: str) -> None:
         self.used.update(wanted)
-        if labels is not None:
+        if labels is not None and not labels.issuperset(wanted):
             known = {"", "__name__", *labels, *self.excused}
             self.missing += [(label, where) for label in wanted if label not in known]
 

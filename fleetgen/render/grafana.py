@@ -39,6 +39,7 @@ class _BarGauge(core.Panel):  # type: ignore[misc]
 
 _SCHEMA_VERSION = 42
 _UNSET = object()
+_PLAIN = str, int, float, PerFile, type(None)
 # Grafana decodes a link as it sanitizes it, which makes `var-team=R%26D` two parameters. It leaves a link alone that
 # is not UTF-8 once decoded.
 _STAY_ENCODED = "encoded=%FF"
@@ -88,12 +89,16 @@ def dashboard_data(layout: DashboardLayout) -> Json:
 
 def _upgraded(value: Any) -> Any:
     """A grafanalib object as plain data, without obsolete keys, and without nulls other than a threshold's value."""
-    if isinstance(value, str | int | float | PerFile) or value is None:
+    if isinstance(value, _PLAIN):
         return value
     if isinstance(value, list):
         return [_upgraded(element) for element in value]
     data, obsolete = value if isinstance(value, dict) else value.to_json_data(), _OBSOLETE.get(type(value), ())
-    return {k: _upgraded(v) for k, v in data.items() if k not in obsolete and (v is not None or k == "value")}
+    return {
+        key: inner if isinstance(inner, _PLAIN) else _upgraded(inner)
+        for key, inner in data.items()
+        if key not in obsolete and (inner is not None or key == "value")
+    }
 
 
 def _query(expr: str) -> str | PerFile:

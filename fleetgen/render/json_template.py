@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from fleetgen.dataclass import dataclass
@@ -13,7 +13,7 @@ from fleetgen.plan.dashboards.layout import DashboardFile
 Piece = str | Callable[[DashboardFile], str]
 
 _DEEPEST = 8  # the indentation of a panel's queries; anything deeper stays on its parent's line
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -31,28 +31,39 @@ class JsonTemplate:
 
     @cached_property
     def _pieces(self) -> list[Piece]:
+        parts: list[Piece] = []
+        _write(self._data(), "", parts)
         joined: list[Piece] = []
-        for is_text, run in groupby([*_pieces(self._data(), ""), "\n"], key=lambda piece: isinstance(piece, str)):
+        for kind, run in groupby([*parts, "\n"], key=type):
             pieces = list(run)
-            joined += ["".join(map(str, pieces))] if is_text else pieces
+            joined += ["".join(map(str, pieces))] if kind is str else pieces
         return joined
 
+    @cached_property
+    def _varying(self) -> set[Callable[[DashboardFile], str]]:
+        return {piece for piece in self._pieces if not isinstance(piece, str)}
+
     def text(self, file: DashboardFile) -> str:
-        varying = {piece: _encode(piece(file))[1:-1] for piece in set(self._pieces) if not isinstance(piece, str)}
+        varying = {piece: _encode(piece(file))[1:-1] for piece in self._varying}
         return "".join([piece if isinstance(piece, str) else varying[piece] for piece in self._pieces])
 
 
-def _pieces(value: object, indent: str | None) -> Iterator[Piece]:
-    """The value as pieces of JSON text. Without an indent, it goes on one line."""
+@lru_cache(maxsize=2048, typed=True)
+def _scalar(value: object) -> str:
+    return _encode(value)
+
+
+def _write(value: object, indent: str | None, parts: list[Piece]) -> None:
+    """Adds the value to `parts`, as pieces of JSON text. Without an indent, it goes on one line."""
     if isinstance(value, PerFile):
-        yield from ('"', *(_encode(piece)[1:-1] if isinstance(piece, str) else piece for piece in value.pieces), '"')
+        parts += '"', *(_encode(piece)[1:-1] if isinstance(piece, str) else piece for piece in value.pieces), '"'
         return
     if not value or not isinstance(value, dict | list):
-        yield _encode(value)
+        parts.append(_encode(value) if isinstance(value, dict | list | tuple) else _scalar(value))
         return
     if indent is None or len(indent) == _DEEPEST:
         try:
-            yield _encode(value)
+            parts.append(_encode(value))
             return
         except TypeError:  # it holds a PerFile
             inner, first, between, last = None, "", ", ", ""
@@ -60,12 +71,12 @@ def _pieces(value: object, indent: str | None) -> Iterator[Piece]:
         inner = f"{indent}  "
         first, between, last = f"\n{inner}", f",\n{inner}", f"\n{indent}"
     entries = (
-        [(f"{_encode(key)}: ", child) for key, child in value.items()]
+        [(f"{_scalar(key)}: ", child) for key, child in value.items()]
         if isinstance(value, dict)
         else [("", child) for child in value]
     )
     brackets = "{}" if isinstance(value, dict) else "[]"
     for index, (key, child) in enumerate(entries):
-        yield (between if index else brackets[0] + first) + key
-        yield from _pieces(child, inner)
-    yield last + brackets[1]
+        parts.append((between if index else brackets[0] + first) + key)
+        _write(child, inner, parts)
+    parts.append(last + brackets[1])

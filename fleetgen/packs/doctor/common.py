@@ -6,10 +6,10 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from fleetgen import names
+from fleetgen.dataclass import dataclass
 from fleetgen.model.doctor import DoctorContext, ExporterLabels, Finding, PrometheusApiError
 from fleetgen.model.exporters import GpuExporter
 from fleetgen.model.scrapes import Pods, Services

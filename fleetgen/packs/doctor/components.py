@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.doctor import DoctorContext, Finding, Remark
 from fleetgen.packs.doctor.common import FINISHED, Findings
 from fleetgen.promql.text import quote

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model.doctor import Candidate, DoctorContext, LoadedRelabeling
 from fleetgen.packs.doctor.common import detail
 from fleetgen.packs.doctor.stacks import by_stack

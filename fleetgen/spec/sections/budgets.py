@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fleetgen.dataclass import dataclass
 from fleetgen.problems import Position
 from fleetgen.spec import schema as s
 from fleetgen.spec.section import Section

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from functools import cache
-from importlib import resources
 
 from fleetgen.model import ClusterContext
 from fleetgen.model.dra_exporter import dra_pools
@@ -16,6 +15,8 @@ _SETTINGS = re.compile(r"(?m)(?<=^SETTINGS: GpuFacts = ).*$")
 
 @cache
 def _source() -> str:
+    from importlib import resources  # slow to import
+
     return resources.files(__package__).joinpath("script.py").read_text(encoding="utf-8")
 
 

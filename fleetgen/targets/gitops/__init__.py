@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from fleetgen.plan.model import Plan
 from fleetgen.spec.sections.gitops import GITOPS, unknown_destinations
 from fleetgen.targets.artifacts import Artifact, Deployment
-from fleetgen.targets.gitops import argo_cd, flux
-from fleetgen.targets.gitops.stages import Install
 
 
 def artifacts(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
     if not (git := GITOPS.of(plan.fleet)):
         return
+    from fleetgen.targets.gitops import argo_cd, flux  # most specs need neither
+    from fleetgen.targets.gitops.stages import Install
+
     if git.argo_cd:
         yield from unknown_destinations(git.argo_cd, [cluster.name for cluster in plan.clusters])
     for cluster in plan.clusters:

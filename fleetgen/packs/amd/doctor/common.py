@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleetgen.dataclass import dataclass
 from fleetgen.model import Metric
 from fleetgen.model.doctor import DoctorContext
 from fleetgen.packs.amd.metrics import ACTIVITY, HEALTH, MEMORY_USED

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 from fleetgen.budget.unread_metrics import dropped
+from fleetgen.dataclass import dataclass
 from fleetgen.model import ClusterContext
 from fleetgen.model.scrapes import Relabel
 from fleetgen.spec.raw import RawValues
