@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from fleetgen.commands.simulate.harness import PrometheusHarness
@@ -54,17 +54,19 @@ class Extent:
 
 def backfill(client: Client, harness: PrometheusHarness, injector: FaultInjector, extent: Extent, end: int) -> None:
     """Writes the history up to the Unix time `end`, which is the injector's second 0."""
-    series = _History(client, end, extent, harness.cluster.context.fleet.interval)
-    remote_write.write(client, series.scraped(harness, injector))
-    intervals = {rule: group.interval for group in harness.groups.values() for rule in group.rules}
-    for rule in _inputs_first(list(intervals)):
+    whole = _History(client, end, extent, harness.cluster.context.fleet.interval)
+    remote_write.write(client, whole.scraped(harness, injector))
+    groups = {rule: group for group in harness.groups.values() for rule in group.rules}
+    for rule in _inputs_first(list(groups)):
+        # A group that runs behind the clock could not write before the end of its history.
+        series, interval = replace(whole, end=end - groups[rule].settle), groups[rule].interval
         if isinstance(rule.declared, Alert):
             remote_write.write(client, series.alerted(rule))
         elif rule.declared.reads_itself:
-            for results in series.stepwise(rule, intervals[rule]):
+            for results in series.stepwise(rule, interval):
                 remote_write.write(client, results)
         else:
-            remote_write.write(client, series.recorded(rule, intervals[rule]))
+            remote_write.write(client, series.recorded(rule, interval))
 
 
 def _is_record(rule: Rule) -> bool:

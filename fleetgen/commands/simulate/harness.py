@@ -51,12 +51,13 @@ class PrometheusHarness:
 
     @cached_property
     def groups(self) -> dict[str, RuleGroup]:
-        """The rule groups by file: the cluster's, and the fleet's if this cluster evaluates them."""
-        plan = self.compiled.plan
-        of_fleet = plan.hub.groups if self.cluster.context.cluster in hub_clusters(plan.fleet) else ()
+        """The rule groups by file, as the output has them: the cluster's, and the fleet's if they run beside those."""
+        plan, name = self.compiled.plan, self.cluster.name
+        with_fleet = name in plan.hosted or self.cluster.context.cluster in hub_clusters(plan.fleet)
+        own, of_fleet = plan.hosted.get(name, self.cluster).groups, plan.emitted[None].groups if with_fleet else ()
         return {
             f"{names.folder(owner)}/rules/{index}-{group.file}": group
-            for owner, groups in ((self.cluster.name, self.cluster.groups), (None, of_fleet))
+            for owner, groups in ((name, own), (None, of_fleet))
             for index, group in enumerate(groups)
         }
 
@@ -84,10 +85,15 @@ class PrometheusHarness:
     def _targets_file(self, source: Source) -> str:
         return f"{source.job(self.cluster.context)}.json"
 
-    def write_rules(self, every: int | None = None, *, without: Collection[str] = ()) -> None:
-        """Writes the rule files. `every` replaces each group's interval, and the records in `without` are left out."""
+    def write_rules(self, every: int | None = None, *, without: Collection[str] = (), offsets: bool = True) -> None:
+        """Writes the rule files. `every` replaces each group's interval, and the records in `without` are left out.
+
+        With `offsets`, a hosted ruler's groups run as far behind each other as they do there. The ruler's own delay is
+        left out, since no sample arrives late.
+        """
         for path, group in self.groups.items():
             data: Data = group_data(group) | ({"interval": format_duration(every)} if every else {})
+            data |= {"query_offset": format_duration(group.settle)} if offsets and group.settle else {}
             data["rules"] = [rule for rule in data["rules"] if rule.get("record") not in without]
             servers.unpack({path: as_json({"groups": [data]})}, self.folder)
 
@@ -160,7 +166,7 @@ def serving(
     """
     with targets(compiled, cluster or compiled.plan.clusters[0], sim) as harness:
         harness.refresh()
-        harness.write_rules(every)
+        harness.write_rules(every, offsets=False)  # there is no past for them to read
         full_config = merged(harness.config(every), dict(config or {}))
         server = servers.prometheus(full_config, *flags, port=harness.port, program=program, folder=harness.folder)
         with server as harness.prometheus:

@@ -1,13 +1,19 @@
 """What `fleetgen simulate` decides before it starts a server: the cluster's size, its history and its targets."""
 
-import pytest
+import json
 
+import pytest
+import yaml
+
+from fleetgen.commands.simulate.alertmanager import silent_config
 from fleetgen.commands.simulate.backfill import Extent
 from fleetgen.commands.simulate.faults import injector_for
 from fleetgen.commands.simulate.harness import targets
 from fleetgen.commands.simulate.simulation import MAX_CARDS, scaled
+from fleetgen.durations import seconds
 from fleetgen.sim.relabel import relabeled
 from tests.support import POOL, ROOT, compiled, example, spec
+from tests.support.specs import hosted
 
 HOUR = 3600
 
@@ -43,3 +49,26 @@ def test_no_address_or_secret_of_a_spec_is_used():
     assert any("example.com" in labels.get("__param_target", "") for labels in found)
     assert {labels["__address__"].partition(":")[0] for labels in found} == {"127.0.0.1"}
     assert "vast-metrics" not in str(list(configs.values()))
+
+
+@pytest.mark.parametrize("mode", ["managed", "existing", "plain", "alloy"])
+def test_alertmanager_has_the_specs_routes_on_every_stack_and_none_of_its_secrets(tmp_path, mode):
+    receivers = {"ops": {"slack": {"url": {"secret": "alerting", "key": "slack"}}}}
+    data = hosted() if mode == "alloy" else spec(cluster={"stack": {"mode": mode}})
+    result = compiled(tmp_path, data | {"receivers": receivers, "notify": "ops"})
+    config = silent_config(result, result.plan.clusters[0])
+    assert config["receivers"] == [{"name": "null"}, {"name": "ops"}]
+    assert '"receiver": "ops"' in json.dumps(config["route"])
+    assert "GPUExporterDown" in json.dumps(config["inhibit_rules"])
+
+
+def test_a_hosted_cluster_runs_the_rulers_groups_with_their_offsets_less_its_delay():
+    result = example(ROOT / "specs/alloy.yaml")
+    (cluster,) = result.plan.clusters
+    with targets(result, cluster, injector_for(cluster).sim) as harness:
+        harness.write_rules()
+        run = [group for path in harness.groups for group in json.loads((harness.folder / path).read_text())["groups"]]
+    loaded = yaml.safe_load(result.files["hosted/rules.yaml"])["groups"]
+    assert [(group["name"], group["rules"]) for group in run] == [(group["name"], group["rules"]) for group in loaded]
+    offsets = [60 + seconds(group.get("query_offset", "0s")) for group in run]
+    assert offsets == [seconds(group["query_offset"]) for group in loaded]
