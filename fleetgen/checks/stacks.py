@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen.model.kube_state import resource_of
 from fleetgen.model.queries import CADVISOR, KUBE_STATE, PROMETHEUS
 from fleetgen.model.storage import hub_clusters, runs_stores
 from fleetgen.plan.collect import OF_EVERY_TARGET
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.stack_metrics import state_metrics_read
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Cluster, Fleet
 from fleetgen.spec.sections.alloy import OTLP, destination_of
@@ -135,12 +137,25 @@ def _beside_a_hosted_store(fleet: Fleet, hosted: Cluster) -> Iterator[Problem]:
 
 
 def _unscraped(cluster: ClusterPlan) -> Iterator[Problem]:
-    """The spec's own metrics that come from no source which `prometheus.yml` has a job for."""
-    if PLAIN.of(cluster.context.cluster).scrape_config_files:
-        return
+    """The spec's own metrics that no job of `prometheus.yml` gives."""
+    settings, of_state = PLAIN.of(cluster.context.cluster), state_metrics_read(cluster)
     for metric in cluster.scraped:
-        known = metric.source in (KUBE_STATE, PROMETHEUS, CADVISOR) or metric.name in OF_EVERY_TARGET
-        if not (known or metric.source.scrape):
+        at = metric.at or cluster.context.cluster.stack.at
+        if metric.source in (KUBE_STATE, PROMETHEUS, CADVISOR) or metric.name in OF_EVERY_TARGET:
+            continue
+        if metric.name in of_state:
+            if not (settings.kube_state_metrics or _published(cluster, metric.name)):
+                cause = f"the kube-state-metrics that the output runs in `{cluster.name}` lacks {metric.name}"
+                yield UNSCRAPED(at, cause, "Run one that has it, and name that in `stack.plain.kube_state_metrics`.")
+        elif not (metric.source.scrape or settings.scrape_config_files):
             cause = f"no job in the `prometheus.yml` of `{cluster.name}` scrapes {metric.name}"
             fix = "Put a job for it in a file, and name that in `stack.plain.scrape_config_files`."
-            yield UNSCRAPED(metric.at or cluster.context.cluster.stack.at, cause, fix)
+            yield UNSCRAPED(at, cause, fix)
+
+
+def _published(cluster: ClusterPlan, metric: str) -> bool:
+    """Whether the output's own kube-state-metrics has the metric. Labels and annotations need an allow-list."""
+    if not (resource := resource_of(metric)):
+        return False
+    kind = metric.split("_", 2)[-1]
+    return kind != "annotations" and (kind != "labels" or resource.plural in cluster.allowlist)

@@ -13,7 +13,7 @@ from fleetgen.model import Source
 from fleetgen.model.queries import CADVISOR, KUBE_STATE
 from fleetgen.plan.collect import OF_EVERY_TARGET
 from fleetgen.plan.model import ClusterPlan
-from fleetgen.plan.stack_metrics import ENUMERATED, UNREAD_MARK, values_read
+from fleetgen.plan.stack_metrics import ENUMERATED, UNREAD_MARK, state_metrics_read, values_read
 from fleetgen.spec.sections.alloy import ALLOY_CHART
 from fleetgen.spec.sections.plain import PLAIN
 from fleetgen.targets.merge import value_at
@@ -53,7 +53,7 @@ def _takes(use: Use, label: str, value: str) -> bool:
 
 def _on_plain(cluster: ClusterPlan, use: Use, source: Source, has_own_jobs: bool) -> Loss | None:
     name, job = use.select.metric, source.job(cluster.context)
-    kept = name in (cluster.kube_state_metrics if source is KUBE_STATE else cluster.read_from(source))
+    kept = name in (state_metrics_read(cluster) if source is KUBE_STATE else cluster.read_from(source))
     if not _takes(use, "job", job):
         if has_own_jobs:
             return None  # it reads one of those

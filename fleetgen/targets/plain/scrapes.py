@@ -11,6 +11,7 @@ from fleetgen.model.queries import CADVISOR, KUBE_STATE, PROMETHEUS
 from fleetgen.model.scrapes import Pods, Relabel, Services
 from fleetgen.plan.model import ClusterPlan
 from fleetgen.plan.scrapes import PlannedScrape
+from fleetgen.plan.stack_metrics import state_metrics_read
 from fleetgen.spec.auth import Auth, SecretKey
 from fleetgen.spec.sections.plain import PLAIN, split_url
 from fleetgen.targets.artifacts import Data
@@ -50,7 +51,7 @@ def stack_scrape(cluster: ClusterPlan, source: Source) -> Data:
     steps = [Relabel.set("job", source.job(cluster.context)), Relabel.set("cluster", cluster.name)]
     if source is CADVISOR:
         steps += [Relabel.copy(NODE_NAME, "node"), Relabel.set("metrics_path", _CADVISOR_PATH)]
-    kept = {KUBE_STATE: cluster.kube_state_metrics, CADVISOR: cluster.read_from(CADVISOR)}.get(source)
+    kept = {KUBE_STATE: state_metrics_read(cluster), CADVISOR: cluster.read_from(CADVISOR)}.get(source)
     return {
         # The job's name is not its `job`, so that it cannot clash with one in the user's own files.
         "job_name": names.object_name(source.name),

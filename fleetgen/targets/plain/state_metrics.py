@@ -5,8 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 
+from fleetgen.model.kube_state import resource_of
 from fleetgen.model.plain import STATE_METRICS
 from fleetgen.plan.model import ClusterPlan, Plan
+from fleetgen.plan.stack_metrics import state_metrics_read
 from fleetgen.spec.sections.plain import PLAIN
 from fleetgen.targets.artifacts import Artifact, Data, Manifest, ReaderChange, Step, listed
 from fleetgen.targets.kubernetes import cluster_rights, kube_object
@@ -15,8 +17,6 @@ PORT_NAME = "http-metrics"
 _IMAGE = "registry.k8s.io/kube-state-metrics/kube-state-metrics:v2.19.1"
 _NOBODY = 65534
 _BASE_MIB, _OBJECTS_PER_MIB, _OTHER_PODS_PER_NODE = 64, 30, 20  # estimates
-# The API group of each resource, which a metric names after `kube_`, in the singular.
-_GROUPS = {"leases": "coordination.k8s.io", "namespaces": "", "nodes": "", "pods": ""}
 
 
 def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
@@ -24,8 +24,8 @@ def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
         yield _own_step(cluster)
         return
     namespace, by_group = cluster.context.cluster.stack.namespace, dict[str, list[str]]()
-    for resource in _resources(cluster):
-        by_group.setdefault(_GROUPS[resource], []).append(resource)
+    for resource, group in _resources(cluster).items():
+        by_group.setdefault(group, []).append(resource)
     rules = [{"apiGroups": [group], "resources": own, "verbs": ["list", "watch"]} for group, own in by_group.items()]
     account = kube_object("v1", "ServiceAccount", STATE_METRICS, namespace, {})
     rights = cluster_rights(STATE_METRICS, rules, STATE_METRICS, namespace)
@@ -38,8 +38,9 @@ def artifacts(plan: Plan, cluster: ClusterPlan) -> Iterator[Artifact]:
     )
 
 
-def _resources(cluster: ClusterPlan) -> list[str]:
-    return sorted({f"{name.split('_')[1]}s" for name in cluster.kube_state_metrics})
+def _resources(cluster: ClusterPlan) -> dict[str, str]:
+    """The API group of each resource whose metrics are read."""
+    return dict(sorted(filter(None, map(resource_of, state_metrics_read(cluster)))))
 
 
 def _allow_lists(cluster: ClusterPlan) -> Iterator[str]:
@@ -53,7 +54,7 @@ def _own_step(cluster: ClusterPlan) -> Step:
     text = (
         "Your kube-state-metrics must be v2.19.0 or later, and have these flags. Where it has one already, merge the "
         "two lists into one flag. If it has `--resources` or `--metric-allowlist`, those must admit "
-        f"{listed(_resources(cluster))}, and the metrics that its job in `prometheus.yml` keeps."
+        f"{listed(list(_resources(cluster)))}, and the metrics that its job in `prometheus.yml` keeps."
     )
     flags = "\n".join(map(shlex.quote, _allow_lists(cluster)))
     return Step(cluster.name, 20, "Give kube-state-metrics its flags", f"{text}\n\n```text\n{flags}\n```")
@@ -67,7 +68,7 @@ def _deployment(cluster: ClusterPlan) -> Data:
         "image": _IMAGE,
         "args": [
             f"--resources={','.join(_resources(cluster))}",
-            f"--metric-allowlist={','.join(cluster.kube_state_metrics)}",
+            f"--metric-allowlist={','.join(state_metrics_read(cluster))}",
             *_allow_lists(cluster),
         ],
         "ports": [{"name": PORT_NAME, "containerPort": 8080}, {"name": "telemetry", "containerPort": 8081}],

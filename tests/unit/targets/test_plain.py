@@ -137,6 +137,28 @@ def test_kube_state_metrics_may_list_what_its_flags_name_and_publishes_what_the_
     assert in_rules <= set(flags["--metric-allowlist"].split(",")) == set(keep["regex"].split("|"))
 
 
+@pytest.mark.parametrize("theirs", [False, True])
+def test_a_specs_own_metric_of_kube_state_metrics_is_kept_and_published_or_else_warned_of(tmp_path, theirs):
+    watched, others = ["kube_job_status_failed", "kube_ingress_info"], ["kube_job_labels", "kube_secret_info"]
+    custom = {
+        "metrics": {name: {"series": 1} for name in watched + others},
+        "records": {f"cluster:{name}:sum": {"expr": f"sum({name})", "series": 1} for name in watched + others},
+    }
+    plain = {"scrape_config_files": "/etc/jobs/*.yaml"} | ({"kube_state_metrics": {"port": "http"}} if theirs else {})
+    result = compiled(tmp_path, spec(cluster={"stack": PLAIN | {"plain": plain}}, custom=custom))
+    (keep,) = jobs(result)["fleetgen-kube-state-metrics"]["metric_relabel_configs"]
+    assert {*watched, *others} <= set(keep["regex"].split("|"))
+    warned = [warning.cause.split()[-1] for warning in result.warnings if warning.id == "stack/unscraped-metric"]
+    assert sorted(warned) == ([] if theirs else others)
+    if not theirs:
+        own = objects(result, "kube-state-metrics.yaml")
+        resources, allowed, *_ = own["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+        rights = {rule["apiGroups"][0]: rule["resources"] for rule in own["ClusterRole"]["rules"]}
+        assert (rights["batch"], rights["networking.k8s.io"]) == (["jobs"], ["ingresses"])
+        assert ("ingresses,jobs" in resources, "secrets" in f"{resources}{rights}") == (True, False)
+        assert all(name in allowed for name in watched)
+
+
 def test_the_keep_list_has_each_metric_of_kube_state_metrics_that_a_command_queries():
     sources = [*(ROOT / "fleetgen/commands").rglob("*.py"), *(ROOT / "fleetgen/packs").glob("**/doctor/*.py")]
     queried = {name for path in sources for name in re.findall(r"\bkube_(?:node|pod)_\w*[a-z]\b", path.read_text())}
