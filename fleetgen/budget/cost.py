@@ -105,7 +105,7 @@ class CostEstimate:
     def largest(self, tier: str) -> Sizing:
         """The largest sizing of a tier in any cluster. Without a hub, every cluster installs the same objects."""
         found = (cluster.tiers[tier] for cluster in self.clusters if tier in cluster.tiers)
-        return max(found, key=lambda sizing: sizing.disk_bytes)
+        return max(found, key=lambda sizing: (sizing.disk_bytes, sizing.needed_gib))  # Thanos' have no `disk_bytes`
 
 
 def estimate_cost(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None) -> CostEstimate:

@@ -115,6 +115,11 @@ def volume_for(disk_bytes: float) -> int:
     return rounded_up(max(1, disk_bytes / USABLE / GIB), 10)
 
 
+def with_room(volume_gib: int) -> int:
+    """A size for the spec that is half as large again, since a spec that outgrows its size is refused."""
+    return rounded_up(1.5 * volume_gib, 10)
+
+
 def monthly_cost(fleet: Fleet, memory_mib: int, millicores: int, volume_gib: int) -> float:
     prices = BUDGETS.of(fleet).prices
     return memory_mib / 1024 * prices.memory_gib + millicores / 1000 * prices.cpu_core + volume_gib * prices.disk_gib

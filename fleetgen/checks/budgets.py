@@ -10,12 +10,13 @@ from fleetgen.budget.cost import REMOTE, ClusterCost, CostEstimate, estimate_cos
 from fleetgen.budget.sizing import GIB, USABLE, Sizing, by_source, rounded_up, volume_for
 from fleetgen.checks import hosted_limits
 from fleetgen.durations import format_duration
-from fleetgen.model import Metric
+from fleetgen.model import ClusterContext, Metric
 from fleetgen.plan.model import ClusterPlan, Plan, StoredMetric
 from fleetgen.plan.remote_write import remote_writes
 from fleetgen.problems import Check, Problem, suggest
 from fleetgen.spec.sections.alloy import DESTINATION
 from fleetgen.spec.sections.budgets import BUDGETS, COST_SHARE, POD_LABEL_VALUES, Budgets
+from fleetgen.spec.sections.plain import plain_settings
 from fleetgen.spec.sections.pod_labels import POD_LABELS
 from fleetgen.spec.sections.retention import RETENTION
 
@@ -57,7 +58,7 @@ def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:
         yield from _label_values(cluster.plan, budgets)
         yield from _labels(plan, cluster.plan, budgets)
         for sizing in cluster.servers:
-            yield from _server(cluster, sizing, budgets)
+            yield from _server(cluster, sizing, budgets, estimate)
     yield from _remote_series(plan, estimate)
     yield from hosted_limits.problems(plan, estimate)
     yield from _cost(plan, estimate, budgets)
@@ -151,7 +152,7 @@ def _labels(plan: Plan, cluster: ClusterPlan, budgets: Budgets) -> Iterator[Prob
             yield replace(LABELS(at, cause, fix), warning=max(released) <= limit and not hosted)
 
 
-def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[Problem]:
+def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets, estimate: CostEstimate) -> Iterator[Problem]:
     name = cluster.plan.name
     whose = f"the Prometheus of {name}" if sizing.tier == "raw" else f"the {sizing.tier} tier server in {name}"
     if budgets.memory_gib and sizing.memory_bytes and sizing.memory_mib > 1024 * budgets.memory_gib:
@@ -167,10 +168,24 @@ def _server(cluster: ClusterCost, sizing: Sizing, budgets: Budgets) -> Iterator[
             f"{whose} needs {sizing.disk_bytes / GIB:,.1f} GiB for {format_duration(sizing.retention)} of samples, and "
             f"may fill {USABLE:.0%} of its volume of {sizing.volume_gib:,} GiB"
         )
-        tier = "raw" if sizing.tier == "live" else sizing.tier
-        key = "local" if RETENTION.of(cluster.plan.context.fleet).local else tier
-        fix = f"Make the volume {volume_for(sizing.disk_bytes)} GiB, or shorten `retention.{key}`."
+        # The key is for all clusters, so it must fit the largest.
+        most = max(
+            other.disk_bytes for each in estimate.clusters for other in each.servers if other.tier == sizing.tier
+        )
+        fix = (
+            f"Raise `budgets.volumes_gib.{sizing.tier}` to at least {volume_for(most)}, and grow the volume itself if "
+            f"it exists. Or shorten {_retention_key(cluster.plan.context, sizing.tier)}."
+        )
         yield VOLUME(budgets.at[sizing.tier], cause, fix)
+
+
+def _retention_key(context: ClusterContext, tier: str) -> str:
+    """The key that says how long a server keeps its samples."""
+    if tier == "raw" and (plain := plain_settings(context.cluster)) and plain.retention:
+        return "`stack.plain.retention`"
+    if RETENTION.of(context.fleet).local:
+        return "`retention.local`"
+    return f"`retention.{'raw' if tier == 'live' else tier}`"
 
 
 def _remote_series(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:

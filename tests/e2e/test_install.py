@@ -6,6 +6,7 @@ The server runs no controller, so the StatefulSets that the operator would make 
 import copy
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -224,7 +225,11 @@ def test_an_install_whose_templates_followed_the_fleet_is_taken_over_and_keeps_i
     assert (replaced["replicas"], replaced["volumeClaimTemplates"][0]["metadata"]["name"]) == (1, "data")
     assert replaced["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Retain"
 
-    shell(after, commands_under(after, "Volumes"))
+    said = shell(after, "exec 2>&1\n" + commands_under(after, "Volumes"))
+    assert re.findall("No claim has the label (.*) yet", said) == [
+        "operator.prometheus.io/name=fleetgen-live",
+        "thanos-ruler=fleetgen-thanos-ruler",
+    ]
     claims = json.loads(kubectl("get", "pvc", "-n", "monitoring", "-o", "json").stdout)["items"]
     east = json.loads(after.files["budget.json"])["clusters"]["east"]
     assert {claim["metadata"]["name"]: claim["spec"]["resources"]["requests"]["storage"] for claim in claims} == {

@@ -110,7 +110,7 @@ def test_a_volume_that_is_too_small_is_refused_with_the_size_that_fits(tmp_path,
     def with_volume(size):
         return spec(retention=retention, budgets={"volumes_gib": {tier: size}})
 
-    needed = int(re.search(r"volume (\d+) GiB", only(refusal(tmp_path, with_volume(2)), "budget/volume").fix)[1])
+    needed = int(re.search(r"at least (\d+)", only(refusal(tmp_path, with_volume(2)), "budget/volume").fix)[1])
     east = budget(compiled(tmp_path, with_volume(needed)))["clusters"]["east"]
     assert east["tiers"].get(tier, east)["volume_gib"] == needed
 

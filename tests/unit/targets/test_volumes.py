@@ -1,6 +1,7 @@
 """A claim template does not follow the fleet, and the build, the README and `diff` tell of one that is too small."""
 
 import json
+import re
 
 import pytest
 
@@ -24,6 +25,10 @@ def small_claims(result):
     return [problem for problem in result.warnings if problem.id == "budget/small-claim"]
 
 
+def advised(fix, key="raw"):
+    return int(re.search(rf"`budgets\.volumes_gib\.{key}\D+(\d+)", fix)[1])
+
+
 @pytest.fixture(scope="module")
 def small_and_large(tmp_path_factory):
     return [compiled(tmp_path_factory.mktemp("spec"), fleet(nodes)) for nodes in (2, 4000)]
@@ -36,9 +41,20 @@ def test_a_large_fleet_has_a_small_ones_templates_and_is_told_how_to_grow_each_c
     east = json.loads(large.files["budget.json"])["clusters"]["east"]
     needs = {"raw": east, **{f"thanos_{role}": east["tiers"][f"thanos {role}"] for role in ("store", "compact")}}
     for (key, sizing), warning in zip(sorted(needs.items()), sorted(w.fix for w in small_claims(large)), strict=True):
-        assert f"`budgets.volumes_gib.{key}: {sizing['volume_gib']}`" in warning
+        assert 0 <= advised(warning, key) - 1.5 * sizing["volume_gib"] < 10
         assert f" {sizing['volume_gib']}\n" in commands_under(large, "Grow the volumes")
     assert sum("must grow to" in line for line in volume_risks(small, large)) == 3
+
+
+def test_the_advised_size_fits_every_cluster_and_the_readme_still_grows_the_claims_that_exist(tmp_path):
+    data = spec({"train": POOL | {"nodes": 300}})
+    data["clusters"]["west"] = data["clusters"]["east"] | {"pools": {"train": POOL | {"nodes": 900}}}
+    east, west = (advised(warning.fix) for warning in small_claims(compiled(tmp_path, data)))
+    followed = compiled(tmp_path, data | {"budgets": {"volumes_gib": {"raw": east}}})
+    assert (east, small_claims(followed)) == (west, [])
+    assert commands_under(followed, "Grow the volumes").endswith(f" {east}\n")
+    least = {advised(problem.fix) for problem in refusal(tmp_path, data | {"budgets": {"volumes_gib": {"raw": 20}}})}
+    assert [0 <= east - 1.5 * size < 10 for size in least] == [True]
 
 
 def test_prometheus_may_keep_all_its_data_whatever_the_template_has(small_and_large):

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 from fleetgen import names
 from fleetgen.budget.cost import ClusterCost, CostEstimate, estimate_cost
-from fleetgen.budget.sizing import Sizing
+from fleetgen.budget.sizing import Sizing, with_room
 from fleetgen.model.storage import hub_clusters
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import Cluster
 from fleetgen.spec.sections.budgets import BUDGETS, volume_key
 from fleetgen.spec.stack import STACK_CHART
-from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step
+from fleetgen.targets.artifacts import Artifact, Deployment, Note, Step, listed
 from fleetgen.targets.kube_prometheus.scope import installs_fleet
 from fleetgen.targets.merge import value_at
 
@@ -37,7 +37,8 @@ _GROW = """\
 grow() {{ # enlarges each claim that has the label $1 and is smaller than $2 GiB
   kubectl get pvc --namespace {namespace} --selector "$1" --no-headers \\
     -o custom-columns=NAME:.metadata.name,SIZE:.spec.resources.requests.storage |
-    awk -v gib="$2" '($2 ~ /Gi$/ && $2 + 0 < gib) || ($2 ~ /Ti$/ && $2 * 1024 < gib) {{ print $1 }}' |
+    awk -v label="$1" -v gib="$2" '($2 ~ /Gi$/ && $2 + 0 < gib) || ($2 ~ /Ti$/ && $2 * 1024 < gib) {{ print $1 }}
+      END {{ if (!NR) print "No claim has the label " label " yet. Run this again." | "cat >&2" }}' |
     xargs -r kubectl patch pvc --namespace {namespace} \\
       --patch '{{"spec": {{"resources": {{"requests": {{"storage": "'"$2"'Gi"}}}}}}}}'
 }}"""
@@ -104,31 +105,42 @@ def review(plan: Plan, deployment: Deployment) -> Iterator[Artifact]:
     if not (every := volumes(plan, estimate_cost(plan), deployment)):
         return
     yield Note(HEADING, _TEMPLATES)
+    given = BUDGETS.of(plan.fleet).volumes_gib
     for cluster in plan.fleet.clusters:
         if not (here := [volume for volume in every if volume.cluster is cluster]):
             continue
         yield Note(HEADING, _listing(cluster, here))
-        yield from (_too_small(plan, volume) for volume in here if volume.sizing.needed_gib > volume.sizing.claim_gib)
+        yield from (_too_small(plan, v, every) for v in here if v.sizing.needed_gib > v.sizing.claim_gib)
         if own := [volume for volume in here if not volume.by_operator]:
             yield _replace_step(cluster, own)
-        if outgrown := [volume for volume in here if volume.outgrown]:
-            text = (
-                "These servers need more than their claim templates ask for. Run this once their pods are running. It "
-                "needs a storage class with `allowVolumeExpansion`. Without one, put the sizes in "
-                "`budgets.volumes_gib` before the first install."
-            )
-            yield Step(cluster.name, 55, GROW_STEP, text, _grow(cluster, outgrown))
+        # A size in the spec may have been raised since the claim was made, and Prometheus' limit rises with it.
+        if may_be_small := [volume for volume in here if volume.outgrown or volume.sizing.tier in given]:
+            yield _grow_step(cluster, may_be_small)
 
 
-def _too_small(plan: Plan, volume: Volume) -> Problem:
+def _grow_step(cluster: Cluster, chosen: Sequence[Volume]) -> Step:
+    text = "A claim keeps the size that it was made with, so this enlarges each one that is too small for this spec."
+    if outgrown := [volume.server for volume in chosen if volume.outgrown]:
+        text += (
+            f" **Even on a first install, {listed(outgrown)} would otherwise run out of disk**, unless you first set "
+            "the sizes in `budgets.volumes_gib`."
+        )
+    else:
+        text += " A first install has none."
+    text += " The claims must be `Bound`, and their storage class must have `allowVolumeExpansion`."
+    return Step(cluster.name, 55, GROW_STEP, text, _grow(cluster, chosen))
+
+
+def _too_small(plan: Plan, volume: Volume, every: Sequence[Volume]) -> Problem:
     sizing, budgets = volume.sizing, BUDGETS.of(plan.fleet)
+    most = max(other.sizing.needed_gib for other in every if other.key == volume.key)  # the key is for all clusters
     cause = (
         f"`{volume.server}` in {volume.cluster.name} needs a volume of about {sizing.needed_gib:,} GiB, "
         f"and its claim template has {sizing.claim_gib:,} GiB"
     )
     fix = (
-        f"Set `{volume.key}: {sizing.needed_gib}` or more. If the server is installed already, grow its claim as the "
-        f'output\'s README says under "{HEADING}".'
+        f"Set `{volume.key}: {with_room(most)}`, which leaves room to grow. A claim that exists keeps its size until "
+        f'you run the step "{GROW_STEP}" of the output\'s README.'
     )
     return SMALL_CLAIM(budgets.at[sizing.tier] if sizing.tier in budgets.volumes_gib else volume.cluster.at, cause, fix)
 
