@@ -25,8 +25,11 @@ def run(options: argparse.Namespace) -> int:
     if options.from_nodes is None:
         text = starter()
     else:
+        from fleetgen.commands.init.volume import with_volume
+
         with progress(f"Reading {source_name(options.from_nodes)}"):
             text, warnings = from_nodes(load_nodes(options.from_nodes))
+            text = with_volume(text)
         report(warnings)
     if options.output is None:
         print(text, end="")

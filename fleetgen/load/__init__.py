@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetgen.load.includes import included_files, warn_if_empty
 from fleetgen.load.limits import MAX_VALUES, TOO_LARGE, too_many_values
-from fleetgen.load.read import read_yaml
+from fleetgen.load.read import parse_yaml, read_yaml
 from fleetgen.load.resolve import resolve
 from fleetgen.load.validate import validate
 from fleetgen.problems import Problem, RefusedError
@@ -15,10 +15,13 @@ from fleetgen.spec.keys import Sections, included_schema, spec_schema
 from fleetgen.vendors import all_vendors
 
 
-def load(path: Path, sections: Sections) -> tuple[Fleet, list[Problem]]:
-    """The fleet and its problems. If any is an error, the fleet has placeholder values and must not be built."""
+def load(path: Path, sections: Sections, text: str | None = None) -> tuple[Fleet, list[Problem]]:
+    """The fleet and its problems. If any is an error, the fleet has placeholder values and must not be built.
+
+    `text` stands for the file at `path`, which then need not exist.
+    """
     problems: list[Problem] = []
-    root = read_yaml(path, problems)
+    root = read_yaml(path, problems) if text is None else parse_yaml(text, str(path), problems)
     spec = validate(root, spec_schema(sections, all_vendors()), problems)
     roots, size = [], root.size
     for file, named_at in included_files(path, spec["include"]).items():

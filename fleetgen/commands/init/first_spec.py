@@ -34,13 +34,14 @@ _POOLS = """\
 _KAI = "      # Nodes do not show KAI Scheduler's fractions. A pool whose pods use them needs `allocation: kai`.\n"
 _USUAL_CARDS = 8  # the most that nearly any node has
 _PRICE = "        # cost_per_gpu_hour: 2.50\n"
-_TAIL = """
+BUDGETS_HINT = "# budgets: {series: 3M}  # a spec that would store more is refused\n"  # a first spec's last line
+_HINTS = """
 # teams:  # who is billed for which namespaces
 #   vision: {namespaces: [vision, vision-*], quota_gpus: 16}
 
 # retention: {raw: 7d, 5m: 90d, 1h: 3y}  # without it, 15 days are kept
-# budgets: {series: 3M}  # a spec that would store more is refused
 """
+_TAIL = _HINTS + BUDGETS_HINT
 
 
 def starter() -> str:

@@ -9,6 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 
 from fleetgen.cli import main
 from fleetgen.commands.init.first_spec import from_nodes, starter
@@ -155,6 +156,31 @@ def test_the_starter_builds_as_it_is_and_with_its_suggestions_switched_on(tmp_pa
     assert [team.name for team in compiled(tmp_path, switched_on).plan.fleet.teams] == ["vision"]
 
 
+@pytest.mark.parametrize(("count", "sized"), [(4, False), (300, True)])
+def test_a_first_spec_has_a_volume_with_room_for_its_nodes(tmp_path, count, sized):
+    nodes = [node(discovered(H100, 8), {"gpu": 8}, f"n{index}") for index in range(count)]
+    (tmp_path / "nodes.json").write_text(json.dumps({"kind": "List", "items": nodes}))
+    assert main(["init", "--from-nodes", str(tmp_path / "nodes.json"), "-o", str(tmp_path / "first.yaml")]) == 0
+    text = (tmp_path / "first.yaml").read_text()
+    result = compiled(tmp_path, text.replace("# series:", "series:"))
+    (cost,) = result.cost.clusters
+    assert ("volumes_gib" in text, [w.id for w in result.warnings if w.id.startswith("budget/")]) == (sized, [])
+    assert 1.5 * cost.raw.disk_bytes < 0.8 * cost.raw.claim_gib * 2**30
+
+
+class AsAnEditorReads(SafeConstructor):
+    """Editors follow YAML 1.2's core schema, in which a date or a time is text."""
+
+
+AsAnEditorReads.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def in_editor(path):
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = AsAnEditorReads
+    return reader.load(path)
+
+
 def editor(capsys, *flags):
     assert main(["schema", *flags]) == 0
     schema = json.loads(capsys.readouterr().out)
@@ -165,10 +191,13 @@ def editor(capsys, *flags):
 def test_an_editor_accepts_what_fleetgen_accepts_and_marks_a_misspelt_key(capsys):
     specs, teams = editor(capsys), editor(capsys, "--included")
     for path in EXAMPLES:
-        specs.validate(YAML(typ="safe").load(path))
+        specs.validate(in_editor(path))
     specs.validate(spec(name=2024, teams={"a": None}, alerts=None))
-    teams.validate(YAML(typ="safe").load(ROOT / "specs/acme-teams/speech.yaml"))
+    teams.validate(in_editor(ROOT / "specs/acme-teams/speech.yaml"))
     assert not specs.is_valid(spec(taems={}))
+    assert specs.is_valid(spec(budgets={"volumes_gib": {"5m": 20, "thanos_store": 50}}))
+    assert not specs.is_valid(spec(budgets={"volumes_gib": {"thanos store": 50}}))
+    assert not specs.is_valid(spec(cluster={"stack": {"mode": "plain", "plain": {"retension": "9d"}}}))
     assert not teams.is_valid(spec())
     assert all(key["description"] for key in specs.schema["properties"].values())
 
