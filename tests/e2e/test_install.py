@@ -226,10 +226,7 @@ def test_an_install_whose_templates_followed_the_fleet_is_taken_over_and_keeps_i
     assert replaced["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Retain"
 
     said = shell(after, "exec 2>&1\n" + commands_under(after, "Volumes"))
-    assert re.findall("No claim has the label (.*) yet", said) == [
-        "operator.prometheus.io/name=fleetgen-live",
-        "thanos-ruler=fleetgen-thanos-ruler",
-    ]
+    assert re.findall("No claim has the label (.*) yet", said) == ["thanos-ruler=fleetgen-thanos-ruler"]
     claims = json.loads(kubectl("get", "pvc", "-n", "monitoring", "-o", "json").stdout)["items"]
     east = json.loads(after.files["budget.json"])["clusters"]["east"]
     assert {claim["metadata"]["name"]: claim["spec"]["resources"]["requests"]["storage"] for claim in claims} == {
