@@ -322,16 +322,22 @@ _View = tuple[type, Json, Json, Json]
 def _timeseries(panel: PlannedPanel) -> _View:
     stacked = panel.declared.stacked
     arguments = {
-        "fillOpacity": 60 if stacked else 0,
-        "lineWidth": 1 if stacked else 2,  # a thin yellow or green line is lost on the light theme
+        "fillOpacity": 80 if stacked else 0,
+        # In a stack, the line of a part that is zero would lie on top. A thin line is lost on the light theme.
+        "lineWidth": 0 if stacked else 2,
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
         "tooltipMode": "multi",
         "tooltipSort": "desc",
         "axisSoftMin": 0,
-        "axisSoftMax": 1 if panel.declared.unit == "percentunit" else None,
         "thresholdsStyleMode": "dashed" if panel.limits else "off",
     }
-    return core.TimeSeries, arguments, {"legend": {"showLegend": True}}, {}
+    return core.TimeSeries, arguments, {"legend": {"showLegend": True}}, {"axisSoftMax": _least_top(panel)}
+
+
+def _least_top(panel: PlannedPanel) -> float | None:
+    """How high a chart's axis reaches at least: to its limit, and for a count that stays zero to 1 and not 100."""
+    tops = [limit.value for limit in panel.limits if limit.value > 0]
+    return max([*tops, 1] if panel.format.unit == "percentunit" or panel.format.decimals == 0 else tops, default=None)
 
 
 def _stat(panel: PlannedPanel) -> _View:

@@ -30,7 +30,7 @@ ASKED = [
     *((name, JOBS, "") for name in ("researcher", "teams/lab")),
     *(("researcher", title, pod) for title in ("GPUs now", "Firing alerts") for pod in ("", "victim", "neighbour")),
     *(("platform", title, "") for title in (SHARES, "What can be reclaimed now", NODES)),
-    ("teams/lab", "Quota", ""),
+    ("teams/lab", "GPUs now", ""),
 ]
 
 
@@ -131,4 +131,4 @@ def test_the_shares_are_of_the_installed_gpus(shown):
 
 
 def test_a_team_sees_how_much_of_its_quota_it_holds(shown):
-    assert shown("teams/lab", "Quota") == pytest.approx({"Held now": 11, "Quota": 20, "Used": 0.55})
+    assert shown("teams/lab", "GPUs now") == pytest.approx({"Held": 11, "Quota": 20, "Quota used": 0.55})

@@ -2,9 +2,10 @@
 
 import pytest
 
-from fleetgen.model import SimPod
-from fleetgen.sim import build
-from tests.support.dashboards import dashboards, interpolated, panel, query_variables, targets
+from fleetgen.model import Fault, SimPod
+from fleetgen.sim import build, history
+from tests.support import ask
+from tests.support.dashboards import dashboards, interpolated, panel, query_variables, settings, targets
 from tests.support.factory import FactoryFleet, factory, labels, values
 
 DASHBOARDS = ("investigate", "training", "inference", "facility")
@@ -68,8 +69,43 @@ def test_choosing_a_job_or_a_node_narrows_the_investigation(results):
     assert values(lost, "pod", "node") == {"big-0/sim-train-0": 2, "big-1/sim-train-2": 2}
 
 
+def test_a_suspect_is_listed_with_how_busy_its_job_is(results):
+    """The straggler's job waits at an SM activity of 0.3."""
+    _, busy = (rows for title, rows in results[0] if title == "investigate: Suspect and action")
+    assert values(busy, "workload") == pytest.approx({"big": 0.3}, abs=0.02)
+
+
 def test_a_node_without_a_job_can_be_investigated(results):
     assert labels(results[1][6], "node") == [("spare",)]
+
+
+def test_a_training_job_on_faulty_or_unmeasured_cards_is_not_called_sound(fleet, program):
+    dashboard, sim = dashboards(fleet.result)["training"], fleet.sim()
+    table, faults = panel(dashboard, "Jobs, the worst first"), {f.name: f for f in fleet.cluster.declared(Fault)}
+    query = " ".join(interpolated(dashboard, table["targets"][0]["expr"]).split())
+    events = {
+        3: lambda: history.start_fault(sim.nodes[1], faults["exporter-down"]),
+        8: lambda: history.start_fault(sim.nodes[2].cards[0], faults["xid-hardware"]),
+    }
+    asked = [(minute, query) for minute in (1, 7, 10)]
+    answers = fleet.play(program("promtool"), ("power-brake",), asked, sim=sim, events=events)
+    words = settings(table, "Finding")["mappings"][0]["options"]
+    found = [{job: words[f"{level:g}"]["text"] for job, level in values(rows, "workload").items()} for rows in answers]
+    assert found[0] == {"big": "Nothing found", "small": "Nothing found"}
+    assert found[1]["big"] == "Slowed by its hardware"
+    assert found[2] == {"big": "Hit by a hardware fault", "small": "A rank is not measured"}
+
+
+def test_a_chosen_node_keeps_the_alerts_about_its_clusters_pipeline(fleet, program):
+    dashboard = dashboards(fleet.result)["pipeline"]
+    query = interpolated(dashboard, panel(dashboard, "Firing alerts")["targets"][0]["expr"], node="a")
+    firing = [("GPUExporterDown", "a"), ("GPURuleGroupFailing", ""), ("GPUExporterDown", "b")]
+    series = {
+        f'ALERTS{{alertstate="firing", severity="warning", cluster="dc1", alertname="{name}", node="{node}"}}': "1"
+        for name, node in firing
+    }
+    (rows,) = ask(program("promtool"), fleet.folder, fleet.result, series, [(0, " ".join(query.split()))]).values()
+    assert labels(rows, "alertname", "node") == firing[:2]
 
 
 def test_a_job_has_the_annotations_of_its_own_nodes_and_of_racks(fleet, program):

@@ -21,7 +21,7 @@ def panels(dashboard):
 
 def title_of(shown):
     """Returns a panel's title without the ending that names the filters that it ignores."""
-    return re.sub(r" \((?:partly )?all [a-z, ]+\)$", "", shown["title"])
+    return re.sub(r" \((?:(?:partly )?all [a-z, ]+|unfiltered)\)$", "", shown["title"])
 
 
 def panel(dashboard, title):

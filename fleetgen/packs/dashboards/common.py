@@ -13,7 +13,7 @@ from fleetgen.spec.sections.accounts import ACCOUNTS
 HELD = ("busy", "stranded", "unmeasured")
 USES = (*HELD, "free", "unavailable")
 USE_COLOURS = {"busy": GOOD, "stranded": WARNING, "unmeasured": "purple", "free": INFO, "unavailable": CRITICAL}
-IDLE_COLOUR = "dark-orange"
+IDLE_COLOUR = "dark-red"
 COVERED = (Limit(0, CRITICAL), Limit(0.9, WARNING), Limit(0.99, GOOD))
 BUSY_MEANS = "Busy is SM activity. On cards without profiling it is GPU utilization, which overstates it."
 ANY_IS_BAD = (Limit(0, GOOD), Limit(0.001, WARNING))

@@ -35,6 +35,7 @@ _DASHBOARD = Dashboard(
     sections=("Power", "Cooling", "Nodes", "Node hardware"),
     open_sections=("Power",),
     annotations="ALERTS{$own, $cluster}",
+    explains=("rack",),
 )
 _stat = partial(Panel, dashboard="facility", kind="stat", height=3, good="Nothing is marked.")
 _RACKS_NOW = _stat(
@@ -51,6 +52,7 @@ _RACKS_NOW = _stat(
     },
     shows="The highest power draw and the warmest coolant among the racks that report, and how many are wet.",
     when_bad="The alerts below name the rack.",
+    no_data="No rack reports. Run fleetgen doctor",
 )
 _NODES_NOW = _stat(
     "The servers, now",
@@ -67,6 +69,7 @@ _NODES_NOW = _stat(
     },
     shows="What the BMCs that answer say of their servers.",
     when_bad="The rows Nodes and Node hardware name the servers.",
+    no_data="No BMC reports. Run fleetgen doctor",
 )
 _OF_NODES, _OF_RACKS = '$own, $cluster, $node, node!=""', '$own, $cluster, $rack, node=""'
 _ALERTS = replace(

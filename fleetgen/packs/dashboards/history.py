@@ -27,6 +27,9 @@ def _peak(quantity: str) -> str:
 def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     accounts = Accounts(fleet, "5m")
 
+    def of_teams(quantity: str) -> str:
+        return accounts.hours(f"team:{quantity}:sum", "$cluster, $pool, $team")
+
     def by_namespace(quantity: str) -> str:
         return accounts.hours(f"namespace:{quantity}:sum", "$cluster, $pool, $team", "cluster, team, namespace")
 
@@ -51,7 +54,26 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         open_sections=(),
         refresh="",
     )
-    yield coverage_stat(accounts, "history", width=24)
+    yield Panel(
+        "What the teams held",
+        "history",
+        "stat",
+        "locale",
+        {
+            "GPU-hours": of_teams("gpus_allocated"),
+            "Busy": of_teams("gpus_busy"),
+            "Idle": of_teams("gpus_idle"),
+            "Cost": Series(of_teams("gpu_cost_per_hour"), MONEY),
+        },
+        shows=f"The chosen teams' GPU-hours in the chosen range, the busy and idle ones, and their cost. {BUSY_MEANS}",
+        good="Busy is most of the GPU-hours.",
+        when_bad="The row Namespaces says whose they were.",
+        no_data="No use was recorded",
+        tier="5m",
+        width=16,
+        height=3,
+    )
+    yield coverage_stat(accounts, "history", width=8)
     cards = ", ".join(CARD_COLUMNS)
     yield _panel(
         "Where the GPUs were",
@@ -105,6 +127,7 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
         shows="Hardware XIDs and uncorrectable memory errors in each step, in the chosen clusters.",
         good="Rare, and not rising.",
         when_bad="If the faults come from a few cards, replace those. If they come from many, suspect the driver.",
+        decimals=0,
         width=24,
         height=5,
     )

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
-from fleetgen.model import Pack
-from fleetgen.model.dashboards import ALL_ROWS, CLUSTER, MONEY, AlertLimit, Dashboard, Panel, Series, Variable
-from fleetgen.packs.sources.inference.keys import has_inference
+from fleetgen.model import ClusterContext, Declaration, Pack
+from fleetgen.model.dashboards import (
+    ALL_ROWS,
+    CLUSTER,
+    INFO,
+    MONEY,
+    AlertLimit,
+    Dashboard,
+    Limit,
+    Panel,
+    Series,
+    Variable,
+)
+from fleetgen.packs.sources.inference.keys import has_inference, inference_settings
+from fleetgen.spec.fleet import Fleet
 
 _NAMESPACE = Variable("namespace", "namespace", "Namespace", "pod:inference_model:info{$cluster}")
 _MODEL = Variable("model", "model_name", "Model", "pod:inference_model:info{$cluster, $namespace}", free_text=True)
@@ -38,6 +51,7 @@ _DECLARATIONS = (
         open_sections=("Callers",),
         audience="Research",
         annotations='ALERTS{$firing, $cluster, $namespace, $model, model_name!=""}',
+        explains=("model_name",),
     ),
     Panel(
         "Models now, the slowest first",
@@ -51,7 +65,7 @@ _DECLARATIONS = (
             "Between tokens, p95": Series(_of_models("inter_token_seconds:p95"), "s"),
             "Waiting": Series(_of_models("requests_waiting:sum"), decimals=0),
             "Tokens a second": Series(_of_models("output_tokens:rate"), decimals=0),
-            "Cost of a million": Series(_of_models("cost_per_million_tokens:ratio"), MONEY),
+            "Cost of 1M tokens": Series(_of_models("cost_per_million_tokens:ratio"), MONEY),
         },
         shows="Each model's share of requests that meet the spec's latency targets, its load, and the cost of its "
         "priced GPUs for a million output tokens.",
@@ -85,24 +99,6 @@ _DECLARATIONS = (
         section="Callers",
     ),
     _chart(
-        "Time to first token",
-        unit="s",
-        queries=_by_model({"": "ttft_seconds:p95"}),
-        shows="The 95th percentile of the time to the first token, estimated from histogram buckets.",
-        good="Under the spec's target.",
-        when_bad="Requests are queueing, or prompts have grown longer.",
-        section="Callers",
-    ),
-    _chart(
-        "Inter-token latency",
-        unit="s",
-        queries=_by_model({"": "inter_token_seconds:p95"}),
-        shows="The 95th percentile of the gap between tokens, estimated from histogram buckets.",
-        good="Under the spec's target.",
-        when_bad="Batches are too large.",
-        section="Tokens",
-    ),
-    _chart(
         "Output tokens a second",
         unit="short",
         queries=_by_model({"": "output_tokens:rate"}),
@@ -121,14 +117,25 @@ _DECLARATIONS = (
         section="Tokens",
     ),
     _chart(
-        "Queue depth and batch size",
+        "Requests that wait",
         unit="short",
-        queries=_by_model({"waiting": "requests_waiting:sum", "in a batch": "batch_size:mean"}),
-        shows="The requests that wait on all of a model's engines, and the mean number that one engine "
-        "works on at once.",
+        queries=_by_model({"": "requests_waiting:sum"}),
+        shows="The requests that wait on all of a model's engines.",
         good="No request waits.",
         when_bad="Add replicas.",
+        decimals=0,
         section="Servers",
+        width=12,
+    ),
+    _chart(
+        "Batch size",
+        unit="short",
+        queries=_by_model({"": "batch_size:mean"}),
+        shows="The mean number of requests that one engine works on at once.",
+        good="It rises and falls with the requests.",
+        when_bad="If it is flat while requests wait, the engines are full: add replicas.",
+        section="Servers",
+        width=12,
     ),
     _chart(
         "KV cache in use",
@@ -138,6 +145,7 @@ _DECLARATIONS = (
         good="Under 90%.",
         when_bad="A full cache makes the engine drop requests and redo them. Add replicas, or shorten the context.",
         section="Servers",
+        width=12,
     ),
     _chart(
         "Prefix cache hits",
@@ -147,7 +155,30 @@ _DECLARATIONS = (
         good="Steady, and high where prompts share a prefix.",
         when_bad="Route requests with the same prefix to the same replica.",
         section="Servers",
+        width=12,
     ),
 )
 
-PACK = Pack("inference-dashboard", _DECLARATIONS, enabled=has_inference)
+
+def _latencies(fleet: Fleet) -> Iterator[Declaration]:
+    """The charts of the two latencies, each with a line at its target if all clusters have the same."""
+    contexts = (ClusterContext(fleet, cluster) for cluster in fleet.clusters)
+    settings = [inference_settings(context) for context in contexts if has_inference(context)]
+    for key, title, section, when_bad in (
+        ("ttft_seconds", "Time to first token", "Callers", "Requests are queueing, or prompts have grown longer."),
+        ("inter_token_seconds", "Time between tokens", "Tokens", "Batches are too large."),
+    ):
+        targets = {each.targets[key] for each in settings}
+        yield _chart(
+            f"{title}, p95",
+            unit="s",
+            queries=_by_model({"": f"{key}:p95"}),
+            shows=f"The 95th percentile of the {title.lower()}, estimated from histogram buckets.",
+            good=f"Under the spec's `{key}`, which is the dashed line unless it differs between clusters.",
+            when_bad=when_bad,
+            limits=(Limit(min(targets), INFO),) if len(targets) == 1 else (),
+            section=section,
+        )
+
+
+PACK = Pack("inference-dashboard", _DECLARATIONS, from_spec=_latencies, enabled=has_inference)

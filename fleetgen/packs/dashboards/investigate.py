@@ -17,6 +17,7 @@ from fleetgen.model.dashboards import (
     AlertLimit,
     Dashboard,
     Panel,
+    Series,
     Variable,
 )
 from fleetgen.model.evidence import Domain
@@ -95,13 +96,25 @@ _DECLARATIONS = (
         "investigate",
         "table",
         "short",
-        {"Pods": f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})"},
-        shows="The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof.",
+        {
+            "Pods": Series(
+                f"workload:gpu_suspect:info{{$cluster}} * on ({_JOB}) group_left () count by ({_JOB}) ({_PODS})",
+                width=80,
+            ),
+            "Busy": Series(
+                f"avg by ({_JOB}) ({_PODS} * on (cluster, namespace, pod) group_left () "
+                "max by (cluster, namespace, pod) (pod:gpu_activity:ratio{$cluster, $namespace}))",
+                "percentunit",
+            ),
+        },
+        shows="The likeliest bottleneck of each chosen workload that underuses its GPUs. It is a suspect, not a proof. "
+        f"A workload that is 0% busy is idle, and not slow. {BUSY_MEANS}",
         good="No rows.",
         when_bad="Open the suspect's row of this dashboard to check it, then take the action.",
         width=24,
         height=8,
         columns=_WORKLOAD_COLUMNS | {"team": HIDDEN, "domain": "Suspect", "alertname": "Evidence", "action": "Action"},
+        key=("cluster", "namespace", "workload"),
         no_data="No measured workload underuses its GPUs",
     ),
     Panel(
@@ -128,6 +141,7 @@ _DECLARATIONS = (
         shows=f"The share of each pod's GPUs that was busy, for the 10 least active pods. {BUSY_MEANS}",
         good="High, with short dips at checkpoints.",
         when_bad="Look in the rows below for what changed when the activity fell.",
+        no_data="No chosen pod is measured, so nothing can be said",
         height=7,
         points=_POINTS,
     ),

@@ -18,8 +18,8 @@ from fleetgen.model.dashboards import (
     Panel,
     Series,
 )
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, alert_table
-from fleetgen.promql.text import substitute
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, SEVERITIES, alert_table, severity_of
+from fleetgen.promql.text import first_of, substitute
 
 _GOOD, _TARGET = "cluster:gpu_telemetry_good:ratio{$cluster}", "cluster:gpu_telemetry_target:ratio{$cluster}"
 _NODES = "$cluster, $node"
@@ -83,6 +83,16 @@ _OBJECTIVES = (
         height=7,
     ),
 )
+# A fault of a whole cluster's pipeline is also one of the chosen node's.
+_ALERTS = replace(
+    alert_table("pipeline", "", {"cluster": "Cluster", "node": "Node"}),
+    queries={
+        "Severity": Series(
+            first_of([severity_of(f"$own, {_NODES}"), severity_of('$own, $cluster, node=""')]), states=SEVERITIES
+        )
+    },
+    height=5,
+)
 _EXPORTERS = (
     _chart(
         "Exporters",
@@ -130,7 +140,7 @@ _EXPORTERS = (
         kind="table",
         unit="short",
         queries={
-            "Cards missing or frozen": Series(
+            "Cards silent or frozen": Series(
                 substitute(
                     """
                     sum by (cluster, node) (
@@ -149,7 +159,7 @@ _EXPORTERS = (
             ),
             "Unmeasured": f"node:gpus_unmeasured:sum{{{_NODES}}}",
         },
-        shows="The 50 nodes with the most missing or frozen cards, now. A node needs some minutes to report "
+        shows="The 50 nodes with the most silent or frozen cards, now. A node needs some minutes to report "
         "after it joins.",
         good="Zero on every row.",
         when_bad="Read the log of the node's exporter pod, or run `fleetgen doctor`.",
@@ -247,7 +257,7 @@ PACK = Pack(
             time_range="24h",
         ),
         *(_NOW, *_OBJECTIVES),
-        replace(alert_table("pipeline", f"$own, {_NODES}", {"cluster": "Cluster", "node": "Node"}), height=5),
+        _ALERTS,
         *(*_EXPORTERS, *_PROMETHEUS, *_TIERS),
     ),
 )

@@ -71,14 +71,14 @@ def _declarations(fleet: Fleet) -> Iterator[Declaration]:
     )
     yield from _totals(accounts)
     yield Panel(
-        "Quota",
+        "GPUs now",
         "team",
         "stat",
         "short",
         {
-            "Held now": _HELD,
+            "Held": _HELD,
             "Quota": _QUOTA,
-            "Used": Series(f"{_HELD} / ({_QUOTA} > 0)", "percentunit", limits=OVER_QUOTA),
+            "Quota used": Series(f"{_HELD} / ({_QUOTA} > 0)", "percentunit", limits=OVER_QUOTA),
         },
         shows="The GPUs that the team holds in the whole fleet and, if it has a quota, that quota.",
         good="At most 100% is used.",

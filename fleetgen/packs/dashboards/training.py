@@ -8,6 +8,7 @@ from fleetgen.model.dashboards import (
     CRITICAL,
     GOOD,
     NAMESPACE,
+    NEUTRAL,
     TEAM,
     WARNING,
     AlertLimit,
@@ -16,6 +17,7 @@ from fleetgen.model.dashboards import (
     Series,
     Variable,
 )
+from fleetgen.model.pages import HIT
 from fleetgen.packs.allocation.common import WORKLOAD
 from fleetgen.packs.sources.training.keys import has_training
 from fleetgen.promql.text import first_of
@@ -24,20 +26,31 @@ _FILTERS = "$cluster, $namespace, $workload"
 _OF_CHOSEN_TEAMS = "and on (cluster, namespace) namespace:gpu_team:info{$cluster, $team, $namespace}"
 _JOB, _PODS = f"cluster, {WORKLOAD}", f'pod:gpu_workload:info{{{_FILTERS}, $team, kind!="pod"}}'
 _POINTS = 200
-_NO_ALERT = ("No alert", GOOD)
-_FINDINGS = {  # by alert, the worst last
-    "GPUJobRankLate": ("A rank is late", WARNING),
-    "GPUJobStraggler": ("A slow card holds it back", WARNING),
-    "GPUJobHung": ("It seems to hang", CRITICAL),
+
+
+def _alert(name: str) -> str:
+    return f'ALERTS{{alertstate="firing", alertname="{name}", {_FILTERS}, $team}}'
+
+
+def _hit(effect: str) -> str:
+    return f'{HIT}{{{_FILTERS}, $team, effect="{effect}"}} and on ({_JOB}) {_PODS}'
+
+
+# Each finding's words and colour, and a query for the jobs that have it. A job shows the last that it has.
+_FINDINGS = {
+    ("Nothing found", GOOD): _PODS,
+    ("A rank is not measured", NEUTRAL): f"{_PODS} unless on ({_JOB}, pod) rank:gpu_utilization:ratio{{{_FILTERS}}}",
+    ("A rank is late", WARNING): _alert("GPUJobRankLate"),
+    ("Slowed by its hardware", WARNING): _hit("slows"),
+    ("A slow card holds it back", WARNING): _alert("GPUJobStraggler"),
+    ("It seems to hang", CRITICAL): _alert("GPUJobHung"),
+    ("Hit by a hardware fault", CRITICAL): _hit("breaks"),
 }
 
 
 def _finding() -> str:
-    alerts = [
-        f'{level} * group by ({_JOB}) (ALERTS{{alertstate="firing", alertname="{name}", {_FILTERS}, $team}})'
-        for level, name in enumerate(_FINDINGS, 1)
-    ]
-    return first_of([*reversed(alerts), f"0 * group by ({_JOB}) ({_PODS})"])
+    levels = [f"{level} * group by ({_JOB}) ({jobs})" for level, jobs in enumerate(_FINDINGS.values())]
+    return first_of(levels[::-1])
 
 
 PACK = Pack(
@@ -65,15 +78,16 @@ PACK = Pack(
             "table",
             "percentunit",
             {
-                "Finding": Series(_finding(), "none", states=dict(enumerate([_NO_ALERT, *_FINDINGS.values()]))),
+                "Finding": Series(_finding(), "none", states=dict(enumerate(_FINDINGS))),
                 "Pods": Series(f"count by ({_JOB}) ({_PODS})", "short"),
                 "Whole cards": Series(f"count by ({_JOB}) (rank:gpu_card:info{{{_FILTERS}}})", "short"),
                 "Least utilized rank": f"min by ({_JOB}) (rank:gpu_utilization:ratio{{{_FILTERS}}})",
-                "Highest draw": f"workload:gpu_power_of_limit:max{{{_FILTERS}}}",
+                "Power, of its limit": f"workload:gpu_power_of_limit:max{{{_FILTERS}}}",
             },
-            shows="The jobs that hold GPUs, by their pods' labels, with what their alerts find. Idle power at full "
-            "utilization means that a job hangs.",
-            good="Every job that you expect is there, with all its pods and no alert.",
+            shows="The jobs that hold GPUs, by their pods' labels, with the worst that is known of each. The power is "
+            "that of the job's busiest card: idle power at full utilization means that a job hangs. A rank is measured "
+            "only on whole cards that report.",
+            good="Every job that you expect is there, with all its pods, and nothing is found.",
             when_bad="The row Ranks names the pod that the others wait for. Give a missing job's pods a label, and "
             "name it in `sources.training.job_label`.",
             columns={"cluster": "Cluster", "namespace": "Namespace", "workload": "Job"},
@@ -109,7 +123,7 @@ PACK = Pack(
             points=_POINTS,
         ),
         Panel(
-            "Slow cards",
+            "Slow cards: clock, of the job's median",
             "training",
             "timeseries",
             "percentunit",
@@ -123,7 +137,7 @@ PACK = Pack(
             no_data="No card is known to be slow",
         ),
         Panel(
-            "Highest draw",
+            "Busiest card: power, of its limit",
             "training",
             "timeseries",
             "percentunit",

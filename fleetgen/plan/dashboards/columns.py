@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from fleetgen.model.dashboards import HIDDEN
@@ -12,12 +13,17 @@ from fleetgen.spec.fleet import Fleet
 SCREEN = 1366  # all widths are in pixels
 _PAGE_MARGINS, _GAP, _FRAME = 32, 8, 20  # the last is a panel's border and its table's scroll bar
 _LETTER, _PADDING, _ICON, _NARROWEST = 7, 20, 22, 50
-_MARGIN = 12  # for wide letters, where there is room
+_MARGIN = 12  # for another font, where there is room
+_CELL_EDGES = 14
+# About the widths of letters in Grafana's font, Inter at 14 pixels.
+_LETTERS = dict.fromkeys("ijlI ,.:", 4.0) | dict.fromkeys("ftr()", 5.5) | dict.fromkeys("mwMW%", 12.5)
+_CAPITAL, _SMALL_LETTER = 10.5, 8.4
 _NAME = 140
 # The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
 _SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
 _NAMES = {"alertname": 235, "modelName": 215, "pod": 190, "node": 170, "workload": 160, "cluster": 95, "pool": 110}
-_SENTENCES = {"action": 420, "reason": 200}  # these wrap
+_NAMES["model_name"] = 260  # such as meta-llama/Llama-3.1-70B-Instruct
+_SENTENCES = {"action": 380, "reason": 200}  # these wrap
 _FIGURE_LETTERS = {"percentunit": 6, "percent": 6, "celsius": 6, "bool_yes_no": 3}
 _LETTERS_OF_A_FIGURE, _LETTERS_OF_MONEY = 9, 13
 
@@ -57,8 +63,7 @@ def columns(fleet: Fleet, panel: PlannedPanel, grid_width: int) -> list[TableCol
 
 def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[TableColumn]:
     def fitting(title: str, cells: int, icons: int) -> int:
-        letters = max(map(len, title.split())) if title_wraps else len(title)
-        return max(cells, _width(letters) + icons * _ICON)
+        return max(cells, _widest(title.split() if title_wraps else [title]) + icons * _ICON)
 
     labels = panel.declared.columns
     for label, title in labels.items():
@@ -72,15 +77,22 @@ def _least(fleet: Fleet, panel: PlannedPanel, title_wraps: bool) -> Iterator[Tab
             yield TableColumn(title, label, width, True, label in _SENTENCES, title_wraps, filterable=True)
     for series in panel.series:
         for title in series.titles:
-            width = series.declared.width or fitting(title, _width(_letters(series)), series is panel.series[0])
+            width = series.declared.width or fitting(title, _cells(series), series is panel.series[0])
             yield TableColumn(title, series, width, grows=bool(series.declared.across), title_wraps=title_wraps)
 
 
-def _letters(series: PlannedSeries) -> int:
+def _cells(series: PlannedSeries) -> int:
+    """The width that a query's values need."""
     if series.states:
-        return max(len(word) for word, _ in series.states.values()) + 1
+        return _widest(word for word, _ in series.states.values())
     money = series.format.unit.startswith(("currency", "prefix:"))
-    return _LETTERS_OF_MONEY if money else _FIGURE_LETTERS.get(series.format.unit, _LETTERS_OF_A_FIGURE)
+    return _width(_LETTERS_OF_MONEY if money else _FIGURE_LETTERS.get(series.format.unit, _LETTERS_OF_A_FIGURE))
+
+
+def _widest(texts: Iterable[str]) -> int:
+    """The width of a column that has room for each of these texts."""
+    widths = (sum(_LETTERS.get(c, _CAPITAL if c.isupper() else _SMALL_LETTER) for c in text) for text in texts)
+    return max(_NARROWEST, math.ceil(max(widths)) + _CELL_EDGES)
 
 
 def _width(letters: int) -> int:

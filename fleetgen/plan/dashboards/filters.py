@@ -13,7 +13,7 @@ from fleetgen.spec.fleet import Fleet
 def full_title(fleet: Fleet, variables: Sequence[Variable], panel: PlannedPanel) -> str:
     """A title such as "Energy (all teams)", or "(partly all teams)" if only some queries ignore that filter.
 
-    The spec's own panels keep their titles.
+    One that ignores three or more, and obeys none, ends in "(unfiltered)". The spec's own panels keep their titles.
     """
     title = panel.declared.title
     ignored = [_ignored(variables, series.query.expr) for series in panel.series]
@@ -25,6 +25,8 @@ def full_title(fleet: Fleet, variables: Sequence[Variable], panel: PlannedPanel)
     wholly = [variable for variable in unsaid if all(variable in each for each in ignored)]
     partly = [variable for variable in unsaid if any(variable in each for each in ignored) and variable not in wholly]
     endings = [f"{start} {_listed(names)}" for start, names in (("all", wholly), ("partly all", partly)) if names]
+    if len(wholly) == len(variables) > 2:
+        endings = ["unfiltered"]
     return f"{title} ({', '.join(endings)})" if endings and not panel.declared.custom else title
 
 

@@ -15,6 +15,9 @@ from tests.support.outputs import under_key
 WORDS = {"shows": "a", "good": "b", "when_bad": "c"}
 LONG = "x" * 40
 TEAMS = ("R&D", "Platform", "vision", "Vision", "a/b", LONG)
+# The letters of each width in pixels, measured in Inter Medium at 14 pixels. Any other counts as 9.
+INTER = {3.5: "ijl ", 4: "I,.:", 5: "ft/", 5.5: "r()", 6.5: "1-", 7.5: "sxzJ", 8: "acekvyFL7", 8.5: "bdghnopquE25"}
+INTER |= {9.5: "KXY", 10: "ADV", 10.5: "CGHNU", 11: "OQ", 11.5: "w%", 12.5: "mM", 13.5: "W"}
 COST = "sum by (team) (team:gpu_cost_per_hour:sum{$cluster})"
 
 
@@ -46,6 +49,19 @@ def visible_columns(table):
     return {title: given for title, given in every.items() if not given.get("custom.hideFrom.viz")}
 
 
+def pixels(text):
+    return sum(next((width for width, letters in INTER.items() if letter in letters), 9) for letter in text)
+
+
+def panel_pixels(p):
+    return (1366 - 32 - 23 * 8) / 24 * p["gridPos"]["w"] + 8 * (p["gridPos"]["w"] - 1)
+
+
+def first_screen(p):
+    """A panel's queries, if it begins on the first screen."""
+    return [target["expr"] for target in p.get("targets", ()) if 110 + 38 * p["gridPos"]["y"] < 768]
+
+
 def without_examples(places):
     return sorted({place[1:] for place in places})
 
@@ -54,7 +70,7 @@ def test_every_column_is_on_a_screen_of_1366_pixels(tables):
     """Grafana gives each column without a width an equal share of the rest, but at least its least width."""
     too_wide = []
     for place, table in tables.items():
-        room = (1366 - 32 - 23 * 8) / 24 * table["gridPos"]["w"] + 8 * (table["gridPos"]["w"] - 1) - 18
+        room = panel_pixels(table) - 18
         columns = visible_columns(table).values()
         fixed = sum(given.get("custom.width", 0) for given in columns)
         least = [given.get("custom.minWidth", 150) for given in columns if "custom.width" not in given]
@@ -68,9 +84,14 @@ def test_no_column_clips_its_title_or_a_state(tables):
     for place, table in tables.items():
         for title, given in visible_columns(table).items():
             texts = [*(title.split() if given.get("custom.wrapHeaderText") else [title]), *under_key(given, "text")]
-            if 7 * max(map(len, texts)) + 13 > given.get("custom.width", given.get("custom.minWidth")):
+            if max(map(pixels, texts)) + 13 > given.get("custom.width", given.get("custom.minWidth")):
                 clipped.append((*place, title))
     assert without_examples(clipped) == []
+
+
+def test_no_panel_clips_its_title(shown):
+    """The title's end says which filters the panel ignores. The padding and the description's icon take 48 pixels."""
+    assert without_examples(place for place, p in shown.items() if pixels(p["title"]) + 48 > panel_pixels(p)) == []
 
 
 def test_a_blank_cell_is_no_link_and_does_not_speak_for_the_table(tables):
@@ -118,9 +139,20 @@ def test_a_panel_obeys_each_filter_or_its_title_names_it(boards):
         for p in (p for p in panels(board) if place[1] != "custom"):
             for name in (name for name in filters if several or name != "cluster"):
                 obeys = all(re.search(rf"\$\{{?{name}\b", target["expr"]) for target in p.get("targets", ()))
-                if not obeys and not re.search(rf"\ball .*\b{name}s\b", p["title"], re.I):
+                if not obeys and not re.search(rf"\ball .*\b{name}s\b|\(unfiltered\)", p["title"], re.I):
                     silent.append((*place, p["title"], name))
     assert without_examples(silent) == []
+
+
+def test_each_filter_changes_something_on_the_first_screen(boards):
+    idle = [
+        (*place, v["name"])
+        for place, (board, _) in boards.items()
+        for v in board["templating"]["list"]
+        if v["type"] == "query" and place[1] not in ("custom", "gpu")
+        if not any(re.search(rf"\$\{{?{v['name']}\b", expr) for p in board["panels"] for expr in first_screen(p))
+    ]
+    assert without_examples(idle) == []
 
 
 def test_a_dashboard_opens_with_at_most_30_queries(boards):
@@ -145,6 +177,21 @@ def test_only_what_is_bad_has_a_colour_and_it_fills_its_cell(shown):
             assert "color-text" not in set(under_key(p, "type")), place
         if p["type"] == "timeseries":
             assert 0 not in [step["value"] for steps in under_key(p, "steps") for step in steps], place
+
+
+def test_a_charts_axis_reaches_its_limit(shown):
+    """Grafana draws no line for a limit that is above the data, and an axis to 100 for data that is all zero."""
+    burn, faults = (
+        shown["two-clusters", name, title]["fieldConfig"]["defaults"]["custom"]["axisSoftMax"]
+        for name, title in (("pipeline", "Burn rate (all nodes)"), ("history", "Hardware faults (all pools and teams)"))
+    )
+    assert (burn, faults) == (14.4, 1)
+
+
+def test_a_stack_has_no_lines(shown):
+    """That of a part which is zero would run along the top, and read as if it were the whole."""
+    charts = (p["fieldConfig"]["defaults"]["custom"] for p in shown.values() if p["type"] == "timeseries")
+    assert {(chart["stacking"]["mode"], chart["lineWidth"]) for chart in charts} == {("normal", 0), ("none", 2)}
 
 
 def test_the_overviews_answer_begins_on_the_first_screen(boards):
@@ -201,6 +248,11 @@ def test_bars_are_the_highest_in_order_and_money_is_the_fleets(odd):
 def test_a_title_names_the_filter_that_its_panel_ignores(odd):
     titles = {p["title"] for p in panels(dashboards(odd)["overview"])}
     assert {"Whole (all nodes)", "Mixed (partly all nodes)", "Health"} <= titles
+
+
+def test_a_panel_that_ignores_many_filters_and_obeys_none_is_unfiltered(boards):
+    titles = [panel(boards[name, "teams"][0], "GPUs now")["title"] for name in ("two-clusters", "acme")]
+    assert titles == ["GPUs now (unfiltered)", "GPUs now (all namespaces and pods)"]
 
 
 def test_a_teams_name_leads_to_its_own_dashboard(odd):

@@ -15,7 +15,7 @@ ANSWERS = {
         *("What can be reclaimed now", "Nodes out of service"),
     },
     "finance": {"The whole bill", "Coverage", "Cost by team, the top 10", "Teams, against the period before"},
-    "teams/language": {"Cost", "Waste", "Quota", "Coverage", "Firing alerts", "Jobs, the most urgent first"},
+    "teams/language": {"Cost", "Waste", "GPUs now", "Coverage", "Firing alerts", "Jobs, the most urgent first"},
     "investigate": {"Suspect and action", "Domains"},
     "training": {"Jobs, the worst first"},
     "inference": {"Models now, the slowest first"},
@@ -48,6 +48,24 @@ def test_an_alert_about_a_rack_names_it(boards):
         table = panel(boards[name], "Firing alerts")
         assert column_titles(table)["rack"] == "Rack"
         assert not settings(table, "Rack").get("custom.hideFrom.viz")
+
+
+def test_a_rack_and_a_model_lead_to_their_dashboards(boards):
+    rack, model = (
+        settings(panel(boards[name], title), column)["links"][0]["url"]
+        for name, title, column in (
+            ("overview", "Firing alerts", "Rack"),
+            ("inference", "Models now, the slowest first", "Model"),
+        )
+    )
+    assert rack.startswith("/d/ai-factory-facility?")
+    assert "&var-rack=${__data.fields.rack:percentencode}" in rack
+    assert "&var-model=${__data.fields.model_name:percentencode}" in model
+
+
+def test_a_latency_chart_has_a_line_at_the_specs_target(boards):
+    charts = (panel(boards["inference"], f"Time {what}, p95") for what in ("to first token", "between tokens"))
+    assert [chart["fieldConfig"]["defaults"]["thresholds"]["steps"][-1]["value"] for chart in charts] == [0.5, 0.05]
 
 
 def test_tokens_are_not_operations(boards):
