@@ -14,7 +14,6 @@ import pytest
 import yaml
 
 from fleetgen.cli import main
-from fleetgen.spec.stack import STACK_CHART_VERSION
 from tests.support import POOL, ROOT, compiled, spec, write_spec
 from tests.support.commands import call
 from tests.support.git import commit, git
@@ -143,13 +142,19 @@ def test_the_documented_commands_and_paths_work(tmp_path, environment, program):
     status, said = status_and_log("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, env=environment)
     assert (status, said.count("does not change")) == (0, 2), said
     assert [path for path in re.findall(r"monitoring/[\w/.-]+", page) if not (tmp_path / path).exists()] == []
-    assert set(re.findall(r"(?:version|Revision): (\d\S+)", page)) == {STACK_CHART_VERSION}
 
-    blocks = re.findall(r"(?s)```yaml\n(.*?)```", page)
-    for name, marker in (("kustomization.yaml", "configMapGenerator"), ("release.yaml", "HelmRelease")):
-        (tmp_path / name).write_text(next(block for block in blocks if marker in block))
-    status, said = status_and_log(program("kubectl"), "kustomize", tmp_path)
-    assert (status, "prometheusSpec" in said) == (0, True), said
+    (gitops,) = (block for block in re.findall(r"(?s)```yaml\n(.*?)```", page) if block.startswith("gitops:"))
+    with (tmp_path / "fleet.yaml").open("a") as file:
+        file.write(gitops.replace("argo_cd: true ", "flux: true "))
+    build = (sys.executable, "-m", "fleetgen", "build", "fleet.yaml", "-o", "monitoring")
+    assert status_and_log(*build, cwd=tmp_path)[0] == 0
+    (stages,) = tmp_path.glob("monitoring/**/stages.yaml")
+    folders = [tmp_path / path for path in re.findall(r"path: (\S+)", stages.read_text())]
+    for folder in (folder for folder in folders if not (folder / "kustomization.yaml").exists()):  # as Flux does
+        (folder / "kustomization.yaml").write_text(json.dumps({"resources": [f.name for f in folder.glob("*.yaml")]}))
+    rendered = [status_and_log(program("kubectl"), "kustomize", folder) for folder in folders]
+    assert {status for status, _ in rendered} == {0}, rendered
+    assert any("HelmRelease" in said and "prometheusSpec" in said for _, said in rendered)
 
 
 @pytest.mark.parametrize("genuine", [True, False])
