@@ -23,6 +23,7 @@ from fleetgen.packs.dashboards.health import (
 _CARD = "cluster, node, gpu, UUID"
 _POD = "cluster, node, namespace, pod"
 _HIDDEN_NODE = {"cluster": HIDDEN, "node": HIDDEN}
+_IN_ITS_CLUSTER = {"cluster": "Cluster", "node": HIDDEN}  # two clusters may have nodes of one name
 
 _chart = partial(Panel, dashboard="node", kind="timeseries", key=("cluster", "node", "UUID"), width=8, height=7)
 
@@ -102,7 +103,7 @@ _TOP = (
         "share of time in which any kernel ran. A dash is a figure that the card does not report.",
         good="Every card is healthy, and the cards of one job are alike.",
         when_bad="Click the card's number to see what happened to it.",
-        columns={**_HIDDEN_NODE, "gpu": "GPU", "UUID": HIDDEN},
+        columns={**_IN_ITS_CLUSTER, "gpu": "GPU", "UUID": HIDDEN},
         width=24,
         height=10,
     ),
@@ -119,7 +120,7 @@ _TOP = (
         shows="The pods that hold this node's GPUs now, which a drain would end.",
         good="Busy is most of what each pod holds.",
         when_bad="Click a job to see what holds it back, or a team to see its dashboard.",
-        columns={**_HIDDEN_NODE, "team": "Team", "namespace": "Namespace", "workload": "Job", "pod": "Pod"},
+        columns={**_IN_ITS_CLUSTER, "team": "Team", "namespace": "Namespace", "workload": "Job", "pod": "Pod"},
         key=("cluster", "node", "namespace", "pod"),
         no_data="No pod is known to hold a GPU here",
         width=24,

@@ -20,7 +20,7 @@ _LETTERS = dict.fromkeys("ijlI ,.:", 4.0) | dict.fromkeys("ftr()", 5.5) | dict.f
 _CAPITAL, _SMALL_LETTER = 10.5, 8.4
 _NAME = 140
 # The labels whose values are seldom longer than so many letters. Any other has names, and takes the room that is left.
-_SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 7, "UUID": 45}
+_SHORT_LABELS = {"gpu": 2, "GPU_I_ID": 3, "xid": 3, "check": 5, "scope": 13, "UUID": 45}
 _NAMES = {"alertname": 235, "modelName": 215, "pod": 190, "node": 170, "workload": 160, "cluster": 95, "pool": 110}
 _NAMES["model_name"] = 260  # such as meta-llama/Llama-3.1-70B-Instruct
 _SENTENCES = {"action": 380, "reason": 200}  # these wrap

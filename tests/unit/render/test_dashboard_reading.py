@@ -103,11 +103,12 @@ def test_a_blank_cell_is_no_link_and_does_not_speak_for_the_table(tables):
     )
 
 
-def test_the_cluster_has_a_column_only_where_there_are_several(boards):
+@pytest.mark.parametrize(("dashboard", "title"), [("overview", "Firing alerts"), ("node", "Cards")])
+def test_the_cluster_has_a_column_only_where_there_are_several(boards, dashboard, title):
     found = {
-        (several, "Cluster" in visible_columns(panel(b, "Firing alerts")))
+        (several, "Cluster" in visible_columns(panel(b, title)))
         for (_, name), (b, several) in boards.items()
-        if name == "overview"
+        if name == dashboard
     }
     assert found == {(False, False), (True, True)}
 
