@@ -160,6 +160,7 @@ def test_tiers_that_do_not_receive(doctor, tmp_path):
     result = compiled(tmp_path, spec(retention={"raw": "7d", "5m": "90d", "1h": "1y"}))
     sent = "prometheus_remote_storage_queue_highest_sent_timestamp_seconds"
     series = [*healthy(result), one("prometheus_build_info"), one(sent, 1_600_000_000, remote_name="fleetgen-5m")]
+    series = [entry for entry in series if entry[0].get("instance") != "fleetgen-5m"]
     series.append(one("up", 0, job="fleetgen-store", instance="fleetgen-5m"))
     assert [(finding.evidence, *finding.subjects) for finding in doctor(result, series)["tiers"].findings] == [
         ("Remote writes have sent no recent sample", "fleetgen-5m"),
@@ -206,10 +207,11 @@ def test_rules_that_are_old_or_failing_and_a_monitor_that_finds_nothing(program,
         store(server.client, [entry for entry in healthy(plain) if entry[0].get("job") != JOB], int(time.time()))
         server.until(lambda: '"err"' in json.dumps(server.client.api("rules")))
         layers = {layer.name: layer for layer in examine(plain, plain.plan.clusters[0], server.client)}
+    changed = ["fleetgen.links", "fleetgen.node-faults", "fleetgen.thermal"]  # the second has each alert's `for`
     assert_finds(layers["targets"], "broken", "finds no exporter", "-n gpu-operator -l app=nvidia-dcgm-exporter")
     assert {finding.evidence.partition(" (")[0]: sorted(finding.subjects) for finding in layers["rules"].findings} == {
         "A rule fails": [links["rules"][0]["record"]],
-        "These rule groups differ from what the spec gives now": ["fleetgen.links", "fleetgen.thermal"],
+        "These rule groups differ from what the spec gives now": changed,
     }
 
 

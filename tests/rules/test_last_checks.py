@@ -85,11 +85,6 @@ def test_a_check_that_never_ran_reads_so_and_has_no_age(seen):
     assert table(seen, LAST, 20, "check") == {}, "without Kubernetes' data, nothing is known"
 
 
-def test_the_budget_has_room_for_three_checks_on_each_node(tmp_path):
-    metrics = compiled(tmp_path, SPEC).plan.clusters[0].metrics
-    assert [stored.series for name, stored in metrics.items() if name.startswith("node:gpu_check")] == [6, 6, 6]
-
-
 def test_the_latest_run_counts_while_a_node_has_several_series(seen):
     assert seen[2][5, 'count(kube_node_labels{node="a"})'] == [({}, 3)]
     assert table(seen, LAST, 4, "check")["diag"] == [3, 4_000, 0, 2, 0]

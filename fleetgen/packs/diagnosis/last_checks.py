@@ -51,8 +51,8 @@ _LAST_VERDICT = substitute(
 
 
 def _count(context: ClusterContext) -> int:
-    """A node keeps its labels, so in time each one may have every check."""
-    return context.nodes * len(_CHECKS)
+    """Checks follow repairs, so like a fault's records these are not counted. The checks' guide gives their bound."""
+    return 0
 
 
 def _nodes_with(verdict: str) -> str:
@@ -68,21 +68,18 @@ PACK = Pack(
             "1 for each `check` in a node's labels, with its `verdict` and `time`. No series until one has run.",
             f"group by (node, check, verdict, time) {bracket(first_of(list(map(_from_labels, _CHECKS))))}",
             _count,
-            basis="upper bound",
         ),
         Record(
             "node:gpu_check_time_seconds:max",
             "The Unix time of the node's last run of each `check`, with its `verdict`.",
             _TIME,
             _count,
-            basis="upper bound",
         ),
         Record(
             "node:gpu_check_verdict:max",
             "The verdict of the node's last run of each `check`: 1 passed, 2 could not run, and 3 failed.",
             _VERDICT,
             _count,
-            basis="upper bound",
         ),
         Panel(
             "Last active checks",
