@@ -1,5 +1,6 @@
 """The cases hold when the slow groups run only at their own intervals, in a standard fleet and in a lean one."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,8 @@ from tests.conformance.test_cases import CASES, EVERY_CASE
 
 pytestmark = pytest.mark.long(seconds=30)
 
-_USUAL = {("workday", "lean", 0), ("exporter-frozen", "standard", 1), ("exporter-frozen", "lean", 3)}
+_NOT_LEAN = "gpu:(sm_active|sm_occupancy|power_of_limit):ratio"
+_USUAL = {("series-count", "lean", 0), ("exporter-frozen", "standard", 1), ("thermal-throttle", "lean", 3)}
 RUNS = [
     pytest.param(case, detail, phase, id=f"{case.name}-{detail}-{phase}")
     for case in CASES
@@ -26,7 +28,8 @@ def with_detail(case, detail):
             case.edit_spec(spec)
         spec["collection"]["detail"] = detail
 
-    return case if detail == "standard" else replace(case, edit_spec=edit)
+    kept = {query: value for query, value in case.values.items() if not re.search(_NOT_LEAN, query)}
+    return case if detail == "standard" else replace(case, edit_spec=edit, values=kept)
 
 
 def test_the_usual_runs_name_cases():
