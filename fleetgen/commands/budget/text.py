@@ -50,7 +50,9 @@ def _amounts(figures: Figures) -> list[str]:
 
 def _effect(saving: Saving) -> str:
     saved, units = _amounts(saving.saved), {allowance.unit for allowance in saving.saved}
-    if saving.series > 0 and "series" not in units:
+    if saving.series > 0 and len(saved) > _MOST_NAMED:  # too many to list, so the sum goes first
+        saved = [f"{saving.series:,} series in all, with {_listed(saved)}"]
+    elif saving.series > 0 and "series" not in units:
         saved.insert(0, f"{saving.series:,} series")
     if saving.dollars >= 1 and "dollars a month" not in units:
         saved.append(f"about ${saving.dollars:,.0f} a month")

@@ -16,6 +16,11 @@ from tests.support.pasting import pasted
 from tests.support.specs import hosted
 
 FABRIC = {"ports_per_node": 8, "gbps": 400}
+STORE = {
+    "backend": "remote_write",
+    "datasource": "mimir",
+    "remote_write": {"url": "https://m.example.com", "series": 9},
+}
 EXISTING = {"stack": {"mode": "existing"}}
 
 
@@ -144,6 +149,27 @@ def test_a_hosted_bill_is_halved_by_half_the_points(run, tmp_path):
     assert slower == pytest.approx(before / 2, rel=0.05)
     assert text.startswith(f"Saves ${before - slower:,.2f} a month")
     assert not is_over(after(tmp_path, data, said_to_be_enough(out)))
+
+
+def tenant_of(series):
+    data = hosted()
+    data["clusters"]["east"]["stack"]["destination"]["series"] = series
+    return data
+
+
+@pytest.mark.parametrize(
+    ("data", "figure"),
+    [
+        (tenant_of(100), lambda east: east["series"]),
+        (spec(teams={"ml": {"namespaces": ["ml"]}}, budgets={"series_per_team": 9}), lambda east: east["teams"]["ml"]),
+        (spec(retention=STORE), lambda east: sum(tier["series"] for tier in east["tiers"].values())),
+    ],
+)
+def test_the_other_limits_on_series_have_their_own_savings(run, tmp_path, data, figure):
+    before = json.loads(run("budget", data, "--format", "json")[1])
+    way = before["ways_under"]["ways"][0]
+    changed = json.loads(as_written(tmp_path, data | way["change"]).files["budget.json"])
+    assert way["saves"] == [figure(before["clusters"]["east"]) - figure(changed["clusters"]["east"])]
 
 
 @pytest.mark.parametrize("command", ["check", "budget"])
