@@ -32,4 +32,4 @@ hub:
     tls_secret: metrics-tls
     annotations: {nginx.ingress.kubernetes.io/auth-type: basic, nginx.ingress.kubernetes.io/auth-secret: hub-users}
 retention: {backend: thanos, bucket: {secret: thanos-bucket, key: bucket.yaml}}
-budgets: {series: 1M, memory_gib: 8}
+budgets: {series: 1500k, memory_gib: 8, volumes_gib: {thanos_compact: 300}}
