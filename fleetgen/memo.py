@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar, cast
+from typing import TypeVar
 
 Owner = TypeVar("Owner")
 T = TypeVar("T")
@@ -18,6 +18,7 @@ def once_for_each(function: Callable[[Owner], T]) -> Callable[[Owner], T]:
     def remembered(owner: Owner) -> T:
         if key not in (known := vars(owner)):
             known[key] = function(owner)
-        return cast(T, known[key])
+        result: T = known[key]
+        return result
 
     return remembered

@@ -220,9 +220,12 @@ def team_series(cluster: ClusterPlan) -> dict[str, int]:
     for stored in cluster.metrics.values():
         if not stored.in_stack and (level := next((label for label in by_level if label in stored.labels), None)):
             by_level[level] += stored.series
+    pods = max(1, context.pods)
+    by_quota = {team.quota_gpus: team for team in context.fleet.teams}
+    most_pods = {quota: _most_pods(context, team) for quota, team in by_quota.items()}
     return {
         team.name: round(
-            by_level["pod"] * _most_pods(context, team) / max(1, context.pods)
+            by_level["pod"] * most_pods[team.quota_gpus] / pods
             + by_level["namespace"] * namespaces / context.namespaces
             + by_level["team"] / context.teams
         )

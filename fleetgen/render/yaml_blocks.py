@@ -12,6 +12,7 @@ import yaml
 _COLLECTIONS = dict, list, tuple
 _PRINTABLE_ASCII = bytes(range(0x20, 0x7F)) + b"\n"
 _INDICATOR = re.compile(r"""[ #,\[\]{}&*!|>'"%@`]|[-?:](?: |$)|---|\.\.\.""")
+_SPACE_OR_BREAK_BEFORE_BREAK = re.compile(r"\n(?<=[ \n]\n)")  # a search is fastest if it starts with a literal
 _LONGEST_KEY = 120  # bytes. The emitter writes a much longer key after `? `
 
 
@@ -28,12 +29,14 @@ def _require_no_escapes(text: str) -> None:
 def _literal(text: str, indent: str) -> str:
     """Text of several lines as a literal block."""
     _require_no_escapes(text)
-    if text[0] in " \n" or text.endswith((" ", "\n\n")) or " \n" in text:
+    if text[0] in " \n" or text.endswith((" ", "\n\n")):
         raise UnusualYamlError
-    header, lines = "|" if text.endswith("\n") else "|-", text.removesuffix("\n").split("\n")
-    if "" in lines:
-        return "\n".join([header, *(line and indent + line for line in lines)])
-    return f"\n{indent}".join([header, *lines])
+    header, body = "|" if text.endswith("\n") else "|-", text.removesuffix("\n")
+    if not _SPACE_OR_BREAK_BEFORE_BREAK.search(text):
+        return f"{header}\n{indent}" + body.replace("\n", f"\n{indent}")
+    if " \n" in text:
+        raise UnusualYamlError
+    return "\n".join([header, *(line and indent + line for line in body.split("\n"))])
 
 
 class BlockWriter:

@@ -74,17 +74,17 @@ def play(
             event()
         for response in exporters.scrape(sim, origin + first * step):
             for name, labels, value, rate in (stored or exporters.stored)(response):
-                _append(history.setdefault((name, labels), []), Run(first, after - first, value, rate * step))
+                _append(history.setdefault((name, labels), []), first, after - first, value, rate * step)
     return history
 
 
-def _append(runs: list[Run], run: Run) -> None:
+def _append(runs: list[Run], first: int, length: int, value: float, growth: float) -> None:
     if runs:
-        first, length, value, growth = runs[-1]
-        if run == (first + length, run.length, value + growth * length, growth):
-            runs[-1] = Run(first, length + run.length, value, growth)
+        start, before, start_value, last_growth = runs[-1]
+        if first == start + before and growth == last_growth and value == start_value + growth * before:
+            runs[-1] = Run(start, before + length, start_value, last_growth)
             return
-    runs.append(run)
+    runs.append(Run(first, length, value, growth))
 
 
 @lru_cache(maxsize=4096)  # the emitted tests have the same series over and over

@@ -8,44 +8,18 @@ or, for globs, the namespaces of the last day.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
 
 from fleetgen import names
 from fleetgen.dataclass import dataclass
-from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext, Record, sizes
+from fleetgen.model.teams import of_teams_alone
 from fleetgen.promql.text import bracket, first_of, labelled, number, one_of, quote, substitute
 from fleetgen.spec import globs
 from fleetgen.spec.fleet import Fleet
 
-T = TypeVar("T")
-
 _DEMAND, _RECENT_DEMAND = "namespace:gpu_demand:info", "namespace:gpu_demand:present1d"
 _OTHER_RULES = 48 * sizes.KIB  # what a query leaves for the rest of its group
 _BRACKETS = 96  # bytes, at most, for a branch's `or` and its share of the indentation
-
-
-@once_for_each
-def _results(fleet: Fleet) -> dict[tuple[object, str | None], Any]:
-    return {}
-
-
-@once_for_each
-def _named_clusters(fleet: Fleet) -> set[str | None]:
-    return {pattern.cluster for team in fleet.teams for pattern in team.namespaces}
-
-
-def _shared(function: Callable[[ClusterContext], T]) -> Callable[[ClusterContext], T]:
-    """Works out a function of the teams alone just once for all the clusters that no team's `namespaces` name."""
-
-    def result(context: ClusterContext) -> T:
-        known = _results(context.fleet)
-        key = function, context.name if context.name in _named_clusters(context.fleet) else None
-        if key not in known:
-            known[key] = function(context)
-        return cast(T, known[key])
-
-    return result
 
 
 def _too_large(context: ClusterContext, query: str) -> bool:
@@ -96,11 +70,11 @@ class _Table:
 
 
 def _constants(name: str, doc: str, values: Callable[[Fleet], dict[str, float]]) -> _Table:
-    @_shared
+    @of_teams_alone
     def branches(context: ClusterContext) -> list[str]:
         return [labelled(f"vector({number(value)})", "team", team) for team, value in values(context.fleet).items()]
 
-    whole = _shared(lambda context: first_of(branches(context)))
+    whole = of_teams_alone(lambda context: first_of(branches(context)))
     return _Table(name, doc, branches, lambda context: _too_large(context, whole(context)))
 
 
@@ -155,7 +129,7 @@ def _first_owner(context: ClusterContext, exact: Sequence[str], globbed: Sequenc
     return f"group by (namespace, team) {bracket(first_of(branches, on='namespace'))}"
 
 
-@_shared
+@of_teams_alone
 def _in_one_query(context: ClusterContext) -> str:
     exact = [labelled(f"{_DEMAND}{{{one_of('namespace', own)}}}", "team", team) for team, own in _exact_names(context)]
     return _first_owner(context, exact, list(_by_glob(context, _DEMAND)))
@@ -168,7 +142,7 @@ def owners_in_parts(context: ClusterContext) -> bool:
 _NAMED = _Table(
     "namespace:gpu_team_by_name",
     "the namespaces that teams name, each with its `team`",
-    _shared(
+    of_teams_alone(
         lambda context: [
             labelled(labelled("vector(1)", "namespace", namespace), "team", team)
             for team, own in _exact_names(context)
@@ -180,7 +154,7 @@ _NAMED = _Table(
 GLOBBED = _Table(
     "namespace:gpu_team_by_glob",
     "the last day's namespaces with GPU pods that a team's glob matches, each with its `team`",
-    _shared(lambda context: list(_by_glob(context, _RECENT_DEMAND))),
+    of_teams_alone(lambda context: list(_by_glob(context, _RECENT_DEMAND))),
     owners_in_parts,
     lambda context, branches: context.namespaces * branches // context.teams,
 )

@@ -29,12 +29,15 @@ def _needed_by(template: str) -> frozenset[str]:
     return frozenset(needed)
 
 
+_split = lru_cache(maxsize=1024)(_ACTION.split)
+
+
 def expanded(template: str, labels: Mapping[str, str]) -> str | None:
     """The template's text for an alert with these labels, or None if it has `$value` or other Go template syntax.
 
     A label that is not given, and a choice with no branch for its label, expand to a note. No page equals that text.
     """
-    text, *rest = _ACTION.split(template)
+    text, *rest = _split(template)
     chosen: bool | None = None  # within a choice: whether one of its branches has been taken
     shown = True
     for action, following in zip(rest[::2], rest[1::2], strict=True):

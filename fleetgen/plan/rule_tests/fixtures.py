@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,6 +11,7 @@ from fleetgen import names
 from fleetgen.dataclass import dataclass
 from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext, SimCluster
+from fleetgen.model.teams import of_teams_alone
 from fleetgen.sim import build
 from fleetgen.spec import globs
 from fleetgen.spec.allocation import DEVICE_PLUGIN
@@ -52,12 +52,16 @@ class Fixture:
         if any(other.vendor.count_label in other.selector for other in context.pools):
             cards = max(cards, pool.gpus_per_node.max)
         sim = SimCluster()
-        model = replace(pool.models[0], profiling=True, nvlink=True, row_remap=True, lacks=frozenset())
-        node = build.add_node(sim, self.node, pool, cards, model)
+        node = build.add_node(sim, self.node, pool, cards, _with_every_field(pool.models[0]))
         build.start_pod(sim, self.namespace, POD, node, build.free_units(node), _BUSY)
         if self.team and context.fleet.team_label:
             sim.namespace_labels[self.namespace] = {context.fleet.team_label: self.team.name}
         return sim
+
+
+@once_for_each
+def _with_every_field(model: Model) -> Model:
+    return replace(model, profiling=True, nvlink=True, row_remap=True, lacks=frozenset())
 
 
 def _undeclared(context: ClusterContext, cards: int) -> Pool:
@@ -103,20 +107,23 @@ def in_stable_order(fleet: Fleet) -> list[Team]:
     return sorted(fleet.teams, key=lambda team: names.digest(team.name))
 
 
-def sample_teams(context: ClusterContext) -> Iterator[tuple[Team | None, str]]:
+@of_teams_alone
+def sample_teams(context: ClusterContext) -> list[tuple[Team | None, str]]:
     """Each team with a namespace that is surely its own, and then a namespace of no team.
 
     The teams are in the order of their names' digests, so a new team seldom comes first, whatever it is called.
     """
+    found: list[tuple[Team | None, str]] = []
     all_patterns = {pattern for team in context.fleet.teams for pattern in team.patterns(context.name)}
     for team in in_stable_order(context.fleet):
         patterns = team.patterns(context.name)
         examples = [pattern for pattern in patterns if not globs.is_glob(pattern)]
         examples += [name for p in patterns if (name := p.replace("*", "sample").replace("?", "x")) not in all_patterns]
         if examples or context.fleet.team_label:
-            yield team, examples[0] if examples else "labelled-sample"
+            found.append((team, examples[0] if examples else "labelled-sample"))
     if not any(
         _TEAMLESS_NAMESPACE.startswith(globs.fixed_start(p)) and fnmatchcase(_TEAMLESS_NAMESPACE, p)
         for p in all_patterns
     ):
-        yield None, _TEAMLESS_NAMESPACE
+        found.append((None, _TEAMLESS_NAMESPACE))
+    return found

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 
 from fleetgen.dataclass import dataclass
+from fleetgen.memo import once_for_each
 from fleetgen.spec.hardware import Model
 from fleetgen.vendors.nvidia.tables import read_table
 
@@ -15,7 +16,7 @@ _GPU_UTIL, _FB_USED = 203, 252
 _ROW_REMAP = range(393, 397)
 _PROFILING = range(1000, 1100)
 # The fields that a card reports only if it has a feature. The `lacks` column of the catalogue names these features.
-FEATURE_FIELDS: Mapping[str, Container[int]] = {
+FEATURE_FIELDS: Mapping[str, Collection[int]] = {
     "ecc": range(300, 397),  # the error counts, and both ways of replacing bad memory
     "framebuffer": range(250, 255),  # a card that shares the host's memory has none
     "memory_clock": (101,),
@@ -43,7 +44,7 @@ class FieldFacts:
 
     def supported_by(self, model: Model) -> bool:
         """Whether a healthy card of this model reports the field. It does, unless it is known not to."""
-        if any(self.id in FEATURE_FIELDS[feature] for feature in _lacks(model)):
+        if self.id in _fields_lacked(model):
             return False
         return model.nvlink or not self.name.startswith("DCGM_FI_DEV_NVLINK_")
 
@@ -80,3 +81,8 @@ def fields() -> dict[str, FieldFacts]:
         row["name"]: FieldFacts(row["name"], int(row["id"]), frozenset(row["rejected_by"].split()))
         for row in read_table("exporter/fields.csv")
     }
+
+
+@once_for_each
+def _fields_lacked(model: Model) -> set[int]:
+    return {field for feature in _lacks(model) for field in FEATURE_FIELDS[feature]}

@@ -46,10 +46,11 @@ def samples(
         if not _reports(device, field):
             continue
         result = simulate(device) if stuck_at is None else stuck_at
-        for extra, value in [({}, factor * result)] if isinstance(result, int | float) else result:
+        for extra, value in [({}, factor * result)] if isinstance(result, (int, float)) else result:
             labels = {**identity, **extra}
             # Without the host's process ids, each pod's own usage reads 0.
-            yield from ((labels | holder, 0 if per_process else value) for holder in holders)
+            for holder in holders:
+                yield labels | holder, 0 if per_process else value
             if per_process or not holders:
                 yield labels, value
 
