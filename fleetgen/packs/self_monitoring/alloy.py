@@ -300,7 +300,9 @@ _NEAR_BUDGET = Alert(
     runbook=Runbook(
         means="The cluster has more pods or nodes than was assumed, or the chart's values switch on more features.",
         affects="The bill and, at the tenant's limit, every new series.",
-        confirm='Compare `count by (job) ({cluster="CLUSTER"})` with `budget.json`.',
+        confirm='Compare `count by (job) ({cluster="CLUSTER"})` with `budget.json`. These show whether the '
+        "cluster has grown:\n\n```sh\nkubectl get nodes --no-headers | wc -l\n"
+        "kubectl get pods -A --no-headers | wc -l\n```",
         act="Switch off what grew, or raise the budget. `budgets.assume.base_series` takes the measured number of "
         "Kubernetes' series.",
     ),

@@ -21,14 +21,16 @@ _PLAIN = (
     StackSteps(
         "plain",
         ("GPURuleGroupFailing",),
-        confirm="Prometheus' page `/rules` shows the rule and its error.",
+        confirm="Prometheus' page `/rules` shows the rule and its error. From its URL, this lists the groups:\n\n"
+        "```sh\npromtool query instant URL 'increase(prometheus_rule_evaluation_failures_total[10m]) > 0'\n```",
         act="For duplicate series, look for a second scrape of the exporter or a second copy of these rules, on "
         "Prometheus' pages `/targets` and `/rules`. For a limit, bring the spec's pools up to date.",
     ),
     StackSteps(
         "plain",
         ("GPURuleGroupSlow",),
-        confirm="Prometheus' page `/rules` shows each rule's time.",
+        confirm="Prometheus' page `/rules` shows each rule's time. From its URL, this lists the slowest groups:\n\n"
+        "```sh\npromtool query instant URL 'topk(5, prometheus_rule_group_last_duration_seconds)'\n```",
         act="Give Prometheus more CPU, or raise `collection.interval`. "
         '`rate(process_cpu_seconds_total{job="prometheus"}[5m])` shows the cores that it uses.',
     ),
@@ -69,7 +71,8 @@ _PLAIN = (
         "plain",
         ("GPUAlertmanagerAbsent",),
         means="Prometheus' configuration names no Alertmanager, or its discovery finds none.",
-        confirm="Prometheus' page `/alertmanager-discovery` lists those that it knows.",
+        confirm="Prometheus' page `/alertmanager-discovery` lists those that it knows. From its URL, this counts "
+        "them:\n\n```sh\npromtool query instant URL prometheus_notifications_alertmanagers_discovered\n```",
         act="Run Alertmanager as the output's README says, or put its address in `stack.plain.alertmanagers`.",
     ),
     StackSteps(

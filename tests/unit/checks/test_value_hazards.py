@@ -1,5 +1,6 @@
 """A Helm value that defeats the output gets a warning at its place, in each spelling. A harmless one gets none."""
 
+import json
 import re
 from dataclasses import replace
 from functools import reduce
@@ -304,10 +305,9 @@ def test_an_empty_dir_that_outranks_the_claim_is_warned_of_with_both_sizes(tmp_p
     )
     result = compiled(tmp_path, spec({"train": TRAIN}, {"stack": {"values_files": "v.yaml"}}))
     (warning,) = result.warnings
-    storage = documents(result, STACK)[0]["prometheus"]["prometheusSpec"]["storageSpec"]
-    claimed = storage["volumeClaimTemplate"]["spec"]["resources"]["requests"]["storage"]
+    needed = json.loads(result.files["budget.json"])["clusters"]["east"]["volume_gib"]
     assert (warning.id, str(warning.at)) == ("values/undersized", f"{tmp_path}/v.yaml:4:7")
-    assert re.findall(r"\d+Gi", warning.cause) == ["10Gi", claimed]
+    assert re.findall(r"\d+Gi", warning.cause) == ["10Gi", f"{needed}Gi"]
 
 
 def test_inline_values_outrank_the_files_and_a_blank_default_keeps_the_generated_value(tmp_path):
@@ -322,7 +322,8 @@ def test_inline_values_outrank_the_files_and_a_blank_default_keeps_the_generated
 @pytest.mark.parametrize(("devices", "warned"), [("g:4-7,0,1,2,3", False), ("g:0-2,4-7", True)])
 def test_a_list_of_devices_is_warned_of_only_if_it_leaves_a_card_out(tmp_path, devices, warned):
     operator = {"version": "v26.7.0", "values": nested(env("DCGM_EXPORTER_DEVICES_STR", devices))}
-    assert bool(compiled(tmp_path, spec({"train": TRAIN}, {"gpu_operator": operator})).warnings) == warned
+    pools = {"train": TRAIN | {"nodes": 2}}
+    assert bool(compiled(tmp_path, spec(pools, {"gpu_operator": operator})).warnings) == warned
 
 
 def test_a_grafana_without_the_default_data_source_is_warned_of_unless_another_has_its_uid(tmp_path):

@@ -50,7 +50,7 @@ def test_a_runbook_has_a_real_command_and_a_drain_says_what_is_lost(results):
         path: data.decode() for result in results for path, data in result.files.items() if path.startswith("runbooks/")
     }
     for path, text in runbooks.items():
-        assert re.search(r"kubectl |nvidia-smi|dcgmi |ipmitool |snmpwalk ", text), path
+        assert re.search(r"kubectl |nvidia-smi|dcgmi |ipmitool |snmpwalk |promtool ", text), path
         assert "kubectl drain" not in text or "--dry-run=server" in text, path
 
 

@@ -113,10 +113,10 @@ def test_kubernetes_expands_nothing_in_a_teams_name(result):
     assert '--label-value=Équipe "Vision" $$cluster [[pod]] $$(HOME) a|b \\' in pod["containers"][0]["args"]
 
 
-def test_it_adds_no_rule_or_series_and_changes_no_dashboard(result, tmp_path):
+def test_it_changes_no_other_rule_and_no_dashboard_but_for_its_own_alert(result, tmp_path):
     plain = compiled(tmp_path, spec(teams=TEAMS, retention={}, isolation=False))
     assert not of_kind(plain, "NetworkPolicy")
-    assert dashboards(plain) == dashboards(result)
+    assert str(dashboards(plain)) == str(dashboards(result)).replace("|GPUTeamProxyDown", "")
     assert all(data == result.files[path] for path, data in plain.files.items() if "/rules/" in path)
 
 

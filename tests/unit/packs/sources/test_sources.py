@@ -16,7 +16,7 @@ SIGNS = {
     "cooling": "cdu_|GPUCool",
     "scheduler": "kueue_pending|kai_queue|volcano_queue|GPUQueue",
     "inference": "vllm:|GPUInference",
-    "training": "jobset|GPUJob(?!HitByFault)",
+    "training": r'jobset|GPUJob(?!HitByFault|Hung\\")',  # every fleet's table of jobs looks for that alert
 }
 
 
