@@ -55,7 +55,10 @@ def measure(code: Path, more: dict[str, object], copies: int, seconds: int, prof
         def count(query: str, at: float) -> int:
             return round(sum(row.value for row in large.client.query(query, at)))
 
-        cost = Cost(*(count(f'count({{__name__=~"{names}"}})', recorded_until) for names in (".+:.+", "DCGM_.+")))
+        recorded, exported = (
+            count(f'count({{__name__=~"{names}"}})', recorded_until) for names in (".+:.+", "DCGM_.+")
+        )
+        cost = Cost(recorded, exported)
         if profiled:
             _print_profile(large, groups, recorded_until, profiled)
         if seconds:
@@ -117,7 +120,9 @@ def _targets(costs: dict[str, Cost]) -> Iterator[tuple[str, float, float]]:
     if today and first:
         yield "Recorded series, to the first release's", today.recorded / first.recorded, 1.15
     if lean:
-        yield "Lean: recorded series, to the exporter's", lean.recorded / lean.exported, 1
+        yield "Lean: recorded series, to its own exporter's", lean.recorded / lean.exported, 1
+    if lean and first:
+        yield "Lean: recorded series, to the first release's exporter's", lean.recorded / first.exported, 1
     for label, cost, most in (("CPU", today, 0.5), ("Lean: CPU", lean, 0.25)):
         if cost and first and first.cpu:
             yield f"{label}, to the first release's", cost.cpu / first.cpu, most
@@ -126,7 +131,7 @@ def _targets(costs: dict[str, Cost]) -> Iterator[tuple[str, float, float]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpus", type=int, default=16_000, help=f"each {8 * NODES} have a team of their own")
-    parser.add_argument("--minutes", type=int, default=5, help="how long the rules run; the slowest run every 5")
+    parser.add_argument("--minutes", type=int, default=4, help="how long the rules run, best a multiple of 4")
     parser.add_argument("--profile", type=int, default=0, metavar="ROWS", help="also list the dearest groups and rules")
     parser.add_argument("--only", action="append", choices=VARIANTS, help="measure only these rules")
     options = parser.parse_args()

@@ -207,7 +207,7 @@ def test_rules_that_are_old_or_failing_and_a_monitor_that_finds_nothing(program,
         store(server.client, [entry for entry in healthy(plain) if entry[0].get("job") != JOB], int(time.time()))
         server.until(lambda: '"err"' in json.dumps(server.client.api("rules")))
         layers = {layer.name: layer for layer in examine(plain, plain.plan.clusters[0], server.client)}
-    changed = ["fleetgen.links", "fleetgen.node-faults", "fleetgen.thermal"]  # the second has each alert's `for`
+    changed = ["fleetgen.links", "fleetgen.node-faults", "fleetgen.thermal-slow"]  # the second has each alert's `for`
     assert_finds(layers["targets"], "broken", "finds no exporter", "-n gpu-operator -l app=nvidia-dcgm-exporter")
     assert {finding.evidence.partition(" (")[0]: sorted(finding.subjects) for finding in layers["rules"].findings} == {
         "A rule fails": [links["rules"][0]["record"]],
