@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from fleetgen.memo import once_for_each
 from fleetgen.problems import Check, suggest
 from fleetgen.spec.hardware import USUAL_MIG_SLICES, Model, lookup_key, product_label
 from fleetgen.spec.keys import vendor_key
@@ -28,12 +29,13 @@ def vendor_named(name: str, vendors: Sequence[Vendor]) -> Vendor | None:
     """The vendor whose brand is a word of a model's name, or else whose family is, as `mi` is in `mi300a`."""
     words = re.findall("[a-z0-9]+", name.lower())
     by_brand = (vendor for vendor in vendors if set(words) & set(vendor.brands))
-    by_family = (vendor for vendor in vendors if _families(words) & _families(_aliases(vendor)))
+    by_family = (vendor for vendor in vendors if _families(words) & _families_of(vendor))
     return next(by_brand, None) or next(by_family, None)
 
 
-def _aliases(vendor: Vendor) -> list[str]:
-    return [alias for model in vendor.models() for alias in model.aliases]
+@once_for_each
+def _families_of(vendor: Vendor) -> set[str]:
+    return _families([alias for model in vendor.models() for alias in model.aliases])
 
 
 def _families(words: Sequence[str]) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from fleetgen.dataclass import dataclass
 
@@ -52,4 +53,9 @@ def profile_slices(profile: str) -> int:
 
 def lookup_key(name: str, brands: Iterable[str]) -> str:
     """A key that every spelling of one model shares: in any case, with spaces or hyphens, with or without a brand."""
+    return _lookup_key(name, tuple(brands))
+
+
+@lru_cache(maxsize=1024)  # `init` looks through the catalogue for each node
+def _lookup_key(name: str, brands: tuple[str, ...]) -> str:
     return re.sub(f"^(({'|'.join(brands)})-)+", "", product_label(name).lower().replace("_", "-"))
