@@ -13,6 +13,27 @@ spec:
     interval: 30s
     limit: 300000
     rules:
+    - record: gpu:utilization:ratio
+      expr: |-
+        clamp_max((
+          (
+            (
+              sum by (node, gpu, UUID) (
+                max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) * on (node, gpu, UUID, GPU_I_ID) slice:gpu_share:ratio
+              )
+              unless on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""} > 1.01
+            )
+            unless on (node, gpu, UUID) gpu:activity_stuck:info{field="profiling"}
+          )
+          or
+          (
+            max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}) / 100
+            unless on (node, gpu, UUID) gpu:activity_stuck:info{field="utilization"}
+          )
+        ) >= 0 <= 1.01, 1)
+        unless on (node, gpu, UUID) gpu:frozen:info
+      labels:
+        cluster: main
     - record: device:gpu_activity:ratio
       expr: |-
         clamp_max(

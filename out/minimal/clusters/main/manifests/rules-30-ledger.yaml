@@ -153,7 +153,6 @@ spec:
         and last_over_time(pod:gpu_quiet:info[10m] offset 30m)
         and count_over_time(pod:gpu_quiet:info[30m:1m]) >= 24
         unless last_over_time(pod:gpu_quiet_ended:info[30m])
-        unless on (node, namespace, pod) (pod:gpu_share:ratio and on (node, gpu, UUID) last_over_time(gpu:video_busy:info[30m]))
         or 0 * pod:gpus_stranded:sum
       labels:
         cluster: main
@@ -197,75 +196,10 @@ spec:
         and on (node) node:gpus_allocated:sum
       labels:
         cluster: main
-    - record: node:gpus_unclaimed:sum
-      expr: |-
-        round(
-          sum by (node) (
-            (
-              group by (node, gpu, UUID, GPU_I_ID) (
-                (
-                  (device:gpu_activity:ratio{GPU_I_ID=""} >= 0.05)
-                  or on (node, gpu, UUID) (gpu:utilization:ratio >= 0.2)
-                  or on (node, gpu, UUID) gpu:activity_contradicted:info{reads="idle"}
-                )
-                unless on (node, gpu, UUID) slice:gpu_share:ratio
-                or
-                (device:gpu_activity:ratio{GPU_I_ID!=""} >= 0.05)
-                or
-                (
-                  pod:gpu_share:ratio
-                  unless on (namespace, pod) pod:gpus_allocated:sum
-                  unless on (namespace, pod) pod:gpus_pending:sum
-                  and on (namespace, pod) kube_pod_status_phase{phase="Running"} > 0
-                )
-              )
-              unless on (node, gpu, UUID, GPU_I_ID) (last_over_time(pod:gpu_share:ratio[5m]) and on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]))
-            ) * on (node, gpu, UUID, GPU_I_ID) group_left () (
-              max by (node, gpu, UUID, GPU_I_ID) (slice:gpu_share:ratio)
-              or group by (node, gpu, UUID) (gpu:reporting:info)
-            )
-            or (
-              sum by (node, namespace, pod) ((
-                pod:gpu_share:ratio{GPU_I_ID=""} unless on (node, gpu, UUID) slice:gpu_share:ratio
-                or pod:gpu_share:ratio{GPU_I_ID!=""}
-              )
-              unless on (node, gpu, UUID) gpu:frozen:info) - on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m]) > 0
-              and on (node, namespace, pod) (
-                count by (node, namespace, pod) ((
-                  pod:gpu_share:ratio{GPU_I_ID=""} unless on (node, gpu, UUID) slice:gpu_share:ratio
-                  or pod:gpu_share:ratio{GPU_I_ID!=""}
-                )
-                unless on (node, gpu, UUID) gpu:frozen:info)
-                > sum by (node, namespace, pod) (
-                  max by (node, namespace, pod, container, resource) (
-                    kube_pod_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"}
-                    or kube_pod_init_container_resource_requests{resource=~"nvidia_com_(gpu|gpu_shared|mig_.+)"}
-                  )
-                )
-              )
-              and on (node, namespace, pod) pod:gpus_allocated:sum
-            )
-          )
-          - on (node) (
-            sum by (node) (
-              clamp_min(last_over_time(pod:gpus_allocated:sum[5m]) - on (node, namespace, pod) sum by (node, namespace, pod) (last_over_time(pod:gpu_share:ratio[5m])), 0)
-              or on (node, namespace, pod) last_over_time(pod:gpus_allocated:sum[5m])
-            )
-            * on (node) node:gpu_replicas:max
-            or on (node) 0 * group by (node) (node:gpu_pool:info)
-          ),
-          1e-9
-        )
-        > 0.001
-      labels:
-        cluster: main
     - record: node:gpus_unrequested:sum
       expr: |-
-        max by (node) (last_over_time(node:gpus_unclaimed:sum[5m]))
-        and on (node) (
-          count_over_time(node:gpus_unclaimed:sum[15m])
-          > on () group_left () max(count_over_time(cluster:gpu_inventory:info[5m]))
-        )
+        max by (node) (last_over_time(node:gpu_unclaimed_use:sum[5m]))
+        and on (node) count_over_time(node:gpu_unclaimed_use:sum[15m:1m]) > 5
       labels:
         cluster: main
     - record: node:gpus_free:sum
@@ -289,18 +223,22 @@ spec:
         cluster: main
     - record: node:gpus_reporting:sum
       expr: |-
-        count by (node) (gpu:reporting:info) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or on (node)
-        label_replace(count by (node) (gpu:reporting:info), "pool", "undeclared", "", "")
+        max by (node) (node:gpu_uuids:count) * on (node) group_left (pool) (
+          group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+          or on (node)
+          label_replace(group by (node) (node:gpu_uuids:count), "pool", "undeclared", "", "")
+        )
         or
         0 * group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
       labels:
         cluster: main
     - record: node:gpu_power_watts:sum
       expr: |-
-        sum by (node) (gpu:power_watts:max) * on (node) group_left (pool) group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
-        or on (node)
-        label_replace(sum by (node) (gpu:power_watts:max), "pool", "undeclared", "", "")
+        sum by (node) (gpu:power_watts:max) * on (node) group_left (pool) (
+          group by (node, pool) (topk by (node) (1, timestamp(node:gpu_pool:info)))
+          or on (node)
+          label_replace(group by (node) (node:gpu_uuids:count), "pool", "undeclared", "", "")
+        )
       labels:
         cluster: main
     - record: cluster:gpu_coverage:sum

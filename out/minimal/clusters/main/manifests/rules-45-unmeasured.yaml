@@ -27,20 +27,3 @@ spec:
         unless on (node) node:gpu_replicas:max > 1
       labels:
         cluster: main
-    - record: condition:gpu_usage_unmeasured:value
-      expr: node:gpus_unexplained:sum > 0
-      labels:
-        cluster: main
-    - alert: GPUUsageUnmeasured
-      expr: condition:gpu_usage_unmeasured:value unless on (node) node:gpu_out_of_service:info
-      for: 10m
-      keep_firing_for: 5m
-      labels:
-        cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: The use of held GPUs on {{ $labels.node }} is not measured.
-        description: '{{ $value | humanize }} GPUs on {{ $labels.node }} are held and report, but give no usable activity.'
-        runbook_url: runbooks/GPUUsageUnmeasured.md
-        dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}

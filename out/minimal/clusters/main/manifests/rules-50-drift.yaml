@@ -10,7 +10,7 @@ metadata:
 spec:
   groups:
   - name: fleetgen.drift
-    interval: 30s
+    interval: 2m
     limit: 300000
     rules:
     - record: node:gpu_setting:info

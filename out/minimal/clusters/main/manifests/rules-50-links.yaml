@@ -17,14 +17,6 @@ spec:
       expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_REPLAY_COUNTER{job="nvidia-dcgm-exporter"}) < 9e18
       labels:
         cluster: main
-    - record: condition:gpu_pcie_replays:value
-      expr: 60 * rate(gpu:pcie_replays:total[5m]) > 10
-      labels:
-        cluster: main
-    - record: gpu:pcie_lanes:max
-      expr: max by (node, gpu, UUID) (DCGM_FI_DEV_PCIE_LINK_WIDTH{job="nvidia-dcgm-exporter"}) > 0 <= 32
-      labels:
-        cluster: main
     - record: gpu:nvlink_errors:total
       expr: |-
         sum by (node, gpu, UUID) (
@@ -34,74 +26,3 @@ spec:
         )
       labels:
         cluster: main
-    - record: condition:gpu_nvlink_degraded:value
-      expr: 60 * rate(gpu:nvlink_errors:total[5m]) > 1
-      labels:
-        cluster: main
-    - record: condition:gpu_pcie_link_narrowed:value
-      expr: |-
-        (
-          gpu:pcie_lanes:max < on (node) group_left () max by (node) (gpu:pcie_lanes:max)
-          or
-          gpu:pcie_lanes:max < gpu:pcie_lanes:max offset 1h
-        )
-        and gpu:utilization:ratio > 0.1
-      labels:
-        cluster: main
-    - alert: GPUPCIeReplays
-      expr: condition:gpu_pcie_replays:value unless on (node) node:gpu_out_of_service:info
-      for: 15m
-      keep_firing_for: 5m
-      labels:
-        cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: GPU {{ $labels.gpu }} of {{ $labels.node }} keeps resending PCIe packets.
-        description: |-
-          {{ $labels.UUID }} has {{ $value | humanize }} PCIe replays a minute.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-          To do: cordon the node, let its jobs finish, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-        runbook_url: runbooks/GPUPCIeReplays.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-    - alert: GPUNVLinkDegraded
-      expr: condition:gpu_nvlink_degraded:value unless on (node) node:gpu_out_of_service:info
-      for: 10m
-      keep_firing_for: 5m
-      labels:
-        cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: NVLink errors keep rising on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-        description: |-
-          {{ $labels.UUID }} has {{ $value | humanize }} NVLink errors a minute.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-          To do: cordon the node, let its jobs finish, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-        runbook_url: runbooks/GPUNVLinkDegraded.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-    - alert: GPUPCIeLinkNarrowed
-      expr: condition:gpu_pcie_link_narrowed:value unless on (node) node:gpu_out_of_service:info
-      for: 15m
-      keep_firing_for: 5m
-      labels:
-        cluster: main
-        severity: warning
-        owner: platform
-      annotations:
-        summary: The PCIe link of GPU {{ $labels.gpu }} on {{ $labels.node }} has narrowed.
-        description: |-
-          {{ $labels.UUID }} works over only {{ $value }} PCIe lanes.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-          No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-          A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-          To do: cordon the node, let its jobs finish, and reboot the node. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the hardware inspected{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-          To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-        runbook_url: runbooks/GPUPCIeLinkNarrowed.md
-        dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

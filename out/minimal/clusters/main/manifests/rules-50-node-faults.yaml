@@ -95,32 +95,37 @@ spec:
         )
       labels:
         cluster: main
+    - record: gpu:needs_reset:info
+      expr: |-
+        group by (node, gpu, UUID) (
+          gpu:hardware_faults:sum
+          or
+          present_over_time(gpu:hardware_faults:sum[1m])
+          or
+          condition:gpu_uncorrectable_memory_error:value unless condition:gpu_uncorrectable_memory_error:value offset 1m
+          or
+          gpu:row_remap_pending:bool > 0
+        )
+      labels:
+        cluster: main
+    - record: gpu:reset_readings:max
+      expr: |-
+        label_replace(max by (node, UUID) (gpu:energy_joules:total > 0 and on (node, UUID) (gpu:needs_reset:info or group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1))), "reading", "energy", "", "")
+        or
+        label_replace(max by (node, UUID) (gpu:double_bit_errors:total and on (node, UUID) (gpu:needs_reset:info or group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1))), "reading", "errors", "", "")
+        or
+        label_replace(max by (node, UUID) (gpu:row_remap_pending:bool and on (node, UUID) (gpu:needs_reset:info or group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1))), "reading", "remap", "", "")
+      labels:
+        cluster: main
     - record: gpu:reset_watch:max
       expr: |-
-        label_replace(
-          group by (node, gpu, UUID) (
-            gpu:hardware_faults:sum
-            or
-            present_over_time(gpu:hardware_faults:sum[1m])
-            or
-            condition:gpu_uncorrectable_memory_error:value unless condition:gpu_uncorrectable_memory_error:value offset 1m
-            or
-            gpu:row_remap_pending:bool > 0
-          ),
-          "reading", "marked", "", ""
-        )
+        label_replace(group by (node, gpu, UUID) (gpu:needs_reset:info), "reading", "marked", "", "")
         or
         0 * group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1) and on (node, UUID) (
-          (
-            label_replace(max by (node, UUID) (gpu:energy_joules:total > 0), "reading", "energy", "", "")
-            or
-            label_replace(max by (node, UUID) (gpu:double_bit_errors:total), "reading", "errors", "", "")
-            or
-            label_replace(max by (node, UUID) (gpu:row_remap_pending:bool), "reading", "remap", "", "")
-          ) < 0.9 * max by (node, UUID, reading) (last_over_time(gpu:reset_watch:max{reading!="marked"}[6h]))
+          max by (node, UUID, reading) (gpu:reset_readings:max) < 0.9 * max by (node, UUID, reading) (last_over_time(gpu:reset_watch:max{reading!="marked"}[6h]))
           or
           group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1) unless on (node, UUID) gpu:reporting:info
-          and on (node) count by (node) (gpu:reporting:info) >= on (node) (node:gpu_cards:max > 0)
+          and on (node) node:gpu_uuids:count >= on (node) (node:gpu_cards:max > 0)
           or
           group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1) unless on (node) (kube_node_labels or node:gpus_reporting:sum) and on () kube_node_labels
           or
@@ -131,24 +136,7 @@ spec:
         or
         group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1)
         or
-        ((
-          label_replace(max by (node, UUID) (gpu:energy_joules:total > 0), "reading", "energy", "", "")
-          or
-          label_replace(max by (node, UUID) (gpu:double_bit_errors:total), "reading", "errors", "", "")
-          or
-          label_replace(max by (node, UUID) (gpu:row_remap_pending:bool), "reading", "remap", "", "")
-        ) or max by (node, UUID, reading) (last_over_time(gpu:reset_watch:max{reading!="marked"}[6h]))) and on (node, UUID) (label_replace(
-          group by (node, gpu, UUID) (
-            gpu:hardware_faults:sum
-            or
-            present_over_time(gpu:hardware_faults:sum[1m])
-            or
-            condition:gpu_uncorrectable_memory_error:value unless condition:gpu_uncorrectable_memory_error:value offset 1m
-            or
-            gpu:row_remap_pending:bool > 0
-          ),
-          "reading", "marked", "", ""
-        ) or group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1))
+        (max by (node, UUID, reading) (gpu:reset_readings:max) or max by (node, UUID, reading) (last_over_time(gpu:reset_watch:max{reading!="marked"}[6h]))) and on (node, UUID) (label_replace(group by (node, gpu, UUID) (gpu:needs_reset:info), "reading", "marked", "", "") or group by (node, gpu, UUID, reading) (last_over_time(gpu:reset_watch:max{reading="marked"}[6h]) == 1))
       labels:
         cluster: main
     - record: gpu:awaits_reset:info

@@ -10,7 +10,7 @@ metadata:
 spec:
   groups:
   - name: fleetgen.power-agreement
-    interval: 30s
+    interval: 2m
     limit: 300000
     rules:
     - record: condition:gpu_power_mismatch:value

@@ -33,15 +33,3 @@ spec:
         * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
       labels:
         cluster: main
-    - record: pod:team_gpus_stranded:sum
-      expr: |-
-        (pod:gpus_stranded:sum and on (node, namespace, pod) pod:gpu_activity:ratio)
-        * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
-      labels:
-        cluster: main
-    - record: pod:team_gpus_idle:sum
-      expr: |-
-        (pod:gpus_idle:sum > 0)
-        * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
-      labels:
-        cluster: main

@@ -10,7 +10,7 @@ metadata:
 spec:
   groups:
   - name: fleetgen.usage-activity
-    interval: 30s
+    interval: 2m
     limit: 300000
     rules:
     - record: holder:gpu_share:ratio

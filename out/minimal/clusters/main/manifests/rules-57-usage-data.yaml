@@ -10,7 +10,7 @@ metadata:
 spec:
   groups:
   - name: fleetgen.usage-data
-    interval: 30s
+    interval: 2m
     limit: 300000
     rules:
     - record: holder:gpu_tensor_active:ratio

@@ -11,54 +11,8 @@ groups:
       group by (node, gpu, UUID, modelName) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", node!=""})
     labels:
       cluster: main
-  - record: gpu:energy_joules:total
-    expr: max by (node, gpu, UUID) (DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{job="nvidia-dcgm-exporter"}) / 1000
-    labels:
-      cluster: main
-  - record: gpu:power_watts:max
-    expr: |-
-      (
-        max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", node!=""}) > 0 < 5000
-        unless
-        max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"})
-        > 3 * (max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0)
-      )
-      or
-      max by (node, gpu, UUID) ((gpu:energy_joules:total - gpu:energy_joules:total offset 5m) / 300 > 0 < 5000 and on (node, gpu, UUID) gpu:reporting:info)
-      unless on (node, gpu, UUID) DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"} > 0
-    labels:
-      cluster: main
-  - record: gpu:memory_used_bytes:sum
-    expr: |-
-      2 ^ 20 * (
-        sum by (node, gpu, UUID) (max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", GPU_I_ID!=""}))
-        or
-        max by (node, gpu, UUID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-      )
-    labels:
-      cluster: main
-  - record: gpu:memory_free_bytes:sum
-    expr: |-
-      2 ^ 20 * (
-        sum by (node, gpu, UUID) (max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_FREE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}))
-        or
-        max by (node, gpu, UUID) (DCGM_FI_DEV_FB_FREE{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-      )
-    labels:
-      cluster: main
-  - record: gpu:frozen:info
-    expr: |-
-      group by (node, gpu, UUID) (gpu:energy_joules:total == gpu:energy_joules:total offset 5m > 0)
-      or
-      group by (node, gpu, UUID) (
-        gpu:power_watts:max == gpu:power_watts:max offset 5m > 0
-        unless on (node, gpu, UUID) gpu:energy_joules:total > 0
-        and on (node, gpu, UUID) changes(gpu:power_watts:max[5m]) == 0
-      )
-      or
-      group by (node, gpu, UUID) (
-        gpu:memory_used_bytes:sum + gpu:memory_free_bytes:sum == 0 unless on (node, gpu, UUID) gpu:power_watts:max
-      )
+  - record: node:gpu_uuids:count
+    expr: count by (node) (gpu:reporting:info)
     labels:
       cluster: main
   - record: slice:gpu_share:ratio
@@ -73,189 +27,21 @@ groups:
         * on (number) group_left () cluster:number:value
       )
       / on (node) group_left () (
-        max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (gpu:reporting:info)
+        max by (node) (node:gpu_card_slices:max) or 7 * group by (node) (node:gpu_uuids:count)
       )
     labels:
       cluster: main
-  - record: gpu:power_of_limit:ratio
+  - record: gpu:power_watts:max
     expr: |-
-      clamp_max(
-        gpu:power_watts:max / on (node, gpu, UUID) (max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0), 1
-      )
-      unless on (node, gpu, UUID) gpu:frozen:info
+      max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter", node!=""}) > 0 < 5000
+      unless
+      max by (node, gpu, UUID) (DCGM_FI_DEV_POWER_USAGE{job="nvidia-dcgm-exporter"})
+      > 3 * (max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0)
+      or
+      max by (node, gpu, UUID) (gpu:counted_watts:max)
     labels:
       cluster: main
-  - record: gpu:activity_contradicted:info
-    expr: |-
-      group by (node, gpu, UUID, field, reads) (
-        label_replace(
-          (
-            label_replace(
-              (max by (node, gpu, UUID) (
-                DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-                or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
-              ) == 0 unless on (node, gpu, UUID) DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""} > 0)
-              or
-              (max by (node, gpu, UUID) (
-                DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-                or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
-              ) < 0.02 unless on (node, gpu, UUID) max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}) < 20),
-              "field", "profiling", "", ""
-            )
-            or
-            label_replace(max by (node, gpu, UUID) (max_over_time(DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}[5m])) == 0, "field", "utilization", "", "")
-          )
-          and on (node, gpu, UUID) gpu:power_watts:max >= on (node, gpu, UUID) 20 + 0.35 * max by (node, gpu, UUID) (
-            label_replace(max by (node, gpu, UUID) (DCGM_FI_DEV_ENFORCED_POWER_LIMIT{job="nvidia-dcgm-exporter"}) > 0, "term", "0", "", "")
-            or
-            label_replace(group by (node, gpu, UUID) (gpu:power_watts:max) * on (node) group_left () (700 * group by (node) (node:gpu_pool:info{pool="train"})), "term", "1", "", "")
-          )
-          or
-          label_replace(
-            max by (node, gpu, UUID) (
-              DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-              or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
-            ) == 0
-            and on (node, gpu, UUID) DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""} >= 20 <= 100
-            and on (node, gpu, UUID) gpu:power_of_limit:ratio >= 0.25,
-            "field", "profiling", "", ""
-          )
-          or
-          label_replace(
-            max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) == 0
-            and max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) >= 0.25 <= 1.01,
-            "field", "profiling", "", ""
-          ),
-          "reads", "idle", "", ""
-        )
-        or
-        label_replace(
-          label_replace(
-            (
-              sum by (node, gpu, UUID) (
-                max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) * on (node, gpu, UUID, GPU_I_ID) slice:gpu_share:ratio
-              ) / 2
-              or max by (node, gpu, UUID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}) / 1.25
-            ) <= 0.81
-            > on (node, gpu, UUID) gpu:power_of_limit:ratio
-            and on (node, gpu, UUID) (
-              max by (node, gpu, UUID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"})
-              == max by (node, gpu, UUID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"} offset 5m)
-            )
-            unless on (node, gpu, UUID) max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}) / 100 > max by (node, gpu, UUID) (
-              DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-              or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
-            ) - 0.1,
-            "field", "profiling", "", ""
-          )
-          or
-          label_replace(
-            max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) <= 1.01
-            > 0.15 + max by (node, gpu, UUID, GPU_I_ID) (max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}[5m])),
-            "field", "profiling", "", ""
-          ),
-          "reads", "busy", "", ""
-        )
-      )
-      unless on (node, gpu, UUID) gpu:frozen:info
+  - record: node:gpu_slots:count
+    expr: count by (node) (group by (node, gpu) (gpu:reporting:info))
     labels:
       cluster: main
-  - record: gpu:activity_stuck:info
-    expr: |-
-      group by (node, gpu, UUID, field) (
-        gpu:activity_contradicted:info
-        or
-        count_over_time(gpu:activity_contradicted:info{field="profiling", reads="idle"}[15m]) > 2
-        and on (node, gpu, UUID) max by (node, gpu, UUID) (
-          DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-          or on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}
-        ) == 0
-      )
-    labels:
-      cluster: main
-  - record: gpu:utilization:ratio
-    expr: |-
-      clamp_max((
-        (
-          (
-            sum by (node, gpu, UUID) (
-              max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) * on (node, gpu, UUID, GPU_I_ID) slice:gpu_share:ratio
-            )
-            unless on (node, gpu, UUID) DCGM_FI_PROF_GR_ENGINE_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""} > 1.01
-          )
-          unless on (node, gpu, UUID) gpu:activity_stuck:info{field="profiling"}
-        )
-        or
-        (
-          max by (node, gpu, UUID) (DCGM_FI_DEV_GPU_UTIL{job="nvidia-dcgm-exporter", GPU_I_ID=""}) / 100
-          unless on (node, gpu, UUID) gpu:activity_stuck:info{field="utilization"}
-        )
-      ) >= 0 <= 1.01, 1)
-      unless on (node, gpu, UUID) gpu:frozen:info
-    labels:
-      cluster: main
-  - record: gpu:sm_active:ratio
-    expr: |-
-      clamp_max((
-        (
-          (
-            (
-              sum by (node, gpu, UUID) (
-                max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) * on (node, gpu, UUID, GPU_I_ID) slice:gpu_share:ratio
-              )
-              unless on (node, gpu, UUID) DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID!=""} > 1.01
-            )
-            or
-            max by (node, gpu, UUID) (DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-          )
-          unless on (node, gpu, UUID) gpu:activity_stuck:info{field="profiling"}
-        )
-      ) >= 0 <= 1.01, 1)
-      unless on (node, gpu, UUID) gpu:frozen:info
-    labels:
-      cluster: main
-  - record: gpu:sm_occupancy:ratio
-    expr: |-
-      clamp_max((
-        (
-          (
-            (
-              sum by (node, gpu, UUID) (
-                max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_PROF_SM_OCCUPANCY{job="nvidia-dcgm-exporter", GPU_I_ID!=""}) * on (node, gpu, UUID, GPU_I_ID) slice:gpu_share:ratio
-              )
-              unless on (node, gpu, UUID) DCGM_FI_PROF_SM_OCCUPANCY{job="nvidia-dcgm-exporter", GPU_I_ID!=""} > 1.01
-            )
-            or
-            max by (node, gpu, UUID) (DCGM_FI_PROF_SM_OCCUPANCY{job="nvidia-dcgm-exporter", GPU_I_ID=""})
-          )
-          unless on (node, gpu, UUID) gpu:activity_stuck:info{field="profiling"}
-        )
-      ) >= 0 <= 1.01, 1)
-      unless on (node, gpu, UUID) gpu:frozen:info
-    labels:
-      cluster: main
-  - record: condition:gpu_profiling_stuck:value
-    expr: |-
-      count by (node) (
-        gpu:activity_stuck:info{field="profiling"}
-        or on (node, gpu, UUID) (
-          gpu:utilization:ratio
-          unless on (node, gpu, UUID) DCGM_FI_PROF_SM_ACTIVE{job="nvidia-dcgm-exporter"}
-          and on (node, gpu, UUID) last_over_time(gpu:sm_active:ratio[2h:5m])
-        )
-      ) > 0
-    labels:
-      cluster: main
-  - alert: GPUProfilingStuck
-    expr: condition:gpu_profiling_stuck:value unless on (node) node:gpu_out_of_service:info
-    for: 20m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: GPU profiling on {{ $labels.node }} is stuck.
-      description: The SM activity of {{ $value }} cards on {{ $labels.node }} has vanished, or contradicts their utilization, engine activity or power draw.
-      runbook_url: runbooks/GPUProfilingStuck.md
-      dashboard_url: /d/minimal-pipeline?var-cluster=main&var-node={{ $labels.node | urlquery }}

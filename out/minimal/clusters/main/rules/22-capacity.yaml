@@ -37,7 +37,7 @@ groups:
         )
       )
       unless on (node) (
-        count by (node) (gpu:reporting:info) == (
+        max by (node) (node:gpu_uuids:count) == (
           sum by (node) (node:gpu_units:sum{resource!~"nvidia_com_mig_.+"}) / on (node) node:gpu_replicas_declared:max
         ) unless on (node) slice:gpu_share:ratio
       )
@@ -69,9 +69,13 @@ groups:
     expr: sum by (node, shared) (node:gpu_device_share:ratio * on (node, resource) group_left () (node:gpu_units:sum and node:gpu_units_allocatable:sum > 0 or on (node) node:gpu_units:sum > 0))
     labels:
       cluster: main
+  - record: node:gpu_shared_capacity:max
+    expr: max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))
+    labels:
+      cluster: main
   - record: node:gpu_cards_seen:max
     expr: |-
-      count by (node) (group by (node, gpu) (gpu:reporting:info))
+      max by (node) (node:gpu_slots:count)
       * on (node) group_left (created) count_values by (node) ("created", max by (node) (kube_node_created))
     labels:
       cluster: main
@@ -100,7 +104,7 @@ groups:
         or
         label_replace(
           max by (node) (
-            label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)), "term", "0", "", "")
+            label_replace(max by (node) (node:gpu_slots:count), "term", "0", "", "")
             or
             label_replace(max_over_time(node:gpu_cards_before_loss:max[1d]) and on (node, created) count_values by (node) ("created", max by (node) (kube_node_created)), "term", "1", "", "")
           ),
@@ -170,7 +174,7 @@ groups:
         or
         label_replace((8 * group by (node) (node:gpu_pool:info{pool="train"})) < max by (node) (node:gpu_cards_claimed:max{source="exporter"}) or max by (node) (node:gpu_cards_claimed:max{source="exporter"}), "term", "1", "", "")
         or
-        label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)) and group by (node) (node:gpu_pool:info), "term", "2", "", "")
+        label_replace(max by (node) (node:gpu_slots:count) and group by (node) (node:gpu_pool:info), "term", "2", "", "")
       )
       or
       0 * group by (node) (node:gpu_pool:info)
@@ -184,12 +188,12 @@ groups:
             1 / (
               label_replace(max by (node) (node:gpu_cards:max > 0), "devices", "0", "", "")
               or
-              label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)), "devices", "1", "", "")
+              label_replace(max by (node) (node:gpu_slots:count), "devices", "1", "", "")
               or
               label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_advertised_cards:sum{shared="false"}) > 0, "devices", "2", "", "")
               or
               label_replace(sum by (node) (slice:gpu_share:ratio), "devices", "3", "", "")
-            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])),
+            ) * on (node) group_left () max by (node) (node:gpu_shared_capacity:max),
             0.001
           ) == on (node) group_left () max by (node) (node:gpu_replicas_declared:max)
         )
@@ -199,12 +203,12 @@ groups:
             1 / (
               label_replace(max by (node) (node:gpu_cards:max > 0), "devices", "0", "", "")
               or
-              label_replace(count by (node) (group by (node, gpu) (gpu:reporting:info)), "devices", "1", "", "")
+              label_replace(max by (node) (node:gpu_slots:count), "devices", "1", "", "")
               or
               label_replace(max by (node) (node:gpu_cards:max > 0) - max by (node) (node:gpu_advertised_cards:sum{shared="false"}) > 0, "devices", "2", "", "")
               or
               label_replace(sum by (node) (slice:gpu_share:ratio), "devices", "3", "", "")
-            ) * on (node) group_left () max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])),
+            ) * on (node) group_left () max by (node) (node:gpu_shared_capacity:max),
             0.001
           ) == 1
         )
@@ -213,13 +217,13 @@ groups:
         or
         max by (node) (node:gpu_replicas_declared:max) == round(max by (node) (node:gpu_units_allocatable:sum * on (node, resource) node:gpu_device_share:ratio{shared="true"}) / max by (node) (node:gpu_cards:max > 0), 0.001)
         or
-        round(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0), 0.001) == round(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0))
+        round(max by (node) (node:gpu_shared_capacity:max) / max by (node) (node:gpu_cards:max > 0), 0.001) == round(max by (node) (node:gpu_shared_capacity:max) / max by (node) (node:gpu_cards:max > 0))
         or
-        round((max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0), 0.001) == round((max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0))
+        round((max by (node) (node:gpu_shared_capacity:max) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0), 0.001) == round((max by (node) (node:gpu_shared_capacity:max) > max by (node) (node:gpu_cards:max > 0) + 0.001) / (max by (node) (node:gpu_cards:max > 0) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio)) > 0))
         or
-        floor(max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h])) / max by (node) (node:gpu_cards:max > 0) + 0.001) > max by (node) (node:gpu_replicas_declared:max)
+        floor(max by (node) (node:gpu_shared_capacity:max) / max by (node) (node:gpu_cards:max > 0) + 0.001) > max by (node) (node:gpu_replicas_declared:max)
         or
-        max by (node) (node:gpu_replicas_declared:max) > 1 or max by (node) (node:gpu_replicas_declared:max) and max by (node) (last_over_time(node:gpu_advertised_cards:sum{shared="true"}[1h]))
+        max by (node) (node:gpu_replicas_declared:max) > 1 or max by (node) (node:gpu_replicas_declared:max) and max by (node) (node:gpu_shared_capacity:max)
         or
         max by (node) (node:gpu_replicas_declared:max)
       )

@@ -8,7 +8,3 @@ groups:
     expr: label_replace(label_join(group by (node, namespace, pod) (pod:gpus_allocated:sum) * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info))), "workload", "", "pod"), "kind", "pod", "", "")
     labels:
       cluster: main
-  - record: node:gpu_vacant:info
-    expr: label_replace(label_replace(group by (node) (node:gpu_pool:info) unless on (node) pod:gpu_workload:info, "namespace", "", "", ""), "workload", "", "", "")
-    labels:
-      cluster: main

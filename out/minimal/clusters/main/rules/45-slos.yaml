@@ -12,7 +12,7 @@ groups:
         "slo", "completeness", "", ""
       )
       or
-      label_replace(1 - (count(gpu:frozen:info unless on (node) node:gpu_out_of_service:info) or vector(0)) / count(gpu:reporting:info unless on (node) node:gpu_out_of_service:info), "slo", "freshness", "", "")
+      label_replace(1 - (count(gpu:frozen:info unless on (node) node:gpu_out_of_service:info) or vector(0)) / sum(node:gpu_uuids:count unless on (node) node:gpu_out_of_service:info), "slo", "freshness", "", "")
       or
       label_replace(
         avg(

@@ -16,29 +16,6 @@ groups:
     expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ECC_SBE_VOL_TOTAL{job="nvidia-dcgm-exporter"}) < 9e18
     labels:
       cluster: main
-  - record: condition:gpu_correctable_memory_errors:value
-    expr: |-
-      60 * rate(gpu:single_bit_errors:total[15m]) > 1
-      or on (node, gpu, UUID)
-      0 * max by (node, gpu, UUID) (max_over_time(gpu:recent_xids:count{xid="92"}[15m]))
-    labels:
-      cluster: main
-  - record: gpu:row_remap_failed:bool
-    expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_FAILURE{job="nvidia-dcgm-exporter"}) < 2147483632
-    labels:
-      cluster: main
-  - record: gpu:row_remap_pending:bool
-    expr: max by (node, gpu, UUID) (DCGM_FI_DEV_ROW_REMAP_PENDING{job="nvidia-dcgm-exporter"}) < 2147483632
-    labels:
-      cluster: main
-  - record: condition:gpu_row_remap_failure:value
-    expr: gpu:row_remap_failed:bool > 0
-    labels:
-      cluster: main
-  - record: condition:gpu_row_remap_pending:value
-    expr: gpu:row_remap_pending:bool > 0 unless gpu:row_remap_failed:bool > 0
-    labels:
-      cluster: main
   - alert: GPUUncorrectableMemoryError
     expr: condition:gpu_uncorrectable_memory_error:value unless on (node) node:gpu_out_of_service:info
     keep_firing_for: 5m
@@ -56,61 +33,4 @@ groups:
         To do: drain the node now, and reset the card. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
         To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
       runbook_url: runbooks/GPUUncorrectableMemoryError.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-  - alert: GPUCorrectableMemoryErrors
-    expr: condition:gpu_correctable_memory_errors:value unless on (node) node:gpu_out_of_service:info
-    for: 30m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: Memory errors keep being corrected on GPU {{ $labels.gpu }} of {{ $labels.node }}.
-      description: |-
-        {{ $labels.UUID }} {{ if eq $value 0.0 }}keeps logging XID 92, for frequent single-bit errors{{ else }}corrects {{ $value | humanize }} single-bit errors a minute{{ end }}.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-        No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-        To do: cordon the node, let its jobs finish, and reset the card. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-        To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-      runbook_url: runbooks/GPUCorrectableMemoryErrors.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-  - alert: GPURowRemapFailure
-    expr: condition:gpu_row_remap_failure:value unless on (node) node:gpu_out_of_service:info
-    for: 2m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: critical
-      owner: platform
-    annotations:
-      summary: GPU {{ $labels.gpu }} of {{ $labels.node }} cannot replace its bad memory.
-      description: |-
-        Row remapping has failed on {{ $labels.UUID }}.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-        No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-        To do: drain the node now, and {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-        To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-      runbook_url: runbooks/GPURowRemapFailure.md
-      dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}
-  - alert: GPURowRemapPending
-    expr: condition:gpu_row_remap_pending:value unless on (node) node:gpu_out_of_service:info
-    for: 15m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: GPU {{ $labels.gpu }} of {{ $labels.node }} needs a reset to replace bad memory.
-      description: |-
-        A row of {{ $labels.UUID }} is marked bad, and is replaced at the next reset.{{ with printf `group by (team, namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m]))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        Jobs on the card: {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ else }}
-        No job is known on the card.{{ end }}{{ with printf `group by (team, namespace, workload) (pod:gpu_workload:info{node=%[1]q} unless on (namespace, workload) (last_over_time(pod:gpu_hit:info{node=%[1]q, UUID=%[2]q}[1h]) or last_over_time(pod:gpu_workload:info{node=%[1]q}[5m]) and on (namespace, pod) last_over_time(pod:gpu_share:ratio{node=%[1]q, UUID=%[2]q}[5m])))` $labels.node $labels.UUID | query | sortByLabel "workload" | sortByLabel "namespace" | sortByLabel "team" }}
-        A drain would also end {{ range $i, $_ := . }}{{ if lt $i 8 }}{{ if $i }}, {{ end }}{{ .Labels.namespace }}/{{ .Labels.workload }} ({{ .Labels.team }}){{ end }}{{ end }}{{ if gt (len .) 8 }} and others, {{ len . }} in all{{ end }}.{{ end }}{{ $cloud := printf `node:gpu_machine:info{node=%[1]q, provider_id=~"aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)|gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)|azure://.*|(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)"}` $labels.node | query }}
-        To do: cordon the node, let its jobs finish, and reset the card. If the fault stays or comes back, {{ if $cloud }}replace the node{{ else }}have the faulty part replaced{{ end }}.{{ with $cloud }}{{ with (first .).Labels.provider_id }}
-        To replace the drained node on {{ if match `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` . }}AWS: `{{ reReplaceAll `^aws://[^/]*/([a-z]+(?:-[a-z]+)+-[0-9]+)[a-z0-9-]*/(i-[0-9a-f]+)$` "aws ec2 terminate-instances --region ${1} --instance-ids ${2}" . }}`{{ else if match `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` . }}Google Cloud: `{{ reReplaceAll `^gce://([a-z0-9.:-]+)/([a-z0-9-]+)/([a-z0-9-]+)$` "gcloud compute instances delete ${3} --project ${1} --zone ${2}" . }}`{{ else if match `^azure://.*$` . }}Azure: `az aks nodepool delete-machines -g GROUP --cluster-name CLUSTER --nodepool-name POOL --machine-names {{ $labels.node }}`{{ else if match `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` . }}Oracle Cloud: `{{ reReplaceAll `^(?:oci://)?(ocid1[.]instance[.][a-z0-9.-]+)$` "oci ce node-pool delete-node --node-pool-id POOL --node-id ${1} --is-decrement-size false" . }}`{{ end }}{{ end }}{{ end }}
-      runbook_url: runbooks/GPURowRemapPending.md
       dashboard_url: /d/minimal-gpu?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-uuid={{ $labels.UUID | urlquery }}

@@ -4,15 +4,6 @@ groups:
   interval: 30s
   limit: 300000
   rules:
-  - record: device:gpu_memory_used:ratio
-    expr: |-
-      max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter"})
-      / (
-        max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED{job="nvidia-dcgm-exporter"}) + max by (node, gpu, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_FREE{job="nvidia-dcgm-exporter"}) > 0
-      )
-      unless on (node, gpu, UUID) gpu:frozen:info
-    labels:
-      cluster: main
   - record: condition:gpu_used_without_request:value
     expr: max by (node) (max_over_time(node:gpus_unrequested:sum[10m])) > 0
     labels:
@@ -23,29 +14,6 @@ groups:
       cluster: main
   - record: cluster:gpus_busy_of_measured:ratio
     expr: cluster:gpus_busy:sum / (cluster:gpus_measured:sum > 0)
-    labels:
-      cluster: main
-  - record: condition:gpu_node_stranded:value
-    expr: |-
-      sum by (node) (
-        clamp_max(
-          sum by (node, gpu, UUID) (
-            max_over_time(pod:gpu_share:ratio[5m])
-            and on (node, namespace, pod) max_over_time(pod:gpus_allocated:sum[5m])
-            and on (node, gpu, UUID, GPU_I_ID) max_over_time(device:gpu_activity:ratio[5m]) < 0.03
-            unless on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m])
-          ),
-          1
-        )
-      )
-      / (
-        (
-          max by (node) (node:gpu_cards:max) - sum by (node) (1 - sum by (node, gpu, UUID) (slice:gpu_share:ratio))
-          or max by (node) (node:gpu_cards:max)
-        ) > 0
-      )
-      >= 0.85
-      and on (node) node:gpu_cards:max >= 2
     labels:
       cluster: main
   - alert: GPUUsedWithoutRequest
@@ -60,39 +28,6 @@ groups:
       summary: GPUs on {{ $labels.node }} are in use without a request.
       description: '{{ $value | humanize }} GPUs on {{ $labels.node }} are used by something for which Kubernetes shows no GPU request. They count as unavailable, and nobody is billed for them.'
       runbook_url: runbooks/GPUUsedWithoutRequest.md
-      dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
-  - alert: GPUAllocatedButIdle
-    expr: |-
-      (
-        pod:gpus_allocated:sum
-        and max_over_time(pod:gpu_activity:ratio[5m]) < 0.03
-        and min_over_time(pod:gpus_unmeasured:sum[5m]) < 0.001
-        unless on (node, namespace, pod) (pod:gpu_share:ratio and on (node, gpu, UUID) last_over_time(gpu:video_busy:info[5m]))
-      )
-      * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
-    for: 1h
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: info
-      owner: team
-    annotations:
-      summary: '{{ $labels.namespace }}/{{ $labels.pod }} holds GPUs and does not use them.'
-      description: The pod's {{ $value | humanize }} GPUs on {{ $labels.node }} are idle, and are billed to {{ $labels.team }}.
-      runbook_url: runbooks/GPUAllocatedButIdle.md
-      dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
-  - alert: GPUNodeStranded
-    expr: condition:gpu_node_stranded:value unless on (node) node:gpu_out_of_service:info
-    for: 1h
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: warning
-      owner: platform
-    annotations:
-      summary: The GPUs of {{ $labels.node }} are held and idle.
-      description: '{{ $value | humanizePercentage }} of {{ $labels.node }} is held by pods that do not use it.'
-      runbook_url: runbooks/GPUNodeStranded.md
       dashboard_url: /d/minimal-node?var-cluster=main&var-node={{ $labels.node | urlquery }}
   - alert: GPUUtilizationCollapse
     expr: |-
@@ -141,18 +76,3 @@ groups:
       description: No node can take the pod, which asks for {{ $value | humanize }} GPUs.
       runbook_url: runbooks/GPUPodUnschedulable.md
       dashboard_url: /d/minimal-researcher?var-cluster=main&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
-  - alert: GPUMemoryNearlyFull
-    expr: |-
-      max by (node, namespace, pod) (pod:gpu_share:ratio ^ 0 * on (node, gpu, UUID, GPU_I_ID) group_left () (device:gpu_memory_used:ratio > 0.98))
-      * on (namespace) group_left (team) group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))
-    for: 15m
-    keep_firing_for: 5m
-    labels:
-      cluster: main
-      severity: info
-      owner: team
-    annotations:
-      summary: The GPU memory of {{ $labels.namespace }}/{{ $labels.pod }} is nearly full.
-      description: '{{ $value | humanizePercentage }} of the memory of one of the pod''s GPUs is in use.'
-      runbook_url: runbooks/GPUMemoryNearlyFull.md
-      dashboard_url: /d/minimal-researcher?var-cluster=main&var-node={{ $labels.node | urlquery }}&var-team={{ $labels.team | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}

@@ -19,20 +19,23 @@ groups:
     expr: max by (node, gpu, UUID, xid) (device:gpu_xids:count)
     labels:
       cluster: main
+  - record: pod:gpu_xid_holder:info
+    expr: |-
+      (
+        pod:gpu_share:ratio offset 30s and on (node, gpu, UUID) device:gpu_new_xids:count
+        or on (node, gpu, UUID, GPU_I_ID)
+        pod:gpu_share:ratio and on (node, gpu, UUID) device:gpu_new_xids:count
+        or on (node, gpu, UUID, GPU_I_ID)
+        last_over_time(pod:gpu_share:ratio[5m]) and on (node, gpu, UUID) device:gpu_new_xids:count
+      ) ^ 0
+    labels:
+      cluster: main
   - record: pod:gpu_new_xids:count
     expr: |-
       (
-        (
-          pod:gpu_share:ratio offset 30s
-          or on (node, gpu, UUID, GPU_I_ID) pod:gpu_share:ratio
-          or on (node, gpu, UUID, GPU_I_ID) last_over_time(pod:gpu_share:ratio[5m])
-        ) ^ 0 * on (node, gpu, UUID, GPU_I_ID) group_left (xid) topk by (node, gpu, UUID, GPU_I_ID) (1, device:gpu_new_xids:count{xid=~"8|11|13|25|31|32|43|68|69|94|137"})
+        pod:gpu_xid_holder:info * on (node, gpu, UUID, GPU_I_ID) group_left (xid) topk by (node, gpu, UUID, GPU_I_ID) (1, device:gpu_new_xids:count{xid=~"8|11|13|25|31|32|43|68|69|94|137"})
         or
-        (
-          pod:gpu_share:ratio offset 30s
-          or on (node, gpu, UUID, GPU_I_ID) pod:gpu_share:ratio
-          or on (node, gpu, UUID, GPU_I_ID) last_over_time(pod:gpu_share:ratio[5m])
-        ) ^ 0 * on (node, gpu, UUID) group_left (xid) topk by (node, gpu, UUID) (1, device:gpu_new_xids:count{xid=~"8|11|13|25|31|32|43|68|69|94|137", GPU_I_ID=""})
+        pod:gpu_xid_holder:info * on (node, gpu, UUID) group_left (xid) topk by (node, gpu, UUID) (1, device:gpu_new_xids:count{xid=~"8|11|13|25|31|32|43|68|69|94|137", GPU_I_ID=""})
       )
       * on (namespace) group_left (team) (
         group by (namespace, team) (topk by (namespace) (1, timestamp(namespace:gpu_team:info)))

@@ -4,10 +4,6 @@ groups:
   interval: 30s
   limit: 300000
   rules:
-  - record: gpu:all_xids:count
-    expr: sum by (node, gpu, UUID) (max by (node, gpu, UUID, xid) (DCGM_EXP_XID_ERRORS_COUNT{job="nvidia-dcgm-exporter", xid=~"([1-9][0-9]{0,3})?"}))
-    labels:
-      cluster: main
   - record: gpu:hardware_faults:sum
     expr: |-
       label_replace(sum by (node, gpu, UUID) (device:gpu_new_xids:count{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|155|156|158"}), "fault", "xid", "", "")
@@ -16,6 +12,6 @@ groups:
     labels:
       cluster: main
   - record: cluster:gpu_hardware_faults:sum
-    expr: sum(gpu:hardware_faults:sum) or 0 * (group(gpu:all_xids:count) or group(gpu:double_bit_errors:total))
+    expr: sum(gpu:hardware_faults:sum) or 0 * group(cluster:gpu_faults_counted:info)
     labels:
       cluster: main

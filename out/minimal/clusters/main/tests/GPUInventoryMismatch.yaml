@@ -4,13 +4,13 @@ rule_files:
 - ../rules/20-cards.yaml
 - ../rules/22-capacity.yaml
 - ../rules/30-ledger.yaml
-- ../rules/40-availability.yaml
+- ../rules/41-availability-slow.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
 - fleetgen.capacity
 - fleetgen.ledger
-- fleetgen.availability
+- fleetgen.availability-slow
 evaluation_interval: 1m
 tests:
 - name: 'fires: each GPU is advertised 20 times'

@@ -5,12 +5,14 @@ rule_files:
 - ../rules/22-capacity.yaml
 - ../rules/30-ledger.yaml
 - ../rules/40-availability.yaml
+- ../rules/41-availability-slow.yaml
 group_eval_order:
 - fleetgen.inventory
 - fleetgen.cards
 - fleetgen.capacity
 - fleetgen.ledger
 - fleetgen.availability
+- fleetgen.availability-slow
 evaluation_interval: 1m
 tests:
 - name: 'fires: the device plugin withdraws a card'

@@ -9,8 +9,8 @@ prometheus:
   prometheusSpec:
     resources:
       requests:
-        cpu: 150m
-        memory: 768Mi
+        cpu: 200m
+        memory: 1280Mi
     externalLabels:
       cluster: main
     scrapeClasses:
@@ -20,7 +20,7 @@ prometheus:
       - targetLabel: cluster
         replacement: main
     retention: 15d
-    retentionSize: 17GiB
+    retentionSize: 25GiB
     storageSpec:
       volumeClaimTemplate:
         spec:
