@@ -94,6 +94,7 @@ class ClusterReader:
     interval: int
     delay: int = 0  # how many seconds behind the clock a hosted ruler dates its records
     _rules_seen: float = field(default=-math.inf, init=False)
+    _slow_runs: set[float] = field(default_factory=set, init=False)  # of the slow groups, whose results we read
 
     @property
     def _max_age(self) -> int:
@@ -129,6 +130,9 @@ class ClusterReader:
             for row in self.client.query(f"group by (node, namespace, pod) ({self._own(_PODS)})", now):
                 pods.setdefault(row.labels.get("node", ""), set()).add("/".join(_pod(row)))
             live = f"{self._fresh(self._own(_CARDS))} unless on (UUID) {self._own('gpu:frozen:info')}"
+            # A slow rule knows nothing of a card that was away when it last ran, as during a reboot.
+            for seconds in sorted({max(1, round(now - ran)) for ran in self._slow_runs}):
+                live += f" and on (node, UUID) {self._own(_CARDS)} offset {seconds}s"
             cards = f"max by (node) ({self._own('node:gpu_cards:max')})"
             observed = self._by_node(f"count by (node) (group by (node, UUID) ({live})) >= {cards}", now)
             in_service = self._by_node(
@@ -181,9 +185,15 @@ class ClusterReader:
         for group, rule in own:
             if rule.error:
                 raise RefusedError(NO_DATA(None, f"The rule `{rule.name}` fails: {rule.error}", _DOCTOR))
-            if group.last_evaluation is None or now - group.last_evaluation > self._max_age:
+            max_age = max(self._max_age, (group.interval or 0) + MINUTE)
+            if group.last_evaluation is None or now - group.last_evaluation > max_age:
                 raise RefusedError(NO_DATA(None, f"The rule `{rule.name}` has not run lately.", _DOCTOR))
         self._rules_seen = now
+        runs = {(group.last_evaluation or now, group.interval or 0) for group, _ in own}
+        # A run's conditions take one more interval to reach the fault records.
+        self._slow_runs = {
+            ran if now - ran > self.interval else ran - every for ran, every in runs if every > self.interval
+        }
 
     def node_facts(self, snapshot: Snapshot) -> dict[str, NodeFacts]:
         with _answered():

@@ -110,11 +110,28 @@ class OneNode:
         ({"rule": {"labels": {"cluster": "west"}}}, "does not evaluate"),
         ({"rule": {"health": "err", "lastError": "many-to-many"}}, "many-to-many"),
         ({"lastEvaluation": "2027-01-15T07:57:00Z"}, "has not run lately"),
+        ({"interval": 240, "lastEvaluation": "2027-01-15T07:54:50Z"}, "has not run lately"),
     ],
 )
 def test_no_fault_series_means_no_faults_only_if_their_rule_works(group, cause):
     assert ClusterReader(OneNode({}), "east", 30).snapshot().nodes["a"].faults == ()
     assert cause in refusal(ClusterReader(OneNode(group), "east", 30).snapshot).cause
+
+
+@pytest.mark.parametrize(
+    ("ran", "back_for", "observed"),
+    [("56:10", 200, False), ("56:10", 240, True), ("59:50", 200, False), ("59:50", 260, True)],
+)
+def test_a_slow_rule_is_not_late_but_has_seen_only_the_cards_that_were_there(ran, back_for, observed):
+    """It is 08:00. The run of ten seconds ago has not reached the fault records, so the one before it counts."""
+
+    class Rebooted(OneNode):
+        def query(self, expr, at=None):
+            needed = [int(seconds) for seconds in re.findall(r"gpu:reporting:info{[^}]*} offset (\d+)s", expr)]
+            return [] if max(needed, default=0) > back_for else super().query(expr, at)
+
+    group = {"interval": 240, "lastEvaluation": f"2027-01-15T07:{ran}Z"}
+    assert ClusterReader(Rebooted(group), "east", 60).snapshot().nodes["a"].observed is observed
 
 
 def test_a_hosted_rulers_records_are_not_stale_for_its_delay():
