@@ -101,3 +101,8 @@ def in_chosen_racks(selector: str) -> str:
         f"{selector} unless on (cluster, node) "
         "(node:gpu_rack:info{$cluster, $node} unless node:gpu_rack:info{$cluster, $rack, $node})"
     )
+
+
+def highest_of_slow(selector: str, during: str = "$__rate_interval") -> str:
+    """The highest value of a slow record since a chart's last point. That time may be too short to hold a sample."""
+    return f"max_over_time({selector}[{during}]) or {selector}"

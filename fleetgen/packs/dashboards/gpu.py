@@ -19,7 +19,7 @@ from fleetgen.model.dashboards import (
     Panel,
     Series,
 )
-from fleetgen.packs.dashboards.common import SEVERITIES
+from fleetgen.packs.dashboards.common import SEVERITIES, highest_of_slow
 from fleetgen.packs.dashboards.health import STATES, alerts_from, card_health, with_quiet_faults
 
 # The bits of `gpu:clock_event_reasons:bits`, each with its colour while it is set.
@@ -123,7 +123,7 @@ _LOAD = (
         shows="How hard the card works. A card without profiling has no SM figures. Tensor activity is that of a held "
         "card, or of its busiest MIG instance.",
         good="SM activity is close to the share of time with a kernel running.",
-        when_bad="A wide gap means that the job runs small kernels: tell its owner, who is named above.",
+        when_bad="A wide gap means that the job runs small kernels: tell its owner.",
         section="Load",
     ),
     _chart(
@@ -209,7 +209,7 @@ _ERRORS = (
         unit="short",
         queries={
             "XID {{xid}}": "max by (xid) (max_over_time(gpu:recent_xids:count{$uuid}[$__rate_interval]))",
-            "All": "max(max_over_time(gpu:all_xids:count{$uuid}[$__rate_interval]))",
+            "All": f"max({highest_of_slow('gpu:all_xids:count{$uuid}')})",
         },
         shows="The errors that the driver logged in the five minutes before each point, by code.",
         good="Zero.",
@@ -270,7 +270,7 @@ _HISTORY = (
         "none",
         {
             "{{namespace}}/{{pod}}": "group by (namespace, pod) "
-            "(max_over_time(holder:gpu_share:ratio{$uuid}[$__interval]))"
+            f"({highest_of_slow('holder:gpu_share:ratio{$uuid}', '$__interval')})"
         },
         shows="The pods that held the card, or a part of it.",
         good="Pods end when their work does.",

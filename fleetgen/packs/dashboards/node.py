@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetgen.model import Pack
 from fleetgen.model.dashboards import CLUSTER, HIDDEN, INFO, NEUTRAL, NODE, AlertLimit, Dashboard, Panel, Series
-from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, SEVERITIES, severity_of
+from fleetgen.packs.dashboards.common import ANY_IS_BAD, ANY_IS_CRITICAL, SEVERITIES, highest_of_slow, severity_of
 from fleetgen.packs.dashboards.health import (
     FRESH,
     HERE,
@@ -185,7 +185,7 @@ _ERRORS = (
     _chart(
         "XIDs",
         unit="short",
-        queries=_lines(f"max_over_time(gpu:all_xids:count{{{HERE}}}[$__rate_interval])"),
+        queries=_lines(highest_of_slow(f"gpu:all_xids:count{{{HERE}}}")),
         shows="The errors that the driver logged for each card in the five minutes before each point.",
         good="Zero.",
         when_bad="Click the card for the codes. The same XID on every card points to the node, its driver or its job.",

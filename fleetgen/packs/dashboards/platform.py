@@ -16,6 +16,7 @@ from fleetgen.packs.dashboards.common import (
     XIDS,
     alert_table,
     by_use,
+    highest_of_slow,
     severity_of,
 )
 from fleetgen.promql.text import bracket
@@ -255,7 +256,7 @@ _HARDWARE = (
         kind="timeseries",
         unit="short",
         queries={
-            "All": "sum(max_over_time(gpu:all_xids:count{$cluster, $node}[$__rate_interval]))",
+            "All": f"sum({highest_of_slow('gpu:all_xids:count{$cluster, $node}')})",
             "XID {{xid}}": "sum by (xid) (max_over_time(gpu:recent_xids:count{$cluster, $node}[$__rate_interval]))",
         },
         shows="The errors that drivers logged in the five minutes before each point, by code.",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from fleetgen.durations import format_duration
 from fleetgen.model import Alert, AlertTest, ClusterContext, Pack, Record, Runbook, TestContext
 from fleetgen.model.evidence import Evidence, Scope
 from fleetgen.model.pages import HIT, HIT_MEMORY, TEAM_NOTICE, asked, listing
@@ -36,13 +37,19 @@ def _of_racks(context: ClusterContext) -> str:
     return f"({RACKS} * on (rack) group_left (alertname, effect) topk by (rack) (1, {alerts}))"
 
 
+def _lately(context: ClusterContext) -> str:
+    """How far back a slow rule looks for a pod that a fault killed. An XID takes four intervals to become a clue."""
+    window, interval, slow = context.fleet.window, context.fleet.interval, context.slow_interval
+    return format_duration(max(window, 4 * interval + slow) if slow > interval else window)
+
+
 def _near(context: ClusterContext) -> str:
     faults = filter(None, [_harmful(context, "card", "lost card", "node"), _of_racks(context)])
     template = """
-        group by ($pod, workload, team) (last_over_time(pod:gpu_workload:info[$window]))
+        group by ($pod, workload, team) (last_over_time(pod:gpu_workload:info[$lately]))
         and on (node) $faults
         """
-    return substitute(template, faults=bracket(first_of(list(faults))))
+    return substitute(template, faults=bracket(first_of(list(faults))), lately=_lately(context))
 
 
 def _hit(context: ClusterContext) -> str:
@@ -59,11 +66,12 @@ def _hit(context: ClusterContext) -> str:
     if of_racks := _of_racks(context):
         branches.append(on_nodes(_NEAR, of_racks, ", rack"))
     holders = """
-        group by ($card, namespace, pod) (last_over_time(pod:gpu_share:ratio[$window]))
+        group by ($card, namespace, pod) (last_over_time(pod:gpu_share:ratio[$lately]))
         * on ($pod) group_left (workload, team) topk by ($pod) (1, $near)
         * on ($card) group_left (alertname, effect) topk by ($card) (1, $alerts)
         """
-    branches.append(substitute(holders, near=_NEAR, alerts=bracket(first_of(list(filter(None, of_cards))))))
+    alerts = bracket(first_of(list(filter(None, of_cards))))
+    branches.append(substitute(holders, near=_NEAR, alerts=alerts, lately=_lately(context)))
     labels = "alertname, effect, $card, namespace, pod, workload, team" + (", rack" if of_racks else "")
     return f"group by ({labels}) {bracket(first_of(branches))}"
 

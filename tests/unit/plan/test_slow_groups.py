@@ -72,3 +72,16 @@ def test_no_query_needs_more_samples_than_a_slow_record_has(path):
     queries = [*(rule.query for rule in rules), *(query for board in plan.dashboards for query in board.parsed)]
     ranges = {s for query in queries for s in query.selectors if s.metric in slow and s.window}
     assert [s for s in ranges if s.window < 300 or s.function in {*RATES, "sum_over_time", "changes"}] == []
+    # A chart's own range can be as short as one interval, so a point must also take the last sample before it.
+    shown = (series.query.expr for board in plan.dashboards for panel in board.panels for series in panel.series)
+    short = r"([\w:]+)(\{[^\[]*\})?\[\$__(?:rate_)?interval\](?!\) or \1)"
+    assert {found[1] for expr in shown for found in re.finditer(short, expr)} & slow == set()
+
+
+@pytest.mark.parametrize(("detail", "minutes"), [("full", 5), ("standard", 5), ("lean", 8)])
+def test_a_job_that_an_xid_killed_is_still_seen_when_the_slow_rules_next_run(tmp_path, detail, minutes):
+    """The exporter, the scrape, the alert and its clue each take up to an interval, and the slow group its own."""
+    rules = compiled(tmp_path, spec(collection={"detail": detail})).plan.clusters[0].rules
+    queries = [rule.query for rule in rules if rule.name in ("pod:gpu_near_fault:info", "pod:gpu_hit:info")]
+    ranges = {s.metric: s.window for query in queries for s in query.selectors if s.window}
+    assert ranges == {"pod:gpu_workload:info": 60 * minutes, "pod:gpu_share:ratio": 60 * minutes}
