@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fleetgen.model import Record
+from fleetgen.plan.lean import given_up
 from fleetgen.plan.model import Plan
 from fleetgen.problems import Check, Problem
 from fleetgen.spec.fleet import LEAN
@@ -17,7 +17,7 @@ GIVEN_UP = Check(
 def problems(plan: Plan) -> Iterator[Problem]:
     if plan.fleet.detail != LEAN:
         return
-    optional = {r.name for cluster in plan.clusters for r in cluster.declared(Record) if r.optional} & plan.hub.absent
+    optional = given_up((cluster.context for cluster in plan.clusters), plan.hub.absent)
     lost: dict[str, dict[str, None]] = {}
     for dashboard in plan.dashboards:
         for panels, part in ((dashboard.dropped, ""), (dashboard.reduced, "part of ")):

@@ -117,6 +117,8 @@ class Series:
     width: int = 0  # of a table's column, in pixels; by default it follows from the unit, states and title
     across: Across | None = None
     needs: str = ""  # a metric without which the query is left out, though it does not read it
+    # With these, it stays without that metric, and they take the place of some of its states.
+    states_without: Mapping[int, tuple[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from fleetgen.durations import format_duration
@@ -13,6 +13,12 @@ from fleetgen.promql.inline import inlined
 from fleetgen.promql.text import labelled
 from fleetgen.promql.tree import Query, parse
 from fleetgen.spec.fleet import LEAN
+
+
+def given_up(contexts: Iterable[ClusterContext], absent: Set[str]) -> frozenset[str]:
+    """The `optional` records that no cluster of a lean fleet has."""
+    records = (r for context in contexts if context.fleet.detail == LEAN for r in context.declared(Record))
+    return frozenset(record.name for record in records if record.optional and record.name in absent)
 
 
 def without_optional_records(

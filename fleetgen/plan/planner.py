@@ -17,7 +17,7 @@ from fleetgen.plan.dashboards.builder import build_dashboards, with_data
 from fleetgen.plan.dashboards.model import PlannedDashboard
 from fleetgen.plan.hosted import hosted_rule_sets
 from fleetgen.plan.later_names import with_records_renamed, without_replaced_alerts
-from fleetgen.plan.lean import without_optional_records
+from fleetgen.plan.lean import given_up, without_optional_records
 from fleetgen.plan.model import ClusterPlan, LeftOut, Plan, RuleGroup, RuleSet, StoredMetric, alerts_in
 from fleetgen.plan.ordering import in_evaluation_order
 from fleetgen.plan.pages import with_pages
@@ -58,11 +58,12 @@ def make_plan(fleet: Fleet, packs: Sequence[Pack]) -> Plan:
     )
     if any(cluster.stack.kube_prometheus for cluster in hub_clusters(fleet)):
         fleet_rules = within_operator_limit(fleet_rules, problems)
+    lean = given_up(contexts, fleet_rules.absent)
     return Plan(
         fleet,
         clusters,
         fleet_rules,
-        tuple(with_data(dashboard, fleet_rules.absent) for dashboard in dashboards),
+        tuple(with_data(dashboard, fleet_rules.absent, lean) for dashboard in dashboards),
         runbooks(fleet, in_use),
         tuple(problems),
         hosted,

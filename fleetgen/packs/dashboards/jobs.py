@@ -97,7 +97,11 @@ def jobs_table(dashboard: str, height: int) -> Panel:
         "percentunit",
         {
             "What to do": Series(
-                _advice(), "none", states=dict(enumerate(_ADVICE.values())), needs="pod:team_gpus_stranded:sum"
+                _advice(),
+                "none",
+                states=dict(enumerate(_ADVICE.values())),
+                needs="pod:team_gpus_stranded:sum",
+                states_without={_LEVELS["unmeasured"]: ("No alert: its use is not recorded", NEUTRAL)},
             ),
             "GPUs held": Series(_by_job("sum", "pod:gpus_requested:sum", ', state="placed"'), "short"),
             "SM activity": _by_job("avg", "holder:gpu_sm_active:ratio"),

@@ -229,6 +229,7 @@ _NOW = Panel(
         "Idle": Series(
             f"sum(pod:team_gpus_idle:sum{{{POD_FILTERS}}}) or 0 * sum(pod:team_gpus_stranded:sum{{{POD_FILTERS}}})",
             limits=ANY_IS_BAD,
+            needs="pod:team_gpus_stranded:sum",
         ),
         "Awaited": f'sum({_REQUESTED}, state!="placed"}}) or 0 * sum({_REQUESTED}, state="placed"}})',
     },

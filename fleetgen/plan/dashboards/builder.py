@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -48,6 +48,7 @@ UNKNOWN_DASHBOARD = Check(
     "panels/unknown-dashboard", "A panel for a dashboard that does not exist would never be seen."
 )
 UNKNOWN_LIMIT = Check("panels/unknown-limit", "A panel takes its colours from a threshold that an alert has.")
+_RECORD = re.compile(r"\w+:\w+:\w+")
 
 
 def build_dashboards(fleet: Fleet, packs: Sequence[Pack], problems: list[Problem]) -> Iterator[PlannedDashboard]:
@@ -91,26 +92,46 @@ def _rank(panel: Panel | Text, own: bool) -> int:
     return 4 if panel.custom else 2 if panel.last else 0 if own else 1
 
 
-def with_data(planned: PlannedDashboard, absent: Collection[str]) -> PlannedDashboard:
-    """The dashboard without the queries that no cluster could answer, and the panels that are then empty."""
+def with_data(planned: PlannedDashboard, absent: Collection[str], given_up: Set[str]) -> PlannedDashboard:
+    """The dashboard without the queries that no cluster could answer, and the panels that are then empty.
+
+    `given_up` are the absent records that a lean fleet goes without.
+    """
     contents: list[PlannedPanel | Text] = []
     dropped, reduced = [], []
     gone = set(absent) - {"ALERTS"}  # Prometheus writes ALERTS, whether or not a pack that declares it is on
 
     def has_data(series: PlannedSeries) -> bool:
-        return series.declared.needs not in gone and series.query.parsed.can_answer(lambda name: name not in gone)
+        lacking = series.declared.needs in gone and not series.declared.states_without
+        return not lacking and series.query.parsed.can_answer(lambda name: name not in gone)
+
+    def restated(series: PlannedSeries) -> PlannedSeries:
+        own = series.declared
+        return replace(series, states={**series.states, **own.states_without}) if own.needs in gone else series
 
     for panel in planned.contents:
         if isinstance(panel, Text):
             contents.append(panel)
         elif series := tuple(filter(has_data, panel.series)):
-            contents.append(replace(panel, series=series))
+            description = panel.description + _lean_remark(panel, series, given_up)
+            contents.append(replace(panel, series=tuple(map(restated, series)), description=description))
             reduced += [panel] if series != panel.series else []
         elif panel.series:  # otherwise its queries did not parse, which has been reported
             dropped.append(panel)
     return replace(
         planned, contents=tuple(contents), dropped=tuple(dropped), reduced=tuple(reduced), absent=frozenset(gone)
     )
+
+
+def _lean_remark(panel: PlannedPanel, kept: Sequence[PlannedSeries], given_up: Set[str]) -> str:
+    """The end of a description that would otherwise tell of figures that a lean fleet's panel does not have."""
+    if not given_up:
+        return ""
+    reading = [s for s in panel.series if not given_up.isdisjoint(_RECORD.findall(s.declared.expr))]
+    lost = ", ".join(s.name for s in reading if s not in kept)
+    blank = ", ".join(s.name for s in reading if s in kept and not s.declared.states_without)
+    remarks = [*([f"Left out: {lost}."] if lost else []), *([f"Blank in place of 0: {blank}."] if blank else [])]
+    return f"\n\n**In this lean fleet:** {' '.join(remarks)}" if remarks else ""
 
 
 @dataclass

@@ -47,6 +47,20 @@ def test_the_warning_names_each_panel_that_is_gone(fleets):
     assert "collection/lean" not in {problem.id for problem in fleets["standard"].warnings}
 
 
+def test_a_panel_that_stays_says_nothing_false(fleets):
+    def panel(detail, board, title):
+        (found,) = (b for b in fleets[detail].plan.dashboards if b.declared.name == board)
+        return next(panel for panel in found.panels if panel.declared.title == title)
+
+    jobs = panel("lean", "researcher", "Jobs, the most urgent first")
+    assert [series.name for series in jobs.series] == ["What to do", "GPUs held"]
+    assert [text for text, _ in jobs.series[0].states.values() if "not measured" in text] == []
+    assert jobs.description.endswith("Left out: SM activity, Any kernel, Memory.")
+    assert panel("lean", "overview", "Cards with errors").description.endswith("Blank in place of 0: XIDs.")
+    assert "lean" not in panel("standard", "overview", "Cards with errors").description
+    assert "Hardware XIDs" in [s.name for s in panel("lean", "platform", "Hardware to replace or service").series]
+
+
 def test_a_runbook_says_when_a_record_that_it_names_is_not_there(fleets):
     said = {
         name: b"does not record" in result.files["runbooks/GPUThermalThrottle.md"] for name, result in fleets.items()
