@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from fleetgen.budget.base_stack import BaseLoad, estimated
+from fleetgen.model import ClusterContext
 from fleetgen.model.rollups import all_rollups
 from fleetgen.plan.later_names import LATER_METRICS, LATER_RECORDS
-from fleetgen.plan.model import ClusterPlan, Plan, RuleSet
+from fleetgen.plan.model import Plan, RuleSet
 from fleetgen.spec.sections.budgets import BUDGETS
 
 _Rules = TypeVar("_Rules", bound=RuleSet)
@@ -26,31 +27,24 @@ def _added(rule_set: RuleSet) -> set[str]:
     return {name for name, stored in rule_set.metrics.items() if name in later and not stored.in_stack}
 
 
-def _added_series(cluster: ClusterPlan) -> int:
-    """The added series as declared: those that a what-if's label multiplies them by are not fleetgen's additions."""
-    added = (cluster.metrics[name] for name in _added(cluster))
-    fields = cluster.exporter_metrics
-    return sum(min(m.series, m.declared.series(cluster.context)) if m.declared in fields else m.series for m in added)
-
-
-def released_base(cluster: ClusterPlan) -> BaseLoad:
-    """The base stack as the first release estimated it, less the added series, so that the two sum as they did then.
-
-    A spec that describes its nodes under `assume` is newer than that release, and gets today's estimate.
-    """
-    context, budgets = cluster.context, BUDGETS.of(cluster.context.fleet)
-    if budgets.describes_nodes:
-        return estimated(context)
-    of_pods = _PER_POD * context.pods
-    series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD * context.cards + of_pods - _added_series(cluster)
-    return BaseLoad(budgets.assume.base_series.get(context.name, series), of_pods, _INTERVAL)
+def without_added_series(rule_set: _Rules) -> _Rules:
+    """The rule set with no series of the added metrics, for estimating it as the first release did."""
+    emptied = {name: replace(rule_set.metrics[name], series=0) for name in _added(rule_set)}
+    return replace(rule_set, metrics={**rule_set.metrics, **emptied})
 
 
 def without_additions(plan: Plan) -> Plan:
-    """The plan with no series of the added metrics, for estimating it as the first release did."""
+    return replace(plan, clusters=tuple(map(without_added_series, plan.clusters)), hub=without_added_series(plan.hub))
 
-    def reduced(rule_set: _Rules) -> _Rules:
-        emptied = {name: replace(rule_set.metrics[name], series=0) for name in _added(rule_set)}
-        return replace(rule_set, metrics={**rule_set.metrics, **emptied})
 
-    return replace(plan, clusters=tuple(map(reduced, plan.clusters)), hub=reduced(plan.hub))
+def released_base(context: ClusterContext) -> BaseLoad:
+    """The base stack as the first release estimated it.
+
+    A spec that describes its nodes under `assume` is newer than that release, and gets today's estimate.
+    """
+    budgets = BUDGETS.of(context.fleet)
+    if budgets.describes_nodes:
+        return estimated(context)
+    of_pods = _PER_POD * context.pods
+    series = _CONTROL_PLANE + _PER_NODE * context.nodes + _PER_CARD * context.cards + of_pods
+    return BaseLoad(budgets.assume.base_series.get(context.name, series), of_pods, _INTERVAL)

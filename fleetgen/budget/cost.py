@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetgen.budget.gpu_cost import hourly_cost, unpriced_gpus
@@ -27,6 +27,7 @@ from fleetgen.memo import once_for_each
 from fleetgen.model import ClusterContext
 from fleetgen.model.rollups import ROLLUP_STEP
 from fleetgen.model.storage import stores
+from fleetgen.plan.later_names import LATER_SENT_LIVE
 from fleetgen.plan.model import ClusterPlan, Plan
 from fleetgen.plan.remote_write import hub_remote_writes, remote_writes
 from fleetgen.spec.fleet import Team
@@ -118,7 +119,10 @@ class CostEstimate:
 def estimate_cost(
     plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None = None, *, as_released: bool = False
 ) -> CostEstimate:
-    """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster."""
+    """Sizes and prices every server of the plan. `more` adds series to clusters' own servers, by cluster.
+
+    `as_released`: with the first release's base stack, and without the records that it did not send to a hub.
+    """
     as_planned = not as_released and not any((more or {}).values())
     return _estimate_as_planned(plan) if as_planned else _estimate(plan, more, as_released)
 
@@ -133,12 +137,12 @@ def _estimate(plan: Plan, more: Mapping[str, Sequence[SeriesLoad]] | None, as_re
         cluster.name: _own_sizing(plan, cluster, (more or {}).get(cluster.name, ()), as_released)
         for cluster in plan.clusters
     }
-    hub = HUB.of(plan.fleet)
+    hub, unsent = HUB.of(plan.fleet), LATER_SENT_LIVE if as_released else ()
     costs = []
     for cluster in plan.clusters:
         clients = [cluster] if not hub else plan.clusters if hub.cluster == cluster.name else []
         # A hosted store keeps the rollups itself, and they are in its bill.
-        tiers = _tiers(plan, clients, raw) if clients and raw[cluster.name].tier != HOSTED else ()
+        tiers = _tiers(plan, clients, raw, unsent) if clients and raw[cluster.name].tier != HOSTED else ()
         costs.append(ClusterCost(cluster, raw[cluster.name], {sizing.tier: sizing for sizing in tiers}))
     return CostEstimate(tuple(costs))
 
@@ -148,11 +152,11 @@ def _own_sizing(plan: Plan, cluster: ClusterPlan, more: Sequence[SeriesLoad], as
     return hosted_sizing(plan, cluster, more) if hosted else cluster_sizing(cluster, more, as_released=as_released)
 
 
-def _loads(plan: Plan, clients: Sequence[ClusterPlan]) -> _Loads:
-    """The series that these clusters and the hub send to each tier."""
+def _loads(plan: Plan, clients: Sequence[ClusterPlan], unsent: Collection[str]) -> _Loads:
+    """The series that these clusters and the hub send to each tier, but for the `unsent` metrics."""
     of_fleet = metric_loads(plan.hub, plan.hub.records)
     sent = [
-        (cluster.name, of_fleet | metric_loads(cluster, cluster.metrics), remote_writes(plan, cluster))
+        (cluster.name, of_fleet | metric_loads(cluster, cluster.metrics.keys() - unsent), remote_writes(plan, cluster))
         for cluster in clients
     ]
     loads: _Loads = {}
@@ -165,8 +169,10 @@ def _loads(plan: Plan, clients: Sequence[ClusterPlan]) -> _Loads:
     return loads
 
 
-def _tiers(plan: Plan, clients: Sequence[ClusterPlan], raw: Mapping[str, Sizing]) -> Iterator[Sizing]:
-    fleet, retention, loads = plan.fleet, RETENTION.of(plan.fleet), _loads(plan, clients)
+def _tiers(
+    plan: Plan, clients: Sequence[ClusterPlan], raw: Mapping[str, Sizing], unsent: Collection[str]
+) -> Iterator[Sizing]:
+    fleet, retention, loads = plan.fleet, RETENTION.of(plan.fleet), _loads(plan, clients, unsent)
     for store in stores(fleet).tier_servers:
         live = store.tier == "live"
         seconds, rules = (retention.raw, plan.hub) if live else (store.retention, None)

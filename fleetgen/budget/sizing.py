@@ -194,7 +194,7 @@ def metric_loads(rule_set: RuleSet, metrics: Iterable[str]) -> dict[str, SeriesL
 
 def _base_stack(cluster: ClusterPlan, as_released: bool) -> Iterator[SeriesLoad]:
     context = cluster.context
-    base = released_base(cluster) if as_released else estimated(context)
+    base = released_base(context) if as_released else estimated(context)
     churning = min(base.series, base.of_gpu_pods)
     yield _load(context, BASE_STACK, churning, "estimate", base.interval, _STACK_SAMPLE, of_pods=True)
     yield _load(context, BASE_STACK, base.series - churning, "estimate", base.interval, _STACK_SAMPLE)

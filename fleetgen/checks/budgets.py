@@ -47,14 +47,15 @@ def excusing_additions(plan: Plan, problems: Sequence[Problem]) -> Sequence[Prob
         return problems
     earlier = without_additions(plan)
     found = budget_problems(earlier, estimate_cost(earlier, as_released=True))
-    remaining = {(problem.id, problem.at) for problem in found}
-    return [problem if (problem.id, problem.at) in remaining else _excused(problem) for problem in problems]
+    remaining = {(problem.id, problem.at) for problem in found if not problem.warning}
+    return [p if p.warning or (p.id, p.at) in remaining else _excused(p) for p in problems]
 
 
 def _excused(problem: Problem) -> Problem:
     """A build that goes ahead does not try the ways under, so the warning says what does."""
+    why = ". This only warns, since the spec fits by the lower count of fleetgen's first release"
     more = " `fleetgen budget` lists the ways under." if isinstance(problem, Overrun) else ""
-    return replace(problem, warning=True, fix=problem.fix + more)
+    return replace(problem, warning=True, cause=problem.cause + why, fix=problem.fix + more)
 
 
 def budget_problems(plan: Plan, estimate: CostEstimate) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from fleetgen.budget.additions import without_added_series
 from fleetgen.budget.sizing import GIB, Sizing, cluster_sizing
 from fleetgen.checks.guards import Guards, breaks, guarded, is_off, is_on
 from fleetgen.checks.values.patterns import regex
@@ -79,7 +80,7 @@ def _sizes(cluster: ClusterPlan) -> Iterator[Problem]:
     stack = cluster.context.cluster.stack
     if not stack.managed or not any(stack.raw.find(_SPEC)):
         return
-    released = _minimums(stack.raw, cluster_sizing(cluster, as_released=True))
+    released = _minimums(stack.raw, cluster_sizing(without_added_series(cluster), as_released=True))
     for key, (needed, fix) in _minimums(stack.raw, cluster_sizing(cluster)).items():
         value, least = stack.raw.last(f"{_SPEC}.{key}"), min(amount(needed), amount(released[key][0]))
         # What released versions accept gets only a warning: a size that met their estimate, or one such as `5e9`.

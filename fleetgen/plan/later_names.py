@@ -79,6 +79,17 @@ LATER_METRICS = frozenset(
         "volcano_queue_request_scalar_resources",
     }
 )
+# Records of the first release that it did not send to a hub.
+LATER_SENT_LIVE = frozenset(
+    {
+        "node:bmc_reporting:info",
+        "node:gpu_hourly_price:max",
+        "node:gpu_pool:info",
+        "node:gpus_allocated:sum",
+        "node:gpus_expected:sum",
+        "pod:gpus_busy:sum",
+    }
+)
 LATER_RECORDS = frozenset(
     {
         *(f"{level}:gpus_idle:sum" for level in ("pod", "node", "pool", "namespace", "team", "cluster", "fleet")),

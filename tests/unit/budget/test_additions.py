@@ -5,6 +5,7 @@ Each expected figure is what that release's `fleetgen budget` printed.
 
 import pytest
 
+from fleetgen.budget.additions import without_additions
 from fleetgen.budget.cost import estimate_cost
 from fleetgen.compiler import compile_spec
 from scripts.record_release import RELEASES
@@ -24,7 +25,8 @@ RELEASED_SERIES = {
 @pytest.mark.parametrize("name", RELEASED_SERIES)
 def test_no_stored_spec_needs_more_series_by_that_releases_base_stack(name):
     """If this fails, name the new metrics and records in `fleetgen.plan.later_names`."""
-    cost = estimate_cost(compile_spec(RELEASES / "9141874/specs" / f"{name}.yaml").plan, as_released=True)
+    plan = compile_spec(RELEASES / "9141874/specs" / f"{name}.yaml").plan
+    cost = estimate_cost(without_additions(plan), as_released=True)
     grown = {
         cluster.plan.name: cluster.raw.series - RELEASED_SERIES[name][cluster.plan.name] for cluster in cost.clusters
     }
@@ -57,3 +59,29 @@ def test_own_sizes_that_met_that_releases_estimate_still_give_a_prometheus_that_
     prometheus = documents(result, STACK)[0]["prometheus"]["prometheusSpec"]
     assert prometheus["resources"]["requests"]["memory"] == "4Gi"
     assert prometheus["retentionSize"] == f"{100 * 1024 * 85 // 100}MiB"
+
+
+def test_a_memory_limit_that_met_that_releases_estimate_beside_a_measured_base_is_a_warning(tmp_path):
+    stack = {"values": nested({"prometheus.prometheusSpec.resources.limits.memory": "14592Mi"})}
+    pools = {"train": {"model": "h100", "nodes": 2000, "gpus_per_node": 8}}
+    data = spec(pools, {"stack": stack}, budgets={"assume": {"base_series": {"east": 900_000}}})
+    assert "values/undersized" in {warning.id for warning in compiled(tmp_path, data).warnings}
+
+
+def test_a_cost_that_fitted_is_a_warning_with_a_larger_base_stack_and_a_default_claim(tmp_path):
+    """That release gave $7.97 a month, for GPUs that cost $23,360."""
+    pools = {"train": {"model": "h100", "nodes": 2, "gpus_per_node": 8, "cost_per_gpu_hour": 2}}
+    (warning,) = compiled(tmp_path, spec(pools, budgets={"cost_share": 0.000342})).warnings
+    assert (warning.id, "only warns" in warning.cause) == ("budget/cost", True)
+    assert [problem.id for problem in refusal(tmp_path, spec(pools, budgets={"cost_share": 0.0003}))] == ["budget/cost"]
+
+
+def test_a_store_that_fitted_is_a_warning_although_the_hub_now_gets_more_records(tmp_path):
+    def with_limit(series):
+        store = {"url": "https://m.example.com", "series": series}
+        retention = {"backend": "remote_write", "query_url": "https://m.example.com", "remote_write": store}
+        pools = {"train": {"model": "h100", "nodes": 100, "gpus_per_node": 8}}
+        return spec(pools, hub={"cluster": "east"}, retention=retention)
+
+    assert "budget/store-series" in {warning.id for warning in compiled(tmp_path, with_limit(28_206)).warnings}
+    assert "budget/store-series" in {p.id for p in refusal(tmp_path, with_limit(28_000)) if not p.warning}
