@@ -30,6 +30,11 @@ class Saving:
     alerts: tuple[str, ...]  # those that some cluster loses
     panels: int
 
+    @property
+    def adds(self) -> bool:
+        """Whether it takes the spec further over one of its limits."""
+        return any(amount < 0 for amount in self.saved.values())
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -37,7 +42,7 @@ class Advice:
     savings: tuple[Saving, ...]  # the least loss first
     enough: tuple[Saving, ...]  # those that together meet every limit; none if no choice does
     lines: tuple[PatchLine, ...]  # of those together, which may share a key
-    left: Figures  # each limit's figure with those, or else with all; empty if all together are refused
+    left: Figures  # each limit's figure with those, or else with all that add nothing; empty if they are refused
 
 
 @dataclass(frozen=True)
@@ -121,7 +126,7 @@ def ways_under(spec: Path, compiled: Compiled, what_if: WhatIf | None = None) ->
             savings += [saving] if any(amount > 0 for amount in saving.saved.values()) else []
     savings.sort(key=lambda saving: (saving.way.loss, len(saving.alerts), saving.panels, -saving.series))
     enough = _least_loss(trials, savings)
-    left = trials.together(enough or savings)
+    left = trials.together(enough or [saving for saving in savings if not saving.adds])
     excess = {allowance: figure - allowance.allowed for allowance, figure in before.figures.items()}
     lines = tuple(spec_lines(root, combined(*(saving.way.patch for saving in enough))))
     return Advice(excess, tuple(savings), enough, lines, left.figures if left else {})

@@ -67,7 +67,8 @@ def _verdict(advice: Advice) -> str:
     numbers = [str(advice.savings.index(saving) + 1) for saving in advice.enough]
     if not numbers:
         over = _amounts({allowance: figure - allowance.allowed for allowance, figure in advice.left.items()})
-        short = f": with all of them, it is still over by {_listed(over)}" if over else ""
+        which = "all that add nothing" if any(saving.adds for saving in advice.savings) else "all of them"
+        short = f": with {which}, it is still over by {_listed(over)}" if over else ""
         return f"These are not enough{short}. Raise the limit, or split the cluster."
     spare = _amounts({allowance: allowance.allowed - figure for allowance, figure in advice.left.items()})
     which = f"Way {numbers[0]} is" if len(numbers) == 1 else f"Ways {_listed(numbers, len(numbers))} together are"

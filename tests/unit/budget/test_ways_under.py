@@ -131,6 +131,17 @@ def test_a_full_volume_is_shown_shorter_retention(run, tmp_path):
     assert not is_over(after(tmp_path, data, said_to_be_enough(out)))
 
 
+def test_what_is_still_over_leaves_out_a_way_that_adds_to_a_limit(run, tmp_path):
+    """Without `retention`, Prometheus keeps 15 days."""
+    data = spec(retention={"raw": "7d"}, budgets={"series": 1000, "volumes_gib": {"raw": 4}})
+    err = run("check", data)[2]
+    (adding,) = [text for text in ways(err).values() if "but adds" in text]
+    left = after(tmp_path, data, *(text for text in ways(err).values() if text != adding and "interval:" not in text))
+    assert "retention: null" in adding
+    assert "budget/volume" not in {problem.id for problem in left.problems}
+    assert f"add nothing, it is still over by {series(left) - 1000:,} series in east. Raise" in " ".join(err.split())
+
+
 def test_memory_is_saved_as_the_pasted_spec_has_it(run, tmp_path):
     data = spec({"train": POOL | {"nodes": 100}}, budgets={"memory_gib": 1})
     way = json.loads(run("budget", data, "--format", "json")[1])["ways_under"]["ways"][-1]
