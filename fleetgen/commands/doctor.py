@@ -63,8 +63,12 @@ class Contact:
 
     layer: Layer
     now: float  # by the server's clock
-    shared: bool  # it holds several clusters
+    clusters: Collection[str]  # the values of `cluster` that it holds
     narrowed: bool  # queries must name the cluster: the server is shared, or is a hosted store and so may come to be
+
+    @property
+    def shared(self) -> bool:
+        return len(self.clusters) > 1
 
 
 def first_contact(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Contact:
@@ -75,7 +79,7 @@ def first_contact(compiled: Compiled, cluster: ClusterPlan, client: Client) -> C
         first = _first_layer(compiled, cluster, clusters)
     except PrometheusApiError as error:
         now, clusters, first = 0, set(), _layer(FIRST, [_unanswered(error)])
-    return Contact(first, now, len(clusters) > 1, len(clusters) > 1 or cluster.name in compiled.plan.hosted)
+    return Contact(first, now, clusters, len(clusters) > 1 or cluster.name in compiled.plan.hosted)
 
 
 def examine(compiled: Compiled, cluster: ClusterPlan, client: Client) -> Iterator[Layer]:

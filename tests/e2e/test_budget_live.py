@@ -227,6 +227,20 @@ def test_without_the_targets_counts_the_base_is_not_measured_and_not_corrected(h
     assert SAMPLES in found["sources"]["base stack"]["note"]
 
 
+def test_another_clusters_name_and_targets_that_are_down_are_remarked_on(holding, budget):
+    entries = [*stack(), *ours(), *target("kube-proxy", "a", 0, up=0), series("kube_node_status_capacity")]
+    found = live(budget, spec(), holding(of("west", entries)))
+    assert found["sources"]["base stack"]["note"] == "1 of its 9 targets are down."
+    assert "The server calls its cluster `west`. Correct nothing unless that is `east`." in found["notes"]
+
+
+@pytest.mark.parametrize("samples", [-20, 1e308])
+def test_an_answer_that_cannot_be_a_count_corrects_nothing(holding, budget, samples):
+    found = live(budget, spec(), holding([*stack(api_server=samples), *ours()]))
+    assert (found["sources"]["base stack"]["server"], found["assume"]) == (None, {})
+    assert "where a count was asked for" in found["sources"]["base stack"]["note"]
+
+
 def test_a_server_that_refuses_some_requests_loses_only_their_lines_and_no_query_is_broad(holding, budget):
     real, asked = Client(holding([*stack(), *ours()])), []
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +135,9 @@ def live_report(spec: Path, compiled: Compiled, cluster: ClusterPlan, client: Cl
             cause = f"No line of `{cluster.name}` can be measured. {comparison.lines[0][1].note}"
             raise RefusedError(NO_SERVER(None, cause, "`fleetgen doctor` says what the server lacks."))
         corrected = correction(spec, compiled, comparison)
+        if not contact.narrowed and (other := next(iter({*contact.clusters} - {"", cluster.name}), None)):
+            doubt = f"The server calls its cluster `{other}`. Correct nothing unless that is `{cluster.name}`."
+            corrected = replace(corrected, notes=(*corrected.notes, doubt))
         return LiveReport(
             compiled, client.url, comparison, corrected, _lines(comparison, corrected), counter.head_series()
         )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from fleetgen.budget import base_stack
 from fleetgen.budget.hosted import ENDED, KUBERNETES, OF_FLEET
 from fleetgen.budget.sizing import BASE_STACK, YOUR_MONITOR, metric_loads
-from fleetgen.commands.budget.server import RULE_SAMPLES, SAMPLES, SeriesCounter
+from fleetgen.commands.budget.server import RULE_SAMPLES, SAMPLES, JobCount, SeriesCounter
 from fleetgen.model import ClusterContext
 from fleetgen.model.doctor import PrometheusApiError
 from fleetgen.model.exporters import EXPORTER
@@ -51,6 +51,12 @@ def attempted(count: Callable[[], LiveCount]) -> LiveCount:
         raise
     except PrometheusApiError as error:
         return LiveCount(None, error.cause)
+
+
+def _down(jobs: Collection[JobCount]) -> str:
+    """A note on the targets that are down, whose series the count lacks."""
+    down = sum(job.down for job in jobs)
+    return f"{down:,} of its {sum(job.targets for job in jobs):,} targets are down." if down else ""
 
 
 @dataclass(frozen=True)
@@ -132,7 +138,7 @@ class LiveLines:
             self.counter.of_job(name) if self._hosted or job.series is None else job.series
             for name, job in jobs.items()
         )
-        return LiveCount(sum(series), f"{down:,} of its {targets:,} targets are down." if down else "")
+        return LiveCount(sum(series), _down(jobs.values()))
 
     def _base(self, ours: dict[str, LiveCount]) -> LiveCount:
         taken = set[str]().union(*self._jobs_of.values())
@@ -147,7 +153,8 @@ class LiveLines:
         # The spec's own metrics come from jobs of the user's, and have their line.
         unscraped = {m.source.name for m in self.cluster.scraped if not m.source.in_stack} - self._jobs_of.keys()
         series = sum(filter(None, jobs.values())) - sum(ours[name].series or 0 for name in unscraped & ours.keys())
-        return LiveCount(max(0, series) + (0 if self._hosted else self._other_rules.series or 0))
+        recorded = 0 if self._hosted else self._other_rules.series or 0
+        return LiveCount(max(0, series) + recorded, _down([self.counter.jobs[name] for name in jobs]))
 
     @cached_property
     def _other_rules(self) -> LiveCount:

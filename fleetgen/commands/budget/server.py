@@ -26,6 +26,7 @@ SAMPLES = "scrape_samples_post_metric_relabeling"
 RULE_SAMPLES = "prometheus_rule_group_last_evaluation_samples"
 POOLS, PODS = "node:gpu_pool:info", "pod:gpus_allocated:sum"
 _SERIES_A_QUERY, _NAMES_A_QUERY, _SAMPLES_A_QUERY = 50_000, 60, 2_000_000
+_LARGEST_COUNT = 10**10  # no server holds as many series
 _ARRIVED = 3 * MINUTE  # by then a rule's result can be read, even from a hosted ruler
 _NOT_A_STORE = f"job!={quote(STORE_JOB)}"
 
@@ -54,7 +55,12 @@ class SeriesCounter:
         return "{" + ", ".join([*matchers, *([f"cluster={quote(self.cluster)}"] if self.cluster else [])]) + "}"
 
     def _rows(self, query: str) -> list[Row]:
-        return [row for row in self.client.query(query, self.now) if math.isfinite(row.value)]
+        """The rows of a query whose values are counts."""
+        rows = [row for row in self.client.query(query, self.now) if math.isfinite(row.value)]
+        if wrong := next((row for row in rows if not 0 <= row.value <= _LARGEST_COUNT), None):
+            cause = f"The server answered {wrong.value:g} where a count was asked for."
+            raise PrometheusApiError(cause, f"Run the query yourself, to see which series is wrong: {query}")
+        return rows
 
     def _by(self, label: str, query: str) -> dict[str, int]:
         return {row.labels.get(label, ""): round(row.value) for row in self._rows(query)}
