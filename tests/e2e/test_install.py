@@ -118,6 +118,9 @@ def test_an_example_is_installed_and_gains_and_loses_nodes_a_team_a_source_a_lab
     if all(cluster.stack.kube_prometheus for cluster in before.plan.fleet.clusters):
         spec_changes.add_tiers(data)
     there_and_back(server, before, compiled(shutil.copytree(ROOT / "specs", tmp_path / "specs"), data))
+    # The next test's fleet is another, and may have other claim templates.
+    applied = (key for cluster in before.plan.clusters for key in applied_in(before, cluster.name))
+    server.delete({key for key in applied if key.kind == "StatefulSet"})
 
 
 def test_a_misspelt_field_is_refused(server, tmp_path):

@@ -92,7 +92,8 @@ def _cells(series: PlannedSeries) -> int:
 
 def _widest(texts: Iterable[str]) -> int:
     """The width of a column that has room for each of these texts."""
-    widths = (sum(_LETTERS.get(c, _CAPITAL if c.isupper() else _SMALL_LETTER) for c in text) for text in texts)
+    # `sum` rounds differently from Python 3.12 on, and the output must not depend on the interpreter.
+    widths = (math.fsum(_LETTERS.get(c, _CAPITAL if c.isupper() else _SMALL_LETTER) for c in text) for text in texts)
     return max(_NARROWEST, math.ceil(max(widths)) + _CELL_EDGES)
 
 
