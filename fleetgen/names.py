@@ -36,6 +36,7 @@ _GROUPS_BY_NUMBER = {
     56: "usage-activity",
     57: "usage-data",
     58: "usage-nvlink",
+    60: FAULT_GROUP,
     70: "custom",
     72: "cooling",
     75: "diagnosis",

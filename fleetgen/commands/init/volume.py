@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 from fleetgen.budget.sizing import cluster_sizing, with_room
@@ -14,7 +15,7 @@ from fleetgen.problems import RefusedError, refuse_errors
 _BUDGETS = """\
 budgets:
   volumes_gib: {{raw: {size}}}  # Prometheus needs about {needed} GiB for these nodes; the rest is room to grow
-  # series: 3M  # a spec that would store more is refused
+  # series: {series}M  # a spec that would store more is refused
 """
 
 
@@ -29,4 +30,5 @@ def with_volume(text: str) -> str:
     sizing = cluster_sizing(cluster)
     if (size := with_room(sizing.needed_gib)) <= sizing.claim_gib:
         return text
-    return text.removesuffix(BUDGETS_HINT) + _BUDGETS.format(size=size, needed=sizing.needed_gib)
+    millions = math.ceil(1.5 * sizing.series / 1e6)
+    return text.removesuffix(BUDGETS_HINT) + _BUDGETS.format(size=size, needed=sizing.needed_gib, series=millions)

@@ -127,14 +127,17 @@ def _unclaimed(context: ClusterContext) -> str:
 
 
 def _lasting(context: ClusterContext) -> str:
-    """The unclaimed GPUs, once they have been seen in more than one window's minutes of the last three windows."""
+    """The unclaimed GPUs, once they have been seen in more than one window's minutes of the last three windows.
+
+    A sample stands until the next, so a sighting can seem longer by almost one of its own intervals.
+    """
     return substitute(
         """
         max by (node) (last_over_time(node:gpu_unclaimed_use:sum[$window]))
         and on (node) count_over_time(node:gpu_unclaimed_use:sum[$three_windows:1m]) > $minutes
         """,
         three_windows=format_duration(3 * context.fleet.window),
-        minutes=context.fleet.window // MINUTE,
+        minutes=(context.fleet.window + context.slow_interval - 1) // MINUTE,
     )
 
 

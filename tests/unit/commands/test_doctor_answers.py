@@ -76,6 +76,7 @@ def with_check(tmp_path, monkeypatch, capsys):
         others = [DoctorCheck(name, 2, lambda doctor: ["fine"], needs=("fans",)) for name in ("inventory", "after")]
         packs.append(Pack("fans", (DoctorCheck("fans", 1, check), *others)))
         monkeypatch.setattr(compiler, "all_packs", lambda: packs)
+        monkeypatch.setattr(compiler, "optional_folders", lambda package: set())  # so that it takes them all
         monkeypatch.setattr(access, "client", lambda url, **flags: Scripted())
         status = main(["doctor", str(write_spec(tmp_path, spec())), "--prometheus", "http://127.0.0.1:1", *flags])
         return status, *capsys.readouterr()

@@ -24,7 +24,6 @@ resources:
 - rules-50-last-checks.yaml
 - rules-50-links.yaml
 - rules-50-memory.yaml
-- rules-50-node-faults.yaml
 - rules-50-out-of-service.yaml
 - rules-50-pipeline.yaml
 - rules-50-power-agreement.yaml
@@ -44,5 +43,6 @@ resources:
 - rules-56-usage-slow.yaml
 - rules-57-usage-data.yaml
 - rules-58-usage-nvlink.yaml
+- rules-60-node-faults.yaml
 - rules-75-diagnosis.yaml
 - rules-76-diagnosis-slow.yaml

@@ -190,7 +190,7 @@ groups:
   - record: node:gpus_unrequested:sum
     expr: |-
       max by (node) (last_over_time(node:gpu_unclaimed_use:sum[5m]))
-      and on (node) count_over_time(node:gpu_unclaimed_use:sum[15m:1m]) > 5
+      and on (node) count_over_time(node:gpu_unclaimed_use:sum[15m:1m]) > 6
     labels:
       cluster: main
   - record: node:gpus_free:sum
