@@ -10,6 +10,7 @@ from typing import Any
 from benchmarks._fleets import compiled, conditions, h100_cluster, peak_memory
 from fleetgen.commands.simulate.harness import PrometheusHarness, serving
 from fleetgen.sim import build
+from fleetgen.spec.fleet import DETAILS, STANDARD
 
 KINDS: dict[str, Callable[[str], bool]] = {
     "exporter": lambda name: name.startswith("DCGM_"),
@@ -30,8 +31,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=200)
     parser.add_argument("--every", type=int, default=10, help="seconds between scrapes, and between evaluations")
+    parser.add_argument("--detail", choices=DETAILS, default=STANDARD)
     options = parser.parse_args()
-    spec = h100_cluster(options.nodes, teams=12)
+    spec = h100_cluster(options.nodes, teams=12, collection={"detail": options.detail})
     result = compiled(spec)
     sim = build.full_cluster(result.plan.clusters[0].context)
     with serving(result, sim, every=options.every) as harness:

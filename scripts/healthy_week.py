@@ -1,6 +1,6 @@
 """Plays a seeded, simulated week of a small healthy fleet through promtool, and counts its pages and tickets.
 
-python -m scripts.healthy_week [--days N] [--seed N]
+python -m scripts.healthy_week [--days N] [--seed N] [--detail lean]
 """
 
 from __future__ import annotations
@@ -22,12 +22,13 @@ from fleetgen.model import ClusterContext, SimCluster, SimNode, SimPod, SimUnit
 from fleetgen.promql.tree import parse
 from fleetgen.sim import build, history, workloads
 from fleetgen.sim.core import SimExporters
+from fleetgen.spec.fleet import DETAILS, STANDARD
 from fleetgen.spec.hardware import Mig
 from scripts.emitted_tests import Case, rules_in, run
 
 SPEC = """
 name: week
-collection: {interval: 1m}
+collection: {interval: 1m, detail: $detail}
 clusters:
   main:
     gpu_operator: {version: v26.7.0}
@@ -155,11 +156,11 @@ class Schedule:
         self.events[leaves].append(partial(self.sim.nodes.remove, node))
 
 
-def play(days: int, seed: int) -> tuple[bool, str]:
+def play(days: int, seed: int, detail: str = STANDARD) -> tuple[bool, str]:
     """Returns whether the fleet raised no page or ticket, and a report of what happened."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "week.yaml").write_text(SPEC)
+        (folder / "week.yaml").write_text(SPEC.replace("$detail", detail))
         compiled = compile_spec(folder / "week.yaml")
     (cluster,) = compiled.plan.clusters
     schedule = Schedule(cluster.context, seed, days)
@@ -210,8 +211,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=7)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--detail", choices=DETAILS, default=STANDARD)
     options = parser.parse_args()
-    quiet, report = play(options.days, options.seed)
+    quiet, report = play(options.days, options.seed, options.detail)
     print(report)
     return int(not quiet)
 
