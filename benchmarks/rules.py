@@ -72,8 +72,8 @@ def measure(code: Path, more: dict[str, object], copies: int, seconds: int, prof
 
 def _run(server: servers.Server, groups: list[Group], since: int, seconds: int, cost: Cost) -> None:
     """Lets the rules go on from the time `since`, and fills in what they cost."""
-    config = {"global": {"rule_query_offset": f"{int(time.time()) - since}s"}, "rule_files": ["rules.yaml"]}
-    files = {"rules.yaml": {"groups": groups}, "prometheus.yml": config}
+    behind = [group | {"query_offset": f"{int(time.time()) - since}s"} for group in groups]
+    files = {"rules.yaml": {"groups": behind}, "prometheus.yml": {"rule_files": ["rules.yaml"]}}
     servers.unpack({name: servers.as_json(data) for name, data in files.items()}, server.folder)
     server.process.send_signal(signal.SIGHUP)
     time.sleep(_SETTLING)
