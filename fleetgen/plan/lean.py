@@ -26,14 +26,12 @@ def without_optional_records(
 ) -> list[RuleGroup]:
     """The groups without their `optional` records. A rule that read one has that record's query in its place.
 
-    A record stays if the spec's rules or its `own` other queries read it, or if a rule selects some of its series.
+    A record stays if one of the spec's `own` queries reads it, or if a rule selects some of its series.
     """
     if context.fleet.detail != LEAN:
         return list(groups)
     rules = [rule for group in groups for rule in group.rules]
-    wanted = {
-        name for query in (*own, *(rule.query for rule in rules if rule.declared.custom)) for name in query.metrics
-    }
+    wanted = {name for query in own for name in query.metrics}
     wanted |= {selector.metric for rule in rules for selector in rule.query.selectors if selector.matchers}
     step = format_duration(context.fleet.interval)
     queries: dict[str, str] = {}

@@ -84,7 +84,8 @@ class _Planner:
         declared = builder.groups(context.packs, lambda rule: not self._in_hub(rule))
         also_sent = self._also_sent(context.fleet)
         panels = (panel for dashboard in self.dashboards for panel in dashboard.panels if panel.declared.custom)
-        own = [*(query for panel in panels for query in panel.parsed), *also_sent]
+        own = [rule.query for group in declared for rule in group.rules if rule.declared.custom]
+        own += [*(query for panel in panels for query in panel.parsed), *also_sent]
         declared = without_optional_records(declared, context, own)
         drafts = [*declared, *rollup_groups(builder, declared)]
         other_readers = [*(q for dashboard in self.dashboards for q in dashboard.parsed), *also_sent]

@@ -17,9 +17,9 @@ _SHORT_WAIT = 10 * MINUTE
 
 
 def with_slow_groups(groups: Sequence[RuleGroup], context: ClusterContext, own: Iterable[Query]) -> list[RuleGroup]:
-    """The groups, with the `slow` rules at the slow interval. `own` are the queries of the spec's own panels.
+    """The groups, with the `slow` rules at the slow interval. `own` are the spec's own queries.
 
-    What the spec's own rules and panels read stays at every interval, since they may count on that. So does an alert
+    What the spec's own queries read stays at every interval, since they may count on that. So does an alert
     whose `for` the spec has made short, with all that it reads.
     """
     if (interval := context.slow_interval) == context.fleet.interval:
@@ -30,7 +30,7 @@ def with_slow_groups(groups: Sequence[RuleGroup], context: ClusterContext, own: 
     def read_by(query: Query) -> Iterator[Rule]:
         return (records[name] for name in query.metrics if name in records)
 
-    urgent = [rule for rule in rules if rule.declared.custom or _is_hurried(rule.declared, context)]
+    urgent = [rule for rule in rules if _is_hurried(rule.declared, context)]
     urgent += [rule for query in own for rule in read_by(query)]
     kept = set(inputs_first(urgent, lambda rule: read_by(rule.query)))
 

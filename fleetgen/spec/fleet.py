@@ -186,7 +186,7 @@ class Fleet:
     teams: tuple[Team, ...]
     team_label: str | None
     models: tuple[Model, ...]  # the catalogue, and the spec's own
-    interval: int  # seconds between samples, scrapes and rule evaluations
+    interval: int  # seconds between samples, scrapes, and evaluations of the rules that are not slow
     detail: str  # one of DETAILS
     detail_at: Position
     settings: Settings
